@@ -1,0 +1,38 @@
+LAYERS = [
+    "ir",
+    "runtime",
+    "lowering",
+    "core",
+    "transforms",
+    "library",
+]
+
+cc_binary(
+    name = "libweft.so",
+    additional_linker_inputs = ["//tools:libweft.map"],
+    linkopts = [
+        "-Wl,-z,defs",
+        "-Wl,-soname,libweft.so",
+        "-Wl,-Bsymbolic-functions",
+        "-Wl,--version-script=$(location //tools:libweft.map)",
+    ],
+    linkshared = True,
+    deps = ["//" + layer for layer in LAYERS],
+)
+
+cc_library(
+    name = "umbrella",
+    hdrs = ["weft.h"],
+    include_prefix = "weft",
+)
+
+# What programs depend on: the headers and libweft.so.
+cc_library(
+    name = "weft",
+    srcs = [":libweft.so"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":umbrella",
+        "@env//:rpath",
+    ] + ["//{0}:{0}_headers".format(layer) for layer in LAYERS],
+)

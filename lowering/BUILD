@@ -1,0 +1,10 @@
+load("//tools:rules.bzl", "weft_layer")
+
+weft_layer(
+    name = "lowering",
+    visibility = ["//core:__pkg__"],
+    deps = [
+        "//runtime",
+        "@env//:mlir",
+    ],
+)

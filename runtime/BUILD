@@ -1,0 +1,12 @@
+load("//tools:rules.bzl", "weft_layer")
+
+weft_layer(
+    name = "runtime",
+    copts = ["-fopenmp"],
+    visibility = ["//lowering:__pkg__"],
+    deps = [
+        "//ir",
+        "@env//:onednn",
+        "@env//:openmp",
+    ],
+)

@@ -1,0 +1,13 @@
+cc_library(
+    name = "support",
+    testonly = True,
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    copts = ["-O0"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//:weft",
+        "@env//:fmt",
+        "@env//:gtest",
+    ],
+)

@@ -1,0 +1,41 @@
+"""The three kinds of target that Weft is made of."""
+
+def weft_layer(name, visibility, deps = [], copts = []):
+    """One folder of the library, as `name` (its code) and `name_headers`.
+
+    Tests of internals take the headers and link libweft.so, so that none of them links LLVM.
+
+    Args:
+      name: the folder. Its headers are included as "weft/<name>/...".
+      visibility: the layers above it.
+      deps: the layers below it, and outside libraries.
+      copts: compiler flags.
+    """
+    native.cc_library(
+        name = name + "_headers",
+        hdrs = native.glob(["**/*.h"]),
+        include_prefix = "weft/" + name,
+        strip_include_prefix = ".",
+        visibility = visibility + ["//:__pkg__"],
+    )
+    native.cc_library(
+        name = name,
+        srcs = native.glob(["**/*.cc"]),
+        copts = copts + ["-fno-semantic-interposition"],
+        deps = deps + [name + "_headers"],
+        visibility = visibility + ["//:__pkg__"],
+        alwayslink = True,
+    )
+
+def weft_program(name, deps = [], **kwargs):
+    """A program written against the public header."""
+    native.cc_binary(name = name, deps = deps + ["//:weft"], **kwargs)
+
+def weft_test(name, deps = [], copts = [], **kwargs):
+    """A GoogleTest binary. Tests spend their time in the library, so they build unoptimised."""
+    native.cc_test(
+        name = name,
+        copts = copts + ["-O0"],
+        deps = deps + ["//:weft", "//tests/support", "@env//:fmt", "@env//:gtest"],
+        **kwargs
+    )
