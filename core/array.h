@@ -1,0 +1,199 @@
+// `Array`, the value that every Weft program computes with, and `Operand`, what operations take.
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <memory>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "weft/ir/error.h"
+#include "weft/ir/type.h"
+#include "weft/runtime/device.h"
+
+namespace weft {
+
+/// The absence of something: an axis that is not mapped, a bound that is not given.
+struct None {
+  friend bool operator==(None, None) = default;
+};
+inline constexpr None none;
+
+class Array;
+class Index;
+class Operand;
+class Updater;
+
+namespace detail {
+
+class InterpreterBase;
+
+/// What an `Array` refers to: data, a number, or a tracer that stands for either.
+struct Node {
+  enum class Kind : std::uint8_t { kData, kNumber, kTracer };
+  Kind kind;
+  ir::Type type;
+};
+
+/// The library's way into an `Array`.
+struct Access;
+
+[[noreturn]] void throw_empty_array(Location location);
+
+}  // namespace detail
+
+/// An immutable n-dimensional array. Copies are cheap, and threads may share them.
+class Array {
+ public:
+  /// No array yet. Assign one before using it.
+  Array() = default;
+
+  /// A weak scalar: it takes the dtype of the array that it meets.
+  template <Number T>
+  Array(T number) : Array(ir::Scalar::of(number), !std::is_same_v<T, bool>) {}
+
+  // Only variables can be assigned to, so `x[0] = v` does not compile. Write `x.at(0).set(v)`.
+  Array(const Array&) = default;
+  Array(Array&&) noexcept = default;
+  Array& operator=(const Array&) & = default;
+  Array& operator=(Array&&) & noexcept = default;
+  ~Array() = default;
+
+  const ir::Type& type(Location location = Location::current()) const {
+    if (!node_) detail::throw_empty_array(location);
+    return node_->type;
+  }
+  const Shape& shape(Location location = Location::current()) const { return type(location).shape; }
+  /// The extent of one axis. A negative axis counts from the end.
+  std::int64_t shape(int axis, Location location = Location::current()) const;
+  int ndim(Location location = Location::current()) const { return type(location).rank(); }
+  /// The number of elements.
+  std::int64_t size(Location location = Location::current()) const { return type(location).size(); }
+  DType dtype(Location location = Location::current()) const { return type(location).dtype; }
+  /// Whether it comes from bare numbers alone, and so yields to the dtype of other arrays.
+  bool is_weak() const { return weak_; }
+
+  /// The devices that hold the data.
+  std::vector<Device> devices(Location location = Location::current()) const;
+  /// The part that each of `devices()` holds.
+  std::vector<Array> shards(Location location = Location::current()) const;
+
+  /// The only element, converted to `T`.
+  template <Number T>
+  T item(Location location = Location::current()) const {
+    return only_element("item", location).as<T>();
+  }
+
+  /// All elements in row-major order, converted to `T`.
+  template <Number T>
+  std::vector<T> to_vector(Location location = Location::current()) const {
+    // std::vector<bool> has no data().
+    std::vector<std::conditional_t<std::is_same_v<T, bool>, char, T>> elements(size(location));
+    read(dtype_of<T>(), elements.data(), location);
+    if constexpr (std::is_same_v<T, bool>) {
+      return {elements.begin(), elements.end()};
+    } else {
+      return elements;
+    }
+  }
+
+  /// Whether the only element is not zero. Throws if the value is not known, as under `jit`.
+  explicit operator bool() const;
+
+  Array astype(DType dtype, Location location = Location::current()) const;
+  /// One extent may be -1, to be inferred.
+  Array reshape(const Shape& shape, Location location = Location::current()) const;
+  /// The axes in reverse order.
+  Array T(Location location = Location::current()) const;
+
+  /// NumPy's basic and integer-array indexing.
+  Array operator[](const Index& index) const;
+  /// Selects elements to update in a copy: `x.at(i).set(v)`.
+  Updater at(const Index& index) const;
+
+  // These rebind the variable, and leave other copies as they were.
+  Array& operator+=(Operand other) &;
+  Array& operator-=(Operand other) &;
+  Array& operator*=(Operand other) &;
+  Array& operator/=(Operand other) &;
+  Array& operator%=(Operand other) &;
+  Array& operator&=(Operand other) &;
+  Array& operator|=(Operand other) &;
+  Array& operator^=(Operand other) &;
+  Array& operator<<=(Operand other) &;
+  Array& operator>>=(Operand other) &;
+
+ private:
+  friend struct detail::Access;
+  Array(ir::Scalar number, bool weak);
+  ir::Scalar only_element(const char* operation, Location location) const;
+  void read(DType dtype, void* target, Location location) const;
+
+  std::shared_ptr<const detail::Node> node_;
+  bool weak_ = false;
+};
+
+/// The array as NumPy prints it. It also lets fmt print an array.
+std::string format_as(const Array& array);
+std::ostream& operator<<(std::ostream& out, const Array& array);
+
+/// An array or a bare number, with the line that passed it. Operators cannot have default
+/// arguments, so this is how they learn where they were called.
+class Operand : public Array {
+ public:
+  Operand(Array array, Location location = Location::current())
+      : Array(std::move(array)), location_(location) {
+    type(location);
+  }
+  template <Number T>
+  Operand(T number, Location location = Location::current())
+      : Array(number), location_(location), is_bare_number_(true) {}
+
+  Location location() const { return location_; }
+  bool is_bare_number() const { return is_bare_number_; }
+
+ private:
+  Location location_;
+  bool is_bare_number_ = false;
+};
+
+namespace detail {
+
+struct Access {
+  static const std::shared_ptr<const Node>& node(const Array& array) { return array.node_; }
+  static Array wrap(std::shared_ptr<const Node> node) {
+    Array array;
+    array.node_ = std::move(node);
+    return array;
+  }
+  static Array number(ir::Scalar value) { return {value, false}; }
+  static void set_weak(Array& array, bool weak) { array.weak_ = weak; }
+};
+
+/// Whether the handle is default-constructed or moved from. Transformations use such a handle for a
+/// value that is absent, such as a tangent that is known to be zero.
+inline bool is_absent(const Array& array) { return !Access::node(array); }
+
+/// Weakness belongs to the handle alone. The IR and the transformations never see it.
+inline Array with_weakness(Array array, bool weak) {
+  Access::set_weak(array, weak);
+  return array;
+}
+
+/// A scalar that traces record as a literal. It is not weak.
+inline Array literal(ir::Scalar value) { return Access::number(value); }
+/// The value of a literal or a bare number, or null for any other array.
+const ir::Scalar* literal_value(const Array& array);
+
+/// An array with a copy of `type.bytes()` bytes.
+Array copy_from_host(const ir::Type& type, const void* data);
+/// An array that reads the caller's memory in place.
+Array borrow_from_host(const ir::Type& type, const void* data);
+/// The elements in host memory, which stay valid while the pointer is held. Throws if the value is
+/// not known.
+std::shared_ptr<const void> host_data(const Array& array);
+
+}  // namespace detail
+}  // namespace weft

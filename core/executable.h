@@ -1,0 +1,39 @@
+// Compiled programs, and the cache that shares them. Internal.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "weft/core/interpreter.h"
+#include "weft/ir/program.h"
+#include "weft/runtime/device.h"
+
+namespace weft::detail {
+
+/// A program that is ready to run on arrays. Threads may share it.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+
+  /// Runs on `device`, or else where the arguments lie. The buffer of an argument that nothing else
+  /// refers to may be reused for a result. Throws if an argument is a leaked tracer.
+  virtual Arrays run(Arrays arguments, std::optional<Device> device) const = 0;
+};
+
+/// Compiles any program, `pmap` in it or not, or finds one of equal structure in a bounded cache.
+std::shared_ptr<const Executable> compile(const ir::Program& program);
+
+/// The stages of a compilation, as text.
+struct Listing {
+  std::string ir, mlir, assembly, report;
+};
+
+/// Compiles for inspection. `target` is "cpu", or a GPU chip such as "sm_90".
+Listing list(const ir::Program& program, std::string_view target);
+
+/// How many programs have been compiled so far. Tests count with it.
+std::int64_t compile_count();
+
+}  // namespace weft::detail

@@ -1,0 +1,33 @@
+// Arithmetic on shapes and lists of axes. Internal.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "weft/ir/shape.h"
+
+namespace weft::ir {
+
+std::int64_t product(const Dims& dims);
+bool contains(const Dims& dims, std::int64_t value);
+/// The position of the first `value`, or -1.
+int position(const Dims& dims, std::int64_t value);
+
+Dims join(const Dims& front, const Dims& back);
+/// dims[first], ..., dims[last - 1].
+Dims subrange(const Dims& dims, int first, int last);
+Dims inserted(const Dims& dims, int at, std::int64_t value);
+/// The items at `positions`, in that order.
+Dims pick(const Dims& dims, const Dims& positions);
+/// The items that are not at `positions`.
+Dims drop(const Dims& dims, const Dims& positions);
+Dims inverse_permutation(const Dims& permutation);
+
+/// The distance in elements between neighbours along each axis. Arrays are dense and row-major.
+Dims strides_of(const Shape& shape);
+/// NumPy's broadcast of two shapes, if they have one.
+std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b);
+
+constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+
+}  // namespace weft::ir

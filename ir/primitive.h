@@ -1,0 +1,142 @@
+// Primitives, the open registry of them, and `Op`: a primitive with its parameters.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "weft/ir/type.h"
+
+namespace weft::ir {
+
+class Op;
+class Program;
+
+/// C++ code inside a parameter, such as a custom derivative. It prints by name and compares by
+/// identity.
+struct Closure {
+  std::string name;
+  std::shared_ptr<const void> code;
+};
+
+/// One field of an op's parameters, in the form that printing and comparing use.
+struct Attribute {
+  std::string_view name;
+  std::variant<bool, std::int64_t, std::string, DType, Scalar, Dims, std::vector<Dims>,
+               std::vector<std::string>, Closure>
+      value;
+};
+
+/// Each layer treats the primitives of a family alike, and keeps them in a file of that name.
+enum class Family : std::uint8_t {
+  kElementwise,
+  kShape,
+  kReduce,
+  kIndex,
+  kDot,
+  kWindow,
+  /// Compiled code calls its `evaluate` rule: sorting, factorisations, callbacks.
+  kHost,
+  /// Computes what its first nested program computes, so the compiler may inline it.
+  kCall,
+  kControl,
+  kCollective,
+};
+
+class Primitive {
+ public:
+  struct Definition {
+    Family family;
+    /// The types of the results. Throws `Error` for operands or parameters that do not fit.
+    std::vector<Type> (*type)(const Op& op, std::span<const Type> operands);
+    /// The reference implementation, which fills `results`.
+    void (*evaluate)(const Op& op, std::span<const View> operands, std::span<const View> results);
+    /// For reductions, cumulative operations and scatters: how two elements are combined.
+    const Primitive* combiner = nullptr;
+    /// An effect keeps its order, and is never removed or merged.
+    bool is_effect = false;
+    /// Lists the fields of the parameter struct; null if there is none.
+    std::vector<Attribute> (*attributes)(const void* params) = nullptr;
+  };
+
+  /// Registers a primitive, which must live as long as the process.
+  Primitive(const char* name, Definition definition);
+  Primitive(const Primitive&) = delete;
+  Primitive& operator=(const Primitive&) = delete;
+
+  const char* name() const { return name_; }
+  /// A small number that indexes the tables of rules.
+  int id() const { return id_; }
+  const Definition* operator->() const { return &definition_; }
+
+ private:
+  const char* name_;
+  int id_;
+  Definition definition_;
+};
+
+/// Every registered primitive, by id.
+std::vector<const Primitive*> all_primitives();
+
+/// What an equation applies. Cheap to copy.
+class Op {
+ public:
+  /// A primitive that has no parameters.
+  Op(const Primitive& primitive) : primitive_(&primitive) {}
+  Op(const Primitive& primitive, std::shared_ptr<const void> params)
+      : primitive_(&primitive), params_(std::move(params)) {}
+
+  const Primitive& primitive() const { return *primitive_; }
+  std::string_view name() const { return primitive_->name(); }
+  Family family() const { return primitive()->family; }
+  bool is(const Primitive& primitive) const { return primitive_ == &primitive; }
+
+  /// The parameters. `Params` must be the struct that the primitive is declared with.
+  template <class Params>
+  const Params& as() const {
+    return *static_cast<const Params*>(params_.get());
+  }
+  std::vector<Attribute> attributes() const;
+
+  /// The same primitive and nested programs, with other parameters.
+  template <class Params>
+  Op with(Params params) const {
+    Op op = *this;
+    op.params_ = std::make_shared<const Params>(std::move(params));
+    return op;
+  }
+
+  /// The nested programs: a loop's body, a conditional's branches.
+  std::span<const Program> programs() const;
+  Op with_programs(std::vector<Program> programs) const;
+
+  /// Whether the primitive, or any in the nested programs, is an effect.
+  bool has_effects() const;
+
+  /// The types of the results. Throws `Error` if the operands do not fit.
+  std::vector<Type> result_types(std::span<const Type> operands) const;
+
+ private:
+  const Primitive* primitive_;
+  std::shared_ptr<const void> params_;
+  std::shared_ptr<const std::vector<Program>> programs_;
+};
+
+/// A primitive whose parameters are the aggregate `Params`: `kReshape({.shape = {2, 3}})` is an op.
+template <class Params>
+class PrimitiveWith : public Primitive {
+ public:
+  /// Defined in weft/ir/define.h.
+  PrimitiveWith(const char* name, Definition definition);
+
+  Op operator()(Params params) const {
+    return Op(*this, std::make_shared<const Params>(std::move(params)));
+  }
+};
+
+}  // namespace weft::ir

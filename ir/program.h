@@ -1,0 +1,87 @@
+// The intermediate representation: a list of typed equations, each applying one op.
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "weft/ir/error.h"
+#include "weft/ir/primitive.h"
+#include "weft/ir/type.h"
+
+namespace weft::ir {
+
+/// A variable of one program, assigned once. They are numbered from 0, so they index vectors.
+using Var = int;
+
+struct Equation {
+  Op op;
+  std::vector<Var> inputs;
+  std::vector<Var> outputs;
+  /// The line of the user's program that this equation comes from.
+  Location location;
+
+  /// What an error about this equation begins with.
+  detail::Site site() const { return {op.primitive().name(), location}; }
+};
+
+/// A function from arrays to arrays. It is closed: all that it reads is an input. Immutable, cheap
+/// to copy and safe to share between threads.
+class Program {
+ public:
+  std::span<const Var> inputs() const;
+  /// An output may be an input, and may be repeated.
+  std::span<const Var> outputs() const;
+  std::span<const Equation> equations() const;
+
+  int var_count() const;
+  const Type& type(Var var) const;
+  std::vector<Type> types(std::span<const Var> vars) const;
+  std::vector<Type> input_types() const { return types(inputs()); }
+  std::vector<Type> output_types() const { return types(outputs()); }
+
+  bool has_effects() const;
+  /// The axis names that collectives in here use, and that no `pmap` in here binds.
+  std::span<const std::string> free_axes() const;
+
+ private:
+  friend class ProgramBuilder;
+  struct Body;
+  explicit Program(std::shared_ptr<const Body> body);
+  std::shared_ptr<const Body> body_;
+};
+
+/// Makes a program, checking the types of each equation as it is added.
+class ProgramBuilder {
+ public:
+  Var add_input(Type type);
+  /// Appends an equation and gives its outputs.
+  std::vector<Var> add(Op op, std::vector<Var> inputs, Location location);
+  /// Appends all equations of `program`, applied to `inputs`, and gives its outputs.
+  std::vector<Var> add_all(const Program& program, std::span<const Var> inputs);
+
+  const Type& type(Var var) const { return types_[var]; }
+  std::span<const Var> inputs() const { return inputs_; }
+  std::span<const Equation> equations() const { return equations_; }
+
+  Program build(std::vector<Var> outputs) &&;
+  /// Likewise, with the inputs in another order.
+  Program build(std::vector<Var> inputs, std::vector<Var> outputs) &&;
+
+ private:
+  std::vector<Type> types_;
+  std::vector<Var> inputs_;
+  std::vector<Equation> equations_;
+};
+
+/// Throws `Error` unless each variable is assigned once, before its uses, with the right type.
+void verify(const Program& program);
+
+/// The program as text. It also lets fmt print a program.
+std::string format_as(const Program& program);
+std::ostream& operator<<(std::ostream& out, const Program& program);
+
+}  // namespace weft::ir

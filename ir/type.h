@@ -1,0 +1,74 @@
+// The types of values, single numbers with a dtype, and typed views of host memory.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <iosfwd>
+#include <string>
+
+#include "weft/ir/dtype.h"
+#include "weft/ir/shape.h"
+
+namespace weft::ir {
+
+/// All that is known of an array while it is traced.
+struct Type {
+  DType dtype = f32;
+  Shape shape;
+
+  int rank() const { return shape.size(); }
+  std::int64_t size() const {
+    std::int64_t count = 1;
+    for (const std::int64_t extent : shape) count *= extent;
+    return count;
+  }
+  std::int64_t bytes() const { return size() * itemsize(dtype); }
+  friend bool operator==(const Type&, const Type&) = default;
+};
+
+/// The type as text, such as "f32[2,3]".
+std::string format_as(const Type& type);
+std::ostream& operator<<(std::ostream& out, const Type& type);
+
+/// One element of any dtype. Scalars compare by their bits, so NaN equals itself and -0 is not 0.
+struct Scalar {
+  DType dtype = f32;
+  /// The element's bytes, then zeros.
+  std::uint64_t bits = 0;
+
+  template <Number T>
+  static Scalar of(T value) {
+    Scalar scalar{dtype_of<T>(), 0};
+    std::memcpy(&scalar.bits, &value, sizeof value);
+    return scalar;
+  }
+
+  /// Converts as the `convert` primitive does.
+  Scalar astype(DType target) const;
+
+  template <Number T>
+  T as() const {
+    const Scalar converted = astype(dtype_of<T>());
+    T value;
+    std::memcpy(&value, &converted.bits, sizeof value);
+    return value;
+  }
+
+  friend bool operator==(const Scalar&, const Scalar&) = default;
+};
+
+/// The shortest text that reads back as the same number.
+std::string format_as(const Scalar& scalar);
+
+/// A dense row-major array in host memory that somebody else owns.
+struct View {
+  const Type& type;
+  void* data;
+
+  template <class T>
+  T* as() const {
+    return static_cast<T*>(data);
+  }
+};
+
+}  // namespace weft::ir

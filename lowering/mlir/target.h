@@ -1,0 +1,29 @@
+// From a finished MLIR module to machine code: through LLVM into this process, or to PTX.
+// Each function lowers the builder's module in place, so only one can be called on it.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "weft/lowering/mlir/builder.h"
+
+namespace weft::lowering {
+
+/// The width of the host's vector registers. `WEFT_CPU_TARGET` (say, x86-64-v3) names a lesser
+/// processor to compile for.
+int host_vector_bytes();
+
+/// Code in this process. Its memory is freed with the last copy of `owner`.
+struct MachineCode {
+  void* entry;
+  std::shared_ptr<const void> owner;
+};
+
+MachineCode load_on_host(Builder& module, std::string_view entry);
+std::string host_assembly(Builder& module);
+
+/// Throws `Error` for a chip other than "sm_75", "sm_80" and "sm_90".
+std::string ptx(Builder& module, std::string_view chip);
+
+}  // namespace weft::lowering

@@ -1,0 +1,14 @@
+// Collectives between CPU devices, through shared memory. Internal.
+#pragma once
+
+#include "weft/ir/primitive.h"
+#include "weft/runtime/abi.h"
+
+namespace weft::runtime {
+
+/// Prepares a collective whose `groups` list ranks of the launch, and whose `axes` are spent.
+/// Reductions give every participant the same bits. For `psum`, `pmax` and `pmin` the result may be
+/// the operand's own buffer.
+HostFunction prepare_collective(const ir::Op& op, const ir::Type& operand);
+
+}  // namespace weft::runtime

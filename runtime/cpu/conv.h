@@ -1,0 +1,12 @@
+// Convolutions and their transposes. Internal.
+#pragma once
+
+#include "weft/ir/primitive.h"
+#include "weft/runtime/abi.h"
+
+namespace weft::runtime {
+
+/// Prepares an op of the window family for f32 (on oneDNN) or f64 (patches and OpenBLAS).
+HostFunction prepare_conv(const ir::Op& op, DType dtype);
+
+}  // namespace weft::runtime

@@ -1,0 +1,25 @@
+// Large matrix products, on oneDNN (f32) and OpenBLAS (f64). Internal.
+#pragma once
+
+#include <cstdint>
+
+#include "weft/ir/dtype.h"
+#include "weft/runtime/abi.h"
+
+namespace weft::runtime {
+
+/// Where a batch of matrices lies, in elements. One of `row` and `column` is 1.
+struct MatrixStrides {
+  std::int64_t batch, row, column;
+};
+
+/// c[batch, m, n] = a[batch, m, k] b[batch, k, n]. No extent is 0, and `c.column` is 1.
+struct Matmul {
+  DType dtype;
+  std::int64_t batch, m, n, k;
+  MatrixStrides a, b, c;
+};
+
+HostFunction prepare_matmul(const Matmul& matmul);
+
+}  // namespace weft::runtime

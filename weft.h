@@ -1,0 +1,9 @@
+// Weft: composable transformations of C++ functions. This is the only header that programs need.
+#pragma once
+
+#include "weft/core/array.h"
+#include "weft/core/interpreter.h"
+#include "weft/core/tree.h"
+#include "weft/ir/primitives.h"
+#include "weft/ir/program.h"
+#include "weft/runtime/device.h"
