@@ -1,0 +1,81 @@
+// Putting arrays on devices. Inside a transformation these functions only change shapes.
+#pragma once
+
+#include <vector>
+
+#include "weft/core/array.h"
+#include "weft/core/tree.h"
+#include "weft/runtime/device.h"
+#include "weft/runtime/sharding.h"
+
+namespace weft {
+namespace detail {
+
+Array put_leaf(const Array& leaf, Device device);
+Array put_leaf(const Array& leaf, const Sharding& sharding);
+Array replicate_leaf(const Array& leaf, const std::vector<Device>& devices);
+Array unreplicate_leaf(const Array& leaf);
+Array shard_leaf(const Array& leaf, const std::vector<Device>& devices);
+Array unshard_leaf(const Array& leaf);
+
+/// Moves each leaf with `place`, keeping its weakness.
+template <class T, class Place>
+T place_leaves(const char* operation, Location location, const T& tree, const Place& place) {
+  const CallSite site(operation, location);
+  return map_leaves(tree,
+                    [&](const Array& leaf) { return with_weakness(place(leaf), leaf.is_weak()); });
+}
+
+}  // namespace detail
+
+/// The tree with its arrays on one device. Computation follows its data.
+template <class T>
+T device_put(const T& tree, Device device, Location location = Location::current()) {
+  return detail::place_leaves("device_put", location, tree,
+                              [&](const Array& leaf) { return detail::put_leaf(leaf, device); });
+}
+
+/// The tree with each array cut up over a mesh.
+template <class T>
+T device_put(const T& tree, const Sharding& sharding, Location location = Location::current()) {
+  return detail::place_leaves("device_put", location, tree,
+                              [&](const Array& leaf) { return detail::put_leaf(leaf, sharding); });
+}
+
+/// Gives each array a leading axis with a copy on every device, ready for `pmap`.
+template <class T>
+T replicate(const T& tree, const std::vector<Device>& devices = local_devices(),
+            Location location = Location::current()) {
+  return detail::place_leaves("replicate", location, tree, [&](const Array& leaf) {
+    return detail::replicate_leaf(leaf, devices);
+  });
+}
+
+/// The first row of each array, which undoes `replicate`.
+template <class T>
+T unreplicate(const T& tree, Location location = Location::current()) {
+  return detail::place_leaves("unreplicate", location, tree, detail::unreplicate_leaf);
+}
+
+/// Splits each array's leading axis over the devices: [n, ...] becomes [devices, n / devices, ...].
+template <class T>
+T shard(const T& tree, const std::vector<Device>& devices = local_devices(),
+        Location location = Location::current()) {
+  return detail::place_leaves("shard", location, tree,
+                              [&](const Array& leaf) { return detail::shard_leaf(leaf, devices); });
+}
+
+/// Merges each array's first two axes, which undoes `shard`.
+template <class T>
+T unshard(const T& tree, Location location = Location::current()) {
+  return detail::place_leaves("unshard", location, tree, detail::unshard_leaf);
+}
+
+/// Waits until the tree's arrays are computed, and gives it back. On CPU devices every call
+/// returns finished arrays, so there is nothing to wait for.
+template <class T>
+T block_until_ready(T tree) {
+  return tree;
+}
+
+}  // namespace weft

@@ -1,0 +1,56 @@
+// The arrays that hold values, as opposed to tracers. Internal.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "weft/core/array.h"
+#include "weft/runtime/buffer.h"
+#include "weft/runtime/layout.h"
+
+namespace weft::detail {
+
+using SharedBuffer = std::shared_ptr<runtime::Buffer>;
+
+struct NumberNode : Node {
+  ir::Scalar value;
+};
+
+/// Either whole in `buffer` on `device`, or cut into `shards` as `layout` says.
+struct DataNode : Node {
+  Device device;
+  SharedBuffer buffer;
+  std::shared_ptr<const runtime::Layout> layout;
+  std::vector<SharedBuffer> shards;
+};
+
+Array make_array(ir::Type type, SharedBuffer buffer, Device device);
+Array make_sharded(ir::Type type, std::shared_ptr<const runtime::Layout> layout,
+                   std::vector<SharedBuffer> shards);
+
+/// The array's data, or null for a number or a tracer.
+inline const DataNode* data_of(const Array& array) {
+  const Node* node = Access::node(array).get();
+  return node && node->kind == Node::Kind::kData ? static_cast<const DataNode*>(node) : nullptr;
+}
+
+/// The address of the elements. A sharded array is first replaced by a whole copy. Throws for a
+/// tracer, which can only get here by having leaked.
+void* make_contiguous(Array& array);
+
+/// Whether `buffer`, which belongs to `array`, can be written without anyone noticing.
+inline bool is_exclusive(const Array& array, const SharedBuffer& buffer) {
+  return Access::node(array).use_count() == 1 && buffer.use_count() == 1 && !buffer->is_borrowed();
+}
+
+/// Computation follows its data: the first device other than the default that holds an operand.
+Device home_device(std::span<const Array> operands);
+
+/// Follows tracers to the value that they stand for. Throws if it is not known yet.
+Array known_array(const Array& array);
+
+/// Throws the error for an absent array or a leaked tracer.
+[[noreturn]] void throw_unusable(const Array& array);
+
+}  // namespace weft::detail

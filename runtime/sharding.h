@@ -1,0 +1,58 @@
+// How an array is cut up over devices.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "weft/ir/error.h"
+#include "weft/ir/shape.h"
+#include "weft/runtime/device.h"
+
+namespace weft {
+
+struct None;
+
+/// Devices arranged in a grid with named axes, in row-major order.
+class Mesh {
+ public:
+  struct Axis {
+    std::string name;
+    std::int64_t size;
+  };
+
+  Mesh(std::vector<Device> devices, std::vector<Axis> axes,
+       Location location = Location::current());
+
+  const std::vector<Device>& devices() const { return devices_; }
+  const std::vector<Axis>& axes() const { return axes_; }
+
+ private:
+  std::vector<Device> devices_;
+  std::vector<Axis> axes_;
+};
+
+/// Which axis of a mesh splits each leading axis of an array. The array is repeated along the mesh
+/// axes that are not named.
+class Sharding {
+ public:
+  /// The name of a mesh axis, or `none` for an array axis that stays whole.
+  struct Split {
+    Split(const char* mesh_axis) : name(mesh_axis) {}
+    Split(std::string mesh_axis) : name(std::move(mesh_axis)) {}
+    Split(const None& /*whole*/) {}
+    std::string name;
+  };
+
+  Sharding(Mesh mesh, std::vector<Split> splits, Location location = Location::current());
+
+  const Mesh& mesh() const { return mesh_; }
+  const std::vector<Split>& splits() const { return splits_; }
+
+ private:
+  Mesh mesh_;
+  std::vector<Split> splits_;
+};
+
+}  // namespace weft
