@@ -15,7 +15,7 @@ namespace weft::detail {
 /// Throws `Error("file:line: operation: message")` for the current site.
 template <class... Args>
 [[noreturn]] void fail(fmt::format_string<const Args&...> format, const Args&... args) {
-  throw_error(format, fmt::make_format_args(args...));
+  throw_error(format.str, fmt::make_format_args(args...));
 }
 
 /// Throws `InternalError` unless the condition holds.
