@@ -7,3 +7,5 @@ dependencies:
   - python=3.11
   - ruff=0.16.9
   - mypy=2.3.0
+  # For its type annotations
+  - numpy=2.4.6
