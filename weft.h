@@ -4,6 +4,7 @@
 #include "weft/core/array.h"
 #include "weft/core/interpreter.h"
 #include "weft/core/placement.h"
+#include "weft/core/ops/ops.h"
 #include "weft/core/tree.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/program.h"

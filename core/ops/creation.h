@@ -1,0 +1,148 @@
+// Making arrays: from C++ data, or from a shape and a rule. Data keeps its C++ type, and all else
+// defaults to f32 or i32.
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <iterator>
+#include <optional>
+#include <span>
+#include <type_traits>
+#include <vector>
+
+#include "weft/core/array.h"
+#include "weft/core/ops/options.h"
+
+namespace weft {
+namespace detail {
+
+/// A number, an array, or a list of these: whatever nested braces can hold.
+struct NestedList {
+  template <Number T>
+  NestedList(T value, Location caller = Location::current())
+      : number(ir::Scalar::of(value)), location(caller) {}
+  template <std::derived_from<Array> T>
+  NestedList(const T& value, Location caller = Location::current())
+      : array(value), location(caller) {}
+  NestedList(std::initializer_list<NestedList> list, Location caller = Location::current())
+      : items(list), location(caller) {}
+  template <class T>
+  NestedList(const std::vector<T>& list, Location caller = Location::current()) : location(caller) {
+    for (const T& item : list) items.emplace_back(item, caller);
+  }
+
+  std::optional<ir::Scalar> number;
+  std::optional<Array> array;
+  std::vector<NestedList> items;
+  Location location;
+};
+
+template <class Range>
+using ElementOf = std::iter_value_t<decltype(std::begin(std::declval<const Range&>()))>;
+template <class Range>
+concept NumberRange = Number<ElementOf<Range>>;
+template <class Range>
+concept NumberBlock = NumberRange<Range> && requires(const Range& range) { std::data(range); };
+
+template <class T>
+inline constexpr bool kIsSpan = false;
+template <class T, std::size_t kExtent>
+inline constexpr bool kIsSpan<std::span<T, kExtent>> = true;
+
+/// `count` elements in the caller's memory.
+struct HostElements {
+  DType dtype;
+  const void* data;
+  std::size_t count;
+};
+Array copy_elements(HostElements elements, const Shape* shape, Location location);
+Array borrow_elements(HostElements elements, const Shape& shape, Location location);
+
+template <NumberRange Range>
+Array copy_range(const Range& range, const Shape* shape, Location location) {
+  using T = ElementOf<Range>;
+  if constexpr (NumberBlock<Range>) {
+    return copy_elements({dtype_of<T>(), std::data(range), std::size(range)}, shape, location);
+  } else {
+    // std::vector<bool> has no data().
+    std::vector<std::conditional_t<std::is_same_v<T, bool>, char, T>> elements;
+    for (const T element : range) elements.push_back(element);
+    return copy_elements({dtype_of<T>(), elements.data(), elements.size()}, shape, location);
+  }
+}
+
+}  // namespace detail
+
+/// An array of the numbers or arrays in nested braces: `array({{1, 2}, {3, 4}})`.
+Array array(const detail::NestedList& values);
+/// The same, converted to `dtype`.
+template <std::same_as<DType> D>
+Array array(const detail::NestedList& values, D dtype);
+/// The same, in another shape.
+Array array(const detail::NestedList& values, const Shape& shape);
+
+/// A one-dimensional copy of a range of numbers.
+template <detail::NumberRange Range>
+Array array(const Range& values) {
+  return detail::copy_range(values, nullptr, Location());
+}
+/// The same, converted to `dtype`.
+template <detail::NumberRange Range, std::same_as<DType> D>
+Array array(const Range& values, D dtype, Location location = Location::current()) {
+  return detail::copy_range(values, nullptr, location).astype(dtype, location);
+}
+/// A copy of numbers in row-major order. One extent may be -1, to be inferred.
+template <detail::NumberRange Range>
+Array array(const Range& values, const Shape& shape, Location location = Location::current()) {
+  return detail::copy_range(values, &shape, location);
+}
+
+/// An array that reads the caller's memory, which must outlive it and stay unchanged.
+template <class Range>
+  requires detail::NumberBlock<std::remove_cvref_t<Range>> &&
+           (std::is_lvalue_reference_v<Range> || detail::kIsSpan<std::remove_cv_t<Range>>)
+Array borrow(Range&& values, const Shape& shape = {-1}, Location location = Location::current()) {
+  using T = detail::ElementOf<std::remove_cvref_t<Range>>;
+  return detail::borrow_elements({dtype_of<T>(), std::data(values), std::size(values)}, shape,
+                                 location);
+}
+
+/// An array of zeros.
+Array zeros(const Shape& shape, DType dtype = f32, Location location = Location::current());
+/// An array of ones.
+Array ones(const Shape& shape, DType dtype = f32, Location location = Location::current());
+/// `value` broadcast to `shape`.
+Array full(const Shape& shape, Operand value, std::optional<DType> dtype = {});
+
+/// Zeros with the shape and dtype of `x`.
+Array zeros_like(Operand x);
+Array zeros_like(Operand x, DType dtype);
+/// Ones with the shape and dtype of `x`.
+Array ones_like(Operand x);
+Array ones_like(Operand x, DType dtype);
+/// `value` with the shape and dtype of `x`.
+Array full_like(Operand x, Operand value, std::optional<DType> dtype = {});
+
+/// start, start + step, ... up to but not including `stop`. The bounds cannot be traced.
+Array arange(Operand stop, std::optional<DType> dtype = {});
+Array arange(Operand start, Operand stop, std::optional<DType> dtype = {});
+Array arange(Operand start, Operand stop, Operand step, std::optional<DType> dtype = {});
+
+struct LinspaceOptions {
+  detail::Flag endpoint = true;
+  std::optional<DType> dtype = {};
+};
+/// `count` evenly spaced values from `start` to `stop`, along a new first axis.
+Array linspace(Operand start, Operand stop, std::int64_t count = 50,
+               const LinspaceOptions& options = {});
+Array linspace(Operand start, Operand stop, std::int64_t count, DType dtype);
+
+/// The identity matrix.
+Array eye(std::int64_t size, DType dtype = f32, Location location = Location::current());
+/// A matrix with ones on diagonal `k`, counted upwards from the main one.
+Array eye(std::int64_t rows, std::int64_t columns, std::int64_t k = 0, DType dtype = f32,
+          Location location = Location::current());
+
+}  // namespace weft

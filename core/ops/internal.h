@@ -1,0 +1,123 @@
+// What operations and rules are built with: promotion, checks of axes and shapes, and a strict
+// function for each primitive that has parameters. Internal.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <string_view>
+
+#include "weft/core/interpreter.h"
+#include "weft/core/ops/ops.h"
+#include "weft/ir/dims.h"
+#include "weft/ir/fail.h"
+#include "weft/ir/primitives.h"
+
+namespace weft::detail {
+
+// Promotion.
+
+/// The dtype that some operands have in common. Add each of them, then ask.
+class Promotion {
+ public:
+  Promotion() = default;
+  Promotion(const Operand& x, const Operand& y) { add(x).add(y); }
+  explicit Promotion(std::span<const Array> arrays);
+
+  Promotion& add(const Array& x) { return add(x.dtype(), x.is_weak() ? kWeak : kStrong); }
+  Promotion& add(const Operand& x) {
+    return add(x.dtype(), !x.is_weak() ? kStrong : x.is_bare_number() ? kBare : kWeak);
+  }
+
+  DType dtype() const { return dtype_; }
+  bool is_weak() const { return firmness_ != kStrong; }
+  /// Gives a result the weakness that the operands have together.
+  Array mark(Array result) const { return with_weakness(std::move(result), is_weak()); }
+
+ private:
+  /// How firmly an operand holds on to its dtype.
+  enum Firmness : std::uint8_t { kNothing, kBare, kWeak, kStrong };
+  Promotion& add(DType dtype, Firmness firmness);
+
+  DType dtype_ = bool_;
+  Firmness firmness_ = kNothing;
+};
+
+/// `x` as a strong array of the dtype that it is promoted to. Throws if `x` is a weak integer that
+/// is known not to fit.
+Array promote_to(const Array& x, DType dtype);
+/// A float dtype stays. Integers of 64 bits give f64, and all else f32.
+DType float_dtype(DType dtype);
+/// `x` in its `float_dtype`, as weak as it was.
+Array as_float(const Array& x);
+/// f32 for f16 and bf16, which are too coarse to accumulate in. Other dtypes stay.
+DType accumulator_dtype(DType dtype);
+/// `result`, as weak as `source`.
+inline Array weak_like(Array result, const Array& source) {
+  return with_weakness(std::move(result), source.is_weak());
+}
+
+// Axes and shapes. These throw for the user's mistakes.
+
+/// An axis of `type` as a number that is not negative. `added` more axes may be counted.
+int normalize_axis(Axis axis, const ir::Type& type, int added = 0);
+/// Distinct axes of `type`, in the order given.
+Dims normalize_axes(const Dims& axes, const ir::Type& type, int added = 0);
+/// The axes of `type` that an option selects, ascending.
+Dims selected_axes(const Axes& axes, const ir::Type& type);
+/// `shape` with its -1, if it has one, inferred so that it holds the elements of `type`.
+Shape infer_shape(const Shape& shape, const ir::Type& type);
+/// Throws if an extent is negative, or the array could not be addressed.
+void check_shape(const Shape& shape);
+/// The shape that two arrays broadcast to.
+Shape broadcast_shape(const ir::Type& a, const ir::Type& b);
+/// `shape` with extent 1 at `axes`.
+Shape with_unit_axes(Shape shape, const Dims& axes);
+/// The position of an option's text among its choices.
+int choose(std::string_view option, std::string_view text,
+           std::initializer_list<std::string_view> choices);
+
+// Constants, which cost nothing inside kernels.
+
+/// A literal of `dtype`.
+template <Number T>
+Array scalar_of(T value, DType dtype) {
+  return literal(ir::Scalar::of(value).astype(dtype));
+}
+Array zeros_of(const ir::Type& type);
+Array ones_of(const ir::Type& type);
+/// i32, or i64 if the positions along an axis of this extent need it.
+DType index_dtype(std::int64_t extent);
+/// 0, 1, ..., extent - 1 along `axis` of an array whose other `rank - 1` axes have extent 1.
+Array positions_along(int axis, int rank, std::int64_t extent, DType dtype);
+
+/// The primitives as functions. They promote nothing, take no negative axes, give strong arrays,
+/// and bind nothing if there is nothing to do.
+namespace strict {
+
+Array convert(const Array& x, DType dtype);
+Array bitcast(const Array& x, DType dtype);
+Array select(const Array& predicate, const Array& on_true, const Array& on_false);
+Array stop_gradient(const Array& x);
+Array iota(DType dtype, const Shape& shape, int axis);
+Array reshape(const Array& x, const Shape& shape);
+Array broadcast(const Array& x, const Shape& shape);
+Array transpose(const Array& x, const Dims& permutation);
+Array move_axis(const Array& x, int source, int destination);
+Array slice(const Array& x, ir::Slice slice);
+/// `count` elements along one axis.
+Array slice_axis(const Array& x, int axis, std::int64_t start, std::int64_t count,
+                 std::int64_t step = 1);
+Array reverse(const Array& x, const Dims& axes);
+Array pad(const Array& x, const Array& value, ir::Pad pad);
+Array concatenate(std::span<const Array> arrays, int axis);
+/// `reduction` is one of `kReduceSum` and its kin.
+Array reduce(const ir::PrimitiveWith<ir::Reduce>& reduction, const Array& x, const Dims& axes);
+Array gather(const Array& x, std::span<const Array> indices, ir::Windows windows);
+/// `update` is one of `kScatterSet` and its kin.
+Array scatter(const ir::PrimitiveWith<ir::Windows>& update, const Array& x, const Array& values,
+              std::span<const Array> indices, ir::Windows windows);
+Array dot(const Array& lhs, const Array& rhs, ir::Dot labels);
+
+}  // namespace strict
+}  // namespace weft::detail
