@@ -1,0 +1,16 @@
+// Each file in this folder adds the rules of one family of primitives. Internal.
+#pragma once
+
+#include "weft/transforms/rules.h"
+
+namespace weft::detail {
+
+void add_elementwise_rules(Rules& rules);
+void add_shape_rules(Rules& rules);
+void add_reduce_rules(Rules& rules);
+void add_index_rules(Rules& rules);
+void add_dot_rules(Rules& rules);
+void add_window_rules(Rules& rules);
+void add_host_rules(Rules& rules);
+
+}  // namespace weft::detail

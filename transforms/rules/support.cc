@@ -1,0 +1,109 @@
+#include "weft/transforms/rules/support.h"
+
+#include <utility>
+
+#include "weft/ir/dims.h"
+#include "weft/ir/fail.h"
+#include "weft/ir/primitives.h"
+
+namespace weft::detail {
+
+Array or_zeros(const Array& array, const ir::Type& type) {
+  return is_absent(array) ? zeros_of(type) : array;
+}
+
+Array pad_axis(const Array& x, const Array& value, int axis, std::int64_t low, std::int64_t high,
+               std::int64_t interior) {
+  const Dims nothing = Dims::filled(x.ndim(), 0);
+  ir::Pad pad{nothing, nothing, nothing};
+  pad.low[axis] = low;
+  pad.high[axis] = high;
+  pad.interior[axis] = interior;
+  return strict::pad(x, value, std::move(pad));
+}
+
+Arrays primals_of(std::span<const Dual> duals) {
+  Arrays primals;
+  primals.reserve(duals.size());
+  for (const Dual& dual : duals) primals.push_back(dual.primal);
+  return primals;
+}
+
+Array add_tangents(const Array& a, const Array& b) {
+  if (is_absent(a)) return b;
+  if (is_absent(b)) return a;
+  return bind_one(ir::kAdd, {a, b});
+}
+
+std::vector<Dual> jvp_linear(const ir::Op& op, std::span<const Dual> operands) {
+  Array result = bind_one(op, primals_of(operands));
+  Arrays tangents;
+  tangents.reserve(operands.size());
+  for (const Dual& x : operands) tangents.push_back(or_zeros(x.tangent, x.primal.type()));
+  return {{std::move(result), bind_one(op, tangents)}};
+}
+
+std::vector<Dual> jvp_bilinear(const ir::Op& op, std::span<const Dual> operands) {
+  const auto& [x, dx] = operands[0];
+  const auto& [y, dy] = operands[1];
+  Array result = bind_one(op, {x, y});
+  const Array through_x = is_absent(dx) ? Array() : bind_one(op, {dx, y});
+  const Array through_y = is_absent(dy) ? Array() : bind_one(op, {x, dy});
+  return {{std::move(result), add_tangents(through_x, through_y)}};
+}
+
+std::vector<Dual> jvp_zero(const ir::Op& op, std::span<const Dual> operands) {
+  std::vector<Dual> results;
+  for (Array& result : bind_all(op, primals_of(operands))) {
+    results.push_back({std::move(result), {}});
+  }
+  return results;
+}
+
+void fail_not_linear(const ir::Op& op) {
+  fail(
+      "cannot transpose this use of `{}`, which is not linear: a function given to "
+      "linear_transpose must be linear in its arguments, and a custom_jvp rule in its tangents",
+      op.name());
+}
+
+const Array& fixed_operand(const ir::Op& op, const LinearOperand& operand) {
+  if (operand.is_linear()) fail_not_linear(op);
+  return operand.value;
+}
+
+Array unbroadcast(const Array& cotangent, const Shape& shape) {
+  if (cotangent.size() == ir::product(shape)) return strict::reshape(cotangent, shape);
+  const int added = cotangent.ndim() - shape.size();
+  Dims axes = Dims::range(0, added);
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] != cotangent.shape()[added + axis]) axes.push_back(added + axis);
+  }
+  return strict::reshape(strict::reduce(ir::kReduceSum, cotangent, axes), shape);
+}
+
+ir::Type row_type(const Batched& x) {
+  const ir::Type& type = x.value.type();
+  return x.mapped ? ir::Type{type.dtype, ir::subrange(type.shape, 1, type.rank())} : type;
+}
+
+Array with_batch_axis(const Batched& x, std::int64_t size) {
+  return x.mapped ? x.value : strict::broadcast(x.value, ir::inserted(x.value.shape(), 0, size));
+}
+
+Array aligned(const Batched& x, int row_rank) {
+  if (!x.mapped) return x.value;
+  Shape shape = x.value.shape();
+  while (shape.size() <= row_rank) shape = ir::inserted(shape, 1, 1);
+  return strict::reshape(x.value, shape);
+}
+
+Dims behind_batch_axis(const Dims& axes) {
+  Dims shifted = axes;
+  for (std::int64_t& axis : shifted) ++axis;
+  return shifted;
+}
+
+std::vector<Batched> one_mapped(Array result) { return {{std::move(result), true}}; }
+
+}  // namespace weft::detail
