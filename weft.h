@@ -3,9 +3,10 @@
 
 #include "weft/core/array.h"
 #include "weft/core/interpreter.h"
-#include "weft/core/placement.h"
 #include "weft/core/ops/ops.h"
+#include "weft/core/placement.h"
 #include "weft/core/tree.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/program.h"
+#include "weft/library/io.h"
 #include "weft/runtime/device.h"

@@ -1,0 +1,174 @@
+#include "weft/library/io/input_file.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <span>
+#include <system_error>
+#include <utility>
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zlib.h>
+
+namespace weft::io {
+namespace {
+
+/// What is taken on trust when the file's size is unknown. It doubles as the bytes arrive.
+constexpr std::int64_t kFirstCapacity = 1 << 20;
+/// zlib counts in `int`.
+constexpr std::int64_t kLargestRead = 1 << 30;
+
+/// The first bytes of files that are often mistaken for one another.
+constexpr std::pair<std::string_view, std::string_view> kSignatures[] = {
+    {"\x93NUM", "a .npy file; use load_npy"},
+    {"PK\x03\x04", "a zip archive, such as .npz or a PyTorch checkpoint; unpack or convert it"},
+    {"\x1f\x8b", "a gzip file; unpack it"},
+    {"\x89HDF", "an HDF5 file; convert it"},
+    {"<", "a web page, perhaps from a failed download"},
+    {"vers", "a Git LFS pointer; fetch the real file"},
+};
+
+std::string system_message() { return std::generic_category().message(errno); }
+
+}  // namespace
+
+struct InputFile::Stream {
+  ~Stream() {
+    if (gzip) {
+      gzclose(gzip);
+    } else if (descriptor >= 0) {
+      close(descriptor);
+    }
+  }
+
+  int descriptor = -1;
+  /// Owns the descriptor. zlib passes a file that is not gzipped through unchanged.
+  gzFile gzip = nullptr;
+};
+
+InputFile::InputFile(std::string path, Gzip gzip)
+    : path_(std::move(path)), stream_(std::make_unique<Stream>()) {
+  stream_->descriptor = open(path_.c_str(), O_RDONLY | O_CLOEXEC);
+  struct stat status{};
+  if (stream_->descriptor < 0 || fstat(stream_->descriptor, &status) != 0) {
+    fail("cannot open the file: {}", system_message());
+  }
+  if (S_ISDIR(status.st_mode)) fail("this is a folder, not a file");
+  if (S_ISREG(status.st_mode)) remaining_ = status.st_size;
+  if (gzip == Gzip::kDetect) {
+    stream_->gzip = gzdopen(stream_->descriptor, "rb");
+    if (!stream_->gzip) fail("cannot open the file: out of memory");
+    if (!gzdirect(stream_->gzip)) remaining_.reset();
+  }
+}
+
+InputFile::~InputFile() = default;
+
+std::int64_t InputFile::read_into(char* target, std::int64_t count) {
+  std::int64_t done = 0;
+  while (done < count) {
+    const auto wanted = static_cast<unsigned>(std::min(count - done, kLargestRead));
+    const std::int64_t got = stream_->gzip ? gzread(stream_->gzip, target + done, wanted)
+                                           : read(stream_->descriptor, target + done, wanted);
+    if (got > 0) {
+      done += got;
+      continue;
+    }
+    int status = got == 0 ? Z_OK : Z_ERRNO;
+    if (stream_->gzip) {
+      gzerror(stream_->gzip, &status);
+    } else if (got < 0 && errno == EINTR) {
+      continue;
+    }
+    if (status == Z_OK) break;
+    if (status == Z_ERRNO) fail("cannot read the file: {}", system_message());
+    if (status == Z_BUF_ERROR) fail("the file is truncated: its gzip stream ends early");
+    fail("the file is damaged: its gzip stream is invalid or fails its checksum");
+  }
+  if (remaining_) *remaining_ -= done;
+  return done;
+}
+
+detail::SharedBuffer InputFile::read_exactly(std::int64_t count, std::string_view what) {
+  const auto fail_as_truncated = [&](std::int64_t found) {
+    fail("the file is truncated: {} needs {} bytes, but only {} are left", what, count, found);
+  };
+  if (remaining_ && *remaining_ < count) fail_as_truncated(*remaining_);
+  std::int64_t capacity = remaining_ ? count : std::min(count, kFirstCapacity);
+  detail::SharedBuffer buffer = runtime::Buffer::allocate(capacity);
+  for (std::int64_t done = 0;;) {
+    done += read_into(static_cast<char*>(buffer->data()) + done, capacity - done);
+    if (done == count) return buffer;
+    if (done < capacity) fail_as_truncated(done);
+    capacity = std::min(count, 2 * capacity);
+    const detail::SharedBuffer full = std::exchange(buffer, runtime::Buffer::allocate(capacity));
+    std::memcpy(buffer->data(), full->data(), done);
+  }
+}
+
+std::string InputFile::read_up_to(std::int64_t count) {
+  std::string text(count, '\0');
+  text.resize(read_into(text.data(), count));
+  return text;
+}
+
+std::string InputFile::read_text(std::int64_t count, std::string_view what) {
+  const detail::SharedBuffer buffer = read_exactly(count, what);
+  const auto* first = static_cast<const char*>(buffer->data());
+  return {first, first + count};
+}
+
+std::uint64_t InputFile::read_integer(int bytes, std::endian order, std::string_view what) {
+  std::string text = read_text(bytes, what);
+  if (order != std::endian::native) std::ranges::reverse(text);
+  std::uint64_t integer = 0;
+  std::memcpy(&integer, text.data(), bytes);
+  return integer;
+}
+
+Array InputFile::read_array(const ir::Type& type, std::endian order, std::string_view what) {
+  const std::int64_t count = checked_bytes(type);
+  detail::SharedBuffer buffer = read_exactly(count, fmt::format("{} ({})", what, type));
+  const std::span bytes(static_cast<std::uint8_t*>(buffer->data()), count);
+  if (const int width = itemsize(type.dtype); width > 1 && order != std::endian::native) {
+    for (std::int64_t i = 0; i < count; i += width) std::ranges::reverse(bytes.subspan(i, width));
+  }
+  if (type.dtype == bool_) {
+    // NumPy takes any byte but 0 for true, whereas compiled code relies on 1.
+    for (std::uint8_t& byte : bytes) byte = byte != 0;
+  }
+  return detail::make_array(type, std::move(buffer), Device());
+}
+
+void InputFile::expect_end() {
+  if (!read_up_to(1).empty()) fail("the file holds more data than its header describes");
+}
+
+std::int64_t InputFile::checked_bytes(const ir::Type& type) const {
+  // Strides must fit even if the array is empty, so an extent of 0 excuses no other.
+  std::int64_t bytes = itemsize(type.dtype);
+  for (const std::int64_t extent : type.shape) {
+    if (extent < 0 || __builtin_mul_overflow(bytes, std::max<std::int64_t>(extent, 1), &bytes)) {
+      fail("the header is damaged: no array can be {}", format_as(type));
+    }
+  }
+  return type.bytes();
+}
+
+void InputFile::fail_as_foreign(std::string_view expected, std::string_view start) const {
+  if (start.empty()) fail("the file is empty");
+  for (const auto& [signature, description] : kSignatures) {
+    if (start.starts_with(signature))
+      fail("this is not {}: it looks like {}", expected, description);
+  }
+  fail("this is not {}: it begins with {:?}", expected, start);
+}
+
+void InputFile::throw_error(fmt::string_view format, fmt::format_args args) const {
+  detail::fail("{}: {}", path_, fmt::vformat(format, args));
+}
+
+}  // namespace weft::io

@@ -1,0 +1,100 @@
+#include "weft/library/io/output_file.h"
+
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+#include <system_error>
+#include <utility>
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "weft/ir/fail.h"
+
+namespace weft::io {
+namespace {
+
+/// Unlike `canonical`, this also follows a link to a file that does not exist yet.
+std::filesystem::path follow_links(std::filesystem::path path) {
+  for (std::error_code not_a_link;;) {
+    const std::filesystem::path next = std::filesystem::read_symlink(path, not_a_link);
+    if (not_a_link) return path;
+    path = path.parent_path() / next;
+  }
+}
+
+std::filesystem::path folder_of(const std::filesystem::path& path) {
+  return path.has_parent_path() ? path.parent_path() : ".";
+}
+
+/// Makes a rename survive a power cut. Some file systems refuse, and the file is whole either way.
+void sync_folder(const std::filesystem::path& folder) {
+  const int descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) return;
+  fsync(descriptor);
+  close(descriptor);
+}
+
+}  // namespace
+
+OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
+  struct stat old{};
+  const bool exists = stat(path_.c_str(), &old) == 0;
+  check(exists || errno == ENOENT);  // This refuses a cycle of links, too.
+  if (exists && !S_ISREG(old.st_mode)) {
+    descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
+    check(descriptor_ >= 0);
+    return;
+  }
+  // A rename would ignore that the old file is read-only.
+  check(!exists || access(path_.c_str(), W_OK) == 0);
+  target_ = follow_links(path_);
+  create_temporary();
+  if (exists) fchmod(descriptor_, old.st_mode & ALLPERMS);
+}
+
+OutputFile::~OutputFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+void OutputFile::create_temporary() {
+  static std::atomic<unsigned> serial = 0;
+  const std::string prefix = folder_of(target_) / (".weft-" + std::to_string(getpid()) + "-");
+  do {
+    temporary_ = prefix + std::to_string(serial++) + ".tmp";
+    descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, DEFFILEMODE);
+  } while (descriptor_ < 0 && errno == EEXIST);
+  check(descriptor_ >= 0);
+}
+
+void OutputFile::write(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+    check(written >= 0 || errno == EINTR);
+    if (written > 0) bytes.remove_prefix(written);
+  }
+}
+
+void OutputFile::write_elements(const Array& array) {
+  const std::shared_ptr<const void> elements = detail::host_data(array);
+  write({static_cast<const char*>(elements.get()), static_cast<std::size_t>(array.type().bytes())});
+}
+
+void OutputFile::commit() {
+  if (temporary_.empty()) return;
+  check(fsync(descriptor_) == 0);
+  check(close(std::exchange(descriptor_, -1)) == 0);
+  check(std::rename(temporary_.c_str(), target_.c_str()) == 0);
+  temporary_.clear();
+  sync_folder(folder_of(target_));
+}
+
+void OutputFile::check(bool succeeded) const {
+  if (succeeded) return;
+  detail::fail("{}: cannot write the file: {}", path_, std::generic_category().message(errno));
+}
+
+}  // namespace weft::io
