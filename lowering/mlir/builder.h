@@ -90,6 +90,8 @@ Value splat(Value x, int lanes);
 Value lanes_of(Value x, int first, int count);
 /// Whether any lane of a bool is true, as a scalar.
 Value any_lane(Value x);
+/// A scalar bool, with a hint to the compiler that it is almost always false.
+Value rarely(Value condition);
 
 /// A function that is being built.
 struct Function {
