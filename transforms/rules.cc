@@ -7,6 +7,13 @@ namespace weft::detail {
 const Rules& rules() {
   static const Rules kRules = [] {
     Rules all;
+    add_elementwise_rules(all);
+    add_shape_rules(all);
+    add_reduce_rules(all);
+    add_index_rules(all);
+    add_dot_rules(all);
+    add_window_rules(all);
+    add_host_rules(all);
     return all;
   }();
   return kRules;

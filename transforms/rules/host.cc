@@ -1,0 +1,69 @@
+// Rules for sorting, checks and callbacks. Differentiation shows them the primal values alone, so
+// an effect happens once, in the forward pass.
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <utility>
+
+#include "weft/transforms/rules/families.h"
+#include "weft/transforms/rules/support.h"
+
+namespace weft::detail {
+namespace {
+
+using HostFunction = std::function<void(std::span<const ir::View>)>;
+
+/// For an op that takes leading axes as they come.
+std::vector<Batched> batch_unchanged(const ir::Op& op, std::span<const Batched> x,
+                                     const BatchAxis& /*axis*/) {
+  std::vector<Batched> results;
+  for (Array& result : bind_all(op, {&x[0].value, 1})) results.push_back({std::move(result), true});
+  return results;
+}
+
+/// Calls a function once for each row. The loop is on the host, so the program does not grow.
+struct ForEachRow {
+  std::shared_ptr<const HostFunction> function;
+  std::int64_t size;
+  std::vector<ir::Type> row_types;
+  Mask mapped;
+
+  void operator()(std::span<const ir::View> batch) const {
+    for (std::int64_t row = 0; row < size; ++row) {
+      std::vector<ir::View> views;
+      for (std::size_t i = 0; i < batch.size(); ++i) {
+        const std::int64_t offset = mapped[i] ? row * row_types[i].bytes() : 0;
+        views.push_back({row_types[i], batch[i].as<std::byte>() + offset});
+      }
+      (*function)(views);
+    }
+  }
+};
+
+std::vector<Batched> batch_callback(const ir::Op& op, std::span<const Batched> operands,
+                                    const BatchAxis& axis) {
+  const auto& [name, code] = op.as<ir::Callback>().function;
+  ForEachRow loop{std::static_pointer_cast<const HostFunction>(code), axis.size, {}, {}};
+  Arrays values;
+  for (const Batched& x : operands) {
+    loop.row_types.push_back(row_type(x));
+    loop.mapped.push_back(x.mapped);
+    values.push_back(x.value);
+  }
+  bind_all(ir::kCallback({{name, std::make_shared<const HostFunction>(std::move(loop))}}), values);
+  return {};
+}
+
+}  // namespace
+
+void add_host_rules(Rules& rules) {
+  rules.jvp.add({{ir::kArgsort, jvp_zero}, {ir::kCheck, jvp_zero}, {ir::kCallback, jvp_zero}});
+  rules.batch.add({
+      {ir::kArgsort, batch_unchanged},
+      {ir::kCheck, batch_unchanged},
+      {ir::kCallback, batch_callback},
+  });
+}
+
+}  // namespace weft::detail
