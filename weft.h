@@ -10,3 +10,7 @@
 #include "weft/ir/program.h"
 #include "weft/library/io.h"
 #include "weft/runtime/device.h"
+#include "weft/transforms/check_grads.h"
+#include "weft/transforms/grad.h"
+#include "weft/transforms/linear.h"
+#include "weft/transforms/vmap.h"
