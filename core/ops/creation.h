@@ -39,6 +39,8 @@ struct NestedList {
   Location location;
 };
 
+Array nested_array(const NestedList& values, std::optional<DType> dtype);
+
 template <class Range>
 using ElementOf = std::iter_value_t<decltype(std::begin(std::declval<const Range&>()))>;
 template <class Range>
@@ -79,7 +81,9 @@ Array copy_range(const Range& range, const Shape* shape, Location location) {
 Array array(const detail::NestedList& values);
 /// The same, converted to `dtype`.
 template <std::same_as<DType> D>
-Array array(const detail::NestedList& values, D dtype);
+Array array(const detail::NestedList& values, D dtype) {
+  return detail::nested_array(values, dtype);
+}
 /// The same, in another shape.
 Array array(const detail::NestedList& values, const Shape& shape);
 

@@ -46,6 +46,10 @@ class Promotion {
 /// `x` as a strong array of the dtype that it is promoted to. Throws if `x` is a weak integer that
 /// is known not to fit.
 Array promote_to(const Array& x, DType dtype);
+/// The dtype that numbers of these dtypes have together. Unlike arrays, integers stay integers.
+DType wider_dtype(DType a, DType b);
+/// Throws if an integer would change on its way to another integer dtype.
+void check_fits(ir::Scalar value, DType dtype);
 /// A float dtype stays. Integers of 64 bits give f64, and all else f32.
 DType float_dtype(DType dtype);
 /// `x` in its `float_dtype`, as weak as it was.
@@ -76,6 +80,15 @@ Shape with_unit_axes(Shape shape, const Dims& axes);
 /// The position of an option's text among its choices.
 int choose(std::string_view option, std::string_view text,
            std::initializer_list<std::string_view> choices);
+/// Throws unless an array of `type` broadcasts to `shape`.
+void check_broadcasts_to(const ir::Type& type, const Shape& shape);
+
+// Indices.
+
+/// Integer indices in an `index_dtype` wide enough for their values and for `extent`.
+Array as_indices(const Array& indices, std::int64_t extent);
+/// `as_indices`, with the negative ones counted from the end.
+Array wrap_negative(const Array& indices, std::int64_t extent);
 
 // Constants, which cost nothing inside kernels.
 
@@ -90,6 +103,8 @@ Array ones_of(const ir::Type& type);
 DType index_dtype(std::int64_t extent);
 /// 0, 1, ..., extent - 1 along `axis` of an array whose other `rank - 1` axes have extent 1.
 Array positions_along(int axis, int rank, std::int64_t extent, DType dtype);
+/// For each element of a matrix, the diagonal that it is on: its column less its row.
+Array diagonal_numbers(std::int64_t rows, std::int64_t columns);
 
 /// The primitives as functions. They promote nothing, take no negative axes, give strong arrays,
 /// and bind nothing if there is nothing to do.
@@ -117,6 +132,8 @@ Array gather(const Array& x, std::span<const Array> indices, ir::Windows windows
 /// `update` is one of `kScatterSet` and its kin.
 Array scatter(const ir::PrimitiveWith<ir::Windows>& update, const Array& x, const Array& values,
               std::span<const Array> indices, ir::Windows windows);
+/// Row by row, the elements of `x` at `indices` along an axis, clamped. Other axes broadcast.
+Array gather_along(const Array& x, const Array& indices, int axis);
 Array dot(const Array& lhs, const Array& rhs, ir::Dot labels);
 
 }  // namespace strict

@@ -1,0 +1,251 @@
+// Arithmetic, comparisons, logic and bits.
+#include <cstdlib>
+
+#include "weft/core/ops/internal.h"
+
+namespace weft {
+
+using namespace detail;
+
+namespace {
+
+/// Beyond this, the rounding errors of multiplications outgrow those of the `pow` primitive.
+constexpr std::int64_t kMaxMultipliedExponent = 16;
+
+/// The two operands of an operation, in one dtype. It is the call site while it lives.
+class Promoted {
+ public:
+  /// `adjust` turns the common dtype into the one that the operation works in.
+  Promoted(const char* name, const Operand& left, const Operand& right,
+           DType (*adjust)(DType) = nullptr)
+      : site_(name, left.location()), promotion_(left, right) {
+    if (left.shape() != right.shape()) broadcast_shape(left.type(), right.type());
+    const DType common = adjust ? adjust(promotion_.dtype()) : promotion_.dtype();
+    operands_ = {promote_to(left, common), promote_to(right, common)};
+  }
+
+  const Array& x() const { return operands_[0]; }
+  const Array& y() const { return operands_[1]; }
+  DType dtype() const { return x().dtype(); }
+
+  Array result(Array value) const { return promotion_.mark(std::move(value)); }
+  Array apply(const ir::Primitive& primitive) const { return result(test(primitive)); }
+  /// For a primitive that gives bools, which are never weak.
+  Array test(const ir::Primitive& primitive) const { return bind_one(primitive, operands_); }
+  Array test_swapped(const ir::Primitive& primitive) const {
+    return bind_one(primitive, {y(), x()});
+  }
+
+ private:
+  CallSite site_;
+  Promotion promotion_;
+  std::array<Array, 2> operands_;
+};
+
+DType numeric_dtype(DType dtype) { return dtype == bool_ ? i32 : dtype; }
+
+DType bits_dtype(DType dtype) {
+  if (is_float(dtype))
+    fail("takes integers or bools, not {}; use astype or bitcast", format_as(dtype));
+  return dtype;
+}
+
+DType shift_dtype(DType dtype) { return numeric_dtype(bits_dtype(dtype)); }
+DType truth_dtype(DType /*dtype*/) { return bool_; }
+
+Array unary(const char* name, const ir::Primitive& primitive, const Operand& x) {
+  const CallSite site(name, x.location());
+  return weak_like(bind_one(primitive, {x}), x);
+}
+
+/// Where truncating division left a remainder that rounding down would not have.
+Array rounded_up(const Array& truncated_remainder, const Array& y) {
+  return truncated_remainder != 0 && (truncated_remainder < 0) != (y < 0);
+}
+
+Array multiply_repeatedly(const Array& x, std::uint64_t count) {
+  if (count == 0) return ones_like(x);
+  if (count == 1) return x;
+  const Array half = multiply_repeatedly(x, count / 2);
+  return count % 2 == 0 ? half * half : half * half * x;
+}
+
+Array constant_power(const Array& x, std::int64_t exponent) {
+  if (exponent < 0 && !is_float(x.dtype())) {
+    fail("cannot raise {} to the negative power {}; convert it to a float first",
+         format_as(x.type()), exponent);
+  }
+  const Array product =
+      multiply_repeatedly(x.astype(accumulator_dtype(x.dtype())), std::abs(exponent));
+  return (exponent < 0 ? 1 / product : product).astype(x.dtype());
+}
+
+/// Squares and multiplies once for each bit of the exponent.
+Array integer_power(const Array& x, const Array& exponent) {
+  Array result = where((exponent & 1) != 0, x, 1), square = x;
+  for (int bit = 1; bit < 8 * itemsize(x.dtype()); ++bit) {
+    square *= square;
+    result = where(((exponent >> bit) & 1) != 0, result * square, result);
+  }
+  // A negative power is a fraction, which truncates to 0, unless the base is 1 or -1.
+  return where(exponent < 0 && abs(x) != 1, 0, result);
+}
+
+/// The exponent, if multiplications should stand in for it.
+std::optional<std::int64_t> multiplied_exponent(const Operand& y, DType dtype) {
+  if (!y.is_bare_number()) return {};
+  const auto exponent = literal_value(y)->as<double>();
+  if (is_float(y.dtype())) return exponent == 2 ? std::optional(2) : std::nullopt;
+  const double limit = is_float(dtype) ? kMaxMultipliedExponent : 0x1p53;
+  if (std::abs(exponent) >= limit + 1) return {};
+  return static_cast<std::int64_t>(exponent);
+}
+
+}  // namespace
+
+Array add(Operand x, Operand y) {
+  const Promoted both("add", x, y);
+  return both.apply(both.dtype() == bool_ ? ir::kOr : ir::kAdd);
+}
+
+Array subtract(Operand x, Operand y) {
+  const Promoted both("subtract", x, y);
+  if (both.dtype() == bool_) fail("bools have no subtraction; use ^, or convert them with astype");
+  return both.apply(ir::kSub);
+}
+
+Array multiply(Operand x, Operand y) {
+  const Promoted both("multiply", x, y);
+  return both.apply(both.dtype() == bool_ ? ir::kAnd : ir::kMul);
+}
+
+Array divide(Operand x, Operand y) { return Promoted("divide", x, y, float_dtype).apply(ir::kDiv); }
+Array fmod(Operand x, Operand y) { return Promoted("fmod", x, y, numeric_dtype).apply(ir::kRem); }
+Array maximum(Operand x, Operand y) { return Promoted("maximum", x, y).apply(ir::kMax); }
+Array minimum(Operand x, Operand y) { return Promoted("minimum", x, y).apply(ir::kMin); }
+
+Array floor_divide(Operand x, Operand y) {
+  const Promoted both("floor_divide", x, y, numeric_dtype);
+  if (is_unsigned_integer(both.dtype())) return both.apply(ir::kDiv);
+  const Array rest = both.apply(ir::kRem);
+  if (is_integer(both.dtype())) {
+    const Array quotient = both.apply(ir::kDiv);
+    return both.result(
+        where(rest != 0 && sign(both.x()) != sign(both.y()), quotient - 1, quotient));
+  }
+  // floor(x / y) can be one too great, when the division rounds up to a whole number.
+  const Array quotient = round((both.x() - rest) / both.y());
+  return both.result(where(rounded_up(rest, both.y()), quotient - 1, quotient));
+}
+
+Array remainder(Operand x, Operand y) {
+  const Promoted both("remainder", x, y, numeric_dtype);
+  // As in NumPy, an integer modulo 0 is 0.
+  const Array divisor = is_float(both.dtype()) ? both.y() : where(both.y() == 0, 1, both.y());
+  const Array rest = bind_one(ir::kRem, {both.x(), divisor});
+  if (is_unsigned_integer(both.dtype())) return both.result(rest);
+  return both.result(where(rounded_up(rest, divisor), rest + divisor, rest));
+}
+
+Array pow(Operand x, Operand y) {
+  const Promoted both("pow", x, y, numeric_dtype);
+  if (const std::optional<std::int64_t> exponent = multiplied_exponent(y, both.dtype())) {
+    return both.result(constant_power(both.x(), *exponent));
+  }
+  if (!is_float(both.dtype())) return both.result(integer_power(both.x(), both.y()));
+  if (is_float(y.dtype())) return both.apply(ir::kPow);
+  // An integer exponent cannot vary smoothly, so x^0 is a constant even at x = 0. And it must keep
+  // its parity, which a narrow float would round away.
+  const Array base = where(y == 0, 1, both.x());
+  const DType exact = itemsize(y.dtype()) < 4 ? promote_types(both.dtype(), f32) : f64;
+  return both.result(
+      bind_one(ir::kPow, {base.astype(exact), y.astype(exact)}).astype(both.dtype()));
+}
+
+Array power(Operand x, Operand y) { return pow(std::move(x), std::move(y)); }
+
+Array negative(Operand x) {
+  const CallSite site("negative", x.location());
+  if (x.dtype() == bool_) fail("bools have no sign; use ! or ~, or convert them with astype");
+  return unary("negative", ir::kNeg, x);
+}
+
+Array abs(Operand x) { return x.dtype() == bool_ ? std::move(x) : unary("abs", ir::kAbs, x); }
+Array sign(Operand x) { return x.dtype() == bool_ ? std::move(x) : unary("sign", ir::kSign, x); }
+Array square(Operand x) { return Promoted("square", x, x, numeric_dtype).apply(ir::kMul); }
+
+Array reciprocal(Operand x) {
+  const CallSite site("reciprocal", x.location());
+  return 1 / Array(std::move(x));
+}
+
+Array clip(Operand x, Operand low, Operand high) {
+  const CallSite site("clip", x.location());
+  return minimum(maximum(std::move(x), std::move(low)), std::move(high));
+}
+
+Array clip(Operand x, Operand low, None /*high*/) {
+  return Promoted("clip", x, low).apply(ir::kMax);
+}
+Array clip(Operand x, None /*low*/, Operand high) {
+  return Promoted("clip", x, high).apply(ir::kMin);
+}
+
+Array where(Operand condition, Operand on_true, Operand on_false) {
+  const CallSite site("where", condition.location());
+  const Promoted both("where", on_true, on_false);
+  return both.result(strict::select(strict::convert(condition, bool_), both.x(), both.y()));
+}
+
+Array equal(Operand x, Operand y) { return Promoted("equal", x, y).test(ir::kEqual); }
+Array not_equal(Operand x, Operand y) { return Promoted("not_equal", x, y).test(ir::kNotEqual); }
+Array less(Operand x, Operand y) { return Promoted("less", x, y).test(ir::kLess); }
+Array less_equal(Operand x, Operand y) { return Promoted("less_equal", x, y).test(ir::kLessEqual); }
+Array greater(Operand x, Operand y) { return Promoted("greater", x, y).test_swapped(ir::kLess); }
+Array greater_equal(Operand x, Operand y) {
+  return Promoted("greater_equal", x, y).test_swapped(ir::kLessEqual);
+}
+
+Array logical_not(Operand x) {
+  const CallSite site("logical_not", x.location());
+  return bind_one(ir::kNot, {strict::convert(x, bool_)});
+}
+
+Array logical_and(Operand x, Operand y) {
+  return Promoted("logical_and", x, y, truth_dtype).test(ir::kAnd);
+}
+Array logical_or(Operand x, Operand y) {
+  return Promoted("logical_or", x, y, truth_dtype).test(ir::kOr);
+}
+Array logical_xor(Operand x, Operand y) {
+  return Promoted("logical_xor", x, y, truth_dtype).test(ir::kXor);
+}
+
+Array bitwise_not(Operand x) {
+  const CallSite site("bitwise_not", x.location());
+  bits_dtype(x.dtype());
+  return unary("bitwise_not", ir::kNot, x);
+}
+
+Array bitwise_and(Operand x, Operand y) {
+  return Promoted("bitwise_and", x, y, bits_dtype).apply(ir::kAnd);
+}
+Array bitwise_or(Operand x, Operand y) {
+  return Promoted("bitwise_or", x, y, bits_dtype).apply(ir::kOr);
+}
+Array bitwise_xor(Operand x, Operand y) {
+  return Promoted("bitwise_xor", x, y, bits_dtype).apply(ir::kXor);
+}
+Array left_shift(Operand x, Operand count) {
+  return Promoted("left_shift", x, count, shift_dtype).apply(ir::kShiftLeft);
+}
+Array right_shift(Operand x, Operand count) {
+  return Promoted("right_shift", x, count, shift_dtype).apply(ir::kShiftRight);
+}
+
+Array bitcast(Operand x, DType dtype) {
+  const CallSite site("bitcast", x.location());
+  return strict::bitcast(x, dtype);
+}
+
+}  // namespace weft

@@ -1,0 +1,217 @@
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "weft/core/ops/internal.h"
+
+namespace weft {
+
+using namespace detail;
+
+namespace {
+
+bool holds_arrays(const NestedList& list) {
+  return list.array || std::any_of(list.items.begin(), list.items.end(), holds_arrays);
+}
+
+Array stack_items(const NestedList& list) {
+  if (list.array) return *list.array;
+  if (list.number) return with_weakness(literal(*list.number), list.number->dtype != bool_);
+  Arrays items;
+  for (const NestedList& item : list.items) items.push_back(stack_items(item));
+  return items.empty() ? zeros(0) : stack(items);
+}
+
+/// The shape that the first item at each depth suggests.
+Shape leading_shape(const NestedList& list) {
+  Shape shape;
+  for (const NestedList* item = &list; !item->number; item = &item->items.front()) {
+    shape.push_back(std::ssize(item->items));
+    if (item->items.empty()) break;
+  }
+  return shape;
+}
+
+void collect_numbers(const NestedList& list, const Shape& shape, int depth,
+                     std::vector<ir::Scalar>& numbers) {
+  const bool fits = depth == shape.size() ? list.number.has_value()
+                                          : !list.number && std::ssize(list.items) == shape[depth];
+  if (!fits) fail("the rows differ in length: the first ones have the shape {}", format_as(shape));
+  if (list.number) numbers.push_back(*list.number);
+  for (const NestedList& item : list.items) collect_numbers(item, shape, depth + 1, numbers);
+}
+
+DType common_dtype(const std::vector<ir::Scalar>& numbers) {
+  DType dtype = numbers.empty() ? f32 : bool_;
+  for (const ir::Scalar& number : numbers) dtype = wider_dtype(dtype, number.dtype);
+  return dtype;
+}
+
+ir::Type type_of(const HostElements& elements, const Shape* shape) {
+  ir::Type type{elements.dtype, elements.count};
+  if (shape) type.shape = infer_shape(*shape, type);
+  return type;
+}
+
+/// The dtype of an array that is made from bare numbers of this dtype.
+DType default_dtype(DType dtype) { return is_float(dtype) ? f32 : is_integer(dtype) ? i32 : dtype; }
+
+Array filled(const Shape& shape, const Array& value, DType dtype) {
+  check_shape(shape);
+  check_broadcasts_to(value.type(), shape);
+  return strict::broadcast(promote_to(value, dtype), shape);
+}
+
+/// How many steps start before the end. A long double holds any distance between integers.
+std::int64_t step_count(long double distance, long double step, bool is_exact) {
+  if (step == 0) fail("the step cannot be 0");
+  // As in NumPy, floats divide in f64: there arange(0, 1, 0.1) has 10 elements.
+  const long double steps =
+      is_exact ? distance / step : static_cast<double>(distance) / static_cast<double>(step);
+  if (!(steps < 0x1p60L)) fail("the range has no end, or too many elements");
+  return steps > 0 ? static_cast<std::int64_t>(std::ceil(steps)) : 0;
+}
+
+/// start, start + step, ..., computed in `dtype`.
+template <Number T>
+Array progression(T start, T step, std::int64_t count, DType dtype) {
+  Array values = strict::iota(dtype, count, 0);
+  if (step != 1) values *= scalar_of(step, dtype);
+  if (start != 0) values += scalar_of(start, dtype);
+  return values;
+}
+
+Array integer_range(std::int64_t start, std::int64_t stop, std::int64_t step, DType dtype) {
+  const std::int64_t count = step_count(static_cast<long double>(stop) - start, step, true);
+  if (count > 0) {
+    check_fits(ir::Scalar::of(start), dtype);
+    check_fits(ir::Scalar::of(static_cast<std::int64_t>(start + __int128{count - 1} * step)),
+               dtype);
+  }
+  const DType wide = start == 0 && step == 1 ? index_dtype(count) : i64;
+  const DType exact = is_integer(dtype) ? dtype : wide;
+  return strict::convert(progression(start, step, count, exact), dtype);
+}
+
+}  // namespace
+
+Array detail::nested_array(const NestedList& values, std::optional<DType> dtype) {
+  const CallSite site("array", values.location);
+  if (holds_arrays(values)) {
+    const Array stacked = stack_items(values);
+    return strict::convert(stacked, dtype.value_or(stacked.dtype()));
+  }
+  const Shape shape = leading_shape(values);
+  std::vector<ir::Scalar> numbers;
+  collect_numbers(values, shape, 0, numbers);
+  const ir::Type type{dtype.value_or(common_dtype(numbers)), shape};
+  std::vector<std::byte> bytes(type.bytes());
+  for (std::size_t i = 0; i < numbers.size(); ++i) {
+    check_fits(numbers[i], type.dtype);
+    const ir::Scalar element = numbers[i].astype(type.dtype);
+    std::memcpy(&bytes[i * itemsize(type.dtype)], &element.bits, itemsize(type.dtype));
+  }
+  return copy_from_host(type, bytes.data());
+}
+
+Array detail::copy_elements(HostElements elements, const Shape* shape, Location location) {
+  const CallSite site("array", location);
+  return copy_from_host(type_of(elements, shape), elements.data);
+}
+
+Array detail::borrow_elements(HostElements elements, const Shape& shape, Location location) {
+  const CallSite site("borrow", location);
+  return borrow_from_host(type_of(elements, &shape), elements.data);
+}
+
+Array array(const NestedList& values) { return nested_array(values, {}); }
+
+Array array(const NestedList& values, const Shape& shape) {
+  const CallSite site("array", values.location);
+  return reshape(array(values), shape);
+}
+
+Array zeros(const Shape& shape, DType dtype, Location location) {
+  const CallSite site("zeros", location);
+  return filled(shape, 0, dtype);
+}
+
+Array ones(const Shape& shape, DType dtype, Location location) {
+  const CallSite site("ones", location);
+  return filled(shape, 1, dtype);
+}
+
+Array full(const Shape& shape, Operand value, std::optional<DType> dtype) {
+  const CallSite site("full", value.location());
+  if (dtype) return filled(shape, value, *dtype);
+  if (value.is_bare_number()) return filled(shape, value, default_dtype(value.dtype()));
+  return weak_like(filled(shape, value, value.dtype()), value);
+}
+
+Array full_like(Operand x, Operand value, std::optional<DType> dtype) {
+  const CallSite site("full_like", x.location());
+  return with_weakness(filled(x.shape(), value, dtype.value_or(x.dtype())), x.is_weak() && !dtype);
+}
+
+Array zeros_like(Operand x) { return full_like(std::move(x), 0); }
+Array zeros_like(Operand x, DType dtype) { return full_like(std::move(x), 0, dtype); }
+Array ones_like(Operand x) { return full_like(std::move(x), 1); }
+Array ones_like(Operand x, DType dtype) { return full_like(std::move(x), 1, dtype); }
+
+Array arange(Operand stop, std::optional<DType> dtype) {
+  const Location location = stop.location();
+  return arange(Operand(0, location), std::move(stop), 1, dtype);
+}
+
+Array arange(Operand start, Operand stop, std::optional<DType> dtype) {
+  return arange(std::move(start), std::move(stop), 1, dtype);
+}
+
+Array arange(Operand start, Operand stop, Operand step, std::optional<DType> dtype) {
+  const CallSite site("arange", start.location());
+  const Promotion bounds = Promotion(start, stop).add(step);
+  const DType result =
+      dtype.value_or(bounds.is_weak() ? default_dtype(bounds.dtype()) : bounds.dtype());
+  if (!is_float(bounds.dtype())) {
+    return integer_range(start.item<std::int64_t>(), stop.item<std::int64_t>(),
+                         step.item<std::int64_t>(), result);
+  }
+  const auto first = start.item<double>(), stride = step.item<double>();
+  const std::int64_t count = step_count(stop.item<double>() - first, stride, false);
+  if (first == 0 && stride == 1) return integer_range(0, count, 1, result);
+  return strict::convert(progression(first, stride, count, f64), result);
+}
+
+Array linspace(Operand start, Operand stop, std::int64_t count, const LinspaceOptions& options) {
+  const CallSite site("linspace", start.location());
+  if (count < 0) fail("cannot make {} values", count);
+  const Shape row = broadcast_shape(start.type(), stop.type());
+  const Array first = start.astype(f64), last = stop.astype(f64);
+  const std::int64_t intervals = options.endpoint ? count - 1 : count;
+  const Array steps = positions_along(0, row.size() + 1, count, f64);
+  Array values = first + steps * ((last - first) / std::max<std::int64_t>(intervals, 1));
+  if (options.endpoint && count > 1) values = where(steps == intervals, last, values);
+
+  if (const std::optional<DType> dtype = options.dtype) {
+    return (is_float(*dtype) ? values : floor(values)).astype(*dtype);
+  }
+  if (start.is_bare_number() && stop.is_bare_number()) return values.astype(f32);
+  const Promotion bounds(start, stop);
+  return bounds.mark(values.astype(float_dtype(bounds.dtype())));
+}
+
+Array linspace(Operand start, Operand stop, std::int64_t count, DType dtype) {
+  return linspace(std::move(start), std::move(stop), count, {.dtype = dtype});
+}
+
+Array eye(std::int64_t size, DType dtype, Location location) {
+  return eye(size, size, 0, dtype, location);
+}
+
+Array eye(std::int64_t rows, std::int64_t columns, std::int64_t k, DType dtype, Location location) {
+  const CallSite site("eye", location);
+  check_shape({rows, columns});
+  return (diagonal_numbers(rows, columns) == std::clamp(k, -rows, columns)).astype(dtype);
+}
+
+}  // namespace weft

@@ -1,0 +1,103 @@
+#include <bit>
+
+#include "weft/core/ops/internal.h"
+
+namespace weft {
+
+using namespace detail;
+
+namespace {
+
+Array order_of_rows(const Array& x, bool descending) {
+  return bind_one(ir::kArgsort({descending}), {strict::stop_gradient(x)});
+}
+
+/// Applies `f`, which works along the last axis, along the axis of the options.
+template <class F>
+Array along_axis(const Array& x, const Axis& option, const F& f) {
+  if (!option) return f(ravel(x));
+  const int axis = normalize_axis(option, x.type()), last = x.ndim() - 1;
+  return strict::move_axis(f(strict::move_axis(x, axis, last)), last, axis);
+}
+
+/// `a < b` in the order of a sort.
+Array sorts_before(const Array& a, const Array& b) {
+  return is_float(a.dtype()) ? a < b || (isnan(b) && !isnan(a)) : a < b;
+}
+
+/// The elements of a vector at indices that need no wrapping.
+Array elements_at(const Array& vector, const Array& indices) {
+  return take(vector, indices, {.axis = 0, .mode = "clip"});
+}
+
+}  // namespace
+
+Array sort(Operand x) { return sort(std::move(x), {}); }
+Array argsort(Operand x) { return argsort(std::move(x), {}); }
+
+Array sort(Operand x, const SortOptions& options) {
+  const CallSite site("sort", x.location());
+  const auto sort_rows = [&](const Array& rows) {
+    return strict::gather_along(rows, order_of_rows(rows, options.descending), rows.ndim() - 1);
+  };
+  return weak_like(along_axis(x, options.axis, sort_rows), x);
+}
+
+Array argsort(Operand x, const SortOptions& options) {
+  const CallSite site("argsort", x.location());
+  return along_axis(x, options.axis,
+                    [&](const Array& rows) { return order_of_rows(rows, options.descending); });
+}
+
+std::pair<Array, Array> top_k(Operand x, std::int64_t k) {
+  const CallSite site("top_k", x.location());
+  const int last = normalize_axis(-1, x.type());
+  if (k < 0 || k > x.shape()[last]) {
+    fail("cannot take {} elements from the last axis of {}", k, format_as(x.type()));
+  }
+  const Array indices = strict::slice_axis(order_of_rows(x, true), last, 0, k);
+  return {weak_like(strict::gather_along(x, indices, last), x), indices};
+}
+
+Array searchsorted(Operand sorted, Operand values, const SearchOptions& options) {
+  const CallSite site("searchsorted", sorted.location());
+  const bool from_right = choose("side", options.side, {"left", "right"}) == 1;
+  if (sorted.ndim() != 1) fail("searches a vector, not {}", format_as(sorted.type()));
+  const DType dtype = Promotion(sorted, values).dtype();
+  const Array table = strict::stop_gradient(promote_to(sorted, dtype));
+  const Array keys = strict::stop_gradient(promote_to(values, dtype));
+
+  // A binary search with no branch, which settles one bit of the position at each step.
+  const std::int64_t size = sorted.size();
+  Array position = zeros_like(keys, index_dtype(2 * size));
+  for (auto step = std::bit_floor(static_cast<std::uint64_t>(size)); step > 0; step /= 2) {
+    const Array further = position + step;
+    const Array passed = elements_at(table, further - 1);
+    const Array is_before = from_right ? !sorts_before(keys, passed) : sorts_before(passed, keys);
+    position = where(further <= size && is_before, further, position);
+  }
+  return position;
+}
+
+Array interp(Operand x, Operand points, Operand values, const InterpOptions& options) {
+  const CallSite site("interp", x.location());
+  if (points.ndim() != 1 || points.size() == 0 || values.shape() != points.shape()) {
+    fail("the points {} and the values {} must be vectors of one length, at least 1",
+         format_as(points.type()), format_as(values.type()));
+  }
+  const Promotion promotion = Promotion(points, values).add(x);
+  const DType dtype = float_dtype(promotion.dtype());
+  const Array at = x.astype(dtype), xs = points.astype(dtype), ys = values.astype(dtype);
+
+  const Array upper = clip(searchsorted(xs, at, {.side = "right"}), 1, xs.size() - 1);
+  const Array lower = upper - 1;
+  const Array x0 = elements_at(xs, lower), y0 = elements_at(ys, lower), y1 = elements_at(ys, upper);
+  const Array width = elements_at(xs, upper) - x0;
+  // Repeated points make a step. Dividing by their width would put NaN into the derivative.
+  const Array is_step = width == 0;
+  Array result = where(is_step, y1, y0 + (at - x0) / where(is_step, 1, width) * (y1 - y0));
+  result = where(at < xs[0], options.left.value_or(ys[0]).astype(dtype), result);
+  return promotion.mark(where(at > xs[-1], options.right.value_or(ys[-1]).astype(dtype), result));
+}
+
+}  // namespace weft

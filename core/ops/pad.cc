@@ -1,0 +1,78 @@
+// Padding. Every mode but "constant" is a concatenation of slices.
+#include <algorithm>
+
+#include "weft/core/ops/internal.h"
+
+namespace weft {
+
+using namespace detail;
+
+namespace {
+
+enum class Mode : std::uint8_t { kConstant, kEdge, kReflect, kSymmetric, kWrap };
+
+/// The longest slice, of at most `limit` elements, that the endless extension of an axis has from
+/// `position` on.
+Array extension_at(const Array& x, int axis, Mode mode, std::int64_t position, std::int64_t limit) {
+  const std::int64_t extent = x.shape()[axis];
+  if (mode == Mode::kEdge || extent == 1) {
+    Shape shape = x.shape();
+    shape[axis] = limit;
+    return strict::broadcast(strict::slice_axis(x, axis, position < 0 ? 0 : extent - 1, 1), shape);
+  }
+  // A period walks forwards, and then backwards. A reflection does not repeat the two ends.
+  const std::int64_t ends = mode == Mode::kReflect ? 1 : 0;
+  const std::int64_t period = mode == Mode::kWrap ? extent : 2 * (extent - ends);
+  const std::int64_t phase = (position % period + period) % period;
+  if (phase < extent) return strict::slice_axis(x, axis, phase, std::min(limit, extent - phase));
+  return strict::slice_axis(x, axis, period - phase - 1 + ends, std::min(limit, period - phase),
+                            -1);
+}
+
+Array extend(const Array& x, int axis, Mode mode, std::int64_t low, std::int64_t high) {
+  const std::int64_t extent = x.shape()[axis];
+  if (extent == 0 && low + high > 0) {
+    fail("axis {} of {} has no elements to repeat; pad it with a constant", axis,
+         format_as(x.type()));
+  }
+  Arrays parts;
+  const auto cover = [&](std::int64_t position, std::int64_t end) {
+    for (; position < end; position += parts.back().shape()[axis]) {
+      parts.push_back(extension_at(x, axis, mode, position, end - position));
+    }
+  };
+  cover(-low, 0);
+  parts.push_back(x);
+  cover(extent, extent + high);
+  return strict::concatenate(parts, axis);
+}
+
+}  // namespace
+
+Array pad(Operand x, const PadWidths& widths, const PadOptions& options) {
+  const CallSite site("pad", x.location());
+  const auto mode = static_cast<Mode>(
+      choose("mode", options.mode, {"constant", "edge", "reflect", "symmetric", "wrap"}));
+  const auto [low, high] = widths.for_axes(x.ndim());
+  Shape shape = x.shape();
+  for (int axis = 0; axis < x.ndim(); ++axis) {
+    if (low[axis] < 0 || high[axis] < 0) {
+      fail("cannot pad by {} and {}; slice to remove elements", low[axis], high[axis]);
+    }
+    check_shape(low[axis]);
+    check_shape(high[axis]);
+    shape[axis] += low[axis] + high[axis];
+  }
+  check_shape(shape);
+  if (mode == Mode::kConstant) {
+    check_broadcasts_to(options.constant_values.type(x.location()), {});
+    const Array value = promote_to(options.constant_values, x.dtype());
+    return weak_like(strict::pad(x, value, {low, high, Dims::filled(x.ndim(), 0)}), x);
+  }
+  Array result = x;
+  for (int axis = 0; axis < x.ndim(); ++axis)
+    result = extend(result, axis, mode, low[axis], high[axis]);
+  return weak_like(result, x);
+}
+
+}  // namespace weft

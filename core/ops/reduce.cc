@@ -1,0 +1,203 @@
+#include <algorithm>
+#include <limits>
+
+#include "weft/core/ops/internal.h"
+
+namespace weft {
+
+using namespace detail;
+
+namespace {
+
+using Reduction = ir::PrimitiveWith<ir::Reduce>;
+
+/// One call of a reduction: its site, its axes and the shape of its result.
+class ReducedAxes {
+ public:
+  ReducedAxes(const char* name, const Operand& x, const Axes& axes, bool keepdims)
+      : site_(name, x.location()),
+        x_(x),
+        axes_(selected_axes(axes, x.type())),
+        keepdims_(keepdims) {}
+
+  /// The elements that go into each result.
+  std::int64_t count() const { return ir::product(ir::pick(x_.shape(), axes_)); }
+
+  void require_elements() const {
+    if (count() == 0) {
+      fail("{} has no elements along the axes {}", format_as(x_.type()), format_as(axes_));
+    }
+  }
+
+  Array reduce(const Reduction& reduction, const Array& values) const {
+    return strict::reduce(reduction, values, axes_);
+  }
+
+  /// A reduced array in a shape that broadcasts against the operand.
+  Array aligned(const Array& reduced) const {
+    return reduced.ndim() == 0 ? reduced : with_kept_axes(reduced);
+  }
+
+  Array result(const Array& reduced, DType dtype) const {
+    const Array converted = strict::convert(reduced, dtype);
+    return with_weakness(keepdims_ ? with_kept_axes(converted) : converted,
+                         x_.is_weak() && dtype != bool_);
+  }
+
+ private:
+  Array with_kept_axes(const Array& reduced) const {
+    return strict::reshape(reduced, with_unit_axes(x_.shape(), axes_));
+  }
+
+  CallSite site_;
+  const Array& x_;
+  Dims axes_;
+  bool keepdims_;
+};
+
+Array in_accumulator(const Array& x, DType dtype) {
+  return strict::convert(x, accumulator_dtype(dtype));
+}
+
+Array total(const char* name, const Reduction& reduction, const Operand& x,
+            const ReduceOptions& options) {
+  const ReducedAxes axes(name, x, options.axis, options.keepdims);
+  const DType least = is_unsigned_integer(x.dtype()) ? u32 : i32;
+  const DType dtype = promote_types(x.dtype(), least);
+  return axes.result(axes.reduce(reduction, in_accumulator(x, dtype)), dtype);
+}
+
+Array extreme(const char* name, const Reduction& reduction, const Operand& x,
+              const ReduceOptions& options) {
+  const ReducedAxes axes(name, x, options.axis, options.keepdims);
+  axes.require_elements();
+  return axes.result(axes.reduce(reduction, x), x.dtype());
+}
+
+Array truth(const char* name, const Reduction& reduction, const Operand& x,
+            const ReduceOptions& options) {
+  const ReducedAxes axes(name, x, options.axis, options.keepdims);
+  return axes.result(axes.reduce(reduction, strict::convert(x, bool_)), bool_);
+}
+
+/// The variance in the accumulator's dtype. Two passes avoid the cancellation in E[x^2] - E[x]^2.
+Array variance(const ReducedAxes& axes, const Array& x, std::int64_t ddof) {
+  const Array values = in_accumulator(x, float_dtype(x.dtype()));
+  const Array centre = axes.reduce(ir::kReduceSum, values) / axes.count();
+  const Array squares = axes.reduce(ir::kReduceSum, square(values - axes.aligned(centre)));
+  const double freedom = static_cast<double>(axes.count()) - static_cast<double>(ddof);
+  return squares / (freedom > 0 ? freedom : std::numeric_limits<double>::quiet_NaN());
+}
+
+Array position_of_extreme(const char* name, const Reduction& reduction, const Operand& x,
+                          const ArgOptions& options) {
+  const CallSite site(name, x.location());
+  const Operand values = strict::stop_gradient(options.axis ? Array(x) : ravel(x));
+  const int axis = options.axis ? normalize_axis(options.axis, x.type()) : 0;
+  const ReducedAxes axes(name, values, axis, options.keepdims);
+  axes.require_elements();
+  Array is_extreme = values == axes.aligned(axes.reduce(reduction, values));
+  if (is_float(x.dtype())) is_extreme |= isnan(values);
+  const DType dtype = index_dtype(axes.count());
+  const Array positions = positions_along(axis, values.ndim(), axes.count(), dtype);
+  const Array candidates = where(is_extreme, positions, axes.count() - 1);
+  const Array first = axes.result(axes.reduce(ir::kReduceMin, candidates), dtype);
+  return options.keepdims && !options.axis ? first.reshape(Dims::filled(x.ndim(), 1)) : first;
+}
+
+Array running(const char* name, const ir::PrimitiveWith<ir::Cumulative>& primitive,
+              const Operand& x, const CumulativeOptions& options) {
+  const CallSite site(name, x.location());
+  const Array values = options.axis ? Array(x) : ravel(x);
+  const int axis = options.axis ? normalize_axis(options.axis, x.type()) : 0;
+  const ir::Op op = primitive({axis, options.reverse});
+  if (op.is(ir::kCumMax) || op.is(ir::kCumMin)) return weak_like(bind_one(op, {values}), x);
+  const DType dtype = x.dtype() == bool_ ? i32 : x.dtype();
+  return weak_like(strict::convert(bind_one(op, {in_accumulator(values, dtype)}), dtype), x);
+}
+
+}  // namespace
+
+Array sum(Operand x, const ReduceOptions& options) {
+  return total("sum", ir::kReduceSum, x, options);
+}
+Array prod(Operand x, const ReduceOptions& options) {
+  return total("prod", ir::kReduceProd, x, options);
+}
+Array max(Operand x, const ReduceOptions& options) {
+  return extreme("max", ir::kReduceMax, x, options);
+}
+Array min(Operand x, const ReduceOptions& options) {
+  return extreme("min", ir::kReduceMin, x, options);
+}
+Array any(Operand x, const ReduceOptions& options) {
+  return truth("any", ir::kReduceMax, x, options);
+}
+Array all(Operand x, const ReduceOptions& options) {
+  return truth("all", ir::kReduceMin, x, options);
+}
+
+Array mean(Operand x, const ReduceOptions& options) {
+  const ReducedAxes axes("mean", x, options.axis, options.keepdims);
+  const DType dtype = float_dtype(x.dtype());
+  return axes.result(axes.reduce(ir::kReduceSum, in_accumulator(x, dtype)) / axes.count(), dtype);
+}
+
+Array var(Operand x, const VarianceOptions& options) {
+  const ReducedAxes axes("var", x, options.axis, options.keepdims);
+  return axes.result(variance(axes, x, options.ddof.value), float_dtype(x.dtype()));
+}
+
+Array stddev(Operand x, const VarianceOptions& options) {
+  const ReducedAxes axes("stddev", x, options.axis, options.keepdims);
+  return axes.result(sqrt(variance(axes, x, options.ddof.value)), float_dtype(x.dtype()));
+}
+
+Array logsumexp(Operand x, const ReduceOptions& options) {
+  const ReducedAxes axes("logsumexp", x, options.axis, options.keepdims);
+  const DType dtype = float_dtype(x.dtype());
+  const Array values = in_accumulator(x, dtype);
+  // The result does not depend on the shift, so neither does its derivative.
+  const Array greatest = axes.reduce(ir::kReduceMax, strict::stop_gradient(values));
+  const Array shift = where(isfinite(greatest), greatest, 0);
+  const Array shifted_sum = axes.reduce(ir::kReduceSum, exp(values - axes.aligned(shift)));
+  return axes.result(log(shifted_sum) + shift, dtype);
+}
+
+Array argmax(Operand x, const ArgOptions& options) {
+  return position_of_extreme("argmax", ir::kReduceMax, x, options);
+}
+Array argmin(Operand x, const ArgOptions& options) {
+  return position_of_extreme("argmin", ir::kReduceMin, x, options);
+}
+Array cumsum(Operand x, const CumulativeOptions& options) {
+  return running("cumsum", ir::kCumSum, x, options);
+}
+Array cumprod(Operand x, const CumulativeOptions& options) {
+  return running("cumprod", ir::kCumProd, x, options);
+}
+Array cummax(Operand x, const CumulativeOptions& options) {
+  return running("cummax", ir::kCumMax, x, options);
+}
+Array cummin(Operand x, const CumulativeOptions& options) {
+  return running("cummin", ir::kCumMin, x, options);
+}
+
+Array sum(Operand x) { return sum(std::move(x), {}); }
+Array prod(Operand x) { return prod(std::move(x), {}); }
+Array mean(Operand x) { return mean(std::move(x), {}); }
+Array max(Operand x) { return max(std::move(x), {}); }
+Array min(Operand x) { return min(std::move(x), {}); }
+Array any(Operand x) { return any(std::move(x), {}); }
+Array all(Operand x) { return all(std::move(x), {}); }
+Array logsumexp(Operand x) { return logsumexp(std::move(x), {}); }
+Array var(Operand x) { return var(std::move(x), {}); }
+Array stddev(Operand x) { return stddev(std::move(x), {}); }
+Array argmax(Operand x) { return argmax(std::move(x), {}); }
+Array argmin(Operand x) { return argmin(std::move(x), {}); }
+Array cumsum(Operand x) { return cumsum(std::move(x), {}); }
+Array cumprod(Operand x) { return cumprod(std::move(x), {}); }
+Array cummax(Operand x) { return cummax(std::move(x), {}); }
+Array cummin(Operand x) { return cummin(std::move(x), {}); }
+
+}  // namespace weft
