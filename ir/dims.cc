@@ -1,0 +1,81 @@
+#include "weft/ir/dims.h"
+
+#include <algorithm>
+
+namespace weft::ir {
+
+std::int64_t product(const Dims& dims) {
+  std::int64_t result = 1;
+  for (const std::int64_t item : dims) result *= item;
+  return result;
+}
+
+bool contains(const Dims& dims, std::int64_t value) { return position(dims, value) >= 0; }
+
+int position(const Dims& dims, std::int64_t value) {
+  const std::int64_t* found = std::find(dims.begin(), dims.end(), value);
+  return found == dims.end() ? -1 : static_cast<int>(found - dims.begin());
+}
+
+Dims join(const Dims& front, const Dims& back) {
+  Dims result = front;
+  for (const std::int64_t item : back) result.push_back(item);
+  return result;
+}
+
+Dims subrange(const Dims& dims, int first, int last) {
+  Dims result;
+  for (int i = first; i < last; ++i) result.push_back(dims[i]);
+  return result;
+}
+
+Dims inserted(const Dims& dims, int at, std::int64_t value) {
+  Dims result = dims;
+  result.push_back(value);
+  std::rotate(result.begin() + at, result.end() - 1, result.end());
+  return result;
+}
+
+Dims pick(const Dims& dims, const Dims& positions) {
+  Dims result;
+  for (const std::int64_t at : positions) result.push_back(dims[at]);
+  return result;
+}
+
+Dims drop(const Dims& dims, const Dims& positions) {
+  Dims result;
+  for (int i = 0; i < dims.size(); ++i) {
+    if (!contains(positions, i)) result.push_back(dims[i]);
+  }
+  return result;
+}
+
+Dims inverse_permutation(const Dims& permutation) {
+  Dims result = permutation;
+  for (int i = 0; i < permutation.size(); ++i) result[permutation[i]] = i;
+  return result;
+}
+
+Dims strides_of(const Shape& shape) {
+  Dims strides = shape;
+  std::int64_t stride = 1;
+  for (int axis = shape.size() - 1; axis >= 0; --axis) {
+    strides[axis] = stride;
+    stride *= shape[axis];
+  }
+  return strides;
+}
+
+std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b) {
+  const Shape& shorter = a.size() < b.size() ? a : b;
+  Shape result = a.size() < b.size() ? b : a;
+  std::int64_t* aligned = result.end() - shorter.size();
+  for (const std::int64_t extent : shorter) {
+    if (*aligned == 1) *aligned = extent;
+    if (extent != *aligned && extent != 1) return std::nullopt;
+    ++aligned;
+  }
+  return result;
+}
+
+}  // namespace weft::ir

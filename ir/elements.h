@@ -1,0 +1,86 @@
+// From dtypes to C++ types. The evaluator computes in three wide types (double, int64_t and
+// uint64_t), so that each operation is compiled three times and not thirteen. Internal.
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+#include <vector>
+
+#include "weft/ir/half.h"
+#include "weft/ir/type.h"
+
+namespace weft::ir {
+
+/// Calls `f` with a zero of the type that stores an element of the dtype.
+template <class F>
+decltype(auto) with_element_type(DType dtype, F f) {
+  // clang-format off
+  switch (dtype) {
+    case bool_: return f(bool{});
+    case i8: return f(std::int8_t{});
+    case i16: return f(std::int16_t{});
+    case i32: return f(std::int32_t{});
+    case i64: return f(std::int64_t{});
+    case u8: return f(std::uint8_t{});
+    case u16: return f(std::uint16_t{});
+    case u32: return f(std::uint32_t{});
+    case u64: return f(std::uint64_t{});
+    case f16: return f(Float16{});
+    case bf16: return f(BFloat16{});
+    case f32: return f(float{});
+    case f64: return f(double{});
+  }
+  // clang-format on
+  __builtin_unreachable();
+}
+
+/// The dtype that the evaluator computes in: f64, i64, or u64 for the unsigned integers and bool.
+constexpr DType wide_dtype(DType dtype) {
+  if (is_float(dtype)) return f64;
+  return is_signed_integer(dtype) ? i64 : u64;
+}
+
+/// Calls `f` with a zero of the type that stores an element of `wide_dtype(dtype)`.
+template <class F>
+decltype(auto) with_wide_type(DType dtype, F f) {
+  if (is_float(dtype)) return f(double{});
+  return is_signed_integer(dtype) ? f(std::int64_t{}) : f(std::uint64_t{});
+}
+
+/// How many wide elements the evaluator keeps on the stack at a time, for each operand.
+inline constexpr std::int64_t kBlock = 256;
+
+/// Room for a block of any wide type.
+struct WideBlock {
+  alignas(64) unsigned char bytes[kBlock * 8];
+};
+
+/// The address of an element, by its distance in elements from the first.
+inline char* element_at(const View& view, std::int64_t offset) {
+  return view.as<char>() + offset * itemsize(view.type.dtype);
+}
+
+/// Reads `count` elements that are `stride` elements apart, as `wide_dtype(dtype)`.
+void widen(DType dtype, const void* source, std::int64_t stride, std::int64_t count, void* wide);
+/// Converts `count` elements of the wide dtype `from` to the dtype `to`.
+void narrow(DType from, const void* wide, std::int64_t count, DType to, void* target);
+
+/// All elements of an array. `Wide` must be the wide type of its dtype.
+template <class Wide>
+std::vector<Wide> widened(const View& view) {
+  std::vector<Wide> elements(view.type.size());
+  widen(view.type.dtype, view.data, 1, std::ssize(elements), elements.data());
+  return elements;
+}
+
+template <class Wide>
+void narrow_into(const std::vector<Wide>& elements, const View& target) {
+  narrow(dtype_of<Wide>(), elements.data(), std::ssize(elements), target.type.dtype, target.data);
+}
+
+/// Copies all elements to an array of the same size in bytes.
+void copy_bytes(const View& source, const View& target);
+/// Sets all bits of an array to zero.
+void fill_with_zeros(const View& target);
+
+}  // namespace weft::ir

@@ -1,0 +1,58 @@
+// What type rules have in common. Each check throws `Error` with the real types. Internal.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "weft/ir/fail.h"
+#include "weft/ir/primitive.h"
+
+namespace weft::ir {
+
+using Types = std::span<const Type>;
+using Views = std::span<const View>;
+
+/// A set of dtypes that a primitive takes.
+struct Domain {
+  bool floats, integers, bools;
+  const char* description;
+
+  constexpr bool has(DType dtype) const {
+    if (is_float(dtype)) return floats;
+    return is_integer(dtype) ? integers : bools;
+  }
+};
+
+inline constexpr Domain kFloats{true, false, false, "floats"};
+inline constexpr Domain kIntegers{false, true, false, "integers"};
+inline constexpr Domain kBools{false, false, true, "bools"};
+inline constexpr Domain kNumbers{true, true, false, "floats or integers"};
+inline constexpr Domain kBits{false, true, true, "integers or bools"};
+inline constexpr Domain kAnyDType{true, true, true, "any dtype"};
+
+/// The dtypes that a reduction, a scan or a scatter with this combiner takes.
+const Domain& domain_of_combiner(const Primitive& combiner);
+
+void expect_operand_count(const Op& op, Types operands, std::int64_t count);
+void expect_at_least(const Op& op, Types operands, std::int64_t count);
+void expect_in(const Domain& domain, const Op& op, const Type& operand);
+void expect_one_dtype(const Op& op, Types operands);
+/// `what` names the actual types in the message, as a plural.
+void expect_same_types(std::string_view what, Types actual, Types expected);
+
+void expect_axis(std::int64_t axis, const Type& operand);
+void expect_distinct_axes(const Dims& axes, const Type& operand);
+/// `name` is the parameter that `list` holds.
+void expect_one_per_axis(std::string_view name, const Dims& list, const Type& operand);
+/// No extent is negative, and offsets in bytes cannot overflow.
+void expect_valid_shape(const Shape& shape);
+
+/// The shape that all operands broadcast to.
+Shape common_shape(Types operands);
+
+/// `a * b + c`, for an extent that is being computed. Throws if it overflows.
+std::int64_t checked_extent(std::int64_t a, std::int64_t b, std::int64_t c);
+
+}  // namespace weft::ir

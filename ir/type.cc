@@ -1,0 +1,55 @@
+#include "weft/ir/type.h"
+
+#include <charconv>
+#include <cmath>
+#include <ostream>
+
+#include <fmt/format.h>
+
+#include "weft/ir/elements.h"
+
+namespace weft::ir {
+namespace {
+
+std::string shortest_half(const Scalar& scalar) {
+  const auto value = scalar.as<double>();
+  for (int digits = 1;; ++digits) {
+    const std::string text = fmt::format("{:.{}g}", value, digits);
+    double rounded = 0;
+    std::from_chars(text.data(), text.data() + text.size(), rounded);
+    // Five digits identify any half. More are tried only while subnormals are being flushed.
+    if (Scalar::of(rounded).astype(scalar.dtype) == scalar || digits == 9) {
+      return fmt::to_string(rounded);
+    }
+  }
+}
+
+}  // namespace
+
+std::string format_as(const Type& type) {
+  return std::string(format_as(type.dtype)) + format_as(type.shape);
+}
+
+std::ostream& operator<<(std::ostream& out, const Type& type) { return out << format_as(type); }
+
+Scalar Scalar::astype(DType target) const {
+  if (target == dtype) return *this;
+  // Byte arrays may be accessed as any element type, which `bits` may not.
+  alignas(8) unsigned char source[8], wide[8], converted[8] = {};
+  std::memcpy(source, &bits, sizeof bits);
+  widen(dtype, source, 1, 1, wide);
+  narrow(wide_dtype(dtype), wide, 1, target, converted);
+  return {target, std::bit_cast<std::uint64_t>(converted)};
+}
+
+std::string format_as(const Scalar& scalar) {
+  if (scalar.dtype == bool_) return scalar.as<bool>() ? "true" : "false";
+  if (is_signed_integer(scalar.dtype)) return fmt::to_string(scalar.as<std::int64_t>());
+  if (is_unsigned_integer(scalar.dtype)) return fmt::to_string(scalar.as<std::uint64_t>());
+  if (std::isnan(scalar.as<double>())) return "nan";
+  if (scalar.dtype == f64) return fmt::to_string(scalar.as<double>());
+  if (scalar.dtype == f32) return fmt::to_string(scalar.as<float>());
+  return shortest_half(scalar);
+}
+
+}  // namespace weft::ir
