@@ -7,6 +7,7 @@ weft_layer(
     deps = [
         "//ir",
         "@env//:onednn",
+        "@env//:openblas",
         "@env//:openmp",
     ],
 )

@@ -1,0 +1,143 @@
+#include "weft/runtime/cpu/conv.h"
+
+#include <cstring>
+#include <memory>
+
+#include "weft/ir/dims.h"
+#include "weft/ir/fail.h"
+#include "weft/ir/primitives/taps.h"
+#include "weft/runtime/buffer.h"
+#include "weft/runtime/cpu/onednn.h"
+#include "weft/runtime/cpu/patches.h"
+
+namespace weft::runtime {
+namespace {
+
+using ir::ConvArrays;
+using ir::ConvPart;
+using Layout = dnnl::memory::desc;
+
+constexpr auto kF32 = dnnl::memory::data_type::f32;
+
+dnnl::memory::dims list_of(const Dims& dims) { return {dims.begin(), dims.end()}; }
+
+/// Describes a dense array to oneDNN, which numbers its axes in the given order.
+Layout layout_of(const Shape& shape, const Dims& order) {
+  return {list_of(ir::pick(shape, order)), kF32, list_of(ir::pick(ir::strides_of(shape), order))};
+}
+
+/// oneDNN's order is [N, C, spatial...].
+Layout image_layout(const Shape& shape) {
+  const int channels = shape.size() - 1;
+  return layout_of(shape, ir::join({0, channels}, Dims::range(1, channels)));
+}
+
+/// oneDNN's order is [groups, O / groups, C / groups, spatial...], with no axis for one group.
+Layout kernel_layout(const ir::Conv& conv) {
+  const int axes = conv.stride.size();
+  const Dims spatial = Dims::range(0, axes);
+  if (conv.groups == 1) return layout_of(conv.kernel, ir::join({axes + 1, axes}, spatial));
+  const Shape split = ir::join(ir::subrange(conv.kernel, 0, axes + 1),
+                               {conv.groups, conv.kernel.back() / conv.groups});
+  return layout_of(split, ir::join({axes + 1, axes + 2, axes}, spatial));
+}
+
+/// Images stay as they are, and oneDNN picks the layout of the kernel. Empty if it has no code.
+dnnl::primitive_desc_base describe(const ir::Conv& conv, ConvPart part) {
+  const Layout input = image_layout(conv.input), output = image_layout(conv.output());
+  const Layout kernel(kernel_layout(conv).get_dims(), kF32, dnnl::memory::format_tag::any);
+  const auto stride = list_of(conv.stride), low = list_of(conv.low), high = list_of(conv.high);
+  dnnl::memory::dims gaps = list_of(conv.dilation);
+  for (auto& gap : gaps) --gap;
+
+  const dnnl::engine& engine = onednn_engine();
+  const dnnl::primitive_attr attributes = onednn_attributes();
+  constexpr auto kDirect = dnnl::algorithm::convolution_direct;
+  constexpr bool kAllowEmpty = true;
+  dnnl::convolution_forward::primitive_desc forward(engine, dnnl::prop_kind::forward_training,
+                                                    kDirect, input, kernel, output, stride, gaps,
+                                                    low, high, attributes, kAllowEmpty);
+  if (part == ConvPart::kOutput || !forward) return std::move(forward);
+  if (part == ConvPart::kInput) {
+    return dnnl::convolution_backward_data::primitive_desc(engine, kDirect, input, kernel, output,
+                                                           stride, gaps, low, high, forward,
+                                                           attributes, kAllowEmpty);
+  }
+  return dnnl::convolution_backward_weights::primitive_desc(engine, kDirect, input, kernel, output,
+                                                            stride, gaps, low, high, forward,
+                                                            attributes, kAllowEmpty);
+}
+
+ConvArrays<int> roles_of(ConvPart part) {
+  if (part == ConvPart::kOutput) return {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST};
+  if (part == ConvPart::kInput) return {DNNL_ARG_DIFF_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DIFF_DST};
+  return {DNNL_ARG_SRC, DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_DST};
+}
+
+/// A convolution, and the copy of the kernel into or out of the layout that it wants.
+class OnednnConvolution {
+ public:
+  OnednnConvolution(const ir::Conv& conv, ConvPart part)
+      : computes_kernel_(part == ConvPart::kKernel),
+        roles_(roles_of(part)),
+        convolve_(describe(conv, part)),
+        packed_(convolve_.layout(roles_.kernel)),
+        repack_(computes_kernel_ ? describe_copy(packed_, kernel_layout(conv))
+                                 : describe_copy(kernel_layout(conv), packed_)) {}
+
+  void operator()(ConvArrays<void*> arrays) const {
+    const auto buffer = Buffer::allocate(static_cast<std::int64_t>(packed_.get_size()));
+    void* packed = buffer->data();
+    if (!computes_kernel_) repack_({{DNNL_ARG_FROM, arrays.kernel}, {DNNL_ARG_TO, packed}});
+    convolve_(
+        {{roles_.input, arrays.input}, {roles_.kernel, packed}, {roles_.output, arrays.output}});
+    if (computes_kernel_) repack_({{DNNL_ARG_FROM, packed}, {DNNL_ARG_TO, arrays.kernel}});
+  }
+
+ private:
+  static dnnl::reorder::primitive_desc describe_copy(const Layout& from, const Layout& to) {
+    return {onednn_engine(), from, onednn_engine(), to, onednn_attributes()};
+  }
+
+  bool computes_kernel_;
+  ConvArrays<int> roles_;
+  OnednnPrimitive convolve_;
+  Layout packed_;
+  OnednnPrimitive repack_;
+};
+
+ConvArrays<void*> arrays_of(ConvPart part, void* const* buffers) {
+  return ConvArrays<void*>::of(part, buffers[0], buffers[1], buffers[2]);
+}
+
+}  // namespace
+
+HostFunction prepare_conv(const ir::Op& op, DType dtype) {
+  detail::invariant(dtype == f32 || dtype == f64, "the libraries convolve only f32 and f64");
+  const auto& conv = op.as<ir::Conv>();
+  const ConvPart part = ir::computed_part(op);
+  const std::int64_t inputs = ir::product(conv.input), weights = ir::product(conv.kernel);
+  const std::int64_t outputs = ir::product(conv.output());
+
+  if (inputs == 0 || weights == 0 || outputs == 0) {
+    const std::int64_t zeros = part == ConvPart::kInput    ? inputs
+                               : part == ConvPart::kKernel ? weights
+                                                           : outputs;
+    return [bytes = zeros * itemsize(dtype)](Context& /*context*/, void* const* buffers) {
+      if (bytes > 0) std::memset(buffers[2], 0, bytes);
+    };
+  }
+  if (dtype == f32 && is_optimised(describe(conv, part))) {
+    const auto plans = std::make_shared<PlanPerTeam<OnednnConvolution>>(
+        [conv, part] { return OnednnConvolution(conv, part); });
+    return [plans, part](Context& /*context*/, void* const* buffers) {
+      plans->get()(arrays_of(part, buffers));
+    };
+  }
+  return
+      [geometry = ir::ConvGeometry(conv), part, dtype](Context& /*context*/, void* const* buffers) {
+        convolve_patches(geometry, part, dtype, arrays_of(part, buffers));
+      };
+}
+
+}  // namespace weft::runtime

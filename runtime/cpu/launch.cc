@@ -1,0 +1,145 @@
+#include "weft/runtime/cpu/launch.h"
+
+#include <algorithm>
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+#include "weft/ir/evaluate.h"
+#include "weft/ir/fail.h"
+#include "weft/runtime/cpu/doorbell.h"
+#include "weft/runtime/cpu/exchange.h"
+#include "weft/runtime/cpu/shared_memory.h"
+#include "weft/runtime/cpu/threads.h"
+
+namespace weft::runtime {
+namespace {
+
+constinit thread_local bool inside_launch = false;
+
+/// What connects a number of ranks. It is kept from one launch to the next.
+struct Network {
+  explicit Network(int ranks) : exchange(ranks) {
+    for (int rank = 0; rank < ranks; ++rank) {
+      communicators.push_back(connect_through_memory(exchange, rank));
+    }
+  }
+
+  Exchange exchange;
+  std::vector<std::unique_ptr<Communicator>> communicators;
+};
+
+struct Job {
+  const std::function<void(Context&)>* body = nullptr;
+  Network* network = nullptr;
+  int team = 1;
+  bool may_spin = false;
+
+  void run(int rank) const {
+    inside_launch = true;
+    try {
+      const TeamScope team_scope(team);
+      const ir::FlushSubnormals flush;
+      Context context;
+      context.rank = rank;
+      context.communicator = network->communicators[rank].get();
+      (*body)(context);
+      if (context.error) network->exchange.abort(context.error);
+    } catch (...) {
+      network->exchange.abort(std::current_exception());
+    }
+    network->exchange.finish(rank);
+    inside_launch = false;
+  }
+};
+
+/// The thread of one device. It lives as long as the process, and sleeps through its exit.
+class Worker {
+ public:
+  Worker(int rank, Doorbell& caller) : rank_(rank), caller_(caller) {
+    std::thread([this] { serve(); }).detach();
+  }
+
+  void start(const Job& job) {
+    job_ = job;
+    is_busy_ = true;
+    doorbell_.ring();
+  }
+
+  bool is_done() const { return !is_busy_; }
+
+ private:
+  [[noreturn]] void serve() {
+    for (bool may_spin = false;;) {
+      doorbell_.wait_until(may_spin, [this] { return is_busy_.load(); });
+      job_.run(rank_);
+      may_spin = job_.may_spin;
+      is_busy_ = false;
+      caller_.ring();
+    }
+  }
+
+  Doorbell doorbell_;
+  // The flag and the job share a cache line, so one transfer between cores starts the worker.
+  std::atomic<bool> is_busy_ = false;
+  Job job_;
+  int rank_;
+  Doorbell& caller_;
+};
+
+class Launcher {
+ public:
+  void launch(int ranks, const std::function<void(Context&)>& body) {
+    // With one launch at a time, every device sees all collectives in the same order.
+    const std::scoped_lock lock(mutex_);
+    hire_workers(ranks - 1);
+    Network& network = networks_.try_emplace(ranks, ranks).first->second;
+    network.exchange.start();
+    const Job job{.body = &body,
+                  .network = &network,
+                  .team = std::clamp(core_count() / ranks, 1, team_size()),
+                  .may_spin = network.exchange.may_spin()};
+    const std::span workers = std::span(workers_).first(ranks - 1);
+    for (const auto& worker : workers) worker->start(job);
+    job.run(0);
+    for (const auto& worker : workers) {
+      doorbell_.wait_until(job.may_spin, [&] { return worker->is_done(); });
+    }
+    if (const std::exception_ptr error = network.exchange.error()) std::rethrow_exception(error);
+  }
+
+ private:
+  void hire_workers(int count) {
+    workers_.reserve(count);
+    for (int rank = static_cast<int>(workers_.size()) + 1; rank <= count; ++rank) {
+      try {
+        workers_.push_back(std::make_unique<Worker>(rank, doorbell_));
+      } catch (const std::system_error& error) {
+        detail::fail("cannot start a thread for device {}: {}", rank, error.what());
+      }
+    }
+  }
+
+  Doorbell doorbell_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Worker>> workers_;
+  std::map<int, Network> networks_;
+};
+
+}  // namespace
+
+void launch(int ranks, const std::function<void(Context&)>& body) {
+  detail::invariant(ranks >= 1, "a launch has at least one rank");
+  if (inside_launch) {
+    detail::fail("cannot start a pmap from a callback inside another, which holds the devices");
+  }
+  // Never destroyed, as its threads never end.
+  static auto* const launcher = new Launcher;
+  launcher->launch(ranks, body);
+}
+
+}  // namespace weft::runtime

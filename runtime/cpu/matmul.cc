@@ -1,0 +1,92 @@
+#include "weft/runtime/cpu/matmul.h"
+
+#include <memory>
+
+#include "weft/ir/fail.h"
+#include "weft/runtime/cpu/blas.h"
+#include "weft/runtime/cpu/onednn.h"
+#include "weft/runtime/cpu/threads.h"
+
+namespace weft::runtime {
+namespace {
+
+/// The stride of an axis of extent 1 is arbitrary, but the libraries check it all the same.
+BlasLayout layout_of(const MatrixStrides& strides, std::int64_t rows, std::int64_t columns) {
+  const std::int64_t row = rows == 1 ? columns : strides.row;
+  if ((columns == 1 || strides.column == 1) && row >= columns) return {false, blas_index(row)};
+  const std::int64_t column = columns == 1 ? rows : strides.column;
+  detail::invariant((rows == 1 || strides.row == 1) && column >= rows,
+                    "a matrix is stored by rows or by columns, which do not overlap");
+  return {true, blas_index(column)};
+}
+
+Gemm gemm_of(const Matmul& matmul) {
+  return {.m = blas_index(matmul.m),
+          .n = blas_index(matmul.n),
+          .k = blas_index(matmul.k),
+          .a = layout_of(matmul.a, matmul.m, matmul.k),
+          .b = layout_of(matmul.b, matmul.k, matmul.n),
+          .c_row_stride = layout_of(matmul.c, matmul.m, matmul.n).leading_stride};
+}
+
+template <class T>
+HostFunction on_openblas(const Matmul& matmul) {
+  return [matmul, gemm = gemm_of(matmul)](Context& /*context*/, void* const* buffers) {
+    const auto multiply = [&](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t i = begin; i < end; ++i) {
+        gemm(static_cast<const T*>(buffers[0]) + i * matmul.a.batch,
+             static_cast<const T*>(buffers[1]) + i * matmul.b.batch,
+             static_cast<T*>(buffers[2]) + i * matmul.c.batch);
+      }
+    };
+    // OpenBLAS threads each product by itself, unless it is called from a parallel loop.
+    if (matmul.batch >= team_size()) {
+      parallel_for(matmul.batch, multiply);
+    } else {
+      multiply(0, matmul.batch);
+    }
+  };
+}
+
+dnnl::memory::desc describe(std::int64_t batch, std::int64_t batch_stride, std::int64_t rows,
+                            std::int64_t columns, BlasLayout layout) {
+  const std::int64_t leading = layout.leading_stride;
+  if (batch == 1 || batch_stride == 0) {
+    batch = 1;  // oneDNN broadcasts it.
+    batch_stride = leading * (layout.is_transposed ? columns : rows);
+  }
+  return {{batch, rows, columns},
+          dnnl::memory::data_type::f32,
+          {batch_stride, layout.is_transposed ? 1 : leading, layout.is_transposed ? leading : 1},
+          /*allow_empty=*/true};
+}
+
+/// Empty if oneDNN cannot take the strides.
+dnnl::matmul::primitive_desc describe(const Matmul& matmul) {
+  const Gemm gemm = gemm_of(matmul);
+  const auto a = describe(matmul.batch, matmul.a.batch, matmul.m, matmul.k, gemm.a);
+  const auto b = describe(matmul.batch, matmul.b.batch, matmul.k, matmul.n, gemm.b);
+  const auto c =
+      describe(matmul.batch, matmul.c.batch, matmul.m, matmul.n, {false, gemm.c_row_stride});
+  if (!a || !b || !c) return {};
+  return {onednn_engine(), a, b, c, onednn_attributes(), /*allow_empty=*/true};
+}
+
+HostFunction on_onednn(const Matmul& matmul) {
+  const auto plans = std::make_shared<PlanPerTeam<OnednnPrimitive>>(
+      [matmul] { return OnednnPrimitive(describe(matmul)); });
+  return [plans](Context& /*context*/, void* const* buffers) {
+    plans->get()(
+        {{DNNL_ARG_SRC, buffers[0]}, {DNNL_ARG_WEIGHTS, buffers[1]}, {DNNL_ARG_DST, buffers[2]}});
+  };
+}
+
+}  // namespace
+
+HostFunction prepare_matmul(const Matmul& matmul) {
+  if (matmul.dtype == f64) return on_openblas<double>(matmul);
+  detail::invariant(matmul.dtype == f32, "the libraries multiply only f32 and f64");
+  return is_optimised(describe(matmul)) ? on_onednn(matmul) : on_openblas<float>(matmul);
+}
+
+}  // namespace weft::runtime

@@ -1,0 +1,61 @@
+// Running oneDNN's primitives from several threads at once. Internal.
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <map>
+#include <mutex>
+#include <utility>
+
+#include <dnnl.hpp>
+
+#include "weft/runtime/cpu/threads.h"
+
+namespace weft::runtime {
+
+const dnnl::engine& onednn_engine();
+
+/// The attributes of every primitive. Its scratch memory comes with each call, and is not shared.
+dnnl::primitive_attr onednn_attributes();
+
+/// Whether oneDNN has code for this that is faster than its own reference loops.
+bool is_optimised(const dnnl::primitive_desc_base& description);
+
+class OnednnPrimitive {
+ public:
+  /// An argument's role, such as DNNL_ARG_SRC, and its address.
+  using Argument = std::pair<int, void*>;
+
+  explicit OnednnPrimitive(const dnnl::primitive_desc_base& description);
+
+  /// The layout that the primitive wants for an argument.
+  dnnl::memory::desc layout(int role) const;
+
+  void operator()(std::initializer_list<Argument> arguments) const;
+
+ private:
+  dnnl::primitive_desc_base description_;
+  dnnl::primitive primitive_;
+  std::int64_t scratch_bytes_;
+};
+
+/// oneDNN divides the work when a primitive is made, so there is a plan for each size of team.
+template <class Plan>
+class PlanPerTeam {
+ public:
+  explicit PlanPerTeam(std::function<Plan()> make) : make_(std::move(make)) {}
+
+  const Plan& get() {
+    const int threads = team_size();
+    const std::scoped_lock lock(mutex_);
+    const auto found = plans_.find(threads);
+    return (found != plans_.end() ? found : plans_.emplace(threads, make_()).first)->second;
+  }
+
+ private:
+  std::function<Plan()> make_;
+  std::mutex mutex_;
+  std::map<int, Plan> plans_;
+};
+
+}  // namespace weft::runtime

@@ -1,0 +1,118 @@
+#include "weft/runtime/cpu/patches.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "weft/ir/dims.h"
+#include "weft/runtime/buffer.h"
+#include "weft/runtime/cpu/blas.h"
+
+namespace weft::runtime {
+namespace {
+
+using ir::ConvPart;
+
+/// Enough patches for an efficient product, and few enough to stay in the cache.
+constexpr std::int64_t kBlockElements = 1 << 16, kLeastBlockPixels = 64;
+
+/// Goes through the output a block of pixels and a group of channels at a time.
+template <class T>
+class PatchConvolution {
+ public:
+  PatchConvolution(const ir::ConvGeometry& geometry, ir::ConvArrays<void*> arrays)
+      : geometry_(geometry),
+        input_(static_cast<T*>(arrays.input)),
+        kernel_(static_cast<T*>(arrays.kernel)),
+        output_(static_cast<T*>(arrays.output)),
+        patch_size_(geometry.taps * geometry.group_inputs),
+        block_pixels_(std::min(geometry.output_pixels,
+                               std::max(kLeastBlockPixels, kBlockElements / patch_size_))),
+        patches_(Buffer::allocate(block_pixels_ * patch_size_ * std::int64_t{sizeof(T)})) {}
+
+  void compute(ConvPart part) {
+    if (part == ConvPart::kInput) std::fill_n(input_, ir::product(geometry_.conv.input), T{});
+    for (std::int64_t first = 0; first < geometry_.output_pixels; first += block_pixels_) {
+      const std::int64_t pixels = std::min(block_pixels_, geometry_.output_pixels - first);
+      find_input_pixels(first, pixels);
+      for (std::int64_t group = 0; group < geometry_.conv.groups; ++group) {
+        compute_block(part, first, blas_index(pixels), group);
+      }
+    }
+  }
+
+ private:
+  void compute_block(ConvPart part, std::int64_t first, blasint pixels, std::int64_t group) {
+    const blasint size = blas_index(patch_size_), outputs = blas_index(geometry_.group_outputs);
+    const blasint channels = blas_index(geometry_.output_channels);
+    T* input = input_ + group * geometry_.group_inputs;
+    T* kernel = kernel_ + group * outputs;
+    T* output = output_ + first * channels + group * outputs;
+    if (part == ConvPart::kInput) {
+      Gemm{pixels, size, outputs, {false, channels}, {true, channels}, size}(output, kernel,
+                                                                             patches());
+      add_patches_to(input);
+      return;
+    }
+    read_patches_from(input);
+    if (part == ConvPart::kOutput) {
+      Gemm{pixels, outputs, size, {false, size}, {false, channels}, channels}(patches(), kernel,
+                                                                              output);
+    } else {
+      Gemm{size, outputs, pixels, {true, size}, {false, channels}, channels, first > 0}(
+          patches(), output, kernel);
+    }
+  }
+
+  void find_input_pixels(std::int64_t first, std::int64_t count) {
+    input_pixels_.clear();
+    std::vector<std::int64_t> of_one;
+    for (std::int64_t pixel = first; pixel < first + count; ++pixel) {
+      geometry_.find_input_pixels(pixel, of_one);
+      input_pixels_.insert(input_pixels_.end(), of_one.begin(), of_one.end());
+    }
+  }
+
+  void read_patches_from(const T* input) {
+    const std::int64_t width = geometry_.group_inputs;
+    T* next = patches();
+    for (const std::int64_t pixel : input_pixels_) {
+      next = pixel == ir::kPaddingTap
+                 ? std::fill_n(next, width, T{})
+                 : std::copy_n(input + pixel * geometry_.input_channels, width, next);
+    }
+  }
+
+  void add_patches_to(T* input) {
+    const std::int64_t width = geometry_.group_inputs;
+    const T* next = patches();
+    for (const std::int64_t pixel : input_pixels_) {
+      if (pixel != ir::kPaddingTap) {
+        T* target = input + pixel * geometry_.input_channels;
+        for (std::int64_t i = 0; i < width; ++i) target[i] += next[i];
+      }
+      next += width;
+    }
+  }
+
+  T* patches() { return static_cast<T*>(patches_->data()); }
+
+  const ir::ConvGeometry& geometry_;
+  T *input_, *kernel_, *output_;
+  std::int64_t patch_size_, block_pixels_;
+  std::shared_ptr<Buffer> patches_;
+  /// For each output pixel of the block and each tap.
+  std::vector<std::int64_t> input_pixels_;
+};
+
+}  // namespace
+
+void convolve_patches(const ir::ConvGeometry& geometry, ConvPart computed, DType dtype,
+                      ir::ConvArrays<void*> arrays) {
+  if (dtype == f32) {
+    PatchConvolution<float>(geometry, arrays).compute(computed);
+  } else {
+    PatchConvolution<double>(geometry, arrays).compute(computed);
+  }
+}
+
+}  // namespace weft::runtime

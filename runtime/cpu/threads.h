@@ -1,0 +1,52 @@
+// The threads that one CPU device computes with: its OpenMP team. Internal.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+namespace weft::runtime {
+
+/// The cores that this process may run on.
+int core_count();
+
+/// The threads that the next parallel loop of this thread may use.
+int team_size();
+
+/// Gives this thread a team of another size until the end of the scope.
+class TeamScope {
+ public:
+  explicit TeamScope(int threads);
+  TeamScope(const TeamScope&) = delete;
+  TeamScope& operator=(const TeamScope&) = delete;
+  ~TeamScope();
+
+ private:
+  int threads_, outer_threads_;
+};
+
+using RangeFunction = void (*)(const void* closure, std::int64_t begin, std::int64_t end);
+void split_over_team(RangeFunction function, const void* closure, std::int64_t units);
+
+/// Gives each thread of the team one even share of the units, as `f(begin, end)`, which must not
+/// throw. The threads flush subnormals.
+template <class F>
+void parallel_for(std::int64_t units, const F& f) {
+  split_over_team([](const void* closure, std::int64_t begin,
+                     std::int64_t end) { (*static_cast<const F*>(closure))(begin, end); },
+                  &f, units);
+}
+
+/// Likewise for a pass over memory, which is split only where that pays, and between pages.
+template <class F>
+void parallel_for_bytes(std::int64_t bytes, const F& f) {
+  constexpr std::int64_t kWorthSplitting = 1 << 19, kPage = 4096;
+  if (bytes >= kWorthSplitting) {
+    parallel_for((bytes + kPage - 1) / kPage, [&](std::int64_t begin, std::int64_t end) {
+      f(begin * kPage, std::min(end * kPage, bytes));
+    });
+  } else if (bytes > 0) {
+    f(0, bytes);
+  }
+}
+
+}  // namespace weft::runtime
