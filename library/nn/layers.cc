@@ -1,0 +1,135 @@
+// Activations, normalisation and the other layers that have no windows.
+#include <cmath>
+#include <numbers>
+
+#include "weft/core/ops/internal.h"
+#include "weft/library/nn.h"
+#include "weft/library/random.h"
+
+namespace weft::nn {
+
+using namespace detail;
+
+namespace {
+
+/// `compute` on `x` as a float. It works in at least f32, and its result is rounded once.
+template <class Compute>
+Array on_floats(const char* name, const Operand& x, const Compute& compute) {
+  const CallSite site(name, x.location());
+  const DType dtype = float_dtype(x.dtype());
+  return weak_like(strict::convert(compute(strict::convert(x, accumulator_dtype(dtype))), dtype),
+                   x);
+}
+
+Array logistic(const Array& x) { return bind_one(ir::kLogistic, {x}); }
+
+/// Unlike `maximum` and `abs`, a choice of one branch has the right derivatives at 0.
+Array smooth_ramp(const Array& x) {
+  const Array is_positive = x >= 0;
+  return where(is_positive, x, 0) + log1p(exp(where(is_positive, -x, x)));
+}
+
+/// `x` less its maximum. A softmax does not depend on the shift, so neither does its derivative.
+Array shifted(const Array& x, const Axes& axes) {
+  const Dims selected = selected_axes(axes, x.type());
+  const Array greatest = strict::reduce(ir::kReduceMax, strict::stop_gradient(x), selected);
+  return x - strict::reshape(greatest, with_unit_axes(x.shape(), selected));
+}
+
+}  // namespace
+
+Array relu(Operand x) {
+  const CallSite site("nn::relu", x.location());
+  return x.dtype() == bool_ ? Array(x) : where(x <= 0, 0, Array(x));
+}
+
+Array leaky_relu(Operand x, Operand negative_slope) {
+  const CallSite site("nn::leaky_relu", x.location());
+  return where(x >= 0, x, negative_slope * x);
+}
+
+Array elu(Operand x, Operand alpha) {
+  const CallSite site("nn::elu", x.location());
+  // The inner choice keeps an overflow in the unused branch out of the derivative.
+  const Array is_positive = x > 0;
+  return where(is_positive, x, alpha * expm1(where(is_positive, 0, x)));
+}
+
+Array sigmoid(Operand x) { return on_floats("nn::sigmoid", x, logistic); }
+Array softplus(Operand x) { return on_floats("nn::softplus", x, smooth_ramp); }
+
+Array log_sigmoid(Operand x) {
+  return on_floats("nn::log_sigmoid", x, [](const Array& v) { return -smooth_ramp(-v); });
+}
+
+Array silu(Operand x) {
+  return on_floats("nn::silu", x, [](const Array& v) { return v * logistic(v); });
+}
+
+Array gelu(Operand x, const GeluOptions& options) {
+  return on_floats("nn::gelu", x, [&](const Array& v) {
+    if (!options.approximate) return 0.5 * v * erfc(v * -std::sqrt(0.5));
+    const Array cubic = v + 0.044715 * pow(v, 3);
+    return v * (0.5 * (1 + tanh(std::sqrt(2 / std::numbers::pi) * cubic)));
+  });
+}
+
+Array softmax(Operand x, const SoftmaxOptions& options) {
+  return on_floats("nn::softmax", x, [&](const Array& v) {
+    const Array weights = exp(shifted(v, options.axis));
+    return weights / sum(weights, {.axis = options.axis, .keepdims = true});
+  });
+}
+
+Array log_softmax(Operand x, const SoftmaxOptions& options) {
+  return on_floats("nn::log_softmax", x, [&](const Array& v) {
+    const Array logits = shifted(v, options.axis);
+    return logits - log(sum(exp(logits), {.axis = options.axis, .keepdims = true}));
+  });
+}
+
+Array layer_norm(Operand x, const LayerNormOptions& options) {
+  return on_floats("nn::layer_norm", x, [&](const Array& v) {
+    const ReduceOptions along{.axis = options.axis, .keepdims = true};
+    const Array centred = v - mean(v, along);
+    return centred * rsqrt(mean(square(centred), along) + options.epsilon);
+  });
+}
+
+Array layer_norm(Operand x, Operand gain, Operand bias, const LayerNormOptions& options) {
+  const CallSite site("nn::layer_norm", x.location());
+  return layer_norm(std::move(x), options) * std::move(gain) + std::move(bias);
+}
+
+Array leaky_relu(Operand x) { return leaky_relu(std::move(x), 0.01); }
+Array elu(Operand x) { return elu(std::move(x), 1); }
+Array gelu(Operand x) { return gelu(std::move(x), {}); }
+Array softmax(Operand x) { return softmax(std::move(x), {}); }
+Array log_softmax(Operand x) { return log_softmax(std::move(x), {}); }
+Array layer_norm(Operand x) { return layer_norm(std::move(x), {}); }
+
+Array one_hot(Operand labels, std::int64_t class_count, const OneHotOptions& options) {
+  const CallSite site("nn::one_hot", labels.location());
+  const int axis = normalize_axis(options.axis, labels.type(), 1);
+  check_shape(ir::inserted(labels.shape(), axis, class_count));
+  const Array classes =
+      positions_along(axis, labels.ndim() + 1, class_count, index_dtype(class_count));
+  return (expand_dims(std::move(labels), axis) == classes).astype(options.dtype);
+}
+
+Array one_hot(Operand labels, std::int64_t class_count, DType dtype) {
+  return one_hot(std::move(labels), class_count, OneHotOptions{.dtype = dtype});
+}
+
+Array dropout(Operand key, Operand x, Operand rate) {
+  const CallSite site("nn::dropout", key.location());
+  if (const ir::Scalar* known = literal_value(rate)) {
+    const auto value = known->as<double>();
+    if (!(value >= 0 && value <= 1)) fail("the rate must be from 0 to 1, not {}", value);
+  }
+  const Array values = as_float(x), keep = 1 - rate;
+  const Array scale = where(keep > 0, keep, 1).astype(values.dtype());
+  return weak_like(where(random::bernoulli(std::move(key), keep, x.shape()), values / scale, 0), x);
+}
+
+}  // namespace weft::nn

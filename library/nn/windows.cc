@@ -1,0 +1,195 @@
+// Convolution, which is a primitive, and pooling, which is composed from slices.
+#include <algorithm>
+#include <cctype>
+
+#include "weft/core/ops/internal.h"
+#include "weft/library/nn.h"
+
+namespace weft::nn {
+
+using namespace detail;
+
+namespace {
+
+/// A window up to this wide is pooled element by element, and a wider one by doubling.
+constexpr std::int64_t kMaxDirectWindow = 4;
+
+/// Positive numbers, one for each spatial axis.
+Dims per_axis(const char* what, const Dims& given, int count) {
+  if ((given.size() != 1 && given.size() != count) ||
+      *std::min_element(given.begin(), given.end()) < 1) {
+    fail("the {} {} must be one positive number, or one for each of {} spatial axes", what,
+         format_as(given), count);
+  }
+  return given.size() == count ? given : Dims::filled(count, given[0]);
+}
+
+/// How far `count` elements reach when they are `spacing` apart.
+std::int64_t reach(std::int64_t count, std::int64_t spacing) {
+  check_shape({count, spacing});
+  return count == 0 ? 0 : (count - 1) * spacing + 1;
+}
+
+/// The low and high widths for windows that reach over `window` elements.
+std::pair<Dims, Dims> resolve(const Padding& padding, const Shape& extents, const Shape& window,
+                              const Dims& stride) {
+  const int count = extents.size();
+  if (const auto* widths = std::get_if<PadWidths>(&padding.value)) return widths->for_axes(count);
+  std::string name = std::get<std::string>(padding.value);
+  for (char& letter : name)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  Dims low = Dims::filled(count, 0), high = low;
+  if (choose("padding", name, {"valid", "same"}) == 0) return {low, high};
+  for (int i = 0; i < count; ++i) {
+    const std::int64_t last_start = (ir::ceil_div(extents[i], stride[i]) - 1) * stride[i];
+    const std::int64_t total = std::max<std::int64_t>(last_start + window[i] - extents[i], 0);
+    low[i] = total / 2;
+    high[i] = total - low[i];
+  }
+  return {low, high};
+}
+
+/// The axes before the channels.
+Shape spatial_extents(const Array& x, int count) {
+  return ir::subrange(x.shape(), x.ndim() - 1 - count, x.ndim() - 1);
+}
+
+/// Numbers for the spatial axes, with zeros for the others.
+Dims on_all_axes(const Array& x, const Dims& spatial) {
+  return ir::join(ir::join(Dims::filled(x.ndim() - 1 - spatial.size(), 0), spatial), 0);
+}
+
+/// Crops by the negative widths, and leaves zeros in their place.
+Array crop(Array x, Dims& low, Dims& high) {
+  for (int i = 0; i < low.size(); ++i) {
+    const int axis = x.ndim() - 1 - low.size() + i;
+    const std::int64_t front = std::max<std::int64_t>(-low[i], 0),
+                       back = std::max<std::int64_t>(-high[i], 0);
+    if (front > x.shape()[axis] - back) {
+      fail("the padding {} and {} crops more than axis {} of {} has", low[i], high[i], axis,
+           format_as(x.type()));
+    }
+    x = strict::slice_axis(x, axis, front, x.shape()[axis] - front - back);
+    low[i] += front;
+    high[i] += back;
+  }
+  return x;
+}
+
+/// Puts zeros between the elements of the spatial axes.
+Array spread(const Array& x, Dims spacing) {
+  for (std::int64_t& gap : spacing) --gap;
+  const Dims no_margin = Dims::filled(x.ndim(), 0);
+  return strict::pad(x, scalar_of(0, x.dtype()), {no_margin, no_margin, on_all_axes(x, spacing)});
+}
+
+using Combine = Array (*)(const Array& earlier, const Array& later);
+
+/// Combines the elements of each window along one axis, from the first to the last. The program's
+/// length and its work for each element grow only with the logarithm of the width.
+Array pool_axis(const Array& x, int axis, std::int64_t width, std::int64_t stride,
+                Combine combine) {
+  if (x.shape()[axis] < width) return strict::slice_axis(x, axis, 0, 0);
+  const std::int64_t count = (x.shape()[axis] - width) / stride + 1;
+  // Element i of `runs` combines `length` elements from i on.
+  Array runs = x, result;
+  for (std::int64_t covered = 0, length = 1; covered < width;) {
+    const std::int64_t remaining = (width - covered) / length;
+    if (remaining % 2 == 1 || remaining <= kMaxDirectWindow) {
+      const Array part = strict::slice_axis(runs, axis, covered, count, stride);
+      result = covered == 0 ? part : combine(result, part);
+      covered += length;
+    } else {
+      const std::int64_t pairs = runs.shape()[axis] - length;
+      runs = combine(strict::slice_axis(runs, axis, 0, pairs),
+                     strict::slice_axis(runs, axis, length, pairs));
+      length *= 2;
+    }
+  }
+  return result;
+}
+
+Array pool(const Array& x, const Shape& window, const PoolOptions& options, ir::Scalar identity,
+           Combine combine) {
+  const int count = window.size(), first = x.ndim() - 1 - count;
+  if (count == 0 || first < 0) {
+    fail("the window {} needs an array of [..., spatial..., channels], not {}", format_as(window),
+         format_as(x.type()));
+  }
+  const Dims stride = per_axis("stride", options.stride, count);
+  auto [low, high] = resolve(options.padding, spatial_extents(x, count),
+                             per_axis("window", window, count), stride);
+  Array result = crop(x, low, high);
+  result = strict::pad(result, literal(identity),
+                       {on_all_axes(x, low), on_all_axes(x, high), Dims::filled(x.ndim(), 0)});
+  // The last axis goes first, so that ties are settled in row-major order.
+  for (int i = count - 1; i >= 0; --i)
+    result = pool_axis(result, first + i, window[i], stride[i], combine);
+  return result;
+}
+
+/// `maximum`, except that one operand gets the whole derivative: the earlier, if they tie.
+Array first_greatest(const Array& earlier, const Array& later) {
+  if (!is_float(earlier.dtype())) return maximum(earlier, later);
+  // The choice loses an earlier NaN, so that is added back. Adding -0 changes nothing.
+  const Array lost = where(isnan(earlier), strict::stop_gradient(earlier), -0.0);
+  return where(earlier >= later, earlier, later) + lost;
+}
+
+Array sum_pool(const Array& x, const Shape& window, const PoolOptions& options) {
+  return pool(x, window, options, {x.dtype(), 0},
+              [](const Array& a, const Array& b) { return a + b; });
+}
+
+}  // namespace
+
+Array conv(Operand x, Operand kernel, const ConvOptions& options) {
+  const CallSite site("nn::conv", x.location());
+  const int count = kernel.ndim() - 2;
+  if (count < 1 || count > 3 || (x.ndim() != count + 2 && x.ndim() != count + 1)) {
+    fail(
+        "{} and {} must be [N, spatial..., C] and [spatial..., C / groups, O], with 1 to 3 spatial "
+        "axes",
+        format_as(x.type()), format_as(kernel.type()));
+  }
+  if (x.ndim() == count + 1)
+    return conv(expand_dims(std::move(x), 0), std::move(kernel), options)[0];
+  const Promotion promotion(x, kernel);
+  const DType dtype = float_dtype(promotion.dtype());
+  Array input = spread(x.astype(dtype), per_axis("input dilation", options.input_dilation, count));
+
+  ir::Conv parameters{{},
+                      kernel.shape(),
+                      per_axis("stride", options.stride, count),
+                      {},
+                      {},
+                      per_axis("dilation", options.dilation, count),
+                      options.groups.value};
+  Shape window;
+  for (int i = 0; i < count; ++i)
+    window.push_back(reach(kernel.shape()[i], parameters.dilation[i]));
+  std::tie(parameters.low, parameters.high) =
+      resolve(options.padding, spatial_extents(input, count), window, parameters.stride);
+  input = crop(input, parameters.low, parameters.high);
+  parameters.input = input.shape();
+  return promotion.mark(bind_one(ir::kConv(std::move(parameters)), {input, kernel.astype(dtype)}));
+}
+
+Array max_pool(Operand x, const Shape& window, const PoolOptions& options) {
+  const CallSite site("nn::max_pool", x.location());
+  return weak_like(pool(x, window, options, ir::identity_of(ir::kMax, x.dtype()), first_greatest),
+                   x);
+}
+
+Array avg_pool(Operand x, const Shape& window, const PoolOptions& options) {
+  const CallSite site("nn::avg_pool", x.location());
+  const DType dtype = float_dtype(x.dtype());
+  const Array totals = sum_pool(x.astype(accumulator_dtype(dtype)), window, options);
+  const Shape one_channel = ir::join(spatial_extents(x, window.size()), 1);
+  const Array counts = options.count_include_pad
+                           ? Array(ir::product(window))
+                           : sum_pool(ones(one_channel, totals.dtype()), window, options);
+  return weak_like((totals / counts).astype(dtype), x);
+}
+
+}  // namespace weft::nn

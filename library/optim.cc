@@ -1,0 +1,169 @@
+#include "weft/library/optim.h"
+
+#include <numbers>
+
+#include "weft/core/ops/internal.h"
+
+namespace weft {
+
+using namespace detail;
+
+Array detail::norm_of_leaves(const Arrays& leaves) {
+  Array total = 0.0F;
+  for (const Array& leaf : leaves) {
+    if (is_float(leaf.dtype())) total += sum(square(leaf.astype(accumulator_dtype(leaf.dtype()))));
+  }
+  return sqrt(total);
+}
+
+Arrays detail::clip_norm_of_leaves(Arrays leaves, const Array& max_norm) {
+  const Array norm = norm_of_leaves(leaves);
+  const Array scale = where(norm <= max_norm, 1, max_norm / norm);
+  for (Array& leaf : leaves) {
+    if (is_float(leaf.dtype())) leaf = weak_like((leaf * scale).astype(leaf.dtype()), leaf);
+  }
+  return leaves;
+}
+
+Array detail::clip_leaf(const Array& leaf, const Array& limit) {
+  if (!is_float(leaf.dtype())) return leaf;
+  const Array bound = limit.astype(leaf.dtype());
+  return weak_like(clip(leaf, -bound, bound), leaf);
+}
+
+namespace optim {
+namespace {
+
+void check_steps(const char* name, std::int64_t steps, Location location) {
+  const CallSite site(name, location);
+  if (steps <= 0) fail("a schedule needs at least one step to change over, not {}", steps);
+}
+
+/// The step as a weak f64, so that a rate suits parameters of any dtype.
+Array as_real(const Array& step) { return with_weakness(step.astype(f64), true); }
+
+/// How far a step is through `steps` of them, from 0 to 1.
+Array progress(const Array& step, std::int64_t steps) { return clip(as_real(step) / steps, 0, 1); }
+
+/// From 1 down to 0.
+Array half_cosine(const Array& fraction) { return 0.5 * (1 + cos(std::numbers::pi * fraction)); }
+
+/// The weight that a running average has gathered, which falls short of 1 in the first steps.
+Array gathered_weight(double decay, const Array& step) { return 1 - pow(decay, as_real(step) + 1); }
+
+void check_like_parameter(const char* what, const Array& array, const Array& parameter) {
+  if (array.shape() != parameter.shape()) {
+    fail("the parameter {} has {} {}; the shapes must be equal", format_as(parameter.type()), what,
+         format_as(array.type()));
+  }
+}
+
+}  // namespace
+
+Schedule linear_schedule(double initial, double final, std::int64_t steps, Location location) {
+  check_steps("optim::linear_schedule", steps, location);
+  return [=](const Array& step) { return final + (initial - final) * (1 - progress(step, steps)); };
+}
+
+Schedule exponential_decay(double initial, std::int64_t steps, double factor,
+                           const DecayOptions& options, Location location) {
+  check_steps("optim::exponential_decay", steps, location);
+  return [=](const Array& step) {
+    const Array periods = as_real(step) / steps;
+    return initial * pow(factor, options.staircase ? floor(periods) : periods);
+  };
+}
+
+Schedule cosine_decay_schedule(double initial, std::int64_t steps, double alpha,
+                               Location location) {
+  check_steps("optim::cosine_decay_schedule", steps, location);
+  return warmup_cosine_decay_schedule(initial, initial, 0, steps, alpha * initial);
+}
+
+Schedule warmup_cosine_decay_schedule(double initial, double peak, std::int64_t warmup_steps,
+                                      std::int64_t total_steps, double final, Location location) {
+  check_steps("optim::warmup_cosine_decay_schedule", total_steps - warmup_steps, location);
+  return [=](const Array& step) {
+    const Array falling =
+        final +
+        (peak - final) * half_cosine(progress(step - warmup_steps, total_steps - warmup_steps));
+    if (warmup_steps <= 0) return falling;
+    return where(step < warmup_steps, linear_schedule(initial, peak, warmup_steps)(step), falling);
+  };
+}
+
+Schedule piecewise_constant_schedule(double initial, std::map<std::int64_t, double> factors) {
+  return [initial, factors = std::move(factors)](const Array& step) {
+    Array rate = broadcast_to(initial, step.shape());
+    for (const auto& [boundary, factor] : factors)
+      rate = where(step >= boundary, rate * factor, rate);
+    return rate;
+  };
+}
+
+Array Optimizer::first_step() { return array(0); }
+
+Array Optimizer::zero_moment(const Array& leaf) {
+  // The squares of small gradients would vanish in f16.
+  return zeros(leaf.shape(), accumulator_dtype(leaf.dtype()));
+}
+
+Optimizer::Leaves Optimizer::update_leaves(Leaves leaves, const Arrays& gradients) const {
+  const std::size_t count = leaves.values.size();
+  if (leaves.first_moments.size() != (moment_count_ > 0 ? count : 0) ||
+      leaves.second_moments.size() != (moment_count_ > 1 ? count : 0)) {
+    fail("the state is not that of this optimiser and these parameters; get it from init()");
+  }
+  const Array rate = [&] {
+    const UserCode user_code;
+    return rate_(leaves.step);
+  }();
+  check_broadcasts_to(rate.type(), {});
+  for (std::size_t i = 0; i < count; ++i) {
+    Array& value = leaves.values[i];
+    if (!is_float(value.dtype())) continue;
+    check_like_parameter("the gradient", gradients[i], value);
+    const DType wide = accumulator_dtype(value.dtype());
+    Leaf leaf{value.astype(wide), gradients[i].astype(wide), {}, {}};
+    const auto exchange_moments = [&] {
+      if (moment_count_ > 0) std::swap(leaf.first_moment, leaves.first_moments[i]);
+      if (moment_count_ > 1) std::swap(leaf.second_moment, leaves.second_moments[i]);
+    };
+    exchange_moments();
+    if (moment_count_ > 0) check_like_parameter("the state", leaf.first_moment, value);
+    const Array moved = leaf.value - rate.astype(wide) * direction_(leaf, leaves.step);
+    exchange_moments();
+    value = weak_like(moved.astype(value.dtype()), value);
+  }
+  leaves.step += 1;
+  return leaves;
+}
+
+Optimizer sgd(Schedule rate, const SgdOptions& options) {
+  const auto direction = [options](Optimizer::Leaf& leaf, const Array& /*step*/) {
+    if (options.momentum == 0) return leaf.gradient;
+    leaf.first_moment = leaf.gradient + options.momentum * leaf.first_moment;
+    return options.nesterov ? leaf.gradient + options.momentum * leaf.first_moment
+                            : leaf.first_moment;
+  };
+  return {std::move(rate), options.momentum == 0 ? 0 : 1, direction};
+}
+
+Optimizer adam(Schedule rate, const AdamOptions& options) {
+  return adamw(std::move(rate), {options.b1, options.b2, options.eps, 0});
+}
+
+Optimizer adamw(Schedule rate, const AdamWOptions& options) {
+  const auto direction = [options](Optimizer::Leaf& leaf, const Array& step) {
+    const auto [b1, b2, eps, weight_decay] = options;
+    leaf.first_moment = b1 * leaf.first_moment + (1 - b1) * leaf.gradient;
+    leaf.second_moment = b2 * leaf.second_moment + (1 - b2) * square(leaf.gradient);
+    const Array average = leaf.first_moment / gathered_weight(b1, step);
+    const Array scaled = average / (sqrt(leaf.second_moment / gathered_weight(b2, step)) + eps);
+    return weight_decay == 0 ? scaled : scaled + weight_decay * leaf.value;
+  };
+  return {std::move(rate), 2, direction};
+}
+
+}  // namespace optim
+}  // namespace weft
