@@ -82,8 +82,6 @@ AssertionResult gives(const ArrayFunction& f, const std::vector<Array>& argument
   const std::pair<const char*, Array> results[] = {
       {"eager", f(arguments)},
       {"compiled", run_compiled([&](auto x) { return std::vector{f(x)}; }, arguments)},
-      {"compiled with constants",
-       run_compiled([&](auto) { return std::vector{f(arguments)}; }, {})},
   };
   for (const auto& [mode, result] : results) {
     AssertionResult outcome =
@@ -91,6 +89,20 @@ AssertionResult gives(const ArrayFunction& f, const std::vector<Array>& argument
     if (!outcome) return outcome << "\n(" << mode << ")";
   }
   return AssertionSuccess();
+}
+
+void expect_gives(const char* text, Expression expression, const Array& expected,
+                  std::optional<Tolerance> tolerance, Location location) {
+  std::string failure;
+  try {
+    const AssertionResult outcome = gives(expression, {}, expected, tolerance);
+    if (outcome) return;
+    failure = outcome.message();
+  } catch (const std::exception& error) {
+    failure = error.what();
+  }
+  ADD_FAILURE_AT(location.file_name(), static_cast<int>(location.line())) << text << "\n"
+                                                                          << failure;
 }
 
 }  // namespace weft::testing

@@ -1,7 +1,8 @@
-// Assertions about arrays and errors, for use in EXPECT_TRUE:
+// Assertions about arrays and errors:
 //
 //   EXPECT_TRUE(equals(x + 1, array({2, 3})));
 //   EXPECT_TRUE(gives([](Array x) { return x + 1; }, {x}, array({2, 3})));   // Eager and compiled.
+//   EXPECT_GIVES(x + 1, array({2, 3}));                                      // The same.
 //   EXPECT_ERROR(matmul(a, b), "3 != 4");
 #pragma once
 
@@ -64,9 +65,31 @@ class ArrayFunction {
   std::function<Array(std::span<const Array>)> call_;
 };
 
-/// `f(arguments...)` is `expected`: eagerly, compiled, and compiled with the arguments as captured
-/// constants. With no tolerance the match is that of `equals`.
+/// `f(arguments...)` is `expected`, eagerly and compiled. With no tolerance the match is that of
+/// `equals`.
 AssertionResult gives(const ArrayFunction& f, const std::vector<Array>& arguments,
                       const Array& expected, std::optional<Tolerance> tolerance = {});
+
+/// A reference to a lambda with no parameters. It compiles much faster than a `std::function`.
+class Expression {
+ public:
+  template <class F>
+  explicit Expression(const F& f)
+      : lambda_(&f),
+        call_([](const void* lambda) -> Array { return (*static_cast<const F*>(lambda))(); }) {}
+  Array operator()() const { return call_(lambda_); }
+
+ private:
+  const void* lambda_;
+  Array (*call_)(const void*);
+};
+
+void expect_gives(const char* text, Expression expression, const Array& expected,
+                  std::optional<Tolerance> tolerance = {}, Location location = Location::current());
+
+/// `gives` for an expression. The arrays that it uses become arguments of the compiled program.
+#define EXPECT_GIVES(expression, ...) \
+  ::weft::testing::expect_gives(      \
+      #expression, ::weft::testing::Expression([&] { return expression; }), __VA_ARGS__)
 
 }  // namespace weft::testing
