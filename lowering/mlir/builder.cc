@@ -193,6 +193,8 @@ void Builder::function(const FunctionSignature& signature,
   }
 }
 
+bool Builder::has_function(std::string_view name) const { return state_->functions.contains(name); }
+
 void Builder::call(std::string_view name, std::span<const Argument> arguments) {
   create_call(*state_, name, arguments, {});
 }

@@ -148,6 +148,7 @@ class Builder {
   /// gives the status if the kind returns one, and `Value{}` if not.
   void function(const FunctionSignature& signature,
                 const std::function<Value(const Function&)>& body);
+  bool has_function(std::string_view name) const;
   /// Calls a function of this module, or else declares one of runtime/abi.h.
   void call(std::string_view name, std::span<const Argument> arguments);
   /// Likewise, for one that returns an i32.

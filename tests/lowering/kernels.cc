@@ -10,37 +10,44 @@ using lowering::Builder;
 using lowering::Pointer;
 using lowering::Value;
 
-void run_kernel(const std::vector<void*>& buffers, const KernelBody& body) {
+namespace {
+
+CompiledKernel compile_kernel(std::size_t buffer_count, const KernelBody& body) {
   Builder builder(lowering::Platform::kCpu);
   builder.function({"entry", lowering::FunctionKind::kEntry, 1}, [&](const auto& function) {
     std::vector<Pointer> pointers;
-    for (int i = 0; i < std::ssize(buffers); ++i) {
-      pointers.push_back(builder.load_pointer(function.pointers[0], i));
+    while (pointers.size() < buffer_count) {
+      pointers.push_back(builder.load_pointer(function.pointers[0], std::ssize(pointers)));
     }
     body(builder, pointers);
     return builder.constant(ir::Scalar::of(0));
   });
-  const lowering::MachineCode code = lowering::load_on_host(builder, "entry");
-  reinterpret_cast<int (*)(void* const*)>(code.entry)(buffers.data());
+  return [code = lowering::load_on_host(builder, "entry")](const std::vector<void*>& buffers) {
+    reinterpret_cast<int (*)(void* const*)>(code.entry)(buffers.data());
+  };
 }
 
-void map_elements(const ElementRule& rule, const std::vector<DType>& operands, int lanes,
-                  std::int64_t count, const std::vector<void*>& buffers) {
-  run_kernel(buffers, [&](Builder& builder, std::span<const Pointer> pointers) {
-    const auto loop = [&](std::int64_t begin, std::int64_t end, int width) {
-      if (begin == end) return;
-      builder.for_loop(builder.index(begin), builder.index(end), builder.index(width),
-                       [&](Value i) {
-                         std::vector<Value> values;
-                         for (const DType dtype : operands) {
-                           values.push_back(builder.load(pointers[values.size()], i, dtype, width));
-                         }
-                         builder.store(pointers.back(), i, splat(rule(values), width));
-                       });
-    };
-    loop(0, count - count % lanes, lanes);
-    loop(count - count % lanes, count, 1);
-  });
+}  // namespace
+
+void run_kernel(const std::vector<void*>& buffers, const KernelBody& body) {
+  compile_kernel(buffers.size(), body)(buffers);
+}
+
+CompiledKernel compile_map(const ElementRule& rule, const std::vector<DType>& operands,
+                           const std::vector<int>& lane_counts, std::int64_t count) {
+  const auto body = [&](Builder& builder, std::span<const Pointer> pointers) {
+    std::size_t result = operands.size();
+    for (const int lanes : lane_counts) {
+      builder.for_loop(builder.index(0), builder.index(count), builder.index(lanes), [&](Value i) {
+        std::vector<Value> values;
+        for (const DType dtype : operands) {
+          values.push_back(builder.load(pointers[values.size()], i, dtype, lanes));
+        }
+        builder.store(pointers[result++], i, splat(rule(values), lanes));
+      });
+    }
+  };
+  return compile_kernel(operands.size() + lane_counts.size(), body);
 }
 
 ::testing::AssertionResult assembles(const std::string& ptx, const std::string& chip) {

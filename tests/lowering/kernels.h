@@ -17,13 +17,17 @@ namespace weft::testing {
 using KernelBody = std::function<void(lowering::Builder&, std::span<const lowering::Pointer>)>;
 using ElementRule = std::function<lowering::Value(std::span<const lowering::Value>)>;
 
-/// Compiles `body` for the host and runs it once on `buffers`, with subnormals as they are.
+/// Runs in the caller's floating-point mode, so it keeps subnormals unless they are flushed there.
+using CompiledKernel = std::function<void(const std::vector<void*>& buffers)>;
+
+/// Compiles `body` for the host and runs it once.
 void run_kernel(const std::vector<void*>& buffers, const KernelBody& body);
 
-/// Applies `rule` to `count` elements of each operand, `lanes` at a time and then one by one. The
-/// last of `buffers` takes the results.
-void map_elements(const ElementRule& rule, const std::vector<DType>& operands, int lanes,
-                  std::int64_t count, const std::vector<void*>& buffers);
+/// A kernel that applies `rule` to `count` elements of each operand, once for each of
+/// `lane_counts`, which must divide `count`. Its buffers are the operands, and then a result for
+/// each lane count.
+CompiledKernel compile_map(const ElementRule& rule, const std::vector<DType>& operands,
+                           const std::vector<int>& lane_counts, std::int64_t count);
 
 /// Whether NVIDIA's assembler accepts the text.
 ::testing::AssertionResult assembles(const std::string& ptx, const std::string& chip);

@@ -1,0 +1,58 @@
+// Weft's own transcendental functions, for f32 and f64 values of any number of lanes, on the CPU
+// and the GPU. docs/accuracy.md has their error bounds. Special values are as in C.
+//
+// A lane's result depends on nothing but its own operands: not on its neighbours, and not on how
+// many there are. So a value that two kernels both compute has the same bits in each.
+#pragma once
+
+#include <cstdint>
+
+#include "weft/lowering/mlir/builder.h"
+
+namespace weft::lowering::math {
+
+// exponential.cc
+Value exp(Value x);
+Value exp2(Value x);
+Value expm1(Value x);
+Value logistic(Value x);
+Value sinh(Value x);
+Value cosh(Value x);
+Value tanh(Value x);
+
+// logarithm.cc
+Value log(Value x);
+Value log2(Value x);
+Value log10(Value x);
+Value log1p(Value x);
+Value asinh(Value x);
+Value acosh(Value x);
+Value atanh(Value x);
+
+// power.cc
+Value pow(Value x, Value y);
+Value cbrt(Value x);
+Value hypot(Value x, Value y);
+/// Exact, with the sign of `x`.
+Value fmod(Value x, Value y);
+
+// trigonometric.cc
+Value sin(Value x);
+Value cos(Value x);
+Value tan(Value x);
+Value asin(Value x);
+Value acos(Value x);
+Value atan(Value x);
+Value atan2(Value y, Value x);
+
+// error_function.cc
+Value erf(Value x);
+Value erfc(Value x);
+Value erfinv(Value x);
+
+// gamma.cc
+Value lgamma(Value x);
+/// Derivative `order + 1` of lgamma. At a pole it is infinite for an odd order, and else NaN.
+Value polygamma(std::int64_t order, Value x);
+
+}  // namespace weft::lowering::math
