@@ -130,7 +130,7 @@ Value higher_polygamma(std::int64_t order, Value x) {
     return Values{scaled_zeta(order, ceil(x) - x) - scaled_zeta(order, 1 - x)};
   });
   const Value right = scaled_zeta(order, select(is_negative, x - floor(x), x));
-  return order % 2 == 1 ? right + left[0] : left[0] - right;
+  return order % 2 == 1 ? right + left[0] : -(right - left[0]);
 }
 
 }  // namespace

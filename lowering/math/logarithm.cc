@@ -63,7 +63,7 @@ Split split(Value x) {
   const Values normal = x.builder->if_else(
       rarely(any_lane(is_outside(x, smallest_normal(x), kInfinity))),
       [&] {
-        const Value is_tiny = x < smallest_normal(x);
+        const Value is_tiny = bits_of(x) < bits_like(x, smallest_normal(x));
         return Values{select(is_tiny, x * std::ldexp(1.0, kRescaleBits), x),
                       origin_or_special(x, select(is_tiny, origin + kRescaleBits, origin))};
       },
