@@ -54,9 +54,8 @@ std::vector<Array> Array::shards(Location location) const {
 Array::operator bool() const {
   // A conversion cannot learn its caller's line. The line that computed a traced condition is
   // usually the same one.
-  const Location location = detail::is_tracer(*this)
-                                ? static_cast<const detail::Tracer&>(*node_).location
-                                : Location();
+  const Location location =
+      detail::is_tracer(*this) ? static_cast<const detail::Tracer&>(*node_).location : Location();
   const CallSite site("condition", location);
   if (size(location) != 1) {
     fail("{} is neither true nor false; reduce it with any() or all()", format_as(type()));

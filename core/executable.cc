@@ -1,46 +1,136 @@
 #include "weft/core/executable.h"
 
-#include "weft/core/storage.h"
-#include "weft/ir/evaluate.h"
+#include <algorithm>
+#include <atomic>
+#include <list>
+#include <mutex>
+#include <unordered_map>
+
+#include "weft/core/execute/executables.h"
+#include "weft/ir/fingerprint.h"
+#include "weft/ir/primitives.h"
+#include "weft/lowering/passes/devices.h"
+#include "weft/lowering/passes/passes.h"
+#include "weft/lowering/pipeline.h"
 
 namespace weft::detail {
 namespace {
 
-class Evaluated : public Executable {
- public:
-  explicit Evaluated(ir::Program program) : program_(std::move(program)) {}
+using SharedExecutable = std::shared_ptr<const Executable>;
 
-  Arrays run(Arrays arguments, std::optional<Device> device) const override {
-    std::vector<ir::View> inputs, outputs;
-    for (Array& argument : arguments) {
-      void* elements = make_contiguous(argument);
-      inputs.push_back({argument.type(), elements});
-    }
-    Arrays results;
-    for (const ir::Type& type : program_.output_types()) {
-      results.push_back(make_array(type, runtime::Buffer::allocate(type.bytes()),
-                                   device.value_or(home_device(arguments))));
-      outputs.push_back({results.back().type(), make_contiguous(results.back())});
-    }
-    const ir::FlushSubnormals flush;
-    ir::evaluate(program_, inputs, outputs);
-    return results;
+/// Keeps the most recently used executables. An evicted one is freed with its last user.
+class ExecutableCache {
+ public:
+  SharedExecutable find(const std::string& key) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = positions_.find(key);
+    if (found == positions_.end()) return nullptr;
+    entries_.splice(entries_.begin(), entries_, found->second);
+    return found->second->executable;
+  }
+
+  void insert(std::string key, SharedExecutable executable) {
+    SharedExecutable evicted;  // Its destructor may run the user's code, so it outlives the lock.
+    const std::scoped_lock lock(mutex_);
+    if (positions_.contains(key)) return;
+    entries_.push_front({std::move(key), std::move(executable)});
+    positions_[entries_.front().key] = entries_.begin();
+    if (entries_.size() <= kCapacity) return;
+    positions_.erase(entries_.back().key);
+    evicted = std::move(entries_.back().executable);
+    entries_.pop_back();
   }
 
  private:
-  ir::Program program_;
+  static constexpr std::size_t kCapacity = 512;
+
+  struct Entry {
+    std::string key;
+    SharedExecutable executable;
+  };
+
+  std::mutex mutex_;
+  std::list<Entry> entries_;
+  std::unordered_map<std::string_view, std::list<Entry>::iterator> positions_;
 };
+
+std::atomic<std::int64_t> compiled_programs = 0;
+
+/// A check that fails names its line, so programs that differ there must not share code.
+void append_effect_lines(const ir::Program& program, std::string& key) {
+  if (!program.has_effects()) return;
+  for (const ir::Equation& equation : program.equations()) {
+    if (equation.op.primitive()->is_effect) {
+      key += equation.location.file_name() + std::to_string(equation.location.line());
+    }
+    for (const ir::Program& nested : equation.op.programs()) append_effect_lines(nested, key);
+  }
+}
+
+bool has_pmap(const ir::Program& program) {
+  return std::ranges::any_of(program.equations(), contains_pmap, &ir::Equation::op);
+}
+
+/// A misused collective is reported even if nothing needs its result.
+ir::Program checked_and_pruned(const ir::Program& without_calls) {
+  lowering::check_collectives(without_calls);
+  return lowering::eliminate_dead_code(without_calls);
+}
+
+SharedExecutable build(const ir::Program& program) {
+  if (!has_pmap(program)) return on_one_device(program);
+  const ir::Equation& first = program.equations().front();
+  const bool is_one_pmap = program.equations().size() == 1 && first.op.is(ir::kPmap) &&
+                           std::ranges::equal(first.inputs, program.inputs()) &&
+                           std::ranges::equal(first.outputs, program.outputs());
+  return is_one_pmap ? on_many_devices(program, first) : in_stages(program);
+}
+
+void append(Listing& listing, const lowering::Stages& stages) {
+  listing.mlir += stages.mlir;
+  listing.assembly += stages.assembly;
+  listing.report += stages.report;
+}
+
+/// Lists the program that the devices of each `pmap` run.
+void list_pmaps(const ir::Program& program, std::string_view target, Listing& listing) {
+  for (const ir::Equation& equation : program.equations()) {
+    if (equation.op.is(ir::kPmap)) {
+      append(listing, lowering::compile_to_text(lowering::device_program(equation.op), target));
+      continue;
+    }
+    for (const ir::Program& nested : equation.op.programs()) list_pmaps(nested, target, listing);
+  }
+}
 
 }  // namespace
 
 std::shared_ptr<const Executable> compile(const ir::Program& program) {
-  return std::make_shared<Evaluated>(program);
+  // Never destroyed, because jitted functions in static storage may outlive it.
+  static ExecutableCache& cache = *new ExecutableCache;
+
+  const ir::Program without_calls = lowering::inline_calls(program);
+  std::string key = ir::fingerprint(without_calls);
+  append_effect_lines(without_calls, key);
+  if (SharedExecutable known = cache.find(key)) return known;
+
+  SharedExecutable executable = build(checked_and_pruned(without_calls));
+  ++compiled_programs;
+  cache.insert(std::move(key), executable);
+  return executable;
 }
 
-Listing list(const ir::Program& program, std::string_view /*target*/) {
-  return {format_as(program), "", "", ""};
+Listing list(const ir::Program& program, std::string_view target) {
+  const ir::Program pruned = checked_and_pruned(lowering::inline_calls(program));
+  Listing listing{format_as(program), "", "", ""};
+  if (has_pmap(pruned)) {
+    list_pmaps(pruned, target, listing);
+  } else {
+    append(listing, lowering::compile_to_text(pruned, target));
+  }
+  return listing;
 }
 
-std::int64_t compile_count() { return 0; }
+std::int64_t compile_count() { return compiled_programs; }
 
 }  // namespace weft::detail

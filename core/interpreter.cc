@@ -5,6 +5,7 @@
 
 #include "weft/core/eager.h"
 #include "weft/core/storage.h"
+#include "weft/core/variables.h"
 #include "weft/ir/fail.h"
 #include "weft/ir/primitives.h"
 
@@ -145,7 +146,8 @@ void check_inputs(const ir::Program& program, std::span<const Array> inputs) {
     fail("the program takes {} arrays, but {} were given", program.inputs().size(), inputs.size());
   }
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (const ir::Type& expected = program.type(program.inputs()[i]); inputs[i].type() != expected) {
+    if (const ir::Type& expected = program.type(program.inputs()[i]);
+        inputs[i].type() != expected) {
       fail("input {} must be {}, not {}", i, format_as(expected), format_as(inputs[i].type()));
     }
   }
@@ -159,36 +161,24 @@ std::vector<Array> eval(const ir::Program& program, std::span<const Array> input
   const detail::CallSite site("eval", location);
   detail::check_inputs(program, inputs);
 
-  // Each value is dropped at its last use, so that a long program does not hold them all.
   std::vector<int> uses(program.var_count());
   for (const ir::Equation& equation : program.equations()) {
     for (const ir::Var input : equation.inputs) ++uses[input];
   }
   for (const ir::Var output : program.outputs()) ++uses[output];
 
-  detail::Arrays values(program.var_count());
-  const auto take = [&](std::span<const ir::Var> vars) {
-    detail::Arrays taken;
-    taken.reserve(vars.size());
-    for (const ir::Var var : vars) {
-      taken.push_back(--uses[var] == 0 ? std::move(values[var]) : values[var]);
-    }
-    return taken;
-  };
-  const auto assign = [&](std::span<const ir::Var> vars, std::span<const Array> arrays) {
-    for (std::size_t i = 0; i < vars.size(); ++i) {
-      values[vars[i]] = detail::with_weakness(arrays[i], false);
-    }
-  };
-
-  assign(program.inputs(), inputs);
+  detail::Variables variables(std::move(uses));
+  variables.assign(program.inputs(), {inputs.begin(), inputs.end()});
   for (const ir::Equation& equation : program.equations()) {
     const detail::SiteScope equation_site(equation.site());
-    assign(equation.outputs, equation.op.is(ir::kConstant)
-                                 ? detail::Arrays{detail::literal(equation.op.as<ir::Constant>().value)}
-                                 : detail::bind_all(equation.op, take(equation.inputs)));
+    const ir::Op& op = equation.op;
+    // A constant stays a literal, which each trace that meets it records for itself.
+    variables.assign(equation.outputs,
+                     op.is(ir::kConstant)
+                         ? detail::Arrays{detail::literal(op.as<ir::Constant>().value)}
+                         : detail::bind_all(op, variables.take(equation.inputs)));
   }
-  return take(program.outputs());
+  return variables.take(program.outputs());
 }
 
 }  // namespace weft

@@ -1,6 +1,5 @@
 #include "weft/core/placement.h"
 
-
 #include "weft/core/interpreter.h"
 #include "weft/core/storage.h"
 #include "weft/ir/dims.h"

@@ -24,7 +24,8 @@ Dims sizes_of(const Mesh& mesh) {
   return sizes;
 }
 
-/// Calls `copy(offset in the whole, offset in the block, bytes)` for each contiguous run of a block.
+/// Calls `copy(offset in the whole, offset in the block, bytes)` for each contiguous run of a
+/// block.
 template <class Copy>
 void for_each_run(const runtime::Layout& layout, int shard, const ir::Type& whole, Copy copy) {
   int cut = whole.rank() - 1;

@@ -1,0 +1,23 @@
+// The three kinds of executable. Their programs hold no calls. Internal.
+#pragma once
+
+#include <memory>
+
+#include "weft/core/executable.h"
+
+namespace weft::detail {
+
+/// One compiled function on one device, for a program with no `pmap`.
+std::unique_ptr<Executable> on_one_device(const ir::Program& program);
+
+/// A fork and a join around one compiled function for each device. It takes the operands of the
+/// `pmap` equation, and gives its results.
+std::unique_ptr<Executable> on_many_devices(const ir::Program& program, const ir::Equation& pmap);
+
+/// Any other program. It is cut at each `pmap`, and the stages pass arrays to each other, so values
+/// between two `pmap`s stay on their devices.
+std::unique_ptr<Executable> in_stages(const ir::Program& program);
+
+bool contains_pmap(const ir::Op& op);
+
+}  // namespace weft::detail

@@ -1,0 +1,223 @@
+#include "weft/lowering/buffer_plan.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "weft/ir/dims.h"
+#include "weft/lowering/thresholds.h"
+
+namespace weft::lowering {
+namespace {
+
+constexpr std::int64_t kAlignment = 64;
+constexpr std::size_t kMaxStackSlots = 512;
+
+std::int64_t aligned(std::int64_t bytes) { return ir::ceil_div(bytes, kAlignment) * kAlignment; }
+
+/// Hands out the lowest range of addresses that is free.
+class Arena {
+ public:
+  /// Reserves memory up to and including `last_step`.
+  std::int64_t reserve(std::int64_t bytes, int last_step) {
+    if (bytes == 0) return 0;
+    const auto gap = std::ranges::find_if(gaps_, [&](const auto& g) { return g.second >= bytes; });
+    std::int64_t offset = top_;
+    if (gap == gaps_.end()) {
+      top_ += aligned(bytes);
+      size_ = std::max(size_, top_);
+    } else {
+      offset = gap->first;
+      if (gap->second > aligned(bytes))
+        gaps_[offset + aligned(bytes)] = gap->second - aligned(bytes);
+      gaps_.erase(gap);
+    }
+    leases_.emplace(last_step, std::pair(offset, aligned(bytes)));
+    return offset;
+  }
+
+  void end_step(int step) {
+    while (!leases_.empty() && leases_.begin()->first <= step) {
+      release(leases_.begin()->second.first, leases_.begin()->second.second);
+      leases_.erase(leases_.begin());
+    }
+  }
+
+  std::int64_t size() const { return size_; }
+
+ private:
+  void release(std::int64_t offset, std::int64_t bytes) {
+    if (const auto next = gaps_.extract(offset + bytes)) bytes += next.mapped();
+    if (auto before = gaps_.lower_bound(offset); before != gaps_.begin()) {
+      if (--before; before->first + before->second == offset) {
+        offset = before->first;
+        bytes += before->second;
+        gaps_.erase(before);
+      }
+    }
+    if (offset + bytes == top_) {
+      top_ = offset;
+    } else {
+      gaps_[offset] = bytes;
+    }
+  }
+
+  /// Lengths by offset.
+  std::map<std::int64_t, std::int64_t> gaps_;
+  /// Offsets and lengths by the step after which they are free.
+  std::multimap<int, std::pair<std::int64_t, std::int64_t>> leases_;
+  std::int64_t top_ = 0, size_ = 0;
+};
+
+class Planner {
+ public:
+  Planner(const Schedule& schedule, bool is_nested)
+      : schedule_(schedule),
+        is_nested_(is_nested),
+        first_step_(schedule.types.size(), -1),
+        last_step_(schedule.types.size(), -1),
+        owner_(schedule.types.size()) {
+    std::iota(owner_.begin(), owner_.end(), 0);
+    plan_.places.resize(schedule.types.size());
+    plan_.nested.resize(schedule.steps.size());
+  }
+
+  BufferPlan run() && {
+    for (int i = 0; i < std::ssize(schedule_.inputs); ++i) {
+      plan_.places[schedule_.inputs[i]] = {Place::Kind::kInput, i};
+    }
+    find_lifetimes();
+    for (int step = 0; step < step_count(); ++step) {
+      plan_bodies(step);
+      chain_overwrites(step);
+    }
+    for (int i = 0; i < std::ssize(schedule_.outputs); ++i) {
+      const BufferId owner = owner_[schedule_.outputs[i]];
+      plan_.places[owner] = {Place::Kind::kOutput, i};
+      plan_.reusable_inputs.push_back(reusable_inputs(owner));
+    }
+    for (int step = 0; step < step_count(); ++step) allocate(step);
+    for (std::size_t buffer = 0; buffer < owner_.size(); ++buffer) {
+      plan_.places[buffer] = plan_.places[owner_[buffer]];
+    }
+    plan_.arena_bytes = arena_.size();
+    return std::move(plan_);
+  }
+
+ private:
+  int step_count() const { return static_cast<int>(schedule_.steps.size()); }
+  std::int64_t bytes(BufferId buffer) const { return schedule_.types[buffer].bytes(); }
+  bool is_on_stack(BufferId buffer) const { return is_nested_ && bytes(buffer) <= kMaxStackBuffer; }
+
+  void find_lifetimes() {
+    for (int step = 0; step < step_count(); ++step) {
+      for (const BufferId buffer : schedule_.steps[step].reads) last_step_[buffer] = step;
+      for (const BufferId buffer : schedule_.steps[step].writes) {
+        if (first_step_[buffer] < 0) first_step_[buffer] = step;
+        last_step_[buffer] = step;
+      }
+    }
+    for (const BufferId output : schedule_.outputs) last_step_[output] = step_count();
+  }
+
+  void plan_bodies(int step) {
+    for (const Schedule& body : schedule_.steps[step].nested) {
+      plan_.nested[step].bodies.push_back(Planner(body, true).run());
+    }
+  }
+
+  static bool allows(const BufferPlan& body, std::size_t output, std::size_t input) {
+    return std::ranges::count(body.reusable_inputs[output], input) > 0;
+  }
+
+  /// Pairs of a result and an operand of the step that may be the same memory.
+  std::vector<std::pair<BufferId, BufferId>> overwrites(int index) const {
+    const Step& step = schedule_.steps[index];
+    if (step.kind != Step::Kind::kBranch) return step.may_overwrite;
+    std::vector<std::pair<BufferId, BufferId>> pairs;
+    const std::vector<BufferPlan>& branches = plan_.nested[index].bodies;
+    for (std::size_t output = 0; output < step.writes.size(); ++output) {
+      for (const int input : branches[0].reusable_inputs[output]) {
+        const BufferId operand = step.reads[input + 1];
+        const auto agrees = [&](const BufferPlan& branch) { return allows(branch, output, input); };
+        if (std::ranges::count(step.reads, operand) == 1 && std::ranges::all_of(branches, agrees)) {
+          pairs.emplace_back(step.writes[output], operand);
+        }
+      }
+    }
+    return pairs;
+  }
+
+  /// A result takes over the memory of a temporary that dies in its step. The first buffer of such
+  /// a chain owns the memory.
+  void chain_overwrites(int step) {
+    for (const auto& [result, operand] : overwrites(step)) {
+      const BufferId owner = owner_[operand];
+      if (first_step_[result] == step && owner_[result] == result && last_step_[owner] == step &&
+          plan_.places[owner].kind != Place::Kind::kInput && bytes(result) == bytes(operand) &&
+          !std::ranges::any_of(schedule_.steps[step].writes,
+                               [&](BufferId other) { return owner_[other] == owner; })) {
+        owner_[result] = owner;
+        last_step_[owner] = last_step_[result];
+      }
+    }
+  }
+
+  /// The inputs that are dead once the output's memory is first written.
+  std::vector<int> reusable_inputs(BufferId output) const {
+    std::vector<int> inputs;
+    const int written = first_step_[output];
+    if (written < 0) return inputs;
+    const std::vector<std::pair<BufferId, BufferId>> pairs = overwrites(written);
+    for (int i = 0; i < std::ssize(schedule_.inputs); ++i) {
+      const BufferId input = schedule_.inputs[i];
+      if (bytes(input) != bytes(output)) continue;
+      if (last_step_[input] < written) {
+        inputs.push_back(i);
+      } else if (last_step_[input] == written &&
+                 std::ranges::count(pairs, std::pair(output, input)) > 0) {
+        inputs.insert(inputs.begin(), i);
+      }
+    }
+    return inputs;
+  }
+
+  void allocate(int index) {
+    const Step& step = schedule_.steps[index];
+    for (const BufferId buffer : step.writes) {
+      Place& place = plan_.places[buffer];
+      if (owner_[buffer] != buffer || place.kind != Place::Kind::kNowhere) continue;
+      if (is_on_stack(buffer) && plan_.stack_slots.size() < kMaxStackSlots) {
+        place = {Place::Kind::kStack, std::ssize(plan_.stack_slots)};
+        plan_.stack_slots.push_back(bytes(buffer));
+      } else {
+        place = {Place::Kind::kArena, arena_.reserve(bytes(buffer), last_step_[buffer])};
+      }
+    }
+    NestedPlan& nested = plan_.nested[index];
+    std::int64_t bodies_bytes = 0;
+    for (const BufferPlan& body : nested.bodies)
+      bodies_bytes = std::max(bodies_bytes, body.arena_bytes);
+    nested.arena_offset = arena_.reserve(bodies_bytes, index);
+    for (std::size_t i = 0; step.kind == Step::Kind::kLoop && i < step.writes.size(); ++i) {
+      const bool is_in_place = allows(nested.bodies.back(), i, step.reads.size() + i);
+      nested.spare_offsets.push_back(is_in_place ? -1
+                                                 : arena_.reserve(bytes(step.writes[i]), index));
+    }
+    arena_.end_step(index);
+  }
+
+  const Schedule& schedule_;
+  bool is_nested_;
+  BufferPlan plan_;
+  Arena arena_;
+  // By buffer. For an owner, the last step is that of its whole chain.
+  std::vector<int> first_step_, last_step_;
+  std::vector<BufferId> owner_;
+};
+
+}  // namespace
+
+BufferPlan plan_buffers(const Schedule& schedule) { return Planner(schedule, false).run(); }
+
+}  // namespace weft::lowering

@@ -1,0 +1,46 @@
+// Decides where each buffer of a schedule lies, so that a run allocates once.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "weft/lowering/schedule.h"
+
+namespace weft::lowering {
+
+struct Place {
+  enum class Kind : std::uint8_t { kNowhere, kInput, kOutput, kArena, kStack };
+  Kind kind = Kind::kNowhere;
+  /// The number of the input, output or stack slot, or the offset in the arena.
+  std::int64_t index = 0;
+
+  friend bool operator==(const Place&, const Place&) = default;
+};
+
+struct BufferPlan;
+
+/// The memory that a loop or a conditional uses while it runs.
+struct NestedPlan {
+  std::vector<BufferPlan> bodies;
+  /// Where the bodies' arena starts in the enclosing one.
+  std::int64_t arena_offset = 0;
+  /// For each carry that the body cannot update in place, the offset of its second buffer. Else -1.
+  std::vector<std::int64_t> spare_offsets;
+};
+
+struct BufferPlan {
+  /// By buffer.
+  std::vector<Place> places;
+  /// By step.
+  std::vector<NestedPlan> nested;
+  std::int64_t arena_bytes = 0;
+  /// The bytes of each stack slot.
+  std::vector<std::int64_t> stack_slots;
+  /// For each output, the inputs that may be the same memory, best first. The code is right whether
+  /// they are or not, so each call can decide.
+  std::vector<std::vector<int>> reusable_inputs;
+};
+
+BufferPlan plan_buffers(const Schedule& schedule);
+
+}  // namespace weft::lowering

@@ -1,0 +1,267 @@
+#include "weft/lowering/emit/cpu_kernel.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "weft/ir/primitives.h"
+#include "weft/lowering/emit/graph.h"
+#include "weft/lowering/thresholds.h"
+
+namespace weft::lowering {
+namespace {
+
+using enum Node::Kind;
+
+class CpuKernelEmitter final : public GraphEmitter {
+ public:
+  CpuKernelEmitter(Builder& builder, const Kernel& kernel, const CpuStrategy& strategy,
+                   std::vector<Pointer> buffers)
+      : GraphEmitter(builder, kernel, std::move(buffers)), strategy_(strategy) {}
+
+  void emit_tasks(Value begin, Value end) {
+    hoist_roots(0);
+    if (!std::ranges::any_of(kernel_.roots, &Root::combiner)) return emit_units(begin, end);
+    builder_.for_loop(begin, end, builder_.index(1), [&](Value chunk) {
+      start_accumulators(chunk);
+      emit_units(chunk * strategy_.units / kernel_.chunks,
+                 (chunk + 1) * strategy_.units / kernel_.chunks);
+      finish_accumulators();
+    });
+  }
+
+ private:
+  /// Where the values of an accumulating root are folded.
+  struct Accumulator {
+    /// The chunk's row of the root's buffer.
+    Pointer row;
+    /// If the vector loop is one of those folded over: a vector for each element of the row.
+    std::optional<Pointer> spread;
+  };
+
+  /// One of the parts into which a vector loop is cut.
+  struct Piece {
+    Value index;
+    std::int64_t count;
+  };
+
+  // The nest.
+
+  void emit_units(Value begin, Value end) {
+    builder_.for_loop(begin, end, builder_.index(1), [&](Value unit) {
+      const Piece piece{unit % strategy_.pieces, strategy_.pieces};
+      const auto outer = std::span(kernel_.nest).first(strategy_.outer_loops);
+      within(unflatten(unit / strategy_.pieces, outer),
+             [&] { emit_level(strategy_.outer_loops, piece); });
+    });
+  }
+
+  LoopSet loops_from(int depth) const { return set_of(std::span(kernel_.nest).subspan(depth)); }
+
+  void hoist_roots(int depth) {
+    std::vector<NodeId> needed;
+    for (const Root& root : kernel_.roots) {
+      if ((root.loops & loops_from(depth)) == 0) continue;
+      for (const NodeId id : nodes_of(root)) needed.push_back(id);
+    }
+    hoist(needed, loops_from(depth));
+  }
+
+  /// Emits what happens once the first `depth` loops of the nest are bound.
+  void emit_level(int depth, const Piece& piece) {
+    write_roots(depth);
+    if (depth == std::ssize(kernel_.nest)) return;
+    hoist_roots(depth);
+    const LoopId loop = kernel_.nest[depth];
+    const auto body = [&] { emit_level(depth + 1, piece); };
+    if (loop == strategy_.vector_loop) {
+      vector_loop(loop, piece, body);
+    } else {
+      scalar_loop(loop, body);
+    }
+  }
+
+  /// All values come before any store, because a root may overwrite an input.
+  void write_roots(int depth) {
+    std::vector<std::pair<const Root*, Value>> due;
+    for (const Root& root : kernel_.roots) {
+      const bool was_written =
+          depth > strategy_.outer_loops && (root.loops & loops_from(depth - 1)) == 0;
+      if ((root.loops & loops_from(depth)) == 0 && !was_written) {
+        due.emplace_back(&root, value(root.value));
+      }
+    }
+    for (const auto& [root, elements] : due) {
+      if (root->combiner) {
+        accumulate(*root, elements);
+      } else {
+        store(buffers_[root->slot], root->offset, elements);
+      }
+    }
+  }
+
+  int lanes_for(LoopId loop) const {
+    return static_cast<int>(std::min<std::int64_t>(strategy_.lanes, kernel_.extents[loop]));
+  }
+
+  /// Shapes are static, so what is left after the whole vectors is one shorter vector. That needs
+  /// no mask, and touches no memory outside the buffers.
+  void vector_loop(LoopId loop, const Piece& piece, const Builder::Body& body) {
+    const int lanes = lanes_for(loop);
+    const std::vector<std::int64_t> points = cut_points(kernel_, loop);
+    for (std::size_t i = 0; i + 1 < points.size(); ++i) {
+      const std::int64_t begin = points[i], end = points[i + 1];
+      const std::int64_t vectors = (end - begin) / lanes, tail = begin + vectors * lanes;
+      const auto start_of = [&](Value some_piece) {
+        return some_piece * vectors / piece.count * lanes + begin;
+      };
+      if (vectors > 0) {
+        builder_.for_loop(
+            start_of(piece.index), start_of(piece.index + 1), builder_.index(lanes),
+            [&](Value first) { within({{loop, first, lanes, {begin, tail - 1}}}, body); });
+      }
+      if (tail == end) continue;
+      builder_.if_then(piece.index == piece.count - 1, [&] {
+        within({{loop, builder_.index(tail), static_cast<int>(end - tail), {tail, end - 1}}}, body);
+      });
+    }
+  }
+
+  // Folding. Accumulators are stack slots, which LLVM turns into registers.
+
+  Value identity(const ir::Primitive& combiner, DType dtype, int lanes) {
+    return splat(builder_.constant(ir::identity_of(combiner, dtype)), lanes);
+  }
+
+  void fold_into(Pointer slot, Value offset, const ir::Primitive& combiner, Value term) {
+    const Value so_far = builder_.load(slot, offset, term.dtype, term.lanes);
+    builder_.store(slot, offset, combine(combiner, so_far, term));
+  }
+
+  Value fold_lanes(const ir::Primitive& combiner, Value vector) {
+    if (vector.lanes == 1) return vector;
+    const int half = vector.lanes / 2;
+    const Value folded = fold_lanes(
+        combiner, combine(combiner, lanes_of(vector, 0, half), lanes_of(vector, half, half)));
+    if (vector.lanes % 2 == 0) return folded;
+    return combine(combiner, folded, lanes_of(vector, vector.lanes - 1, 1));
+  }
+
+  void for_each_element(const Root& root, const std::function<void(Value)>& body) {
+    builder_.for_loop(builder_.index(0), builder_.index(root.row_size), builder_.index(1), body);
+  }
+
+  void start_accumulators(Value chunk) {
+    const LoopId loop = strategy_.vector_loop;
+    for (const Root& root : kernel_.roots) {
+      if (!root.combiner) continue;
+      const DType dtype = kernel_.nodes[root.value].dtype;
+      const std::int64_t row_bytes = root.row_size * itemsize(dtype);
+      Accumulator& accumulator = accumulators_[&root];
+      accumulator.row = builder_.advance(buffers_[root.slot], chunk * row_bytes);
+      const bool is_spread = loop != kNoLoop && (kernel_.loops_in(root.offset) & set_of(loop)) == 0;
+      const int lanes = is_spread ? lanes_for(loop) : 1;
+      if (is_spread) accumulator.spread = builder_.stack(row_bytes * lanes);
+      for_each_element(root, [&](Value i) {
+        builder_.store(accumulator.spread.value_or(accumulator.row), i * lanes,
+                       identity(*root.combiner, dtype, lanes));
+      });
+    }
+  }
+
+  void accumulate(const Root& root, Value term) {
+    const auto& [row, spread] = accumulators_.at(&root);
+    if (spread) {
+      fold_into(*spread, index_value(root.offset) * lanes_for(strategy_.vector_loop),
+                *root.combiner, splat(term, lanes_in(root.loops)));
+    } else {
+      store(row, root.offset, combine(*root.combiner, load(row, root.offset, term.dtype), term));
+    }
+  }
+
+  void finish_accumulators() {
+    for (const Root& root : kernel_.roots) {
+      if (!root.combiner) continue;
+      const Accumulator& accumulator = accumulators_.at(&root);
+      if (!accumulator.spread) continue;
+      const int lanes = lanes_for(strategy_.vector_loop);
+      for_each_element(root, [&, spread = *accumulator.spread](Value i) {
+        const Value vector =
+            builder_.load(spread, i * lanes, kernel_.nodes[root.value].dtype, lanes);
+        builder_.store(accumulator.row, i, fold_lanes(*root.combiner, vector));
+      });
+    }
+  }
+
+  // Reductions.
+
+  /// Inside the vector loop, each lane does its own reduction. Elsewhere the lanes share one.
+  Value emit_reduction(NodeId id) override {
+    const Node& node = kernel_.nodes[id];
+    const NodeId term = node.operands[0];
+    if (node.loops.empty()) return value(term);
+    const ir::Primitive& combiner = node.op.value().primitive();
+    const int outer_lanes = lanes_in(node.depends);
+    const LoopId shared_loop = outer_lanes == 1 ? node.loops.back() : kNoLoop;
+    const int lanes = outer_lanes == 1 ? lanes_for(shared_loop) : outer_lanes;
+
+    const Value zero = builder_.index(0);
+    const Pointer total = builder_.stack(std::int64_t{lanes} * itemsize(node.dtype));
+    builder_.store(total, zero, identity(combiner, node.dtype, lanes));
+    const std::map<NodeId, Pointer> rows =
+        outer_lanes == 1 ? rows_to_keep(node) : std::map<NodeId, Pointer>();
+
+    const auto emit_loop = [&](LoopId loop, const Builder::Body& body) {
+      loop == shared_loop ? vector_loop(loop, {zero, 1}, body) : scalar_loop(loop, body);
+    };
+    nest_around(term, node.loops, emit_loop, [&] {
+      const int here = lanes_in(node.depends | set_of(node.loops));
+      for (const auto& [kept, row] : rows) {
+        const Value elements = splat(value(kept), here);
+        builder_.store(row, counter(shared_loop).first, elements);
+      }
+      fold_into(total, zero, combiner, splat(value(term), here));
+    });
+
+    for (const auto& [kept, row] : rows) remember_row(kept, shared_loop, row);
+    const Value totals = builder_.load(total, zero, node.dtype, lanes);
+    return outer_lanes == 1 ? fold_lanes(combiner, totals) : totals;
+  }
+
+  /// Stack space for the costly values that this pass over a row computes and a later one needs.
+  std::map<NodeId, Pointer> rows_to_keep(const Node& reduction) {
+    constexpr int kMaxRows = 4;
+    const LoopId loop = reduction.loops.back();
+    const std::int64_t extent = kernel_.extents[loop];
+    std::map<NodeId, Pointer> rows;
+    if (reduction.loops.size() > 1 || extent > kMaxCachedRow) return rows;
+    std::set<NodeId> seen;
+    for (std::vector<NodeId> open = reduction.operands; !open.empty() && rows.size() < kMaxRows;) {
+      const NodeId id = open.back();
+      open.pop_back();
+      const Node& node = kernel_.nodes[id];
+      if ((node.depends & set_of(loop)) == 0 || node.kind == kReduce || !seen.insert(id).second ||
+          is_remembered(id)) {
+        continue;
+      }
+      if (strategy_.is_worth_keeping[id] && is_home_of(node.depends & ~set_of(loop))) {
+        rows[id] = builder_.stack(extent * itemsize(node.dtype));
+      } else {
+        open.insert(open.end(), node.operands.begin(), node.operands.end());
+      }
+    }
+    return rows;
+  }
+
+  const CpuStrategy& strategy_;
+  std::map<const Root*, Accumulator> accumulators_;
+};
+
+}  // namespace
+
+void emit_cpu_kernel(Builder& builder, const Kernel& kernel, const CpuStrategy& strategy,
+                     std::vector<Pointer> buffers, Value begin, Value end) {
+  CpuKernelEmitter(builder, kernel, strategy, std::move(buffers)).emit_tasks(begin, end);
+}
+
+}  // namespace weft::lowering

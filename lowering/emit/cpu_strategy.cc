@@ -1,0 +1,229 @@
+#include "weft/lowering/emit/cpu_strategy.h"
+
+#include <algorithm>
+#include <set>
+
+#include "weft/lowering/elementwise.h"
+#include "weft/lowering/emit/graph.h"
+#include "weft/lowering/mlir/target.h"
+#include "weft/lowering/thresholds.h"
+
+namespace weft::lowering {
+namespace {
+
+using enum Node::Kind;
+
+int cost_of(const Node& node) {
+  if (node.kind == kConstant || node.kind == kLoop) return 0;
+  if (node.kind == kQuotient) return 4;
+  return node.kind == kApply && node.op ? elementwise_cost(node.op->primitive()) : 1;
+}
+
+/// The lanes of one register for the widest values that the kernel computes with.
+int register_lanes(const Kernel& kernel) {
+  int bytes = 1;
+  for (const Node& node : kernel.nodes) {
+    if (node.kind < kPending) continue;
+    bytes = std::max(bytes, node.dtype == f64 ? 8 : std::min(itemsize(node.dtype), 4));
+    if (is_float(node.dtype)) bytes = std::max(bytes, 4);
+  }
+  return host_vector_bytes() / bytes;
+}
+
+/// How far an offset moves from one trip of the loop to the next, if that is constant.
+std::optional<std::int64_t> stride_along(const Kernel& kernel, const Affine& offset, LoopId loop) {
+  std::int64_t stride = 0;
+  for (const auto [id, factor] : offset.summands) {
+    const Node& node = kernel.nodes[id];
+    if ((node.depends & set_of(loop)) == 0) continue;
+    // Cutting the loop at the borders removes a clamp.
+    const std::optional<std::int64_t> own = node.kind == kLoop ? 1
+                                            : node.kind == kClamp
+                                                ? stride_along(kernel, node.index, loop)
+                                                : std::nullopt;
+    if (!own) return std::nullopt;
+    stride += factor * *own;
+  }
+  return stride;
+}
+
+/// Counts the instructions that a kernel executes with a given vector loop.
+class WorkEstimate {
+ public:
+  WorkEstimate(const Kernel& kernel, LoopId vector_loop, int lanes)
+      : kernel_(kernel), lanes_(lanes) {
+    for (const Root& root : kernel.roots) {
+      // Lanes that fold into one element accumulate apart, and so are contiguous too.
+      total_ += instructions(root.loops, vector_loop) * access_cost(root.offset, vector_loop);
+      for (const NodeId id : nodes_of(root)) visit(id, vector_loop);
+    }
+  }
+
+  double total() const { return total_; }
+  bool has_gathers() const { return has_gathers_; }
+
+ private:
+  static bool is_in(LoopId loop, LoopSet loops) {
+    return loop != kNoLoop && (loops & set_of(loop)) != 0;
+  }
+
+  double lanes_of(LoopId loop) const {
+    return static_cast<double>(std::min<std::int64_t>(lanes_, kernel_.extents[loop]));
+  }
+
+  double instructions(LoopSet loops, LoopId vector_loop) const {
+    double trips = 1;
+    for (LoopId loop = 0; loop < std::ssize(kernel_.extents); ++loop) {
+      if (is_in(loop, loops)) trips *= static_cast<double>(kernel_.extents[loop]);
+    }
+    return is_in(vector_loop, loops) ? trips / lanes_of(vector_loop) : trips;
+  }
+
+  double access_cost(const Affine& offset, LoopId vector_loop) {
+    if (vector_loop == kNoLoop) return 1;
+    const std::optional<std::int64_t> stride = stride_along(kernel_, offset, vector_loop);
+    if (stride == 0 || stride == 1) return 1;
+    has_gathers_ = true;
+    return 2 * lanes_of(vector_loop);
+  }
+
+  void visit(NodeId id, LoopId vector_loop) {
+    const Node& node = kernel_.nodes[id];
+    if (!is_in(vector_loop, node.depends)) vector_loop = kNoLoop;
+    if (!seen_.emplace(id, vector_loop).second) return;
+    const double count = instructions(node.depends, vector_loop);
+    total_ += count * (node.kind == kLoad ? access_cost(node.index, vector_loop) : cost_of(node));
+    if (node.kind == kReduce && !node.loops.empty()) {
+      constexpr double kHorizontalCost = 8;
+      if (vector_loop == kNoLoop) {
+        vector_loop = node.loops.back();
+        total_ += count * kHorizontalCost;
+      }
+      total_ += instructions(node.depends | set_of(node.loops), vector_loop);
+    }
+    for (const NodeId child : node.children()) visit(child, vector_loop);
+  }
+
+  const Kernel& kernel_;
+  int lanes_;
+  double total_ = 0;
+  bool has_gathers_ = false;
+  std::set<std::pair<NodeId, LoopId>> seen_;
+};
+
+bool can_vectorise(const Kernel& kernel, LoopId loop) {
+  // Accumulators that are spread over lanes live on the stack.
+  constexpr std::int64_t kMaxSpreadRow = 64;
+  const auto has_room = [&](const Root& root) {
+    return (kernel.loops_in(root.offset) & set_of(loop)) != 0 || root.row_size <= kMaxSpreadRow;
+  };
+  return (kernel.ordered & set_of(loop)) == 0 && std::ranges::all_of(kernel.roots, has_room);
+}
+
+/// Several registers at once hide the latency of long chains, until they no longer fit.
+int unroll_factor(const Kernel& kernel, const WorkEstimate& estimate) {
+  int cost = 0;
+  for (const Node& node : kernel.nodes) cost += node.depends != 0 ? cost_of(node) : 0;
+  if (estimate.has_gathers() || estimate.total() < kMinParallelWork / 16) return 1;
+  return cost <= 12 ? 4 : cost <= 250 ? 2 : 1;
+}
+
+void choose_vector_loop(const Kernel& kernel, CpuStrategy& strategy) {
+  const int lanes = register_lanes(kernel);
+  std::vector<LoopId> candidates;
+  for (auto loop = kernel.nest.rbegin(); loop != kernel.nest.rend(); ++loop) {
+    if (can_vectorise(kernel, *loop)) candidates.push_back(*loop);
+  }
+  candidates.push_back(kNoLoop);
+  for (const LoopId candidate : candidates) {
+    const WorkEstimate estimate(kernel, candidate, lanes);
+    if (candidate != candidates.front() && estimate.total() >= strategy.work) continue;
+    strategy.vector_loop = candidate;
+    strategy.work = estimate.total();
+    strategy.lanes = lanes * unroll_factor(kernel, estimate);
+  }
+}
+
+/// Whether a reduction is computed once for each trip of these loops.
+bool has_reduction_at(const Kernel& kernel, LoopSet outer) {
+  return std::ranges::any_of(kernel.nodes, [&](const Node& node) {
+    return node.kind == kReduce && node.depends != 0 && (node.depends & ~outer) == 0;
+  });
+}
+
+void choose_units(const Kernel& kernel, CpuStrategy& strategy) {
+  const bool accumulates = std::ranges::any_of(kernel.roots, &Root::combiner);
+  const bool is_large = strategy.work >= kMinParallelWork;
+  constexpr std::int64_t kEnoughUnits = 256, kMinVectorsInPiece = 16;
+  const std::int64_t wanted = accumulates ? kernel.chunks : is_large ? kEnoughUnits : 1;
+
+  LoopSet outer = 0;
+  for (const LoopId loop : kernel.nest) {
+    // Going deeper would repeat a row's reductions in each unit.
+    if (strategy.units >= wanted || (kernel.ordered & set_of(loop)) != 0 ||
+        has_reduction_at(kernel, outer)) {
+      break;
+    }
+    if (loop == strategy.vector_loop) {
+      const std::int64_t most = kernel.extents[loop] / strategy.lanes / kMinVectorsInPiece;
+      strategy.pieces = std::max<std::int64_t>(1, std::min(wanted / strategy.units, most));
+      strategy.units *= strategy.pieces;
+      break;
+    }
+    outer |= set_of(loop);
+    strategy.units *= kernel.extents[loop];
+    ++strategy.outer_loops;
+  }
+  strategy.tasks = accumulates ? kernel.chunks : strategy.units;
+  strategy.is_parallel = is_large && strategy.tasks > 1;
+}
+
+std::vector<bool> find_worth_keeping(const Kernel& kernel) {
+  constexpr int kCostly = 8, kUnused = -1, kRoots = -2, kSeveral = -3;
+  // The pass that reads each node: a reduction, or the roots' own loop.
+  std::vector<int> pass(kernel.nodes.size(), kUnused);
+  const auto note = [&](NodeId id, int reader) {
+    pass[id] = pass[id] == kUnused || pass[id] == reader ? reader : kSeveral;
+  };
+  for (const Root& root : kernel.roots) note(root.value, kRoots);
+  std::vector<bool> is_worth_keeping(kernel.nodes.size());
+  for (auto id = static_cast<NodeId>(kernel.nodes.size()) - 1; id >= 0; --id) {
+    const Node& node = kernel.nodes[id];
+    is_worth_keeping[id] = pass[id] == kSeveral && cost_of(node) >= kCostly;
+    for (const NodeId child : node.children()) {
+      note(child, node.kind == kReduce || is_worth_keeping[id] ? id : pass[id]);
+    }
+  }
+  return is_worth_keeping;
+}
+
+}  // namespace
+
+CpuStrategy choose_strategy(const Kernel& kernel) {
+  CpuStrategy strategy;
+  choose_vector_loop(kernel, strategy);
+  choose_units(kernel, strategy);
+  strategy.is_worth_keeping = find_worth_keeping(kernel);
+  return strategy;
+}
+
+std::vector<std::int64_t> cut_points(const Kernel& kernel, LoopId loop) {
+  // Each part is another copy of the loop's body.
+  constexpr std::size_t kMaxPoints = 8;
+  const std::int64_t extent = kernel.extents[loop];
+  std::set<std::int64_t> points = {0, extent};
+  for (const Node& node : kernel.nodes) {
+    if (node.kind != kNonNegative || node.index.summands.size() != 1) continue;
+    const auto [id, factor] = node.index.summands[0];
+    if (kernel.nodes[id].kind != kLoop || kernel.nodes[id].loops[0] != loop) continue;
+    // The first trip at which factor * i + constant has changed its sign.
+    const std::int64_t constant = node.index.constant;
+    const std::int64_t point =
+        factor > 0 ? (factor - 1 - constant) / factor : constant / -factor + 1;
+    points.insert(std::clamp<std::int64_t>(point, 0, extent));
+  }
+  if (points.size() > kMaxPoints) return {0, extent};
+  return {points.begin(), points.end()};
+}
+
+}  // namespace weft::lowering

@@ -1,0 +1,40 @@
+// How a kernel's loops are spread over the vector lanes and the threads of a CPU.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "weft/lowering/fusion/kernel.h"
+
+namespace weft::lowering {
+
+inline constexpr LoopId kNoLoop = -1;
+
+struct CpuStrategy {
+  /// The loop of the nest whose trips become lanes, if any. A reduction that does not depend on it
+  /// vectorises its own innermost loop instead.
+  LoopId vector_loop = kNoLoop;
+  int lanes = 1;
+  /// About how many instructions the kernel executes.
+  double work = 0;
+
+  /// The work comes in units: one for each trip of the first `outer_loops` loops, and each of the
+  /// `pieces` into which the next loop is cut. Only the vector loop is ever cut.
+  int outer_loops = 0;
+  std::int64_t pieces = 1;
+  std::int64_t units = 1;
+  /// What threads share out: the units, or the chunks of a kernel that accumulates.
+  std::int64_t tasks = 1;
+  bool is_parallel = false;
+
+  /// By node: whether it is costly, and is used both in a reduction and outside it.
+  std::vector<bool> is_worth_keeping;
+};
+
+CpuStrategy choose_strategy(const Kernel& kernel);
+
+/// The points at which a loop is cut so that each border of a pad or a concatenation lies between
+/// two parts. They ascend from 0 to the loop's extent.
+std::vector<std::int64_t> cut_points(const Kernel& kernel, LoopId loop);
+
+}  // namespace weft::lowering

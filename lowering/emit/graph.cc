@@ -1,0 +1,282 @@
+#include "weft/lowering/emit/graph.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "weft/ir/fail.h"
+#include "weft/ir/primitives.h"
+#include "weft/lowering/elementwise.h"
+
+namespace weft::lowering {
+namespace {
+
+using enum Node::Kind;
+
+DType narrowest_index(const Kernel& kernel) {
+  const auto fits = [&](const Affine& index) {
+    const Range range = kernel.range_of(index);
+    return std::in_range<std::int32_t>(range.low) && std::in_range<std::int32_t>(range.high);
+  };
+  return std::ranges::all_of(kernel.nodes, fits, &Node::index) &&
+                 std::ranges::all_of(kernel.roots, fits, &Root::offset)
+             ? i32
+             : i64;
+}
+
+/// Wraps like the hardware does. Only the whole sum is known to fit.
+Value times(Value index, std::int64_t factor) {
+  if (factor == 1) return index;
+  return index * index.builder->constant(ir::Scalar::of(factor).astype(index.dtype));
+}
+
+}  // namespace
+
+std::vector<NodeId> nodes_of(const Root& root) {
+  std::vector<NodeId> nodes = {root.value};
+  for (const Affine::Summand& summand : root.offset.summands) nodes.push_back(summand.node);
+  return nodes;
+}
+
+GraphEmitter::GraphEmitter(Builder& builder, const Kernel& kernel, std::vector<Pointer> buffers)
+    : builder_(builder),
+      kernel_(kernel),
+      buffers_(std::move(buffers)),
+      regions_(1),
+      lane_index_(narrowest_index(kernel)) {}
+
+// Regions and loops.
+
+void GraphEmitter::within(std::vector<Counter> counters, const Builder::Body& body) {
+  Region region{std::move(counters)};
+  for (const Counter& bound : region.counters) region.binds |= set_of(bound.loop);
+  regions_.push_back(std::move(region));
+  body();
+  regions_.pop_back();
+}
+
+const Counter& GraphEmitter::counter(LoopId loop) const {
+  for (auto region = regions_.rbegin(); region != regions_.rend(); ++region) {
+    const auto found = std::ranges::find(region->counters, loop, &Counter::loop);
+    if (found != region->counters.end()) return *found;
+  }
+  detail::throw_internal_error("a value is used outside a loop that it depends on",
+                               Location::current());
+}
+
+int GraphEmitter::lanes_in(LoopSet loops) const {
+  int lanes = 1;
+  for (LoopId loop = 0; loop < std::ssize(kernel_.extents); ++loop) {
+    if ((loops & set_of(loop)) != 0) lanes = std::max(lanes, counter(loop).lanes);
+  }
+  return lanes;
+}
+
+bool GraphEmitter::is_home_of(LoopSet loops) const {
+  return loops == 0 || (regions_.back().binds & loops) != 0;
+}
+
+void GraphEmitter::hoist(std::span<const NodeId> nodes, LoopSet inner) {
+  std::set<std::pair<NodeId, LoopSet>> seen;
+  const std::function<void(NodeId, LoopSet)> visit = [&](NodeId id, LoopSet unbound) {
+    const Node& node = kernel_.nodes[id];
+    if (!seen.emplace(id, unbound).second) return;
+    if ((node.depends & unbound) == 0) {
+      value(id);
+      return;
+    }
+    if (node.kind == kReduce) unbound |= set_of(node.loops);
+    for (const NodeId child : node.children()) visit(child, unbound);
+  };
+  for (const NodeId id : nodes) visit(id, inner);
+}
+
+void GraphEmitter::scalar_loop(LoopId loop, const Builder::Body& body) {
+  const std::int64_t extent = kernel_.extents[loop];
+  builder_.for_loop(builder_.index(0), builder_.index(extent), builder_.index(1),
+                    [&](Value i) { within({{loop, i, 1, {0, extent - 1}}}, body); });
+}
+
+void GraphEmitter::nest_around(NodeId term, std::span<const LoopId> loops,
+                               const std::function<void(LoopId, const Builder::Body&)>& emit_loop,
+                               const Builder::Body& body) {
+  if (loops.empty()) return body();
+  hoist({&term, 1}, set_of(loops));
+  emit_loop(loops.front(), [&] { nest_around(term, loops.subspan(1), emit_loop, body); });
+}
+
+std::vector<Counter> GraphEmitter::unflatten(Value flat, std::span<const LoopId> loops) {
+  std::vector<Counter> counters;
+  Value rest = cast(flat, u64);
+  for (auto i = std::ssize(loops) - 1; i >= 0; --i) {
+    const std::int64_t extent = kernel_.extents[loops[i]];
+    counters.push_back({loops[i], cast(i == 0 ? rest : rest % extent, i64), 1, {0, extent - 1}});
+    if (i > 0) rest = rest / extent;
+  }
+  return counters;
+}
+
+// Values.
+
+// A reduction may bind a loop again, so the search ends where the node's counters were bound.
+const Value* GraphEmitter::find_value(NodeId id) const {
+  for (auto region = regions_.rbegin(); region != regions_.rend(); ++region) {
+    if (const auto found = region->values.find(id); found != region->values.end()) {
+      return &found->second;
+    }
+    if ((region->binds & kernel_.nodes[id].depends) != 0) break;
+  }
+  return nullptr;
+}
+
+const GraphEmitter::Row* GraphEmitter::find_row(NodeId id) const {
+  LoopSet bound_since = 0;
+  for (auto region = regions_.rbegin(); region != regions_.rend(); ++region) {
+    if (const auto found = region->rows.find(id); found != region->rows.end()) {
+      const LoopSet others = kernel_.nodes[id].depends & ~set_of(found->second.loop);
+      return (bound_since & others) == 0 ? &found->second : nullptr;
+    }
+    bound_since |= region->binds;
+  }
+  return nullptr;
+}
+
+void GraphEmitter::remember_row(NodeId id, LoopId loop, Pointer row) {
+  regions_.back().rows[id] = {loop, row};
+}
+
+bool GraphEmitter::is_remembered(NodeId id) const { return find_row(id) != nullptr; }
+
+Value GraphEmitter::value(NodeId id) {
+  if (const Value* known = find_value(id)) return *known;
+  const Value result = emit(id);
+  return regions_.back().values[id] = result;
+}
+
+Value GraphEmitter::emit(NodeId id) {
+  const Node& node = kernel_.nodes[id];
+  if (const Row* row = find_row(id)) {
+    const Counter& at = counter(row->loop);
+    return builder_.load(row->elements, at.first, node.dtype, at.lanes);
+  }
+  if (node.kind == kReduce) return emit_reduction(id);
+  if (node.kind == kChoose) return emit_choice(node);
+
+  std::vector<Value> operands;
+  operands.reserve(node.operands.size());
+  for (const NodeId operand : node.operands) operands.push_back(value(operand));
+  builder_.set_location(node.location);
+  switch (node.kind) {
+    case kLoop:
+      return index_value(Affine::of(id));
+    case kQuotient: {
+      const Value dividend = index_value(node.index);
+      // Unsigned division by a constant is the cheaper kind.
+      return cast(cast(dividend, dividend.dtype == i32 ? u32 : u64) / node.divisor, dividend.dtype);
+    }
+    case kClamp:
+      return minimum(maximum(index_value(node.index), node.range.low), node.range.high);
+    case kDynamic:
+      return cast(operands[0], operands[0].lanes == 1 ? i64 : lane_index_);
+    case kConstant:
+      return builder_.constant(node.constant);
+    case kIndexValue:
+      return emit_elementwise(ir::kConvert({node.dtype}), std::vector{index_value(node.index)});
+    case kNonNegative:
+      return index_value(node.index) >= 0;
+    case kLoad:
+      return load(buffers_[node.slot], node.index, node.dtype);
+    case kMultiplyAdd:
+      return fma(operands[0], operands[1], operands[2]);
+    default:
+      return emit_elementwise(node.op.value(), operands);
+  }
+}
+
+Value GraphEmitter::emit_choice(const Node& node) {
+  const Range range = current_range(kernel_.nodes[node.operands[0]].index);
+  if (range.low >= 0) return value(node.operands[1]);
+  if (range.high < 0) return value(node.operands[2]);
+  const Value test = value(node.operands[0]), on_true = value(node.operands[1]);
+  return select(test, on_true, value(node.operands[2]));
+}
+
+Value GraphEmitter::combine(const ir::Primitive& combiner, Value a, Value b) {
+  return emit_elementwise(combiner, std::vector{a, b});
+}
+
+// Indices.
+
+Range GraphEmitter::current_range(const Affine& index) const {
+  return bound(index, [&](NodeId id) { return current_range_of(id); });
+}
+
+Range GraphEmitter::current_range_of(NodeId id) const {
+  const Node& node = kernel_.nodes[id];
+  if (node.kind == kLoop) return counter(node.loops[0]).range;
+  if (node.kind == kDynamic) return node.range;
+  const auto [low, high] = current_range(node.index);
+  if (node.kind == kQuotient) return {low / node.divisor, high / node.divisor};
+  return {std::clamp(low, node.range.low, node.range.high),
+          std::clamp(high, node.range.low, node.range.high)};
+}
+
+void GraphEmitter::add_to(Address& address, const Affine& index, std::int64_t scale) {
+  if (index.constant != 0) address.base = address.base + index.constant * scale;
+  for (const auto [id, own_factor] : index.summands) {
+    const Node& node = kernel_.nodes[id];
+    const std::int64_t factor = own_factor * scale;
+    const Range range = current_range_of(id);
+    if (range.low == range.high) {
+      address.base = address.base + range.low * factor;
+    } else if (node.kind == kLoop) {
+      const Counter& at = counter(node.loops[0]);
+      address.base = address.base + times(at.first, factor);
+      if (at.lanes > 1) address.stride += factor;
+      address.lanes = std::max(address.lanes, at.lanes);
+    } else if (node.kind == kClamp && current_range(node.index).low == range.low &&
+               current_range(node.index).high == range.high) {
+      add_to(address, node.index, factor);
+    } else if (const Value term = times(value(id), factor); term.lanes == 1) {
+      address.base = address.base + term;
+    } else {
+      address.irregular = address.irregular ? *address.irregular + term : term;
+      address.lanes = term.lanes;
+    }
+  }
+}
+
+GraphEmitter::Address GraphEmitter::address_of(const Affine& index) {
+  Address address{builder_.index(0)};
+  add_to(address, index, 1);
+  if (address.stride == 0 && !address.irregular) address.lanes = 1;
+  return address;
+}
+
+Value GraphEmitter::all_lanes(const Address& address) {
+  if (address.lanes == 1) return address.base;
+  const Value regular =
+      cast(address.base, lane_index_) + builder_.ramp(lane_index_, address.lanes, address.stride);
+  return address.irregular ? regular + *address.irregular : regular;
+}
+
+Value GraphEmitter::index_value(const Affine& index) { return all_lanes(address_of(index)); }
+
+Value GraphEmitter::load(Pointer base, const Affine& offset, DType dtype) {
+  const Address address = address_of(offset);
+  if (address.lanes == 1 || (address.stride == 1 && !address.irregular)) {
+    return builder_.load(base, address.base, dtype, address.lanes);
+  }
+  return builder_.gather(base, all_lanes(address), dtype);
+}
+
+void GraphEmitter::store(Pointer base, const Affine& offset, Value elements) {
+  const Address address = address_of(offset);
+  elements = splat(elements, address.lanes);
+  if (address.lanes == 1 || (address.stride == 1 && !address.irregular)) {
+    return builder_.store(base, address.base, elements);
+  }
+  builder_.scatter(base, all_lanes(address), elements);
+}
+
+}  // namespace weft::lowering

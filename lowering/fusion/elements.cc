@@ -1,0 +1,377 @@
+#include "weft/lowering/fusion/elements.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "weft/ir/dims.h"
+#include "weft/ir/primitives.h"
+#include "weft/ir/rule_table.h"
+
+namespace weft::lowering {
+namespace {
+
+using enum Node::Kind;
+using Context = ElementContext;
+
+const ir::Type& operand_type(const Context& context, int operand) {
+  return context.program.type(context.equation.inputs[operand]);
+}
+
+const ir::Type& result_type(const Context& context) {
+  return context.program.type(context.equation.outputs[0]);
+}
+
+NodeId read(const Context& context, int operand, Position at) {
+  return context.read(context.equation.inputs[operand], std::move(at), {});
+}
+
+/// The position in an array of `shape` that is broadcast to position `at`.
+Position before_broadcast(const Position& at, const Shape& shape) {
+  Position own(at.end() - shape.size(), at.end());
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) own[axis] = 0;
+  }
+  return own;
+}
+
+/// Remainders are written with quotients, so that they cancel when the offset is taken again.
+Position before_reshape(Kernel& kernel, const Position& at, const Shape& after,
+                        const Shape& before) {
+  const Affine offset = offset_of(at, after);
+  const Dims strides = ir::strides_of(before);
+  Position own;
+  Affine outer = 0;
+  for (int axis = 0; axis < before.size(); ++axis) {
+    const Affine quotient = before[axis] == 1 ? outer : kernel.divide(offset, strides[axis]);
+    own.push_back(quotient - outer * before[axis]);
+    outer = quotient;
+  }
+  return own;
+}
+
+NodeId elementwise(const Context& context, const Position& at) {
+  std::vector<NodeId> operands;
+  for (int i = 0; i < std::ssize(context.equation.inputs); ++i) {
+    operands.push_back(read(context, i, before_broadcast(at, operand_type(context, i).shape)));
+  }
+  return context.kernel.apply(context.equation.op, result_type(context).dtype, operands);
+}
+
+// Shape.
+
+NodeId constant(const Context& context, const Position& /*at*/) {
+  return context.kernel.constant(context.equation.op.as<ir::Constant>().value);
+}
+
+NodeId iota(const Context& context, const Position& at) {
+  const auto& params = context.equation.op.as<ir::Iota>();
+  return context.kernel.add({.kind = kIndexValue, .dtype = params.dtype, .index = at[params.axis]});
+}
+
+NodeId broadcast(const Context& context, const Position& at) {
+  return read(context, 0, before_broadcast(at, operand_type(context, 0).shape));
+}
+
+NodeId reshape(const Context& context, const Position& at) {
+  return read(context, 0,
+              before_reshape(context.kernel, at, result_type(context).shape,
+                             operand_type(context, 0).shape));
+}
+
+NodeId transpose(const Context& context, const Position& at) {
+  const Dims& permutation = context.equation.op.as<ir::Transpose>().permutation;
+  Position own(at.size());
+  for (int axis = 0; axis < permutation.size(); ++axis) own[permutation[axis]] = at[axis];
+  return read(context, 0, own);
+}
+
+NodeId slice(const Context& context, const Position& at) {
+  const auto& params = context.equation.op.as<ir::Slice>();
+  Position own = at;
+  for (int axis = 0; axis < params.start.size(); ++axis) {
+    own[axis] = at[axis] * params.step[axis] + params.start[axis];
+  }
+  return read(context, 0, own);
+}
+
+// Padding and concatenation read at a clamped position and then choose. The emitter splits loops at
+// the borders, so that neither the clamp nor the choice is left in the code.
+
+NodeId pad(const Context& context, const Position& at) {
+  Kernel& kernel = context.kernel;
+  const auto& params = context.equation.op.as<ir::Pad>();
+  const Shape& shape = operand_type(context, 0).shape;
+  Position own;
+  std::vector<Affine> conditions;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    const std::int64_t step = params.interior[axis] + 1, last = (shape[axis] - 1) * step;
+    const Affine shifted = at[axis] - params.low[axis];
+    const Affine inside = kernel.clamp(shifted, {0, last});
+    own.push_back(kernel.divide(inside, step));
+    conditions.push_back(own.back() * step - inside);
+    if (params.low[axis] > 0) conditions.push_back(shifted);
+    if (params.high[axis] > 0) conditions.push_back(last - shifted);
+  }
+  NodeId value = read(context, 0, own);
+  const NodeId padding = read(context, 1, {});
+  for (const Affine& condition : conditions) value = kernel.choose(condition, value, padding);
+  return value;
+}
+
+NodeId concatenate(const Context& context, const Position& at) {
+  Kernel& kernel = context.kernel;
+  const std::int64_t axis = context.equation.op.as<ir::Concatenate>().axis;
+  const Range range = kernel.range_of(at[axis]);
+  NodeId value = -1;
+  std::int64_t start = 0;
+  for (int i = 0; i < std::ssize(context.equation.inputs); ++i) {
+    const std::int64_t extent = operand_type(context, i).shape[axis];
+    if (range.high >= start && range.low < start + extent) {
+      Position own = at;
+      own[axis] = kernel.clamp(at[axis] - start, {0, extent - 1});
+      const NodeId piece = read(context, i, own);
+      value = value < 0 ? piece : kernel.choose(at[axis] - start, piece, value);
+    }
+    start += extent;
+  }
+  return value;
+}
+
+// Reduce.
+
+/// Reusing a loop of the same extent makes the passes over a row ask for the same positions, so
+/// that a value which several of them read is one node.
+LoopId loop_for_reduction(Kernel& kernel, std::int64_t extent, LoopSet taken) {
+  const auto fits = [&](LoopId loop) {
+    return kernel.extents[loop] == extent && (set_of(loop) & (taken | kernel.ordered)) == 0;
+  };
+  for (auto loop = kernel.nest.rbegin(); loop != kernel.nest.rend(); ++loop) {
+    if (fits(*loop)) return *loop;
+  }
+  for (LoopId loop = 0; loop < std::ssize(kernel.extents); ++loop) {
+    if (fits(loop)) return loop;
+  }
+  return kernel.add_loop(extent);
+}
+
+NodeId reduce(const Context& context, const Position& at) {
+  Kernel& kernel = context.kernel;
+  const ir::Op& op = context.equation.op;
+  const Shape& shape = operand_type(context, 0).shape;
+  Position own(shape.size());
+  std::vector<LoopId> loops;
+  auto kept = at.rbegin();
+  for (int axis = shape.size() - 1; axis >= 0; --axis) {
+    if (!ir::contains(op.as<ir::Reduce>().axes, axis)) {
+      own[axis] = *kept++;
+    } else if (shape[axis] > 1) {
+      const LoopSet taken = kernel.loops_in(at) | set_of(loops);
+      loops.insert(loops.begin(), loop_for_reduction(kernel, shape[axis], taken));
+      own[axis] = kernel.counter(loops.front());
+    }
+  }
+  const NodeId term = context.read(context.equation.inputs[0], own, loops);
+  return kernel.add({.kind = kReduce,
+                     .dtype = result_type(context).dtype,
+                     .operands = {term},
+                     .op = ir::Op(*op.primitive()->combiner),
+                     .loops = loops});
+}
+
+/// A load from the buffer that the kernel writes, which no emitter may move out of a loop.
+NodeId load_own_result(const Context& context, const Affine& offset) {
+  Kernel& kernel = context.kernel;
+  const NodeId load = kernel.load(context.equation.outputs[0], result_type(context).dtype, offset);
+  kernel.nodes[load].loops = kernel.nest;
+  return load;
+}
+
+Root store_result(const Context& context, const Affine& offset, NodeId value) {
+  Kernel& kernel = context.kernel;
+  return {kernel.slot_of(context.equation.outputs[0]), offset, value, set_of(kernel.nest)};
+}
+
+Root cumulative(const Context& context) {
+  Kernel& kernel = context.kernel;
+  const ir::Op& op = context.equation.op;
+  const auto [axis, reverse] = op.as<ir::Cumulative>();
+  const auto& [dtype, shape] = result_type(context);
+  const Affine step = kernel.position[axis];
+  kernel.ordered = kernel.loops_in(step);
+  const auto position_of = [&](const Affine& some_step) {
+    Position at = kernel.position;
+    at[axis] = reverse ? shape[axis] - 1 - some_step : some_step;
+    return at;
+  };
+  const NodeId term = read(context, 0, position_of(step));
+  const Affine last_step = kernel.clamp(step - 1, {0, shape[axis] - 1});
+  const NodeId so_far = load_own_result(context, offset_of(position_of(last_step), shape));
+  const NodeId total = kernel.apply(*op.primitive()->combiner, dtype, {so_far, term});
+  return store_result(context, offset_of(position_of(step), shape),
+                      kernel.choose(step - 1, total, term));
+}
+
+// Index.
+
+/// An index made of iotas and constants is arithmetic on the loop counters, and needs no gather.
+std::optional<Affine> static_index(const Context& context, ir::Var var, const Position& at,
+                                   int depth = 6) {
+  const ir::Equation* producer = context.producers[var];
+  const ir::Type& type = context.program.type(var);
+  if (!producer || depth == 0 || (type.dtype != i32 && type.dtype != i64)) return std::nullopt;
+  const ir::Op& op = producer->op;
+  const auto operand = [&](int i) {
+    const Shape& shape = context.program.type(producer->inputs[i]).shape;
+    return static_index(context, producer->inputs[i],
+                        op.is(ir::kReshape) ? before_reshape(context.kernel, at, type.shape, shape)
+                                            : before_broadcast(at, shape),
+                        depth - 1);
+  };
+  std::optional<Affine> index;
+  if (op.is(ir::kIota)) {
+    index = at[op.as<ir::Iota>().axis];
+  } else if (op.is(ir::kConstant)) {
+    index = op.as<ir::Constant>().value.as<std::int64_t>();
+  } else if (op.is(ir::kReshape) || op.is(ir::kBroadcast) || op.is(ir::kConvert)) {
+    index = operand(0);
+  } else if (op.is(ir::kAdd) || op.is(ir::kMul)) {
+    const std::optional<Affine> a = operand(0), b = operand(1);
+    if (!a || !b) return std::nullopt;
+    if (op.is(ir::kAdd)) index = *a + *b;
+    if (op.is(ir::kMul) && b->summands.empty()) index = *a * b->constant;
+  }
+  // Beyond 32 bits the program's arithmetic might wrap, and this would not.
+  const Range range = context.kernel.range_of(index.value_or(0));
+  return std::in_range<std::int32_t>(range.low) && std::in_range<std::int32_t>(range.high)
+             ? index
+             : std::nullopt;
+}
+
+/// Where an element of a window lies in the array.
+class WindowElement {
+ public:
+  WindowElement(const Context& context, const Position& at, int first_index) : context_(context) {
+    const auto& windows = context.equation.op.as<ir::Windows>();
+    const Shape& shape = operand_type(context, 0).shape;
+    const Position which(at.begin(), at.end() - shape.size());
+    position_.assign(at.end() - shape.size(), at.end());
+    for (int i = 0; i < windows.axes.size(); ++i) {
+      const std::int64_t axis = windows.axes[i];
+      const ir::Var index = context.equation.inputs[first_index + i];
+      const Position own = before_broadcast(which, context.program.type(index).shape);
+      position_[axis] = position_[axis] + start(index, own, shape[axis] - windows.window[axis]);
+    }
+  }
+
+  const Position& position() const { return position_; }
+
+  /// `inside`, unless the window is dropped.
+  NodeId unless_dropped(NodeId inside, NodeId dropped) const {
+    Kernel& kernel = context_.kernel;
+    if (context_.equation.op.as<ir::Windows>().clamp) return inside;
+    for (const Affine& margin : margins_) inside = kernel.choose(margin, inside, dropped);
+    for (const NodeId fits : fits_) {
+      inside = kernel.apply(ir::kSelect, kernel.nodes[inside].dtype, {fits, inside, dropped});
+    }
+    return inside;
+  }
+
+ private:
+  /// The index, moved into the range from 0 to `last`.
+  Affine start(ir::Var var, const Position& at, std::int64_t last) {
+    Kernel& kernel = context_.kernel;
+    if (const std::optional<Affine> known = static_index(context_, var, at)) {
+      margins_.insert(margins_.end(), {*known, last - *known});
+      return kernel.clamp(*known, {0, last});
+    }
+    DType dtype = context_.program.type(var).dtype;
+    NodeId index = context_.read(var, at, {});
+    if (dtype != u64 && !(dtype == i32 && std::in_range<std::int32_t>(last))) {
+      index = kernel.apply(ir::kConvert({i64}), dtype = i64, {index});
+    }
+    const auto limit = [&](const ir::Primitive& side, NodeId value, std::int64_t bound) {
+      return kernel.apply(side, dtype,
+                          {value, kernel.constant(ir::Scalar::of(bound).astype(dtype))});
+    };
+    const NodeId clamped = limit(ir::kMin, limit(ir::kMax, index, 0), last);
+    fits_.push_back(kernel.apply(ir::kEqual, bool_, {clamped, index}));
+    return Affine::of(kernel.add({.kind = kDynamic, .operands = {clamped}, .range = {0, last}}));
+  }
+
+  const Context& context_;
+  Position position_;
+  /// The window is inside the array if no margin is negative and all of `fits_` are true.
+  std::vector<Affine> margins_;
+  std::vector<NodeId> fits_;
+};
+
+NodeId gather(const Context& context, const Position& at) {
+  const WindowElement element(context, at, 1);
+  return element.unless_dropped(read(context, 0, element.position()),
+                                context.kernel.constant({result_type(context).dtype, 0}));
+}
+
+Root scatter(const Context& context) {
+  Kernel& kernel = context.kernel;
+  const auto& [dtype, shape] = result_type(context);
+  const WindowElement element(context, kernel.position, 2);
+
+  // Trips of a loop cannot collide if its counter alone moves along one axis of the array.
+  const int window_axis = kernel.domain.size() - shape.size();
+  const bool is_one_window = ir::product(ir::subrange(kernel.domain, 0, window_axis)) == 1;
+  for (const LoopId loop : kernel.nest) {
+    if (!is_one_window && std::ranges::count(element.position(), kernel.counter(loop)) == 0) {
+      kernel.ordered |= set_of(loop);
+    }
+  }
+
+  const Affine offset = offset_of(element.position(), shape);
+  const NodeId old = load_own_result(context, offset);
+  NodeId updated = read(context, 1, kernel.position);
+  if (const ir::Primitive* combiner = context.equation.op.primitive()->combiner) {
+    updated = kernel.apply(*combiner, dtype, {old, updated});
+  }
+  return store_result(context, offset, element.unless_dropped(updated, old));
+}
+
+using ElementRule = NodeId (*)(const Context&, const Position&);
+
+const ElementRule* find_rule(const ir::Op& op) {
+  static constexpr ElementRule kElementwise = elementwise;
+  static const auto& rules = *new ir::RuleTable<ElementRule>{
+      {ir::kConstant, constant},
+      {ir::kIota, iota},
+      {ir::kBroadcast, broadcast},
+      {ir::kReshape, reshape},
+      {ir::kTranspose, transpose},
+      {ir::kSlice, slice},
+      {ir::kPad, pad},
+      {ir::kConcatenate, concatenate},
+      {ir::kReduceSum, reduce},
+      {ir::kReduceProd, reduce},
+      {ir::kReduceMax, reduce},
+      {ir::kReduceMin, reduce},
+      {ir::kGather, gather},
+  };
+  return op.family() == ir::Family::kElementwise ? &kElementwise : rules.find(op.primitive());
+}
+
+}  // namespace
+
+bool has_elements(const ir::Op& op) { return find_rule(op) != nullptr; }
+
+bool is_sequential(const ir::Op& op) {
+  return (op.family() == ir::Family::kReduce || op.family() == ir::Family::kIndex) &&
+         !has_elements(op);
+}
+
+NodeId element_at(const ElementContext& context, const Position& at) {
+  return (*find_rule(context.equation.op))(context, at);
+}
+
+Root sequential_root(const ElementContext& context) {
+  return context.equation.op.family() == ir::Family::kIndex ? scatter(context)
+                                                            : cumulative(context);
+}
+
+}  // namespace weft::lowering

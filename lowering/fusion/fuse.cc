@@ -1,0 +1,400 @@
+// Fusion walks the program backwards, so that all uses of a value are known when its equation comes
+// up. Kernels have by then requested the value's elements at some positions, and libraries and
+// outputs may need it in memory. The equation is then either inlined, which requests elements of
+// its operands in turn, or stored, as one more output of a kernel or as the first of a new one.
+//
+// Steps are created last first: a step with a higher number runs earlier.
+#include "weft/lowering/fusion/fuse.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "weft/ir/dims.h"
+#include "weft/ir/primitives.h"
+#include "weft/lowering/elementwise.h"
+#include "weft/lowering/fusion/elements.h"
+#include "weft/lowering/fusion/kernel_steps.h"
+#include "weft/lowering/fusion/uses.h"
+#include "weft/lowering/passes/passes.h"
+#include "weft/lowering/thresholds.h"
+
+namespace weft::lowering {
+namespace {
+
+using StepId = int;
+constexpr StepId kNever = -2, kAfterAllSteps = -1;
+
+/// A kernel's wish for one element of a variable.
+struct Request {
+  StepId step;
+  NodeId node;
+  Position at;
+  /// The loops that the element is computed in, down to the innermost that it depends on.
+  std::vector<LoopId> loops;
+};
+
+/// A step, with what fusion has put into it so far.
+struct OpenStep {
+  Step step;
+  int cost = 0, reductions = 0, pending = 0;
+  bool takes_more_roots = true;
+};
+
+std::int64_t evaluations(const Kernel& kernel, const std::vector<LoopId>& loops) {
+  std::int64_t count = 1;
+  for (const LoopId loop : loops) count *= kernel.extents[loop];
+  return count;
+}
+
+/// The outer loops of the kernel that visit each element of an array once and in order, if `at` is
+/// such a position.
+std::optional<LoopSet> covering_loops(const Kernel& kernel, const Position& at,
+                                      const Shape& shape) {
+  for (int depth = kernel.domain.size(); depth >= 0; --depth) {
+    const Shape outer = ir::subrange(kernel.domain, 0, depth);
+    if (ir::product(outer) != ir::product(shape)) continue;
+    const Affine offset = offset_of(kernel.position, outer);
+    if (offset == offset_of(at, shape)) return kernel.loops_in(offset);
+  }
+  return std::nullopt;
+}
+
+class Fuser {
+ public:
+  Fuser(const ir::Program& program, Platform platform)
+      : program_(program),
+        platform_(platform),
+        uses_(program),
+        requests_(program.var_count()),
+        needed_by_(program.var_count(), kNever),
+        updated_by_(program.var_count(), kNever) {
+    for (ir::Var var = 0; var < program.var_count(); ++var) {
+      schedule_.types.push_back(program.type(var));
+    }
+  }
+
+  Schedule run() && {
+    schedule_.inputs.assign(program_.inputs().begin(), program_.inputs().end());
+    place_outputs();
+    for (auto i = std::ssize(program_.equations()) - 1; i >= 0; --i) place(program_.equations()[i]);
+    for (const ir::Var input : program_.inputs()) load_requested(input);
+
+    for (auto open = steps_.rbegin(); open != steps_.rend(); ++open) {
+      if (open->step.kernel) {
+        append_kernel(schedule_, std::move(*open->step.kernel));
+      } else {
+        schedule_.steps.push_back(std::move(open->step));
+      }
+    }
+    return std::move(schedule_);
+  }
+
+ private:
+  // Placing each kind of equation.
+
+  /// An output that is an input, or another output, gets a copy.
+  void place_outputs() {
+    std::vector<bool> is_taken(program_.var_count());
+    for (const ir::Var input : program_.inputs()) is_taken[input] = true;
+    for (const ir::Var output : program_.outputs()) {
+      BufferId buffer = uses_.buffer[output];
+      need(output, kAfterAllSteps);
+      if (is_taken[buffer]) {
+        buffer = static_cast<BufferId>(schedule_.types.size());
+        schedule_.types.push_back(program_.type(output));
+        add_copy(buffer, output);
+      } else {
+        is_taken[buffer] = true;
+      }
+      schedule_.outputs.push_back(buffer);
+    }
+  }
+
+  void place(const ir::Equation& equation) {
+    const detail::SiteScope site(equation.site());
+    if (!has_elements(equation.op) && !is_sequential(equation.op)) return place_opaque(equation);
+    const ir::Var result = equation.outputs[0];
+    if (program_.type(result).size() == 0 || first_user(result) == kNever) return;
+
+    if (is_sequential(equation.op)) return place_sequential(equation);
+    if (is_accumulating(equation)) return place_accumulation(equation);
+    const bool inlines = can_inline(equation);
+    if (inlines && needed_by_[result] == kNever) return inline_requested(equation);
+    if (equation.op.is(ir::kReshape)) {
+      need(equation.inputs[0], first_user(result));
+      return load_requested(result);
+    }
+    store(equation, /*users_recompute=*/inlines && equation.op.family() == ir::Family::kShape);
+  }
+
+  void place_opaque(const ir::Equation& equation) {
+    const ir::Op& op = equation.op;
+    const bool is_loop = op.is(ir::kScan) || op.is(ir::kWhile);
+    const std::size_t constants = equation.inputs.size() - (is_loop ? equation.outputs.size() : 0);
+    const StepId id = add_step({.kind = is_loop            ? Step::Kind::kLoop
+                                        : op.is(ir::kCond) ? Step::Kind::kBranch
+                                                           : Step::Kind::kHostCall,
+                                .writes = equation.outputs,
+                                .equation = equation});
+    Step& step = steps_[id].step;
+    for (const ir::Program& nested : op.programs()) step.nested.push_back(fuse(nested, platform_));
+    for (std::size_t i = 0; i < constants; ++i) step.reads.push_back(need(equation.inputs[i], id));
+    if (op.is(ir::kPsum) || op.is(ir::kPmax) || op.is(ir::kPmin)) {
+      step.may_overwrite = {{step.writes[0], step.reads[0]}};
+    }
+    for (std::size_t i = constants; i < equation.inputs.size(); ++i) {
+      add_copy(equation.outputs[i - constants], equation.inputs[i]);
+    }
+    for (const ir::Var output : equation.outputs) load_requested(output);
+  }
+
+  void place_sequential(const ir::Equation& equation) {
+    const bool is_scatter = equation.op.family() == ir::Family::kIndex;
+    const StepId id = add_kernel(program_.type(equation.inputs[is_scatter ? 1 : 0]).shape);
+    steps_[id].takes_more_roots = false;
+    kernel(id).roots.push_back(sequential_root(context_for(equation, id, kernel(id).nest)));
+    if (is_scatter) {
+      add_copy(equation.outputs[0], equation.inputs[0]);
+      updated_by_[uses_.buffer[equation.inputs[0]]] = id;
+    }
+    load_requested(equation.outputs[0]);
+  }
+
+  void place_accumulation(const ir::Equation& equation) {
+    const ir::Var operand = equation.inputs[0], result = equation.outputs[0];
+    const Shape& shape = program_.type(operand).shape;
+    const Dims& axes = equation.op.as<ir::Reduce>().axes;
+    const StepId id = sibling_or_new_kernel(shape, first_user(result));
+    Kernel& host = kernel(id);
+    Position kept;
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      if (!ir::contains(axes, axis)) kept.push_back(host.position[axis]);
+    }
+    host.roots.push_back({.slot = host.slot_of(result),
+                          .offset = offset_of(kept, program_.type(result).shape),
+                          .value = request(id, operand, host.position, host.nest),
+                          .loops = set_of(host.nest),
+                          .combiner = equation.op.primitive()->combiner,
+                          .row_size = program_.type(result).size()});
+    load_requested(result);
+  }
+
+  /// Makes the result an output of some kernel, from which the other users load it.
+  void store(const ir::Equation& equation, bool users_recompute) {
+    const ir::Var result = equation.outputs[0];
+    const Shape& shape = program_.type(result).shape;
+    std::optional<Request> own = users_recompute ? std::nullopt : storable_request(equation);
+    if (!own) {
+      const StepId id =
+          sibling_or_new_kernel(shape, users_recompute ? needed_by_[result] : first_user(result));
+      request(id, result, kernel(id).position, kernel(id).nest);
+      own = *find_request(id, result, kernel(id).position);
+    }
+    Kernel& host = kernel(own->step);
+    host.roots.push_back({.slot = host.slot_of(result),
+                          .offset = offset_of(own->at, shape),
+                          .value = own->node,
+                          .loops = host.loops_in(own->at)});
+    if (users_recompute) return inline_requested(equation);
+    std::erase_if(requests_[result], [&](const Request& other) { return other.step == own->step; });
+    inline_one(equation, *own);
+    load_requested(result);
+  }
+
+  // Decisions.
+
+  bool is_accumulating(const ir::Equation& equation) const {
+    return platform_ == Platform::kCpu && equation.op.family() == ir::Family::kReduce &&
+           is_accumulated(program_.type(equation.inputs[0]).shape,
+                          equation.op.as<ir::Reduce>().axes);
+  }
+
+  bool can_inline(const ir::Equation& equation) const {
+    const ir::Var result = equation.outputs[0];
+    const std::vector<Request>& requests = requests_[result];
+    if (equation.inputs.empty()) return true;
+    if (!std::ranges::all_of(requests, [&](const Request& r) { return fits(equation, r); })) {
+      return false;
+    }
+    // Only an op that reads several elements can make the number of requests grow.
+    constexpr std::size_t kMaxCopies = 8;
+    if (equation.op.family() == ir::Family::kShape && !equation.op.is(ir::kConcatenate))
+      return true;
+    if (equation.op.is(ir::kConcatenate) || uses_.is_cheap[result]) {
+      return requests.size() <= kMaxCopies;
+    }
+    return requests.size() == 1 &&
+           evaluations(kernel(requests[0].step), requests[0].loops) <= program_.type(result).size();
+  }
+
+  /// Whether the requesting kernel has room for the equation, and may read its operands.
+  bool fits(const ir::Equation& equation, const Request& request) const {
+    const OpenStep& open = steps_[request.step];
+    if (equation.op.family() == ir::Family::kReduce) {
+      const auto loops = std::ssize(kernel(request.step).extents);
+      if (open.reductions >= kMaxKernelReductions ||
+          loops + program_.type(equation.inputs[0]).rank() > kMaxLoops) {
+        return false;
+      }
+    }
+    // Reading a few elements after their array's update would force that update to copy the array.
+    if (equation.op.is(ir::kGather) || equation.op.is(ir::kSlice)) {
+      if (updated_by_[uses_.buffer[equation.inputs[0]]] >= request.step) return false;
+    }
+    // Views are free, and stopping at one would copy its operand for nothing.
+    return has_room(request.step, equation.op.family() == ir::Family::kShape ? 4 : 1);
+  }
+
+  bool has_room(StepId id, int allowance = 1) const {
+    const OpenStep& open = steps_[id];
+    return open.cost < allowance * kMaxKernelCost &&
+           open.pending + std::ssize(kernel(id).buffers) < allowance * kMaxKernelBuffers;
+  }
+
+  /// The first user's request, if that kernel computes each element once anyway and can store it.
+  std::optional<Request> storable_request(const ir::Equation& equation) const {
+    const ir::Var result = equation.outputs[0];
+    const StepId first = first_user(result);
+    const std::vector<Request>& requests = requests_[result];
+    if (needed_by_[result] == first || std::ranges::count(requests, first, &Request::step) != 1) {
+      return std::nullopt;
+    }
+    const Request& request = *std::ranges::find(requests, first, &Request::step);
+    const bool is_storable =
+        steps_[first].takes_more_roots && fits(equation, request) &&
+        covering_loops(kernel(first), request.at, program_.type(result).shape) ==
+            kernel(first).loops_in(request.at);
+    return is_storable ? std::optional(request) : std::nullopt;
+  }
+
+  /// Outputs of one shape often share inputs, so they share a kernel if the order allows it.
+  StepId sibling_or_new_kernel(const Shape& domain, StepId user) {
+    const auto newest = static_cast<StepId>(steps_.size()) - 1;
+    for (StepId id = newest; id > std::max(user, newest - kSiblingWindow); --id) {
+      // Moving a read past an update or a loop would cost them a copy.
+      const OpenStep& open = steps_[id];
+      if (open.step.kind == Step::Kind::kCopy) break;
+      if (open.step.kernel && open.takes_more_roots && kernel(id).domain == domain &&
+          has_room(id) && std::ssize(kernel(id).extents) < kMaxLoops / 2) {
+        return id;
+      }
+    }
+    return add_kernel(domain);
+  }
+
+  StepId first_user(ir::Var var) const {
+    StepId first = needed_by_[var];
+    for (const Request& request : requests_[var]) first = std::max(first, request.step);
+    return first;
+  }
+
+  // Requests.
+
+  Request* find_request(StepId step, ir::Var var, const Position& at) {
+    const auto found = std::find_if(requests_[var].rbegin(), requests_[var].rend(),
+                                    [&](const Request& r) { return r.step == step && r.at == at; });
+    return found == requests_[var].rend() ? nullptr : &*found;
+  }
+
+  NodeId request(StepId step, ir::Var var, Position at, std::vector<LoopId> loops) {
+    Kernel& host = kernel(step);
+    const LoopSet depends = host.loops_in(at);
+    while (!loops.empty() && (set_of(loops.back()) & depends) == 0) loops.pop_back();
+    if (Request* known = find_request(step, var, at)) {
+      if (evaluations(host, loops) > evaluations(host, known->loops)) known->loops = loops;
+      return known->node;
+    }
+    const NodeId node = host.add(
+        {.kind = Node::Kind::kPending, .dtype = program_.type(var).dtype, .depends = depends});
+    requests_[var].push_back({step, node, std::move(at), std::move(loops)});
+    ++steps_[step].pending;
+    return node;
+  }
+
+  void answer(const Request& request, NodeId value) {
+    kernel(request.step).nodes[request.node].operands = {value};
+    --steps_[request.step].pending;
+  }
+
+  NodeId inline_one(const ir::Equation& equation, const Request& request) {
+    const NodeId value = element_at(context_for(equation, request.step, request.loops), request.at);
+    answer(request, value);
+    OpenStep& open = steps_[request.step];
+    open.cost += std::max(1, elementwise_cost(equation.op.primitive()));
+    if (equation.op.family() == ir::Family::kReduce) ++open.reductions;
+    return value;
+  }
+
+  void inline_requested(const ir::Equation& equation) {
+    const ir::Var result = equation.outputs[0];
+    for (const Request& request : std::exchange(requests_[result], {})) {
+      const NodeId value = inline_one(equation, request);
+      if (uses_.may_contract[result]) kernel(request.step).nodes[value].may_contract = true;
+    }
+  }
+
+  void load_requested(ir::Var var) {
+    const auto& [dtype, shape] = program_.type(var);
+    for (const Request& request : std::exchange(requests_[var], {})) {
+      answer(request,
+             kernel(request.step).load(uses_.buffer[var], dtype, offset_of(request.at, shape)));
+    }
+  }
+
+  ElementContext context_for(const ir::Equation& equation, StepId step,
+                             const std::vector<LoopId>& loops) {
+    return {kernel(step), program_, uses_.producer, equation,
+            [this, step, loops](ir::Var var, Position at, std::span<const LoopId> inner) {
+              const ir::Equation* producer = uses_.producer[var];
+              if (producer && producer->op.is(ir::kConstant)) {
+                return kernel(step).constant(producer->op.as<ir::Constant>().value);
+              }
+              std::vector<LoopId> all = loops;
+              all.insert(all.end(), inner.begin(), inner.end());
+              return request(step, var, std::move(at), std::move(all));
+            }};
+  }
+
+  // Steps.
+
+  /// Notes that a step needs the variable in memory, and gives its buffer.
+  BufferId need(ir::Var var, StepId step) {
+    needed_by_[var] = std::max(needed_by_[var], step);
+    return uses_.buffer[var];
+  }
+
+  StepId add_step(Step step) {
+    steps_.push_back({std::move(step)});
+    return static_cast<StepId>(steps_.size()) - 1;
+  }
+
+  StepId add_kernel(const Shape& domain) {
+    return add_step({.kind = Step::Kind::kKernel, .kernel = Kernel(domain)});
+  }
+
+  void add_copy(BufferId target, ir::Var source) {
+    const BufferId from = need(source, static_cast<StepId>(steps_.size()));
+    add_step({Step::Kind::kCopy, {from}, {target}, {{target, from}}});
+  }
+
+  Kernel& kernel(StepId id) { return steps_[id].step.kernel.value(); }
+  const Kernel& kernel(StepId id) const { return steps_[id].step.kernel.value(); }
+
+  const ir::Program& program_;
+  Platform platform_;
+  Uses uses_;
+  Schedule schedule_;
+  std::deque<OpenStep> steps_;
+  // By variable.
+  std::vector<std::vector<Request>> requests_;
+  /// The first step that needs the variable in memory, and the first scatter into a copy of it.
+  std::vector<StepId> needed_by_, updated_by_;
+};
+
+}  // namespace
+
+Schedule fuse(const ir::Program& program, Platform platform) {
+  return Fuser(program, platform).run();
+}
+
+}  // namespace weft::lowering

@@ -1,0 +1,74 @@
+#include "weft/lowering/fusion/uses.h"
+
+#include <numeric>
+
+#include "weft/ir/primitives.h"
+#include "weft/lowering/elementwise.h"
+#include "weft/lowering/thresholds.h"
+
+namespace weft::lowering {
+namespace {
+
+std::vector<bool> find_cheap(const ir::Program& program) {
+  constexpr ir::Var kNoSource = -1;
+  // What a user of each variable has to do for it: some work, on at most one array.
+  std::vector<int> cost(program.var_count());
+  std::vector<ir::Var> source(program.var_count());
+  std::iota(source.begin(), source.end(), 0);
+
+  std::vector<bool> is_cheap(program.var_count());
+  for (const ir::Equation& equation : program.equations()) {
+    const bool is_view = equation.op.family() == ir::Family::kShape;
+    if (!is_view && equation.op.family() != ir::Family::kElementwise) continue;
+    const ir::Var result = equation.outputs[0];
+    int total = is_view ? 0 : elementwise_cost(equation.op.primitive());
+    ir::Var only_source = kNoSource;
+    bool has_one_source = true;
+    for (const ir::Var input : equation.inputs) {
+      // A broadcast operand is small, and will be stored or hoisted.
+      if (program.type(input).size() < program.type(result).size()) continue;
+      total += cost[input];
+      if (source[input] == kNoSource) continue;
+      has_one_source &= only_source == kNoSource || only_source == source[input];
+      only_source = source[input];
+    }
+    if (!has_one_source || total > kMaxRecomputedCost) continue;
+    is_cheap[result] = true;
+    cost[result] = total;
+    source[result] = only_source;
+  }
+  return is_cheap;
+}
+
+std::vector<bool> find_contractible(const ir::Program& program,
+                                    const std::vector<const ir::Equation*>& producer) {
+  std::vector<int> count(program.var_count());
+  for (const ir::Var output : program.outputs()) ++count[output];
+  for (const ir::Equation& equation : program.equations()) {
+    for (const ir::Var input : equation.inputs) ++count[input];
+  }
+  std::vector<bool> may_contract(program.var_count());
+  for (const ir::Equation& equation : program.equations()) {
+    if (!equation.op.is(ir::kAdd) && !equation.op.is(ir::kSub)) continue;
+    for (const ir::Var input : equation.inputs) {
+      const DType dtype = program.type(input).dtype;
+      may_contract[input] = count[input] == 1 && producer[input] &&
+                            producer[input]->op.is(ir::kMul) && (dtype == f32 || dtype == f64);
+    }
+  }
+  return may_contract;
+}
+
+}  // namespace
+
+Uses::Uses(const ir::Program& program)
+    : producer(program.var_count()), buffer(program.var_count()), is_cheap(find_cheap(program)) {
+  std::iota(buffer.begin(), buffer.end(), 0);
+  for (const ir::Equation& equation : program.equations()) {
+    for (const ir::Var output : equation.outputs) producer[output] = &equation;
+    if (equation.op.is(ir::kReshape)) buffer[equation.outputs[0]] = buffer[equation.inputs[0]];
+  }
+  may_contract = find_contractible(program, producer);
+}
+
+}  // namespace weft::lowering

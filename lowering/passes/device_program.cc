@@ -1,0 +1,113 @@
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "weft/ir/dims.h"
+#include "weft/ir/fail.h"
+#include "weft/ir/primitives.h"
+#include "weft/lowering/passes/devices.h"
+#include "weft/lowering/passes/rewrite.h"
+
+namespace weft::lowering {
+namespace {
+
+/// A rank's index along an axis is `rank / stride % size`.
+struct MeshAxis {
+  std::string name;
+  std::int64_t size, stride;
+};
+/// The enclosing `pmap`s, from the outermost.
+using MeshAxes = std::vector<MeshAxis>;
+
+/// For each combination of the other axes, the ranks that take part, in the participants' order.
+std::vector<Dims> participants(const MeshAxes& mesh, const std::vector<std::string>& names) {
+  MeshAxes axes;
+  for (const std::string& name : names) {
+    axes.push_back(*std::ranges::find(mesh.rbegin(), mesh.rend(), name, &MeshAxis::name));
+  }
+  std::map<std::int64_t, std::map<std::int64_t, std::int64_t>> ranks_by_first;
+  for (std::int64_t rank = 0; rank < mesh[0].size * mesh[0].stride; ++rank) {
+    std::int64_t first = rank, number = 0;
+    for (const MeshAxis& axis : axes) {
+      const std::int64_t index = rank / axis.stride % axis.size;
+      first -= index * axis.stride;
+      number = number * axis.size + index;
+    }
+    ranks_by_first[first][number] = rank;
+  }
+  std::vector<Dims> teams;
+  for (const auto& [first, ranks] : ranks_by_first) {
+    Dims& team = teams.emplace_back();
+    for (const auto& [number, rank] : ranks) team.push_back(rank);
+  }
+  return teams;
+}
+
+ir::Op with_ranks(const ir::Op& op, const MeshAxes& mesh) {
+  const auto& named = op.as<ir::Collective>();
+  ir::Collective ranked;
+  for (const Dims& team : participants(mesh, named.axes)) {
+    ranked.size = team.size();
+    if (named.groups.empty() && !op.is(ir::kPpermute)) ranked.groups.push_back(team);
+    for (const Dims& group : named.groups) ranked.groups.push_back(ir::pick(team, group));
+  }
+  if (!op.is(ir::kPpermute)) ranked.size = ranked.groups.front().size();
+  return op.with(ranked);
+}
+
+ir::Program flatten(const ir::Program& program, const MeshAxes& mesh);
+
+/// Each device of an inner `pmap` picks its own row, and they then gather each other's results.
+Vars flatten_inner_pmap(Rewriter& rewriter, const ir::Op& op, Vars inputs, MeshAxes mesh) {
+  const auto& pmap = op.as<ir::Pmap>();
+  mesh.push_back({pmap.axis_name, pmap.size, mesh.back().stride / pmap.size});
+  const ir::Collective all{.axes = {pmap.axis_name}, .groups = {}, .size = pmap.size};
+  const ir::Var row = rewriter.add(with_ranks(ir::kAxisIndex(all), mesh), {});
+  for (int i = 0; i < pmap.in_mapped.size(); ++i) {
+    if (pmap.in_mapped[i] != 0) inputs[i] = rewriter.read_row(inputs[i], row);
+  }
+  Vars outputs = rewriter.call(flatten(op.programs()[0], mesh), inputs);
+  for (int i = 0; i < pmap.out_mapped.size(); ++i) {
+    if (pmap.out_mapped[i] == 0) continue;
+    outputs[i] = rewriter.add(with_ranks(ir::kAllGather(all), mesh), {outputs[i]});
+  }
+  return outputs;
+}
+
+ir::Program flatten(const ir::Program& program, const MeshAxes& mesh) {
+  return rewrite_flat(program, [&](Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
+    if (op.is(ir::kPmap)) return flatten_inner_pmap(rewriter, op, inputs, mesh);
+    if (op.family() == ir::Family::kCollective) {
+      return rewriter.add_all(with_ranks(op, mesh), inputs);
+    }
+    const auto flatten_nested = [&](const ir::Program& nested) { return flatten(nested, mesh); };
+    return rewriter.add_all(map_programs(op, flatten_nested), inputs);
+  });
+}
+
+}  // namespace
+
+std::int64_t ranks_per_row(const ir::Program& body) {
+  std::int64_t ranks = 1;
+  for (const ir::Equation& equation : body.equations()) {
+    std::int64_t rows = 1;
+    if (equation.op.is(ir::kPmap)) {
+      const auto& pmap = equation.op.as<ir::Pmap>();
+      const detail::SiteScope site(equation.site());
+      if (!pmap.devices.empty()) detail::fail("nested pmaps cannot list devices; drop .devices");
+      rows = pmap.size;
+    }
+    for (const ir::Program& nested : equation.op.programs()) {
+      ranks = std::lcm(ranks, rows * ranks_per_row(nested));
+    }
+  }
+  return ranks;
+}
+
+ir::Program device_program(const ir::Op& pmap) {
+  const auto& params = pmap.as<ir::Pmap>();
+  const ir::Program& body = pmap.programs()[0];
+  return flatten(body, {{params.axis_name, params.size, ranks_per_row(body)}});
+}
+
+}  // namespace weft::lowering

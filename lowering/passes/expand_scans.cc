@@ -1,0 +1,74 @@
+// scan(constants, carry, xs) becomes scan(constants + xs, carry + ys + step). Reading a row of xs
+// then fuses into its users, and writing a row of ys is an update in place.
+#include "weft/ir/dims.h"
+#include "weft/ir/primitives.h"
+#include "weft/lowering/passes/passes.h"
+#include "weft/lowering/passes/rewrite.h"
+
+namespace weft::lowering {
+namespace {
+
+Vars part(const Vars& vars, std::int64_t first, std::int64_t count) {
+  return {vars.begin() + first, vars.begin() + first + count};
+}
+
+void append(Vars& vars, const Vars& more) { vars.insert(vars.end(), more.begin(), more.end()); }
+
+ir::Program indexing_body(const ir::Program& body, const ir::Scan& scan,
+                          const std::vector<ir::Type>& operand_types) {
+  const auto xs = std::ssize(body.inputs()) - scan.constants - scan.carries;
+  const auto ys = std::ssize(body.outputs()) - scan.carries;
+  Rewriter rewriter;
+  rewriter.set_location(detail::current_site().location);
+  Vars inputs;
+  for (const ir::Type& type : operand_types) inputs.push_back(rewriter.add_input(type));
+  const ir::Var step = inputs.back();
+
+  Vars arguments = part(inputs, 0, scan.constants);
+  append(arguments, part(inputs, scan.constants + xs, scan.carries));
+  for (const ir::Var x : part(inputs, scan.constants, xs)) {
+    arguments.push_back(rewriter.read_row(x, step));
+  }
+  Vars outputs = rewriter.call(body, arguments);
+  for (std::int64_t i = 0; i < ys; ++i) {
+    ir::Var& y = outputs[scan.carries + i];
+    const ir::Var row = rewriter.reshape(y, ir::inserted(rewriter.type(y).shape, 0, 1));
+    y = rewriter.write_block(inputs[scan.constants + xs + scan.carries + i], row, 0, step);
+  }
+  const ir::Var stride = rewriter.constant(ir::Scalar::of<std::int64_t>(scan.reverse ? -1 : 1));
+  outputs.push_back(rewriter.add(ir::kAdd, {step, stride}));
+  return std::move(rewriter).finish(outputs);
+}
+
+std::optional<Vars> expand_scan(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
+  if (!op.is(ir::kScan)) return std::nullopt;
+  const auto& scan = op.as<ir::Scan>();
+  const ir::Program& body = op.programs()[0];
+  const auto xs = std::ssize(inputs) - scan.constants - scan.carries;
+
+  Vars state = part(inputs, scan.constants, scan.carries);
+  for (const ir::Var y : body.outputs().subspan(scan.carries)) {
+    const ir::Type& row = body.type(y);
+    state.push_back(rewriter.filled({row.dtype, ir::inserted(row.shape, 0, scan.length)}, {}));
+  }
+  if (scan.length == 0) return state;
+  if (xs == 0 && std::ssize(state) == scan.carries) return std::nullopt;
+  state.push_back(rewriter.constant(ir::Scalar::of(scan.reverse ? scan.length - 1 : 0)));
+
+  Vars operands = part(inputs, 0, scan.constants);
+  append(operands, part(inputs, scan.constants + scan.carries, xs));
+  append(operands, state);
+  std::vector<ir::Type> types;
+  for (const ir::Var operand : operands) types.push_back(rewriter.type(operand));
+
+  const ir::Op loop = ir::kScan({scan.constants + xs, std::ssize(state), scan.length});
+  Vars outputs = rewriter.add_all(loop.with_programs({indexing_body(body, scan, types)}), operands);
+  outputs.pop_back();
+  return outputs;
+}
+
+}  // namespace
+
+ir::Program expand_scans(const ir::Program& program) { return rewrite(program, expand_scan); }
+
+}  // namespace weft::lowering
