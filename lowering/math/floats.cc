@@ -28,13 +28,14 @@ void define_patch(const std::string& name, const Values& arrays, std::size_t ope
     for (const Value& result : rule(operands)) builder.store(pointers[next++], lane, result);
   };
   const int pointer_count = static_cast<int>(arrays.size());
-  builder.function({name, FunctionKind::kKernel, pointer_count, 1}, [&](const Function& function) {
-    builder.for_loop(builder.index(0), function.integers[0], builder.index(1), [&](Value lane) {
-      builder.if_then(builder.load(function.pointers[0], lane, arrays[0].dtype) != 0,
-                      [&] { patch_lane(function.pointers, lane); });
-    });
-    return Value{};
-  });
+  builder.function(
+      {name, FunctionKind::kColdKernel, pointer_count, 1}, [&](const Function& function) {
+        builder.for_loop(builder.index(0), function.integers[0], builder.index(1), [&](Value lane) {
+          builder.if_then(builder.load(function.pointers[0], lane, arrays[0].dtype) != 0,
+                          [&] { patch_lane(function.pointers, lane); });
+        });
+        return Value{};
+      });
 }
 
 Values call_patch(const std::string& name, Value is_rare, const Values& operands, Values results,

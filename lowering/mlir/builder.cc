@@ -64,16 +64,20 @@ mlir::Block* create_gpu_kernel(State& state, const FunctionSignature& signature,
   return &kernel.front();
 }
 
+llvm::SmallVector<llvm::StringRef> llvm_attributes(FunctionKind kind) {
+  if (kind == FunctionKind::kInlineKernel) return {"alwaysinline"};
+  if (kind == FunctionKind::kColdKernel) return {"noinline", "optnone", "cold"};
+  return {"noinline"};
+}
+
 mlir::Block* create_host_function(State& state, const FunctionSignature& signature,
                                   mlir::FunctionType type) {
   auto function = create_symbol<mlir::func::FuncOp>(state, signature.name, type);
   if (signature.kind != FunctionKind::kEntry) {
-    const bool inlined = signature.kind == FunctionKind::kInlineKernel;
     function.setPrivate();
     function->setAttr("llvm.linkage",
                       LLVM::LinkageAttr::get(state.ops.getContext(), LLVM::Linkage::Internal));
-    function->setAttr("passthrough",
-                      state.ops.getStrArrayAttr({inlined ? "alwaysinline" : "noinline"}));
+    function->setAttr("passthrough", state.ops.getStrArrayAttr(llvm_attributes(signature.kind)));
   }
   return function.addEntryBlock();
 }

@@ -109,6 +109,8 @@ enum class FunctionKind : std::uint8_t {
   kKernel,
   /// Private, returning nothing, and always inlined.
   kInlineKernel,
+  /// Like `kKernel`, for code that seldom runs. It is not optimised, so it compiles sooner.
+  kColdKernel,
   /// A `gpu.func` kernel.
   kGpuKernel,
 };
