@@ -4,7 +4,9 @@
 #include <limits>
 #include <numbers>
 
+#include "weft/core/eager.h"
 #include "weft/core/ops/internal.h"
+#include "weft/core/trace.h"
 
 namespace weft::random {
 
@@ -42,6 +44,16 @@ void check_integer_scalar(const char* what, const Array& x) {
     fail("{} must be a scalar, not {}; vmap over several", what, format_as(x.type()));
 }
 
+/// `draw()`. Eagerly each operation on a large array is a kernel of its own, so there they are
+/// compiled together.
+Array in_one_kernel(const Shape& shape, const std::function<Array()>& draw) {
+  check_shape(shape);
+  if (!is_eager() || ir::product(shape) <= kMaxEvaluatedWork) return draw();
+  const Traced traced =
+      detail::trace("random", [&](std::span<const Array>) { return Arrays{draw()}; }, {});
+  return bind_one(ir::Op(ir::kCall).with_programs({traced.program}), traced.captured);
+}
+
 /// A u64 that no other key or count gives. The count is a u32 or a u64.
 Array hash(const Array& key, const Array& count) {
   check_key(key);
@@ -66,9 +78,11 @@ Array as_keys(const Array& hashes) {
 Array unit_floats(const Array& key, const Shape& shape, DType dtype) {
   if (!is_float(dtype)) fail("the dtype must be a float, not {}", format_as(dtype));
   const DType word = unsigned_dtype(itemsize(dtype)), drawn = dtype == bf16 ? u8 : word;
-  const Array fraction =
-      bits(key, shape, drawn).astype(word) >> (8 * itemsize(drawn) - fraction_bits(dtype));
-  return strict::bitcast(fraction | ir::Scalar::of(1).astype(dtype).bits, dtype) - 1;
+  return in_one_kernel(shape, [&] {
+    const Array fraction =
+        bits(key, shape, drawn).astype(word) >> (8 * itemsize(drawn) - fraction_bits(dtype));
+    return strict::bitcast(fraction | ir::Scalar::of(1).astype(dtype).bits, dtype) - 1;
+  });
 }
 
 /// The next float above `x`, skipping the subnormals around zero.
@@ -153,8 +167,10 @@ Array fold_in(Operand key, Operand data) {
 Array bits(Operand key, const Shape& shape, DType dtype) {
   const CallSite site("random::bits", key.location());
   if (!is_unsigned_integer(dtype)) fail("the dtype must be unsigned, not {}", format_as(dtype));
-  const Array hashes = hash_positions(key, shape);
-  return dtype == u64 ? hashes : ((hashes >> 32).astype(u32) ^ hashes.astype(u32)).astype(dtype);
+  return in_one_kernel(shape, [&] {
+    const Array hashes = hash_positions(key, shape);
+    return dtype == u64 ? hashes : ((hashes >> 32).astype(u32) ^ hashes.astype(u32)).astype(dtype);
+  });
 }
 
 Array uniform(Operand key, const Shape& shape, const UniformOptions& options) {
@@ -178,7 +194,9 @@ Array normal(Operand key, const Shape& shape, DType dtype) {
   const CallSite site("random::normal", key.location());
   // The inverse of the distribution function is infinite at -1, so the draws start just above it.
   const double above_minus_one = std::ldexp(1.0, -1 - fraction_bits(dtype)) - 1;
-  return std::numbers::sqrt2 * erfinv(2 * unit_floats(key, shape, dtype) + above_minus_one);
+  return in_one_kernel(shape, [&] {
+    return std::numbers::sqrt2 * erfinv(2 * unit_floats(key, shape, dtype) + above_minus_one);
+  });
 }
 
 Array truncated_normal(Operand key, Operand lower, Operand upper) {
@@ -199,12 +217,13 @@ Array truncated_normal(Operand key, Operand lower, Operand upper, const Shape& s
 
 Array exponential(Operand key, const Shape& shape, DType dtype) {
   const CallSite site("random::exponential", key.location());
-  return -log1p(-unit_floats(key, shape, dtype));
+  return in_one_kernel(shape, [&] { return -log1p(-unit_floats(key, shape, dtype)); });
 }
 
 Array gumbel(Operand key, const Shape& shape, DType dtype) {
   const CallSite site("random::gumbel", key.location());
-  return -log(-log(unit_floats(key, shape, dtype) + least_normal(dtype)));
+  return in_one_kernel(
+      shape, [&] { return -log(-log(unit_floats(key, shape, dtype) + least_normal(dtype))); });
 }
 
 Array bernoulli(Operand key, Operand p) { return bernoulli(std::move(key), p, p.shape()); }
