@@ -28,6 +28,7 @@ struct Tolerance {
   double rtol = 1e-5;
   double atol = 1e-6;
 };
+inline constexpr Tolerance kClose, kClose64{.rtol = 1e-12, .atol = 1e-13};
 
 /// The same dtype, shape and elements. NaN equals NaN, and -0 is not 0.
 AssertionResult equals(const Array& actual, const Array& expected);
