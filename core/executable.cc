@@ -122,7 +122,7 @@ std::shared_ptr<const Executable> compile(const ir::Program& program) {
 
 Listing list(const ir::Program& program, std::string_view target) {
   const ir::Program pruned = checked_and_pruned(lowering::inline_calls(program));
-  Listing listing{format_as(program), "", "", ""};
+  Listing listing{format_as(lowering::eliminate_dead_code(lowering::simplify(pruned))), "", "", ""};
   if (has_pmap(pruned)) {
     list_pmaps(pruned, target, listing);
   } else {

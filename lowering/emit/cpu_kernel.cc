@@ -1,6 +1,7 @@
 #include "weft/lowering/emit/cpu_kernel.h"
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <set>
 
@@ -100,12 +101,15 @@ class CpuKernelEmitter final : public GraphEmitter {
     }
   }
 
-  int lanes_for(LoopId loop) const {
-    return static_cast<int>(std::min<std::int64_t>(strategy_.lanes, kernel_.extents[loop]));
+  /// The longest vector for `count` elements. LLVM handles any length within one register well,
+  /// and beyond that only powers of two.
+  int vector_length(std::int64_t count) const {
+    const auto lanes = static_cast<unsigned>(std::min<std::int64_t>(strategy_.lanes, count));
+    return static_cast<int>(count <= strategy_.register_lanes ? lanes : std::bit_floor(lanes));
   }
 
-  /// Shapes are static, so what is left after the whole vectors is one shorter vector. That needs
-  /// no mask, and touches no memory outside the buffers.
+  int lanes_for(LoopId loop) const { return vector_length(kernel_.extents[loop]); }
+
   void vector_loop(LoopId loop, const Piece& piece, const Builder::Body& body) {
     const int lanes = lanes_for(loop);
     const std::vector<std::int64_t> points = cut_points(kernel_, loop);
@@ -121,9 +125,16 @@ class CpuKernelEmitter final : public GraphEmitter {
             [&](Value first) { within({{loop, first, lanes, {begin, tail - 1}}}, body); });
       }
       if (tail == end) continue;
-      builder_.if_then(piece.index == piece.count - 1, [&] {
-        within({{loop, builder_.index(tail), static_cast<int>(end - tail), {tail, end - 1}}}, body);
-      });
+      builder_.if_then(piece.index == piece.count - 1, [&] { emit_tail(loop, tail, end, body); });
+    }
+  }
+
+  /// Shapes are static, so what is left after the whole vectors is a few shorter ones. They need no
+  /// mask, and touch no memory outside the buffers.
+  void emit_tail(LoopId loop, std::int64_t first, std::int64_t end, const Builder::Body& body) {
+    for (int lanes = 0; first < end; first += lanes) {
+      lanes = vector_length(end - first);
+      within({{loop, builder_.index(first), lanes, {first, first + lanes - 1}}}, body);
     }
   }
 

@@ -129,7 +129,7 @@ int unroll_factor(const Kernel& kernel, const WorkEstimate& estimate) {
 }
 
 void choose_vector_loop(const Kernel& kernel, CpuStrategy& strategy) {
-  const int lanes = register_lanes(kernel);
+  const int lanes = strategy.register_lanes = register_lanes(kernel);
   std::vector<LoopId> candidates;
   for (auto loop = kernel.nest.rbegin(); loop != kernel.nest.rend(); ++loop) {
     if (can_vectorise(kernel, *loop)) candidates.push_back(*loop);

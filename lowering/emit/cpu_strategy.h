@@ -14,7 +14,8 @@ struct CpuStrategy {
   /// The loop of the nest whose trips become lanes, if any. A reduction that does not depend on it
   /// vectorises its own innermost loop instead.
   LoopId vector_loop = kNoLoop;
-  int lanes = 1;
+  /// The lanes of one register, and of one trip, which may take several registers.
+  int register_lanes = 1, lanes = 1;
   /// About how many instructions the kernel executes.
   double work = 0;
 

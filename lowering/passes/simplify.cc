@@ -61,6 +61,18 @@ std::optional<Vars> remove_empties(Rewriter& rewriter, const ir::Op& op, const V
   return Vars{rewriter.filled(type, combiner ? ir::identity_of(*combiner, type.dtype) : zero)};
 }
 
+/// A window that is larger than its array is always dropped.
+std::optional<Vars> remove_oversized_windows(Rewriter& rewriter, const ir::Op& op,
+                                             const Vars& inputs) {
+  if (op.family() != ir::Family::kIndex ||
+      std::ranges::equal(op.as<ir::Windows>().window, rewriter.type(inputs[0]).shape,
+                         std::less_equal())) {
+    return std::nullopt;
+  }
+  if (!op.is(ir::kGather)) return Vars{inputs[0]};
+  return Vars{rewriter.filled(op.result_types(types_of(rewriter, inputs)).front(), {})};
+}
+
 std::optional<Vars> remove_identities(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
   if (op.is(ir::kStopGradient)) return inputs;
   if (op.is(ir::kConvert)) return Vars{rewriter.convert(inputs[0], op.as<ir::Convert>().dtype)};
@@ -90,7 +102,8 @@ ir::Program simplify(const ir::Program& program) {
 
     const auto [entry, is_new] = seen.try_emplace(key_of(op, inputs));
     if (!is_new) return entry->second;
-    for (const auto rule : {remove_empties, remove_identities, fold_constants}) {
+    for (const auto rule :
+         {remove_empties, remove_oversized_windows, remove_identities, fold_constants}) {
       if (std::optional<Vars> outputs = rule(rewriter, op, inputs)) return entry->second = *outputs;
     }
     return entry->second = rewriter.add_all(op, inputs);
