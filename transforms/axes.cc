@@ -6,6 +6,7 @@ namespace weft::detail {
 namespace {
 
 thread_local std::vector<NamedAxis> axes;
+thread_local int unbound_axes_allowances = 0;
 
 }  // namespace
 
@@ -25,5 +26,9 @@ std::optional<std::int64_t> find_axis(std::string_view name) {
   }
   return std::nullopt;
 }
+
+UnboundAxesAllowed::UnboundAxesAllowed() { ++unbound_axes_allowances; }
+UnboundAxesAllowed::~UnboundAxesAllowed() { --unbound_axes_allowances; }
+bool UnboundAxesAllowed::is_in_force() { return unbound_axes_allowances > 0; }
 
 }  // namespace weft::detail

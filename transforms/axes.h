@@ -33,4 +33,16 @@ std::span<const NamedAxis> bound_axes();
 /// The size of the innermost axis with this name.
 std::optional<std::int64_t> find_axis(std::string_view name);
 
+/// Lets collectives name axes that nothing binds, until the end of the scope. A program that is
+/// only looked at, or that is run under a `pmap` later, may do so.
+class UnboundAxesAllowed {
+ public:
+  UnboundAxesAllowed();
+  UnboundAxesAllowed(const UnboundAxesAllowed&) = delete;
+  UnboundAxesAllowed& operator=(const UnboundAxesAllowed&) = delete;
+  ~UnboundAxesAllowed();
+
+  static bool is_in_force();
+};
+
 }  // namespace weft::detail

@@ -1,0 +1,77 @@
+#include "weft/ir/custom.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <vector>
+
+#include "weft/ir/define.h"
+#include "weft/ir/evaluate.h"
+#include "weft/ir/fail.h"
+#include "weft/ir/primitives.h"
+
+namespace weft::ir {
+namespace {
+
+std::vector<Type> array_type(const Op& op, std::span<const Type> operands) {
+  if (!operands.empty()) detail::fail("takes no operand, but {} were given", operands.size());
+  return {{op.as<Data>().dtype, op.as<Data>().shape}};
+}
+
+void evaluate_array(const Op& op, std::span<const View> /*operands*/,
+                    std::span<const View> results) {
+  std::copy_n(static_cast<const std::byte*>(op.as<Data>().elements.code.get()),
+              results[0].type.bytes(), results[0].as<std::byte>());
+}
+
+std::vector<Type> type_as_call(const Op& op, std::span<const Type> operands) {
+  return kCall->type(op, operands);
+}
+
+void evaluate_as_call(const Op& op, std::span<const View> operands, std::span<const View> results) {
+  evaluate(op.programs()[0], operands, results);
+}
+
+std::vector<Type> custom_linear_type(const Op& op, std::span<const Type> operands) {
+  const auto& params = op.as<CustomLinear>();
+  if (params.residuals < 0 || params.residuals > std::ssize(operands) ||
+      params.dtypes.size() != std::ssize(params.shapes)) {
+    detail::fail("its parameters do not fit its {} operands", operands.size());
+  }
+  std::vector<Type> types;
+  types.reserve(params.shapes.size());
+  for (int i = 0; i < params.dtypes.size(); ++i) {
+    types.push_back({static_cast<DType>(params.dtypes[i]), params.shapes[i]});
+  }
+  return types;
+}
+
+bool is_zero(const View& view) {
+  const Type flags_type{bool_, view.type.shape};
+  std::vector<char> flags(flags_type.size());
+  convert_elements(view, {flags_type, flags.data()});
+  return std::ranges::count(flags, 1) == 0;
+}
+
+// Reverse mode does compute the tangents that it knows to be zero, and any linear map keeps those.
+void evaluate_custom_linear(const Op& op, std::span<const View> operands,
+                            std::span<const View> results) {
+  if (!std::ranges::all_of(operands.subspan(op.as<CustomLinear>().residuals), is_zero)) {
+    detail::fail(
+        "forward mode cannot differentiate a custom_vjp function: use reverse mode, or give the "
+        "rule with custom_jvp, which serves both");
+  }
+  for (const View& result : results) {
+    std::fill_n(result.as<std::byte>(), result.type.bytes(), std::byte());
+  }
+}
+
+}  // namespace
+
+const PrimitiveWith<Data> kArray("array", {Family::kHost, array_type, evaluate_array});
+const Primitive kCheckpoint("checkpoint", {Family::kCall, type_as_call, evaluate_as_call});
+const PrimitiveWith<CustomJvp> kCustomJvp("custom_jvp",
+                                          {Family::kCall, type_as_call, evaluate_as_call});
+const PrimitiveWith<CustomLinear> kCustomLinear("custom_linear", {Family::kHost, custom_linear_type,
+                                                                  evaluate_custom_linear});
+
+}  // namespace weft::ir

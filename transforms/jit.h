@@ -1,0 +1,46 @@
+// `jit`: tracing a function once and running it as machine code.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "weft/transforms/staged.h"
+
+namespace weft {
+
+struct JitOptions {
+  /// Where it runs and leaves its results. By default computation follows its data. Inside another
+  /// transformation this has no effect.
+  std::optional<Device> device = {};
+  /// What `lower` compiles for: "cpu", or a GPU chip such as "sm_90".
+  std::string target = "cpu";
+};
+
+namespace detail {
+
+struct Unwrapped {
+  template <class Tuple, class Result>
+  FlatFunction operator()(FlatFunction f, const Tuple& /*arguments*/,
+                          const Result& /*result*/) const {
+    return f;
+  }
+};
+
+}  // namespace detail
+
+/// What `jit` gives: a callable with `trace_count()` and `lower(args...)`.
+template <class F>
+using Jitted = detail::Staged<F, detail::Unwrapped>;
+
+/// `f`, compiled. It is traced again only for arguments of a new structure, type or static value,
+/// and it sees what it captures as that was when it was traced.
+template <class F = detail::UnaryOperation>
+Jitted<F> jit(F f, JitOptions options = {}, Location location = Location::current()) {
+  return {
+      std::move(f),
+      {},
+      {.site = {"jit", location}, .device = options.device, .target = std::move(options.target)}};
+}
+
+}  // namespace weft

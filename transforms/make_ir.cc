@@ -1,0 +1,45 @@
+#include "weft/transforms/make_ir.h"
+
+#include <algorithm>
+#include <string>
+
+#include "weft/core/trace.h"
+#include "weft/ir/custom.h"
+#include "weft/transforms/axes.h"
+#include "weft/transforms/lists.h"
+
+namespace weft::detail {
+namespace {
+
+/// The array as it prints, with each run of blanks and line breaks as one blank.
+std::string on_one_line(const Array& array) {
+  std::string text = format_as(array);
+  std::ranges::replace(text, '\n', ' ');
+  const auto repeats = std::ranges::unique(text, [](char a, char b) { return a == ' ' && b == a; });
+  text.erase(repeats.begin(), repeats.end());
+  return text;
+}
+
+ir::Op holding(const Array& array) {
+  return ir::kArray({array.dtype(), array.shape(), {on_one_line(array), host_data(array)}});
+}
+
+}  // namespace
+
+ir::Program program_of(const FlatFunction& f, std::span<const Array> leaves) {
+  if (std::ranges::any_of(leaves, is_absent)) throw_empty_array(current_site().location);
+  const UnboundAxesAllowed unbound_axes_allowed;
+  const auto [program, captured] = trace("make_ir", f, types_of(leaves));
+  if (captured.empty()) return program;
+
+  ir::ProgramBuilder builder;
+  std::vector<ir::Var> inputs = each(captured, [&](const Array& array) {
+    return is_tracer(array) ? builder.add_input(array.type())
+                            : builder.add(holding(array), {}, current_site().location).front();
+  });
+  for (const Array& leaf : leaves) inputs.push_back(builder.add_input(leaf.type()));
+  std::vector<ir::Var> outputs = builder.add_all(program, inputs);
+  return std::move(builder).build(std::move(outputs));
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,49 @@
+// `make_ir`: looking at the program that a function traces to.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <utility>
+
+#include "weft/ir/program.h"
+#include "weft/transforms/function.h"
+
+namespace weft {
+namespace detail {
+
+ir::Program program_of(const FlatFunction& f, std::span<const Array> leaves);
+
+template <class F>
+class ProgramMaker {
+ public:
+  using WeftWrapped = F;
+
+  ProgramMaker(F f, Location location) : function_(std::move(f)), location_(location) {}
+
+  template <class... Args>
+  ir::Program operator()(Args&&... args) const {
+    using Tuple = Arguments<F, Args...>;
+    const CallSite site("make_ir", location_);
+    const Tuple arguments(std::forward<Args>(args)...);
+    std::optional<ResultOf<F, Tuple>> result;
+    return program_of(flatten_function(function_, arguments, result), tree_leaves(arguments));
+  }
+
+ private:
+  mutable F function_;
+  Location location_;
+};
+
+}  // namespace detail
+
+/// A function that takes the arguments of `f` and gives the `ir::Program` that `f` traces to.
+///
+/// The program's inputs are the leaves of the arguments, so `eval` runs it on those. An array that
+/// `f` captures becomes an `array` equation. Only a tracer of an enclosing transformation, which
+/// has no value to keep, becomes an extra input in front. Axis names need not be bound.
+template <class F = detail::UnaryOperation>
+detail::ProgramMaker<F> make_ir(F f, Location location = Location::current()) {
+  return {std::move(f), location};
+}
+
+}  // namespace weft
