@@ -1,0 +1,288 @@
+#include "weft/transforms/control.h"
+
+#include <algorithm>
+#include <limits>
+#include <string>
+
+#include "weft/core/ops/internal.h"
+#include "weft/transforms/closed_op.h"
+#include "weft/transforms/lists.h"
+
+namespace weft::detail {
+namespace {
+
+Mask weakness_of(std::span<const Array> arrays) {
+  return each(arrays, [](const Array& array) { return array.is_weak(); });
+}
+
+Arrays weak_where(std::span<const Array> arrays, const Mask& weak) {
+  Arrays marked = joined(arrays);
+  for (std::size_t i = 0; i < weak.size(); ++i) Access::set_weak(marked[i], weak[i]);
+  return marked;
+}
+
+void check_not_empty(std::span<const Array> arrays) {
+  if (std::ranges::any_of(arrays, is_absent)) throw_empty_array(current_site().location);
+}
+
+/// A trace of the user's function, and what it returned: ended tracers, good for their types.
+struct Body {
+  Traced traced;
+  Arrays returned;
+};
+
+Body trace_body(const FlatFunction& f, std::span<const ir::Type> types, const Mask& weak) {
+  Arrays returned;
+  const auto marked = [&](std::span<const Array> inputs) {
+    return returned = f(weak_where(inputs, weak));
+  };
+  Traced traced = trace(current_site().operation, marked, types);
+  return {std::move(traced), std::move(returned)};
+}
+
+/// Whether `array` can stand where the type is `wanted`. A weak one is converted, if that promotes.
+bool fits(const Array& array, const ir::Type& wanted) {
+  const auto promoted = [&] { return Promotion().add(array).add(scalar_of(0, wanted.dtype)); };
+  return array.shape() == wanted.shape &&
+         (array.dtype() == wanted.dtype || (array.is_weak() && promoted().dtype() == wanted.dtype));
+}
+
+/// The trace with its first outputs converted to these types, which they fit.
+Traced converted(Body body, const std::vector<ir::Type>& types) {
+  const ir::Program& program = body.traced.program;
+  if (before(program.output_types(), std::ssize(types)) == types) return std::move(body.traced);
+  const auto convert = [&](std::span<const Array> inputs) {
+    Arrays outputs = eval(program, inputs);
+    for (std::size_t i = 0; i < types.size(); ++i) {
+      outputs[i] = promote_to(with_weakness(outputs[i], true), types[i].dtype);
+    }
+    return outputs;
+  };
+  return {trace(current_site().operation, convert, program.input_types()).program,
+          std::move(body.traced.captured)};
+}
+
+/// " (leaf 2)" where that helps to find it.
+std::string which_leaf(std::size_t leaf, std::size_t count) {
+  return count > 1 ? " (leaf " + std::to_string(leaf) + " of its tree)" : "";
+}
+
+/// Promotes each weak leaf of a carry with what the body returns for it. Tells whether any changed.
+bool promote_carry(Arrays& carry, std::span<const Array> returned) {
+  bool has_changed = false;
+  for (std::size_t i = 0; i < carry.size(); ++i) {
+    if (!carry[i].is_weak()) continue;
+    const Promotion common = Promotion().add(carry[i]).add(returned[i]);
+    if (common.dtype() == carry[i].dtype() && common.is_weak()) continue;
+    carry[i] = common.mark(promote_to(carry[i], common.dtype()));
+    has_changed = true;
+  }
+  return has_changed;
+}
+
+/// Traces a loop's body on the carry and on rows of these types, until the carry's types settle.
+Body trace_loop(const FlatFunction& f, Arrays& carry, const std::vector<ir::Type>& row_types = {},
+                const Mask& weak_rows = {}) {
+  check_not_empty(carry);
+  const auto trace_once = [&] {
+    return trace_body(f, joined(types_of(carry), row_types), joined(weakness_of(carry), weak_rows));
+  };
+  Body body = trace_once();
+  while (promote_carry(carry, body.returned)) body = trace_once();
+
+  for (std::size_t i = 0; i < carry.size(); ++i) {
+    if (fits(body.returned[i], carry[i].type())) continue;
+    fail(
+        "the carry changes type: it goes in as {}{}, and the body returns {}. Make the initial "
+        "value and the body's result agree in dtype and shape",
+        carry[i].type(), which_leaf(i, carry.size()), body.returned[i].type());
+  }
+  body.traced = converted(body, types_of(carry));
+  return body;
+}
+
+Arrays run(const Traced& traced, std::span<const Array> inputs) {
+  return eval(traced.program, joined(traced.captured, inputs));
+}
+
+Traced trace_test(const FlatFunction& test, std::span<const Array> carry) {
+  Body traced = trace_body(test, types_of(carry), weakness_of(carry));
+  if (const ir::Type& type = traced.returned[0].type(); type != ir::Type{bool_, {}}) {
+    fail("the test must give one bool, not {}: reduce it with any or all, or compare it", type);
+  }
+  return std::move(traced.traced);
+}
+
+void check_max_steps(std::int64_t max_steps) {
+  if (max_steps < 0) fail("max_steps is {}, and must not be negative", max_steps);
+}
+
+/// A loop that also carries a count and the test's last answer. So the test runs no more often than
+/// it would without the bound, and the op's own test has no effects.
+Arrays bounded_while(const Traced& test, const Traced& body, const Arrays& init,
+                     std::int64_t max_steps) {
+  check_max_steps(max_steps);
+  const auto may_go_on = [&](std::span<const Array> state) {
+    return Arrays{state[1] && state[0] < max_steps};
+  };
+  const auto step = [&](std::span<const Array> state) {
+    const Arrays next = run(body, state.subspan(2));
+    return joined(Arrays{state[0] + 1}, run(test, next), next);
+  };
+  const Arrays start = joined(Arrays{scalar_of(0, i64)}, run(test, init), init);
+  const std::vector<ir::Type> types = types_of(start);
+  const Arrays last = closed_while({0, max_steps}, trace("while_loop", may_go_on, types),
+                                   trace("while_loop", step, types))(start);
+  const std::string message =
+      "the loop is not done after max_steps = " + std::to_string(max_steps) + " steps: raise it";
+  bind_all(ir::kCheck({message}), Arrays{!last[1]});
+  return from(last, 2);
+}
+
+std::int64_t scan_length(const Arrays& xs, const ScanOptions& options) {
+  std::optional<std::int64_t> length = options.length;
+  if (length && *length < 0) fail("length is {}, and must not be negative", *length);
+  for (const Array& x : xs) {
+    if (x.ndim() == 0) fail("cannot scan over {}, which has no leading axis", x.type());
+    const std::int64_t rows = x.shape()[0];
+    if (options.length && rows != *length) {
+      fail("length is {}, but {} has {} rows", *length, x.type(), rows);
+    }
+    if (length && rows != *length) {
+      fail("the leading axes of {} and {} differ: {} != {}", xs[0].type(), x.type(), *length, rows);
+    }
+    length = rows;
+  }
+  if (!length) fail("there is no array to scan over: give {{.length = n}}");
+  return *length;
+}
+
+void check_integer_scalar(const char* what, const Array& array) {
+  if (array.ndim() != 0 || !is_integer(array.dtype())) {
+    fail("{} must be one integer, not {}", what, array.type());
+  }
+}
+
+/// The dtype of a loop's index. Bare bounds give i32 if it holds them, whatever their C++ types
+/// are.
+DType counter_dtype(const Operand& low, const Operand& high) {
+  if (!low.is_bare_number() || !high.is_bare_number()) {
+    const DType common = Promotion(low, high).dtype();
+    return is_integer(common) ? common : i64;
+  }
+  const auto is_small = [](const Operand& bound) {
+    return std::abs(bound.item<double>()) <= std::numeric_limits<std::int32_t>::max();
+  };
+  return is_small(low) && is_small(high) ? i32 : i64;
+}
+
+}  // namespace
+
+void throw_structure_changes(const char* what, const std::vector<std::string>& first,
+                             const std::vector<std::string>& second) {
+  if (first == second) {
+    fail("{} differ in a member that is not an array: make it an Array if it is to change", what);
+  }
+  const auto listed = [](const std::vector<std::string>& paths) {
+    std::string text;
+    for (const std::string& path : paths) text += (text.empty() ? "" : ", ") + path;
+    return text;
+  };
+  fail("{} differ in structure: one has the {} leaves ({}), and the other the {} leaves ({})", what,
+       first.size(), listed(first), second.size(), listed(second));
+}
+
+Array index_of_truth(const Array& predicate) {
+  if (predicate.ndim() != 0) {
+    fail("the predicate must be a scalar, not {}: use where to choose element by element",
+         predicate.type());
+  }
+  return strict::convert(strict::convert(predicate, bool_), i32);
+}
+
+Array index_of_case(const Array& index, std::size_t count) {
+  check_integer_scalar("the index", index);
+  if (itemsize(index.dtype()) < 4 || index.dtype() == i32) return strict::convert(index, i32);
+  // A wide index is clamped first, because converting it would wrap.
+  return strict::convert(clip(with_weakness(index, false), 0, count - 1), i32);
+}
+
+Arrays cond_flat(const Array& index, std::span<const FlatFunction> branches,
+                 std::span<const Array> operands) {
+  check_not_empty(operands);
+  const std::vector<Body> bodies = each(branches, [&](const FlatFunction& branch) {
+    return trace_body(branch, types_of(operands), weakness_of(operands));
+  });
+
+  const Arrays& first = bodies[0].returned;
+  std::vector<ir::Type> types;
+  Mask weak;
+  for (std::size_t i = 0; i < first.size(); ++i) {
+    Promotion common;
+    for (const Body& body : bodies) common.add(body.returned[i]);
+    types.push_back({common.dtype(), first[i].shape()});
+    weak.push_back(common.is_weak());
+    if (std::ranges::all_of(bodies, [&](const Body& b) { return fits(b.returned[i], types[i]); })) {
+      continue;
+    }
+    const auto other = std::ranges::find_if(
+        bodies, [&](const Body& body) { return body.returned[i].type() != first[i].type(); });
+    fail("the branches give different types{}: {} and {}. Make them agree in dtype and shape",
+         which_leaf(i, first.size()), first[i].type(), other->returned[i].type());
+  }
+  const auto traces = each(bodies, [&](const Body& body) { return converted(body, types); });
+  return weak_where(closed_cond(index, traces)(operands), weak);
+}
+
+Arrays while_flat(const FlatFunction& test, const FlatFunction& body, Arrays init,
+                  const LoopOptions& options) {
+  const Traced traced_body = trace_loop(body, init).traced;
+  const Traced traced_test = trace_test(test, init);
+  const Arrays last = options.max_steps
+                          ? bounded_while(traced_test, traced_body, init, *options.max_steps)
+                          : closed_while({0}, traced_test, traced_body)(init);
+  return weak_where(last, weakness_of(init));
+}
+
+Arrays fori_flat(const Operand& low, const Operand& high, const FlatFunction& body,
+                 const Arrays& init, const LoopOptions& options) {
+  check_integer_scalar("the lower bound", low);
+  check_integer_scalar("the upper bound", high);
+  const DType dtype = counter_dtype(low, high);
+  // The index goes last, so that errors count the carry's leaves as the user does.
+  const auto step = [&](std::span<const Array> state) {
+    const Array index = with_weakness(state.back(), low.is_weak() && high.is_weak());
+    const Arrays next = body(joined(Arrays{index}, state.first(state.size() - 1)));
+    return joined(next, Arrays{state.back() + 1});
+  };
+  const Arrays start = joined(init, Arrays{promote_to(low, dtype)});
+
+  // A scan can be differentiated, but is compiled for its length. Arrays tend to change, so where
+  // nothing can be differentiating they get a loop that serves all bounds.
+  const bool are_numbers = literal_value(low) && literal_value(high);
+  if (!are_numbers && (is_eager() || is_tracer(low) || is_tracer(high))) {
+    const Array end = promote_to(high, dtype);
+    const auto test = [&](std::span<const Array> state) { return Arrays{state.back() < end}; };
+    return before(while_flat(test, step, start, options), std::ssize(init));
+  }
+  const std::int64_t length =
+      std::max<std::int64_t>(high.item<std::int64_t>() - low.item<std::int64_t>(), 0);
+  if (options.max_steps && length > *options.max_steps) {
+    fail("the loop takes {} steps, but max_steps = {}: raise it", length, *options.max_steps);
+  }
+  return before(scan_flat(step, start, {}, {.length = length}), std::ssize(init));
+}
+
+Arrays scan_flat(const FlatFunction& body, Arrays init, const Arrays& xs,
+                 const ScanOptions& options) {
+  check_not_empty(xs);
+  const std::int64_t length = scan_length(xs, options);
+  const auto row_types =
+      each(xs, [](const Array& x) { return ir::Type{x.dtype(), ir::drop(x.shape(), {0})}; });
+  auto [traced, returned] = trace_loop(body, init, row_types, weakness_of(xs));
+  const ir::Scan params{0, std::ssize(init), length, options.reverse};
+  return weak_where(closed_scan(params, std::move(traced))(joined(init, xs)),
+                    weakness_of(joined(init, from(returned, std::ssize(init)))));
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,172 @@
+#include "weft/transforms/custom.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "weft/core/ops/internal.h"
+#include "weft/ir/custom.h"
+#include "weft/transforms/closed_op.h"
+#include "weft/transforms/lists.h"
+
+namespace weft::detail {
+namespace {
+
+/// A rule often calls the function that it belongs to, so tracing rules must stop at one level.
+thread_local bool is_tracing_rule = false;
+
+class TracingRule {
+ public:
+  TracingRule() : outer_(std::exchange(is_tracing_rule, true)) {}
+  TracingRule(const TracingRule&) = delete;
+  TracingRule& operator=(const TracingRule&) = delete;
+  ~TracingRule() { is_tracing_rule = outer_; }
+
+ private:
+  bool outer_;
+};
+
+/// A rule that takes `captured` in front of its own inputs.
+struct ClosedRule {
+  FlatFunction function;
+  Arrays captured;
+
+  ir::Closure closure(const char* name) const {
+    return {name, std::make_shared<const FlatFunction>(function)};
+  }
+};
+
+/// Replaces a rule with its trace. It may be needed only after the enclosing trace has ended, and
+/// by then the tracers and the C++ variables that it refers to would be gone.
+ClosedRule traced_now(FlatFunction rule, std::span<const ir::Type> types) {
+  try {
+    const TracingRule tracing;
+    auto [program, captured] = trace(current_site().operation, rule, types);
+    return {[program = program](std::span<const Array> inputs) { return eval(program, inputs); },
+            std::move(captured)};
+  } catch (const Error&) {
+    // It may never be needed. If it is, it runs again and throws then.
+    return {std::move(rule), {}};
+  }
+}
+
+/// Makes what a rule gave for each of these types an array of that type. Errors call it `what`.
+Arrays conformed(Arrays given, std::span<const ir::Type> types, const char* what) {
+  if (given.size() != types.size()) {
+    fail("{} has {} arrays, but there should be {}", what, given.size(), types.size());
+  }
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    const ir::Type& type = types[i];
+    if (is_absent(given[i])) {
+      given[i] = zeros_of(type);
+    } else if (given[i].is_weak() && (given[i].ndim() == 0 || given[i].shape() == type.shape)) {
+      given[i] = strict::broadcast(strict::convert(given[i], type.dtype), type.shape);
+    }
+    if (given[i].type() != type) fail("{} is {}, but must be {}", what, given[i].type(), type);
+    Access::set_weak(given[i], false);
+  }
+  return given;
+}
+
+/// The same for tangents and cotangents, which integers do not have.
+Arrays conformed_derivatives(Arrays given, std::span<const ir::Type> types, const char* what) {
+  for (std::size_t i = 0; i < std::min(given.size(), types.size()); ++i) {
+    if (!is_float(types[i].dtype)) given[i] = Array();
+  }
+  return conformed(std::move(given), types, what);
+}
+
+/// The values behind the leaves, if only differentiation is tracing them.
+std::optional<Arrays> plain_values(std::span<const Array> leaves) {
+  Arrays values;
+  for (const Array& leaf : leaves) {
+    values.push_back(strict::stop_gradient(leaf));
+    if (is_tracer(values.back())) return std::nullopt;
+  }
+  return values;
+}
+
+}  // namespace
+
+Arrays checkpoint_flat(const FlatFunction& f, std::span<const Array> leaves) {
+  return closed_call(ir::kCheckpoint, trace("checkpoint", f, types_of(leaves)))(leaves);
+}
+
+Arrays custom_jvp_flat(const FlatFunction& f, FlatFunction rule, std::span<const Array> leaves) {
+  if (std::ranges::none_of(leaves, is_tracer)) return f(leaves);
+  const std::vector<ir::Type> types = types_of(leaves);
+
+  // Where the values are known, nothing of the user's is traced, so C++ can branch on them.
+  const std::optional<Arrays> values = plain_values(leaves);
+  const Arrays results = values ? f(*values) : Arrays();
+  const auto constant = [&](std::span<const Array> /*inputs*/) { return Arrays(results); };
+  const Traced primal = trace(current_site().operation, values ? constant : f, types);
+
+  ClosedRule closed;
+  closed.function = [rule = std::move(rule), types = primal.program.output_types(),
+                     site = current_site()](std::span<const Array> inputs) {
+    const SiteScope rule_site(site);
+    const Arrays both = rule(inputs);
+    const std::int64_t count = std::ssize(both) / 2;
+    return joined(conformed(before(both, count), types, "the result from the rule"),
+                  conformed_derivatives(from(both, count), types, "the tangent from the rule"));
+  };
+  if (!is_tracing_rule && (!values || std::ranges::any_of(results, is_tracer))) {
+    closed = traced_now(std::move(closed.function), joined(types, types));
+  }
+
+  // The program ignores what only the rule has captured.
+  const Arrays operands = joined(primal.captured, closed.captured, leaves);
+  const Mask is_read = joined(Mask(primal.captured.size(), true),
+                              Mask(closed.captured.size(), false), Mask(leaves.size(), true));
+  const ir::Op op = ir::kCustomJvp(
+      {std::ssize(primal.captured), std::ssize(closed.captured), closed.closure("rule")});
+  return bind_all(op.with_programs({with_inputs(primal.program, types_of(operands),
+                                                flagged_positions(is_read))}),
+                  operands);
+}
+
+FlatFunction rule_from_reverse(std::function<ForwardPass(std::span<const Array>)> forward) {
+  return [forward = std::move(forward)](std::span<const Array> inputs) {
+    const auto tangents = inputs.subspan(inputs.size() / 2);
+    auto [results, residuals, backward] = forward(inputs.first(tangents.size()));
+
+    ClosedRule closed;
+    closed.function = [backward = std::move(backward), types = types_of(tangents),
+                       site = current_site()](std::span<const Array> leaves) {
+      const SiteScope backward_site(site);
+      return conformed_derivatives(backward(leaves), types, "the gradient from `backward`");
+    };
+    if (is_tracing_rule) {
+      closed = traced_now(std::move(closed.function), types_of(joined(residuals, results)));
+    }
+
+    ir::CustomLinear params{
+        std::ssize(closed.captured) + std::ssize(residuals),
+        each(results, [](const Array& y) { return static_cast<int>(y.dtype()); }),
+        each(results, [](const Array& y) { return y.shape(); }), closed.closure("backward")};
+    Arrays linear = bind_all(ir::kCustomLinear(std::move(params)),
+                             joined(closed.captured, residuals, tangents));
+    for (std::size_t i = 0; i < linear.size(); ++i) linear[i] = weak_like(linear[i], results[i]);
+    return joined(results, linear);
+  };
+}
+
+Arrays gradient_for_each_leaf(const Arrays& gradient, const std::vector<std::size_t>& part_counts,
+                              const std::vector<std::size_t>& argument_counts) {
+  const std::size_t leaf_count = std::reduce(argument_counts.begin(), argument_counts.end());
+  if (gradient.size() == leaf_count) return gradient;
+  Mask is_given;
+  for (std::size_t i = 0; i < std::min(part_counts.size(), argument_counts.size()); ++i) {
+    is_given.insert(is_given.end(), argument_counts[i], part_counts[i] != 0);
+  }
+  if (part_counts.size() != argument_counts.size() ||
+      count_flags(is_given) != std::ssize(gradient)) {
+    fail(
+        "`backward` gives {} arrays for arguments with {}: return a tuple with a gradient, or "
+        "`none`, for each argument",
+        gradient.size(), leaf_count);
+  }
+  return spread(gradient, is_given);
+}
+
+}  // namespace weft::detail
