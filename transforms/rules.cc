@@ -14,6 +14,13 @@ const Rules& rules() {
     add_dot_rules(all);
     add_window_rules(all);
     add_host_rules(all);
+    add_call_rules(all);
+    add_pmap_rules(all);
+    add_collective_rules(all);
+    add_cond_rules(all);
+    add_scan_rules(all);
+    add_while_rules(all);
+    add_custom_rules(all);
     return all;
   }();
   return kRules;

@@ -12,5 +12,12 @@ void add_index_rules(Rules& rules);
 void add_dot_rules(Rules& rules);
 void add_window_rules(Rules& rules);
 void add_host_rules(Rules& rules);
+void add_call_rules(Rules& rules);
+void add_pmap_rules(Rules& rules);
+void add_collective_rules(Rules& rules);
+void add_cond_rules(Rules& rules);
+void add_scan_rules(Rules& rules);
+void add_while_rules(Rules& rules);
+void add_custom_rules(Rules& rules);
 
 }  // namespace weft::detail

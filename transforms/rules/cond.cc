@@ -1,0 +1,158 @@
+// Rules for conditionals. Each branch is transformed, and then they are made to agree.
+
+#include <utility>
+
+#include "weft/core/ops/ops.h"
+#include "weft/ir/dims.h"
+#include "weft/transforms/rules/families.h"
+#include "weft/transforms/rules/loops.h"
+#include "weft/transforms/rules/support.h"
+
+namespace weft::detail {
+namespace {
+
+/// `transform(branch, at_least)` of each branch, with every output flagged that any of them flags.
+template <class Transform>
+auto transform_branches(const ir::Op& op, const Transform& transform) {
+  auto results =
+      each(op.programs(), [&](const ir::Program& branch) { return transform(branch, {}); });
+  Mask flags = results[0].flags;
+  for (const auto& result : results) flags = either(flags, result.flags);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (results[i].flags != flags) results[i] = transform(op.programs()[i], flags);
+  }
+  return results;
+}
+
+Arrays bind_branches(const Array& index, const std::vector<Transformed>& branches,
+                     std::span<const Array> operands) {
+  return closed_cond(index,
+                     each(branches, [](const Transformed& b) { return b.traced; }))(operands);
+}
+
+std::vector<Dual> jvp_cond(const ir::Op& op, std::span<const Dual> operands) {
+  const Arrays inputs = interleaved(operands.subspan(1));
+  const auto branches =
+      transform_branches(op, [&](const ir::Program& branch, const Mask& at_least) {
+        return jvp_program(branch, presence(inputs), at_least);
+      });
+  return paired(spread(bind_branches(operands[0].primal, branches, inputs), branches[0].flags));
+}
+
+Arrays transpose_cond(const ir::Op& op, std::span<const Array> cotangents,
+                      std::span<const LinearOperand> operands) {
+  const Array& index = fixed_operand(op, operands[0]);
+  const Arrays inputs = transpose_inputs(operands.subspan(1), cotangents);
+  const auto branches =
+      transform_branches(op, [&](const ir::Program& branch, const Mask& at_least) {
+        return transpose_program(branch, presence(inputs), at_least);
+      });
+  return joined(Arrays(1), spread(bind_branches(index, branches, inputs), branches[0].flags));
+}
+
+/// The known part of a branch, giving the residuals of all branches: its own, and zeros for the
+/// rest.
+Traced with_all_residuals(const Traced& known, std::int64_t output_count, std::int64_t first_own,
+                          const std::vector<ir::Type>& residual_types) {
+  const auto padded_branch = [&](std::span<const Array> inputs) {
+    const Arrays outputs = eval(known.program, inputs);
+    Arrays residuals = joined(Arrays(first_own), from(outputs, output_count));
+    residuals.resize(residual_types.size());
+    return joined(before(outputs, output_count),
+                  instantiated(residuals, Mask(residuals.size(), true), residual_types));
+  };
+  return {trace("cond", padded_branch, known.program.input_types()).program, known.captured};
+}
+
+std::vector<Partial> partial_cond(const ir::Op& op, std::span<const Partial> operands,
+                                  Recorder& recorder) {
+  const Array& index = operands[0].known;
+  if (is_absent(index)) return record(recorder, {op, {}}, operands);
+  operands = operands.subspan(1);
+  const Mask unknown = unknown_flags(operands);
+  auto splits = transform_branches(op, [&](const ir::Program& branch, const Mask& at_least) {
+    return split_program(branch, unknown, at_least);
+  });
+  const Mask& unknown_results = splits[0].flags;
+  const std::int64_t known_count = count_flags(inverted(unknown_results));
+
+  std::vector<std::vector<std::int64_t>> sources;
+  std::vector<std::int64_t> first_residuals;
+  std::vector<ir::Type> residual_types;
+  for (Split& split : splits) {
+    sources.push_back(forward_residuals(split.known.program, split.residual_count));
+    first_residuals.push_back(std::ssize(residual_types));
+    residual_types = joined(residual_types, from(split.known.program.output_types(), known_count));
+  }
+
+  std::vector<Traced> known_parts, rests;
+  for (std::size_t i = 0; i < splits.size(); ++i) {
+    known_parts.push_back(
+        with_all_residuals(splits[i].known, known_count, first_residuals[i], residual_types));
+  }
+  const Arrays inputs = known_values(operands, unknown);
+  const Arrays results = closed_cond(index, known_parts)(inputs);
+  for (std::size_t i = 0; i < splits.size(); ++i) {
+    const Arrays seen = joined(splits[i].known.captured, inputs, before(results, known_count),
+                               from(results, known_count + first_residuals[i]));
+    rests.push_back({splits[i].rest, picked(seen, sources[i])});
+  }
+  return merged(unknown_results, results,
+                record(recorder, closed_cond(index, rests), flagged(operands, unknown)));
+}
+
+/// Runs one branch for the rows that take it. Unless that is harmless, it is skipped if none does.
+Arrays run_if_taken(const ir::Program& branch, std::span<const Batched> operands,
+                    const Array& taken, const BatchAxis& axis) {
+  const auto run = [&](std::span<const Array> values) {
+    return run_on_active_rows(branch, as_batched(values.subspan(1), mapped_flags(operands)),
+                              values[0], axis, Reversible::kYes);
+  };
+  const Arrays values = joined(Arrays{taken}, values_of(operands));
+  if (is_harmless(branch, operands, Reversible::kYes)) return run(values);
+
+  const auto skip = [&](std::span<const Array> /*values*/) { return zero_rows(branch, axis.size); };
+  const std::vector<ir::Type> types = types_of(values);
+  return closed_cond(any(taken).astype(i32),
+                     std::vector{trace("vmap", skip, types), trace("vmap", run, types)})(values);
+}
+
+Arrays run_branch_of_each_row(std::span<const ir::Program> branches, const Array& indices,
+                              std::span<const Batched> operands, const BatchAxis& axis) {
+  if (axis.size == 0) return zero_rows(branches[0], 0);
+  const Array clamped = clip(indices, 0, std::ssize(branches) - 1);
+  Arrays results;
+  for (std::int64_t i = 0; i < std::ssize(branches); ++i) {
+    refuse_collectives(branches[i], axis);
+    const Array taken = clamped == i;
+    Arrays outputs = run_if_taken(branches[i], operands, taken, axis);
+    results = i == 0 ? std::move(outputs) : select_rows(taken, outputs, results);
+  }
+  return results;
+}
+
+std::vector<Batched> batch_cond(const ir::Op& op, std::span<const Batched> operands,
+                                const BatchAxis& axis) {
+  const auto& [index, varies] = operands[0];
+  operands = operands.subspan(1);
+  if (varies) {
+    const Arrays results = run_branch_of_each_row(op.programs(), index, operands, axis);
+    return as_batched(results, Mask(results.size(), true));
+  }
+  const auto branches =
+      transform_branches(op, [&](const ir::Program& branch, const Mask& at_least) {
+        return batch_program(branch, axis, mapped_flags(operands), at_least);
+      });
+  return as_batched(bind_branches(index, branches, values_of(operands)), branches[0].flags);
+}
+
+}  // namespace
+
+void add_cond_rules(Rules& rules) {
+  rules.jvp.add(ir::kCond, jvp_cond);
+  rules.partial.add(ir::kCond, partial_cond);
+  rules.transpose.add(ir::kCond, transpose_cond);
+  rules.batch.add(ir::kCond, batch_cond);
+}
+
+}  // namespace weft::detail

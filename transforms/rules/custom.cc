@@ -1,0 +1,119 @@
+// Rules for the ops that carry the user's own derivative rules. Batching wraps the rule in a
+// batching of its own, which is how it survives `vmap`.
+
+#include "weft/ir/custom.h"
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include "weft/ir/dims.h"
+#include "weft/ir/fail.h"
+#include "weft/transforms/rules/families.h"
+#include "weft/transforms/rules/nested.h"
+#include "weft/transforms/rules/support.h"
+
+namespace weft::detail {
+namespace {
+
+const FlatFunction& code_of(const ir::Closure& closure) {
+  return *static_cast<const FlatFunction*>(closure.code.get());
+}
+
+ir::Closure with_code(const ir::Closure& closure, FlatFunction code) {
+  return {closure.name, std::make_shared<const FlatFunction>(std::move(code))};
+}
+
+bool has_tangent(const Dual& dual) { return !is_absent(dual.tangent); }
+
+/// The rule takes its own constants, the arguments and their tangents, and gives the results and
+/// their tangents.
+std::vector<Dual> jvp_custom_jvp(const ir::Op& op, std::span<const Dual> operands) {
+  const auto& params = op.as<ir::CustomJvp>();
+  if (std::ranges::any_of(operands.first(params.constants), has_tangent)) {
+    fail(
+        "the function captures a value that is being differentiated, about which its rule says "
+        "nothing: pass that value as an argument");
+  }
+  const auto arguments = operands.subspan(params.constants + params.rule_constants);
+  if (std::ranges::none_of(arguments, has_tangent)) return jvp_zero(op, operands);
+
+  const Arrays tangents =
+      each(arguments, [](const Dual& x) { return or_zeros(x.tangent, x.primal.type()); });
+  const Arrays both =
+      code_of(params.rule)(joined(primals_of(operands.subspan(params.constants)), tangents));
+  std::vector<Dual> results(both.size() / 2);
+  for (std::size_t i = 0; i < results.size(); ++i) results[i] = {both[i], both[results.size() + i]};
+  return results;
+}
+
+/// For a rule that applies its own function to a tangent.
+Arrays transpose_custom_jvp(const ir::Op& op, std::span<const Array> cotangents,
+                            std::span<const LinearOperand> operands) {
+  return transpose_on(op.programs()[0], transpose_inputs(operands, cotangents));
+}
+
+/// All results are mapped, since a tangent may depend on more than its primal does.
+std::vector<Batched> batch_custom_jvp(const ir::Op& op, std::span<const Batched> operands,
+                                      const BatchAxis& axis) {
+  const Mask mapped = mapped_flags(operands);
+  const Mask all(op.programs()[0].outputs().size(), true);
+  Traced callee = batch_program(op.programs()[0], axis, mapped, all).traced;
+
+  ir::CustomJvp params = op.as<ir::CustomJvp>();
+  const Mask rule_mapped = joined(from(mapped, params.constants),
+                                  from(mapped, params.constants + params.rule_constants));
+  params.rule = with_code(params.rule, [rule = params.rule, rule_mapped, axis](auto inputs) {
+    return run_on_all_rows(code_of(rule), as_batched(inputs, rule_mapped), axis);
+  });
+  return as_batched(closed_call(op.with(params), std::move(callee))(values_of(operands)), all);
+}
+
+std::vector<Dual> jvp_custom_linear(const ir::Op& /*op*/, std::span<const Dual> /*operands*/) {
+  fail(
+      "forward mode cannot differentiate a custom_vjp function: use reverse mode, or give the rule "
+      "with custom_jvp, which serves both");
+}
+
+Arrays transpose_custom_linear(const ir::Op& op, std::span<const Array> cotangents,
+                               std::span<const LinearOperand> operands) {
+  const auto& params = op.as<ir::CustomLinear>();
+  const Arrays residuals = each(operands.first(params.residuals),
+                                [&](const LinearOperand& x) { return fixed_operand(op, x); });
+  const auto types = op.result_types(each(operands, [](const LinearOperand& x) { return x.type; }));
+  const Arrays all = instantiated(joined(cotangents), Mask(types.size(), true), types);
+  return joined(Arrays(params.residuals), code_of(params.transpose)(joined(residuals, all)));
+}
+
+std::vector<Batched> batch_custom_linear(const ir::Op& op, std::span<const Batched> operands,
+                                         const BatchAxis& axis) {
+  ir::CustomLinear params = op.as<ir::CustomLinear>();
+  const Mask all(params.shapes.size(), true);
+  const Mask mapped = joined(before(mapped_flags(operands), params.residuals), all);
+  const Mask tangents_mapped = from(mapped_flags(operands), params.residuals);
+  params.transpose = with_code(
+      params.transpose, [transpose = params.transpose, mapped, tangents_mapped, axis](auto inputs) {
+        Arrays cotangents = run_on_all_rows(code_of(transpose), as_batched(inputs, mapped), axis);
+        for (const std::int64_t i : flagged_positions(inverted(tangents_mapped))) {
+          const bool is_used = is_float(cotangents[i].dtype());
+          cotangents[i] = is_used ? bind_one(ir::kReduceSum({{0}}), {cotangents[i]})
+                                  : zeros_of(row_type({cotangents[i], true}));
+        }
+        return cotangents;
+      });
+  for (Shape& shape : params.shapes) shape = ir::inserted(shape, 0, axis.size);
+  return as_batched(bind_all(op.with(params), values_of(operands)), all);
+}
+
+}  // namespace
+
+void add_custom_rules(Rules& rules) {
+  rules.jvp.add({{ir::kCustomJvp, jvp_custom_jvp}, {ir::kCustomLinear, jvp_custom_linear}});
+  rules.transpose.add({
+      {ir::kCustomJvp, transpose_custom_jvp},
+      {ir::kCustomLinear, transpose_custom_linear},
+  });
+  rules.batch.add({{ir::kCustomJvp, batch_custom_jvp}, {ir::kCustomLinear, batch_custom_linear}});
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,153 @@
+// Rules for `scan`. Its operands are constants, carries and xs; its results are carries and ys.
+
+#include <utility>
+
+#include "weft/ir/dims.h"
+#include "weft/transforms/rules/families.h"
+#include "weft/transforms/rules/loops.h"
+#include "weft/transforms/rules/support.h"
+
+namespace weft::detail {
+namespace {
+
+/// The parameters for the flagged ones among the operands that `params` describes.
+ir::Scan for_flagged(ir::Scan params, const Mask& flags) {
+  params.carries = count_flags(part(flags, params.constants, params.carries));
+  params.constants = count_flags(before(flags, params.constants));
+  return params;
+}
+
+/// Transforms the body of a scan over `inputs`, of which some may be absent, and runs it. Carries
+/// that start absent and do not stay so start as zeros.
+template <class Transform>
+Arrays scan_sparse(const ir::Scan& params, const Arrays& inputs, std::span<const ir::Type> types,
+                   const Transform& transform) {
+  Mask present = presence(inputs);
+  auto [body, results] = settle_carries(present, params.constants, params.carries, transform);
+  const ClosedOp scan = closed_scan(for_flagged(params, present), std::move(body));
+  return spread(scan(instantiated(inputs, present, types)), results);
+}
+
+std::vector<Dual> jvp_scan(const ir::Op& op, std::span<const Dual> operands) {
+  const ir::Program& body = op.programs()[0];
+  ir::Scan params = op.as<ir::Scan>();
+  params.constants *= 2;
+  params.carries *= 2;
+  return paired(scan_sparse(params, interleaved(operands), doubled(body.input_types()),
+                            [&](const Mask& present, const Mask& carries) {
+                              return jvp_program(body, present, carries);
+                            }));
+}
+
+/// The backward scan runs the other way. It carries the sums of the constants' cotangents and the
+/// carries' cotangents, so its results line up with the forward scan's operands.
+///
+///   inputs:  constants | sums, carries' cotangents | xs, ys' cotangents
+///   results:             sums, carries' cotangents | xs' cotangents
+Arrays transpose_scan(const ir::Op& op, std::span<const Array> cotangents,
+                      std::span<const LinearOperand> operands) {
+  const ir::Program& body = op.programs()[0];
+  const ir::Scan& forward = op.as<ir::Scan>();
+  const std::int64_t constants = forward.constants, carries = forward.carries;
+  const std::int64_t first_x = constants + carries, xs = std::ssize(operands) - first_x;
+  const auto types = joined(before(body.input_types(), constants), body.input_types(),
+                            from(body.output_types(), carries));
+
+  const auto step = [&](std::span<const Array> inputs, const Mask& at_least) {
+    const auto state = inputs.subspan(constants, first_x);
+    const auto rows = inputs.subspan(constants + first_x);
+    Arrays results =
+        transpose_flat(body, joined(before(inputs, constants), Arrays(carries), before(rows, xs)),
+                       joined(from(state, constants), from(rows, xs)));
+    for (std::int64_t i = 0; i < constants; ++i) results[i] = add_tangents(state[i], results[i]);
+    return instantiated(std::move(results), at_least, body.input_types());
+  };
+  const auto trace_step = [&](const Mask& present, const Mask& at_least) {
+    return trace_sparse([&](std::span<const Array> inputs) { return step(inputs, at_least); },
+                        types, present);
+  };
+
+  const Arrays values = transpose_inputs(operands, {});
+  const Arrays sums =
+      instantiated(Arrays(constants), inverted(presence(before(values, constants))), types);
+  const Arrays inputs = joined(before(values, constants), sums, before(cotangents, carries),
+                               from(values, first_x), from(cotangents, carries));
+  return scan_sparse({constants, first_x, forward.length, !forward.reverse}, inputs, types,
+                     trace_step);
+}
+
+/// The rest of a split body, whose inputs begin with all residuals, with those that differ from
+/// step to step moved to the end, among the xs.
+ir::Program with_stacked_residuals_last(const Split& split, const Mask& is_stacked) {
+  const std::vector<ir::Type> types = split.rest.input_types();
+  const Mask moves = either(Mask(types.size(), false), is_stacked);
+  const auto order = joined(flagged_positions(inverted(moves)), flagged_positions(moves));
+  const Dims positions = ir::inverse_permutation(order);
+  return with_inputs(split.rest, picked(types, order), {positions.begin(), positions.end()});
+}
+
+/// The known scan stacks what the unknown one needs of each step. What does not change from step to
+/// step is computed before it and stored once, and xs and ys are passed on as they are.
+std::vector<Partial> partial_scan(const ir::Op& op, std::span<const Partial> operands,
+                                  Recorder& recorder) {
+  const auto& params = op.as<ir::Scan>();
+  Mask unknown = unknown_flags(operands);
+  const Split split = settle_carries(unknown, params.constants, params.carries,
+                                     [&](const Mask& inputs, const Mask& carries) {
+                                       return split_program(op.programs()[0], inputs, carries);
+                                     });
+
+  ir::Scan known = for_flagged(params, inverted(unknown));
+  const Arrays values = known_values(operands, unknown);
+  const Arrays inputs = from(values, known.constants);
+  Traced body = hoist_invariants(split.known.program,
+                                 joined(split.known.captured, before(values, known.constants)));
+  known.constants = 0;
+  const Mask carries(known.carries, true);
+  const Mask is_carry = joined(Mask(body.captured.size(), false), carries,
+                               Mask(inputs.size() - carries.size(), false), carries);
+  const auto sources = forward_residuals(body.program, split.residual_count, is_carry);
+  const Arrays results = closed_scan(known, body)(inputs);
+
+  const auto residuals = as_known(picked(joined(body.captured, inputs, results), sources));
+  const Mask is_stacked =
+      each(sources, [&](std::int64_t source) { return source >= std::ssize(body.captured); });
+  ir::Scan rest = for_flagged(params, unknown);
+  rest.constants += count_flags(inverted(is_stacked));
+  const ClosedOp scan = closed_scan(rest, {with_stacked_residuals_last(split, is_stacked), {}});
+  const auto rest_operands = joined(flagged(residuals, inverted(is_stacked)),
+                                    flagged(operands, unknown), flagged(residuals, is_stacked));
+  return merged(split.flags, results, record(recorder, scan, rest_operands));
+}
+
+std::vector<Batched> batch_scan(const ir::Op& op, std::span<const Batched> operands,
+                                const BatchAxis& axis) {
+  const auto& params = op.as<ir::Scan>();
+  Mask mapped = mapped_flags(operands);
+  auto [body, results_mapped] = settle_carries(
+      mapped, params.constants, params.carries, [&](const Mask& inputs, const Mask& carries) {
+        return batch_program(op.programs()[0], axis, inputs, carries);
+      });
+  const auto swap_steps_and_batch = [](Arrays arrays, const Mask& flags, std::int64_t first) {
+    for (std::int64_t i = first; i < std::ssize(arrays); ++i) {
+      if (flags[i]) arrays[i] = strict::move_axis(arrays[i], 0, 1);
+    }
+    return arrays;
+  };
+  const Arrays inputs = swap_steps_and_batch(mapped_where(operands, mapped, axis.size), mapped,
+                                             params.constants + params.carries);
+  Arrays results = closed_scan(params, std::move(body))(inputs);
+  return as_batched(swap_steps_and_batch(std::move(results), results_mapped, params.carries),
+                    results_mapped);
+}
+
+}  // namespace
+
+void add_scan_rules(Rules& rules) {
+  rules.jvp.add(ir::kScan, jvp_scan);
+  rules.partial.add(ir::kScan, partial_scan);
+  rules.transpose.add(ir::kScan, transpose_scan);
+  rules.batch.add(ir::kScan, batch_scan);
+}
+
+}  // namespace weft::detail
