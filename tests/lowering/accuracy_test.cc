@@ -51,10 +51,10 @@ Case with_floor(Case function, Wide (*floor)(Wide)) {
 }
 
 template <int kOrder>
-Case polygamma(const char* name) {
+Case polygamma(const char* name, double bound = 16) {
   return unary(
       name, [](Value x) { return math::polygamma(kOrder, x); },
-      [](Wide x) { return ir::polygamma(kOrder, static_cast<double>(x)); }, 16, -12, 20);
+      [](Wide x) { return ir::polygamma(kOrder, static_cast<double>(x)); }, bound, -12, 20);
 }
 
 /// An even order has a zero near each negative half-integer, where two terms of this size cancel.
@@ -104,6 +104,7 @@ std::vector<Case> cases() {
       with_floor(polygamma<2>("polygamma2"), cancelling_terms<2>),
       polygamma<3>("polygamma3"),
       with_floor(polygamma<4>("polygamma4"), cancelling_terms<4>),
+      polygamma<15>("polygamma15", 48),
   };
 }
 

@@ -209,11 +209,27 @@ TEST(Target, CodeLivesAsLongAsItsOwner) {
   EXPECT_FALSE(is_executable(code.entry));
 }
 
+/// Uses each operation that the first x86-64 processors have no instruction for.
+template <class T>
+bool rounds_correctly() {
+  std::array<T, 7> x = {2.5, 2049};
+  run_kernel({x.data()}, [](Builder& b, Pointers p) {
+    const Value a = b.load(p[0], b.index(0), dtype_of<T>());
+    const Value tie = b.load(p[0], b.index(1), dtype_of<T>());
+    int next = 1;
+    for (const Value& result : {cast(cast(tie, f16), a.dtype), fma(a, a, a), floor(-a), ceil(a),
+                                trunc(-a), round_even(a)}) {
+      b.store(p[0], b.index(next++), result);
+    }
+  });
+  return x == std::array<T, 7>{2.5, 2048, 8.75, -3, 3, -2, 2};
+}
+
 /// The variable is read once, so each value needs a process of its own.
 [[noreturn]] void exit_with_vector_bytes(const char* target) {
   setenv("WEFT_CPU_TARGET", target, 1);
   try {
-    std::exit(host_vector_bytes());
+    std::exit(rounds_correctly<float>() && rounds_correctly<double>() ? host_vector_bytes() : 2);
   } catch (const Error& error) {
     std::fputs(error.what(), stderr);
     std::exit(1);
@@ -227,8 +243,8 @@ TEST(Target, TheEnvironmentNamesTheProcessor) {
   EXPECT_EXIT(exit_with_vector_bytes("abacus"), ExitedWithCode(1), "'abacus', which names no");
 }
 
-void define_block_sum(Builder& b, DType dtype) {
-  const std::string name = "sum_" + std::string(format_as(dtype));
+void define_exchange(Builder& b, DType dtype) {
+  const std::string name = "exchange_" + std::string(format_as(dtype));
   b.function({name, FunctionKind::kGpuKernel, 1, 1, 64}, [&](const Function& f) {
     const Value thread = b.thread_index();
     const Pointer shared = b.shared(64 * itemsize(dtype));
@@ -247,10 +263,11 @@ void define_block_sum(Builder& b, DType dtype) {
 TEST(Target, GpuKernelsAssembleForEveryChip) {
   for (const char* chip : {"sm_75", "sm_80", "sm_90"}) {
     Builder b(Platform::kCuda);
-    for (int dtype = 0; dtype <= static_cast<int>(f64); ++dtype) define_block_sum(b, DType(dtype));
-    EXPECT_THAT(b.text(), HasSubstr("gpu.func @sum_f32"));
+    for (int dtype = 0; dtype <= static_cast<int>(f64); ++dtype) define_exchange(b, DType(dtype));
+    EXPECT_THAT(b.text(), HasSubstr("gpu.func @exchange_f32"));
     const std::string text = ptx(b, chip);
-    for (const char* part : {".entry sum_bf16", ".maxntid 64", "shfl.sync.bfly", "st.shared"}) {
+    for (const char* part :
+         {".entry exchange_bf16", ".maxntid 64", "shfl.sync.bfly", "st.shared"}) {
       EXPECT_THAT(text, HasSubstr(part));
     }
     EXPECT_TRUE(testing::assembles(text, chip));
