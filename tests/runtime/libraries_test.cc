@@ -1,0 +1,133 @@
+// Matmuls and convolutions on oneDNN and OpenBLAS, against plain loops. The elements are small
+// integers, so every order of summing gives the same bits.
+#include <cstdint>
+#include <thread>
+#include <vector>
+
+#include <gtest/gtest.h>
+
+#include "weft/ir/evaluate.h"
+#include "weft/ir/primitives.h"
+#include "weft/runtime/cpu/conv.h"
+#include "weft/runtime/cpu/matmul.h"
+#include "weft/runtime/cpu/threads.h"
+
+namespace weft::runtime {
+namespace {
+
+template <class T>
+std::vector<T> small_integers(std::int64_t count, int seed) {
+  std::vector<T> values(count);
+  for (std::int64_t i = 0; i < count; ++i) values[i] = static_cast<T>((i * i + seed * i) % 7 - 3);
+  return values;
+}
+
+std::int64_t offset(MatrixStrides strides, std::int64_t batch, std::int64_t row,
+                    std::int64_t column) {
+  return batch * strides.batch + row * strides.row + column * strides.column;
+}
+
+template <class T>
+void check_matmul(const Matmul& matmul, const HostFunction& multiply) {
+  const auto& [dtype, batch, m, n, k, in_a, in_b, in_c] = matmul;
+  std::vector<T> a = small_integers<T>(offset(in_a, batch - 1, m - 1, k - 1) + 1, 1);
+  std::vector<T> b = small_integers<T>(offset(in_b, batch - 1, k - 1, n - 1) + 1, 2);
+  std::vector<T> c(offset(in_c, batch - 1, m - 1, n - 1) + 1, 99), expected = c;
+  for (std::int64_t i = 0; i < batch * m * n; ++i) {
+    const std::int64_t item = i / (m * n), row = i / n % m, column = i % n;
+    T total = 0;
+    for (std::int64_t j = 0; j < k; ++j) {
+      total += a[offset(in_a, item, row, j)] * b[offset(in_b, item, j, column)];
+    }
+    expected[offset(in_c, item, row, column)] = total;
+  }
+  Context context;
+  void* const buffers[] = {a.data(), b.data(), c.data()};
+  multiply(context, buffers);
+  EXPECT_EQ(c, expected) << dtype << ' ' << Dims{batch, m, n, k};
+}
+
+TEST(Matmul, MatchesALoopInEveryLayout) {
+  const Matmul cases[] = {
+      {f32, 1, 33, 70, 19, {0, 19, 1}, {0, 70, 1}, {0, 70, 1}},
+      {f32, 1, 33, 70, 19, {0, 1, 33}, {0, 1, 19}, {0, 70, 1}},
+      // Vectors, whose unused strides are arbitrary.
+      {f32, 1, 1, 9, 8, {0, 1, 1}, {0, 1, 8}, {0, 1, 1}},
+      {f32, 1, 9, 1, 8, {0, 8, 1}, {0, 1, 0}, {0, 1, 1}},
+      {f32, 1, 9, 8, 1, {0, 1, 1}, {0, 1, 1}, {0, 8, 1}},
+      {f32, 1, 1, 1, 8, {0, 1, 3}, {0, 2, 1}, {0, 1, 1}},
+      // Batches that are dense, shared, and between the rows.
+      {f32, 3, 5, 6, 7, {35, 7, 1}, {42, 1, 7}, {30, 6, 1}},
+      {f32, 3, 5, 6, 7, {35, 7, 1}, {0, 6, 1}, {30, 6, 1}},
+      {f32, 3, 5, 6, 7, {0, 7, 1}, {0, 6, 1}, {30, 6, 1}},
+      {f32, 3, 5, 6, 7, {7, 21, 1}, {7, 1, 21}, {6, 18, 1}},
+      // Parts of wider matrices.
+      {f32, 2, 5, 6, 7, {100, 11, 1}, {90, 9, 1}, {50, 8, 1}},
+  };
+  for (Matmul matmul : cases) {
+    check_matmul<float>(matmul, prepare_matmul(matmul));
+    matmul.dtype = f64;
+    check_matmul<double>(matmul, prepare_matmul(matmul));
+  }
+}
+
+TEST(Matmul, RunsOnSeveralThreadsWithDifferentTeams) {
+  const Matmul matmul{f32, 1, 40, 70, 50, {0, 50, 1}, {0, 1, 50}, {0, 70, 1}};
+  const HostFunction multiply = prepare_matmul(matmul);
+  std::vector<std::jthread> callers;
+  for (const int threads : {1, 1, 2}) {
+    callers.emplace_back([&, threads] {
+      const TeamScope team(threads);
+      for (int i = 0; i < 5; ++i) check_matmul<float>(matmul, multiply);
+    });
+  }
+}
+
+template <class T>
+void check_conv(const ir::Op& op, const Shape& first_shape, const Shape& second_shape) {
+  const ir::Type types[] = {{dtype_of<T>(), first_shape}, {dtype_of<T>(), second_shape}};
+  const ir::Type result_type = op.result_types(types)[0];
+  std::vector<T> first = small_integers<T>(types[0].size(), 1);
+  std::vector<T> second = small_integers<T>(types[1].size(), 2);
+  std::vector<T> result(result_type.size(), 99), expected = result;
+  const ir::View views[] = {
+      {types[0], first.data()}, {types[1], second.data()}, {result_type, expected.data()}};
+  ir::evaluate(op, {views, 2}, {&views[2], 1});
+  Context context;
+  void* const buffers[] = {first.data(), second.data(), result.data()};
+  prepare_conv(op, dtype_of<T>())(context, buffers);
+  EXPECT_EQ(result, expected) << op.name() << ' ' << types[0] << ' ' << types[1];
+}
+
+template <class T>
+void check_all_parts(const ir::Conv& conv) {
+  check_conv<T>(ir::kConv(conv), conv.input, conv.kernel);
+  check_conv<T>(ir::kConvInput(conv), conv.output(), conv.kernel);
+  check_conv<T>(ir::kConvKernel(conv), conv.input, conv.output());
+}
+
+TEST(Conv, MatchesTheEvaluator) {
+  const ir::Conv cases[] = {
+      {{2, 9, 3}, {3, 3, 5}, 2, 1, 0, 1},
+      {{2, 9, 8, 16}, {3, 3, 16, 32}, {1, 1}, {1, 1}, {1, 1}, {1, 1}},
+      {{2, 9, 8, 6}, {2, 3, 2, 9}, {2, 3}, {0, 2}, {1, 0}, {2, 1}, 3},
+      {{1, 6, 6, 8}, {3, 3, 1, 8}, {1, 1}, {1, 1}, {1, 1}, {1, 1}, 8},
+      {{1, 4, 5, 6, 2}, {2, 1, 3, 2, 3}, {1, 2, 1}, {0, 0, 1}, {1, 0, 1}, {1, 1, 2}},
+      // Strides that skip input, and padding that is wider than the kernel.
+      {{1, 8, 8, 4}, {1, 1, 4, 4}, {3, 3}, {0, 0}, {0, 0}, {1, 1}},
+      {{1, 3, 3, 2}, {2, 2, 2, 2}, {1, 2}, {4, 3}, {3, 5}, {1, 1}},
+      // Several blocks of patches.
+      {{2, 20, 20, 12}, {3, 3, 12, 4}, {1, 1}, {0, 0}, {0, 0}, {1, 1}},
+      // An empty batch, output and input.
+      {{0, 4, 2}, {2, 2, 2}, 1, 0, 0, 1},
+      {{1, 2, 2}, {5, 2, 2}, 1, 0, 0, 1},
+      {{1, 0, 2}, {2, 2, 2}, 1, 2, 2, 1},
+  };
+  for (const ir::Conv& conv : cases) {
+    check_all_parts<float>(conv);
+    check_all_parts<double>(conv);
+  }
+}
+
+}  // namespace
+}  // namespace weft::runtime
