@@ -9,6 +9,7 @@
 #include "weft/ir/primitives.h"
 #include "weft/ir/program.h"
 #include "weft/library/io.h"
+#include "weft/library/linalg.h"
 #include "weft/library/nn.h"
 #include "weft/library/optim.h"
 #include "weft/library/random.h"

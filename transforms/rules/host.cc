@@ -14,14 +14,6 @@ namespace {
 
 using HostFunction = std::function<void(std::span<const ir::View>)>;
 
-/// For an op that takes leading axes as they come.
-std::vector<Batched> batch_unchanged(const ir::Op& op, std::span<const Batched> x,
-                                     const BatchAxis& /*axis*/) {
-  std::vector<Batched> results;
-  for (Array& result : bind_all(op, {&x[0].value, 1})) results.push_back({std::move(result), true});
-  return results;
-}
-
 /// Calls a function once for each row. The loop is on the host, so the program does not grow.
 struct ForEachRow {
   std::shared_ptr<const HostFunction> function;

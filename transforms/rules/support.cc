@@ -106,4 +106,11 @@ Dims behind_batch_axis(const Dims& axes) {
 
 std::vector<Batched> one_mapped(Array result) { return {{std::move(result), true}}; }
 
+std::vector<Batched> batch_unchanged(const ir::Op& op, std::span<const Batched> x,
+                                     const BatchAxis& /*axis*/) {
+  std::vector<Batched> results;
+  for (Array& result : bind_all(op, {&x[0].value, 1})) results.push_back({std::move(result), true});
+  return results;
+}
+
 }  // namespace weft::detail

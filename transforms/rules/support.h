@@ -53,5 +53,8 @@ Array aligned(const Batched& x, int row_rank);
 Dims behind_batch_axis(const Dims& axes);
 /// The results of a rule that has one, which is mapped.
 std::vector<Batched> one_mapped(Array result);
+/// The rule of an op of one operand that takes leading axes as they come.
+std::vector<Batched> batch_unchanged(const ir::Op& op, std::span<const Batched> x,
+                                     const BatchAxis& axis);
 
 }  // namespace weft::detail

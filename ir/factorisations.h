@@ -1,0 +1,47 @@
+// The primitives behind `linalg`, which run on LAPACK. Internal.
+//
+// They take f32 or f64. The last two axes of an operand hold a matrix, and the others are a batch.
+// A matrix that cannot be factorised gives NaN or infinities, and never an error.
+#pragma once
+
+#include "weft/ir/primitive.h"
+
+namespace weft::ir {
+
+/// The lower triangular l with l l^T = (a + a^T) / 2.
+extern const Primitive kCholesky;
+/// The ascending eigenvalues of (a + a^T) / 2, and a matrix with the eigenvectors as its columns.
+extern const Primitive kEigh;
+
+struct Qr {
+  /// Whether q is square. If not, it has as many columns as the shorter side of the matrix.
+  bool complete = false;
+};
+/// An orthonormal q and an upper triangular r with q r = a.
+extern const PrimitiveWith<Qr> kQr;
+
+/// The determinant.
+extern const Primitive kDet;
+/// The sign of the determinant, and the logarithm of its magnitude.
+extern const Primitive kSlogdet;
+/// The matrix of cofactors, which is the gradient of the determinant even where that is zero.
+extern const Primitive kCofactors;
+
+/// Factors and i32 pivots in LAPACK's own form, for `kLuSolve` alone. They have no derivative.
+extern const Primitive kLu;
+
+/// A solve gives the x with a x = b. The other operands' batches broadcast to that of b.
+struct Solve {
+  /// Whether a^T takes the place of a.
+  bool transpose = false;
+  /// Which part of `a` a triangular solve reads. With a unit diagonal, ones are assumed there.
+  bool lower = false;
+  bool unit_diagonal = false;
+};
+/// triangular_solve(a, b).
+extern const PrimitiveWith<Solve> kTriangularSolve;
+/// lu_solve(a, factors, pivots, b). Only derivatives look at `a`, and they solve with the same
+/// factors, so a matrix is factorised once at any order.
+extern const PrimitiveWith<Solve> kLuSolve;
+
+}  // namespace weft::ir

@@ -1,0 +1,223 @@
+// LAPACK stores matrices by columns, so it sees each of ours transposed. That does not matter for
+// symmetric matrices and determinants, and `lu` simply factorises the transpose.
+#include "weft/ir/primitives/lapack.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <type_traits>
+#include <vector>
+
+#include <cblas.h>
+#include <lapacke.h>
+
+#include "weft/ir/fail.h"
+
+namespace weft::ir {
+namespace {
+
+constexpr int kByColumns = LAPACK_COL_MAJOR;
+
+template <class T>
+constexpr T kNan = std::numeric_limits<T>::quiet_NaN();
+
+/// The routine for the precision of `T`.
+template <class T, class ForFloat, class ForDouble>
+constexpr auto routine(ForFloat for_float, ForDouble for_double) {
+  if constexpr (std::is_same_v<T, float>) {
+    return for_float;
+  } else {
+    return for_double;
+  }
+}
+
+template <class T>
+void transpose(std::int64_t rows, std::int64_t columns, const T* source, T* target) {
+  for (std::int64_t i = 0; i < rows; ++i) {
+    for (std::int64_t j = 0; j < columns; ++j) target[j * rows + i] = source[i * columns + j];
+  }
+}
+
+template <class T>
+void symmetrise(std::int64_t n, const T* a, T* target) {
+  for (std::int64_t i = 0; i < n; ++i) {
+    for (std::int64_t j = 0; j < n; ++j) target[i * n + j] = a[i * n + j] / 2 + a[j * n + i] / 2;
+  }
+}
+
+template <class T>
+bool all_finite(const T* elements, std::int64_t count) {
+  return std::all_of(elements, elements + count, [](T x) { return std::isfinite(x); });
+}
+
+/// The length of a work array, which LAPACK reports in a float that may have been rounded down.
+template <class T>
+int workspace_size(T reported) {
+  const double size = std::ceil(static_cast<double>(reported) * (1 + 1e-6)) + 1;
+  if (size > std::numeric_limits<int>::max()) detail::fail("the matrix is too large for LAPACK");
+  return static_cast<int>(size);
+}
+
+/// Calls `f(work, length)` once to ask how much room it needs, and then with that room.
+template <class T, class F>
+int with_workspace(F f) {
+  T reported = 0;
+  f(&reported, -1);
+  std::vector<T> work(workspace_size(reported));
+  return f(work.data(), static_cast<int>(work.size()));
+}
+
+/// The factorisation a^T = p l u, stored by columns.
+template <class T>
+struct Factors {
+  Factors(int size, const T* a) : n(size), lu(n * n), pivots(n) {
+    if (n > 0) Lapack<T>::lu(size, a, lu.data(), pivots.data());
+  }
+
+  T at(std::int64_t row, std::int64_t column) const { return lu[column * n + row]; }
+
+  T sign_of_permutation() const {
+    T sign = 1;
+    for (std::int64_t i = 0; i < n; ++i) sign = pivots[i] == i + 1 ? sign : -sign;
+    return sign;
+  }
+
+  std::int64_t n;
+  std::vector<T> lu;
+  std::vector<std::int32_t> pivots;
+};
+
+/// Writes det(p) adj(u) by rows. It grows by one border at a time and never divides, so that zero
+/// pivots do no harm: adj([[u, c], [0, d]]) = [[d adj(u), -adj(u) c], [0, det(u)]].
+template <class T>
+void signed_adjugate_of_upper(const Factors<T>& factors, T* adjugate) {
+  const std::int64_t n = factors.n;
+  std::fill_n(adjugate, n * n, T{});
+  T determinant = factors.sign_of_permutation();
+  for (std::int64_t border = 0; border < n; ++border) {
+    const T pivot = factors.at(border, border);
+    for (std::int64_t i = 0; i < border; ++i) {
+      T* row = adjugate + i * n;
+      T total = 0;
+      for (std::int64_t j = i; j < border; ++j) {
+        total -= row[j] * factors.at(j, border);
+        row[j] *= pivot;
+      }
+      row[border] = total;
+    }
+    adjugate[border * n + border] = determinant;
+    determinant *= pivot;
+  }
+}
+
+}  // namespace
+
+template <class T>
+void Lapack<T>::cholesky(int n, const T* a, T* lower) {
+  symmetrise(n, a, lower);
+  const auto potrf = routine<T>(LAPACKE_spotrf_work, LAPACKE_dpotrf_work);
+  const bool failed = potrf(kByColumns, 'U', n, lower, n) != 0;
+  for (std::int64_t i = 0; i < n; ++i) {
+    T* row = lower + i * n;
+    if (failed) std::fill(row, row + i + 1, kNan<T>);
+    std::fill(row + i + 1, row + n, T{});
+  }
+}
+
+template <class T>
+void Lapack<T>::eigh(int n, const T* a, T* values, T* vectors) {
+  std::vector<T> matrix(std::int64_t{n} * n);
+  symmetrise(n, a, matrix.data());
+  std::vector<int> integers(3 + 5 * std::int64_t{n});
+  const auto solve = [&](T* work, int length) {
+    return routine<T>(LAPACKE_ssyevd_work, LAPACKE_dsyevd_work)(
+        kByColumns, 'V', 'L', n, matrix.data(), n, values, work, length, integers.data(),
+        static_cast<int>(integers.size()));
+  };
+  if (all_finite(matrix.data(), std::ssize(matrix)) && with_workspace<T>(solve) == 0) {
+    transpose(n, n, matrix.data(), vectors);
+  } else {
+    std::fill_n(values, n, kNan<T>);
+    std::fill_n(vectors, matrix.size(), kNan<T>);
+  }
+}
+
+template <class T>
+void Lapack<T>::qr(int m, int n, int k, const T* a, T* q, T* r) {
+  const int reflections = std::min(m, n);
+  std::vector<T> columns(std::int64_t{m} * std::max(n, k)), scales(reflections);
+  transpose(m, n, a, columns.data());
+  with_workspace<T>([&](T* work, int length) {
+    return routine<T>(LAPACKE_sgeqrf_work, LAPACKE_dgeqrf_work)(kByColumns, m, n, columns.data(), m,
+                                                                scales.data(), work, length);
+  });
+  for (std::int64_t i = 0; i < k; ++i) {
+    for (std::int64_t j = 0; j < n; ++j) r[i * n + j] = i <= j ? columns[j * m + i] : 0;
+  }
+  with_workspace<T>([&](T* work, int length) {
+    return routine<T>(LAPACKE_sorgqr_work, LAPACKE_dorgqr_work)(
+        kByColumns, m, k, reflections, columns.data(), m, scales.data(), work, length);
+  });
+  transpose(k, m, columns.data(), q);
+}
+
+template <class T>
+void Lapack<T>::lu(int n, const T* a, T* factors, std::int32_t* pivots) {
+  std::copy_n(a, std::int64_t{n} * n, factors);
+  routine<T>(LAPACKE_sgetrf_work, LAPACKE_dgetrf_work)(kByColumns, n, n, factors, n, pivots);
+}
+
+template <class T>
+Lapack<T>::Determinant Lapack<T>::determinant(int n, const T* a) {
+  const Factors<T> factors(n, a);
+  // The wide exponent keeps a partial product from overflowing when the whole does not.
+  long double value = factors.sign_of_permutation();
+  T sign = factors.sign_of_permutation();
+  double log_magnitude = 0;
+  for (int i = 0; i < n; ++i) {
+    const T pivot = factors.at(i, i);
+    value *= pivot;
+    sign *= pivot == 0 || std::isnan(pivot) ? pivot : std::copysign(T{1}, pivot);
+    log_magnitude += std::log(std::fabs(static_cast<double>(pivot)));
+  }
+  return {static_cast<T>(value), sign == 0 ? 0 : sign, static_cast<T>(log_magnitude)};
+}
+
+template <class T>
+void Lapack<T>::cofactors(int n, const T* a, T* result) {
+  // The cofactors of a are adj(a^T) = det(p) adj(u) l^-1 p^T. LAPACK sees the transpose of that.
+  const Factors<T> factors(n, a);
+  signed_adjugate_of_upper(factors, result);
+  routine<T>(cblas_strsm, cblas_dtrsm)(CblasColMajor, CblasLeft, CblasLower, CblasTrans, CblasUnit,
+                                       n, n, 1, factors.lu.data(), n, result, n);
+  routine<T>(LAPACKE_slaswp_work, LAPACKE_dlaswp_work)(kByColumns, n, result, n, 1, n,
+                                                       factors.pivots.data(), -1);
+}
+
+template <class T>
+void Lapack<T>::lu_solve(const Solve& solve, int n, int k, const T* factors,
+                         const std::int32_t* pivots, T* b) {
+  if (!std::all_of(pivots, pivots + n, [n](int pivot) { return pivot >= 1 && pivot <= n; })) {
+    // Such pivots did not come from `lu`, and would lead LAPACK out of the matrix.
+    std::fill_n(b, std::int64_t{n} * k, kNan<T>);
+    return;
+  }
+  std::vector<T> columns(std::int64_t{n} * k);
+  transpose(n, k, b, columns.data());
+  routine<T>(LAPACKE_sgetrs_work, LAPACKE_dgetrs_work)(kByColumns, solve.transpose ? 'N' : 'T', n,
+                                                       k, factors, n, pivots, columns.data(), n);
+  transpose(k, n, columns.data(), b);
+}
+
+template <class T>
+void Lapack<T>::triangular_solve(const Solve& solve, int n, int k, const T* a, T* b) {
+  routine<T>(cblas_strsm, cblas_dtrsm)(
+      CblasRowMajor, CblasLeft, solve.lower ? CblasLower : CblasUpper,
+      solve.transpose ? CblasTrans : CblasNoTrans, solve.unit_diagonal ? CblasUnit : CblasNonUnit,
+      n, k, 1, a, n, b, k);
+}
+
+template struct Lapack<float>;
+template struct Lapack<double>;
+
+}  // namespace weft::ir

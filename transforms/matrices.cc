@@ -1,0 +1,23 @@
+#include "weft/transforms/matrices.h"
+
+#include "weft/core/interpreter.h"
+#include "weft/core/ops/creation.h"
+#include "weft/core/ops/internal.h"
+#include "weft/ir/factorisations.h"
+
+namespace weft::detail {
+
+Array transposed(const Array& matrices) {
+  return strict::move_axis(matrices, matrices.ndim() - 1, matrices.ndim() - 2);
+}
+
+Array solve_by_lu(const Array& a, const Array& b) {
+  const Arrays lu = bind_all(ir::kLu, {&a, 1});
+  return bind_one(ir::kLuSolve({}), {a, lu[0], lu[1], b});
+}
+
+Array inverse(const Array& a) {
+  return solve_by_lu(a, strict::broadcast(eye(a.shape().back(), a.dtype()), a.shape()));
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,210 @@
+// Rules for the factorisations and solves. Each derivative is written with these same primitives,
+// so it can be differentiated again.
+
+#include <algorithm>
+#include <utility>
+
+#include "weft/core/ops/ops.h"
+#include "weft/ir/dims.h"
+#include "weft/ir/factorisations.h"
+#include "weft/transforms/matrices.h"
+#include "weft/transforms/rules/families.h"
+#include "weft/transforms/rules/support.h"
+
+namespace weft::detail {
+namespace {
+
+Array symmetric_part(const Array& a) { return (a + transposed(a)) * 0.5; }
+
+Array rows(const Array& a, std::int64_t first, std::int64_t last) {
+  return strict::slice_axis(a, a.ndim() - 2, first, last - first);
+}
+
+Array columns(const Array& a, std::int64_t first, std::int64_t last) {
+  return strict::slice_axis(a, a.ndim() - 1, first, last - first);
+}
+
+Array on_diagonal(const Array& a) { return diagonal_numbers(a.shape(-2), a.shape(-1)) == 0; }
+
+/// For each pair of matrices, the sum of the products of their elements.
+Array inner_product(const Array& a, const Array& b) { return sum(a * b, {.axis = {-2, -1}}); }
+
+Array solve_triangle(const ir::Solve& solve, const Array& a, const Array& b) {
+  return bind_one(ir::kTriangularSolve(solve), {a, b});
+}
+
+// Factorisations.
+
+std::vector<Dual> jvp_cholesky(const ir::Op& op, std::span<const Dual> operands) {
+  const auto& [a, da] = operands[0];
+  const Array l = bind_one(op, {a});
+  // l^-1 da l^-T is the sum of l^-1 dl, which is lower triangular, and its transpose.
+  const Array half_solved = solve_triangle({.lower = true}, l, symmetric_part(da));
+  const Array both = solve_triangle({.lower = true}, l, transposed(half_solved));
+  return {{l, tril(matmul(l, where(on_diagonal(l), both * 0.5, tril(both))))}};
+}
+
+std::vector<Dual> jvp_eigh(const ir::Op& op, std::span<const Dual> operands) {
+  const auto& [a, da] = operands[0];
+  const Arrays results = bind_all(op, {&a, 1});
+  const Array &values = results[0], &vectors = results[1];
+  const Array rotated = matmul(transposed(vectors), matmul(symmetric_part(da), vectors));
+  const Array gaps = expand_dims(values, -2) - expand_dims(values, -1);
+  const Array diagonal_mask = on_diagonal(a);
+  const Array mixing = where(diagonal_mask, 0, rotated / where(diagonal_mask, 1, gaps));
+  return {{values, diagonal(rotated, {.axis1 = -2, .axis2 = -1})},
+          {vectors, matmul(vectors, mixing)}};
+}
+
+/// The tangents of a reduced q and r.
+std::pair<Array, Array> reduced_qr_tangents(const Array& q, const Array& r, const Array& da) {
+  // The first k columns decide q. As q^T dq is antisymmetric and dr r^-1 is upper triangular, they
+  // can be told apart in their sum, q^T da r^-1.
+  const std::int64_t k = q.shape(-1);
+  const Array scaled = transposed(
+      solve_triangle({.transpose = true}, columns(r, 0, k), transposed(columns(da, 0, k))));
+  const Array both = matmul(transposed(q), scaled);
+  const Array below = tril(both, -1), rotation = below - transposed(below);
+  return {scaled + matmul(q, rotation - both),
+          triu(matmul(transposed(q), da) - matmul(rotation, r))};
+}
+
+/// The tangent of the columns q2 that complete q1, which has k. A product of k reflections differs
+/// from the identity [e1 e2] by rank k, so q2 = e2 + (q1 - e1) w, and q1^T q2 = 0 fixes w.
+Array completion_tangent(const Array& q1, const Array& dq1) {
+  const std::int64_t m = q1.shape(-2), k = q1.shape(-1);
+  const Array shifted = q1 - eye(m, k, 0, q1.dtype());
+  const Array system = transposed(rows(shifted, 0, k));
+  const Array w = solve_by_lu(system, transposed(rows(q1, k, m)));
+  const Array dw =
+      solve_by_lu(system, transposed(rows(dq1, k, m)) - matmul(transposed(rows(dq1, 0, k)), w));
+  return matmul(dq1, w) + matmul(shifted, dw);
+}
+
+std::vector<Dual> jvp_qr(const ir::Op& op, std::span<const Dual> operands) {
+  const auto& [a, da] = operands[0];
+  const Arrays results = bind_all(op, {&a, 1});
+  const Array &q = results[0], &r = results[1];
+  const std::int64_t k = std::min(a.shape(-2), a.shape(-1)), extra = q.shape(-1) - k;
+  const Array q1 = columns(q, 0, k);
+  auto [dq, dr] = reduced_qr_tangents(q1, rows(r, 0, k), da);
+  if (extra > 0) {
+    dq = concatenate({dq, completion_tangent(q1, dq)}, {.axis = -1});
+    dr = pad_axis(dr, scalar_of(0, r.dtype()), r.ndim() - 2, 0, extra);
+  }
+  return {{q, dq}, {r, dr}};
+}
+
+// Determinants.
+
+std::vector<Dual> jvp_det(const ir::Op& op, std::span<const Dual> operands) {
+  const auto& [a, da] = operands[0];
+  return {{bind_one(op, {a}), inner_product(bind_one(ir::kCofactors, {a}), da)}};
+}
+
+std::vector<Dual> jvp_slogdet(const ir::Op& op, std::span<const Dual> operands) {
+  const auto& [a, da] = operands[0];
+  const Arrays results = bind_all(op, {&a, 1});
+  return {{results[0], {}}, {results[1], inner_product(transposed(inverse(a)), da)}};
+}
+
+/// The cofactors are det(a) a^-T.
+std::vector<Dual> jvp_cofactors(const ir::Op& op, std::span<const Dual> operands) {
+  const auto& [a, da] = operands[0];
+  const Array cofactors = bind_one(op, {a}), inverse_transpose = transposed(inverse(a));
+  const Array growth = expand_dims(inner_product(inverse_transpose, da), {-2, -1});
+  return {{cofactors,
+           growth * cofactors - matmul(inverse_transpose, matmul(transposed(da), cofactors))}};
+}
+
+// Solves. The first operand is the matrix, and the last is the right-hand side.
+
+/// What a solve reads of its matrix, apart from a unit diagonal.
+Array part_in_use(const ir::Op& op, const Array& a) {
+  const auto& solve = op.as<ir::Solve>();
+  const int skipped = solve.unit_diagonal ? 1 : 0;
+  const Array part = op.is(ir::kLuSolve) ? a : solve.lower ? tril(a, -skipped) : triu(a, skipped);
+  return solve.transpose ? transposed(part) : part;
+}
+
+/// From a x = b follows a dx = db - da x.
+std::vector<Dual> jvp_solve(const ir::Op& op, std::span<const Dual> operands) {
+  Arrays primals = primals_of(operands);
+  const Array x = bind_one(op, primals);
+  const Array& da = operands.front().tangent;
+  const Array through_a = is_absent(da) ? Array() : -matmul(part_in_use(op, da), x);
+  primals.back() = add_tangents(operands.back().tangent, through_a);
+  return {{x, is_absent(primals.back()) ? Array() : bind_one(op, primals)}};
+}
+
+Arrays transpose_solve(const ir::Op& op, std::span<const Array> cotangents,
+                       std::span<const LinearOperand> x) {
+  Arrays operands;
+  for (const LinearOperand& fixed : x.first(x.size() - 1)) {
+    operands.push_back(fixed_operand(op, fixed));
+  }
+  operands.push_back(cotangents[0]);
+  ir::Solve solve = op.as<ir::Solve>();
+  solve.transpose = !solve.transpose;
+  Arrays results(x.size());
+  results.back() = bind_one(op.with(solve), operands);
+  return results;
+}
+
+/// With one matrix for all rows, their right-hand sides become the columns of one solve.
+Array solve_side_by_side(const ir::Op& op, std::span<const Batched> x) {
+  const int last = x.back().value.ndim() - 1;
+  const Array apart = strict::move_axis(x.back().value, 0, last);
+  Shape together = ir::subrange(apart.shape(), 0, last);
+  together[last - 1] *= apart.shape().back();
+  Arrays operands;
+  for (const Batched& operand : x) operands.push_back(operand.value);
+  operands.back() = strict::reshape(apart, together);
+  return strict::move_axis(strict::reshape(bind_one(op, operands), apart.shape()), last, 0);
+}
+
+std::vector<Batched> batch_solve(const ir::Op& op, std::span<const Batched> x,
+                                 const BatchAxis& axis) {
+  const std::span<const Batched> matrices = x.first(x.size() - 1);
+  if (std::ranges::none_of(matrices, &Batched::mapped))
+    return one_mapped(solve_side_by_side(op, x));
+  const int rank = row_type(x.back()).rank();
+  Arrays operands;
+  for (const Batched& operand : matrices) {
+    const bool is_pivots = operand.value.dtype() == i32;
+    const Batched mapped{with_batch_axis(operand, axis.size), true};
+    operands.push_back(aligned(mapped, is_pivots ? rank - 1 : rank));
+  }
+  operands.push_back(with_batch_axis(x.back(), axis.size));
+  return one_mapped(bind_one(op, operands));
+}
+
+}  // namespace
+
+void add_factorisation_rules(Rules& rules) {
+  rules.jvp.add({
+      {ir::kCholesky, jvp_cholesky},
+      {ir::kEigh, jvp_eigh},
+      {ir::kQr, jvp_qr},
+      {ir::kDet, jvp_det},
+      {ir::kSlogdet, jvp_slogdet},
+      {ir::kCofactors, jvp_cofactors},
+      {ir::kLu, jvp_zero},
+      {ir::kTriangularSolve, jvp_solve},
+      {ir::kLuSolve, jvp_solve},
+  });
+  rules.transpose.add({{ir::kTriangularSolve, transpose_solve}, {ir::kLuSolve, transpose_solve}});
+  rules.batch.add({
+      {ir::kCholesky, batch_unchanged},
+      {ir::kEigh, batch_unchanged},
+      {ir::kQr, batch_unchanged},
+      {ir::kDet, batch_unchanged},
+      {ir::kSlogdet, batch_unchanged},
+      {ir::kCofactors, batch_unchanged},
+      {ir::kLu, batch_unchanged},
+      {ir::kTriangularSolve, batch_solve},
+      {ir::kLuSolve, batch_solve},
+  });
+}
+
+}  // namespace weft::detail
