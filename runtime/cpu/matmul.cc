@@ -10,6 +10,9 @@
 namespace weft::runtime {
 namespace {
 
+/// With fewer multiplications than this, starting a oneDNN primitive takes longer than the work.
+constexpr std::int64_t kSmallProduct = 1 << 17;
+
 /// The stride of an axis of extent 1 is arbitrary, but the libraries check it all the same.
 BlasLayout layout_of(const MatrixStrides& strides, std::int64_t rows, std::int64_t columns) {
   const std::int64_t row = rows == 1 ? columns : strides.row;
@@ -86,6 +89,9 @@ HostFunction on_onednn(const Matmul& matmul) {
 HostFunction prepare_matmul(const Matmul& matmul) {
   if (matmul.dtype == f64) return on_openblas<double>(matmul);
   detail::invariant(matmul.dtype == f32, "the libraries multiply only f32 and f64");
+  if (matmul.batch * matmul.m * matmul.n * matmul.k < kSmallProduct) {
+    return on_openblas<float>(matmul);
+  }
   return is_optimised(describe(matmul)) ? on_onednn(matmul) : on_openblas<float>(matmul);
 }
 

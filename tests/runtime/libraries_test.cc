@@ -71,6 +71,18 @@ TEST(Matmul, MatchesALoopInEveryLayout) {
   }
 }
 
+TEST(Matmul, MatchesALoopAtSizesForOnednn) {
+  const Matmul cases[] = {
+      {f32, 1, 33, 70, 59, {0, 1, 33}, {0, 1, 59}, {0, 70, 1}},
+      {f32, 1, 1, 400, 330, {0, 1, 1}, {0, 1, 330}, {0, 1, 1}},
+      {f32, 1, 400, 1, 330, {0, 330, 1}, {0, 1, 0}, {0, 1, 1}},
+      {f32, 3, 30, 40, 50, {1500, 50, 1}, {0, 40, 1}, {1200, 40, 1}},
+      {f32, 3, 30, 40, 50, {0, 50, 1}, {0, 40, 1}, {1200, 40, 1}},
+      {f32, 3, 30, 40, 50, {50, 150, 1}, {50, 1, 150}, {40, 120, 1}},
+  };
+  for (const Matmul& matmul : cases) check_matmul<float>(matmul, prepare_matmul(matmul));
+}
+
 TEST(Matmul, RunsOnSeveralThreadsWithDifferentTeams) {
   const Matmul matmul{f32, 1, 40, 70, 50, {0, 50, 1}, {0, 1, 50}, {0, 70, 1}};
   const HostFunction multiply = prepare_matmul(matmul);
