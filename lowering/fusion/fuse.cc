@@ -14,6 +14,7 @@
 #include "weft/lowering/elementwise.h"
 #include "weft/lowering/fusion/elements.h"
 #include "weft/lowering/fusion/kernel_steps.h"
+#include "weft/lowering/fusion/request.h"
 #include "weft/lowering/fusion/uses.h"
 #include "weft/lowering/passes/passes.h"
 #include "weft/lowering/thresholds.h"
@@ -21,17 +22,7 @@
 namespace weft::lowering {
 namespace {
 
-using StepId = int;
 constexpr StepId kNever = -2, kAfterAllSteps = -1;
-
-/// A kernel's wish for one element of a variable.
-struct Request {
-  StepId step;
-  NodeId node;
-  Position at;
-  /// The loops that the element is computed in, down to the innermost that it depends on.
-  std::vector<LoopId> loops;
-};
 
 /// A step, with what fusion has put into it so far.
 struct OpenStep {
@@ -39,25 +30,6 @@ struct OpenStep {
   int cost = 0, reductions = 0, pending = 0;
   bool takes_more_roots = true;
 };
-
-std::int64_t evaluations(const Kernel& kernel, const std::vector<LoopId>& loops) {
-  std::int64_t count = 1;
-  for (const LoopId loop : loops) count *= kernel.extents[loop];
-  return count;
-}
-
-/// The outer loops of the kernel that visit each element of an array once and in order, if `at` is
-/// such a position.
-std::optional<LoopSet> covering_loops(const Kernel& kernel, const Position& at,
-                                      const Shape& shape) {
-  for (int depth = kernel.domain.size(); depth >= 0; --depth) {
-    const Shape outer = ir::subrange(kernel.domain, 0, depth);
-    if (ir::product(outer) != ir::product(shape)) continue;
-    const Affine offset = offset_of(kernel.position, outer);
-    if (offset == offset_of(at, shape)) return kernel.loops_in(offset);
-  }
-  return std::nullopt;
-}
 
 class Fuser {
  public:
@@ -152,7 +124,7 @@ class Fuser {
     const bool is_scatter = equation.op.family() == ir::Family::kIndex;
     const StepId id = add_kernel(program_.type(equation.inputs[is_scatter ? 1 : 0]).shape);
     steps_[id].takes_more_roots = false;
-    kernel(id).roots.push_back(sequential_root(context_for(equation, id, kernel(id).nest)));
+    kernel(id).roots.push_back(sequential_root(context_for(equation, id, own_loops(kernel(id)))));
     if (is_scatter) {
       add_copy(equation.outputs[0], equation.inputs[0]);
       updated_by_[uses_.buffer[equation.inputs[0]]] = id;
@@ -172,7 +144,7 @@ class Fuser {
     }
     host.roots.push_back({.slot = host.slot_of(result),
                           .offset = offset_of(kept, program_.type(result).shape),
-                          .value = request(id, operand, host.position, host.nest),
+                          .value = request(id, operand, host.position, own_loops(host)),
                           .loops = set_of(host.nest),
                           .combiner = equation.op.primitive()->combiner,
                           .row_size = program_.type(result).size()});
@@ -187,7 +159,7 @@ class Fuser {
     if (!own) {
       const StepId id =
           sibling_or_new_kernel(shape, users_recompute ? needed_by_[result] : first_user(result));
-      request(id, result, kernel(id).position, kernel(id).nest);
+      request(id, result, kernel(id).position, own_loops(kernel(id)));
       own = *find_request(id, result, kernel(id).position);
     }
     Kernel& host = kernel(own->step);
@@ -224,7 +196,7 @@ class Fuser {
       return requests.size() <= kMaxCopies;
     }
     return requests.size() == 1 &&
-           evaluations(kernel(requests[0].step), requests[0].loops) <= program_.type(result).size();
+           requests[0].evaluations(kernel(requests[0].step)) <= program_.type(result).size();
   }
 
   /// Whether the requesting kernel has room for the equation, and may read its operands.
@@ -232,7 +204,8 @@ class Fuser {
     const OpenStep& open = steps_[request.step];
     if (equation.op.family() == ir::Family::kReduce) {
       const auto loops = std::ssize(kernel(request.step).extents);
-      if (open.reductions >= kMaxKernelReductions ||
+      // Two passes might add in different orders, and then disagree about the value.
+      if (request.is_in_several_passes() || open.reductions >= kMaxKernelReductions ||
           loops + program_.type(equation.inputs[0]).rank() > kMaxLoops) {
         return false;
       }
@@ -259,11 +232,10 @@ class Fuser {
     if (needed_by_[result] == first || std::ranges::count(requests, first, &Request::step) != 1) {
       return std::nullopt;
     }
-    const Request& request = *std::ranges::find(requests, first, &Request::step);
-    const bool is_storable =
-        steps_[first].takes_more_roots && fits(equation, request) &&
-        covering_loops(kernel(first), request.at, program_.type(result).shape) ==
-            kernel(first).loops_in(request.at);
+    Request request = *std::ranges::find(requests, first, &Request::step);
+    request.repeat_in(kernel(first), own_loops(kernel(first)));
+    const bool is_storable = steps_[first].takes_more_roots && fits(equation, request) &&
+                             request.covers(kernel(first), program_.type(result).shape);
     return is_storable ? std::optional(request) : std::nullopt;
   }
 
@@ -296,17 +268,16 @@ class Fuser {
     return found == requests_[var].rend() ? nullptr : &*found;
   }
 
-  NodeId request(StepId step, ir::Var var, Position at, std::vector<LoopId> loops) {
+  NodeId request(StepId step, ir::Var var, const Position& at, const Levels& loops) {
     Kernel& host = kernel(step);
-    const LoopSet depends = host.loops_in(at);
-    while (!loops.empty() && (set_of(loops.back()) & depends) == 0) loops.pop_back();
     if (Request* known = find_request(step, var, at)) {
-      if (evaluations(host, loops) > evaluations(host, known->loops)) known->loops = loops;
+      known->repeat_in(host, loops);
       return known->node;
     }
-    const NodeId node = host.add(
-        {.kind = Node::Kind::kPending, .dtype = program_.type(var).dtype, .depends = depends});
-    requests_[var].push_back({step, node, std::move(at), std::move(loops)});
+    const NodeId node = host.add({.kind = Node::Kind::kPending,
+                                  .dtype = program_.type(var).dtype,
+                                  .depends = host.loops_in(at)});
+    requests_[var].push_back({step, node, at, loops_that_matter(host, at, loops)});
     ++steps_[step].pending;
     return node;
   }
@@ -341,18 +312,18 @@ class Fuser {
     }
   }
 
-  ElementContext context_for(const ir::Equation& equation, StepId step,
-                             const std::vector<LoopId>& loops) {
-    return {kernel(step), program_, uses_.producer, equation,
-            [this, step, loops](ir::Var var, Position at, std::span<const LoopId> inner) {
-              const ir::Equation* producer = uses_.producer[var];
-              if (producer && producer->op.is(ir::kConstant)) {
-                return kernel(step).constant(producer->op.as<ir::Constant>().value);
-              }
-              std::vector<LoopId> all = loops;
-              all.insert(all.end(), inner.begin(), inner.end());
-              return request(step, var, std::move(at), std::move(all));
-            }};
+  ElementContext context_for(const ir::Equation& equation, StepId step, const Levels& loops) {
+    const auto read = [this, step, loops, pass = equation.outputs[0]](
+                          ir::Var var, const Position& at, std::span<const LoopId> inner) {
+      const ir::Equation* producer = uses_.producer[var];
+      if (producer && producer->op.is(ir::kConstant)) {
+        return kernel(step).constant(producer->op.as<ir::Constant>().value);
+      }
+      Levels all = loops;
+      for (const LoopId loop : inner) all.push_back({loop, pass});
+      return request(step, var, at, all);
+    };
+    return {kernel(step), program_, uses_.producer, equation, read};
   }
 
   // Steps.

@@ -162,6 +162,16 @@ TEST(Fusion, ReductionsOverEverySetOfAxes) {
   }
 }
 
+TEST(Fusion, SumThatTwoPassesReadHasOneValue) {
+  for (const int rows : {1, 9, 17, 33}) {
+    const auto find_ties = [](Inputs x) {
+      const Array y = sum(x[0], {.axis = 2});
+      return Arrays{y == max(y, {.axis = 1, .keepdims = true})};
+    };
+    EXPECT_TRUE(Case(find_ties, {data({rows, 5, 100})}).matches_evaluator());
+  }
+}
+
 TEST(Fusion, StencilNeedsNoPaddedCopyAndNoGather) {
   const Case stencil([](Inputs u) { return Arrays{diffuse(u[0])}; }, {data({40, 100})});
   EXPECT_TRUE(stencil.matches_evaluator());
