@@ -1,10 +1,7 @@
 #include "tests/support/expect.h"
 
 #include <cmath>
-#include <cstring>
 #include <string>
-
-#include "weft/core/trace.h"
 
 namespace weft::testing {
 namespace {
@@ -28,15 +25,6 @@ AssertionResult compare(const Array& actual, const Array& expected, const Matche
     }
   }
   return AssertionSuccess();
-}
-
-Array run_compiled(const detail::FlatFunction& f, const std::vector<Array>& arguments) {
-  const auto with_weakness = [&](std::span<const Array> x) {
-    return f(detail::rebuild_like(arguments, x));
-  };
-  detail::Traced traced = detail::trace("jit", with_weakness, detail::types_of(arguments));
-  traced.captured.insert(traced.captured.end(), arguments.begin(), arguments.end());
-  return detail::bind_one(ir::Op(ir::kCall).with_programs({traced.program}), traced.captured);
 }
 
 }  // namespace
@@ -81,7 +69,7 @@ AssertionResult gives(const ArrayFunction& f, const std::vector<Array>& argument
                       const Array& expected, std::optional<Tolerance> tolerance) {
   const std::pair<const char*, Array> results[] = {
       {"eager", f(arguments)},
-      {"compiled", run_compiled([&](auto x) { return std::vector{f(x)}; }, arguments)},
+      {"compiled", jit([&](const std::vector<Array>& x) { return f(x); })(arguments)},
   };
   for (const auto& [mode, result] : results) {
     AssertionResult outcome =
