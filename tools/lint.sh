@@ -72,7 +72,7 @@ tidy_file() {
     --sysroot="$CONDA_PREFIX/x86_64-conda-linux-gnu/sysroot" -isystem "$CONDA_PREFIX/include" 2>&1); then
     touch "$passed"
   else
-    sed -E '/^[0-9]+ warnings? generated/d; s#^[^:]*/weft/##' <<<"$report"
+    sed -E '/^[0-9]+ (warning|error).* generated/d; /^Error while processing/d; s#^[^:]*/weft/##' <<<"$report"
     return 1
   fi
 }
