@@ -11,3 +11,11 @@ cc_library(
         "@env//:gtest",
     ],
 )
+
+cc_library(
+    name = "files",
+    testonly = True,
+    hdrs = ["files.h"],
+    visibility = ["//tests:__subpackages__"],
+    deps = ["@env//:gtest"],
+)

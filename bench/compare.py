@@ -1,0 +1,132 @@
+"""Times Weft and JAX side by side, and checks that their outputs agree.
+
+`./dev bench [--rounds N] [NAME ...]` runs this. Each measurement is a process of its own, and the
+sides take turns, so that a change in the machine's load falls on both. The exit status is 1 if
+a side fails or the outputs differ.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import jax_bench
+import numpy as np
+
+TOLERANCE = 1e-3
+COLUMNS = ["JAX ms", "Weft ms", "ratio", "JAX first", "Weft first", "ratio"]
+
+
+class ComparisonError(Exception):
+    """A side failed, or the outputs differ."""
+
+
+@dataclass
+class Timing:
+    median_s: float
+    first_s: float
+
+
+def run(side: str, command: list[str], name: str, save: Path) -> Timing:
+    save.mkdir(exist_ok=True)
+    result = subprocess.run([*command, "--save", save, name], stdout=subprocess.PIPE, text=True)
+    if result.returncode != 0:
+        raise ComparisonError(f"{side} ended with status {result.returncode}")
+    record = json.loads(result.stdout)
+    return Timing(record["median_s"], record["first_s"])
+
+
+def leaf_error(out_file: Path, ref_file: Path) -> float:
+    """Gives norm(out - ref) / norm(ref), and raises if that is too much."""
+    out, ref = (np.load(file).astype(np.float64) for file in (out_file, ref_file))
+    if out.shape != ref.shape:
+        raise ComparisonError(f"{ref_file.name} has shape {out.shape}, and {ref.shape} in JAX")
+    if np.array_equal(out, ref):
+        return 0.0
+    # Booleans are saved as floats, so they are known by their values.
+    if np.isin(ref, (0, 1)).all():
+        raise ComparisonError(f"{ref_file.name} differs in {np.sum(out != ref)} elements")
+    error = float(np.linalg.norm(out - ref) / np.linalg.norm(ref))
+    if not error <= TOLERANCE:  # NaN fails too.
+        raise ComparisonError(f"{ref_file.name} is off by {error:.1e}")
+    return error
+
+
+def output_error(out: Path, ref: Path) -> float:
+    out_names, ref_names = (sorted(file.name for file in side.iterdir()) for side in (out, ref))
+    if out_names != ref_names:
+        raise ComparisonError(f"Weft has {len(out_names)} outputs, and JAX {len(ref_names)}")
+    return max(leaf_error(out / name, ref / name) for name in ref_names)
+
+
+def median_of(timings: list[Timing]) -> Timing:
+    return Timing(
+        statistics.median(timing.median_s for timing in timings),
+        statistics.median(timing.first_s for timing in timings),
+    )
+
+
+def compare(weft_program: str, name: str, rounds: int) -> tuple[Timing, Timing, float]:
+    """Gives JAX's times, Weft's times and the largest error of an output."""
+    jax, weft, errors = [], [], []
+    for _ in range(rounds):
+        with tempfile.TemporaryDirectory() as scratch:
+            ref, out = Path(scratch, "jax"), Path(scratch, "weft")
+            jax.append(run("JAX", [sys.executable, jax_bench.__file__], name, ref))
+            weft.append(run("Weft", [weft_program], name, out))
+            errors.append(output_error(out, ref))
+    return median_of(jax), median_of(weft), max(errors)
+
+
+def print_row(name: str, cells: list[str], last: str = "") -> None:
+    print(f"{name:<23}{''.join(f'{cell:>11}' for cell in cells)}  {last}".rstrip(), flush=True)
+
+
+def time_cells(jax_s: float, weft_s: float) -> list[str]:
+    def milliseconds(seconds: float) -> str:
+        return np.format_float_positional(1e3 * seconds, 3, fractional=False, trim="-")
+
+    return [milliseconds(jax_s), milliseconds(weft_s), f"{jax_s / weft_s:.2f}x"]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./dev bench", usage="%(prog)s [--rounds N] [NAME ...]")
+    parser.add_argument("weft_program", help=argparse.SUPPRESS)
+    parser.add_argument("--rounds", type=int, default=3, metavar="N", help="turns for each side")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(jax_bench.WORKLOADS))
+    options = parser.parse_intermixed_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    for name in options.names:
+        if name not in jax_bench.WORKLOADS:
+            parser.error(f"no workload '{name}'; there are: {', '.join(jax_bench.WORKLOADS)}")
+    return options
+
+
+def main() -> int:
+    options = parse_arguments()
+    names = options.names or list(jax_bench.WORKLOADS)
+    print("Milliseconds for the median call and the first call. A ratio is JAX's over Weft's.")
+    print_row("workload", COLUMNS, "outputs")
+    ratios = []
+    for name in names:
+        try:
+            jax, weft, error = compare(options.weft_program, name, options.rounds)
+        except ComparisonError as failure:
+            print_row(name, [""] * len(COLUMNS), f"FAILED: {failure}")
+            continue
+        ratios.append((jax.median_s / weft.median_s, jax.first_s / weft.first_s))
+        cells = time_cells(jax.median_s, weft.median_s) + time_cells(jax.first_s, weft.first_s)
+        print_row(name, cells, f"agree to {error:.0e}" if error else "equal")
+    if len(ratios) > 1:
+        median, first = (f"{statistics.geometric_mean(column):.2f}x" for column in zip(*ratios))
+        print_row("geometric mean", ["", "", median, "", "", first])
+    return 0 if len(ratios) == len(names) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,139 @@
+// The workloads that measure the cost of a call, of loops, and of fused kernels.
+#include <utility>
+
+#include "bench/workload.h"
+
+namespace bench {
+namespace {
+
+using namespace weft;
+
+Array rule30_step(const Array& cells) {
+  const Array left = ppermute(cells[slice(-1, none)], "i", {{0, 1}, {1, 0}});
+  const Array right = ppermute(cells[slice(0, 1)], "i", {{0, 1}, {1, 0}});
+  const Array padded = concatenate({left, cells, right});
+  return padded[slice(0, -2)] ^ (padded[slice(1, -1)] | padded[slice(2, none)]);
+}
+
+// Overhead
+
+Call jit_call() {
+  return jitted([](const Array& x) { return x + 1; }, normal(0, {8}));
+}
+
+Call eager_grad() {
+  return timed(grad([](const Array& x) { return sum(sin(x) * x + exp(x)); }), normal(0, {8}));
+}
+
+Call rule30_call() { return pmapped(rule30_step, normal(0, {2, 20}) > 0); }
+
+// Loops
+
+Call rule30_scan() {
+  const auto run = [](const Array& cells) {
+    return fori_loop(0, 1000, [](const Array&, const Array& c) { return rule30_step(c); }, cells);
+  };
+  return pmapped(run, normal(0, {2, 4096}) > 0);
+}
+
+Call ode_grad() {
+  const auto energy = [](const Array& k, const Array& start) {
+    const auto field = [&](const Array& y) {
+      return stack({y[1], -k[0] * sin(y[0]) - k[1] * y[1]});
+    };
+    const auto rk4 = [&](const Array& y) {
+      const Array a = field(y);
+      const Array b = field(y + 0.0005 * a);
+      const Array c = field(y + 0.0005 * b);
+      const Array d = field(y + 0.001 * c);
+      return std::pair(y + 0.001 / 6 * (a + 2 * b + 2 * c + d), sum(y * y));
+    };
+    return mean(scan(rk4, start, none, {.length = 10'000}).second);
+  };
+  return jitted(grad(energy), array({9.8F, 0.1F}), array({1.F, 0.F}));
+}
+
+Call leapfrog() {
+  struct State {
+    Array q, p;
+  };
+  const auto run = [](const Array& q0, const Array& p0, const Array& x, const Array& y) {
+    const auto potential = [&](const Array& q) {
+      const Array logits = matmul(x, q);
+      return sum(nn::softplus(logits) - y * logits) + 0.5 * sum(q * q);
+    };
+    const auto step = [&](const Array&, const State& state) {
+      const Array p = state.p - 0.001 * grad(potential)(state.q);
+      return State{state.q + 0.001 * p, p};
+    };
+    return fori_loop(0, 1000, step, State{q0, p0});
+  };
+  const Array y = (normal(3, {2000}) > 0).astype(f32);
+  return jitted(run, normal(0, {3}), normal(1, {3}), normal(2, {2000, 3}), y);
+}
+
+Call heat_stencil() {
+  const auto step = [](const Array&, const Array& u) {
+    const Array p = pad(u, 1);
+    const auto before = slice(0, -2), inner = slice(1, -1), after = slice(2, none);
+    return u + 0.2 * (p[{before, inner}] + p[{after, inner}] + p[{inner, before}] +
+                      p[{inner, after}] - 4 * u);
+  };
+  return jitted([=](const Array& u) { return fori_loop(0, 100, step, u); }, normal(0, {512, 512}));
+}
+
+// Fusion
+
+Call gelu_grad() {
+  const auto total = [](const Array& x) { return sum(nn::gelu(x)); };
+  return jitted(value_and_grad(total), normal(0, {1 << 22}));
+}
+
+Call softmax() {
+  return jitted([](const Array& x) { return nn::softmax(x); }, normal(0, {4096, 1024}));
+}
+
+Call layernorm_grad() {
+  const auto loss = [](const Array& x, const Array& gain, const Array& target) {
+    const Array centred = x - mean(x, {.axis = -1, .keepdims = true});
+    const Array scale = rsqrt(mean(centred * centred, {.axis = -1, .keepdims = true}) + 1e-5);
+    return sum(centred * scale * gain * target);
+  };
+  return jitted(grad<0, 1>(loss), normal(0, {4096, 1024}), normal(1, {1024}),
+                normal(2, {4096, 1024}));
+}
+
+Call random_normal() {
+  return jitted([](const Array& key) { return random::normal(key, {1 << 22}); }, random::key(0));
+}
+
+Call embedding_grad() {
+  const auto total = [](const Array& table, const Array& rows) { return sum(tanh(table[rows])); };
+  return jitted(grad(total), normal(0, {10'000, 128}), labels(1, 16'384, 10'000));
+}
+
+Call psum_16mb() {
+  return pmapped([](const Array& x) { return psum(x, "i"); }, normal(0, {2, 1 << 22}));
+}
+
+}  // namespace
+
+std::vector<Workload> kernel_workloads() {
+  return {
+      {"jit_call", jit_call},
+      {"eager_grad", eager_grad},
+      {"rule30_call", rule30_call},
+      {"rule30_scan", rule30_scan},
+      {"ode_grad", ode_grad},
+      {"leapfrog", leapfrog},
+      {"heat_stencil", heat_stencil},
+      {"gelu_grad", gelu_grad},
+      {"softmax", softmax},
+      {"layernorm_grad", layernorm_grad},
+      {"random_normal", random_normal},
+      {"embedding_grad", embedding_grad},
+      {"psum_16mb", psum_16mb},
+  };
+}
+
+}  // namespace bench

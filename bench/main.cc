@@ -1,0 +1,61 @@
+// Weft's side of the benchmarks, with the flags, the timing and the output of jax_bench.py.
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include <fmt/format.h>
+
+#include "bench/workload.h"
+#include "examples/common/command_line.h"
+
+namespace bench {
+namespace {
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+void measure(const Workload& workload, const std::string& save_folder) {
+  const Call call = workload.set_up();
+  const Outcome first = call();
+  std::vector<double> times;
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  while (times.size() < 7 || std::chrono::steady_clock::now() < deadline) {
+    times.push_back(call().seconds);
+  }
+  if (!save_folder.empty()) {
+    for (std::size_t k = 0; k < first.leaves.size(); ++k) {
+      weft::io::save_npy(fmt::format("{}/{}.{}.npy", save_folder, workload.name, k),
+                         first.leaves[k].astype(weft::f32));
+    }
+  }
+  fmt::println(R"({{"name": "{}", "first_s": {}, "median_s": {}}})", workload.name, first.seconds,
+               median(std::move(times)));
+  std::fflush(stdout);
+}
+
+}  // namespace
+}  // namespace bench
+
+int main(int argc, char** argv) {
+  std::vector<bench::Workload> workloads = bench::kernel_workloads();
+  std::ranges::copy(bench::model_workloads(), std::back_inserter(workloads));
+  std::vector<std::string> all_names, names;
+  for (const bench::Workload& workload : workloads) all_names.push_back(workload.name);
+
+  std::string save_folder;
+  examples::CommandLine command_line("Times workloads, and prints a line of JSON for each.");
+  command_line.add("--save", save_folder, "DIR", "Writes output K as f32 to DIR/NAME.K.npy");
+  command_line.add_arguments("NAME", names, all_names, "The workloads to run (default: all)");
+  return command_line.run(argc, argv, [&] {
+    weft::set_cpu_device_count(2);
+    if (!save_folder.empty()) std::filesystem::create_directories(save_folder);
+    for (const std::string& name : names.empty() ? all_names : names) {
+      bench::measure(*std::ranges::find(workloads, name, &bench::Workload::name), save_folder);
+    }
+  });
+}

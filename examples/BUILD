@@ -1,0 +1,18 @@
+load("//tools:rules.bzl", "weft_program")
+
+# Each source file here is an example: `./dev run NAME`.
+[weft_program(
+    name = source.removesuffix(".cc"),
+    srcs = [source],
+    visibility = ["//tests/examples:__pkg__"],
+    deps = [
+        "//examples/common",
+        "@env//:fmt",
+    ],
+) for source in glob(["*.cc"])]
+
+filegroup(
+    name = "mnist_sample",
+    srcs = glob(["data/mnist/*.gz"]),
+    visibility = ["//examples/common:__pkg__"],
+)

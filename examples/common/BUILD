@@ -1,0 +1,23 @@
+# CLI11 is slow to compile, so it is kept apart from Weft's headers and their changes.
+cc_library(
+    name = "command_line",
+    srcs = ["command_line.cc"],
+    hdrs = ["command_line.h"],
+    copts = ["-O0"],
+)
+
+cc_library(
+    name = "common",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["command_line.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    data = ["//examples:mnist_sample"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":command_line",
+        "//:weft",
+        "@env//:fmt",
+    ],
+)

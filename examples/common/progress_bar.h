@@ -1,0 +1,32 @@
+// A progress bar for people at a terminal.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace examples {
+
+/// Draws on one line of stderr, and erases it when destroyed. It is silent if that is no terminal.
+class ProgressBar {
+ public:
+  ProgressBar(std::string label, std::int64_t steps);
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  ~ProgressBar() { erase(); }
+
+  /// Counts one step as done.
+  void advance();
+  /// Clears the line for other output, for good.
+  void erase();
+
+ private:
+  void draw();
+
+  std::string label_;
+  std::int64_t steps_;
+  std::int64_t done_ = 0;
+  int percent_shown_ = -1;
+  bool is_visible_;
+};
+
+}  // namespace examples

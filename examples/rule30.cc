@@ -1,0 +1,63 @@
+// Wolfram's Rule 30 on a ring of cells. Each device holds one arc of the ring, and at every step
+// passes its two end cells to its neighbours.
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <fmt/base.h>
+#include <weft/weft.h>
+
+#include "examples/common/command_line.h"
+#include "examples/common/devices.h"
+
+using namespace weft;
+
+namespace {
+
+/// Sends `cells` to the device that is `distance` further round the ring.
+Array send(const Array& cells, int distance) {
+  const int count = axis_size("ring");
+  std::vector<std::pair<int, int>> routes;
+  for (int from = 0; from < count; ++from) {
+    routes.emplace_back(from, (from + distance + count) % count);
+  }
+  return ppermute(cells, "ring", routes);
+}
+
+/// The next generation of one device's cells.
+Array step(const Array& cells) {
+  const Array left_halo = send(cells[slice(-1, none)], +1);
+  const Array right_halo = send(cells[slice(0, 1)], -1);
+  const Array padded = concatenate({left_halo, cells, right_halo});
+  return padded[slice(0, -2)] ^ (cells | padded[slice(2, none)]);
+}
+
+void print(const Array& cells) {
+  std::string line;
+  for (const bool alive : cells.to_vector<bool>()) line += alive ? '*' : ' ';
+  fmt::println("{}", line);
+}
+
+void run(int width, int steps) {
+  const auto step_everywhere = pmap(step, {.axis_name = "ring"});
+  Array cells = shard(arange(width) == width / 2);
+  print(cells);
+  for (int i = 0; i < steps; ++i) {
+    cells = step_everywhere(cells);
+    print(cells);
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  int device_count = examples::kAnyDeviceCount, width = 40, steps = 20;
+  examples::CommandLine command_line("Runs Rule 30 on a ring of cells that is split over devices.");
+  command_line.add("--devices", device_count, 1, "How many devices share the ring");
+  command_line.add("--width", width, 1, "How many cells the ring has");
+  command_line.add("--steps", steps, 0, "How many generations follow the first");
+  return command_line.run(argc, argv, [&] {
+    examples::use_devices(device_count, width, "--width");
+    run(width, steps);
+  });
+}

@@ -1,0 +1,26 @@
+# These tests start the programs as a user does, and link nothing of Weft themselves.
+cc_library(
+    name = "process",
+    testonly = True,
+    hdrs = ["process.h"],
+    deps = [
+        "//tests/support:files",
+        "@env//:gtest",
+        "@env//:rpath",
+    ],
+)
+
+[cc_test(
+    name = name + "_test",
+    srcs = [name + "_test.cc"],
+    copts = ["-O0"],
+    data = [program],
+    deps = [
+        ":process",
+        "@env//:zlib",
+    ],
+) for name, program in {
+    "bench": "//bench",
+    "mnist": "//examples:mnist",
+    "rule30": "//examples:rule30",
+}.items()]
