@@ -73,20 +73,16 @@ std::int64_t InputFile::read_into(char* target, std::int64_t count) {
     const auto wanted = static_cast<unsigned>(std::min(count - done, kLargestRead));
     const std::int64_t got = stream_->gzip ? gzread(stream_->gzip, target + done, wanted)
                                            : read(stream_->descriptor, target + done, wanted);
-    if (got > 0) {
-      done += got;
-      continue;
-    }
-    int status = got == 0 ? Z_OK : Z_ERRNO;
-    if (stream_->gzip) {
-      gzerror(stream_->gzip, &status);
-    } else if (got < 0 && errno == EINTR) {
-      continue;
-    }
-    if (status == Z_OK) break;
+    if (got < 0 && errno == EINTR && !stream_->gzip) continue;
+    int status = got < 0 ? Z_ERRNO : Z_OK;
+    // zlib notes a missing trailer during a read that succeeds, and forgets it in the next.
+    if (stream_->gzip) gzerror(stream_->gzip, &status);
     if (status == Z_ERRNO) fail("cannot read the file: {}", system_message());
     if (status == Z_BUF_ERROR) fail("the file is truncated: its gzip stream ends early");
-    fail("the file is damaged: its gzip stream is invalid or fails its checksum");
+    if (status != Z_OK)
+      fail("the file is damaged: its gzip stream is invalid or fails its checksum");
+    if (got == 0) break;
+    done += got;
   }
   if (remaining_) *remaining_ -= done;
   return done;
