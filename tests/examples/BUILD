@@ -12,6 +12,8 @@ cc_library(
 
 [cc_test(
     name = name + "_test",
+    # Thirty epochs take minutes on a busy machine.
+    timeout = "long" if name == "mnist" else "moderate",
     srcs = [name + "_test.cc"],
     copts = ["-O0"],
     data = [program],
