@@ -24,10 +24,10 @@ Array load_idx(const Path& path, Location location) {
   const detail::CallSite site("load_idx", location);
   InputFile file(path.text(), InputFile::Gzip::kDetect);
   const std::string magic = file.read_up_to(4);
-  if (!magic.starts_with('\0')) file.fail_as_foreign("an IDX file", magic);
+  if (magic.empty()) file.fail("the file is empty");
   if (magic.size() < 4) file.fail("the file is truncated: it ends inside the header");
   const std::optional<DType> dtype = dtype_with_code(magic[2]);
-  if (magic[1] != 0 || !dtype) file.fail_as_foreign("an IDX file", magic);
+  if (magic[0] != 0 || magic[1] != 0 || !dtype) file.fail_as_foreign("an IDX file", magic);
 
   ir::Type type{*dtype, {}};
   for (int axis = 0; axis < static_cast<unsigned char>(magic[3]); ++axis) {
