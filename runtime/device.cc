@@ -48,10 +48,8 @@ Device detail::device_with_id(int id) {
   return device;
 }
 
-// NOLINTBEGIN(readability-convert-member-functions-to-static): so far, all devices are alike.
 std::string Device::platform() const { return "cpu"; }
 std::string Device::kind() const { return processor_name(); }
-// NOLINTEND(readability-convert-member-functions-to-static)
 
 std::string format_as(Device device) {
   return device.platform() + ':' + std::to_string(device.id());
