@@ -38,7 +38,7 @@ void check_grads(F f, const std::tuple<Args...>& args, const CheckGradsOptions& 
   using Tuple = detail::Arguments<F, Args...>;
   detail::check_differentiable<Tuple>();
   const detail::CallSite site("check_grads", location);
-  const Tuple arguments(args);
+  const Tuple& arguments = args;
   std::optional<detail::ResultOf<F, Tuple>> result;
   detail::check_grads_flat(detail::flatten_function(f, arguments, result), tree_leaves(arguments),
                            options);
