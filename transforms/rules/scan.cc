@@ -86,6 +86,21 @@ ir::Program with_stacked_residuals_last(const Split& split, const Mask& is_stack
   return with_inputs(split.rest, picked(types, order), {positions.begin(), positions.end()});
 }
 
+/// A call that computes a scan's invariants and then runs it. In the linear part this keeps the
+/// sums of cotangents small: of a constant that the body indexes, only what it reads is summed.
+ClosedOp with_invariants_hoisted(ir::Scan params, const ir::Program& body) {
+  const std::int64_t constants = std::exchange(params.constants, 0);
+  std::vector<ir::Type> types = body.input_types();
+  for (std::int64_t i = constants + params.carries; i < std::ssize(types); ++i) {
+    types[i].shape = ir::inserted(types[i].shape, 0, params.length);
+  }
+  const auto run = [&](std::span<const Array> operands) {
+    const Traced varying = hoist_invariants(body, operands.first(constants));
+    return closed_scan(params, varying)(operands.subspan(constants));
+  };
+  return closed_call(ir::kCall, trace("scan", run, types));
+}
+
 /// The known scan stacks what the unknown one needs of each step. What does not change from step to
 /// step is computed before it and stored once, and xs and ys are passed on as they are.
 std::vector<Partial> partial_scan(const ir::Op& op, std::span<const Partial> operands,
@@ -114,7 +129,8 @@ std::vector<Partial> partial_scan(const ir::Op& op, std::span<const Partial> ope
       each(sources, [&](std::int64_t source) { return source >= std::ssize(body.captured); });
   ir::Scan rest = for_flagged(params, unknown);
   rest.constants += count_flags(inverted(is_stacked));
-  const ClosedOp scan = closed_scan(rest, {with_stacked_residuals_last(split, is_stacked), {}});
+  const ClosedOp scan =
+      with_invariants_hoisted(rest, with_stacked_residuals_last(split, is_stacked));
   const auto rest_operands = joined(flagged(residuals, inverted(is_stacked)),
                                     flagged(operands, unknown), flagged(residuals, is_stacked));
   return merged(split.flags, results, record(recorder, scan, rest_operands));
