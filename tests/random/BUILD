@@ -1,0 +1,23 @@
+load("//tools:rules.bzl", "weft_test")
+
+cc_library(
+    name = "generator",
+    testonly = True,
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    copts = ["-O1"],
+    deps = [
+        "//:weft",
+        "@env//:fmt",
+    ],
+)
+
+[weft_test(
+    name = source.removesuffix(".cc"),
+    timeout = "long",
+    srcs = [source],
+    deps = [":generator"],
+) for source in glob(["*_test.cc"])]

@@ -1,0 +1,279 @@
+#include "tests/random/checks.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <functional>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "weft/ir/evaluate.h"
+
+namespace weft::testing {
+namespace {
+
+using detail::Arrays;
+using Function = std::function<Arrays(const Arrays&)>;
+using Numbers = std::vector<double>;
+
+Function function_of(const ir::Program& program) {
+  return [program](const Arrays& inputs) { return eval(program, inputs); };
+}
+
+/// Runs a program on the reference evaluator alone. Eager `eval` would compile its loops.
+Arrays evaluate(const ir::Program& program, const Arrays& inputs) {
+  std::vector<std::shared_ptr<const void>> held;
+  std::vector<ir::View> operands, results;
+  for (const Array& input : inputs) {
+    held.push_back(detail::host_data(input));
+    operands.push_back({input.type(), const_cast<void*>(held.back().get())});
+  }
+  std::vector<std::vector<std::uint64_t>> storage;
+  for (const ir::Var output : program.outputs()) {
+    const ir::Type& type = program.type(output);
+    results.push_back({type, storage.emplace_back(type.bytes() / 8 + 1).data()});
+  }
+  ir::evaluate(program, operands, results);
+  Arrays outputs;
+  for (const ir::View& result : results) {
+    outputs.push_back(detail::copy_from_host(result.type, result.data));
+  }
+  return outputs;
+}
+
+Arrays evaluate(const Function& f, const Arrays& inputs) {
+  return evaluate(make_ir(f)(inputs), inputs);
+}
+
+Array copy_of(const Array& x) {
+  return detail::copy_from_host(x.type(), detail::host_data(x).get());
+}
+
+/// Row `row` of an array, read on the host so that no compiled code is involved.
+Array row_of(const Array& x, std::int64_t row) {
+  ir::Type type{x.dtype(), {}};
+  for (int axis = 1; axis < x.ndim(); ++axis) type.shape.push_back(x.shape(axis));
+  const auto data = detail::host_data(x);
+  return detail::copy_from_host(type, static_cast<const char*>(data.get()) + row * type.bytes());
+}
+
+template <class T>
+Fault compare_elements(const Array& actual, const Array& expected, double tolerance) {
+  const std::vector<T> got = actual.to_vector<T>(), wanted = expected.to_vector<T>();
+  for (std::size_t i = 0; i < got.size(); ++i) {
+    if (got[i] == wanted[i]) continue;
+    if (std::is_floating_point_v<T> &&
+        std::abs(static_cast<double>(got[i] - wanted[i])) <= tolerance)
+      continue;
+    return fmt::format("element {} is {}, not {} (tolerance {:.2g})", i, got[i], wanted[i],
+                       tolerance);
+  }
+  return {};
+}
+
+Fault compare(const std::string& what, const Arrays& actual, const Arrays& expected,
+              const Numbers& tolerances) {
+  if (actual.size() != expected.size()) return fmt::format("there are {} {}s", actual.size(), what);
+  for (std::size_t i = 0; i < actual.size(); ++i) {
+    const Array &x = actual[i], &y = expected[i];
+    const Fault fault = x.type() != y.type()  ? "its type is " + format_as(x.type())
+                        : is_float(x.dtype()) ? compare_elements<double>(x, y, tolerances[i])
+                                              : compare_elements<std::int64_t>(x, y, 0);
+    if (fault) return fmt::format("{} {}, {}: {}", what, i, format_as(y.type()), *fault);
+  }
+  return {};
+}
+
+// Derivatives. All floats are f64.
+
+Numbers floats_of(const Array& x) {
+  return is_float(x.dtype()) ? x.to_vector<double>() : Numbers();
+}
+
+Arrays random_like(const Arrays& arrays, Dice& dice) {
+  return tree_map([&](const Array& x) { return random_input(x.type(), Flavour::kSmooth, dice); },
+                  arrays);
+}
+
+Arrays joined(Arrays front, const Arrays& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
+Arrays evaluate_nearby(const RandomProgram& subject, const Arrays& direction, double step) {
+  Arrays inputs = subject.inputs;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (is_float(inputs[i].dtype())) inputs[i] += step * direction[i];
+  }
+  return evaluate(subject.program, inputs);
+}
+
+/// A kink may lie within a step of the inputs, but hardly on both sides. So a slope passes if it
+/// agrees with a central difference, or with a much shorter one to either side.
+Fault compare_with_differences(const RandomProgram& subject, const Arrays& direction,
+                               const Arrays& slopes) {
+  constexpr std::pair<double, double> kIntervals[] = {
+      {-1e-5, 1e-5}, {-1e-7, 1e-7}, {0, 1e-8}, {-1e-8, 0}};
+  std::vector<std::vector<bool>> agrees;
+  for (const Array& slope : slopes) agrees.emplace_back(floats_of(slope).size());
+  Fault fault;
+  for (const auto& [from, to] : kIntervals) {
+    const Arrays before = evaluate_nearby(subject, direction, from);
+    const Arrays after = evaluate_nearby(subject, direction, to);
+    fault.reset();
+    for (std::size_t k = 0; k < slopes.size(); ++k) {
+      const Numbers slope = floats_of(slopes[k]), low = floats_of(before[k]),
+                    high = floats_of(after[k]);
+      for (std::size_t i = 0; i < slope.size(); ++i) {
+        const double estimate = (high[i] - low[i]) / (to - from);
+        const double tolerance =
+            1e-5 * (1 + std::abs(estimate)) + subject.tolerances[k] / (to - from);
+        if (agrees[k][i] || std::abs(slope[i] - estimate) <= tolerance) {
+          agrees[k][i] = true;
+        } else if (!fault) {
+          fault = fmt::format("jvp of output {}: element {} is {}, but finite differences give {}",
+                              k, i, slope[i], estimate);
+        }
+      }
+    }
+    if (!fault) break;
+  }
+  return fault;
+}
+
+struct InnerProduct {
+  double value = 0;
+  /// The sum of the terms' magnitudes, to which the rounding error is proportional.
+  double scale = 0;
+};
+
+InnerProduct inner_product(const Arrays& a, const Arrays& b) {
+  InnerProduct result;
+  for (std::size_t k = 0; k < a.size(); ++k) {
+    const Numbers x = floats_of(a[k]), y = floats_of(b[k]);
+    for (std::size_t i = 0; i < x.size(); ++i) {
+      result.value += x[i] * y[i];
+      result.scale += std::abs(x[i] * y[i]);
+    }
+  }
+  return result;
+}
+
+Fault compare_compiled_derivative(const std::string& what, const Function& f, const Arrays& inputs,
+                                  const Arrays& expected) {
+  Numbers tolerances;
+  for (const Array& x : expected) {
+    double greatest = 1;
+    for (const double element : floats_of(x)) greatest = std::max(greatest, std::abs(element));
+    tolerances.push_back(1e-8 * greatest);
+  }
+  return compare(what, jit(f)(inputs), expected, tolerances);
+}
+
+}  // namespace
+
+Fault check_compiled(const RandomProgram& subject, std::uint64_t seed) {
+  subject.log->clear();
+  const Arrays expected = evaluate(subject.program, subject.inputs);
+  const Numbers expected_log = std::exchange(*subject.log, {});
+  const auto compiled = jit(function_of(subject.program));
+
+  // The first call may reuse no input, and the second those that nothing else refers to.
+  Dice dice(seed);
+  for (const double chance_to_donate : {0.0, 0.75}) {
+    Arrays arguments, kept, originals;
+    for (const Array& input : subject.inputs) {
+      arguments.push_back(copy_of(input));
+      if (dice.chance(chance_to_donate)) continue;
+      kept.push_back(arguments.back());
+      originals.push_back(input);
+    }
+    const Arrays outputs = compiled(std::move(arguments));
+    const char* what = chance_to_donate > 0 ? "with moved inputs, output" : "output";
+    if (Fault fault = compare(what, outputs, expected, subject.tolerances)) return fault;
+    if (Fault fault = compare("kept input", kept, originals, Numbers(kept.size()))) return fault;
+    if (std::exchange(*subject.log, {}) != expected_log) return "the callbacks saw other values";
+  }
+  return {};
+}
+
+Fault check_vmap(const RandomProgram& subject, std::uint64_t seed) {
+  Dice dice(seed);
+  const int size = dice.one_of({0, 1, 2, 2, 3, 3, 5});
+  Arrays batch = subject.inputs;
+  std::vector<std::size_t> mapped;
+  for (std::size_t i = 0; i < batch.size(); ++i) {
+    if (dice.chance(0.4)) continue;
+    ir::Type type{batch[i].dtype(), {size}};
+    for (const std::int64_t extent : batch[i].shape()) type.shape.push_back(extent);
+    batch[i] = random_input(type, Flavour::kMixed, dice);
+    mapped.push_back(i);
+  }
+  const auto with_mapped = [&](Arrays inputs, const Arrays& replacements) {
+    for (std::size_t i = 0; i < mapped.size(); ++i) inputs[mapped[i]] = replacements[i];
+    return inputs;
+  };
+  const auto mapped_of = [&](const Arrays& inputs) {
+    Arrays chosen;
+    for (const std::size_t i : mapped) chosen.push_back(inputs[i]);
+    return chosen;
+  };
+  const Function vectorised = [&](const Arrays& inputs) {
+    const auto f = [&](const Arrays& row) {
+      return eval(subject.program, with_mapped(inputs, row));
+    };
+    return vmap(f, {.axis_size = size})(mapped_of(inputs));
+  };
+
+  const Arrays outputs = seed % 4 == 1 ? jit(vectorised)(batch) : evaluate(vectorised, batch);
+  for (int row = 0; row < size; ++row) {
+    const auto pick_row = [&](const Array& x) { return row_of(x, row); };
+    const Arrays expected =
+        evaluate(subject.program, with_mapped(batch, tree_map(pick_row, mapped_of(batch))));
+    const std::string what = fmt::format("in row {} of {}, output", row, size);
+    if (Fault fault = compare(what, tree_map(pick_row, outputs), expected, subject.tolerances)) {
+      return fault;
+    }
+  }
+  return {};
+}
+
+Fault check_derivatives(const RandomProgram& subject, std::uint64_t seed) {
+  Dice dice(seed);
+  const Arrays tangents = random_like(subject.inputs, dice);
+  const Arrays cotangents = random_like(evaluate(subject.program, subject.inputs), dice);
+  const Function f = function_of(subject.program);
+  const auto count = std::ssize(subject.inputs);
+  const Function forward = [&](const Arrays& both) {
+    return jvp(f, Arrays(both.begin(), both.begin() + count),
+               Arrays(both.begin() + count, both.end()))
+        .second;
+  };
+  const Function reverse = [&](const Arrays& both) {
+    return vjp(f, Arrays(both.begin(), both.begin() + count))
+        .second(Arrays(both.begin() + count, both.end()));
+  };
+
+  const Arrays slopes = evaluate(forward, joined(subject.inputs, tangents));
+  if (Fault fault = compare_with_differences(subject, tangents, slopes)) return fault;
+
+  const Arrays gradients = evaluate(reverse, joined(subject.inputs, cotangents));
+  const InnerProduct by_jvp = inner_product(cotangents, slopes);
+  const InnerProduct by_vjp = inner_product(gradients, tangents);
+  if (!(std::abs(by_jvp.value - by_vjp.value) <= 1e-10 * (1 + by_jvp.scale + by_vjp.scale))) {
+    return fmt::format("<dy, jvp(dx)> is {}, but <vjp(dy), dx> is {}", by_jvp.value, by_vjp.value);
+  }
+
+  if (seed % 4 == 3) {
+    return compare_compiled_derivative("compiled vjp of input", reverse,
+                                       joined(subject.inputs, cotangents), gradients);
+  }
+  if (seed % 8 == 2) {
+    return compare_compiled_derivative("compiled jvp of output", forward,
+                                       joined(subject.inputs, tangents), slopes);
+  }
+  return {};
+}
+
+}  // namespace weft::testing

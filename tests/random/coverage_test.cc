@@ -1,0 +1,90 @@
+// The seeds that run by default must reach all of the compiler, or passing them would say little.
+
+#include <algorithm>
+#include <cstdint>
+#include <set>
+#include <string>
+#include <vector>
+
+#include <gtest/gtest.h>
+
+#include "tests/random/generator.h"
+#include "weft/lowering/passes/passes.h"
+
+namespace weft::testing {
+namespace {
+
+struct Reached {
+  std::set<const ir::Primitive*> primitives;
+  std::set<DType> dtypes;
+  bool empty_array = false;
+  int depth = 0;
+
+  void add(const ir::Program& program, int level = 0) {
+    depth = std::max(depth, level);
+    for (const ir::Equation& equation : program.equations()) {
+      primitives.insert(&equation.op.primitive());
+      for (const ir::Type& type : program.types(equation.outputs)) {
+        dtypes.insert(type.dtype);
+        empty_array |= type.size() == 0;
+      }
+      for (const ir::Program& nested : equation.op.programs()) add(nested, level + 1);
+    }
+  }
+};
+
+bool needs_devices(const ir::Primitive& primitive) {
+  return primitive->family == ir::Family::kCollective || &primitive == &ir::kPmap;
+}
+
+TEST(DefaultSeeds, ReachEveryPrimitiveAndDtype) {
+  Reached reached;
+  for (std::uint64_t seed = 0; seed < kDefaultSeeds; ++seed) {
+    reached.add(lowering::eliminate_dead_code(random_program(seed, Flavour::kMixed).program));
+  }
+  for (const ir::Primitive* primitive : ir::all_primitives()) {
+    // A reverse rule's stand-in exists only between linearization and transposition.
+    if (needs_devices(*primitive) || primitive->name() == std::string("custom_linear")) continue;
+    EXPECT_TRUE(reached.primitives.contains(primitive)) << primitive->name();
+  }
+  EXPECT_EQ(reached.dtypes.size(), 13);
+  EXPECT_TRUE(reached.empty_array);
+  EXPECT_GE(reached.depth, 3);
+}
+
+TEST(DefaultSeeds, HaveTolerancesThatCanFail) {
+  double outputs = 0, exact = 0, tight = 0;
+  for (std::uint64_t seed = 0; seed < kDefaultSeeds; ++seed) {
+    const RandomProgram subject = random_program(seed, Flavour::kMixed);
+    const std::vector<ir::Type> types = subject.program.output_types();
+    for (std::size_t i = 0; i < types.size(); ++i) {
+      if (!is_float(types[i].dtype)) continue;
+      outputs += 1;
+      exact += subject.tolerances[i] == 0 ? 1 : 0;
+      tight += subject.tolerances[i] < 0.01 ? 1 : 0;
+    }
+  }
+  EXPECT_GT(exact / outputs, 0.4);
+  EXPECT_GT(tight / outputs, 0.8);
+}
+
+TEST(DefaultSeeds, ReachEveryKindOfKernelAndStep) {
+  std::set<std::string> missing = {
+      "loop kernel",   "reduction kernel",  "accumulation kernel",
+      "update kernel", "sequential kernel", "copy ->",
+      "dot ->",        "conv ->",           "scan ->",
+      "while ->",      "cond ->",           "argsort ->",
+      "callback",
+  };
+  for (std::uint64_t seed = 0; seed < kDefaultSeeds && !missing.empty(); ++seed) {
+    const RandomProgram subject = random_program(seed, Flavour::kMixed);
+    const auto f = [&](const std::vector<Array>& inputs) { return eval(subject.program, inputs); };
+    const std::string report = jit(f).lower(subject.inputs).report();
+    std::erase_if(missing,
+                  [&](const std::string& kind) { return report.find(kind) != std::string::npos; });
+  }
+  EXPECT_EQ(missing, std::set<std::string>());
+}
+
+}  // namespace
+}  // namespace weft::testing

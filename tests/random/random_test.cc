@@ -1,0 +1,83 @@
+// Runs the checks on seeded random programs. To choose the seeds and the checks:
+//
+//   ./dev test //tests/random:random_test --test_env=WEFT_SEEDS=1000:2000 --test_filter='*Vmap*'
+//
+// WEFT_SEEDS is one seed, or a range without its end. With WEFT_VERBOSE set, each program is
+// printed before it runs, which finds the one that crashes.
+
+#include <cstdint>
+#include <cstdlib>
+#include <exception>
+#include <iostream>
+#include <set>
+#include <string>
+#include <utility>
+
+#include <gtest/gtest.h>
+
+#include "tests/random/checks.h"
+#include "tests/random/generator.h"
+
+namespace weft::testing {
+namespace {
+
+constexpr int kMaxReportedFaults = 10;
+
+using Check = Fault (*)(const RandomProgram&, std::uint64_t seed);
+
+std::pair<std::uint64_t, std::uint64_t> seed_range() {
+  const char* setting = std::getenv("WEFT_SEEDS");
+  if (!setting) return {0, kDefaultSeeds};
+  const std::string text = setting;
+  const std::size_t colon = text.find(':');
+  const std::uint64_t first = std::stoull(text);
+  return {first, colon == std::string::npos ? first + 1 : std::stoull(text.substr(colon + 1))};
+}
+
+Fault run(Check check, const RandomProgram& subject, std::uint64_t seed) {
+  try {
+    return check(subject, seed);
+  } catch (const std::exception& error) {
+    return std::string("it throws: ") + error.what();
+  }
+}
+
+/// Describes the shortest start of a seed's program that has a fault.
+std::string report(Check check, Flavour flavour, std::uint64_t seed) {
+  for (int steps = 1; steps <= kMaxSteps; ++steps) {
+    const RandomProgram subject = random_program(seed, flavour, steps);
+    if (const Fault fault = run(check, subject, seed)) {
+      return *fault + "\nin the first " + std::to_string(steps) + " steps:\n" +
+             format_as(subject.program);
+    }
+  }
+  return "the fault does not repeat, in:\n" + format_as(random_program(seed, flavour).program);
+}
+
+void check_all_seeds(Check check, Flavour flavour) {
+  const auto [first, last] = seed_range();
+  ASSERT_LT(first, last) << "WEFT_SEEDS selects no seed";
+  int faults = 0;
+  for (std::uint64_t seed = first; seed < last && faults < kMaxReportedFaults; ++seed) {
+    const RandomProgram subject = random_program(seed, flavour);
+    if (std::getenv("WEFT_VERBOSE"))
+      std::cerr << "seed " << seed << "\n" << subject.program << "\n";
+    if (const Fault fault = run(check, subject, seed)) {
+      ADD_FAILURE() << "seed " << seed << ": " << *fault << "\n" << report(check, flavour, seed);
+      ++faults;
+    }
+  }
+}
+
+TEST(RandomPrograms, CompiledCodeEqualsTheEvaluatorAndKeepsItsInputs) {
+  check_all_seeds(check_compiled, Flavour::kMixed);
+}
+
+TEST(RandomPrograms, VmapEqualsALoop) { check_all_seeds(check_vmap, Flavour::kMixed); }
+
+TEST(RandomPrograms, DerivativesAreAdjointAndAgreeWithFiniteDifferences) {
+  check_all_seeds(check_derivatives, Flavour::kSmooth);
+}
+
+}  // namespace
+}  // namespace weft::testing
