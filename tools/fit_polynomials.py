@@ -147,7 +147,7 @@ def remez(samples: list[tuple[Real, Real, Real]], terms: int, limit: Real) -> li
             for x, y, weight in samples
         ]
         if max(map(abs, errors)) < 1.001 * abs(level):
-            return coefficients
+            return list(coefficients)
         places = extrema(errors, terms + 1)
 
 

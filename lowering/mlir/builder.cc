@@ -18,7 +18,6 @@
 namespace weft::lowering {
 namespace {
 
-namespace LLVM = mlir::LLVM;
 namespace gpu = mlir::gpu;
 namespace scf = mlir::scf;
 using detail::invariant;
@@ -30,7 +29,9 @@ constexpr int kWarpSize = 32;
 constexpr unsigned kGpuGlobalSpace = 1;
 constexpr unsigned kGpuSharedSpace = 3;
 
-mlir::Type pointer_type(State& state) { return LLVM::LLVMPointerType::get(state.ops.getContext()); }
+mlir::Type pointer_type(State& state) {
+  return mlir::LLVM::LLVMPointerType::get(state.ops.getContext());
+}
 Pointer wrap_pointer(mlir::Value pointer) { return {pointer.getAsOpaquePointer()}; }
 DType in_memory(DType dtype) { return dtype == bool_ ? u8 : dtype; }
 
@@ -75,8 +76,8 @@ mlir::Block* create_host_function(State& state, const FunctionSignature& signatu
   auto function = create_symbol<mlir::func::FuncOp>(state, signature.name, type);
   if (signature.kind != FunctionKind::kEntry) {
     function.setPrivate();
-    function->setAttr("llvm.linkage",
-                      LLVM::LinkageAttr::get(state.ops.getContext(), LLVM::Linkage::Internal));
+    function->setAttr("llvm.linkage", mlir::LLVM::LinkageAttr::get(state.ops.getContext(),
+                                                                   mlir::LLVM::Linkage::Internal));
     function->setAttr("passthrough", state.ops.getStrArrayAttr(llvm_attributes(signature.kind)));
   }
   return function.addEntryBlock();
@@ -95,18 +96,19 @@ mlir::func::CallOp create_call(State& state, std::string_view name,
 }
 
 /// A global array, which is read-only if it has `contents`.
-LLVM::GlobalOp create_global(State& state, mlir::Type element, std::int64_t count,
-                             mlir::Attribute contents, unsigned address_space) {
-  return create_symbol<LLVM::GlobalOp>(state, LLVM::LLVMArrayType::get(element, count),
-                                       /*isConstant=*/contents != nullptr, LLVM::Linkage::Internal,
-                                       "global_" + std::to_string(state.global_count++), contents,
-                                       kAlignment, address_space, /*dsoLocal=*/true);
+mlir::LLVM::GlobalOp create_global(State& state, mlir::Type element, std::int64_t count,
+                                   mlir::Attribute contents, unsigned address_space) {
+  return create_symbol<mlir::LLVM::GlobalOp>(
+      state, mlir::LLVM::LLVMArrayType::get(element, count),
+      /*isConstant=*/contents != nullptr, mlir::LLVM::Linkage::Internal,
+      "global_" + std::to_string(state.global_count++), contents, kAlignment, address_space,
+      /*dsoLocal=*/true);
 }
 
-Pointer address_of(State& state, LLVM::GlobalOp global) {
-  const mlir::Value address = state.create<LLVM::AddressOfOp>(global);
+Pointer address_of(State& state, mlir::LLVM::GlobalOp global) {
+  const mlir::Value address = state.create<mlir::LLVM::AddressOfOp>(global);
   if (global.getAddrSpace() == 0) return wrap_pointer(address);
-  return wrap_pointer(state.create<LLVM::AddrSpaceCastOp>(pointer_type(state), address));
+  return wrap_pointer(state.create<mlir::LLVM::AddrSpaceCastOp>(pointer_type(state), address));
 }
 
 /// The address of an element, or a vector of them.
@@ -115,8 +117,8 @@ mlir::Value element_address(State& state, Pointer base, Value offset, DType dtyp
   if (offset.lanes > 1) result = mlir::VectorType::get({offset.lanes}, result);
   // LLVM reads every offset as signed.
   if (!is_signed_integer(offset.dtype)) offset = cast(offset, i64);
-  return state.create<LLVM::GEPOp>(result, state.type(in_memory(dtype)), unwrap(base),
-                                   mlir::ValueRange(unwrap(offset)));
+  return state.create<mlir::LLVM::GEPOp>(result, state.type(in_memory(dtype)), unwrap(base),
+                                         mlir::ValueRange(unwrap(offset)));
 }
 
 mlir::Value all_lanes(Value like) {
@@ -222,8 +224,8 @@ Pointer Builder::address_of_function(std::string_view name) {
 Pointer Builder::stack(std::int64_t bytes) {
   const Guard guard(state_->ops);
   state_->ops.setInsertionPointToStart(state_->entry);
-  return wrap_pointer(state_->create<LLVM::AllocaOp>(pointer_type(*state_), state_->type(u8),
-                                                     unwrap(index(bytes)), kAlignment));
+  return wrap_pointer(state_->create<mlir::LLVM::AllocaOp>(pointer_type(*state_), state_->type(u8),
+                                                           unwrap(index(bytes)), kAlignment));
 }
 
 Pointer Builder::table(std::span<const ir::Scalar> elements) {
@@ -241,7 +243,7 @@ Pointer Builder::table(std::span<const ir::Scalar> elements) {
     global = create_global(*state_, state_->type(dtype), std::ssize(elements), contents,
                            platform() == Platform::kCuda ? kGpuGlobalSpace : 0);
   }
-  return address_of(*state_, mlir::cast<LLVM::GlobalOp>(global));
+  return address_of(*state_, mlir::cast<mlir::LLVM::GlobalOp>(global));
 }
 
 Pointer Builder::advance(Pointer base, Value bytes) {
@@ -250,24 +252,24 @@ Pointer Builder::advance(Pointer base, Value bytes) {
 
 Value Builder::load(Pointer base, Value offset, DType dtype, int lanes) {
   const DType stored = in_memory(dtype);
-  const mlir::Value loaded = state_->create<LLVM::LoadOp>(
+  const mlir::Value loaded = state_->create<mlir::LLVM::LoadOp>(
       state_->type(stored, lanes), element_address(*state_, base, offset, dtype), itemsize(dtype));
   return cast(wrap(loaded, {this, nullptr, stored, lanes}), dtype);
 }
 
 void Builder::store(Pointer base, Value offset, Value value) {
   const mlir::Value address = element_address(*state_, base, offset, value.dtype);
-  state_->create<LLVM::StoreOp>(unwrap(cast(value, in_memory(value.dtype))), address,
-                                itemsize(value.dtype));
+  state_->create<mlir::LLVM::StoreOp>(unwrap(cast(value, in_memory(value.dtype))), address,
+                                      itemsize(value.dtype));
 }
 
 Value Builder::gather(Pointer base, Value offsets, DType dtype) {
   if (offsets.lanes == 1) return load(base, offsets, dtype);
   const DType stored = in_memory(dtype);
   const mlir::Value addresses = element_address(*state_, base, offsets, dtype);
-  const mlir::Value loaded =
-      state_->create<LLVM::masked_gather>(state_->type(stored, offsets.lanes), addresses,
-                                          all_lanes(offsets), mlir::ValueRange(), itemsize(dtype));
+  const mlir::Value loaded = state_->create<mlir::LLVM::masked_gather>(
+      state_->type(stored, offsets.lanes), addresses, all_lanes(offsets), mlir::ValueRange(),
+      itemsize(dtype));
   return cast(wrap(loaded, offsets, stored), dtype);
 }
 
@@ -276,23 +278,24 @@ void Builder::scatter(Pointer base, Value offsets, Value value) {
   if (lanes == 1) return store(base, offsets, value);
   const mlir::Value addresses = element_address(*state_, base, splat(offsets, lanes), value.dtype);
   const Value stored = splat(cast(value, in_memory(value.dtype)), lanes);
-  state_->create<LLVM::masked_scatter>(unwrap(stored), addresses, all_lanes(stored),
-                                       itemsize(value.dtype));
+  state_->create<mlir::LLVM::masked_scatter>(unwrap(stored), addresses, all_lanes(stored),
+                                             itemsize(value.dtype));
 }
 
 Pointer Builder::load_pointer(Pointer array, std::int64_t position) {
   const mlir::Value address = element_address(*state_, array, index(position), i64);
-  return wrap_pointer(state_->create<LLVM::LoadOp>(pointer_type(*state_), address, sizeof(void*)));
+  return wrap_pointer(
+      state_->create<mlir::LLVM::LoadOp>(pointer_type(*state_), address, sizeof(void*)));
 }
 
 void Builder::store_pointer(Pointer array, std::int64_t position, Pointer pointer) {
   const mlir::Value address = element_address(*state_, array, index(position), i64);
-  state_->create<LLVM::StoreOp>(unwrap(pointer), address, sizeof(void*));
+  state_->create<mlir::LLVM::StoreOp>(unwrap(pointer), address, sizeof(void*));
 }
 
 void Builder::copy_small(Pointer target, Pointer source, std::int64_t bytes) {
-  state_->create<LLVM::MemcpyOp>(unwrap(target), unwrap(source), unwrap(index(bytes)),
-                                 /*isVolatile=*/false);
+  state_->create<mlir::LLVM::MemcpyOp>(unwrap(target), unwrap(source), unwrap(index(bytes)),
+                                       /*isVolatile=*/false);
 }
 
 Builder::Values Builder::for_loop(Value begin, Value end, Value step, const Values& initial,
@@ -361,7 +364,7 @@ Builder::Values Builder::if_else(Value condition, const std::function<Values()>&
 
 Value rarely(Value condition) {
   const mlir::Value expected = unwrap(constant_like(condition, false));
-  return wrap(condition.builder->state().create<LLVM::ExpectOp>(unwrap(condition), expected),
+  return wrap(condition.builder->state().create<mlir::LLVM::ExpectOp>(unwrap(condition), expected),
               condition);
 }
 
