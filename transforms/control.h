@@ -168,7 +168,7 @@ auto while_loop(Test test, Body body, const Init& init, const LoopOptions& optio
                 Location location = Location::current()) {
   using State = detail::CarryOf<Body, 0, Init>;
   const detail::CallSite site("while_loop", location);
-  const State start(init);
+  const State& start = init;
   const auto call = [&](auto& f, std::span<const Array> leaves) {
     return detail::call_user(f, std::tuple<State>(detail::with_leaves(start, leaves)));
   };
@@ -189,7 +189,7 @@ auto fori_loop(const Operand& low, const Operand& high, Body body, const Init& i
                const LoopOptions& options = {}) {
   using State = detail::CarryOf<Body, 1, Init>;
   const detail::CallSite site("fori_loop", low.location());
-  const State start(init);
+  const State& start = init;
   const auto flat_body = [&](std::span<const Array> leaves) {
     std::tuple<Array, State> arguments(leaves[0], detail::with_leaves(start, leaves.subspan(1)));
     return detail::next_carry(start, detail::call_user(body, std::move(arguments)));
@@ -210,8 +210,8 @@ auto scan(Body body, const Init& init, const Xs& xs, const ScanOptions& options 
   using Ys = std::tuple_element_t<1, Step>;
 
   const detail::CallSite site("scan", location);
-  const State start(init);
-  const Row rows(xs);
+  const State& start = init;
+  const Row& rows = xs;
   std::optional<Ys> ys;
   const auto flat_body = [&](std::span<const Array> leaves) {
     State carry = detail::take_tree(start, leaves);
