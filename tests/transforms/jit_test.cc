@@ -49,7 +49,7 @@ TEST(Jit, TakesOverloadedNamesAndNoArguments) {
 
 TEST(Jit, TracesOnceForEachKindOfArguments) {
   const auto f = jit([](const Model& model) { return pow(model.weight, model.power); });
-  const auto copy = f;
+  const auto copy = f;  // NOLINT(performance-unnecessary-copy-initialization): what is tested
   EXPECT_TRUE(equals(f(Model{array({2.f}), {}, 2}), array({4.f})));
   EXPECT_TRUE(equals(copy(Model{array({3.f}), {}, 2}), array({9.f})));
   EXPECT_EQ(f.trace_count(), 1);
