@@ -22,9 +22,14 @@ dependencies:
   - zstd=1.5.7
   - nlohmann_json=3.12.0
   - cli11=2.7.2
+  # Loaded at run time, and only when used
+  - openmpi=5.0.10
+  # CUDA's headers, without its libraries. Those of cuBLAS are in third_party/cuda_headers.yml.
+  - cuda-version=13.0
+  - cuda-cudart-dev_linux-64=13.0.96
+  - cuda-crt-dev_linux-64=13.0.88
   # Tests: ptxas assembles the PTX that Weft emits
   - gtest=1.18.0
-  - cuda-version=13.0
   - cuda-nvcc-tools=13.0.88
   # Lint
   - clang-tools=21.1.8
