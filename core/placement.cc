@@ -89,4 +89,6 @@ Array unshard_leaf(const Array& leaf) {
   return bind_one(ir::kReshape({ir::inserted(row, 0, leaf.shape(0) * leaf.shape(1))}), {leaf});
 }
 
+void wait_for(const Array& /*leaf*/) {}
+
 }  // namespace weft::detail

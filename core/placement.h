@@ -17,6 +17,7 @@ Array replicate_leaf(const Array& leaf, const std::vector<Device>& devices);
 Array unreplicate_leaf(const Array& leaf);
 Array shard_leaf(const Array& leaf, const std::vector<Device>& devices);
 Array unshard_leaf(const Array& leaf);
+void wait_for(const Array& leaf);
 
 /// Moves each leaf with `place`, keeping its weakness.
 template <class T, class Place>
@@ -71,10 +72,12 @@ T unshard(const T& tree, Location location = Location::current()) {
   return detail::place_leaves("unshard", location, tree, detail::unshard_leaf);
 }
 
-/// Waits until the tree's arrays are computed, and gives it back. On CPU devices every call
-/// returns finished arrays, so there is nothing to wait for.
+/// Waits until the tree's arrays are computed, and gives it back. A call on a GPU returns once its
+/// work is queued.
 template <class T>
-T block_until_ready(T tree) {
+T block_until_ready(T tree, Location location = Location::current()) {
+  const detail::CallSite site("block_until_ready", location);
+  for (const Array& leaf : tree_leaves(tree)) detail::wait_for(leaf);
   return tree;
 }
 

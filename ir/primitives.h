@@ -217,8 +217,8 @@ struct Pmap {
   /// For each operand and result: 1 if its leading axis is split over the devices, 0 if every
   /// device has all of it.
   Dims in_mapped, out_mapped;
-  /// Device ids, one for each row. Empty for the first `size` devices.
-  Dims devices;
+  /// The devices along the axis, such as "cpu:1". Empty for the first of the default platform.
+  std::vector<std::string> devices;
 };
 /// Runs its nested program on each device.
 extern const PrimitiveWith<Pmap> kPmap;

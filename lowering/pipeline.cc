@@ -1,36 +1,20 @@
 #include "weft/lowering/pipeline.h"
 
-#include <unordered_set>
-
 #include "weft/ir/evaluate.h"
 #include "weft/lowering/buffer_plan.h"
-#include "weft/lowering/emit/gpu_kernel.h"
+#include "weft/lowering/emit/gpu_module.h"
 #include "weft/lowering/emit/host.h"
-#include "weft/lowering/fusion/fuse.h"
 #include "weft/lowering/mlir/target.h"
-#include "weft/lowering/passes/passes.h"
 #include "weft/lowering/report.h"
 #include "weft/runtime/buffer.h"
 
 namespace weft::lowering {
 namespace {
 
-Schedule schedule_for(ir::Program program, Platform platform) {
-  program = expand_scans(program);
-  program = simplify(program);
-  program = lower_dots(program);
-  program = legalize(program);
-  program = eliminate_dead_code(program);
-  return fuse(program, platform);
-}
-
-void emit_gpu_kernels(Builder& builder, const Schedule& schedule,
-                      std::unordered_set<std::string>& emitted) {
+void emit_gpu_kernels(GpuModule& module, const Schedule& schedule) {
   for (const Step& step : schedule.steps) {
-    if (step.kernel && emitted.insert(step.kernel->fingerprint()).second) {
-      emit_gpu_kernel(builder, *step.kernel, "kernel_" + std::to_string(emitted.size() - 1));
-    }
-    for (const Schedule& nested : step.nested) emit_gpu_kernels(builder, nested, emitted);
+    module.add(schedule, step);
+    for (const Schedule& nested : step.nested) emit_gpu_kernels(module, nested);
   }
 }
 
@@ -66,8 +50,8 @@ Stages compile_to_text(const ir::Program& program, std::string_view target) {
   if (platform == Platform::kCpu) {
     emit_host_program(builder, schedule, plan);
   } else {
-    std::unordered_set<std::string> emitted;
-    emit_gpu_kernels(builder, schedule, emitted);
+    GpuModule module(builder);
+    emit_gpu_kernels(module, schedule);
   }
   std::string mlir = builder.text();
   return {std::move(mlir),

@@ -7,6 +7,7 @@
 
 #include "weft/ir/program.h"
 #include "weft/lowering/fusion/kernel.h"
+#include "weft/runtime/device.h"
 
 namespace weft::lowering {
 
@@ -46,5 +47,8 @@ struct Step {
   /// The schedules of the equation's nested programs.
   std::vector<Schedule> nested = {};
 };
+
+/// Runs the passes and fusion. The program holds no calls and no `pmap`.
+Schedule schedule_for(ir::Program program, detail::Platform platform);
 
 }  // namespace weft::lowering

@@ -1,6 +1,7 @@
-// Devices: the places where arrays live and programs run.
+// Devices: the places where arrays live and programs run, and the processes that own them.
 #pragma once
 
+#include <cstdint>
 #include <iosfwd>
 #include <string>
 #include <string_view>
@@ -9,46 +10,69 @@
 #include "weft/ir/error.h"
 
 namespace weft {
-
-class Device;
 namespace detail {
-Device device_with_id(int id);
-}
 
-/// A CPU device is a thread with its share of the cores.
+enum class Platform : std::uint8_t { kCpu, kCuda };
+
+struct DeviceAddress {
+  Platform platform;
+  int process;
+  /// The position among that process's devices of the platform.
+  int index;
+
+  friend auto operator<=>(const DeviceAddress&, const DeviceAddress&) = default;
+};
+
+}  // namespace detail
+
+/// A GPU, or a thread with its share of the cores.
 class Device {
  public:
-  /// The first device.
-  Device() = default;
+  /// The default device, which is the first of `local_devices()`.
+  Device();
+  explicit Device(detail::DeviceAddress address) : address_(address) {}
 
-  /// The position in `devices()`.
-  int id() const { return id_; }
-  /// "cpu".
+  /// The position in `devices(platform())`.
+  int id() const;
+  /// "cpu" or "cuda".
   std::string platform() const;
-  /// The processor's name.
+  /// The name of the processor or the card.
   std::string kind() const;
+  /// The process that owns the device.
+  int process_index() const { return address_.process; }
 
   friend bool operator==(Device, Device) = default;
+  friend detail::DeviceAddress address_of(Device device) { return device.address_; }
 
  private:
-  friend Device detail::device_with_id(int id);
-  int id_ = 0;
+  detail::DeviceAddress address_;
 };
 
 /// The device as text, such as "cpu:0".
 std::string format_as(Device device);
 std::ostream& operator<<(std::ostream& out, Device device);
 
-/// All devices of the default platform.
+/// The devices of all processes: the GPUs if there are some, and else the CPU devices.
+/// `WEFT_BACKEND=cpu` or `cuda` makes the choice instead.
 std::vector<Device> devices();
-/// All devices of one platform.
+/// The devices of "cpu" or "cuda" (also called "gpu").
 std::vector<Device> devices(std::string_view platform, Location location = Location::current());
-/// The devices of this process.
+/// Those of `devices()` that this process owns.
 std::vector<Device> local_devices();
+std::vector<Device> local_devices(std::string_view platform,
+                                  Location location = Location::current());
 int device_count();
 int local_device_count();
 
-/// Sets how many CPU devices there are. The default is `WEFT_CPU_DEVICES`, or else one per core.
+/// Sets how many CPU devices this process has, which must be the same in all. The default is
+/// `WEFT_CPU_DEVICES`, or else one per core.
 void set_cpu_device_count(int count, Location location = Location::current());
+
+/// This process's rank under `mpirun` or `srun`, and else 0.
+int process_index();
+/// How many processes the launcher started, and else 1.
+int process_count();
+/// Waits until every process has called it.
+void barrier(Location location = Location::current());
 
 }  // namespace weft

@@ -29,9 +29,11 @@ package_manager() {
 }
 
 # Prints the prefix of the environment that a file describes, creating it on first use. The prefix
-# is named after the pins, so that changing one makes a new environment.
+# is named after the pins, so that changing one makes a new environment. A .txt file lists packages
+# that come without their dependencies.
 environment() (
-  local prefix manager
+  local prefix manager create=(env create)
+  [[ $1 == *.txt ]] && create=(create --no-deps --override-channels --channel conda-forge)
   prefix=$CACHE/env-$(grep -v '^ *#' "$1" | checksum)
   mkdir -p "$CACHE" || exit
   exec 9>"$prefix.lock" && flock 9
@@ -39,7 +41,7 @@ environment() (
     manager=$(package_manager) || exit
     echo "dev: creating the environment of ${1#"$ROOT"/} in $prefix" >&2
     rm -rf "$prefix"
-    "$manager" env create --yes --prefix "$prefix" --file "$1" >&2 ||
+    "$manager" "${create[@]}" --yes --prefix "$prefix" --file "$1" >&2 ||
       die "cannot create the environment of $1"
     touch "$prefix/.complete"
   fi
@@ -48,5 +50,6 @@ environment() (
 
 activate() {
   CONDA_PREFIX=$(environment "$1")
-  export CONDA_PREFIX JAVA_HOME=$CONDA_PREFIX/lib/jvm PATH=$CONDA_PREFIX/bin:$PATH
+  WEFT_CUBLAS_PREFIX=$(environment "$ROOT/third_party/cublas.txt")
+  export CONDA_PREFIX WEFT_CUBLAS_PREFIX JAVA_HOME=$CONDA_PREFIX/lib/jvm PATH=$CONDA_PREFIX/bin:$PATH
 }

@@ -5,6 +5,8 @@
 readonly TIDY_FLAGS=(-x c++ "${CXX_FLAGS[@]}" -Wextra -DNDEBUG -fopenmp -I. -Iweft
   -Wno-pragma-once-outside-header)
 
+readonly CUDA_HEADERS=targets/x86_64-linux/include
+
 # The native-* warnings ask for rules from repositories that Bazel would have to download, and
 # module-docstring mistakes the BUILD template for a module.
 readonly STARLARK_WARNINGS=-module-docstring,-native-cc-binary,-native-cc-library,-native-cc-test,\
@@ -27,6 +29,7 @@ classify_files() {
     [[ -f $file ]] || continue
     case /$file in
       /../*) die "not in the checkout: $file" ;;
+      /third_party/*.h) ;;
       *.cc) CPP+=("$file") TIDY+=("$file") ;;
       *.h) CPP+=("$file") && if (($# > 0)); then TIDY+=("$file"); fi ;;
       */BUILD | */WORKSPACE | *.bzl | *.BUILD.tpl) STARLARK+=("$file") ;;
@@ -69,7 +72,9 @@ tidy_file() {
   [[ -e $passed ]] && return
   echo "clang-tidy $1" >&2
   if report=$(clang-tidy --quiet --config-file=weft/.clang-tidy "weft/$1" -- "${TIDY_FLAGS[@]}" \
-    --sysroot="$CONDA_PREFIX/x86_64-conda-linux-gnu/sysroot" -isystem "$CONDA_PREFIX/include" 2>&1); then
+    --sysroot="$CONDA_PREFIX/x86_64-conda-linux-gnu/sysroot" -isystem "$CONDA_PREFIX/include" \
+    -isystem "$CONDA_PREFIX/$CUDA_HEADERS" -isystem "$WEFT_CUBLAS_PREFIX/$CUDA_HEADERS" \
+    -isystem weft/third_party/nccl 2>&1); then
     touch "$passed"
   else
     sed -E '/^[0-9]+ (warning|error).* generated/d; /^Error while processing/d; s#^[^:]*/weft/##' <<<"$report"

@@ -1,6 +1,6 @@
 """The three kinds of target that Weft is made of."""
 
-def weft_layer(name, visibility, deps = [], copts = []):
+def weft_layer(name, visibility, deps = [], copts = [], private_deps = []):
     """One folder of the library, as `name` (its code) and `name_headers`.
 
     Tests of internals take the headers and link libweft.so, so that none of them links LLVM.
@@ -10,6 +10,7 @@ def weft_layer(name, visibility, deps = [], copts = []):
       visibility: the layers above it.
       deps: the layers below it, and outside libraries.
       copts: compiler flags.
+      private_deps: outside libraries whose headers the layers above do not see.
     """
     native.cc_library(
         name = name + "_headers",
@@ -23,6 +24,7 @@ def weft_layer(name, visibility, deps = [], copts = []):
         srcs = native.glob(["**/*.cc"]),
         copts = copts + ["-fno-semantic-interposition"],
         deps = deps + [name + "_headers"],
+        implementation_deps = private_deps,
         visibility = visibility + ["//:__pkg__"],
         alwayslink = True,
     )

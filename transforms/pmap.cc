@@ -50,11 +50,12 @@ Arrays pmap_flat(const PmapOptions& options, const FlatFunction& f, std::span<co
   }();
 
   const LeafAxes out_axes = options.out_axes.for_leaves("out_axes", result_counts());
-  ir::Pmap params{.axis_name = options.axis_name,
-                  .size = size,
-                  .in_mapped = each(in_axes, is_mapped),
-                  .out_mapped = each(out_axes, is_mapped),
-                  .devices = each(options.devices, [](Device device) { return device.id(); })};
+  ir::Pmap params{
+      .axis_name = options.axis_name,
+      .size = size,
+      .in_mapped = each(in_axes, is_mapped),
+      .out_mapped = each(out_axes, is_mapped),
+      .devices = each(options.devices, [](Device device) { return format_as(device); })};
   Arrays results = closed_pmap(std::move(params), std::move(body))(operands);
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (const std::optional<int> axis = out_axes[i]) {

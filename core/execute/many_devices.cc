@@ -5,6 +5,7 @@
 #include "weft/lowering/passes/devices.h"
 #include "weft/lowering/pipeline.h"
 #include "weft/runtime/cpu/launch.h"
+#include "weft/runtime/platform.h"
 
 namespace weft::detail {
 namespace {
@@ -31,8 +32,10 @@ std::vector<Device> row_devices(const ir::Pmap& pmap, std::int64_t ranks_per_row
   check_enough_devices(pmap, ranks_per_row);
   std::vector<Device> devices;
   for (std::int64_t row = 0; row < pmap.size; ++row) {
-    const std::int64_t id = pmap.devices.empty() ? row * ranks_per_row : pmap.devices[row];
-    devices.push_back(device_with_id(static_cast<int>(id)));
+    const auto first_rank = static_cast<int>(row * ranks_per_row);
+    devices.push_back(pmap.devices.empty()
+                          ? runtime::local_device(runtime::default_platform(), first_rank)
+                          : runtime::device_named(pmap.devices[row]));
   }
   runtime::check_distinct(devices);
   return devices;

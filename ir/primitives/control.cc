@@ -176,12 +176,12 @@ void evaluate_scan(const Op& op, Views operands, Views results) {
 
 void expect_devices(const Pmap& pmap) {
   if (pmap.size < 1) fail("cannot map over {} rows: each device takes one", pmap.size);
-  if (!pmap.devices.empty() && pmap.devices.size() != pmap.size) {
-    fail("there are {} rows, but the devices are {}", pmap.size, pmap.devices);
+  if (!pmap.devices.empty() && std::ssize(pmap.devices) != pmap.size) {
+    fail("there are {} rows, but {} devices", pmap.size, pmap.devices.size());
   }
-  for (int i = 0; i < pmap.devices.size(); ++i) {
-    if (pmap.devices[i] < 0 || position(pmap.devices, pmap.devices[i]) != i) {
-      fail("the devices {} must be distinct ids", pmap.devices);
+  for (const std::string& device : pmap.devices) {
+    if (std::ranges::count(pmap.devices, device) > 1) {
+      fail("{} is listed twice, but the devices must be distinct", device);
     }
   }
 }

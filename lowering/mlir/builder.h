@@ -14,12 +14,13 @@
 
 #include "weft/ir/error.h"
 #include "weft/ir/type.h"
+#include "weft/runtime/device.h"
 
 namespace weft::lowering {
 
 class Builder;
 
-enum class Platform : std::uint8_t { kCpu, kCuda };
+using detail::Platform;
 
 /// An SSA value: a scalar if it has one lane, else a vector of any length. Where two values meet,
 /// their dtypes must agree, and a scalar is spread over the other's lanes. f16 and bf16 values can

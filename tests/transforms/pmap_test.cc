@@ -306,7 +306,8 @@ TEST(Pmap, MistakesGiveTheNumbers) {
   const std::vector<Device> two = {devices()[0], devices()[1]}, same = {two[1], two[1]};
   EXPECT_ERROR(pmap(add)(ones({2}), ones({3})), "2 != 3");
   EXPECT_ERROR(pmap(negative, {.devices = two})(ones({3})), "size 3, but 2 devices");
-  EXPECT_ERROR(pmap(negative, {.devices = same})(ones({2})), "[1,1] must be distinct");
+  EXPECT_ERROR(pmap(negative, {.devices = same})(ones({2})),
+               format_as(same[0]) + " is listed twice");
   EXPECT_ERROR(pmap(pmap(negative))(ones({3, 3})), "9");
   EXPECT_ERROR(pmap(pmap(negative), {.devices = two})(ones({2, 2})), "nest");
   EXPECT_ERROR(pmap(negative)(ones({})), "axis 0 of f32[]");

@@ -1,0 +1,35 @@
+// The kernels of one program for a GPU, and how each step launches them.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "weft/lowering/emit/gpu_kernel.h"
+#include "weft/lowering/schedule.h"
+
+namespace weft::lowering {
+
+struct Launch {
+  std::string kernel;
+  Grid grid;
+  /// The kernel's parameters. Each points at global memory, aligned to 16 bytes.
+  std::vector<BufferId> buffers;
+};
+
+class GpuModule {
+ public:
+  explicit GpuModule(Builder& builder) : builder_(builder) {}
+
+  /// Emits the kernels that do a step, unless equal ones exist, and gives their launches in order.
+  /// Gives nothing for a step that is the runtime's: a copy, control flow, a library call.
+  std::optional<std::vector<Launch>> add(const Schedule& schedule, const Step& step);
+
+ private:
+  Builder& builder_;
+  /// By fingerprint.
+  std::unordered_map<std::string, Launch> emitted_;
+};
+
+}  // namespace weft::lowering
