@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "weft/core/executable.h"
 #include "weft/core/storage.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/evaluate.h"
 #include "weft/ir/primitives.h"
+#include "weft/runtime/platform.h"
+#include "weft/runtime/transfer.h"
 
 namespace weft::detail {
 namespace {
@@ -30,14 +33,40 @@ double work(const ir::Op& op, std::span<const ir::Type> operands,
   return std::max(largest_size(operands), largest_size(results));
 }
 
-bool should_compile(const ir::Op& op, std::span<const ir::Type> operands,
-                    std::span<const ir::Type> results) {
+bool is_on_gpu(const Array& array) { return !memory_of(array).is_host(); }
+
+bool should_compile(const ir::Op& op, std::span<const Array> operands,
+                    std::span<const ir::Type> operand_types, std::span<const ir::Type> results) {
   if (!op.programs().empty()) return true;
+  if (op.primitive()->is_effect) return false;
+  if (std::ranges::any_of(operands, is_on_gpu)) return true;
   // A loop over batches slices at a new offset each time, and copying needs no compiler.
   if (op.family() == ir::Family::kHost || op.is(ir::kSlice) || op.is(ir::kConcatenate)) {
     return false;
   }
-  return work(op, operands, results) > kMaxEvaluatedWork;
+  return work(op, operand_types, results) > kMaxEvaluatedWork;
+}
+
+/// Whether the slice's elements are consecutive in its operand.
+bool is_contiguous(const ir::Slice& slice, const Shape& whole) {
+  bool has_begun = false;
+  for (int axis = 0; axis < whole.size(); ++axis) {
+    if (has_begun && slice.shape[axis] != whole[axis]) return false;
+    if (slice.shape[axis] == 1) continue;
+    if (slice.step[axis] != 1) return false;
+    has_begun = true;
+  }
+  return true;
+}
+
+Array copy_contiguous(const ir::Slice& slice, Array operand, ir::Type result) {
+  const Dims strides = ir::strides_of(operand.shape());
+  const std::int64_t first =
+      std::inner_product(strides.begin(), strides.end(), slice.start.begin(), std::int64_t{0});
+  const runtime::Memory memory = memory_of(operand);
+  SharedBuffer part = runtime::copy_of(
+      {whole_buffer(operand, memory), first * itemsize(result.dtype)}, result.bytes(), memory);
+  return make_array(std::move(result), std::move(part), data_of(operand)->device);
 }
 
 Arrays run_compiled(const ir::Op& op, Arrays operands) {
@@ -67,6 +96,10 @@ Arrays run_evaluator(const ir::Op& op, Arrays operands, std::vector<ir::Type> re
   }
   const ir::FlushSubnormals flush;
   ir::evaluate(op, std::span(views).first(operands.size()), std::span(views).last(results.size()));
+  if (!runtime::is_gpu(device)) return results;
+  for (Array& result : results) {
+    result = make_array_from_host(result.type(), data_of(result)->buffer, device);
+  }
   return results;
 }
 
@@ -84,14 +117,20 @@ Arrays compute(const ir::Op& op, std::span<const Array> operands) {
   if (op.is(ir::kConstant)) return {literal(op.as<ir::Constant>().value)};
   if (op.is(ir::kStopGradient) || op.is(ir::kBarrier)) return held;
   if (op.is(ir::kReshape) && data_of(held[0])) {
-    make_contiguous(held[0]);
+    make_contiguous(held[0], memory_of(held[0]));
     const DataNode& data = *data_of(held[0]);
     return {make_array(std::move(result_types[0]), data.buffer, data.device)};
+  }
+  if (op.is(ir::kSlice) && is_on_gpu(held[0]) &&
+      is_contiguous(op.as<ir::Slice>(), held[0].shape())) {
+    return {copy_contiguous(op.as<ir::Slice>(), held[0], std::move(result_types[0]))};
   }
   // A function with a custom derivative did not ask to be compiled.
   if (op.family() == ir::Family::kCall && !op.is(ir::kCall)) return eval(op.programs()[0], held);
 
-  if (should_compile(op, operand_types, result_types)) return run_compiled(op, std::move(held));
+  if (should_compile(op, held, operand_types, result_types)) {
+    return run_compiled(op, std::move(held));
+  }
   return run_evaluator(op, std::move(held), std::move(result_types));
 }
 

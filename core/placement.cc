@@ -5,17 +5,16 @@
 #include "weft/ir/dims.h"
 #include "weft/ir/fail.h"
 #include "weft/ir/primitives.h"
+#include "weft/runtime/transfer.h"
 
 namespace weft::detail {
 namespace {
 
 Array distribute(Array whole, runtime::Layout layout) {
-  void* elements = make_contiguous(whole);
-  const ir::Type block{whole.dtype(), layout.block};
-  std::vector<SharedBuffer> shards;
-  for (int shard = 0; shard < std::ssize(layout.devices); ++shard) {
-    shards.push_back(runtime::Buffer::allocate(block.bytes()));
-    runtime::extract_block(layout, shard, {whole.type(), elements}, shards.back()->data());
+  const SharedBuffer& buffer = whole_buffer(whole, memory_of(whole));
+  std::vector<SharedBuffer> shards(layout.devices.size());
+  for (int shard = 0; shard < std::ssize(shards); ++shard) {
+    shards[shard] = runtime::extract_block(layout, shard, whole.type(), buffer);
   }
   return make_sharded(whole.type(), std::make_shared<runtime::Layout>(std::move(layout)),
                       std::move(shards));
@@ -33,10 +32,8 @@ Shape without_leading(const Array& array, int count) {
 Array put_leaf(const Array& leaf, Device device) {
   if (is_tracer(leaf)) return leaf;
   Array whole = leaf;
-  const void* elements = make_contiguous(whole);
-  if (!data_of(whole)) whole = copy_from_host(whole.type(), elements);
-  // CPU devices share one memory, and arrays are immutable.
-  return make_array(whole.type(), data_of(whole)->buffer, device);
+  // Devices with one memory share the buffer, since arrays are immutable.
+  return make_array(leaf.type(), whole_buffer(whole, runtime::memory_of(device)), device);
 }
 
 Array put_leaf(const Array& leaf, const Sharding& sharding) {
@@ -50,10 +47,12 @@ Array replicate_leaf(const Array& leaf, const std::vector<Device>& devices) {
   if (is_tracer(leaf)) return bind_one(ir::kBroadcast({type.shape}), {leaf});
 
   // Each device gets a buffer of its own, which `pmap` can then update in place.
-  const std::shared_ptr<const void> elements = host_data(leaf);
-  std::vector<SharedBuffer> shards(devices.size());
-  for (SharedBuffer& shard : shards) {
-    shard = data_of(copy_from_host(leaf.type(), elements.get()))->buffer;
+  Array whole = leaf;
+  const SharedBuffer& buffer = whole_buffer(whole, memory_of(leaf));
+  std::vector<SharedBuffer> shards;
+  shards.reserve(devices.size());
+  for (const Device device : devices) {
+    shards.push_back(runtime::copy_of({buffer}, leaf.type().bytes(), runtime::memory_of(device)));
   }
   return make_sharded(type, std::move(layout), std::move(shards));
 }
@@ -89,6 +88,11 @@ Array unshard_leaf(const Array& leaf) {
   return bind_one(ir::kReshape({ir::inserted(row, 0, leaf.shape(0) * leaf.shape(1))}), {leaf});
 }
 
-void wait_for(const Array& /*leaf*/) {}
+void wait_for(const Array& leaf) {
+  const DataNode* data = data_of(leaf);
+  if (!data) return;
+  if (data->buffer) runtime::wait_for(*data->buffer);
+  for (const SharedBuffer& shard : data->shards) runtime::wait_for(*shard);
+}
 
 }  // namespace weft::detail

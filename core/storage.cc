@@ -3,16 +3,27 @@
 #include <cstring>
 #include <utility>
 
+#include "weft/core/eager.h"
+#include "weft/runtime/transfer.h"
+
 namespace weft::detail {
 namespace {
 
-Array gather_shards(const DataNode& data) {
-  SharedBuffer whole = runtime::Buffer::allocate(data.type.bytes());
-  for (int shard = 0; shard < std::ssize(data.shards); ++shard) {
-    runtime::insert_block(*data.layout, shard, {data.type, whole->data()},
-                          data.shards[shard]->data());
+constexpr std::int64_t kMaxElementsLeftOnHost = kMaxEvaluatedWork;
+
+Array whole_copy(const Array& array, runtime::Memory memory) {
+  if (const DataNode* data = data_of(array)) {
+    return make_array(data->type,
+                      data->layout
+                          ? runtime::join_blocks(*data->layout, data->type, data->shards, memory)
+                          : runtime::moved_to(memory, data->buffer),
+                      data->device);
   }
-  return make_array(data.type, std::move(whole), data.device);
+  const ir::Scalar* number = literal_value(array);
+  if (!number) throw_unusable(array);
+  const std::int64_t bytes = array.type().bytes();
+  const SharedBuffer bits = runtime::Buffer::borrow(&number->bits, bytes);
+  return make_array(array.type(), runtime::copy_of({bits}, bytes, memory), {});
 }
 
 }  // namespace
@@ -22,6 +33,13 @@ Array make_array(ir::Type type, SharedBuffer buffer, Device device) {
       DataNode{{Node::Kind::kData, std::move(type)}, device, std::move(buffer), {}, {}}));
 }
 
+Array make_array_from_host(ir::Type type, SharedBuffer buffer, Device device) {
+  if (type.size() > kMaxElementsLeftOnHost) {
+    buffer = runtime::moved_to(runtime::memory_of(device), buffer);
+  }
+  return make_array(std::move(type), std::move(buffer), device);
+}
+
 Array make_sharded(ir::Type type, std::shared_ptr<const runtime::Layout> layout,
                    std::vector<SharedBuffer> shards) {
   const Device first = layout->devices.front();
@@ -29,22 +47,33 @@ Array make_sharded(ir::Type type, std::shared_ptr<const runtime::Layout> layout,
       {Node::Kind::kData, std::move(type)}, first, {}, std::move(layout), std::move(shards)}));
 }
 
-void* make_contiguous(Array& array) {
-  if (const DataNode* data = data_of(array)) {
-    if (data->layout) array = gather_shards(*data);
-    return data_of(array)->buffer->data();
+void* make_contiguous(Array& array, runtime::Memory memory) {
+  if (const ir::Scalar* number = literal_value(array); number && memory.is_host()) {
+    return const_cast<std::uint64_t*>(&number->bits);
   }
-  const ir::Scalar* number = literal_value(array);
-  if (!number) throw_unusable(array);
-  return const_cast<std::uint64_t*>(&number->bits);
+  return whole_buffer(array, memory)->data();
+}
+
+const SharedBuffer& whole_buffer(Array& array, runtime::Memory memory) {
+  const DataNode* data = data_of(array);
+  if (data && !data->layout && data->buffer->memory() == memory) return data->buffer;
+  array = whole_copy(array, memory);
+  return data_of(array)->buffer;
+}
+
+runtime::Memory memory_of(const Array& array) {
+  const DataNode* data = data_of(array);
+  if (!data) return runtime::kHost;
+  return (data->layout ? data->shards.front() : data->buffer)->memory();
 }
 
 Device home_device(std::span<const Array> operands) {
+  const Device first;
   for (const Array& operand : operands) {
     const DataNode* data = data_of(operand);
-    if (data && data->device != Device()) return data->device;
+    if (data && data->device != first) return data->device;
   }
-  return {};
+  return first;
 }
 
 const ir::Scalar* literal_value(const Array& array) {
@@ -56,7 +85,7 @@ const ir::Scalar* literal_value(const Array& array) {
 Array copy_from_host(const ir::Type& type, const void* data) {
   SharedBuffer buffer = runtime::Buffer::allocate(type.bytes());
   if (type.bytes() > 0) std::memcpy(buffer->data(), data, type.bytes());
-  return make_array(type, std::move(buffer), {});
+  return make_array_from_host(type, std::move(buffer), {});
 }
 
 Array borrow_from_host(const ir::Type& type, const void* data) {

@@ -11,13 +11,14 @@
 
 namespace weft::detail {
 
-using SharedBuffer = std::shared_ptr<runtime::Buffer>;
+using runtime::SharedBuffer;
 
 struct NumberNode : Node {
   ir::Scalar value;
 };
 
-/// Either whole in `buffer` on `device`, or cut into `shards` as `layout` says.
+/// Either whole in `buffer` on `device`, or cut into `shards` as `layout` says. A whole array
+/// that the host made or lends may stay in the host's memory until its GPU needs it.
 struct DataNode : Node {
   Device device;
   SharedBuffer buffer;
@@ -26,6 +27,9 @@ struct DataNode : Node {
 };
 
 Array make_array(ir::Type type, SharedBuffer buffer, Device device);
+/// For elements that the host has written. Many go to the device's memory at once. Few wait, so
+/// that small eager operations on them need neither a kernel nor a copy.
+Array make_array_from_host(ir::Type type, SharedBuffer buffer, Device device);
 Array make_sharded(ir::Type type, std::shared_ptr<const runtime::Layout> layout,
                    std::vector<SharedBuffer> shards);
 
@@ -35,9 +39,14 @@ inline const DataNode* data_of(const Array& array) {
   return node && node->kind == Node::Kind::kData ? static_cast<const DataNode*>(node) : nullptr;
 }
 
-/// The address of the elements. A sharded array is first replaced by a whole copy. Throws for a
-/// tracer, which can only get here by having leaked.
-void* make_contiguous(Array& array);
+/// The address of the elements in `memory`. An array that is sharded or lies elsewhere is first
+/// replaced by a whole copy. Throws for a tracer, which can only get here by having leaked.
+void* make_contiguous(Array& array, runtime::Memory memory = runtime::kHost);
+/// The same, and gives the buffer, for which a bare number is copied.
+const SharedBuffer& whole_buffer(Array& array, runtime::Memory memory);
+
+/// The memory that holds the elements, or the first shard of them.
+runtime::Memory memory_of(const Array& array);
 
 /// Whether `buffer`, which belongs to `array`, can be written without anyone noticing.
 inline bool is_exclusive(const Array& array, const SharedBuffer& buffer) {

@@ -71,8 +71,9 @@ class Arena {
 
 class Planner {
  public:
-  Planner(const Schedule& schedule, bool is_nested)
+  Planner(const Schedule& schedule, detail::Platform platform, bool is_nested)
       : schedule_(schedule),
+        platform_(platform),
         is_nested_(is_nested),
         first_step_(schedule.types.size(), -1),
         last_step_(schedule.types.size(), -1),
@@ -107,7 +108,10 @@ class Planner {
  private:
   int step_count() const { return static_cast<int>(schedule_.steps.size()); }
   std::int64_t bytes(BufferId buffer) const { return schedule_.types[buffer].bytes(); }
-  bool is_on_stack(BufferId buffer) const { return is_nested_ && bytes(buffer) <= kMaxStackBuffer; }
+  bool has_stack() const { return platform_ == detail::Platform::kCpu; }
+  bool is_on_stack(BufferId buffer) const {
+    return has_stack() && is_nested_ && bytes(buffer) <= kMaxStackBuffer;
+  }
 
   void find_lifetimes() {
     for (int step = 0; step < step_count(); ++step) {
@@ -122,7 +126,7 @@ class Planner {
 
   void plan_bodies(int step) {
     for (const Schedule& body : schedule_.steps[step].nested) {
-      plan_.nested[step].bodies.push_back(Planner(body, true).run());
+      plan_.nested[step].bodies.push_back(Planner(body, platform_, true).run());
     }
   }
 
@@ -204,10 +208,13 @@ class Planner {
       nested.spare_offsets.push_back(is_in_place ? -1
                                                  : arena_.reserve(bytes(step.writes[i]), index));
     }
+    if (step.kind == Step::Kind::kLoop && !has_stack())
+      nested.test_offset = arena_.reserve(1, index);
     arena_.end_step(index);
   }
 
   const Schedule& schedule_;
+  detail::Platform platform_;
   bool is_nested_;
   BufferPlan plan_;
   Arena arena_;
@@ -218,6 +225,8 @@ class Planner {
 
 }  // namespace
 
-BufferPlan plan_buffers(const Schedule& schedule) { return Planner(schedule, false).run(); }
+BufferPlan plan_buffers(const Schedule& schedule, detail::Platform platform) {
+  return Planner(schedule, platform, false).run();
+}
 
 }  // namespace weft::lowering

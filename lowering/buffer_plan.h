@@ -26,6 +26,8 @@ struct NestedPlan {
   std::int64_t arena_offset = 0;
   /// For each carry that the body cannot update in place, the offset of its second buffer. Else -1.
   std::vector<std::int64_t> spare_offsets;
+  /// On a GPU, where a while loop's test leaves its result.
+  std::int64_t test_offset = 0;
 };
 
 struct BufferPlan {
@@ -41,6 +43,7 @@ struct BufferPlan {
   std::vector<std::vector<int>> reusable_inputs;
 };
 
-BufferPlan plan_buffers(const Schedule& schedule);
+/// Only the CPU has stack slots.
+BufferPlan plan_buffers(const Schedule& schedule, detail::Platform platform);
 
 }  // namespace weft::lowering

@@ -4,7 +4,9 @@
 #include "weft/lowering/buffer_plan.h"
 #include "weft/lowering/emit/gpu_module.h"
 #include "weft/lowering/emit/host.h"
+#include "weft/lowering/gpu_program.h"
 #include "weft/lowering/mlir/target.h"
+#include "weft/lowering/passes/legalize_for_nccl.h"
 #include "weft/lowering/report.h"
 #include "weft/runtime/buffer.h"
 
@@ -18,34 +20,39 @@ void emit_gpu_kernels(GpuModule& module, const Schedule& schedule) {
   }
 }
 
-}  // namespace
-
-CompiledProgram::CompiledProgram(const ir::Program& program) {
-  const Schedule schedule = schedule_for(program, Platform::kCpu);
-  const BufferPlan plan = plan_buffers(schedule);
+runtime::HostFunction compile_for_cpu(const Schedule& schedule, const BufferPlan& plan) {
   Builder builder(Platform::kCpu);
-  calls_ = emit_host_program(builder, schedule, plan);
-  MachineCode code = load_on_host(builder, kEntryName);
-
-  reusable_inputs_ = plan.reusable_inputs;
-  arena_bytes_ = plan.arena_bytes;
-  entry_ = code.entry;
-  code_ = std::move(code.owner);
+  std::vector<runtime::HostCall> calls = emit_host_program(builder, schedule, plan);
+  return [calls = std::move(calls), code = load_on_host(builder, kEntryName),
+          arena_bytes = plan.arena_bytes](runtime::Context& context, void* const* buffers) {
+    const auto arena = arena_bytes > 0 ? runtime::Buffer::allocate(arena_bytes) : nullptr;
+    context.calls = calls;
+    const ir::FlushSubnormals flush;
+    const auto entry = reinterpret_cast<Entry>(code.entry);
+    if (entry(&context, buffers, arena ? arena->data() : nullptr) != 0) {
+      std::rethrow_exception(context.error);
+    }
+  };
 }
 
-void CompiledProgram::run(runtime::Context& context, void* const* buffers) const {
-  const auto arena = arena_bytes_ > 0 ? runtime::Buffer::allocate(arena_bytes_) : nullptr;
-  context.calls = calls_;
-  const ir::FlushSubnormals flush;
-  if (reinterpret_cast<Entry>(entry_)(&context, buffers, arena ? arena->data() : nullptr) != 0) {
-    std::rethrow_exception(context.error);
-  }
+Schedule lower(const ir::Program& program, Platform platform) {
+  return schedule_for(platform == Platform::kCpu ? program : legalize_for_nccl(program), platform);
+}
+
+}  // namespace
+
+CompiledProgram::CompiledProgram(const ir::Program& program, Platform platform) {
+  const Schedule schedule = lower(program, platform);
+  const BufferPlan plan = plan_buffers(schedule, platform);
+  code_ = platform == Platform::kCpu ? compile_for_cpu(schedule, plan)
+                                     : compile_for_gpu(schedule, plan);
+  reusable_inputs_ = plan.reusable_inputs;
 }
 
 Stages compile_to_text(const ir::Program& program, std::string_view target) {
   const Platform platform = target == "cpu" ? Platform::kCpu : Platform::kCuda;
-  const Schedule schedule = schedule_for(program, platform);
-  const BufferPlan plan = plan_buffers(schedule);
+  const Schedule schedule = lower(program, platform);
+  const BufferPlan plan = plan_buffers(schedule, platform);
   Builder builder(platform);
   if (platform == Platform::kCpu) {
     emit_host_program(builder, schedule, plan);

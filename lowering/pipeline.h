@@ -1,8 +1,6 @@
 // The compiler's front door: from the program of one device to machine code.
 #pragma once
 
-#include <cstdint>
-#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,13 +10,14 @@
 
 namespace weft::lowering {
 
-/// Code for the host CPU. The program holds no calls and no `pmap`, and its collectives name ranks.
+/// Code for one platform. The program holds no calls and no `pmap`, and its collectives name ranks.
 class CompiledProgram {
  public:
-  explicit CompiledProgram(const ir::Program& program);
+  CompiledProgram(const ir::Program& program, detail::Platform platform);
 
-  /// `buffers` has the inputs and then the outputs. Throws what a host call throws.
-  void run(runtime::Context& context, void* const* buffers) const;
+  /// `buffers` has the inputs and then the outputs, in the memory of the context's device. Throws
+  /// what a host call throws.
+  void run(runtime::Context& context, void* const* buffers) const { code_(context, buffers); }
 
   /// For each output, the inputs whose memory it may be given, best first. An input can serve only
   /// one output.
@@ -26,10 +25,7 @@ class CompiledProgram {
 
  private:
   std::vector<std::vector<int>> reusable_inputs_;
-  std::int64_t arena_bytes_;
-  std::vector<runtime::HostCall> calls_;
-  void* entry_;
-  std::shared_ptr<const void> code_;
+  runtime::HostFunction code_;
 };
 
 struct Stages {

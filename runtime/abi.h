@@ -7,6 +7,7 @@
 #include <span>
 
 #include "weft/ir/error.h"
+#include "weft/runtime/device.h"
 
 namespace weft::runtime {
 
@@ -32,6 +33,10 @@ struct Context {
   std::span<const HostCall> calls;
   /// What a host call threw.
   std::exception_ptr error;
+  /// The devices of the launch, by rank. Outside `pmap` there is one.
+  std::span<const Device> devices;
+
+  Device device() const { return devices[rank]; }
 };
 
 /// A kernel that does the units of its work from `begin` up to `end`.

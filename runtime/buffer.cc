@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "weft/ir/fail.h"
+#include "weft/runtime/cuda/memory.h"
 
 namespace weft::runtime {
 namespace {
@@ -139,9 +140,10 @@ BlockCache& cache() {
 
 }  // namespace
 
-std::shared_ptr<Buffer> Buffer::allocate(std::int64_t bytes) {
+std::shared_ptr<Buffer> Buffer::allocate(std::int64_t bytes, Memory memory) {
   if (bytes < 0 || bytes > kMaxBytes) detail::fail("cannot allocate {} bytes", bytes);
   allocations.fetch_add(1, std::memory_order_relaxed);
+  if (!memory.is_host()) return cuda::allocate(memory.gpu, bytes);
   if (bytes <= 64) return std::make_shared<InlineBuffer<64>>(bytes);
   if (bytes <= 256) return std::make_shared<InlineBuffer<256>>(bytes);
   if (bytes <= kMaxInlineBytes) return std::make_shared<InlineBuffer<kMaxInlineBytes>>(bytes);
@@ -156,7 +158,7 @@ std::shared_ptr<Buffer> Buffer::borrow(const void* data, std::int64_t bytes) {
 }
 
 Buffer::~Buffer() {
-  if (!borrowed_ && bytes_ > kMaxInlineBytes && data_ != nullptr) {
+  if (memory_.is_host() && !borrowed_ && bytes_ > kMaxInlineBytes && data_ != nullptr) {
     cache().give_back(data_, SizeClass(bytes_));
   }
 }

@@ -51,6 +51,9 @@ class Communicator {
   virtual void all_to_all(const Group& group, const Transfer& transfer) = 0;
   /// Sends one row to a rank and receives one from a rank. From `kNobody` come zeros.
   virtual void permute(int to, int from, const Transfer& transfer) = 0;
+
+  /// Throws if another device has failed. A rank calls it while it waits for something else.
+  virtual void throw_if_failed() = 0;
 };
 
 }  // namespace weft::runtime

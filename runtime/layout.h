@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "weft/ir/type.h"
+#include "weft/runtime/buffer.h"
 #include "weft/runtime/sharding.h"
 
 namespace weft::runtime {
@@ -25,8 +26,11 @@ Layout layout_by_rows(std::vector<Device> devices, const Shape& shape);
 /// Throws `Error` if the list is empty or repeats a device.
 void check_distinct(std::span<const Device> devices);
 
-/// Copies one device's block out of the whole array, or into it.
-void extract_block(const Layout& layout, int shard, const ir::View& whole, void* block);
-void insert_block(const Layout& layout, int shard, const ir::View& whole, const void* block);
+/// One device's block of the whole array, in that device's memory.
+SharedBuffer extract_block(const Layout& layout, int shard, const ir::Type& type,
+                           const SharedBuffer& whole);
+/// The whole array, put together from all its blocks.
+SharedBuffer join_blocks(const Layout& layout, const ir::Type& type,
+                         std::span<const SharedBuffer> blocks, Memory memory);
 
 }  // namespace weft::runtime

@@ -1,11 +1,11 @@
 #include "weft/runtime/sharding.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "weft/ir/dims.h"
 #include "weft/ir/fail.h"
 #include "weft/runtime/layout.h"
+#include "weft/runtime/transfer.h"
 
 namespace weft {
 namespace {
@@ -24,12 +24,22 @@ Dims sizes_of(const Mesh& mesh) {
   return sizes;
 }
 
+/// The last axis that the layout cuts, or else the first. A scalar has -1.
+int last_cut(const runtime::Layout& layout, const ir::Type& whole) {
+  int cut = whole.rank() - 1;
+  while (cut > 0 && layout.block[cut] == whole.shape[cut]) --cut;
+  return cut;
+}
+
+bool is_one_run(const runtime::Layout& layout, const ir::Type& whole) {
+  return last_cut(layout, whole) <= 0;
+}
+
 /// Calls `copy(offset in the whole, offset in the block, bytes)` for each contiguous run of a
 /// block.
 template <class Copy>
 void for_each_run(const runtime::Layout& layout, int shard, const ir::Type& whole, Copy copy) {
-  int cut = whole.rank() - 1;
-  while (cut > 0 && layout.block[cut] == whole.shape[cut]) --cut;
+  const int cut = last_cut(layout, whole);
   if (whole.size() == 0) return;
   if (cut < 0) return copy(0, 0, whole.bytes());
 
@@ -119,16 +129,30 @@ void check_distinct(std::span<const Device> devices) {
   }
 }
 
-void extract_block(const Layout& layout, int shard, const ir::View& whole, void* block) {
-  for_each_run(layout, shard, whole.type, [&](auto in_whole, auto in_block, auto bytes) {
-    std::memcpy(static_cast<char*>(block) + in_block, whole.as<char>() + in_whole, bytes);
+// A block of several runs crosses between two memories in one piece.
+
+SharedBuffer extract_block(const Layout& layout, int shard, const ir::Type& type,
+                           const SharedBuffer& whole) {
+  const Memory memory = memory_of(layout.devices[shard]);
+  const SharedBuffer block = Buffer::allocate(ir::Type{type.dtype, layout.block}.bytes(),
+                                              is_one_run(layout, type) ? memory : whole->memory());
+  for_each_run(layout, shard, type, [&](auto in_whole, auto in_block, auto bytes) {
+    copy_bytes({block, in_block}, {whole, in_whole}, bytes);
   });
+  return moved_to(memory, block);
 }
 
-void insert_block(const Layout& layout, int shard, const ir::View& whole, const void* block) {
-  for_each_run(layout, shard, whole.type, [&](auto in_whole, auto in_block, auto bytes) {
-    std::memcpy(whole.as<char>() + in_whole, static_cast<const char*>(block) + in_block, bytes);
-  });
+SharedBuffer join_blocks(const Layout& layout, const ir::Type& type,
+                         std::span<const SharedBuffer> blocks, Memory memory) {
+  SharedBuffer whole = Buffer::allocate(type.bytes(), memory);
+  for (int shard = 0; shard < std::ssize(blocks); ++shard) {
+    const SharedBuffer block =
+        is_one_run(layout, type) ? blocks[shard] : moved_to(memory, blocks[shard]);
+    for_each_run(layout, shard, type, [&](auto in_whole, auto in_block, auto bytes) {
+      copy_bytes({whole, in_whole}, {block, in_block}, bytes);
+    });
+  }
+  return whole;
 }
 
 }  // namespace runtime

@@ -36,7 +36,7 @@ struct Shown {
 
   std::string text(const std::string& specification) const {
     if (specification.empty())
-      return view.data ? format_as(copy_from_host(view.type, view.data)) : "";
+      return view.data ? format_as(borrow_from_host(view.type, view.data)) : "";
     if (view.type.rank() != 0) fail("{{:{}}} is for scalars, not {}", specification, view.type);
     return with_number(
         [&](auto number) { return fmt::format(fmt::runtime("{:" + specification + "}"), number); });

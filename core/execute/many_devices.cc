@@ -6,38 +6,41 @@
 #include "weft/lowering/pipeline.h"
 #include "weft/runtime/cpu/launch.h"
 #include "weft/runtime/platform.h"
+#include "weft/runtime/transfer.h"
 
 namespace weft::detail {
 namespace {
 
 void check_enough_devices(const ir::Pmap& pmap, std::int64_t ranks_per_row) {
   const std::int64_t needed = pmap.size * ranks_per_row;
-  if (needed <= device_count()) return;
+  if (!pmap.devices.empty() || needed <= local_device_count()) return;
   const std::string rows = ranks_per_row == 1
                                ? std::to_string(needed)
                                : std::to_string(pmap.size) + " x " + std::to_string(ranks_per_row) +
                                      " = " + std::to_string(needed);
-  fail(
-      "cannot map {} rows over {} devices. Use fewer rows (shard() groups them), use vmap, or ask "
-      "for more devices with set_cpu_device_count({})",
-      rows, device_count(), needed);
+  const std::string or_more =
+      runtime::default_platform() == Platform::kCpu
+          ? ", or ask for more devices with set_cpu_device_count(" + std::to_string(needed) + ")"
+          : "";
+  fail("cannot map {} rows over {} devices. Use fewer rows (shard() groups them), or use vmap{}",
+       rows, local_device_count(), or_more);
 }
 
-/// The device that holds each row of a mapped result.
-std::vector<Device> row_devices(const ir::Pmap& pmap, std::int64_t ranks_per_row) {
-  if (pmap.size == 0) fail("cannot map over an axis of size 0");
+/// The device of each rank. The ranks of one row are consecutive.
+std::vector<Device> rank_devices(const ir::Pmap& pmap, std::int64_t ranks_per_row) {
   if (!pmap.devices.empty() && ranks_per_row > 1) {
     fail("nested pmaps cannot list devices; drop .devices");
   }
   check_enough_devices(pmap, ranks_per_row);
-  std::vector<Device> devices;
-  for (std::int64_t row = 0; row < pmap.size; ++row) {
-    const auto first_rank = static_cast<int>(row * ranks_per_row);
-    devices.push_back(pmap.devices.empty()
-                          ? runtime::local_device(runtime::default_platform(), first_rank)
-                          : runtime::device_named(pmap.devices[row]));
+  std::vector<Device> devices(pmap.size * ranks_per_row);
+  for (int rank = 0; rank < std::ssize(devices); ++rank) {
+    devices[rank] = pmap.devices.empty() ? runtime::local_device(runtime::default_platform(), rank)
+                                         : runtime::device_named(pmap.devices[rank]);
+    if (runtime::platform_of(devices[rank]) != runtime::platform_of(devices[0])) {
+      fail("cannot map over {} and {}: the devices must be of one platform", devices[0],
+           devices[rank]);
+    }
   }
-  runtime::check_distinct(devices);
   return devices;
 }
 
@@ -47,14 +50,19 @@ class ManyDevices final : public Executable {
       : pmap_(equation.op.as<ir::Pmap>()),
         location_(equation.location),
         ranks_per_row_(lowering::ranks_per_row(equation.op.programs()[0])),
-        devices_(row_devices(pmap_, ranks_per_row_)),
-        code_(lowering::device_program(equation.op)),
+        devices_(rank_devices(pmap_, ranks_per_row_)),
+        code_(lowering::device_program(equation.op), runtime::platform_of(devices_[0])),
         result_types_(program.types(equation.outputs)) {
+    for (const Device device : devices_) memories_.push_back(runtime::memory_of(device));
+    std::vector<Device> row_devices;
+    for (int rank = 0; rank < ranks(); rank += ranks_per_row_) {
+      row_devices.push_back(devices_[rank]);
+    }
     for (int i = 0; i < pmap_.out_mapped.size(); ++i) {
       layouts_.push_back(pmap_.out_mapped[i] == 0
                              ? nullptr
                              : std::make_shared<runtime::Layout>(
-                                   runtime::layout_by_rows(devices_, result_types_[i].shape)));
+                                   runtime::layout_by_rows(row_devices, result_types_[i].shape)));
     }
   }
 
@@ -63,8 +71,12 @@ class ManyDevices final : public Executable {
     check_enough_devices(pmap_, ranks_per_row_);
     const std::size_t width = arguments.size() + result_types_.size();
     std::vector<void*> buffers(ranks() * width);
-    for (int i = 0; i < std::ssize(arguments); ++i)
-      point_at_argument(arguments[i], i, &buffers[i], width);
+    std::vector<SharedBuffer> copies;
+    for (int i = 0; i < std::ssize(arguments); ++i) {
+      for (int rank = 0; rank < ranks(); ++rank) {
+        buffers[rank * width + i] = operand_address(arguments[i], i, rank, copies);
+      }
+    }
 
     std::vector<std::vector<SharedBuffer>> outputs(result_types_.size());
     for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -75,6 +87,7 @@ class ManyDevices final : public Executable {
       }
     }
     runtime::launch(ranks(), [&](runtime::Context& context) {
+      context.devices = devices_;
       code_.run(context, buffers.data() + context.rank * width);
     });
 
@@ -86,7 +99,7 @@ class ManyDevices final : public Executable {
   }
 
  private:
-  int ranks() const { return static_cast<int>(pmap_.size * ranks_per_row_); }
+  int ranks() const { return static_cast<int>(devices_.size()); }
 
   /// The argument's shards, if they are the rows that this `pmap` maps over.
   const std::vector<SharedBuffer>* rows_of(const Array& argument, int position) const {
@@ -96,17 +109,22 @@ class ManyDevices final : public Executable {
     return fits ? &data->shards : nullptr;
   }
 
-  /// Sets `slots[rank * stride]` for each rank. CPU devices share one memory, so they read the rows
-  /// of an array that is not sharded where they lie.
-  void point_at_argument(Array& argument, int position, void** slots, std::size_t stride) const {
+  /// Where a rank finds its part of an argument. That is read where it lies if the rank can, and
+  /// else from a buffer that is added to `copies`.
+  void* operand_address(Array& argument, int position, int rank,
+                        std::vector<SharedBuffer>& copies) const {
+    const bool is_mapped = pmap_.in_mapped[position] != 0;
+    const std::int64_t row = is_mapped ? rank / ranks_per_row_ : 0;
+    const std::int64_t bytes = argument.type().bytes() / (is_mapped ? pmap_.size : 1);
     const std::vector<SharedBuffer>* rows = rows_of(argument, position);
-    char* whole = rows ? nullptr : static_cast<char*>(make_contiguous(argument));
-    const std::int64_t row_bytes =
-        pmap_.in_mapped[position] != 0 ? argument.type().bytes() / pmap_.size : 0;
-    for (int rank = 0; rank < ranks(); ++rank) {
-      const std::int64_t row = rank / ranks_per_row_;
-      slots[rank * stride] = rows ? (*rows)[row]->data() : whole + row * row_bytes;
+    const runtime::BufferAt part{rows ? (*rows)[row] : whole_buffer(argument, memory_of(argument)),
+                                 rows ? 0 : row * bytes};
+    // A GPU's kernels count on aligned buffers.
+    const runtime::Memory memory = memories_[rank];
+    if (part.buffer->memory() == memory && (memory.is_host() || part.offset == 0)) {
+      return part.address();
     }
+    return copies.emplace_back(runtime::copy_of(part, bytes, memory))->data();
   }
 
   /// Once a result has taken a shard's buffer, that is no longer exclusive.
@@ -114,12 +132,13 @@ class ManyDevices final : public Executable {
     for (const int input : code_.reusable_inputs()[result]) {
       const std::vector<SharedBuffer>* rows = rows_of(arguments[input], input);
       // The ranks of an inner pmap all read the same row.
-      if (rows && ranks_per_row_ == 1 && is_exclusive(arguments[input], (*rows)[rank])) {
+      if (rows && ranks_per_row_ == 1 && (*rows)[rank]->memory() == memories_[rank] &&
+          is_exclusive(arguments[input], (*rows)[rank])) {
         return (*rows)[rank];
       }
     }
-    return runtime::Buffer::allocate(result_types_[result].bytes() /
-                                     (layouts_[result] ? pmap_.size : 1));
+    return runtime::Buffer::allocate(
+        result_types_[result].bytes() / (layouts_[result] ? pmap_.size : 1), memories_[rank]);
   }
 
   Array result(std::size_t i, std::vector<SharedBuffer> by_rank) const {
@@ -133,7 +152,9 @@ class ManyDevices final : public Executable {
   ir::Pmap pmap_;
   Location location_;
   std::int64_t ranks_per_row_;
+  // By rank.
   std::vector<Device> devices_;
+  std::vector<runtime::Memory> memories_;
   lowering::CompiledProgram code_;
   std::vector<ir::Type> result_types_;
   /// Null for a result that is not mapped.

@@ -1,9 +1,41 @@
+#include <array>
+#include <atomic>
+#include <mutex>
+
 #include "weft/core/execute/executables.h"
 #include "weft/core/storage.h"
 #include "weft/lowering/pipeline.h"
+#include "weft/runtime/platform.h"
+#include "weft/runtime/transfer.h"
 
 namespace weft::detail {
 namespace {
+
+/// A program that is compiled for each platform when it first runs there.
+class CodeByPlatform {
+ public:
+  explicit CodeByPlatform(ir::Program program) : program_(std::move(program)) {}
+
+  const lowering::CompiledProgram& on(Platform platform) const {
+    Slot& slot = slots_[static_cast<int>(platform)];
+    if (!slot.is_ready.load(std::memory_order_acquire)) {
+      const std::scoped_lock lock(mutex_);
+      if (!slot.code) slot.code = std::make_unique<lowering::CompiledProgram>(program_, platform);
+      slot.is_ready.store(true, std::memory_order_release);
+    }
+    return *slot.code;
+  }
+
+ private:
+  struct Slot {
+    std::atomic<bool> is_ready = false;
+    std::unique_ptr<lowering::CompiledProgram> code;
+  };
+
+  ir::Program program_;
+  mutable std::mutex mutex_;
+  mutable std::array<Slot, 2> slots_;
+};
 
 class OneDevice final : public Executable {
  public:
@@ -12,33 +44,37 @@ class OneDevice final : public Executable {
 
   Arrays run(Arrays arguments, std::optional<Device> device) const override {
     const Device home = device ? *device : home_device(arguments);
+    const runtime::Memory memory = runtime::memory_of(home);
+    const lowering::CompiledProgram& code = code_.on(runtime::platform_of(home));
     std::vector<void*> buffers;
     buffers.reserve(arguments.size() + result_types_.size());
-    for (Array& argument : arguments) buffers.push_back(make_contiguous(argument));
+    for (Array& argument : arguments) buffers.push_back(make_contiguous(argument, memory));
 
     Arrays results;
     results.reserve(result_types_.size());
     for (std::size_t i = 0; i < result_types_.size(); ++i) {
-      SharedBuffer buffer = buffer_for_result(i, arguments);
+      SharedBuffer buffer = spare_buffer(code.reusable_inputs()[i], arguments);
+      if (!buffer) buffer = runtime::Buffer::allocate(result_types_[i].bytes(), memory);
       buffers.push_back(buffer->data());
       results.push_back(make_array(result_types_[i], std::move(buffer), home));
     }
     runtime::Context context;
-    code_.run(context, buffers.data());
+    context.devices = {&home, 1};
+    code.run(context, buffers.data());
     return results;
   }
 
  private:
   /// Once a result has taken an argument's buffer, that is no longer exclusive.
-  SharedBuffer buffer_for_result(std::size_t result, const Arrays& arguments) const {
-    for (const int input : code_.reusable_inputs()[result]) {
+  static SharedBuffer spare_buffer(std::span<const int> reusable, const Arrays& arguments) {
+    for (const int input : reusable) {
       const DataNode* data = data_of(arguments[input]);
       if (data && is_exclusive(arguments[input], data->buffer)) return data->buffer;
     }
-    return runtime::Buffer::allocate(result_types_[result].bytes());
+    return nullptr;
   }
 
-  lowering::CompiledProgram code_;
+  CodeByPlatform code_;
   std::vector<ir::Type> result_types_;
 };
 

@@ -136,7 +136,7 @@ Array InputFile::read_array(const ir::Type& type, std::endian order, std::string
     // NumPy takes any byte but 0 for true, whereas compiled code relies on 1.
     for (std::uint8_t& byte : bytes) byte = byte != 0;
   }
-  return detail::make_array(type, std::move(buffer), Device());
+  return detail::make_array_from_host(type, std::move(buffer), Device());
 }
 
 void InputFile::expect_end() {

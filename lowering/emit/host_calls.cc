@@ -12,13 +12,10 @@ namespace weft::lowering {
 namespace {
 
 runtime::HostFunction prepare_axis_index(const ir::Collective& collective) {
-  std::vector<std::int32_t> index_of_rank(collective.groups.size() * collective.size);
-  for (const Dims& group : collective.groups) {
-    for (int i = 0; i < group.size(); ++i) index_of_rank[group[i]] = i;
-  }
-  return [index_of_rank](runtime::Context& context, void* const* buffers) {
-    *static_cast<std::int32_t*>(buffers[0]) = index_of_rank[context.rank];
-  };
+  return
+      [positions = positions_by_rank(collective)](runtime::Context& context, void* const* buffers) {
+        *static_cast<std::int32_t*>(buffers[0]) = positions[context.rank];
+      };
 }
 
 /// A primitive of the host family brings its own implementation.
@@ -54,6 +51,14 @@ runtime::HostFunction prepare(const ir::Equation& equation, std::span<const ir::
 }
 
 }  // namespace
+
+std::vector<std::int32_t> positions_by_rank(const ir::Collective& collective) {
+  std::vector<std::int32_t> positions(collective.groups.size() * collective.size);
+  for (const Dims& group : collective.groups) {
+    for (int i = 0; i < group.size(); ++i) positions[group[i]] = i;
+  }
+  return positions;
+}
 
 runtime::HostCall prepare_host_call(const ir::Equation& equation, std::span<const ir::Type> types) {
   const detail::SiteScope site(equation.site());

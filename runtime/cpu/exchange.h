@@ -34,6 +34,10 @@ class Exchange {
 
   /// Records why the launch failed, unless it already has, and releases all waiting ranks.
   void abort(std::exception_ptr error);
+  /// Throws if any rank of the launch has failed.
+  void throw_if_aborted(int rank) {
+    if (aborted_) unwind(rank);
+  }
   /// Each rank calls this at its end, whether it failed or not.
   void finish(int rank);
   /// The first failure, or null. All ranks must have finished.

@@ -90,6 +90,8 @@ class alignas(64) SharedMemoryCommunicator final : public Communicator {
     });
   }
 
+  void throw_if_failed() override { exchange_.throw_if_aborted(rank_); }
+
  private:
   /// Runs `work` while `sources_` holds each peer's `bytes` bytes. Few bytes travel in a message,
   /// which takes one round. More stay where they are, and then `targets_` is filled too and a

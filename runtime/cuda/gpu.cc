@@ -1,0 +1,94 @@
+#include "weft/runtime/cuda/gpu.h"
+
+#include <tuple>
+#include <utility>
+
+#include "weft/runtime/communicator.h"
+#include "weft/runtime/cuda/discovery.h"
+#include "weft/runtime/cuda/per_gpu.h"
+#include "weft/runtime/cuda/poll.h"
+
+namespace weft::runtime::cuda {
+namespace {
+
+/// How far the host may run ahead of its uploads.
+constexpr std::size_t kMaxPendingUploads = 4096;
+constexpr std::int64_t kMaxPendingBytes = std::int64_t{256} << 20;
+
+}  // namespace
+
+Gpu& Gpu::at(int index) {
+  static auto* const gpus = new PerGpu<Gpu>;
+  return gpus->get(index, [&] { return std::unique_ptr<Gpu>(new Gpu(index)); });
+}
+
+Gpu::Gpu(int index) : index_(index) {
+  CUdevice device = 0;
+  driver().device(&device, ordinal_of(index));
+  // cuBLAS and NCCL work in the primary context.
+  driver().retain_context(&context_, device);
+  const Scope scope(*this);
+  driver().create_stream(&stream_, CU_STREAM_NON_BLOCKING);
+}
+
+// A destructor cannot report. What makes one of these calls fail makes the next call fail too.
+
+Gpu::Scope::~Scope() {
+  CUcontext popped = nullptr;
+  std::ignore = driver().pop_context.unchecked(&popped);
+}
+
+Gpu::Event::Event(Gpu& gpu) : gpu_(gpu) {
+  const Scope scope(gpu);
+  CUevent event = nullptr;
+  driver().create_event(&event, CU_EVENT_DISABLE_TIMING);
+  event_.reset(event, [context = gpu.context_](CUevent finished) {
+    if (driver().push_context.unchecked(context) != CUDA_SUCCESS) return;
+    std::ignore = driver().destroy_event.unchecked(finished);
+    CUcontext popped = nullptr;
+    std::ignore = driver().pop_context.unchecked(&popped);
+  });
+  driver().record_event(event, gpu.stream_);
+}
+
+void Gpu::Event::wait(Communicator* peers) const {
+  const Scope scope(gpu_);
+  poll_until([&] {
+    if (peers != nullptr) peers->throw_if_failed();
+    gpu_.cliques_.throw_if_broken();
+    const CUresult status = driver().query_event.unchecked(event_.get());
+    if (status == CUDA_ERROR_NOT_READY) return false;
+    check(status, "cuEventQuery");
+    return true;
+  });
+}
+
+void Gpu::Event::precede(const Gpu& other) const {
+  const Scope scope(other);
+  driver().stream_waits_for(other.stream_, event_.get(), 0);
+}
+
+void Gpu::wait(Communicator* peers) {
+  std::unique_lock lock(uploads_mutex_);
+  const std::int64_t covered = uploaded_bytes_;
+  lock.unlock();
+  if (cliques_.has_any()) {
+    Event(*this).wait(peers);
+  } else {
+    const Scope scope(*this);
+    driver().synchronize_stream(stream_);
+  }
+  lock.lock();
+  while (!uploads_.empty() && uploads_.front().end <= covered) uploads_.pop_front();
+}
+
+void Gpu::keep_until_done(std::shared_ptr<const void> source, std::int64_t bytes) {
+  std::unique_lock lock(uploads_mutex_);
+  uploads_.push_back({std::move(source), uploaded_bytes_ += bytes});
+  const bool is_far_ahead = uploads_.size() > kMaxPendingUploads ||
+                            uploaded_bytes_ - uploads_.front().end > kMaxPendingBytes;
+  lock.unlock();
+  if (is_far_ahead) wait();
+}
+
+}  // namespace weft::runtime::cuda

@@ -1,0 +1,78 @@
+// One GPU: its context, and the one stream that orders all work on its memory. Internal.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <mutex>
+
+#include "weft/runtime/abi.h"
+#include "weft/runtime/cuda/cliques.h"
+#include "weft/runtime/cuda/libraries.h"
+
+namespace weft::runtime::cuda {
+
+/// It is never destroyed, because the driver may be gone before static objects are.
+class Gpu {
+ public:
+  /// One of this process's GPUs, which starts on first use.
+  static Gpu& at(int index);
+  static Gpu& of(const Context& context) { return at(address_of(context.device()).index); }
+
+  /// Makes the GPU's context current on this thread, and then brings back the user's.
+  class Scope {
+   public:
+    explicit Scope(const Gpu& gpu) { driver().push_context(gpu.context_); }
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope();
+  };
+
+  /// Marks the work that has been queued on a GPU so far.
+  class Event {
+   public:
+    explicit Event(Gpu& gpu);
+
+    /// Polls, because work that follows a failed collective never ends. Throws if NCCL has failed,
+    /// or one of `peers` has.
+    void wait(Communicator* peers) const;
+    /// Holds back the work that is queued on another GPU from now on.
+    void precede(const Gpu& other) const;
+
+   private:
+    Gpu& gpu_;
+    std::shared_ptr<CUevent_st> event_;
+  };
+
+  int index() const { return index_; }
+  CUcontext context() const { return context_; }
+  CUstream stream() const { return stream_; }
+  Cliques& cliques() { return cliques_; }
+
+  /// Waits for all that has been queued. `peers` is the communicator of the caller's launch, if
+  /// any.
+  void wait(Communicator* peers = nullptr);
+
+  /// Keeps the source of a queued copy from being freed or reused until a wait has covered it.
+  void keep_until_done(std::shared_ptr<const void> source, std::int64_t bytes);
+
+ private:
+  struct Upload {
+    std::shared_ptr<const void> source;
+    /// The bytes of this upload and of all before it.
+    std::int64_t end;
+  };
+
+  explicit Gpu(int index);
+
+  int index_;
+  CUcontext context_ = nullptr;
+  CUstream stream_ = nullptr;
+  Cliques cliques_;
+
+  std::mutex uploads_mutex_;
+  std::deque<Upload> uploads_;
+  std::int64_t uploaded_bytes_ = 0;
+};
+
+}  // namespace weft::runtime::cuda

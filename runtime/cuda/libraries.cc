@@ -1,0 +1,63 @@
+// The tables are never destroyed, because arrays in static storage may outlive them.
+#include "weft/runtime/cuda/libraries.h"
+
+#include <memory>
+
+#include "weft/ir/fail.h"
+
+namespace weft::runtime::cuda {
+namespace {
+
+/// Communicators that do not block, and so can be aborted, are sound from this version on.
+constexpr int kMinNcclVersion = NCCL_VERSION(2, 18, 0);
+
+std::unique_ptr<Nccl> load_nccl() {
+  auto library = std::make_unique<Nccl>();
+  int version = 0;
+  if (library->version.unchecked(&version) != ncclSuccess || version < kMinNcclVersion) {
+    detail::fail("NCCL {}.{} is too old: collectives on GPUs need 2.18 or later", version / 10000,
+                 version / 100 % 100);
+  }
+  return library;
+}
+
+}  // namespace
+
+const Driver& driver() {
+  static const auto* const library = new Driver;
+  return *library;
+}
+
+const Blas& blas() {
+  static const auto* const library = new Blas;
+  return *library;
+}
+
+const Nccl& nccl() {
+  static const auto* const library = load_nccl().release();
+  return *library;
+}
+
+void check(CUresult status, const char* function) {
+  if (status == CUDA_SUCCESS) return;
+  const char *name = nullptr, *text = nullptr;
+  if (driver().error_name.unchecked(status, &name) != CUDA_SUCCESS ||
+      driver().error_text.unchecked(status, &text) != CUDA_SUCCESS) {
+    detail::fail("{} failed with CUDA error {}", function, static_cast<int>(status));
+  }
+  detail::fail("{} failed with {}: {}", function, name, text);
+}
+
+void check(cublasStatus_t status, const char* function) {
+  if (status == CUBLAS_STATUS_SUCCESS) return;
+  detail::fail("{} failed: {}", function, blas().status_text.unchecked(status));
+}
+
+void check(ncclResult_t status, const char* function) {
+  // The caller goes on to poll the communicator.
+  if (status == ncclSuccess || status == ncclInProgress) return;
+  detail::fail("{} failed: {}. {}", function, nccl().error_text.unchecked(status),
+               nccl().last_error.unchecked(nullptr));
+}
+
+}  // namespace weft::runtime::cuda

@@ -1,0 +1,93 @@
+#include "weft/runtime/cuda/matmul.h"
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+#include "weft/ir/fail.h"
+#include "weft/runtime/cuda/gpu.h"
+#include "weft/runtime/cuda/interlock.h"
+#include "weft/runtime/cuda/memory.h"
+#include "weft/runtime/cuda/per_gpu.h"
+
+namespace weft::runtime::cuda {
+namespace {
+
+/// cuBLAS's state for one GPU, which one thread at a time may use.
+struct Handle {
+  explicit Handle(Gpu& gpu)
+      : workspace(allocate(gpu.index(), (common_chip() == "sm_90" ? 32 : 4) << 20)) {
+    const Gpu::Scope scope(gpu);
+    blas().create(&handle);
+    // This resets the workspace, so it comes first. With a workspace of its own, bits repeat.
+    blas().set_stream(handle, gpu.stream());
+    blas().set_workspace(handle, workspace->data(), workspace->bytes());
+    blas().set_math_mode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
+  }
+
+  SharedBuffer workspace;
+  cublasHandle_t handle = nullptr;
+  std::mutex mutex;
+};
+
+PerGpu<Handle>& handles() {
+  static auto* const all = new PerGpu<Handle>;
+  return *all;
+}
+
+int narrow(std::int64_t size) {
+  if (!std::in_range<int>(size)) detail::fail("a size of {} is too large for cuBLAS", size);
+  return static_cast<int>(size);
+}
+
+cudaDataType type_of(DType dtype) {
+  if (dtype == f16) return CUDA_R_16F;
+  if (dtype == bf16) return CUDA_R_16BF;
+  return dtype == f32 ? CUDA_R_32F : CUDA_R_64F;
+}
+
+/// How cuBLAS, which is column-major, gets the transpose of a matrix from its memory.
+struct Transposed {
+  Transposed(const MatrixStrides& strides, std::int64_t rows, std::int64_t columns)
+      : operation(strides.column == 1 ? CUBLAS_OP_N : CUBLAS_OP_T),
+        leading(narrow(strides.column == 1 ? std::max(strides.row, columns)
+                                           : std::max(strides.column, rows))),
+        batch(strides.batch) {}
+
+  cublasOperation_t operation;
+  int leading;
+  long long batch;
+};
+
+}  // namespace
+
+void start_blas(int gpu) {
+  if (handles().find(gpu) != nullptr) return;
+  const BetweenCollectives interlock;
+  handles().get(gpu, [&] { return std::make_unique<Handle>(Gpu::at(gpu)); });
+}
+
+// A row-major c = a b is the column-major c' = b' a'.
+HostFunction prepare_matmul(const Matmul& matmul) {
+  const Transposed a(matmul.a, matmul.m, matmul.k), b(matmul.b, matmul.k, matmul.n),
+      c(matmul.c, matmul.m, matmul.n);
+  return [=, m = narrow(matmul.m), n = narrow(matmul.n), k = narrow(matmul.k),
+          batch = narrow(matmul.batch),
+          type = type_of(matmul.dtype)](Context& context, void* const* buffers) {
+    static constexpr float kFloats[] = {0, 1};
+    static constexpr double kDoubles[] = {0, 1};
+    const bool is_double = type == CUDA_R_64F;
+    const auto scalar = [&](int value) -> const void* {
+      if (is_double) return &kDoubles[value];
+      return &kFloats[value];
+    };
+    Handle& state = *handles().find(Gpu::of(context).index());
+    const std::scoped_lock lock(state.mutex);
+    blas().gemm(state.handle, b.operation, a.operation, n, m, k, scalar(1), buffers[1], type,
+                b.leading, b.batch, buffers[0], type, a.leading, a.batch, scalar(0), buffers[2],
+                type, c.leading, c.batch, batch,
+                is_double ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+  };
+}
+
+}  // namespace weft::runtime::cuda

@@ -1,0 +1,14 @@
+// Large matrix products, on cuBLAS. Internal.
+#pragma once
+
+#include "weft/runtime/cpu/matmul.h"
+
+namespace weft::runtime::cuda {
+
+/// Must come before a product on that GPU, and not between its collectives.
+void start_blas(int gpu);
+
+/// f32 products keep all their bits (no TF32), and f16 and bf16 ones accumulate in f32.
+HostFunction prepare_matmul(const Matmul& matmul);
+
+}  // namespace weft::runtime::cuda

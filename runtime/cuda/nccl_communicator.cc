@@ -1,0 +1,158 @@
+#include "weft/runtime/cuda/nccl_communicator.h"
+
+#include <algorithm>
+#include <numeric>
+#include <tuple>
+#include <utility>
+
+#include "weft/ir/fail.h"
+#include "weft/runtime/cuda/interlock.h"
+
+namespace weft::runtime::cuda {
+namespace {
+
+ncclDataType_t type_of(DType dtype) {
+  static constexpr std::pair<DType, ncclDataType_t> kTypes[] = {
+      {bool_, ncclUint8}, {i8, ncclInt8},     {u8, ncclUint8},
+      {i32, ncclInt32},   {u32, ncclUint32},  {i64, ncclInt64},
+      {u64, ncclUint64},  {f32, ncclFloat32}, {f64, ncclFloat64}};
+  const auto* found = std::ranges::find(kTypes, dtype, &std::pair<DType, ncclDataType_t>::first);
+  detail::invariant(found != std::end(kTypes), "16-bit numbers are widened before a reduction");
+  return found->second;
+}
+
+ncclRedOp_t operation_of(Reduction reduction) {
+  return reduction == Reduction::kSum ? ncclSum : reduction == Reduction::kMax ? ncclMax : ncclMin;
+}
+
+/// Sends and receives that wait for each other must reach NCCL together.
+template <class Calls>
+void as_one_group(const Calls& calls) {
+  nccl().start_group();
+  try {
+    calls();
+  } catch (const Error&) {
+    std::ignore = nccl().end_group.unchecked();
+    throw;
+  }
+  nccl().end_group();
+}
+
+}  // namespace
+
+NcclCommunicator::NcclCommunicator(const Context& context, std::vector<std::vector<int>> groups)
+    : gpu_(Gpu::of(context)),
+      host_(*context.communicator),
+      rank_(context.rank),
+      all_ranks_(context.devices.size()),
+      groups_(std::move(groups)) {
+  std::iota(all_ranks_.begin(), all_ranks_.end(), 0);
+  std::erase_if(groups_, [](const std::vector<int>& ranks) { return ranks.size() == 1; });
+  for (const std::vector<int>& ranks : groups_) {
+    std::vector<detail::DeviceAddress> members;
+    members.reserve(ranks.size());
+    for (const int rank : ranks) members.push_back(address_of(context.devices[rank]));
+    cliques_.push_back(&gpu_.cliques().of(members));
+  }
+  if (holds_everywhere(std::ranges::all_of(cliques_, &Clique::is_connected))) return;
+  for (std::size_t i = 0; i < groups_.size(); ++i) connect(groups_[i], *cliques_[i]);
+  meet();
+}
+
+bool NcclCommunicator::holds_everywhere(bool holds) {
+  std::uint8_t vote = holds ? 1 : 0;
+  host_.all_reduce({all_ranks_, rank_}, Reduction::kMin, {u8, 1, &vote, &vote});
+  return vote != 0;
+}
+
+// After a failure, some members may still have the clique that others have aborted.
+void NcclCommunicator::connect(std::span<const int> ranks, Clique& clique) {
+  const Group group{ranks, static_cast<int>(std::ranges::find(ranks, rank_) - ranks.begin())};
+  std::uint8_t is_connected = clique.is_connected() ? 1 : 0;
+  host_.all_reduce(group, Reduction::kMin, {u8, 1, &is_connected, &is_connected});
+  if (is_connected != 0) return;
+
+  ncclUniqueId own = {};
+  if (group.position == 0) nccl().unique_id(&own);
+  std::vector<ncclUniqueId> ids(group.size());
+  host_.all_gather(group, {u8, sizeof own, &own, ids.data()});
+  gpu_.wait(&host_);
+  const BetweenCollectives interlock;
+  clique.connect(ids[0], group.size(), group.position, host_);
+}
+
+void NcclCommunicator::abort() {
+  for (Clique* clique : cliques_) clique->abort();
+}
+
+void NcclCommunicator::copy(const Transfer& transfer) const {
+  if (transfer.target == transfer.source) return;
+  driver().copy(on_device(transfer.target), on_device(transfer.source), transfer.row_bytes(),
+                gpu_.stream());
+}
+
+void NcclCommunicator::queue(std::span<const int> ranks, const Transfer& transfer,
+                             const std::function<void(ncclComm_t)>& calls) {
+  if (transfer.count == 0) return;
+  if (ranks.size() == 1) return copy(transfer);
+  const auto group = std::ranges::find_if(
+      groups_, [&](const std::vector<int>& known) { return std::ranges::equal(known, ranks); });
+  detail::invariant(group != groups_.end(), "a group is connected before the program starts");
+  cliques_[group - groups_.begin()]->queue(host_, calls);
+}
+
+void NcclCommunicator::all_reduce(const Group& group, Reduction reduction,
+                                  const Transfer& transfer) {
+  queue(group.ranks, transfer, [&](ncclComm_t clique) {
+    nccl().all_reduce(transfer.source, transfer.target, transfer.count, type_of(transfer.dtype),
+                      operation_of(reduction), clique, gpu_.stream());
+  });
+}
+
+void NcclCommunicator::reduce_scatter(const Group& group, Reduction reduction,
+                                      const Transfer& transfer) {
+  queue(group.ranks, transfer, [&](ncclComm_t clique) {
+    nccl().reduce_scatter(transfer.source, transfer.target, transfer.count, type_of(transfer.dtype),
+                          operation_of(reduction), clique, gpu_.stream());
+  });
+}
+
+// What is only moved travels as bytes, since NCCL has no bools and no 16-bit integers.
+
+void NcclCommunicator::all_gather(const Group& group, const Transfer& transfer) {
+  queue(group.ranks, transfer, [&](ncclComm_t clique) {
+    nccl().all_gather(transfer.source, transfer.target, transfer.row_bytes(), ncclUint8, clique,
+                      gpu_.stream());
+  });
+}
+
+void NcclCommunicator::all_to_all(const Group& group, const Transfer& transfer) {
+  const std::int64_t row = transfer.row_bytes();
+  queue(group.ranks, transfer, [&](ncclComm_t clique) {
+    as_one_group([&] {
+      for (int peer = 0; peer < group.size(); ++peer) {
+        nccl().send(static_cast<const char*>(transfer.source) + peer * row, row, ncclUint8, peer,
+                    clique, gpu_.stream());
+        nccl().receive(static_cast<char*>(transfer.target) + peer * row, row, ncclUint8, peer,
+                       clique, gpu_.stream());
+      }
+    });
+  });
+}
+
+void NcclCommunicator::permute(int to, int from, const Transfer& transfer) {
+  const std::int64_t bytes = transfer.row_bytes();
+  if (bytes == 0) return;
+  if (to == rank_) return copy(transfer);
+  if (from == kNobody) driver().fill_bytes(on_device(transfer.target), 0, bytes, gpu_.stream());
+  if (from == kNobody && to == kNobody) return;
+  queue(all_ranks_, transfer, [&](ncclComm_t clique) {
+    as_one_group([&] {
+      if (to != kNobody) nccl().send(transfer.source, bytes, ncclUint8, to, clique, gpu_.stream());
+      if (from == kNobody) return;
+      nccl().receive(transfer.target, bytes, ncclUint8, from, clique, gpu_.stream());
+    });
+  });
+}
+
+}  // namespace weft::runtime::cuda

@@ -1,0 +1,108 @@
+#include "weft/runtime/cuda/run.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "weft/ir/dims.h"
+#include "weft/ir/evaluate.h"
+#include "weft/runtime/cuda/gpu.h"
+#include "weft/runtime/cuda/interlock.h"
+#include "weft/runtime/cuda/matmul.h"
+#include "weft/runtime/cuda/memory.h"
+#include "weft/runtime/cuda/nccl_communicator.h"
+#include "weft/runtime/platform.h"
+
+namespace weft::runtime::cuda {
+namespace {
+
+/// This rank's group in each partition.
+std::vector<std::vector<int>> groups_of(const Context& context, const Needs& needs) {
+  std::vector<std::vector<int>> groups;
+  for (const std::vector<Dims>& partition : needs.partitions) {
+    if (partition.empty()) {
+      std::vector<int>& all = groups.emplace_back(context.devices.size());
+      std::iota(all.begin(), all.end(), 0);
+    }
+    for (const Dims& group : partition) {
+      if (ir::contains(group, context.rank)) groups.emplace_back(group.begin(), group.end());
+    }
+  }
+  return groups;
+}
+
+void run_with_collectives(Context context, const Needs& needs,
+                          const std::function<void(Context&)>& queue_steps) {
+  Gpu& gpu = Gpu::of(context);
+  NcclCommunicator communicator(context, groups_of(context, needs));
+  context.communicator = &communicator;
+  const QueueingCollectives interlock;
+  const Gpu::Event earlier_work(gpu);
+  try {
+    queue_steps(context);
+    // Another process needs this one's part even if this one goes on to exit.
+    if (!std::ranges::all_of(context.devices, is_local)) gpu.wait(&communicator);
+    communicator.meet();
+  } catch (...) {
+    // The collectives of earlier launches can all finish, and their results are still wanted.
+    try {
+      earlier_work.wait(nullptr);
+    } catch (const Error&) {
+      communicator.abort();
+      throw;
+    }
+    communicator.abort();
+    throw;
+  }
+}
+
+}  // namespace
+
+void run(const Context& context, const Module& module, const Needs& needs,
+         const std::function<void(Context& context, char* arena)>& queue_steps) {
+  Gpu& gpu = Gpu::of(context);
+  const Gpu::Scope scope(gpu);
+  module.load(gpu.index());
+  if (needs.uses_blas) start_blas(gpu.index());
+  const SharedBuffer arena = allocate(gpu.index(), needs.arena_bytes);
+  const auto queue = [&](Context& ready) { queue_steps(ready, static_cast<char*>(arena->data())); };
+  if (!needs.partitions.empty()) return run_with_collectives(context, needs, queue);
+  Context alone = context;
+  queue(alone);
+}
+
+void queue_copy(const Context& context, void* target, const void* source, std::int64_t bytes) {
+  if (bytes == 0 || target == source) return;
+  driver().copy(on_device(target), on_device(source), bytes, Gpu::of(context).stream());
+}
+
+void queue_store(const Context& context, void* target, std::int32_t value) {
+  driver().fill_words(on_device(target), value, 1, Gpu::of(context).stream());
+}
+
+void read_back(const Context& context, void* target, const void* source, std::int64_t bytes) {
+  if (bytes > 0) download(target, Gpu::of(context).index(), source, bytes, context.communicator);
+}
+
+HostFunction through_host(HostFunction function, std::vector<std::int64_t> operand_bytes,
+                          std::vector<std::int64_t> result_bytes) {
+  const std::size_t operands = operand_bytes.size();
+  std::vector<std::int64_t> sizes = std::move(operand_bytes);
+  sizes.insert(sizes.end(), result_bytes.begin(), result_bytes.end());
+  return [function = std::move(function), sizes, operands](Context& context, void* const* buffers) {
+    std::vector<SharedBuffer> copies;
+    std::vector<void*> addresses;
+    for (std::size_t i = 0; i < sizes.size(); ++i) {
+      addresses.push_back(copies.emplace_back(Buffer::allocate(sizes[i]))->data());
+      if (i < operands) read_back(context, addresses[i], buffers[i], sizes[i]);
+    }
+    const ir::FlushSubnormals flush;
+    function(context, addresses.data());
+    for (std::size_t i = operands; i < sizes.size(); ++i) {
+      if (sizes[i] == 0) continue;
+      upload(Gpu::of(context).index(), buffers[i], {copies[i], addresses[i]}, sizes[i]);
+    }
+  };
+}
+
+}  // namespace weft::runtime::cuda

@@ -1,0 +1,25 @@
+// A library that is loaded at run time, so that Weft also runs where it is missing. Internal.
+#pragma once
+
+#include <initializer_list>
+#include <string>
+
+namespace weft::runtime {
+
+/// It is never unloaded, because such libraries leave threads and exit handlers behind.
+class SharedLibrary {
+ public:
+  /// Opens the first of the files that the loader finds. If there is none, throws an `Error` that
+  /// names `what` is missing.
+  SharedLibrary(std::string what, std::initializer_list<const char*> files);
+
+  /// Throws `Error` if the library lacks the symbol.
+  void* find(const char* symbol) const;
+  bool has(const char* symbol) const;
+
+ private:
+  std::string what_;
+  void* handle_ = nullptr;
+};
+
+}  // namespace weft::runtime
