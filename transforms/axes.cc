@@ -1,6 +1,9 @@
 #include "weft/transforms/axes.h"
 
+#include <algorithm>
 #include <vector>
+
+#include "weft/lowering/passes/devices.h"
 
 namespace weft::detail {
 namespace {
@@ -14,6 +17,10 @@ AxisScope::AxisScope(std::string_view name, std::int64_t size) : binds_(!name.em
   if (binds_) axes.push_back({std::string(name), size});
 }
 
+AxisScope::AxisScope(const ir::Pmap& pmap) : binds_(true) {
+  axes.push_back({pmap.axis_name, lowering::axis_size_of(pmap), true});
+}
+
 AxisScope::~AxisScope() {
   if (binds_) axes.pop_back();
 }
@@ -22,10 +29,12 @@ std::span<const NamedAxis> bound_axes() { return axes; }
 
 std::optional<std::int64_t> find_axis(std::string_view name) {
   for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    if (axis->name == name) return axis->size;
+    if (axis->name == name && !name.empty()) return axis->size;
   }
   return std::nullopt;
 }
+
+bool is_inside_pmap() { return std::ranges::any_of(axes, &NamedAxis::is_over_devices); }
 
 UnboundAxesAllowed::UnboundAxesAllowed() { ++unbound_axes_allowances; }
 UnboundAxesAllowed::~UnboundAxesAllowed() { --unbound_axes_allowances; }

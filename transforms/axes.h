@@ -7,11 +7,14 @@
 #include <string>
 #include <string_view>
 
+#include "weft/ir/primitives.h"
+
 namespace weft::detail {
 
 struct NamedAxis {
   std::string name;
   std::int64_t size;
+  bool is_over_devices = false;
   friend bool operator==(const NamedAxis&, const NamedAxis&) = default;
 };
 
@@ -19,6 +22,8 @@ struct NamedAxis {
 class AxisScope {
  public:
   AxisScope(std::string_view name, std::int64_t size);
+  /// The axis of a `pmap`. It is recorded even if it has no name.
+  explicit AxisScope(const ir::Pmap& pmap);
   AxisScope(const AxisScope&) = delete;
   AxisScope& operator=(const AxisScope&) = delete;
   ~AxisScope();
@@ -32,6 +37,9 @@ std::span<const NamedAxis> bound_axes();
 
 /// The size of the innermost axis with this name.
 std::optional<std::int64_t> find_axis(std::string_view name);
+
+/// Whether the running code is part of the body of a `pmap`.
+bool is_inside_pmap();
 
 /// Lets collectives name axes that nothing binds, until the end of the scope. A program that is
 /// only looked at, or that is run under a `pmap` later, may do so.

@@ -14,6 +14,7 @@ namespace {
 [[noreturn]] void fail_unbound(const std::string& name) {
   std::string bound;
   for (const NamedAxis& axis : bound_axes()) {
+    if (axis.name.empty()) continue;
     bound += (bound.empty() ? " (the names bound here are \"" : ", \"") + axis.name + '"';
   }
   fail("unknown axis name \"{}\"{}: call this under pmap or vmap with {{.axis_name = \"{}\"}}",

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include "weft/core/execute/ranks.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/fail.h"
+#include "weft/lowering/passes/devices.h"
+#include "weft/runtime/platform.h"
 #include "weft/transforms/axes.h"
 #include "weft/transforms/closed_op.h"
 #include "weft/transforms/lists.h"
@@ -15,17 +18,33 @@ using LeafAxes = std::vector<std::optional<int>>;
 
 bool is_mapped(std::optional<int> axis) { return axis.has_value(); }
 
+/// The rows that this process maps.
 std::int64_t row_count(const PmapOptions& options, std::span<const Array> leaves,
                        const LeafAxes& axes) {
-  const std::int64_t listed = std::ssize(options.devices);
+  const std::int64_t listed = std::ranges::count_if(options.devices, runtime::is_local);
+  if (listed == 0 && !options.devices.empty()) {
+    fail("none of the {} listed devices belongs to process {}, so that must not call this pmap",
+         options.devices.size(), process_index());
+  }
   if (listed > 0 && !options.axis_size && std::ranges::none_of(axes, is_mapped)) return listed;
   const std::int64_t rows = mapped_extent(leaves, axes, options.axis_size);
   if (rows == 0) fail("the mapped axis has size 0, and there must be a row for at least 1 device");
   if (listed > 0 && rows != listed) {
-    fail("the mapped axis has size {}, but {} devices are listed: give one device for each row",
-         rows, listed);
+    fail("the mapped axis has size {}, but {} devices{} are listed: give one device for each row",
+         rows, listed, process_count() > 1 ? " of this process" : "");
   }
   return rows;
+}
+
+/// The list for `ir::Pmap`. By default the outermost `pmap` spans all processes, so it gets one.
+std::vector<std::string> device_names(const PmapOptions& options, std::int64_t rows,
+                                      std::int64_t ranks_per_row) {
+  if (!options.devices.empty() && ranks_per_row > 1) {
+    fail("nested pmaps cannot list devices; drop .devices");
+  }
+  const bool spans_processes = options.devices.empty() && process_count() > 1 && !is_inside_pmap();
+  return each(spans_processes ? row_devices_of_all_processes(rows, ranks_per_row) : options.devices,
+              [](Device device) { return format_as(device); });
 }
 
 }  // namespace
@@ -44,18 +63,20 @@ Arrays pmap_flat(const PmapOptions& options, const FlatFunction& f, std::span<co
       row_types[i].shape = ir::drop(operands[i].shape(), {0});
     }
   }
+  ir::Pmap params{.axis_name = options.axis_name,
+                  .size = size,
+                  .in_mapped = each(in_axes, is_mapped),
+                  .out_mapped = {},
+                  .devices = device_names(options, size, 1)};
   Traced body = [&] {
-    const AxisScope scope(options.axis_name, size);
+    const AxisScope scope(params);
     return trace("pmap", f, row_types);
   }();
 
   const LeafAxes out_axes = options.out_axes.for_leaves("out_axes", result_counts());
-  ir::Pmap params{
-      .axis_name = options.axis_name,
-      .size = size,
-      .in_mapped = each(in_axes, is_mapped),
-      .out_mapped = each(out_axes, is_mapped),
-      .devices = each(options.devices, [](Device device) { return format_as(device); })};
+  params.out_mapped = each(out_axes, is_mapped);
+  // Only now is it known how many devices each row takes.
+  params.devices = device_names(options, size, lowering::ranks_per_row(body.program));
   Arrays results = closed_pmap(std::move(params), std::move(body))(operands);
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (const std::optional<int> axis = out_axes[i]) {

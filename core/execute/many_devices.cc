@@ -1,6 +1,11 @@
+#include <algorithm>
+#include <exception>
+#include <functional>
+#include <string>
+
 #include "weft/core/execute/executables.h"
+#include "weft/core/execute/ranks.h"
 #include "weft/core/storage.h"
-#include "weft/ir/fail.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/passes/devices.h"
 #include "weft/lowering/pipeline.h"
@@ -11,95 +16,103 @@
 namespace weft::detail {
 namespace {
 
-void check_enough_devices(const ir::Pmap& pmap, std::int64_t ranks_per_row) {
-  const std::int64_t needed = pmap.size * ranks_per_row;
-  if (!pmap.devices.empty() || needed <= local_device_count()) return;
-  const std::string rows = ranks_per_row == 1
-                               ? std::to_string(needed)
-                               : std::to_string(pmap.size) + " x " + std::to_string(ranks_per_row) +
-                                     " = " + std::to_string(needed);
-  const std::string or_more =
-      runtime::default_platform() == Platform::kCpu
-          ? ", or ask for more devices with set_cpu_device_count(" + std::to_string(needed) + ")"
-          : "";
-  fail("cannot map {} rows over {} devices. Use fewer rows (shard() groups them), or use vmap{}",
-       rows, local_device_count(), or_more);
+/// Equal in all processes that run the same program on the same devices. It is taken from the text,
+/// because a fingerprint holds the addresses of callbacks.
+std::uint64_t hash_for_other_processes(const ir::Program& program,
+                                       std::span<const Device> devices) {
+  if (std::ranges::all_of(devices, runtime::is_local)) return 0;
+  std::string text = format_as(program);
+  for (const Device device : devices) {
+    text += std::to_string(device.process_index()) + '/' + format_as(device) + ' ';
+  }
+  return std::hash<std::string>()(text);
 }
 
-/// The device of each rank. The ranks of one row are consecutive.
-std::vector<Device> rank_devices(const ir::Pmap& pmap, std::int64_t ranks_per_row) {
-  if (!pmap.devices.empty() && ranks_per_row > 1) {
-    fail("nested pmaps cannot list devices; drop .devices");
-  }
-  check_enough_devices(pmap, ranks_per_row);
-  std::vector<Device> devices(pmap.size * ranks_per_row);
-  for (int rank = 0; rank < std::ssize(devices); ++rank) {
-    devices[rank] = pmap.devices.empty() ? runtime::local_device(runtime::default_platform(), rank)
-                                         : runtime::device_named(pmap.devices[rank]);
-    if (runtime::platform_of(devices[rank]) != runtime::platform_of(devices[0])) {
-      fail("cannot map over {} and {}: the devices must be of one platform", devices[0],
-           devices[rank]);
-    }
-  }
-  return devices;
-}
-
+/// It holds the arrays of this process alone, so its ranks are numbered within the process.
 class ManyDevices final : public Executable {
  public:
-  ManyDevices(const ir::Program& program, const ir::Equation& equation)
+  ManyDevices(const ir::Program& program, const ir::Equation& equation,
+              const ir::Program& device_program)
       : pmap_(equation.op.as<ir::Pmap>()),
         location_(equation.location),
         ranks_per_row_(lowering::ranks_per_row(equation.op.programs()[0])),
-        devices_(rank_devices(pmap_, ranks_per_row_)),
-        code_(lowering::device_program(equation.op), runtime::platform_of(devices_[0])),
+        all_devices_(rank_devices(pmap_, ranks_per_row_)),
+        hash_(hash_for_other_processes(device_program, all_devices_)),
+        code_(device_program, runtime::platform_of(all_devices_[0])),
         result_types_(program.types(equation.outputs)) {
-    for (const Device device : devices_) memories_.push_back(runtime::memory_of(device));
-    std::vector<Device> row_devices;
-    for (int rank = 0; rank < ranks(); rank += ranks_per_row_) {
-      row_devices.push_back(devices_[rank]);
+    for (const Device device : all_devices_) {
+      own_rank_of_.push_back(ranks());
+      if (!runtime::is_local(device)) continue;
+      if (ranks() % ranks_per_row_ == 0) row_devices_.push_back(device);
+      memories_.push_back(runtime::memory_of(device));
     }
     for (int i = 0; i < pmap_.out_mapped.size(); ++i) {
       layouts_.push_back(pmap_.out_mapped[i] == 0
                              ? nullptr
                              : std::make_shared<runtime::Layout>(
-                                   runtime::layout_by_rows(row_devices, result_types_[i].shape)));
+                                   runtime::layout_by_rows(row_devices_, result_types_[i].shape)));
     }
   }
 
   Arrays run(Arrays arguments, std::optional<Device> /*device*/) const override {
     const CallSite site("pmap", location_);
-    check_enough_devices(pmap_, ranks_per_row_);
+    Buffers buffers;
+    try {
+      if (pmap_.devices.empty()) check_enough_devices(pmap_.size, ranks_per_row_);
+      buffers = buffers_for(arguments);
+    } catch (...) {
+      // The other processes must learn of this, or they would pair their launch with the next one.
+      launch([error = std::current_exception()](auto&) { std::rethrow_exception(error); });
+    }
     const std::size_t width = arguments.size() + result_types_.size();
-    std::vector<void*> buffers(ranks() * width);
-    std::vector<SharedBuffer> copies;
-    for (int i = 0; i < std::ssize(arguments); ++i) {
-      for (int rank = 0; rank < ranks(); ++rank) {
-        buffers[rank * width + i] = operand_address(arguments[i], i, rank, copies);
-      }
-    }
-
-    std::vector<std::vector<SharedBuffer>> outputs(result_types_.size());
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      outputs[i].reserve(ranks());
-      for (int rank = 0; rank < ranks(); ++rank) {
-        outputs[i].push_back(buffer_for_result(i, rank, arguments));
-        buffers[rank * width + arguments.size() + i] = outputs[i].back()->data();
-      }
-    }
-    runtime::launch(ranks(), [&](runtime::Context& context) {
-      context.devices = devices_;
-      code_.run(context, buffers.data() + context.rank * width);
+    launch([&](runtime::Context& context) {
+      context.devices = all_devices_;
+      code_.run(context, buffers.addresses.data() + own_rank_of_[context.rank] * width);
     });
 
     Arrays results;
-    results.reserve(outputs.size());
-    for (std::size_t i = 0; i < outputs.size(); ++i)
-      results.push_back(result(i, std::move(outputs[i])));
+    results.reserve(result_types_.size());
+    for (std::size_t i = 0; i < result_types_.size(); ++i) {
+      results.push_back(result(i, std::move(buffers.results[i])));
+    }
     return results;
   }
 
  private:
-  int ranks() const { return static_cast<int>(devices_.size()); }
+  struct Buffers {
+    /// For each rank, those of its operands and then of its results.
+    std::vector<void*> addresses;
+    std::vector<SharedBuffer> copies;
+    /// For each result, by rank.
+    std::vector<std::vector<SharedBuffer>> results;
+  };
+
+  int ranks() const { return static_cast<int>(memories_.size()); }
+
+  void launch(const std::function<void(runtime::Context&)>& body) const {
+    runtime::launch(all_devices_, hash_, body);
+  }
+
+  Buffers buffers_for(Arrays& arguments) const {
+    const std::size_t width = arguments.size() + result_types_.size();
+    Buffers buffers;
+    buffers.addresses.resize(ranks() * width);
+    for (int i = 0; i < std::ssize(arguments); ++i) {
+      for (int rank = 0; rank < ranks(); ++rank) {
+        buffers.addresses[rank * width + i] =
+            operand_address(arguments[i], i, rank, buffers.copies);
+      }
+    }
+    buffers.results.resize(result_types_.size());
+    for (std::size_t i = 0; i < result_types_.size(); ++i) {
+      buffers.results[i].reserve(ranks());
+      for (int rank = 0; rank < ranks(); ++rank) {
+        buffers.addresses[rank * width + arguments.size() + i] =
+            buffers.results[i].emplace_back(buffer_for_result(i, rank, arguments))->data();
+      }
+    }
+    return buffers;
+  }
 
   /// The argument's shards, if they are the rows that this `pmap` maps over.
   const std::vector<SharedBuffer>* rows_of(const Array& argument, int position) const {
@@ -142,7 +155,7 @@ class ManyDevices final : public Executable {
   }
 
   Array result(std::size_t i, std::vector<SharedBuffer> by_rank) const {
-    if (!layouts_[i]) return make_array(result_types_[i], by_rank.front(), devices_.front());
+    if (!layouts_[i]) return make_array(result_types_[i], by_rank.front(), row_devices_.front());
     for (std::int64_t row = 1; row < pmap_.size; ++row)
       std::swap(by_rank[row], by_rank[row * ranks_per_row_]);
     by_rank.resize(pmap_.size);
@@ -152,9 +165,13 @@ class ManyDevices final : public Executable {
   ir::Pmap pmap_;
   Location location_;
   std::int64_t ranks_per_row_;
-  // By rank.
-  std::vector<Device> devices_;
+  // By the launch's rank, which counts the devices of all processes.
+  std::vector<Device> all_devices_;
+  std::vector<int> own_rank_of_;
+  /// By rank.
   std::vector<runtime::Memory> memories_;
+  std::vector<Device> row_devices_;
+  std::uint64_t hash_;
   lowering::CompiledProgram code_;
   std::vector<ir::Type> result_types_;
   /// Null for a result that is not mapped.
@@ -165,7 +182,7 @@ class ManyDevices final : public Executable {
 
 std::unique_ptr<Executable> on_many_devices(const ir::Program& program, const ir::Equation& pmap) {
   const SiteScope site(pmap.site());
-  return std::make_unique<ManyDevices>(program, pmap);
+  return std::make_unique<ManyDevices>(program, pmap, lowering::device_program(pmap.op));
 }
 
 }  // namespace weft::detail

@@ -176,7 +176,8 @@ void evaluate_scan(const Op& op, Views operands, Views results) {
 
 void expect_devices(const Pmap& pmap) {
   if (pmap.size < 1) fail("cannot map over {} rows: each device takes one", pmap.size);
-  if (!pmap.devices.empty() && std::ssize(pmap.devices) != pmap.size) {
+  // The list may hold devices of other processes too, which map rows of their own.
+  if (!pmap.devices.empty() && std::ssize(pmap.devices) < pmap.size) {
     fail("there are {} rows, but {} devices", pmap.size, pmap.devices.size());
   }
   for (const std::string& device : pmap.devices) {

@@ -17,7 +17,18 @@ class alignas(64) Doorbell {
   /// Spinning is worthwhile only while the threads that are waited for have cores of their own.
   template <class Condition>
   void wait_until(bool may_spin, Condition holds) {
-    if (holds() || (may_spin && spin_until(holds))) return;
+    if (!holds_soon(may_spin, holds)) sleep_until(holds);
+  }
+
+  // The two halves of a wait.
+
+  template <class Condition>
+  static bool holds_soon(bool may_spin, Condition holds) {
+    return holds() || (may_spin && spin_until(holds));
+  }
+
+  template <class Condition>
+  void sleep_until(Condition holds) {
     while (true) {
       asleep_ = 1;
       if (holds()) break;

@@ -18,6 +18,7 @@ void Exchange::start() {
   if (!aborted_) return;
   // A failed launch leaves messages that nobody received.
   channels_ = std::vector<Channel>(channels_.size());
+  for (Member& member : members_) member.awaited = 0;
   error_ = nullptr;
   aborted_ = false;
 }
@@ -49,10 +50,32 @@ const void* Exchange::message_from(int rank, int peer) const {
 void Exchange::receive(int rank, int peer, std::uint64_t tag) {
   const Slot& slot = expected_slot(rank, peer);
   const std::uint64_t number = channel(rank, peer).sent;
-  members_[rank].doorbell.wait_until(
-      may_spin_, [&] { return slot.number == number || aborted_ || has_stopped(peer); });
+  const auto is_over = [&] { return slot.number == number || aborted_ || has_stopped(peer); };
+  if (!Doorbell::holds_soon(may_spin_, is_over)) {
+    members_[rank].awaited = number * ranks() + peer;
+    if (is_deadlocked(rank)) fail_to_meet(rank, peer);
+    members_[rank].doorbell.sleep_until(is_over);
+  }
   if (aborted_) unwind(rank);
-  if (slot.number == number && slot.tag == tag) return;
+  if (slot.number != number || slot.tag != tag) fail_to_meet(rank, peer);
+}
+
+/// Follows the chain of who waits for whom. Each link is checked after the next has been read, so
+/// the sender cannot send before its own wait ends. The last rank to close a cycle sees all of it.
+bool Exchange::is_deadlocked(int rank) const {
+  std::uint64_t awaited = members_[rank].awaited;
+  for (int waiter = rank, links = 0; links < ranks(); ++links) {
+    const auto sender = static_cast<int>(awaited % ranks());
+    const std::uint64_t number = awaited / ranks();
+    awaited = members_[sender].awaited;
+    if (channel(sender, waiter).slots[number % 2].number >= number) return false;
+    if (sender == rank) return true;
+    waiter = sender;
+  }
+  return false;
+}
+
+void Exchange::fail_to_meet(int rank, int peer) {
   try {
     detail::fail(
         "device {} did not join this collective of device {}; all participants must run "

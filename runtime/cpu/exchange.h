@@ -62,6 +62,8 @@ class Exchange {
     Doorbell doorbell;
     /// The last launch in which this rank stopped touching the memory of others.
     alignas(64) std::atomic<std::uint64_t> stopped_in = 0;
+    /// The last message that this rank has slept for: its number times `ranks()`, plus its sender.
+    std::atomic<std::uint64_t> awaited = 0;
   };
 
   Channel& channel(int from, int to) { return channels_[from * members_.size() + to]; }
@@ -70,6 +72,8 @@ class Exchange {
   bool has_stopped(int rank) const { return members_[rank].stopped_in == launch_; }
 
   void receive(int rank, int peer, std::uint64_t tag);
+  bool is_deadlocked(int rank) const;
+  [[noreturn]] void fail_to_meet(int rank, int peer);
   [[noreturn]] void unwind(int rank);
   void ring_all();
 

@@ -15,6 +15,8 @@
 #include "weft/runtime/cpu/exchange.h"
 #include "weft/runtime/cpu/shared_memory.h"
 #include "weft/runtime/cpu/threads.h"
+#include "weft/runtime/mpi/transport.h"
+#include "weft/runtime/platform.h"
 
 namespace weft::runtime {
 namespace {
@@ -130,16 +132,37 @@ class Launcher {
   std::map<int, Network> networks_;
 };
 
+void check_not_inside_launch() {
+  if (inside_launch) {
+    detail::fail("cannot use the devices from a callback inside another pmap, which holds them");
+  }
+}
+
 }  // namespace
 
 void launch(int ranks, const std::function<void(Context&)>& body) {
   detail::invariant(ranks >= 1, "a launch has at least one rank");
-  if (inside_launch) {
-    detail::fail("cannot start a pmap from a callback inside another, which holds the devices");
-  }
+  check_not_inside_launch();
   // Never destroyed, as its threads never end.
   static auto* const launcher = new Launcher;
   launcher->launch(ranks, body);
+}
+
+void launch(std::span<const Device> devices, std::uint64_t program_hash,
+            const std::function<void(Context&)>& body) {
+  if (std::ranges::all_of(devices, is_local)) return launch(static_cast<int>(devices.size()), body);
+  check_not_inside_launch();
+  const mpi::Roster roster(devices);
+  detail::invariant(!roster.own_ranks.empty(), "a launch has a rank in this process");
+  mpi::Meeting::hold(roster.processes, program_hash, [&](mpi::Meeting& meeting) {
+    launch(static_cast<int>(roster.own_ranks.size()), [&](Context& context) {
+      context.rank = roster.own_ranks[context.rank];
+      const auto communicator =
+          mpi::connect_across_processes(meeting, roster, context.rank, *context.communicator);
+      context.communicator = communicator.get();
+      body(context);
+    });
+  });
 }
 
 }  // namespace weft::runtime

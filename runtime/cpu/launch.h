@@ -1,7 +1,9 @@
-// Runs one function on several CPU devices at once. Internal.
+// Runs one function for several devices at once, on a thread for each. Internal.
 #pragma once
 
+#include <cstdint>
 #include <functional>
+#include <span>
 
 #include "weft/runtime/abi.h"
 
@@ -11,5 +13,11 @@ namespace weft::runtime {
 /// The calling thread takes rank 0. Each rank gets an equal share of the cores. If one throws, the
 /// others are released from their collectives, and that exception is rethrown here.
 void launch(int ranks, const std::function<void(Context&)>& body);
+
+/// Likewise for devices of any processes, which are listed by rank. Each of those processes must
+/// call this with the same devices and `program_hash`, and runs its own ranks. If they differ, or
+/// if a rank throws, all processes throw.
+void launch(std::span<const Device> devices, std::uint64_t program_hash,
+            const std::function<void(Context&)>& body);
 
 }  // namespace weft::runtime

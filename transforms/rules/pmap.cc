@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "weft/lowering/passes/devices.h"
 #include "weft/transforms/axes.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/nested.h"
@@ -26,7 +27,7 @@ std::vector<Dual> jvp_pmap(const ir::Op& op, std::span<const Dual> operands) {
   const auto& params = op.as<ir::Pmap>();
   const Arrays inputs = interleaved(operands);
   auto [body, present] = [&] {
-    const AxisScope scope(params.axis_name, params.size);
+    const AxisScope scope(params);
     return jvp_program(op.programs()[0], presence(inputs));
   }();
   const ir::Pmap both =
@@ -37,7 +38,7 @@ std::vector<Dual> jvp_pmap(const ir::Op& op, std::span<const Dual> operands) {
 
 /// Which outputs can differ between devices: those that the equivalent `vmap` maps.
 Mask varying_outputs(const ir::Program& body, const ir::Pmap& params, const Mask& in_mapped) {
-  return batch_program(body, {params.size, params.axis_name}, in_mapped).flags;
+  return batch_program(body, {lowering::axis_size_of(params), params.axis_name}, in_mapped).flags;
 }
 
 std::vector<Partial> partial_pmap(const ir::Op& op, std::span<const Partial> operands,
@@ -46,7 +47,7 @@ std::vector<Partial> partial_pmap(const ir::Op& op, std::span<const Partial> ope
   const Mask in_mapped = as_mask(params.in_mapped), out_mapped = as_mask(params.out_mapped);
   const Mask unknown = unknown_flags(operands);
   Split split = [&] {
-    const AxisScope scope(params.axis_name, params.size);
+    const AxisScope scope(params);
     return split_program(op.programs()[0], unknown);
   }();
 
@@ -81,7 +82,7 @@ std::string usable_name(const ir::Pmap& params, const ir::Program& body) {
 /// An unmapped operand is a broadcast, whose transpose is a sum. An unmapped result is the first
 /// device's, so only that one gets its cotangent.
 Arrays transpose_on_device(const ir::Program& body, const ir::Pmap& params, Arrays inputs) {
-  const ir::Collective all_devices{{params.axis_name}, {}, params.size};
+  const ir::Collective all_devices{{params.axis_name}, {}, lowering::axis_size_of(params)};
   for (int i = 0; i < params.out_mapped.size(); ++i) {
     Array& cotangent = inputs[params.in_mapped.size() + i];
     if (params.out_mapped[i] != 0 || is_absent(cotangent)) continue;
@@ -104,7 +105,7 @@ Arrays transpose_pmap(const ir::Op& op, std::span<const Array> cotangents,
   params.axis_name = usable_name(params, body);
   const Arrays inputs = transpose_inputs(operands, cotangents);
   auto [transposed, present] = [&] {
-    const AxisScope scope(params.axis_name, params.size);
+    const AxisScope scope(params);
     return trace_sparse(
         [&](std::span<const Array> rows) {
           return transpose_on_device(body, params, joined(rows));
@@ -131,7 +132,7 @@ std::vector<Batched> batch_pmap(const ir::Op& op, std::span<const Batched> opera
   const auto& params = op.as<ir::Pmap>();
   const Mask mapped = mapped_flags(operands);
   auto [body, results_mapped] = [&] {
-    const AxisScope scope(params.axis_name, params.size);
+    const AxisScope scope(params);
     const bool is_hidden = axis.name == params.axis_name;
     return batch_program(op.programs()[0], {axis.size, is_hidden ? "" : axis.name}, mapped);
   }();

@@ -1,0 +1,77 @@
+#include "weft/runtime/mpi/waiting.h"
+
+#include <algorithm>
+#include <charconv>
+#include <condition_variable>
+#include <cstdio>
+#include <cstdlib>
+#include <mutex>
+#include <string_view>
+#include <utility>
+
+#include "weft/ir/fail.h"
+
+namespace weft::runtime::mpi {
+namespace {
+
+Seconds read_timeout() {
+  const char* setting = std::getenv("WEFT_COLLECTIVE_TIMEOUT");
+  if (setting == nullptr || *setting == '\0') return std::chrono::minutes(10);
+  const std::string_view text = setting;
+  double seconds = 0;
+  if (std::from_chars(text.begin(), text.end(), seconds).ptr != text.end() || !(seconds > 0)) {
+    detail::fail("WEFT_COLLECTIVE_TIMEOUT is \"{}\", but must be a positive number of seconds",
+                 text);
+  }
+  // The clocks cannot count to infinity.
+  return std::min<Seconds>(Seconds(seconds), std::chrono::years(100));
+}
+
+}  // namespace
+
+Seconds timeout() {
+  static const Seconds setting = read_timeout();
+  return setting;
+}
+
+void Patience::pause() const {
+  constexpr Seconds kSpinTime = std::chrono::milliseconds(1);
+  constexpr Seconds kLongestSleep = std::chrono::milliseconds(1);
+  // Sleeping thus makes a wait longer by a few percent at most.
+  constexpr double kShareOfWait = 0.03;
+  if (const Seconds so_far = waited(); so_far < kSpinTime) {
+    std::this_thread::yield();
+  } else {
+    std::this_thread::sleep_for(std::min(so_far * kShareOfWait, kLongestSleep));
+  }
+}
+
+Watchdog::Watchdog(std::string awaited)
+    : thread_([awaited = std::move(awaited), limit = timeout()](const std::stop_token& stop) {
+        std::mutex mutex;
+        std::unique_lock lock(mutex);
+        std::condition_variable_any().wait_for(lock, stop, limit, [] { return false; });
+        if (stop.stop_requested()) return;
+        fmt::println(stderr, "weft: waited {} s (WEFT_COLLECTIVE_TIMEOUT) for {}", limit.count(),
+                     awaited);
+        std::fflush(nullptr);
+        std::_Exit(EXIT_FAILURE);
+      }) {}
+
+Requests::~Requests() {
+  if (requests_.empty()) return;
+  static std::mutex mutex;
+  static auto* const abandoned = new std::vector<std::shared_ptr<const void>>;
+  const std::scoped_lock lock(mutex);
+  abandoned->insert(abandoned->end(), kept_.begin(), kept_.end());
+}
+
+bool Requests::are_done() {
+  int done = 0;
+  check(library().testall(static_cast<int>(requests_.size()), requests_.data(), &done,
+                          MPI_STATUSES_IGNORE));
+  if (done != 0) requests_.clear();
+  return done != 0;
+}
+
+}  // namespace weft::runtime::mpi
