@@ -61,8 +61,9 @@ Array accuracy(const Params& params, const Digits& digits) {
   return mean(argmax(logits(params, digits.images), {.axis = 1}) == digits.labels);
 }
 
-/// Whole batches in file order, each split over the devices.
-std::vector<Digits> make_batches(const Digits& digits, int size) {
+/// Whole batches in file order, each split over the processes and then over their devices.
+std::vector<Digits> make_batches(const Digits& digits, int size,
+                                 const std::vector<Device>& devices) {
   const std::int64_t count = digits.labels.shape(0);
   if (size > count) {
     throw std::invalid_argument(
@@ -71,14 +72,15 @@ std::vector<Digits> make_batches(const Digits& digits, int size) {
   std::vector<Digits> batches;
   for (std::int64_t first = 0; first + size <= count; first += size) {
     const auto rows = slice(first, first + size);
-    batches.push_back(shard(Digits{digits.images[rows], digits.labels[rows]}));
+    const Digits batch{digits.images[rows], digits.labels[rows]};
+    batches.push_back(shard(tree_map(examples::own_rows, batch), devices));
   }
   return batches;
 }
 
-void train(const Options& options) {
+void train(const Options& options, const std::vector<Device>& devices) {
   const examples::Mnist data = examples::load_mnist(options.data);
-  const std::vector<Digits> batches = make_batches(data.train, options.batch_size);
+  const std::vector<Digits> batches = make_batches(data.train, options.batch_size, devices);
   const auto evaluate = jit(accuracy);
   const auto update = pmap(
       [rate = options.learning_rate](const Params& params, const Digits& part) {
@@ -87,7 +89,7 @@ void train(const Options& options) {
       },
       {.axis_name = "batch"});
 
-  Params params = replicate(initial_params({784, 1024, 1024, examples::kClassCount}));
+  Params params = replicate(initial_params({784, 1024, 1024, examples::kClassCount}), devices);
   for (int epoch = 1; epoch <= options.epochs; ++epoch) {
     const auto start = std::chrono::steady_clock::now();
     examples::ProgressBar progress(fmt::format("epoch {}", epoch), std::ssize(batches));
@@ -95,6 +97,7 @@ void train(const Options& options) {
       params = update(std::move(params), batch);  // Moved in, so the buffers are reused.
       progress.advance();
     }
+    if (process_index() != 0) continue;  // All have the same parameters, so one reports.
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     const auto score = evaluate(unreplicate(params), data.test).item<double>();
     progress.erase();
@@ -110,12 +113,12 @@ int main(int argc, char** argv) {
   examples::CommandLine command_line("Trains a network on MNIST, data-parallel over devices.");
   command_line.add("--data", options.data, "DIR",
                    "The folder of MNIST's four IDX files (default: a sample of 5,120 images)");
-  command_line.add("--devices", options.devices, 1, "How many devices share each batch");
+  command_line.add("--devices", options.devices, 1,
+                   "How many devices of each process share a batch");
   command_line.add("--epochs", options.epochs, 1, "How often to go through the training images");
   command_line.add("--lr", options.learning_rate, "The learning rate");
   command_line.add("--batch", options.batch_size, 1, "How many images make one step");
   return command_line.run(argc, argv, [&] {
-    examples::use_devices(options.devices, options.batch_size, "--batch");
-    train(options);
+    train(options, examples::use_devices(options.devices, options.batch_size, "--batch"));
   });
 }

@@ -32,19 +32,24 @@ Array step(const Array& cells) {
   return padded[slice(0, -2)] ^ (cells | padded[slice(2, none)]);
 }
 
+Array whole_ring(const Array& cells) { return all_gather(cells, "ring"); }
+
+/// Every process has the whole ring, and the first prints it.
 void print(const Array& cells) {
+  if (process_index() != 0) return;
   std::string line;
   for (const bool alive : cells.to_vector<bool>()) line += alive ? '*' : ' ';
   fmt::println("{}", line);
 }
 
-void run(int width, int steps) {
+void run(const std::vector<Device>& devices, int width, int steps) {
   const auto step_everywhere = pmap(step, {.axis_name = "ring"});
-  Array cells = shard(arange(width) == width / 2);
-  print(cells);
+  const auto collect = pmap(whole_ring, {.axis_name = "ring", .out_axes = none});
+  Array cells = shard(examples::own_rows(arange(width) == width / 2), devices);
+  print(collect(cells));
   for (int i = 0; i < steps; ++i) {
     cells = step_everywhere(cells);
-    print(cells);
+    print(collect(cells));
   }
 }
 
@@ -53,11 +58,10 @@ void run(int width, int steps) {
 int main(int argc, char** argv) {
   int device_count = examples::kAnyDeviceCount, width = 40, steps = 20;
   examples::CommandLine command_line("Runs Rule 30 on a ring of cells that is split over devices.");
-  command_line.add("--devices", device_count, 1, "How many devices share the ring");
+  command_line.add("--devices", device_count, 1, "How many devices of each process share the ring");
   command_line.add("--width", width, 1, "How many cells the ring has");
   command_line.add("--steps", steps, 0, "How many generations follow the first");
   return command_line.run(argc, argv, [&] {
-    examples::use_devices(device_count, width, "--width");
-    run(width, steps);
+    run(examples::use_devices(device_count, width, "--width"), width, steps);
   });
 }

@@ -1,1 +1,4 @@
-exports_files(["libweft.map"])
+exports_files([
+    "libweft.map",
+    "mpirun.sh",
+])

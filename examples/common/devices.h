@@ -1,16 +1,23 @@
-// Choosing how many devices an example runs on.
+// Choosing how many devices an example runs on, and sharing work among its processes.
 #pragma once
 
 #include <string_view>
+#include <vector>
+
+#include "weft/core/array.h"
+#include "weft/runtime/device.h"
 
 namespace examples {
 
 /// The value of --devices when it is not given.
 inline constexpr int kAnyDeviceCount = 0;
 
-/// Sets the number of CPU devices, which share `total` things that `flag` counts. Throws if
-/// `requested` devices cannot share them equally. By default it takes as many as can, up to 8 and
-/// up to the number that Weft starts with.
-void use_devices(int requested, int total, std::string_view flag);
+/// Gives the devices that this process is to use: its first GPUs, or so many CPU devices. Those of
+/// all processes share `total` things that `flag` counts, and this throws if they cannot do so
+/// equally. By default it takes as many as can, up to 8 and up to the number that Weft starts with.
+std::vector<weft::Device> use_devices(int requested, int total, std::string_view flag);
+
+/// This process's share of the rows, which is all of them unless a launcher has started several.
+weft::Array own_rows(const weft::Array& all);
 
 }  // namespace examples

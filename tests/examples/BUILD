@@ -3,6 +3,8 @@ cc_library(
     name = "process",
     testonly = True,
     hdrs = ["process.h"],
+    data = ["//tools:mpirun.sh"],
+    visibility = ["//tests:__subpackages__"],
     deps = [
         "//tests/support:files",
         "@env//:gtest",
@@ -17,6 +19,7 @@ cc_library(
     srcs = [name + "_test.cc"],
     copts = ["-O0"],
     data = [program],
+    env_inherit = ["CONDA_PREFIX"],
     deps = [
         ":process",
         "@env//:zlib",

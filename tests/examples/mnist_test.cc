@@ -47,6 +47,14 @@ TEST_P(MnistSample, ReachesTheAccuraciesOfJax) {
 INSTANTIATE_TEST_SUITE_P(Devices, MnistSample, ::testing::Values(1, 2, 4),
                          ::testing::PrintToStringParamName());
 
+TEST(Mnist, TwoProcessesReachTheAccuraciesOfOne) {
+  const auto scores = accuracies(in_processes(2) + mnist("--devices 1 --epochs 2"));
+  ASSERT_EQ(scores.size(), 2);
+  EXPECT_NEAR(scores.front(), 0.8291, 0.005);
+  EXPECT_THAT(scores, ::testing::Pointwise(::testing::DoubleNear(0.001),
+                                           accuracies(mnist("--devices 2 --epochs 2"))));
+}
+
 /// An IDX file of bytes that are all `fill`.
 std::string idx(const std::vector<int>& shape, char fill = 0) {
   std::string file = {0, 0, 8, static_cast<char>(shape.size())};

@@ -26,6 +26,11 @@ inline Process run(const std::string& command) {
           read_file(err)};
 }
 
+/// What precedes a command that is to run as several processes, under the real mpirun.
+inline std::string in_processes(int count) {
+  return "tools/mpirun.sh " + std::to_string(count) + " ";
+}
+
 /// The command ends with an error, not a crash, that mentions `text`, and prints nothing else.
 inline ::testing::AssertionResult refuses(const std::string& command, std::string_view text) {
   const auto [status, out, err] = run(command);

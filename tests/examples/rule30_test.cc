@@ -36,6 +36,12 @@ TEST(Rule30, EqualsAPlainLoopOnAnyNumberOfDevices) {
   }
 }
 
+TEST(Rule30, IsPrintedOnceBySeveralProcesses) {
+  expect_picture(in_processes(2) + rule30("--devices 2"), 40, 20);
+  expect_picture(in_processes(3) + rule30("--width 33 --steps 50"), 33, 50);
+  EXPECT_TRUE(refuses(in_processes(2) + rule30("--devices 8"), "does not divide among 16"));
+}
+
 TEST(Rule30, TakesAnyWidthAndLength) {
   expect_picture(rule30("--devices 3 --width 99 --steps 150"), 99, 150);
   expect_picture(rule30("--devices=4 --width=4 --steps=010"), 4, 10);
