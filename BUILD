@@ -20,6 +20,17 @@ cc_binary(
     deps = ["//" + layer for layer in LAYERS],
 )
 
+# The two lowest layers, for tests that need no compiler.
+cc_library(
+    name = "runtime_alone",
+    testonly = True,
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//runtime",
+        "@env//:rpath",
+    ],
+)
+
 cc_library(
     name = "umbrella",
     hdrs = ["weft.h"],

@@ -1,6 +1,13 @@
 load("//tools:rules.bzl", "weft_test")
 
 cc_library(
+    name = "dice",
+    testonly = True,
+    hdrs = ["dice.h"],
+    visibility = ["//tests:__subpackages__"],
+)
+
+cc_library(
     name = "generator",
     testonly = True,
     srcs = glob(

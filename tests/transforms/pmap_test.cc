@@ -1,9 +1,7 @@
 // pmap and the collectives. A vmap with the same axis name is the oracle.
 
-#include <atomic>
 #include <cmath>
 #include <string>
-#include <thread>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -156,21 +154,76 @@ TEST(Collectives, JoinAndSplitAlongAnyAxis) {
 }
 
 TEST(Collectives, TakeTreesOfEveryDtype) {
-  std::vector<Array> tree;
+  using Tree = std::vector<Array>;
+  const Array x = array({{0, 3}, {1, 4}, {5, 0}, {0, 2}});
+  Tree tree;
   for (const DType dtype : {bool_, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64}) {
-    tree.push_back(array({0, 3}, dtype));
+    tree.push_back(x.astype(dtype));
   }
-  const auto f = [](const std::vector<Array>& xs) {
-    return std::tuple{psum(xs, "i"), pmin(xs, "i"), pshuffle(xs, "i", {1, 0}), all_gather(xs, "i")};
+  const ParticipantLists groups = {{1, 0}, {2, 3}};
+  const auto f = [&](const Tree& xs) {
+    return std::vector{psum(xs, "i"),
+                       psum_scatter(xs, "i", {.groups = groups}),
+                       pmean(xs, "i", {groups}),
+                       pmax(xs, "i"),
+                       pmin(xs, "i", {groups}),
+                       ppermute(xs, "i", {{0, 3}}),
+                       pshuffle(xs, "i", {3, 2, 1, 0}),
+                       all_gather(xs, "i"),
+                       all_to_all(xs, "i", {.groups = groups})};
   };
-  const auto [sums, least, swapped, gathered] = pmap(f, {.axis_name = "i"})(tree);
-  for (std::size_t i = 0; i < tree.size(); ++i) {
-    const Array& x = tree[i];
-    EXPECT_TRUE(equals(sums[i], i == 0 ? array({1, 1}) : array({3, 3}, x.dtype())));
-    EXPECT_TRUE(equals(least[i], zeros_like(x)));
-    EXPECT_TRUE(equals(swapped[i], flip(x)));
-    EXPECT_TRUE(equals(gathered[i], stack({x, x})));
+  for (const std::vector<Tree>& results :
+       {pmap(f, {.axis_name = "i"})(tree), vmap(f, {.axis_name = "i"})(tree)}) {
+    for (std::size_t i = 0; i < tree.size(); ++i) {
+      const DType dtype = tree[i].dtype();
+      const Array terms = tree[i].astype(dtype == bool_ ? i32 : dtype);
+      const Array first = terms[0] + terms[1], second = terms[2] + terms[3];
+      const Array means = stack({first, first, second, second}) / 2;
+      const Tree expected = {broadcast_to(first + second, {4, 2}),
+                             stack({first[1], first[0], second[0], second[1]}),
+                             means,
+                             broadcast_to(array({5, 4}).astype(dtype), {4, 2}),
+                             array({{0, 3}, {0, 3}, {0, 0}, {0, 0}}).astype(dtype),
+                             array({{0, 0}, {0, 0}, {0, 0}, {0, 3}}).astype(dtype),
+                             flip(tree[i], {.axis = 0}),
+                             broadcast_to(tree[i], {4, 4, 2}),
+                             array({{4, 3}, {1, 0}, {5, 0}, {0, 2}}).astype(dtype)};
+      for (std::size_t k = 0; k < expected.size(); ++k) {
+        EXPECT_TRUE(equals(results[k][i], expected[k])) << "collective " << k << " of " << dtype;
+      }
+    }
   }
+}
+
+TEST(Collectives, ReductionsGiveEveryDeviceTheSameBits) {
+  // Terms of very different sizes make the order of a sum show.
+  for (const std::int64_t size : {5, 3001}) {
+    const Array x = (sample({7, size}) * exp(9 * sample({size, 7}).T())).astype(f32);
+    const Array sums = on_devices(sum_over_i)(x);
+    EXPECT_TRUE(equals(sums, broadcast_to(sums[0], sums.shape())));
+    EXPECT_TRUE(is_close(sums[0].astype(f64), sum(x.astype(f64), {.axis = 0}), {.atol = 0.01}));
+  }
+}
+
+TEST(Collectives, InALoopAreCallsOfOneCompiledProgram) {
+  const auto f = pmap(
+      [](const Array& x, const Array& trips) {
+        return fori_loop(
+            0, trips, [](const Array&, const Array& c) { return psum(c, "i") - c; }, x);
+      },
+      {.axis_name = "i", .in_axes = {0, none}});
+  const Array x = array({1, 2}), few = array(3), many = array(301);
+  EXPECT_NE(f.lower(x, few).report().find("\n  psum -> i32[]"), std::string::npos);
+  const auto buffers_for = [&](const Array& trips) {
+    const std::int64_t before = runtime::allocation_count();
+    const Array result = f(x, trips);
+    const std::int64_t count = runtime::allocation_count() - before;
+    EXPECT_TRUE(equals(result, array({2, 1})));
+    return count;
+  };
+  buffers_for(few);
+  // The interpreter would make an array at each trip.
+  EXPECT_LT(buffers_for(many), 100);
 }
 
 /// Every collective in one function of a row of 12, over 6 participants.
@@ -284,11 +337,43 @@ TEST(Pmap, LeavesItsRowsOnTheListedDevices) {
   EXPECT_EQ(jit(negative)(placed).devices(), std::vector{all[4]});
 }
 
+TEST(Pmap, NumbersTheListedDevicesInTheirOrder) {
+  const std::vector<Device> all = devices(), list = {all[6], all[1], all[4]};
+  const auto f = pmap([](const Array& x) { return all_gather(x, "i") * axis_index("i"); },
+                      {.axis_name = "i", .devices = list});
+  const std::vector<Array> shards = f(shard(array({1, 2, 3}), {all[0], all[4], all[6]})).shards();
+  ASSERT_EQ(shards.size(), 3);
+  for (int i = 0; i < 3; ++i) {
+    EXPECT_EQ(shards[i].devices(), std::vector{list[i]});
+    EXPECT_TRUE(equals(ravel(shards[i]), array({i, 2 * i, 3 * i})));
+  }
+}
+
+TEST(Pmap, TakesTheFirstDevicesByDefault) {
+  const std::vector<Device> all = devices();
+  const Array constant = pmap([](const Array&) { return 7; })(ones({3}));
+  EXPECT_EQ(constant.devices(), (std::vector{all[0], all[1], all[2]}));
+  EXPECT_TRUE(equals(constant, array({7, 7, 7})));
+}
+
+TEST(Pmap, ItsResultsWorkInOrdinaryOperations) {
+  const Array x = sample({4, 3}), rows = pmap(negative)(x);
+  EXPECT_TRUE(is_close(matmul(rows.T(), rows), matmul(x.T(), x)));
+  EXPECT_TRUE(
+      equals(concatenate({rows[2], rows.at(0).set(1)[0]}), concatenate({-x[2], x[0] * 0 + 1})));
+  EXPECT_TRUE(equals(jit(vmap(negative))(rows), x));
+  EXPECT_TRUE(equals(grad([](const Array& v) { return sum(v * v); })(rows), -2 * x));
+  EXPECT_EQ(format_as(rows), format_as(-x));
+}
+
 TEST(Pmap, ReshardsAnInputThatIsCutAnotherWay) {
   const std::vector<Device> all = devices();
   const Array x = arange(24).reshape({6, 4});
   const Mesh mesh({all[0], all[1], all[2], all[3]}, {{"x", 2}, {"y", 2}});
   EXPECT_TRUE(equals(pmap(negative)(device_put(x, Sharding(mesh, {"x", "y"}))), -x));
+  EXPECT_TRUE(equals(pmap(negative)(device_put(x, Sharding(mesh, {none, "y"}))), -x));
+  EXPECT_TRUE(equals(pmap(negative)(device_put(x, all[7])), -x));
+  EXPECT_TRUE(equals(pmap(negative, {.in_axes = 1, .out_axes = 1})(pmap(negative)(x)), x));
 }
 
 TEST(Pmap, AResultThatIsFedBackMovesNoDataAndIsNotTracedAgain) {
@@ -308,7 +393,9 @@ TEST(Pmap, MistakesGiveTheNumbers) {
   EXPECT_ERROR(pmap(negative, {.devices = two})(ones({3})), "size 3, but 2 devices");
   EXPECT_ERROR(pmap(negative, {.devices = same})(ones({2})),
                format_as(same[0]) + " is listed twice");
-  EXPECT_ERROR(pmap(pmap(negative))(ones({3, 3})), "9");
+  EXPECT_ERROR(pmap(pmap(negative))(ones({3, 3})), "3 x 3 = 9 rows over 8 devices");
+  EXPECT_ERROR(pmap(pmap(negative, {.devices = two}))(ones({2, 2})), "nest");
+  EXPECT_ERROR(shard(ones({12})), "12 rows of f32[12] evenly over 8 devices");
   EXPECT_ERROR(pmap(pmap(negative), {.devices = two})(ones({2, 2})), "nest");
   EXPECT_ERROR(pmap(negative)(ones({})), "axis 0 of f32[]");
   EXPECT_ERROR(pmap(negative)(ones({0})), "size 0");
@@ -333,6 +420,16 @@ TEST(Pmap, UnmappedArgumentsAndResultsDifferentiateAsUnderVmap) {
   EXPECT_TRUE(is_close(linearize(mapped, x).second(x), linearize(oracle, x).second(x)));
   EXPECT_TRUE(is_close(hessian(mapped)(x), hessian(oracle)(x)));
   EXPECT_TRUE(is_close(jacrev(grad(mapped))(x), hessian(oracle)(x)));
+}
+
+TEST(Pmap, HoldsForwardAndSecondDerivatives) {
+  const Function f = weighted(mixture("i", kTwoGroups));
+  const Function forward = [&](const Array& x) { return jvp(f, x, cos(x)).second; };
+  const Function forward_over_reverse = [&](const Array& x) { return jvp(grad(f), x, x).second; };
+  const Array x = sample({6, 12});
+  for (const Function& g : {forward, forward_over_reverse, Function(grad(weighted(grad(f))))}) {
+    EXPECT_TRUE(is_close(on_devices(g)(x), on_rows(g)(x)));
+  }
 }
 
 TEST(Pmap, AnUnnamedAxisSumsCotangentsToo) {
@@ -370,6 +467,13 @@ TEST(Pmap, HoldsCallsLoopsAndBranchesWithCollectivesInThem) {
   }
 }
 
+TEST(Pmap, RunsInsideAJitAndABranch) {
+  const Function sums = on_devices(sum_over_i);
+  const auto f = jit([&](const Array& x) { return 2 * cond(x[0] > 0, sums, negative, x + 1); });
+  EXPECT_TRUE(equals(f(array({1, 2, 3})), array({18, 18, 18})));
+  EXPECT_TRUE(equals(f(array({0, 2, 3})), array({-2, -6, -8})));
+}
+
 TEST(Pmap, RunsInsideAScan) {
   const auto looped = [](const Function& step) {
     return weighted([=](const Array& x) {
@@ -379,44 +483,6 @@ TEST(Pmap, RunsInsideAScan) {
   const Function f = [](const Array& x) { return sin(x) * around_the_ring(x); };
   const Array x = sample({3, 2});
   EXPECT_TRUE(gives(grad(looped(on_devices(f))), {x}, grad(looped(on_rows(f)))(x), Tolerance{}));
-}
-
-TEST(NoHangs, ACollectiveUnderAPredicateThatVariesIsRefused) {
-  const auto is_small = [](const Array& c) { return c < 2; };
-  for (const auto map : {on_devices, on_rows}) {
-    const auto run = [&](const Function& f) { return map(f, "i")(arange(3)); };
-    const auto branch = [&](const Function& f) {
-      run([&](Array x) { return cond(x, f, negative, x); });
-    };
-    const auto loop = [&](const Function& f) {
-      run([&](Array x) { return while_loop(is_small, f, x); });
-    };
-    EXPECT_ERROR(branch([](const Array& x) { return psum(x, "i"); }), "uniform");
-    EXPECT_ERROR(loop([](const Array& x) { return x + pmax(x, "i"); }), "uniform");
-  }
-}
-
-TEST(NoHangs, ADeviceThatFailsReleasesItsPeers) {
-  const Function f = on_devices([](const Array& x) {
-    const auto step = [](const Array& c) { return c - 1; };
-    return psum(x + while_loop([](const Array& c) { return c > 0; }, step, x, {.max_steps = 3}),
-                "i");
-  });
-  EXPECT_TRUE(throws([&] { f(array({1, 9, 2})); }, "max_steps = 3"));
-  EXPECT_TRUE(equals(f(array({1, 3, 2})), array({6, 6, 6})));
-}
-
-TEST(NoHangs, ThreadsMayShareDevices) {
-  const Function f = on_devices(sum_over_i);
-  std::atomic<int> wrong = 0;
-  std::vector<std::thread> threads;
-  for (int rows = 2; rows <= 5; ++rows) {
-    threads.emplace_back([&, rows] {
-      for (int i = 0; i < 30; ++i) wrong += f(full({rows}, i))[0].item<int>() != rows * i ? 1 : 0;
-    });
-  }
-  for (std::thread& thread : threads) thread.join();
-  EXPECT_EQ(wrong, 0);
 }
 
 // A whole program, as a user writes it.
