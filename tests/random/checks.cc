@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 #include <functional>
 #include <utility>
@@ -173,6 +174,15 @@ Fault compare_compiled_derivative(const std::string& what, const Function& f, co
 
 }  // namespace
 
+std::pair<std::uint64_t, std::uint64_t> seed_range(std::uint64_t default_count) {
+  const char* setting = std::getenv("WEFT_SEEDS");
+  if (!setting) return {0, default_count};
+  const std::string text = setting;
+  const std::size_t colon = text.find(':');
+  const std::uint64_t first = std::stoull(text);
+  return {first, colon == std::string::npos ? first + 1 : std::stoull(text.substr(colon + 1))};
+}
+
 Fault check_compiled(const RandomProgram& subject, std::uint64_t seed) {
   subject.log->clear();
   const Arrays expected = evaluate(subject.program, subject.inputs);
@@ -196,6 +206,13 @@ Fault check_compiled(const RandomProgram& subject, std::uint64_t seed) {
     if (std::exchange(*subject.log, {}) != expected_log) return "the callbacks saw other values";
   }
   return {};
+}
+
+Fault check_equal(const Function& f, const Function& oracle, const Arrays& inputs,
+                  const std::optional<Numbers>& tolerances) {
+  const Arrays expected = evaluate(oracle, inputs);
+  return tolerances ? compare("output", jit(f)(inputs), expected, *tolerances)
+                    : compare_compiled_derivative("derivative", f, inputs, expected);
 }
 
 Fault check_vmap(const RandomProgram& subject, std::uint64_t seed) {

@@ -2,14 +2,20 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "tests/random/generator.h"
 
 namespace weft::testing {
 
 using Fault = std::optional<std::string>;
+
+/// The seeds that WEFT_SEEDS names, without the last, or else so many from 0 on.
+std::pair<std::uint64_t, std::uint64_t> seed_range(std::uint64_t default_count);
 
 /// Compiled code gives the reference evaluator's results and effects, and changes no input that it
 /// has not been given to keep.
@@ -21,5 +27,13 @@ Fault check_vmap(const RandomProgram& subject, std::uint64_t seed);
 /// `jvp` agrees with finite differences, and `vjp` is its adjoint. A share of the seeds compile
 /// them. The program must be of the smooth flavour.
 Fault check_derivatives(const RandomProgram& subject, std::uint64_t seed);
+
+using ArraysFunction = std::function<std::vector<Array>(const std::vector<Array>&)>;
+
+/// `f`, compiled, gives what `oracle` gives on the reference evaluator. Without tolerances the
+/// results are taken for derivatives of a smooth program.
+Fault check_equal(const ArraysFunction& f, const ArraysFunction& oracle,
+                  const std::vector<Array>& inputs,
+                  const std::optional<std::vector<double>>& tolerances);
 
 }  // namespace weft::testing

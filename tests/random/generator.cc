@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <list>
 #include <utility>
 
 #include "weft/core/ops/internal.h"
@@ -76,8 +77,11 @@ Array random_input(const ir::Type& type, Flavour flavour, Dice& dice) {
   return detail::copy_from_host(type, bytes.data());
 }
 
-RandomProgram random_program(std::uint64_t seed, Flavour flavour, int max_steps) {
-  Generator g(seed, flavour);
+RandomProgram random_program(std::uint64_t seed, Flavour flavour, int max_steps,
+                             const Mapping& mapping) {
+  Generator g(seed, flavour, mapping);
+  std::list<detail::AxisScope> scopes;
+  for (const detail::NamedAxis& axis : mapping.axes) scopes.emplace_back(axis.name, axis.size);
   std::vector<double> tolerances;
   const auto generate = [&](std::span<const Array> /*no_inputs*/) {
     g.take_steps(
@@ -94,7 +98,8 @@ RandomProgram random_program(std::uint64_t seed, Flavour flavour, int max_steps)
   return {std::move(program), std::move(inputs), std::move(tolerances), g.log()};
 }
 
-Generator::Generator(std::uint64_t seed, Flavour flavour) : Dice(seed), flavour_(flavour) {
+Generator::Generator(std::uint64_t seed, Flavour flavour, Mapping mapping)
+    : Dice(seed), flavour_(flavour), mapping_(std::move(mapping)) {
   if (!is_smooth()) main_float_ = one_of({f32, f32, f32, f32, f32, f64, f64, f16, bf16});
   choose_extents(seed);
 }
@@ -259,7 +264,17 @@ void Generator::take_steps(int count) {
     }
     return all;
   }();
-  for (int i = 0; i < count; ++i) one_of(kWeighted)(*this);
+  const bool may_communicate = !mapping_.axes.empty() && (depth_ == 0 || mapping_.is_in_step);
+  for (int i = 0; i < count; ++i) {
+    (may_communicate && chance(0.35) ? take_collective_step : one_of(kWeighted))(*this);
+  }
+}
+
+Array Generator::steering(const Array& x) const {
+  if (!mapping_.is_in_step) return x;
+  Array uniform = x;
+  for (const detail::NamedAxis& axis : mapping_.axes) uniform = pmax(uniform, axis.name);
+  return uniform;
 }
 
 void Generator::nest(const std::function<void()>& body) {

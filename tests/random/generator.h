@@ -10,6 +10,7 @@
 
 #include "tests/random/dice.h"
 #include "tests/random/value.h"
+#include "weft/transforms/axes.h"
 
 namespace weft::testing {
 
@@ -18,6 +19,13 @@ enum class Flavour : std::uint8_t {
   kMixed,
   /// For finite differences: all floats are f64, and no input lies on a step or a kink.
   kSmooth,
+};
+
+/// The named axes that a program is to be mapped over. If there are any, it has collectives.
+struct Mapping {
+  std::vector<detail::NamedAxis> axes = {};
+  /// Whether all rows take the same branches and trips, which may then hold collectives too.
+  bool is_in_step = false;
 };
 
 struct RandomProgram {
@@ -34,7 +42,8 @@ inline constexpr std::uint64_t kDefaultSeeds = 300;
 inline constexpr int kMaxSteps = 40;
 
 /// The program for a seed. With fewer steps it is cut short, which helps to find a fault.
-RandomProgram random_program(std::uint64_t seed, Flavour flavour, int max_steps = kMaxSteps);
+RandomProgram random_program(std::uint64_t seed, Flavour flavour, int max_steps = kMaxSteps,
+                             const Mapping& mapping = {});
 
 /// Data that any input of this type may have.
 Array random_input(const ir::Type& type, Flavour flavour, Dice& dice);
@@ -50,12 +59,16 @@ enum Precision : std::uint8_t { kAnyPrecision, kExact };
 
 class Generator : public Dice {
  public:
-  Generator(std::uint64_t seed, Flavour flavour);
+  Generator(std::uint64_t seed, Flavour flavour, Mapping mapping = {});
 
   bool is_smooth() const { return flavour_ == Flavour::kSmooth; }
   /// How many bodies of control flow enclose the current step.
   int depth() const { return depth_; }
   const std::shared_ptr<std::vector<double>>& log() const { return log_; }
+
+  const Mapping& mapping() const { return mapping_; }
+  /// A predicate or a count that may steer control flow.
+  Array steering(const Array& x) const;
 
   // Types. A program draws its extents from a few, so that shapes often match.
 
@@ -103,6 +116,7 @@ class Generator : public Dice {
   Value reshaped_to_fit(const Value& x, const Shape& shape);
 
   Flavour flavour_;
+  Mapping mapping_;
   std::vector<std::int64_t> extents_;
   /// Shapes whose extents or sizes lie next to a threshold of the compiler.
   std::vector<Shape> large_shapes_;
@@ -123,5 +137,7 @@ std::span<const Step> elementwise_steps();
 std::span<const Step> array_steps();
 std::span<const Step> control_steps();
 std::span<const Step> library_steps();
+/// A step that is taken only in a program that is mapped.
+void take_collective_step(Generator& g);
 
 }  // namespace weft::testing

@@ -25,15 +25,6 @@ constexpr int kMaxReportedFaults = 10;
 
 using Check = Fault (*)(const RandomProgram&, std::uint64_t seed);
 
-std::pair<std::uint64_t, std::uint64_t> seed_range() {
-  const char* setting = std::getenv("WEFT_SEEDS");
-  if (!setting) return {0, kDefaultSeeds};
-  const std::string text = setting;
-  const std::size_t colon = text.find(':');
-  const std::uint64_t first = std::stoull(text);
-  return {first, colon == std::string::npos ? first + 1 : std::stoull(text.substr(colon + 1))};
-}
-
 Fault run(Check check, const RandomProgram& subject, std::uint64_t seed) {
   try {
     return check(subject, seed);
@@ -55,7 +46,7 @@ std::string report(Check check, Flavour flavour, std::uint64_t seed) {
 }
 
 void check_all_seeds(Check check, Flavour flavour) {
-  const auto [first, last] = seed_range();
+  const auto [first, last] = seed_range(kDefaultSeeds);
   ASSERT_LT(first, last) << "WEFT_SEEDS selects no seed";
   int faults = 0;
   for (std::uint64_t seed = first; seed < last && faults < kMaxReportedFaults; ++seed) {

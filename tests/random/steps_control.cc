@@ -36,7 +36,7 @@ void keep_all(Generator& g, const Arrays& arrays, const Values& like) {
 }
 
 /// A scalar integer that depends on the data, from 0 to `count` - 1.
-Array any_index(Generator& g, int count) { return g.pick({i32, {}}).array % count; }
+Array any_index(Generator& g, int count) { return g.steering(g.pick({i32, {}}).array) % count; }
 
 // Calls and branches.
 
@@ -77,7 +77,7 @@ void branch(Generator& g) {
   };
   const Arrays arrays =
       g.chance(0.6)
-          ? cond(g.pick({bool_, {}}).array, body, body, arrays_of(arguments))
+          ? cond(g.steering(g.pick({bool_, {}}).array), body, body, arrays_of(arguments))
           : switch_case(any_index(g, 5) - 1, std::tuple(body, body, body), arrays_of(arguments));
   keep_all(g, arrays, results);
 }
@@ -186,6 +186,7 @@ void loop(Generator& g) {
 
 /// Logs a number that depends on each element and its place, so the order of effects is checked.
 void log_checksum(Generator& g) {
+  if (!g.mapping().axes.empty()) return;  // Devices would log in any order.
   const Array x = g.pick(is_any, kExact).array.astype(f64);
   using Function = std::function<void(std::span<const ir::View>)>;
   const auto append = std::make_shared<const Function>([log = g.log()](auto views) {
