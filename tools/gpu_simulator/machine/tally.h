@@ -1,0 +1,25 @@
+// The counters behind counters.h.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "tools/gpu_simulator/counters.h"
+
+namespace gpu_simulator {
+
+struct Tally {
+  WeftSimTotals totals = {};
+  /// Names are never removed, because launches point to them.
+  std::map<std::string, WeftSimCost> by_kernel;
+  std::vector<WeftSimLaunch> launches;
+
+  void add(WeftSimLaunch launch);
+  void reset();
+  std::string table() const;
+};
+
+Tally& tally();
+
+}  // namespace gpu_simulator
