@@ -60,13 +60,16 @@ Reg integer_to_float(Builder& b, Type to, Type from, Reg value, Rounding roundin
     from = {Type::Kind::kSigned, 32};
   }
   const auto convert = [&]<class T>(T) {
-    // Under directed rounding, x86's way from an unsigned zero can give -0.
-    if (to.bits == 64) return lanewise([](T x) { return x == 0 ? 0 : static_cast<double>(x); });
-    if (to.bits == 32) return lanewise([](T x) { return x == 0 ? 0 : static_cast<float>(x); });
+    if (to.bits == 64) return lanewise([](T x) { return static_cast<double>(x); });
+    if (to.bits == 32) return lanewise([](T x) { return static_cast<float>(x); });
     return lanewise([](T x) { return to_odd_float(static_cast<long double>(x)); });
   };
-  return compute_rounded(b, to.bits == 16 ? Rounding::kNearest : rounding,
-                         with_integer(from, convert), {value});
+  if (to.bits == 16) rounding = Rounding::kNearest;
+  const Reg result = compute_rounded(b, rounding, with_integer(from, convert), {value});
+  if (rounding != Rounding::kDown || from.is_signed()) return result;
+  // x86 converts unsigned integers by a subtraction, which makes -0 of 0 when it rounds down.
+  return b.compute(lanewise([](Bits x, Bits mask) { return x & mask; }), result,
+                   b.literal(~Bits{0} >> (65 - to.bits)));
 }
 
 /// The same, from a float that has been widened.
