@@ -46,13 +46,13 @@ on_files() {
   ((${#list[@]} == 0)) || "$@" "${list[@]}" || FAILED+=("$1")
 }
 
-python_tool() {
+lint_tool() {
   local prefix
   prefix=$(environment "$ROOT/tools/lint-environment.yml") || return
   "$prefix/bin/$1" "${@:2}"
 }
-ruff() { RUFF_CACHE_DIR=$CACHE/ruff python_tool ruff "$@"; }
-mypy() { MYPY_CACHE_DIR=$CACHE/mypy python_tool mypy "$@"; }
+ruff() { RUFF_CACHE_DIR=$CACHE/ruff lint_tool ruff "$@"; }
+mypy() { MYPY_CACHE_DIR=$CACHE/mypy lint_tool mypy "$@"; }
 
 # A hash of all that clang-tidy's verdict on a file depends on. With the system's headers hidden,
 # listing the project's takes milliseconds; the environment's name stands for the rest.
@@ -61,7 +61,7 @@ tidy_key() {
   mapfile -t inputs < <(clang++ --no-default-config -nostdinc -w -MM -MG "${TIDY_FLAGS[@]}" "$1" \
     2>/dev/null | grep -o 'weft/[^ ]*\.h\b')
   {
-    echo "$CONDA_PREFIX" "${TIDY_FLAGS[@]}"
+    echo "$CONDA_PREFIX" "$LINTERS" "${TIDY_FLAGS[@]}"
     sha256sum "$1" weft/.clang-tidy "${inputs[@]}" 2>&1
   } | sha256sum | cut -c1-32
 }
@@ -71,10 +71,10 @@ tidy_file() {
   passed=$CACHE/tidy/$(tidy_key "weft/$1")
   [[ -e $passed ]] && return
   echo "clang-tidy $1" >&2
-  if report=$(clang-tidy --quiet --config-file=weft/.clang-tidy "weft/$1" -- "${TIDY_FLAGS[@]}" \
+  if report=$("$LINTERS/bin/clang-tidy" --quiet --config-file=weft/.clang-tidy "weft/$1" -- "${TIDY_FLAGS[@]}" \
     --sysroot="$CONDA_PREFIX/x86_64-conda-linux-gnu/sysroot" -isystem "$CONDA_PREFIX/include" \
     -isystem "$CONDA_PREFIX/$CUDA_HEADERS" -isystem "$WEFT_CUBLAS_PREFIX/$CUDA_HEADERS" \
-    -isystem weft/third_party/nccl 2>&1); then
+    -isystem weft/third_party/nccl --gcc-toolchain="$CONDA_PREFIX" 2>&1); then
     touch "$passed"
   else
     sed -E '/^[0-9]+ (warning|error).* generated/d; /^Error while processing/d; s#^[^:]*/weft/##' <<<"$report"
@@ -85,6 +85,7 @@ tidy_file() {
 # Runs clang-tidy on two files at a time, skipping those that have passed unchanged before.
 tidy() (
   local file failures
+  LINTERS=$(environment "$ROOT/tools/lint-environment.yml") || exit
   mkdir -p "$CACHE/tidy" && cd "$(include_folder)" && failures=$(mktemp) || exit
   trap 'rm -f "$failures"' EXIT
   for file in "$@"; do
