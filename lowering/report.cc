@@ -10,6 +10,8 @@ std::string_view kind_of(const Kernel& kernel) {
   const auto reads_own_result = [](const Node& node) {
     return node.kind == Node::Kind::kLoad && !node.loops.empty();
   };
+  if (std::ranges::any_of(kernel.roots, &Root::running)) return "cumulative";
+  if (std::ranges::any_of(kernel.roots, &Root::atomic)) return "atomic";
   if (kernel.ordered != 0) return "sequential";
   if (std::ranges::any_of(kernel.nodes, reads_own_result)) return "update";
   if (std::ranges::any_of(kernel.roots, &Root::combiner)) return "accumulation";

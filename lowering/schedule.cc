@@ -8,8 +8,15 @@ namespace weft::lowering {
 Schedule schedule_for(ir::Program program, Platform platform) {
   program = expand_scans(program);
   program = simplify(program);
-  program = lower_dots(program);
-  program = legalize(program);
+  // The second `simplify` lets a convolution and its gradient share their patches.
+  if (platform == Platform::kCuda) program = simplify(expand_convolutions(program));
+  program = lower_dots(program, platform);
+  program = legalize(program, platform);
+  if (platform == Platform::kCuda) {
+    program = split_long_rows(program);
+    program = prepare_scatters(program);
+    program = prepare_sorts(program);
+  }
   program = eliminate_dead_code(program);
   return fuse(program, platform);
 }

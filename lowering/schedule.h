@@ -29,7 +29,8 @@ struct Step {
     kKernel,
     /// Copies `reads[0]` to `writes[0]`, unless they turn out to be the same memory.
     kCopy,
-    /// Leaves `op` to the runtime: a matmul, a collective, a callback.
+    /// Leaves `op` to the runtime: a matmul, a collective, a callback. A GPU's sort is one too, but
+    /// it has kernels of its own, and writes their scratch buffers after its result.
     kHostCall,
     /// A scan or while loop. It reads its constants, and updates the carries in `writes`.
     kLoop,

@@ -48,4 +48,29 @@ inline constexpr std::int64_t kMaxStackBuffer = 128;
 /// Straight-line host code is cut into functions of this many steps.
 inline constexpr int kStepsPerFunction = 64;
 
+// GPU. A team is the threads that share one row of a reduction or of a cumulative operation.
+
+inline constexpr int kWarpSize = 32;
+/// The threads of a block, and so of the largest team.
+inline constexpr int kBlockThreads = 256;
+/// With fewer teams, or fewer threads, than these, long rows are cut into parts.
+inline constexpr std::int64_t kEnoughTeams = 256;
+inline constexpr std::int64_t kEnoughThreads = 65536;
+/// A reduction of up to this many terms may be left to one thread.
+inline constexpr std::int64_t kMaxSerialTerms = 16;
+/// The longest row that one team takes when there are few rows.
+inline constexpr std::int64_t kMaxTeamRow = 32768;
+/// What each thread of a team folds in one part of a row that has been cut.
+inline constexpr std::int64_t kTermsPerThread = 16;
+/// A row stays in registers between its passes if a team covers it in this many trips.
+inline constexpr std::int64_t kMaxKeptTrips = 4;
+/// Threads load and store 16 bytes at a time in a kernel that visits this many elements.
+inline constexpr std::int64_t kMinVectorisedElements = 4096;
+/// Lanes and kept trips repeat a kernel's code. Neither may take it past this cost.
+inline constexpr int kMaxUnrolledCost = 2048;
+/// A transposition goes through shared memory if its two axes span this many elements.
+inline constexpr std::int64_t kMinTiledElements = 256;
+/// A block sorts this many elements in shared memory. Longer rows are then merged.
+inline constexpr std::int64_t kSortedRun = 1024;
+
 }  // namespace weft::lowering

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "weft/lowering/elementwise.h"
 #include "weft/lowering/emit/graph.h"
 #include "weft/lowering/mlir/target.h"
 #include "weft/lowering/thresholds.h"
@@ -12,12 +11,6 @@ namespace weft::lowering {
 namespace {
 
 using enum Node::Kind;
-
-int cost_of(const Node& node) {
-  if (node.kind == kConstant || node.kind == kLoop) return 0;
-  if (node.kind == kQuotient) return 4;
-  return node.kind == kApply && node.op ? elementwise_cost(node.op->primitive()) : 1;
-}
 
 /// The lanes of one register for the widest values that the kernel computes with.
 int register_lanes(const Kernel& kernel) {
@@ -28,23 +21,6 @@ int register_lanes(const Kernel& kernel) {
     if (is_float(node.dtype)) bytes = std::max(bytes, 4);
   }
   return host_vector_bytes() / bytes;
-}
-
-/// How far an offset moves from one trip of the loop to the next, if that is constant.
-std::optional<std::int64_t> stride_along(const Kernel& kernel, const Affine& offset, LoopId loop) {
-  std::int64_t stride = 0;
-  for (const auto [id, factor] : offset.summands) {
-    const Node& node = kernel.nodes[id];
-    if ((node.depends & set_of(loop)) == 0) continue;
-    // Cutting the loop at the borders removes a clamp.
-    const std::optional<std::int64_t> own = node.kind == kLoop ? 1
-                                            : node.kind == kClamp
-                                                ? stride_along(kernel, node.index, loop)
-                                                : std::nullopt;
-    if (!own) return std::nullopt;
-    stride += factor * *own;
-  }
-  return stride;
 }
 
 /// Counts the instructions that a kernel executes with a given vector loop.
@@ -81,7 +57,7 @@ class WorkEstimate {
 
   double access_cost(const Affine& offset, LoopId vector_loop) {
     if (vector_loop == kNoLoop) return 1;
-    const std::optional<std::int64_t> stride = stride_along(kernel_, offset, vector_loop);
+    const std::optional<std::int64_t> stride = kernel_.stride_along(offset, vector_loop);
     if (stride == 0 || stride == 1) return 1;
     has_gathers_ = true;
     return 2 * lanes_of(vector_loop);
@@ -92,7 +68,7 @@ class WorkEstimate {
     if (!is_in(vector_loop, node.depends)) vector_loop = kNoLoop;
     if (!seen_.emplace(id, vector_loop).second) return;
     const double count = instructions(node.depends, vector_loop);
-    total_ += count * (node.kind == kLoad ? access_cost(node.index, vector_loop) : cost_of(node));
+    total_ += count * (node.kind == kLoad ? access_cost(node.index, vector_loop) : node.cost());
     if (node.kind == kReduce && !node.loops.empty()) {
       constexpr double kHorizontalCost = 8;
       if (vector_loop == kNoLoop) {
@@ -123,7 +99,7 @@ bool can_vectorise(const Kernel& kernel, LoopId loop) {
 /// Several registers at once hide the latency of long chains, until they no longer fit.
 int unroll_factor(const Kernel& kernel, const WorkEstimate& estimate) {
   int cost = 0;
-  for (const Node& node : kernel.nodes) cost += node.depends != 0 ? cost_of(node) : 0;
+  for (const Node& node : kernel.nodes) cost += node.depends != 0 ? node.cost() : 0;
   if (estimate.has_gathers() || estimate.total() < kMinParallelWork / 16) return 1;
   return cost <= 12 ? 4 : cost <= 250 ? 2 : 1;
 }
@@ -189,7 +165,7 @@ std::vector<bool> find_worth_keeping(const Kernel& kernel) {
   std::vector<bool> is_worth_keeping(kernel.nodes.size());
   for (auto id = static_cast<NodeId>(kernel.nodes.size()) - 1; id >= 0; --id) {
     const Node& node = kernel.nodes[id];
-    is_worth_keeping[id] = pass[id] == kSeveral && cost_of(node) >= kCostly;
+    is_worth_keeping[id] = pass[id] == kSeveral && node.cost() >= kCostly;
     for (const NodeId child : node.children()) {
       note(child, node.kind == kReduce || is_worth_keeping[id] ? id : pass[id]);
     }

@@ -1,87 +1,110 @@
-// There are two ways to launch. If the kernel has long reductions that are the same for a whole
-// row, a block takes a row: its threads stride over the reductions together, and then over the row.
-// Otherwise a thread takes an element.
+// No thread leaves early, because shuffles and barriers need them all. One that has no work repeats
+// the last row's reductions, and stores nothing. It must not load anything else, since the kernel
+// may be overwriting an input that no reduction reads.
 #include "weft/lowering/emit/gpu_kernel.h"
 
-#include <algorithm>
+#include <map>
 
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives.h"
+#include "weft/lowering/emit/gpu_atomic.h"
+#include "weft/lowering/emit/gpu_strategy.h"
 #include "weft/lowering/emit/graph.h"
 
 namespace weft::lowering {
 namespace {
 
-constexpr int kWarpSize = 32, kMaxThreads = 256;
-
-struct Mapping {
-  /// The nest's loops: spread over blocks, spread over threads, and run by each thread in turn.
-  std::vector<LoopId> by_block, by_thread, serial;
-  bool has_rows = false;
-  Grid grid = {};
-};
-
-/// Whether neighbouring trips of the loop load neighbouring elements somewhere in the kernel.
-bool is_contiguous(const Kernel& kernel, LoopId loop) {
-  return std::ranges::any_of(kernel.nodes, [&](const Node& node) {
-    return node.kind == Node::Kind::kLoad &&
-           std::ranges::any_of(node.index.summands, [&](const Affine::Summand& summand) {
-             return summand.factor == 1 && kernel.nodes[summand.node].depends == set_of(loop);
-           });
-  });
-}
-
-Mapping choose_mapping(const Kernel& kernel) {
-  LoopSet row_loops = 0;
-  std::int64_t longest = 0;
-  for (const Node& node : kernel.nodes) {
-    if (node.kind != Node::Kind::kReduce || node.loops.empty() || kernel.ordered != 0) continue;
-    const std::int64_t length = kernel.trips(set_of(node.loops));
-    if (length < kWarpSize || !is_contiguous(kernel, node.loops.back())) continue;
-    row_loops |= node.depends & set_of(kernel.nest);
-    longest = std::max(longest, length);
-  }
-  Mapping mapping{.by_block = {}, .by_thread = {}, .serial = {}, .has_rows = longest > 0};
-  for (const LoopId loop : kernel.nest) {
-    const bool is_ordered = (kernel.ordered & set_of(loop)) != 0;
-    const bool is_row = (row_loops & set_of(loop)) != 0;
-    (is_ordered ? mapping.serial : is_row ? mapping.by_block : mapping.by_thread).push_back(loop);
-  }
-  const std::int64_t elements = kernel.trips(set_of(mapping.by_thread));
-  const auto threads = static_cast<int>(std::min<std::int64_t>(
-      kMaxThreads, ir::ceil_div(std::max(longest, elements), kWarpSize) * kWarpSize));
-  mapping.grid = {
-      mapping.has_rows ? kernel.trips(set_of(mapping.by_block)) : ir::ceil_div(elements, threads),
-      threads};
-  return mapping;
-}
+using Values = Builder::Values;
+using Loops = std::vector<LoopId>;
 
 class GpuKernelEmitter final : public GraphEmitter {
  public:
-  GpuKernelEmitter(Builder& builder, const Kernel& kernel, const Mapping& mapping,
+  GpuKernelEmitter(Builder& builder, const Kernel& kernel, const GpuStrategy& strategy,
                    std::vector<Pointer> buffers)
-      : GraphEmitter(builder, kernel, std::move(buffers)), mapping_(mapping) {}
+      : GraphEmitter(builder, kernel, std::move(buffers), strategy.index_type),
+        strategy_(strategy),
+        block_(cast(builder.block_index(), index_type_)),
+        thread_(cast(builder.thread_index(), index_type_)),
+        team_(strategy.team, thread_, strategy.grid.threads) {}
 
   void emit() {
-    const Value block = builder_.block_index(), thread = builder_.thread_index();
-    const std::int64_t elements = kernel_.trips(set_of(mapping_.by_thread));
-    if (!mapping_.has_rows) {
-      const Value element = block * mapping_.grid.threads + thread;
-      return builder_.if_then(element < elements, [&] {
-        within(unflatten(element, mapping_.by_thread), [&] { emit_serial(mapping_.serial); });
-      });
-    }
-    within(unflatten(block, mapping_.by_block), [&] {
-      threads_agree_ = true;
-      for (const Root& root : kernel_.roots) hoist(nodes_of(root), set_of(mapping_.by_thread));
-      strided_loop(mapping_.by_thread, [&] { write_roots(); });
-    });
+    if (strategy_.tiling) return emit_tile(*strategy_.tiling);
+    const Value team = block_ * (strategy_.grid.threads / strategy_.team.size) + team_.number();
+    emit_row(team);
+    emit_tail(team);
   }
 
  private:
-  void emit_serial(std::span<const LoopId> loops) {
-    if (loops.empty()) return write_roots();
-    scalar_loop(loops.front(), [&] { emit_serial(loops.subspan(1)); });
+  /// One trip of an unrolled loop that the team shares.
+  struct Trip {
+    Region region;
+    Value has_work;
+  };
+
+  std::int64_t vectors_in(const Loops& loops, int lanes) const {
+    return kernel_.trips(set_of(loops)) / lanes;
+  }
+
+  Counter scalar_counter(LoopId loop, Value at) const {
+    return {loop, at, 1, {0, kernel_.extents[loop] - 1}};
+  }
+
+  /// The counters of flattened loops, at the start of one of their vectors.
+  std::vector<Counter> counters_at(Value vector, const Loops& loops, int lanes) {
+    std::vector<Counter> counters = unflatten(vector * lanes, loops);
+    for (Counter& each : counters) each.lanes = each.loop == loops.back() ? lanes : 1;
+    return counters;
+  }
+
+  void when(Value condition, std::vector<Counter> counters, const Builder::Body& body) {
+    builder_.if_then(condition, [&] { within(std::move(counters), body); });
+  }
+
+  // Rows.
+
+  void emit_row(Value team) {
+    const std::int64_t columns = strategy_.columns, padded = strategy_.padded_columns;
+    const std::int64_t rows = vectors_in(strategy_.outer, strategy_.outer_lanes);
+    Value row = team;
+    if (padded > columns) {
+      row = select(team % padded < columns, team / padded * columns + team % padded, rows);
+    }
+    const Value has_work = row < rows;
+    if (kernel_.ordered != 0 || !strategy_.team_reductions.empty()) {
+      // An idle team joins its neighbour, whose memory the warp is loading anyway.
+      const Value nearest = team / padded * columns + minimum(team % padded, columns - 1);
+      row = minimum(padded > columns ? nearest : team, rows - 1);
+    }
+    within(counters_at(row, strategy_.outer, strategy_.outer_lanes), [&] {
+      if (kernel_.ordered != 0) return emit_running_fold(kernel_.roots[0], has_work);
+      for (const NodeId id : strategy_.team_reductions) define(id, fold_in_team(kernel_.nodes[id]));
+      when(has_work, {}, [&] { write_row(); });
+    });
+  }
+
+  /// The elements that fill no vector.
+  void emit_tail(Value team) {
+    if (strategy_.outer.empty()) return;
+    const LoopId loop = strategy_.outer.back();
+    const std::int64_t vectors = strategy_.columns,
+                       left = kernel_.extents[loop] % strategy_.outer_lanes;
+    if (left == 0) return;
+    const Value element = team + vectors * (strategy_.outer_lanes - 1);
+    when((team >= vectors) & (team < vectors + left), {scalar_counter(loop, element)},
+         [&] { write_roots(); });
+  }
+
+  void write_row() {
+    const Loops& inner = strategy_.inner;
+    if (inner.empty()) return when(team_.member() == 0, {}, [&] { write_roots(); });
+    for (const Root& root : kernel_.roots) hoist(nodes_of(root), set_of(inner));
+    if (!strategy_.keeps_rows) {
+      share_loop(inner, {}, [&](const Values&) { return write_roots(), Values{}; });
+      return;
+    }
+    for (Trip& trip : kept_trips(inner)) {
+      builder_.if_then(trip.has_work, [&] { revisit(trip.region, [&] { write_roots(); }); });
+    }
   }
 
   /// All values come before any store, because a root may overwrite an input.
@@ -93,84 +116,194 @@ class GpuKernelEmitter final : public GraphEmitter {
       for (const LoopId loop : kernel_.nest) {
         if ((root.loops & set_of(loop)) == 0) is_first = is_first & (counter(loop).first == 0);
       }
-      builder_.if_then(is_first, [&] {
-        within({}, [&] { store(buffers_[root.slot], root.offset, value(root.value)); });
+      when(is_first, {}, [&] {
+        const Pointer buffer = buffers_[root.slot];
+        if (!root.atomic) return store(buffer, root.offset, value(root.value));
+        emit_atomic_update(*root.atomic, buffer, index_value(root.offset), value(root.value));
       });
     }
   }
 
-  /// The threads of a block take turns at the trips of these loops.
-  void strided_loop(std::span<const LoopId> loops, const Builder::Body& body) {
-    const bool agreed = std::exchange(threads_agree_, false);
-    builder_.for_loop(builder_.thread_index(), builder_.index(kernel_.trips(set_of(loops))),
-                      builder_.index(mapping_.grid.threads),
-                      [&](Value flat) { within(unflatten(flat, loops), body); });
-    threads_agree_ = agreed;
+  /// The members of the team take turns at the vectors of these loops.
+  Values share_loop(const Loops& loops, const Values& initial,
+                    const std::function<Values(const Values&)>& body) {
+    const int lanes = strategy_.lanes_for(loops);
+    return builder_.for_loop(
+        team_.member(), index_constant(vectors_in(loops, lanes)),
+        index_constant(strategy_.team.size), initial, [&](Value vector, Values carried) {
+          within(counters_at(vector, loops, lanes), [&] { carried = body(carried); });
+          return carried;
+        });
   }
 
-  Value emit_reduction(NodeId id) override {
-    const Node& node = kernel_.nodes[id];
+  /// Likewise with no loop, so that a later pass finds the values of an earlier one.
+  std::vector<Trip>& kept_trips(const Loops& loops) {
+    std::vector<Trip>& trips = kept_trips_[loops];
+    const int lanes = strategy_.lanes_for(loops);
+    const std::int64_t vectors = vectors_in(loops, lanes), size = strategy_.team.size;
+    for (std::int64_t first = std::ssize(trips) * size; first < vectors; first += size) {
+      const Value vector = team_.member() + first;
+      trips.push_back(
+          {{counters_at(minimum(vector, vectors - 1), loops, lanes)}, vector < vectors});
+    }
+    return trips;
+  }
+
+  // Folds.
+
+  Value identity(const ir::Primitive& combiner, DType dtype, int lanes = 1) {
+    return splat(builder_.constant(ir::identity_of(combiner, dtype)), lanes);
+  }
+
+  /// Each thread folds its share of the terms, and then the team folds the threads' totals.
+  Value fold_in_team(const Node& node) {
     const NodeId term = node.operands[0];
     const ir::Primitive& combiner = node.op.value().primitive();
+    const int columns = lanes_in(node.depends);
+    const Value nothing = identity(combiner, node.dtype, columns * strategy_.lanes_for(node.loops));
+    hoist({&term, 1}, set_of(node.loops));
+    Value own = nothing;
+    if (strategy_.keeps_rows) {
+      for (Trip& trip : kept_trips(node.loops)) {
+        revisit(trip.region,
+                [&] { own = combine(combiner, own, select(trip.has_work, value(term), nothing)); });
+      }
+    } else {
+      own = share_loop(node.loops, {nothing}, [&](const Values& so_far) {
+        return Values{combine(combiner, so_far[0], value(term))};
+      })[0];
+    }
+
+    Values totals;
+    for (int column = 0; column < columns; ++column) {
+      Value total = lanes_of(own, column, 1);
+      for (int lane = columns; lane < own.lanes; ++lane) {
+        total = combine(combiner, total, lanes_of(own, lane, 1));
+      }
+      totals.push_back(team_.fold(combiner, total).total);
+    }
+    return join_lanes(totals);
+  }
+
+  /// A reduction that one thread does alone.
+  Value emit_reduction(NodeId id) override {
+    const Node& node = kernel_.nodes[id];
+    if (node.loops.empty()) return value(node.operands[0]);
+    const ir::Primitive& combiner = node.op.value().primitive();
+    const int lanes = lanes_in(node.depends);
     const Value zero = builder_.index(0);
-    const Pointer total = builder_.stack(itemsize(node.dtype));
-    builder_.store(total, zero, builder_.constant(ir::identity_of(combiner, node.dtype)));
-    const auto fold = [&] {
-      const Value next = value(term);
-      builder_.store(total, zero, combine(combiner, builder_.load(total, zero, node.dtype), next));
-    };
-
-    if (threads_agree_ && kernel_.trips(set_of(node.loops)) >= kWarpSize) {
-      hoist({&term, 1}, set_of(node.loops));
-      strided_loop(node.loops, fold);
-      return fold_block(combiner, builder_.load(total, zero, node.dtype));
-    }
+    const Pointer total = builder_.stack(std::int64_t{lanes} * itemsize(node.dtype));
+    const auto so_far = [&] { return builder_.load(total, zero, node.dtype, lanes); };
+    builder_.store(total, zero, identity(combiner, node.dtype, lanes));
     nest_around(
-        term, node.loops, [&](LoopId loop, const Builder::Body& body) { scalar_loop(loop, body); },
-        fold);
-    return builder_.load(total, zero, node.dtype);
+        node.operands[0], node.loops,
+        [&](LoopId loop, const Builder::Body& body) { scalar_loop(loop, body); },
+        [&] {
+          const Value term = value(node.operands[0]);
+          builder_.store(total, zero, combine(combiner, so_far(), term));
+        });
+    return so_far();
   }
 
-  /// Folds one value from each thread of the block, and gives the result to all of them.
-  Value fold_block(const ir::Primitive& combiner, Value own) {
-    for (int mask = kWarpSize / 2; mask > 0; mask /= 2) {
-      own = combine(combiner, own, builder_.shuffle_xor(own, mask));
-    }
-    const int warps = mapping_.grid.threads / kWarpSize;
-    if (warps == 1) return own;
-
-    const Value thread = builder_.thread_index();
-    const Pointer by_warp = builder_.shared(std::int64_t{warps} * itemsize(own.dtype));
-    builder_.if_then(thread % kWarpSize == 0,
-                     [&] { builder_.store(by_warp, thread / kWarpSize, own); });
-    builder_.barrier();
-    Value total = builder_.load(by_warp, builder_.index(0), own.dtype);
-    for (int warp = 1; warp < warps; ++warp) {
-      total = combine(combiner, total, builder_.load(by_warp, builder_.index(warp), own.dtype));
-    }
-    // In a loop, the next trip must not overwrite what a slow warp is still reading.
-    builder_.barrier();
-    return total;
+  /// The team moves along its row with an element for each member, and carries the total.
+  void emit_running_fold(const Root& root, Value has_row) {
+    const ir::Primitive& combiner = *root.running;
+    const LoopId loop = strategy_.inner[0];
+    const Value nothing = identity(combiner, kernel_.nodes[root.value].dtype);
+    const Value length = index_constant(kernel_.extents[loop]);
+    hoist(nodes_of(root), set_of(loop));
+    const auto advance = [&](Value first, const Values& before) {
+      const Counter at = scalar_counter(loop, first + team_.member());
+      const Value has_work = has_row & (at.first < length);
+      const auto load_term = [&] {
+        Values term;
+        within({at}, [&] { term = {value(root.value)}; });
+        return term;
+      };
+      const Team::Folds folds = team_.fold(
+          combiner, builder_.if_else(has_work, load_term, [&] { return Values{nothing}; })[0]);
+      when(has_work, {at}, [&] {
+        store(buffers_[root.slot], root.offset, combine(combiner, before[0], folds.prefix));
+      });
+      return Values{combine(combiner, before[0], folds.total)};
+    };
+    builder_.for_loop(index_constant(0), length, index_constant(strategy_.team.size), {nothing},
+                      advance);
   }
 
-  const Mapping& mapping_;
-  /// Whether all threads of the block come here together, with the same counters.
-  bool threads_agree_ = false;
+  // Tiles.
+
+  /// One side of the block's tile, which starts at `corner`. In shared memory, its elements are
+  /// `stride` apart.
+  struct Edge {
+    Tiling::Side side;
+    Value corner;
+    std::int64_t stride;
+  };
+
+  void emit_tile(const Tiling& tiling) {
+    Value rest = block_;
+    const auto next_corner = [&](const Tiling::Side& side) {
+      const std::int64_t tiles = ir::ceil_div(kernel_.extents[side.loop], side.length);
+      return std::exchange(rest, rest / tiles) % tiles * side.length;
+    };
+    // An odd stride puts the elements of a column into different banks of shared memory.
+    const Edge written{tiling.written, next_corner(tiling.written), tiling.read.length | 1};
+    const Edge read{tiling.read, next_corner(tiling.read), 1};
+    std::map<NodeId, Pointer> tiles;
+    for (const NodeId id : tiling.loads) {
+      tiles[id] =
+          builder_.shared(written.side.length * written.stride * itemsize(kernel_.nodes[id].dtype));
+    }
+    within(unflatten(rest, strategy_.outer), [&] {
+      sweep_tile(read, written, [&](Value slot) {
+        for (const auto& [id, tile] : tiles) builder_.store(tile, slot, value(id));
+      });
+      builder_.barrier();
+      sweep_tile(written, read, [&](Value slot) {
+        for (const auto& [id, tile] : tiles) {
+          define(id, builder_.load(tile, slot, kernel_.nodes[id].dtype));
+        }
+        write_roots();
+      });
+    });
+  }
+
+  /// Visits the tile's elements, with neighbouring threads along the edge `fast`.
+  void sweep_tile(const Edge& fast, const Edge& slow, const std::function<void(Value slot)>& body) {
+    const int threads = strategy_.grid.threads;
+    const std::int64_t elements = fast.side.length * slow.side.length;
+    builder_.for_loop(
+        index_constant(0), index_constant(elements), index_constant(threads), [&](Value first) {
+          const Value element = first + thread_;
+          const Value i = element % fast.side.length, j = element / fast.side.length;
+          const Counter along = scalar_counter(fast.side.loop, fast.corner + i);
+          const Counter across = scalar_counter(slow.side.loop, slow.corner + j);
+          const Value exists = (element < elements) & (along.first <= along.range.high) &
+                               (across.first <= across.range.high);
+          when(exists, {along, across}, [&] { body(i * fast.stride + j * slow.stride); });
+        });
+  }
+
+  const GpuStrategy& strategy_;
+  const Value block_, thread_;
+  Team team_;
+  std::map<Loops, std::vector<Trip>> kept_trips_;
 };
 
 }  // namespace
 
 Grid emit_gpu_kernel(Builder& builder, const Kernel& kernel, const std::string& name) {
-  const Mapping mapping = choose_mapping(kernel);
+  const GpuStrategy strategy = choose_gpu_strategy(kernel);
   builder.function({.name = name,
                     .kind = FunctionKind::kGpuKernel,
                     .pointers = static_cast<int>(kernel.buffers.size()),
-                    .threads = mapping.grid.threads},
+                    .threads = strategy.grid.threads},
                    [&](const Function& function) {
-                     GpuKernelEmitter(builder, kernel, mapping, function.pointers).emit();
+                     GpuKernelEmitter(builder, kernel, strategy, function.pointers).emit();
                      return Value{};
                    });
-  return mapping.grid;
+  return strategy.grid;
 }
 
 }  // namespace weft::lowering

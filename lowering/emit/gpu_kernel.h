@@ -1,4 +1,4 @@
-// A kernel as a `gpu.func`. Threads take the place of the CPU's vector lanes.
+// A kernel of fusion as a `gpu.func`. gpu_strategy.h says how its loops become threads.
 #pragma once
 
 #include <cstdint>
@@ -13,6 +13,9 @@ struct Grid {
   std::int64_t blocks;
   int threads;
 };
+
+/// The dtype in which threads count this many elements. Idle threads count up to twice as far.
+inline DType index_type_for(std::int64_t elements) { return elements < (1 << 30) ? i32 : i64; }
 
 /// Defines a function that takes a pointer for each of the kernel's slots, and tells how to launch
 /// it. The kernel must have been fused for `Platform::kCuda`.

@@ -1,16 +1,58 @@
 #include "weft/lowering/emit/gpu_module.h"
 
+#include <utility>
+
+#include "weft/ir/fail.h"
+#include "weft/ir/primitives.h"
+#include "weft/lowering/emit/gpu_sort.h"
+#include "weft/lowering/thresholds.h"
+
 namespace weft::lowering {
 
-std::optional<std::vector<Launch>> GpuModule::add(const Schedule& /*schedule*/, const Step& step) {
-  if (!step.kernel) return std::nullopt;
-  const auto [entry, is_new] = emitted_.try_emplace(step.kernel->fingerprint());
-  Launch& launch = entry->second;
-  if (is_new) {
-    launch.kernel = "kernel_" + std::to_string(emitted_.size() - 1);
-    launch.grid = emit_gpu_kernel(builder_, *step.kernel, launch.kernel);
+std::optional<std::vector<Launch>> GpuModule::add(const Schedule& schedule, const Step& step) {
+  if (step.equation && step.equation->op.is(ir::kArgsort)) {
+    return sort(schedule.types[step.equation->inputs[0]], step);
   }
-  return std::vector<Launch>{{launch.kernel, launch.grid, step.kernel->buffers}};
+  if (!step.kernel) return std::nullopt;
+  const Kernel& kernel = *step.kernel;
+  return std::vector{launch(kernel.fingerprint(), kernel.buffers, [&](const std::string& name) {
+    return emit_gpu_kernel(builder_, kernel, name);
+  })};
+}
+
+Launch GpuModule::launch(const std::string& fingerprint, std::vector<BufferId> buffers,
+                         const std::function<Grid(const std::string&)>& emit) {
+  const auto [entry, is_new] = emitted_.try_emplace(fingerprint);
+  Launch& known = entry->second;
+  if (is_new) {
+    known.kernel = "kernel_" + std::to_string(emitted_.size() - 1);
+    known.grid = emit(known.kernel);
+    if (!std::in_range<std::int32_t>(known.grid.blocks)) {
+      detail::fail("a kernel needs {} blocks, which is more than a GPU can launch",
+                   known.grid.blocks);
+    }
+  }
+  return {known.kernel, known.grid, std::move(buffers)};
+}
+
+// The passes write to two pairs of buffers in turn. The last one writes only the result.
+std::vector<Launch> GpuModule::sort(const ir::Type& keys, const Step& step) {
+  std::vector<SortPass> passes = {{keys, 0}};
+  for (std::int64_t run = kSortedRun; run < keys.shape.back(); run *= 2) {
+    passes.push_back({keys, run});
+  }
+  std::vector<Launch> launches;
+  std::vector<BufferId> sources = {step.reads[0]};
+  for (const SortPass& pass : passes) {
+    const std::size_t turn = (passes.size() - 1 - launches.size()) % 2;
+    std::vector<BufferId> targets = {step.writes[turn == 0 ? 0 : 3]};
+    if (!pass.is_last()) targets.insert(targets.begin(), step.writes[1 + turn]);
+    sources.insert(sources.end(), targets.begin(), targets.end());
+    launches.push_back(launch(
+        "sort " + format_as(keys) + std::to_string(pass.run), std::exchange(sources, targets),
+        [&](const std::string& name) { return emit_sort_pass(builder_, pass, name); }));
+  }
+  return launches;
 }
 
 }  // namespace weft::lowering

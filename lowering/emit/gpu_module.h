@@ -1,6 +1,7 @@
 // The kernels of one program for a GPU, and how each step launches them.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -27,8 +28,13 @@ class GpuModule {
   std::optional<std::vector<Launch>> add(const Schedule& schedule, const Step& step);
 
  private:
+  /// `emit` defines a kernel of the given name, unless one has this fingerprint.
+  Launch launch(const std::string& fingerprint, std::vector<BufferId> buffers,
+                const std::function<Grid(const std::string&)>& emit);
+  std::vector<Launch> sort(const ir::Type& keys, const Step& step);
+
   Builder& builder_;
-  /// By fingerprint.
+  /// By fingerprint, and without their buffers.
   std::unordered_map<std::string, Launch> emitted_;
 };
 

@@ -13,6 +13,14 @@ namespace {
 
 using enum Node::Kind;
 
+/// Wraps like the hardware does. Only the whole sum is known to fit.
+Value times(Value index, std::int64_t factor) {
+  if (factor == 1) return index;
+  return index * index.builder->constant(ir::Scalar::of(factor).astype(index.dtype));
+}
+
+}  // namespace
+
 DType narrowest_index(const Kernel& kernel) {
   const auto fits = [&](const Affine& index) {
     const Range range = kernel.range_of(index);
@@ -24,24 +32,18 @@ DType narrowest_index(const Kernel& kernel) {
              : i64;
 }
 
-/// Wraps like the hardware does. Only the whole sum is known to fit.
-Value times(Value index, std::int64_t factor) {
-  if (factor == 1) return index;
-  return index * index.builder->constant(ir::Scalar::of(factor).astype(index.dtype));
-}
-
-}  // namespace
-
 std::vector<NodeId> nodes_of(const Root& root) {
   std::vector<NodeId> nodes = {root.value};
   for (const Affine::Summand& summand : root.offset.summands) nodes.push_back(summand.node);
   return nodes;
 }
 
-GraphEmitter::GraphEmitter(Builder& builder, const Kernel& kernel, std::vector<Pointer> buffers)
+GraphEmitter::GraphEmitter(Builder& builder, const Kernel& kernel, std::vector<Pointer> buffers,
+                           DType index_type)
     : builder_(builder),
       kernel_(kernel),
       buffers_(std::move(buffers)),
+      index_type_(index_type),
       regions_(1),
       lane_index_(narrowest_index(kernel)) {}
 
@@ -49,9 +51,14 @@ GraphEmitter::GraphEmitter(Builder& builder, const Kernel& kernel, std::vector<P
 
 void GraphEmitter::within(std::vector<Counter> counters, const Builder::Body& body) {
   Region region{std::move(counters)};
+  revisit(region, body);
+}
+
+void GraphEmitter::revisit(Region& region, const Builder::Body& body) {
   for (const Counter& bound : region.counters) region.binds |= set_of(bound.loop);
   regions_.push_back(std::move(region));
   body();
+  region = std::move(regions_.back());
   regions_.pop_back();
 }
 
@@ -93,7 +100,7 @@ void GraphEmitter::hoist(std::span<const NodeId> nodes, LoopSet inner) {
 
 void GraphEmitter::scalar_loop(LoopId loop, const Builder::Body& body) {
   const std::int64_t extent = kernel_.extents[loop];
-  builder_.for_loop(builder_.index(0), builder_.index(extent), builder_.index(1),
+  builder_.for_loop(index_constant(0), index_constant(extent), index_constant(1),
                     [&](Value i) { within({{loop, i, 1, {0, extent - 1}}}, body); });
 }
 
@@ -107,10 +114,11 @@ void GraphEmitter::nest_around(NodeId term, std::span<const LoopId> loops,
 
 std::vector<Counter> GraphEmitter::unflatten(Value flat, std::span<const LoopId> loops) {
   std::vector<Counter> counters;
-  Value rest = cast(flat, u64);
+  Value rest = cast(flat, index_type_ == i32 ? u32 : u64);
   for (auto i = std::ssize(loops) - 1; i >= 0; --i) {
     const std::int64_t extent = kernel_.extents[loops[i]];
-    counters.push_back({loops[i], cast(i == 0 ? rest : rest % extent, i64), 1, {0, extent - 1}});
+    counters.push_back(
+        {loops[i], cast(i == 0 ? rest : rest % extent, index_type_), 1, {0, extent - 1}});
     if (i > 0) rest = rest / extent;
   }
   return counters;
@@ -153,6 +161,8 @@ Value GraphEmitter::value(NodeId id) {
   return regions_.back().values[id] = result;
 }
 
+void GraphEmitter::define(NodeId id, Value known) { regions_.back().values[id] = known; }
+
 Value GraphEmitter::emit(NodeId id) {
   const Node& node = kernel_.nodes[id];
   if (const Row* row = find_row(id)) {
@@ -177,7 +187,7 @@ Value GraphEmitter::emit(NodeId id) {
     case kClamp:
       return minimum(maximum(index_value(node.index), node.range.low), node.range.high);
     case kDynamic:
-      return cast(operands[0], operands[0].lanes == 1 ? i64 : lane_index_);
+      return cast(operands[0], operands[0].lanes == 1 ? index_type_ : lane_index_);
     case kConstant:
       return builder_.constant(node.constant);
     case kIndexValue:
@@ -189,8 +199,22 @@ Value GraphEmitter::emit(NodeId id) {
     case kMultiplyAdd:
       return fma(operands[0], operands[1], operands[2]);
     default:
-      return emit_elementwise(node.op.value(), operands);
+      return apply(node.op.value(), operands);
   }
+}
+
+// A GPU's vectors are for moving data. It computes lane by lane, and so branches only for the lanes
+// that need a function's slow path.
+Value GraphEmitter::apply(const ir::Op& op, std::span<const Value> operands) {
+  const int lanes = std::ranges::max(operands, {}, &Value::lanes).lanes;
+  if (lanes == 1 || builder_.platform() == Platform::kCpu) return emit_elementwise(op, operands);
+  std::vector<Value> results;
+  for (int lane = 0; lane < lanes; ++lane) {
+    std::vector<Value> scalars;
+    for (const Value& x : operands) scalars.push_back(x.lanes == 1 ? x : lanes_of(x, lane, 1));
+    results.push_back(emit_elementwise(op, scalars));
+  }
+  return join_lanes(results);
 }
 
 Value GraphEmitter::emit_choice(const Node& node) {
@@ -206,6 +230,10 @@ Value GraphEmitter::combine(const ir::Primitive& combiner, Value a, Value b) {
 }
 
 // Indices.
+
+Value GraphEmitter::index_constant(std::int64_t number) {
+  return builder_.constant(ir::Scalar::of(number).astype(index_type_));
+}
 
 Range GraphEmitter::current_range(const Affine& index) const {
   return bound(index, [&](NodeId id) { return current_range_of(id); });
@@ -247,7 +275,7 @@ void GraphEmitter::add_to(Address& address, const Affine& index, std::int64_t sc
 }
 
 GraphEmitter::Address GraphEmitter::address_of(const Affine& index) {
-  Address address{builder_.index(0)};
+  Address address{index_constant(0)};
   add_to(address, index, 1);
   if (address.stride == 0 && !address.irregular) address.lanes = 1;
   return address;

@@ -15,7 +15,7 @@ namespace weft::lowering {
 /// A loop's counter at the point where code is being emitted.
 struct Counter {
   LoopId loop;
-  /// An i64. With several lanes, they have this value and the following ones.
+  /// An index. With several lanes, they have this value and the following ones.
   Value first;
   int lanes;
   /// All the values that the counter takes in this copy of the loop's body.
@@ -28,7 +28,22 @@ class GraphEmitter {
   GraphEmitter& operator=(const GraphEmitter&) = delete;
 
  protected:
-  GraphEmitter(Builder& builder, const Kernel& kernel, std::vector<Pointer> buffers);
+  struct Row {
+    LoopId loop;
+    Pointer elements;
+  };
+
+  /// Code in which some counters are bound, and the values that have been emitted there.
+  struct Region {
+    std::vector<Counter> counters;
+    LoopSet binds = 0;
+    std::unordered_map<NodeId, Value> values = {};
+    std::unordered_map<NodeId, Row> rows = {};
+  };
+
+  /// Counters and offsets have the dtype `index_type`, which is i32 or i64.
+  GraphEmitter(Builder& builder, const Kernel& kernel, std::vector<Pointer> buffers,
+               DType index_type = i64);
   virtual ~GraphEmitter() = default;
 
   /// Emits a reduction's loops. All that it depends on is bound.
@@ -36,8 +51,12 @@ class GraphEmitter {
 
   /// The node's value for the current counters. It is emitted here, unless that has been done.
   Value value(NodeId id);
+  /// Gives the node a value for the rest of the current region.
+  void define(NodeId id, Value known);
   /// Runs `body`, which emits a region of code in which these counters are bound.
   void within(std::vector<Counter> counters, const Builder::Body& body);
+  /// Likewise, in a region that keeps its values. Their code must dominate each later visit.
+  void revisit(Region& region, const Builder::Body& body);
   /// Emits all that the nodes need and that does not depend on `inner`, the loops about to start.
   void hoist(std::span<const NodeId> nodes, LoopSet inner);
 
@@ -56,6 +75,7 @@ class GraphEmitter {
   /// `lanes` elements at `base + offset`.
   Value load(Pointer base, const Affine& offset, DType dtype);
   void store(Pointer base, const Affine& offset, Value elements);
+  Value index_constant(std::int64_t number);
   Value index_value(const Affine& index);
   Value combine(const ir::Primitive& combiner, Value a, Value b);
 
@@ -69,20 +89,9 @@ class GraphEmitter {
   Builder& builder_;
   const Kernel& kernel_;
   const std::vector<Pointer> buffers_;
+  const DType index_type_;
 
  private:
-  struct Row {
-    LoopId loop;
-    Pointer elements;
-  };
-
-  struct Region {
-    std::vector<Counter> counters;
-    LoopSet binds = 0;
-    std::unordered_map<NodeId, Value> values = {};
-    std::unordered_map<NodeId, Row> rows = {};
-  };
-
   /// The offsets `base + stride * lane + irregular[lane]`.
   struct Address {
     Value base;
@@ -94,6 +103,7 @@ class GraphEmitter {
   const Value* find_value(NodeId id) const;
   const Row* find_row(NodeId id) const;
   Value emit(NodeId id);
+  Value apply(const ir::Op& op, std::span<const Value> operands);
   Value emit_choice(const Node& node);
   Range current_range(const Affine& index) const;
   Range current_range_of(NodeId id) const;
@@ -105,6 +115,9 @@ class GraphEmitter {
   /// The dtype of vectors of indices: i32 where they all fit, which halves their cost.
   DType lane_index_;
 };
+
+/// i32 if all of the kernel's indices fit in it, and else i64.
+DType narrowest_index(const Kernel& kernel);
 
 /// The nodes that a root reads: its value, and the index nodes of its offset.
 std::vector<NodeId> nodes_of(const Root& root);

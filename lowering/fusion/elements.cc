@@ -6,12 +6,14 @@
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/rule_table.h"
+#include "weft/lowering/fusion/gpu_rules.h"
 
 namespace weft::lowering {
 namespace {
 
 using enum Node::Kind;
 using Context = ElementContext;
+using detail::Platform;
 
 const ir::Type& operand_type(const Context& context, int operand) {
   return context.program.type(context.equation.inputs[operand]);
@@ -191,7 +193,7 @@ Root store_result(const Context& context, const Affine& offset, NodeId value) {
   return {kernel.slot_of(context.equation.outputs[0]), offset, value, set_of(kernel.nest)};
 }
 
-Root cumulative(const Context& context) {
+Root cumulative(const Context& context, Platform platform) {
   Kernel& kernel = context.kernel;
   const ir::Op& op = context.equation.op;
   const auto [axis, reverse] = op.as<ir::Cumulative>();
@@ -204,6 +206,11 @@ Root cumulative(const Context& context) {
     return at;
   };
   const NodeId term = read(context, 0, position_of(step));
+  if (platform == Platform::kCuda) {
+    Root root = store_result(context, offset_of(position_of(step), shape), term);
+    if (kernel.ordered != 0) root.running = op.primitive()->combiner;
+    return root;
+  }
   const Affine last_step = kernel.clamp(step - 1, {0, shape[axis] - 1});
   const NodeId so_far = load_own_result(context, offset_of(position_of(last_step), shape));
   const NodeId total = kernel.apply(*op.primitive()->combiner, dtype, {so_far, term});
@@ -311,7 +318,18 @@ NodeId gather(const Context& context, const Position& at) {
                                 context.kernel.constant({result_type(context).dtype, 0}));
 }
 
-Root scatter(const Context& context) {
+/// Each thread of a GPU combines its update with the array by itself. A dropped one is neutral.
+Root atomic_scatter(const Context& context, const WindowElement& element, const Affine& offset) {
+  Kernel& kernel = context.kernel;
+  const ir::Primitive* combiner = context.equation.op.primitive()->combiner;
+  const NodeId update = read(context, 1, kernel.position);
+  const NodeId neutral = kernel.constant(neutral_update(*combiner, result_type(context).dtype));
+  Root root = store_result(context, offset, element.unless_dropped(update, neutral));
+  root.atomic = combiner;
+  return root;
+}
+
+Root scatter(const Context& context, Platform platform) {
   Kernel& kernel = context.kernel;
   const auto& [dtype, shape] = result_type(context);
   const WindowElement element(context, kernel.position, 2);
@@ -326,6 +344,11 @@ Root scatter(const Context& context) {
   }
 
   const Affine offset = offset_of(element.position(), shape);
+  // Where a GPU has no atomic operation, `prepare_scatters` has left no windows that collide.
+  if (platform == Platform::kCuda && std::exchange(kernel.ordered, 0) != 0 &&
+      has_atomic_update(context.equation.op, dtype)) {
+    return atomic_scatter(context, element, offset);
+  }
   const NodeId old = load_own_result(context, offset);
   NodeId updated = read(context, 1, kernel.position);
   if (const ir::Primitive* combiner = context.equation.op.primitive()->combiner) {
@@ -369,9 +392,9 @@ NodeId element_at(const ElementContext& context, const Position& at) {
   return (*find_rule(context.equation.op))(context, at);
 }
 
-Root sequential_root(const ElementContext& context) {
-  return context.equation.op.family() == ir::Family::kIndex ? scatter(context)
-                                                            : cumulative(context);
+Root sequential_root(const ElementContext& context, Platform platform) {
+  return context.equation.op.family() == ir::Family::kIndex ? scatter(context, platform)
+                                                            : cumulative(context, platform);
 }
 
 }  // namespace weft::lowering

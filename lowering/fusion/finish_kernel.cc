@@ -177,8 +177,10 @@ class ByteWriter {
   void write_one(const Affine::Summand& summand) { write(summand.node, summand.factor); }
   void write_one(const Affine& index) { write(index.constant, index.summands); }
   void write_one(const Root& root) {
-    write(root.slot, root.offset, root.value, root.loops, root.combiner ? root.combiner->id() : -1,
-          root.row_size);
+    write(root.slot, root.offset, root.value, root.loops, root.row_size);
+    for (const ir::Primitive* combiner : {root.combiner, root.atomic, root.running}) {
+      write(combiner ? combiner->id() : -1);
+    }
   }
   void write_one(const Node& node) {
     write(node.kind, node.dtype, node.operands, node.index,

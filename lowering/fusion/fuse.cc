@@ -13,6 +13,7 @@
 #include "weft/ir/primitives.h"
 #include "weft/lowering/elementwise.h"
 #include "weft/lowering/fusion/elements.h"
+#include "weft/lowering/fusion/gpu_rules.h"
 #include "weft/lowering/fusion/kernel_steps.h"
 #include "weft/lowering/fusion/request.h"
 #include "weft/lowering/fusion/uses.h"
@@ -29,6 +30,8 @@ struct OpenStep {
   Step step;
   int cost = 0, reductions = 0, pending = 0;
   bool takes_more_roots = true;
+  /// On a GPU, once the kernel has a long reduction.
+  std::optional<Teams> teams = {};
 };
 
 class Fuser {
@@ -72,8 +75,7 @@ class Fuser {
       BufferId buffer = uses_.buffer[output];
       need(output, kAfterAllSteps);
       if (is_taken[buffer]) {
-        buffer = static_cast<BufferId>(schedule_.types.size());
-        schedule_.types.push_back(program_.type(output));
+        buffer = add_buffer(program_.type(output));
         add_copy(buffer, output);
       } else {
         is_taken[buffer] = true;
@@ -114,6 +116,11 @@ class Fuser {
     if (op.is(ir::kPsum) || op.is(ir::kPmax) || op.is(ir::kPmin)) {
       step.may_overwrite = {{step.writes[0], step.reads[0]}};
     }
+    if (platform_ == Platform::kCuda && op.is(ir::kArgsort)) {
+      for (const ir::Type& type : sort_scratch(program_.type(equation.inputs[0]))) {
+        step.writes.push_back(add_buffer(type));
+      }
+    }
     for (std::size_t i = constants; i < equation.inputs.size(); ++i) {
       add_copy(equation.outputs[i - constants], equation.inputs[i]);
     }
@@ -124,7 +131,8 @@ class Fuser {
     const bool is_scatter = equation.op.family() == ir::Family::kIndex;
     const StepId id = add_kernel(program_.type(equation.inputs[is_scatter ? 1 : 0]).shape);
     steps_[id].takes_more_roots = false;
-    kernel(id).roots.push_back(sequential_root(context_for(equation, id, own_loops(kernel(id)))));
+    kernel(id).roots.push_back(
+        sequential_root(context_for(equation, id, own_loops(kernel(id))), platform_));
     if (is_scatter) {
       add_copy(equation.outputs[0], equation.inputs[0]);
       updated_by_[uses_.buffer[equation.inputs[0]]] = id;
@@ -157,8 +165,9 @@ class Fuser {
     const Shape& shape = program_.type(result).shape;
     std::optional<Request> own = users_recompute ? std::nullopt : storable_request(equation);
     if (!own) {
-      const StepId id =
+      StepId id =
           sibling_or_new_kernel(shape, users_recompute ? needed_by_[result] : first_user(result));
+      if (!agrees_on_teams(equation, id, kernel(id).position)) id = add_kernel(shape);
       request(id, result, kernel(id).position, own_loops(kernel(id)));
       own = *find_request(id, result, kernel(id).position);
     }
@@ -209,6 +218,11 @@ class Fuser {
           loops + program_.type(equation.inputs[0]).rank() > kMaxLoops) {
         return false;
       }
+      if (platform_ == Platform::kCuda &&
+          !(keeps_gpu_busy(program_, equation, kernel(request.step), request) &&
+            agrees_on_teams(equation, request.step, request.at))) {
+        return false;
+      }
     }
     // Reading a few elements after their array's update would force that update to copy the array.
     if (equation.op.is(ir::kGather) || equation.op.is(ir::kSlice)) {
@@ -216,6 +230,18 @@ class Fuser {
     }
     // Views are free, and stopping at one would copy its operand for nothing.
     return has_room(request.step, equation.op.family() == ir::Family::kShape ? 4 : 1);
+  }
+
+  std::optional<Teams> teams_for(const ir::Equation& equation, StepId id,
+                                 const Position& at) const {
+    if (platform_ != Platform::kCuda) return std::nullopt;
+    return teams_of(program_, equation, kernel(id).loops_in(at));
+  }
+
+  /// A GPU kernel divides its threads in one way, which must suit all of its long reductions.
+  bool agrees_on_teams(const ir::Equation& equation, StepId id, const Position& at) const {
+    const std::optional<Teams> wanted = teams_for(equation, id, at);
+    return !wanted || !steps_[id].teams || wanted == steps_[id].teams;
   }
 
   bool has_room(StepId id, int allowance = 1) const {
@@ -293,6 +319,7 @@ class Fuser {
     OpenStep& open = steps_[request.step];
     open.cost += std::max(1, elementwise_cost(equation.op.primitive()));
     if (equation.op.family() == ir::Family::kReduce) ++open.reductions;
+    if (!open.teams) open.teams = teams_for(equation, request.step, request.at);
     return value;
   }
 
@@ -332,6 +359,11 @@ class Fuser {
   BufferId need(ir::Var var, StepId step) {
     needed_by_[var] = std::max(needed_by_[var], step);
     return uses_.buffer[var];
+  }
+
+  BufferId add_buffer(const ir::Type& type) {
+    schedule_.types.push_back(type);
+    return static_cast<BufferId>(schedule_.types.size()) - 1;
   }
 
   StepId add_step(Step step) {

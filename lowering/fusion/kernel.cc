@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "weft/ir/dims.h"
+#include "weft/lowering/elementwise.h"
 
 namespace weft::lowering {
 namespace {
@@ -80,6 +81,12 @@ std::vector<NodeId> Node::children() const {
   std::vector<NodeId> all = operands;
   for (const Affine::Summand& summand : index.summands) all.push_back(summand.node);
   return all;
+}
+
+int Node::cost() const {
+  if (kind == kConstant || kind == kLoop) return 0;
+  if (kind == kQuotient) return 4;
+  return kind == kApply && op ? elementwise_cost(op->primitive()) : 1;
 }
 
 Kernel::Kernel(const Shape& shape) : domain(shape) {
@@ -199,6 +206,20 @@ std::int64_t Kernel::trips(LoopSet loops) const {
   std::int64_t count = 1;
   for (; loops != 0; loops &= loops - 1) count *= extents[std::countr_zero(loops)];
   return count;
+}
+
+std::optional<std::int64_t> Kernel::stride_along(const Affine& offset, LoopId loop) const {
+  std::int64_t stride = 0;
+  for (const auto [id, factor] : offset.summands) {
+    const Node& node = nodes[id];
+    if ((node.depends & set_of(loop)) == 0) continue;
+    const std::optional<std::int64_t> own = node.kind == kLoop    ? 1
+                                            : node.kind == kClamp ? stride_along(node.index, loop)
+                                                                  : std::nullopt;
+    if (!own) return std::nullopt;
+    stride += factor * *own;
+  }
+  return stride;
 }
 
 }  // namespace weft::lowering

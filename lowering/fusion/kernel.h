@@ -95,6 +95,8 @@ struct Node {
 
   /// The operands, and the index nodes in `index`.
   std::vector<NodeId> children() const;
+  /// Roughly how many instructions it takes.
+  int cost() const;
 };
 
 /// An output of a kernel.
@@ -108,6 +110,10 @@ struct Root {
   /// own row of `row_size` elements.
   const ir::Primitive* combiner = nullptr;
   std::int64_t row_size = 0;
+  /// On a GPU, if set: the value is combined with the element in memory, atomically.
+  const ir::Primitive* atomic = nullptr;
+  /// On a GPU, if set: what is stored is the fold of the values so far along the ordered loop.
+  const ir::Primitive* running = nullptr;
 };
 
 struct Kernel {
@@ -150,6 +156,9 @@ struct Kernel {
   LoopSet loops_in(const Affine& index) const;
   LoopSet loops_in(const Position& at) const;
   std::int64_t trips(LoopSet loops) const;
+  /// How far an offset moves from one trip of the loop to the next, if that is constant away from
+  /// the borders of clamps.
+  std::optional<std::int64_t> stride_along(const Affine& offset, LoopId loop) const;
 
   /// Ends the building. Drops dead nodes, puts operands before their users, fuses multiplications
   /// with additions, and merges loops that always move together.

@@ -14,6 +14,7 @@
 
 #include "weft/ir/fail.h"
 #include "weft/lowering/mlir/state.h"
+#include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
 namespace {
@@ -25,9 +26,10 @@ using Guard = mlir::OpBuilder::InsertionGuard;
 using State = Builder::State;
 
 constexpr int kAlignment = 64;
-constexpr int kWarpSize = 32;
 constexpr unsigned kGpuGlobalSpace = 1;
 constexpr unsigned kGpuSharedSpace = 3;
+constexpr auto kRelaxed = mlir::LLVM::AtomicOrdering::monotonic;
+constexpr llvm::StringRef kWholeGpu = "device";
 
 mlir::Type pointer_type(State& state) {
   return mlir::LLVM::LLVMPointerType::get(state.ops.getContext());
@@ -119,6 +121,22 @@ mlir::Value element_address(State& state, Pointer base, Value offset, DType dtyp
   if (!is_signed_integer(offset.dtype)) offset = cast(offset, i64);
   return state.create<mlir::LLVM::GEPOp>(result, state.type(in_memory(dtype)), unwrap(base),
                                          mlir::ValueRange(unwrap(offset)));
+}
+
+/// A GPU moves a vector with one instruction only if it is aligned.
+unsigned alignment_of(const State& state, DType dtype, int lanes) {
+  return itemsize(dtype) * (state.platform == Platform::kCuda ? lanes : 1);
+}
+
+mlir::LLVM::AtomicBinOp atomic_instruction(Builder::Atomic operation, DType dtype) {
+  using mlir::LLVM::AtomicBinOp;
+  if (operation == Builder::Atomic::kAdd) {
+    return is_float(dtype) ? AtomicBinOp::fadd : AtomicBinOp::add;
+  }
+  invariant(is_integer(dtype), "only integers have an atomic maximum and minimum");
+  const bool is_max = operation == Builder::Atomic::kMax;
+  if (is_signed_integer(dtype)) return is_max ? AtomicBinOp::max : AtomicBinOp::min;
+  return is_max ? AtomicBinOp::umax : AtomicBinOp::umin;
 }
 
 mlir::Value all_lanes(Value like) {
@@ -253,14 +271,15 @@ Pointer Builder::advance(Pointer base, Value bytes) {
 Value Builder::load(Pointer base, Value offset, DType dtype, int lanes) {
   const DType stored = in_memory(dtype);
   const mlir::Value loaded = state_->create<mlir::LLVM::LoadOp>(
-      state_->type(stored, lanes), element_address(*state_, base, offset, dtype), itemsize(dtype));
+      state_->type(stored, lanes), element_address(*state_, base, offset, dtype),
+      alignment_of(*state_, dtype, lanes));
   return cast(wrap(loaded, {this, nullptr, stored, lanes}), dtype);
 }
 
 void Builder::store(Pointer base, Value offset, Value value) {
   const mlir::Value address = element_address(*state_, base, offset, value.dtype);
   state_->create<mlir::LLVM::StoreOp>(unwrap(cast(value, in_memory(value.dtype))), address,
-                                      itemsize(value.dtype));
+                                      alignment_of(*state_, value.dtype, value.lanes));
 }
 
 Value Builder::gather(Pointer base, Value offsets, DType dtype) {
@@ -391,6 +410,21 @@ Value Builder::shuffle_xor(Value x, int mask) {
   }
   auto shuffle = state_->create<gpu::ShuffleOp>(unwrap(x), mask, kWarpSize, gpu::ShuffleMode::XOR);
   return wrap(shuffle.getShuffleResult(), x);
+}
+
+void Builder::atomic_update(Atomic operation, Pointer base, Value offset, Value operand) {
+  state_->create<mlir::LLVM::AtomicRMWOp>(atomic_instruction(operation, operand.dtype),
+                                          element_address(*state_, base, offset, operand.dtype),
+                                          unwrap(operand), kRelaxed, kWholeGpu);
+}
+
+Value Builder::compare_and_swap(Pointer base, Value offset, Value expected, Value desired) {
+  const mlir::Value found_and_success = state_->create<mlir::LLVM::AtomicCmpXchgOp>(
+      element_address(*state_, base, offset, expected.dtype), unwrap(expected), unwrap(desired),
+      kRelaxed, kRelaxed, kWholeGpu);
+  const std::int64_t first = 0;
+  return wrap(state_->create<mlir::LLVM::ExtractValueOp>(found_and_success, llvm::ArrayRef(first)),
+              expected);
 }
 
 std::string Builder::text() const {

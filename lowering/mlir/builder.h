@@ -89,6 +89,8 @@ Value constant_like(Value like, Term number);
 Value splat(Value x, int lanes);
 /// `count` lanes of `x`, from `first`.
 Value lanes_of(Value x, int first, int count);
+/// The vector of these scalars.
+Value join_lanes(std::span<const Value> scalars);
 /// Whether any lane of a bool is true, as a scalar.
 Value any_lane(Value x);
 /// A scalar bool, with a hint to the compiler that it is almost always false.
@@ -165,7 +167,8 @@ class Builder {
   Value ramp(DType dtype, int lanes, std::int64_t step);
 
   // Memory. Offsets are integer values that count elements, and only an element's own alignment is
-  // assumed. A bool is a byte in memory and a bit in a value.
+  // assumed, except that a GPU's vectors must be aligned to their size. A bool is a byte in memory
+  // and a bit in a value.
 
   /// Space in the current function's frame, aligned to 64 bytes and reserved once at its entry.
   Pointer stack(std::int64_t bytes);
@@ -185,7 +188,7 @@ class Builder {
 
   // Control flow, as `scf`. Conditions are scalar bools.
 
-  /// for (i = begin; i < end; i += step), in i64, carrying values from one trip to the next.
+  /// for (i = begin; i < end; i += step), in i32 or i64, carrying values from one trip to the next.
   Values for_loop(Value begin, Value end, Value step, const Values& initial,
                   const std::function<Values(Value i, const Values& carried)>& body);
   void for_loop(Value begin, Value end, Value step, const std::function<void(Value i)>& body);
@@ -204,6 +207,14 @@ class Builder {
   void barrier();
   /// The scalar, of any dtype, that lane `lane ^ mask` of this warp holds.
   Value shuffle_xor(Value x, int mask);
+
+  // Relaxed atomic operations on elements of 32 or 64 bits.
+
+  enum class Atomic : std::uint8_t { kAdd, kMax, kMin };
+  /// Floats can only be added.
+  void atomic_update(Atomic operation, Pointer base, Value offset, Value operand);
+  /// Stores the integer `desired` if the element is `expected`, and gives what the element was.
+  Value compare_and_swap(Pointer base, Value offset, Value expected, Value desired);
 
   /// The module as MLIR text.
   std::string text() const;

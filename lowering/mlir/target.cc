@@ -36,6 +36,9 @@ constexpr char kPasses[] =
     "loop-unroll<O2;no-partial;no-peeling;no-runtime;no-upperbound;full-unroll-max=8>,"
     "sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg)";
 
+// A GPU has vectors only in memory, so arithmetic on them is taken apart first.
+constexpr char kGpuPreparation[] = "function(sroa,scalarizer),";
+
 struct Processor {
   std::string triple;
   std::string name;
@@ -113,10 +116,13 @@ void set_host_attributes(llvm::Function& function) {
 }
 
 void optimize(llvm::Module& code, llvm::TargetMachine& machine) {
+  const std::string passes =
+      std::string(machine.getTargetTriple().isNVPTX() ? kGpuPreparation : "") + kPasses;
   // The C interface does the same as `PassBuilder`, whose header takes many seconds to compile.
   LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-  llvm::Error error = llvm::unwrap(LLVMRunPasses(
-      llvm::wrap(&code), kPasses, reinterpret_cast<LLVMTargetMachineRef>(&machine), options));
+  llvm::Error error =
+      llvm::unwrap(LLVMRunPasses(llvm::wrap(&code), passes.c_str(),
+                                 reinterpret_cast<LLVMTargetMachineRef>(&machine), options));
   LLVMDisposePassBuilderOptions(options);
   const std::string message = llvm::toString(std::move(error));
   invariant(message.empty(), message);

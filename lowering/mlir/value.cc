@@ -290,6 +290,16 @@ Value lanes_of(Value x, int first, int count) {
   return wrap(state.create<mlir::vector::ShuffleOp>(unwrap(x), unwrap(x), positions), x);
 }
 
+Value join_lanes(std::span<const Value> scalars) {
+  Value vector = splat(scalars[0], static_cast<int>(scalars.size()));
+  for (std::int64_t lane = 1; lane < vector.lanes; ++lane) {
+    vector = wrap(vector.builder->state().create<mlir::vector::InsertOp>(unwrap(scalars[lane]),
+                                                                         unwrap(vector), lane),
+                  vector);
+  }
+  return vector;
+}
+
 Value any_lane(Value x) {
   if (x.lanes == 1) return x;
   x.lanes = 1;

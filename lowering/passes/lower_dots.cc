@@ -121,16 +121,13 @@ ir::Var call_library(Rewriter& rewriter, const Product& product, Factor lhs, Fac
   return arrange(rewriter, {dot, labels}, result.labels).var;
 }
 
-std::optional<Vars> lower_dot(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
+std::optional<Vars> lower_dot(Rewriter& rewriter, const ir::Op& op, const Vars& inputs,
+                              detail::Platform platform) {
   if (!op.is(ir::kDot)) return std::nullopt;
   const auto& dot = op.as<ir::Dot>();
   Factor lhs = skip_transposes(rewriter, {inputs[0], dot.lhs});
   Factor rhs = skip_transposes(rewriter, {inputs[1], dot.rhs});
   const DType dtype = rewriter.type(lhs.var).dtype;
-  if (dtype == f16 || dtype == bf16) {
-    lhs.var = rewriter.convert(lhs.var, f32);
-    rhs.var = rewriter.convert(rhs.var, f32);
-  }
   // Libraries want the result's rows contiguous, so its last axis should come from the right.
   if (!dot.result.empty() && !ir::contains(rhs.labels, dot.result.back())) std::swap(lhs, rhs);
 
@@ -141,6 +138,11 @@ std::optional<Vars> lower_dot(Rewriter& rewriter, const ir::Op& op, const Vars& 
                      k = ir::product(product.lhs.extents(product.k));
   // With a vector among the three, memory is the limit and fusion is worth more than a library.
   const bool is_large = m > 1 && n > 1 && k > 1 && m * n >= ir::ceil_div(kMinLibraryMatmul, k);
+  // Halves accumulate in f32, which only cuBLAS does by itself.
+  if ((dtype == f16 || dtype == bf16) && !(is_large && platform == detail::Platform::kCuda)) {
+    lhs.var = rewriter.convert(lhs.var, f32);
+    rhs.var = rewriter.convert(rhs.var, f32);
+  }
   const ir::Var result = is_large && is_float(dtype)
                              ? call_library(rewriter, product, lhs, rhs)
                              : multiply_and_sum(rewriter, product, lhs, rhs);
@@ -166,6 +168,10 @@ std::optional<runtime::Matmul> as_matmul(const ir::Op& dot, const ir::Type& lhs,
                          .c = *c};
 }
 
-ir::Program lower_dots(const ir::Program& program) { return rewrite(program, lower_dot); }
+ir::Program lower_dots(const ir::Program& program, detail::Platform platform) {
+  return rewrite(program, [&](Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
+    return lower_dot(rewriter, op, inputs, platform);
+  });
+}
 
 }  // namespace weft::lowering

@@ -53,6 +53,15 @@ ir::Var Rewriter::transpose(ir::Var var, const Dims& permutation) {
   return add(ir::kTranspose({permutation}), {var});
 }
 
+ir::Var Rewriter::slice_axis(ir::Var var, int axis, std::int64_t start, std::int64_t count) {
+  const Shape shape = type(var).shape;
+  if (count == shape[axis]) return var;
+  ir::Slice slice{Dims::filled(shape.size(), 0), Dims::filled(shape.size(), 1), shape};
+  slice.start[axis] = start;
+  slice.shape[axis] = count;
+  return add(ir::kSlice(slice), {var});
+}
+
 ir::Var Rewriter::read_row(ir::Var array, ir::Var index) {
   const Shape row = ir::drop(type(array).shape, {0});
   const ir::Windows window{.axes = {0}, .window = ir::inserted(row, 0, 1), .clamp = true};

@@ -34,6 +34,8 @@ class Rewriter {
   ir::Var convert(ir::Var var, DType dtype);
   ir::Var reshape(ir::Var var, const Shape& shape);
   ir::Var transpose(ir::Var var, const Dims& permutation);
+  /// `count` elements from `start` along one axis.
+  ir::Var slice_axis(ir::Var var, int axis, std::int64_t start, std::int64_t count);
   /// `array[index]`, for a scalar index.
   ir::Var read_row(ir::Var array, ir::Var index);
   /// `array` with `block` written at `start` along `axis`.

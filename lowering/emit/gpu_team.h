@@ -1,0 +1,46 @@
+// A team: the threads of a block that fold one row together, by warp shuffles and shared memory.
+#pragma once
+
+#include <optional>
+
+#include "weft/ir/primitive.h"
+#include "weft/lowering/mlir/builder.h"
+
+namespace weft::lowering {
+
+/// Both numbers are powers of two, and their product divides the block's size.
+struct TeamShape {
+  int size = 1;
+  /// How many threads apart the members are, at most a warp. Along a row they are neighbours. Down
+  /// a column they are further apart, so that neighbouring threads take neighbouring columns.
+  int stride = 1;
+};
+
+class Team {
+ public:
+  /// `thread` is the index in a block of `threads`, which is a multiple of the warp's size.
+  Team(TeamShape shape, Value thread, int threads)
+      : shape_(shape), thread_(thread), threads_(threads) {}
+
+  /// This thread's number in its team, and the team's in its block.
+  Value member() const;
+  Value number() const;
+
+  struct Folds {
+    /// Over the members up to and including this one, and over all. All get the same total.
+    Value prefix, total;
+  };
+  /// Folds a scalar from each member. Every thread of the block must come here.
+  Folds fold(const ir::Primitive& combiner, Value own);
+
+ private:
+  Folds fold_warps(const ir::Primitive& combiner, Folds of_warp);
+
+  TeamShape shape_;
+  Value thread_;
+  int threads_;
+  /// An element for each thread, in shared memory.
+  std::optional<Pointer> exchange_;
+};
+
+}  // namespace weft::lowering

@@ -1,0 +1,45 @@
+// Elements become unsigned keys that compare as they should sort. That is elementwise, so it fuses
+// with what computes them, and the sorting kernels need to know only two dtypes and one direction.
+#include "weft/ir/primitives.h"
+#include "weft/lowering/passes/passes.h"
+#include "weft/lowering/passes/rewrite.h"
+
+namespace weft::lowering {
+namespace {
+
+ir::Var ascending_keys(Rewriter& rewriter, ir::Var elements) {
+  const DType dtype = rewriter.type(elements).dtype;
+  const bool is_wide = itemsize(dtype) == 8;
+  const DType key = is_wide ? u64 : u32;
+  if (!is_float(dtype) && !is_signed_integer(dtype)) return rewriter.convert(elements, key);
+
+  const DType widened = is_wide ? dtype : is_float(dtype) ? f32 : i32;
+  const ir::Var x = rewriter.convert(elements, widened);
+  const ir::Var bits = rewriter.add(ir::kBitcast({key}), {x});
+  const ir::Var top_bit = rewriter.constant({key, std::uint64_t{1} << (is_wide ? 63 : 31)});
+  if (!is_float(dtype)) return rewriter.add(ir::kXor, {bits, top_bit});
+
+  // -0 is not less than 0, so it gets the same key. Every NaN gets the greatest.
+  const ir::Var is_negative = rewriter.add(ir::kLess, {x, rewriter.constant({widened, 0})});
+  const ir::Var ordered = rewriter.add(ir::kSelect, {is_negative, rewriter.add(ir::kNot, {bits}),
+                                                     rewriter.add(ir::kOr, {bits, top_bit})});
+  return rewriter.add(ir::kSelect, {rewriter.add(ir::kEqual, {x, x}), ordered,
+                                    rewriter.constant(ir::identity_of(ir::kMin, key))});
+}
+
+std::optional<Vars> prepare_sort(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
+  if (!op.is(ir::kArgsort)) return std::nullopt;
+  const ir::Type type = rewriter.type(inputs[0]);
+  if (type.size() == 0 || type.shape.back() == 1) {
+    return Vars{rewriter.filled({i32, type.shape}, {})};
+  }
+  ir::Var keys = ascending_keys(rewriter, inputs[0]);
+  if (op.as<ir::Sort>().descending) keys = rewriter.add(ir::kNot, {keys});
+  return Vars{rewriter.add(ir::kArgsort({}), {keys})};
+}
+
+}  // namespace
+
+ir::Program prepare_sorts(const ir::Program& program) { return rewrite(program, prepare_sort); }
+
+}  // namespace weft::lowering
