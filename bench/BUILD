@@ -1,13 +1,22 @@
 load("//tools:rules.bzl", "weft_program")
 
+cc_library(
+    name = "workloads",
+    srcs = [
+        "kernels.cc",
+        "models.cc",
+    ],
+    hdrs = ["workload.h"],
+    visibility = ["//tests/lowering:__pkg__"],
+    deps = ["//:weft"],
+)
+
 weft_program(
     name = "bench",
-    srcs = glob([
-        "*.cc",
-        "*.h",
-    ]),
+    srcs = ["main.cc"],
     visibility = ["//tests/examples:__pkg__"],
     deps = [
+        ":workloads",
         "//examples/common",
         "@env//:fmt",
     ],

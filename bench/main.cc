@@ -21,11 +21,11 @@ double median(std::vector<double> values) {
 
 void measure(const Workload& workload, const std::string& save_folder) {
   const Call call = workload.set_up();
-  const Outcome first = call();
+  const Outcome first = call.run();
   std::vector<double> times;
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
   while (times.size() < 7 || std::chrono::steady_clock::now() < deadline) {
-    times.push_back(call().seconds);
+    times.push_back(call.run().seconds);
   }
   if (!save_folder.empty()) {
     for (std::size_t k = 0; k < first.leaves.size(); ++k) {
@@ -42,8 +42,7 @@ void measure(const Workload& workload, const std::string& save_folder) {
 }  // namespace bench
 
 int main(int argc, char** argv) {
-  std::vector<bench::Workload> workloads = bench::kernel_workloads();
-  std::ranges::copy(bench::model_workloads(), std::back_inserter(workloads));
+  const std::vector<bench::Workload> workloads = bench::all_workloads();
   std::vector<std::string> all_names, names;
   for (const bench::Workload& workload : workloads) all_names.push_back(workload.name);
 

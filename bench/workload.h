@@ -15,7 +15,13 @@ struct Outcome {
   double seconds;
   std::vector<weft::Array> leaves;
 };
-using Call = std::function<Outcome()>;
+
+/// A function with its arguments.
+struct Call {
+  std::function<Outcome()> run;
+  /// Compiles it for a GPU chip, such as "sm_90".
+  std::function<weft::Lowered(const std::string& chip)> lower;
+};
 
 struct Workload {
   std::string name;
@@ -26,6 +32,12 @@ struct Workload {
 /// Overhead, loops and fusion.
 std::vector<Workload> kernel_workloads();
 std::vector<Workload> model_workloads();
+
+inline std::vector<Workload> all_workloads() {
+  std::vector<Workload> workloads = kernel_workloads();
+  for (const Workload& workload : model_workloads()) workloads.push_back(workload);
+  return workloads;
+}
 
 inline weft::Array normal(int seed, const weft::Shape& shape) {
   return weft::random::normal(weft::random::key(seed), shape);
@@ -38,12 +50,16 @@ inline weft::Array labels(int seed, int count, int classes) {
 /// Times `f(args...)` until its result is ready.
 template <class F, class... Args>
 Call timed(const F& f, const Args&... args) {
-  return [=] {
+  const auto run = [=] {
     const auto start = std::chrono::steady_clock::now();
     const auto result = weft::block_until_ready(f(args...));
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     return Outcome{elapsed.count(), weft::tree_leaves(result)};
   };
+  const auto lower = [=](const std::string& chip) {
+    return weft::jit([=] { return weft::tree_leaves(f(args...)); }, {.target = chip}).lower();
+  };
+  return {run, lower};
 }
 
 template <class F, class... Args>

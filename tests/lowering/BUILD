@@ -13,8 +13,21 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "program_case",
+    testonly = True,
+    srcs = ["program_case.cc"],
+    hdrs = ["program_case.h"],
+    copts = ["-O0"],
+    visibility = ["//tests/gpu:__pkg__"],
+    deps = ["//tests/support"],
+)
+
 [weft_test(
     name = source.removesuffix(".cc"),
     srcs = [source],
-    deps = [":kernels"],
+    deps = [
+        ":kernels",
+        ":program_case",
+    ] + (["//bench:workloads"] if source == "registers_test.cc" else []),
 ) for source in glob(["*_test.cc"])]

@@ -27,6 +27,17 @@ CompiledKernel compile_kernel(std::size_t buffer_count, const KernelBody& body) 
   };
 }
 
+::testing::AssertionResult run_ptxas(const std::string& ptx, const std::string& flags) {
+  const std::string stem = ::testing::TempDir() + "/kernels";
+  std::ofstream(stem + ".ptx") << ptx;
+  const std::string command = "external/env/ptxas " + flags + " '" + stem + ".ptx' -o '" + stem +
+                              ".cubin' 2>'" + stem + ".log'";
+  if (std::system(command.c_str()) == 0) return ::testing::AssertionSuccess();
+  std::stringstream log;
+  log << std::ifstream(stem + ".log").rdbuf();
+  return ::testing::AssertionFailure() << log.str();
+}
+
 }  // namespace
 
 void run_kernel(const std::vector<void*>& buffers, const KernelBody& body) {
@@ -51,14 +62,12 @@ CompiledKernel compile_map(const ElementRule& rule, const std::vector<DType>& op
 }
 
 ::testing::AssertionResult assembles(const std::string& ptx, const std::string& chip) {
-  const std::string stem = ::testing::TempDir() + "/kernels";
-  std::ofstream(stem + ".ptx") << ptx;
-  const std::string command = "external/env/ptxas -O0 -arch " + chip + " '" + stem + ".ptx' -o '" +
-                              stem + ".cubin' 2>'" + stem + ".log'";
-  if (std::system(command.c_str()) == 0) return ::testing::AssertionSuccess();
-  std::stringstream log;
-  log << std::ifstream(stem + ".log").rdbuf();
-  return ::testing::AssertionFailure() << log.str();
+  return run_ptxas(ptx, "-O0 -arch " + chip);
+}
+
+::testing::AssertionResult stays_in_registers(const std::string& ptx, const std::string& chip) {
+  return run_ptxas(
+      ptx, "--warn-on-spills --warn-on-local-memory-usage --warning-as-error -arch " + chip);
 }
 
 }  // namespace weft::testing

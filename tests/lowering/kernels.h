@@ -31,5 +31,7 @@ CompiledKernel compile_map(const ElementRule& rule, const std::vector<DType>& op
 
 /// Whether NVIDIA's assembler accepts the text.
 ::testing::AssertionResult assembles(const std::string& ptx, const std::string& chip);
+/// Whether it also keeps every value in registers when it optimises, with no local memory.
+::testing::AssertionResult stays_in_registers(const std::string& ptx, const std::string& chip);
 
 }  // namespace weft::testing

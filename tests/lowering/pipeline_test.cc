@@ -1,115 +1,23 @@
 // Whole programs through the compiler: their values against the reference evaluator, and the kernel
 // counts and memory plans that their speed rests on.
-#include <cmath>
 #include <string>
 
 #include <gmock/gmock.h>
 
 #include "tests/lowering/kernels.h"
-#include "tests/support/expect.h"
-#include "weft/core/executable.h"
-#include "weft/core/trace.h"
-#include "weft/ir/evaluate.h"
+#include "tests/lowering/program_case.h"
 #include "weft/lowering/thresholds.h"
 #include "weft/runtime/buffer.h"
 
 namespace weft::testing {
 namespace {
 
-using detail::Arrays;
 using ::testing::HasSubstr;
 using ::testing::Not;
-using Inputs = std::span<const Array>;
-
-/// Values between -1 and 1 with no pattern, made without the compiler.
-Array data(const Shape& shape, int seed = 0) {
-  std::vector<float> values(ir::Type{f32, shape}.size());
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    values[i] = static_cast<float>(std::sin(12.9898 * static_cast<double>(i) + seed));
-  }
-  return array(values, shape);
-}
-
-/// A function traced for some arguments.
-class Case {
- public:
-  Case(const detail::FlatFunction& f, const Arrays& arguments)
-      : traced_(detail::trace("test", f, detail::types_of(arguments))), inputs_(traced_.captured) {
-    inputs_.insert(inputs_.end(), arguments.begin(), arguments.end());
-  }
-
-  detail::Listing listing(const char* target = "cpu") const {
-    return detail::list(traced_.program, target);
-  }
-  int kernels() const { return number_after("kernels: "); }
-  int planned_bytes() const { return number_after("planned bytes: "); }
-
-  /// Runs once on shared arguments, and once on copies that the program may overwrite.
-  AssertionResult matches_evaluator(Tolerance tolerance = {1e-4, 1e-4}) const {
-    const Arrays expected = evaluated();
-    Arrays spares;
-    for (const Array& input : inputs_) {
-      spares.push_back(detail::copy_from_host(input.type(), detail::host_data(input).get()));
-    }
-    const auto executable = detail::compile(traced_.program);
-    for (const Arrays& actual :
-         {executable->run(inputs_, {}), executable->run(std::move(spares), {})}) {
-      for (std::size_t i = 0; i < expected.size(); ++i) {
-        if (AssertionResult result = is_close(actual[i], expected[i], tolerance); !result) {
-          return result << "\nin output " << i << " of\n" << traced_.program << listing().report;
-        }
-      }
-    }
-    return ::testing::AssertionSuccess();
-  }
-
- private:
-  int number_after(const std::string& label) const {
-    const std::string report = listing().report;
-    return std::stoi(report.substr(report.rfind(label) + label.size()));
-  }
-
-  Arrays evaluated() const {
-    const auto view = [](const Array& x) {
-      return ir::View{x.type(), const_cast<void*>(detail::host_data(x).get())};
-    };
-    Arrays results;
-    std::vector<ir::View> inputs, outputs;
-    for (const Array& input : inputs_) inputs.push_back(view(input));
-    for (const ir::Type& type : traced_.program.output_types()) {
-      results.push_back(detail::copy_from_host(type, std::vector<char>(type.bytes()).data()));
-      outputs.push_back(view(results.back()));
-    }
-    const ir::FlushSubnormals flush;
-    ir::evaluate(traced_.program, inputs, outputs);
-    return results;
-  }
-
-  detail::Traced traced_;
-  Arrays inputs_;
-};
-
-Arrays softmax(Inputs x) { return {nn::softmax(x[0])}; }
 
 Arrays gelu_and_gradient(Inputs x) {
   const auto [value, gradient] = value_and_grad([](Array v) { return sum(nn::gelu(v)); })(x[0]);
   return {value, gradient};
-}
-
-Arrays layer_norm_gradients(Inputs inputs) {
-  const auto loss = [&](Array x, Array gain) {
-    const Array centred = x - mean(x, {.axis = -1, .keepdims = true});
-    const Array scale = rsqrt(mean(centred * centred, {.axis = -1, .keepdims = true}) + 1e-5);
-    return sum(centred * scale * gain * inputs[2]);
-  };
-  return tree_leaves(grad<0, 1>(loss)(inputs[0], inputs[1]));
-}
-
-Array diffuse(const Array& u) {
-  const Array p = pad(u, {{1, 1}, {1, 1}});
-  const auto inner = slice(1, -1), before = slice(none, -2), after = slice(2, none);
-  return u + 0.2 * (p[{before, inner}] + p[{after, inner}] + p[{inner, before}] +
-                    p[{inner, after}] - 4 * u);
 }
 
 TEST(Fusion, ElementwiseChainIsOneKernelAtEveryLength) {
@@ -126,7 +34,7 @@ TEST(Fusion, SoftmaxIsOneKernel) {
   for (const Shape& shape :
        {Shape{5, 3}, Shape{300, 1001}, Shape{3, lowering::kMaxCachedRow + 5}}) {
     const Case rows(softmax, {data(shape)});
-    EXPECT_TRUE(rows.matches_evaluator({1e-5, 1e-9}));
+    EXPECT_TRUE(rows.matches_evaluator(Tolerance{1e-5, 1e-9}));
     EXPECT_EQ(rows.kernels(), 1) << rows.listing().report;
     EXPECT_EQ(rows.planned_bytes(), 0);
   }
@@ -158,7 +66,7 @@ TEST(Fusion, ReductionsOverEverySetOfAxes) {
                     sum(x[0], {.axis = {0, 2}}),
                     argmax(x[0], {.axis = 2})};
     };
-    EXPECT_TRUE(Case(reductions, {data(shape)}).matches_evaluator({1e-4, 2e-3}));
+    EXPECT_TRUE(Case(reductions, {data(shape)}).matches_evaluator(Tolerance{1e-4, 2e-3}));
   }
 }
 
@@ -235,7 +143,7 @@ TEST(Memory, LoopUpdatesOneRowOfItsCarryInPlace) {
         fori_loop(0, 100, [](Array i, Array c) { return c.at(i).set(c[i] * 2 + c[i - 1]); }, x[0])};
   };
   const Case loop(double_rows, {data({100, 256})});
-  EXPECT_TRUE(loop.matches_evaluator({1e-3, 1e-3}));
+  EXPECT_TRUE(loop.matches_evaluator(Tolerance{1e-3, 1e-3}));
   EXPECT_LT(loop.planned_bytes(), 4 * 256 * 4) << loop.listing().report;
 }
 

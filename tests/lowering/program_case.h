@@ -1,0 +1,52 @@
+// A traced function with its arguments, for comparing compiled code with the reference evaluator.
+#pragma once
+
+#include <string>
+
+#include "tests/support/expect.h"
+#include "weft/core/executable.h"
+#include "weft/core/trace.h"
+
+namespace weft::testing {
+
+using detail::Arrays;
+using Inputs = std::span<const Array>;
+
+/// Values between -1 and 1 with no pattern, made without the compiler.
+Array data(const Shape& shape, int seed = 0);
+
+class Case {
+ public:
+  Case(const detail::FlatFunction& f, const Arrays& arguments);
+
+  detail::Listing listing(const char* target = "cpu") const;
+  /// On the CPU.
+  int kernels() const { return number_after("kernels: "); }
+  int planned_bytes() const { return number_after("planned bytes: "); }
+
+  /// Compiles it for the default device, and runs it there.
+  Arrays run() const;
+  /// Runs once on shared arguments, and once on copies that the program may overwrite. With no
+  /// tolerance the match is that of `equals`.
+  AssertionResult matches_evaluator(std::optional<Tolerance> tolerance = Tolerance{1e-4,
+                                                                                   1e-4}) const;
+
+  const Arrays& inputs() const { return inputs_; }
+
+ private:
+  int number_after(const std::string& label) const;
+  Arrays evaluated() const;
+
+  detail::Traced traced_;
+  Arrays inputs_;
+};
+
+// Functions that the tests of both back ends compile.
+
+Arrays softmax(Inputs x);
+/// Of (x, gain, target), for x and the gain.
+Arrays layer_norm_gradients(Inputs inputs);
+/// One step of the heat equation.
+Array diffuse(const Array& u);
+
+}  // namespace weft::testing
