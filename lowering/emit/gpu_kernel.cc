@@ -28,10 +28,19 @@ class GpuKernelEmitter final : public GraphEmitter {
         team_(strategy.team, thread_, strategy.grid.threads) {}
 
   void emit() {
-    if (strategy_.tiling) return emit_tile(*strategy_.tiling);
-    const Value team = block_ * (strategy_.grid.threads / strategy_.team.size) + team_.number();
-    emit_row(team);
-    emit_tail(team);
+    for (const Root& root : kernel_.roots) {
+      if (!root.combiner) continue;
+      totals_.try_emplace(&root, *root.combiner,
+                          identity(*root.combiner, kernel_.nodes[root.value].dtype));
+    }
+    if (strategy_.tiling) {
+      emit_tile(*strategy_.tiling);
+    } else {
+      const Value team = block_ * (strategy_.grid.threads / strategy_.team.size) + team_.number();
+      emit_row(team);
+      emit_tail(team);
+    }
+    store_block_totals();
   }
 
  private:
@@ -111,6 +120,11 @@ class GpuKernelEmitter final : public GraphEmitter {
   void write_roots() {
     for (const Root& root : kernel_.roots) value(root.value);
     for (const Root& root : kernel_.roots) {
+      if (root.combiner) {
+        const Value terms = splat(value(root.value), lanes_in(root.loops));
+        totals_.at(&root).add(fold_lanes(*root.combiner, terms));
+        continue;
+      }
       // A root of the outer loops is written only where the inner ones start.
       Value is_first = builder_.constant(ir::Scalar::of(true));
       for (const LoopId loop : kernel_.nest) {
@@ -155,6 +169,16 @@ class GpuKernelEmitter final : public GraphEmitter {
     return splat(builder_.constant(ir::identity_of(combiner, dtype)), lanes);
   }
 
+  /// An accumulating root has one element for each block, which a later kernel folds.
+  void store_block_totals() {
+    const int threads = strategy_.grid.threads;
+    Team whole_block({.size = threads}, thread_, threads);
+    for (const auto& [root, own] : totals_) {
+      const Value total = whole_block.fold(*root->combiner, own.value()).total;
+      builder_.if_then(thread_ == 0, [&] { builder_.store(buffers_[root->slot], block_, total); });
+    }
+  }
+
   /// Each thread folds its share of the terms, and then the team folds the threads' totals.
   Value fold_in_team(const Node& node) {
     const NodeId term = node.operands[0];
@@ -174,35 +198,23 @@ class GpuKernelEmitter final : public GraphEmitter {
       })[0];
     }
 
-    Values totals;
-    for (int column = 0; column < columns; ++column) {
-      Value total = lanes_of(own, column, 1);
-      for (int lane = columns; lane < own.lanes; ++lane) {
-        total = combine(combiner, total, lanes_of(own, lane, 1));
-      }
-      totals.push_back(team_.fold(combiner, total).total);
-    }
+    if (columns == 1) own = fold_lanes(combiner, own);
+    Values totals(columns);
+    for (int i = 0; i < columns; ++i) totals[i] = team_.fold(combiner, lanes_of(own, i, 1)).total;
     return join_lanes(totals);
   }
 
   /// A reduction that one thread does alone.
   Value emit_reduction(NodeId id) override {
     const Node& node = kernel_.nodes[id];
-    if (node.loops.empty()) return value(node.operands[0]);
+    const NodeId term = node.operands[0];
+    if (node.loops.empty()) return value(term);
     const ir::Primitive& combiner = node.op.value().primitive();
-    const int lanes = lanes_in(node.depends);
-    const Value zero = builder_.index(0);
-    const Pointer total = builder_.stack(std::int64_t{lanes} * itemsize(node.dtype));
-    const auto so_far = [&] { return builder_.load(total, zero, node.dtype, lanes); };
-    builder_.store(total, zero, identity(combiner, node.dtype, lanes));
+    const ThreadTotal total(combiner, identity(combiner, node.dtype, lanes_in(node.depends)));
     nest_around(
-        node.operands[0], node.loops,
-        [&](LoopId loop, const Builder::Body& body) { scalar_loop(loop, body); },
-        [&] {
-          const Value term = value(node.operands[0]);
-          builder_.store(total, zero, combine(combiner, so_far(), term));
-        });
-    return so_far();
+        term, node.loops, [&](LoopId loop, const Builder::Body& body) { scalar_loop(loop, body); },
+        [&] { total.add(value(term)); });
+    return total.value();
   }
 
   /// The team moves along its row with an element for each member, and carries the total.
@@ -289,6 +301,7 @@ class GpuKernelEmitter final : public GraphEmitter {
   const Value block_, thread_;
   Team team_;
   std::map<Loops, std::vector<Trip>> kept_trips_;
+  std::map<const Root*, ThreadTotal> totals_;
 };
 
 }  // namespace

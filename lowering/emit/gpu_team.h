@@ -1,4 +1,5 @@
-// A team: the threads of a block that fold one row together, by warp shuffles and shared memory.
+// Folding on a GPU: by one thread, and by a team of the threads of a block, which use warp shuffles
+// and shared memory.
 #pragma once
 
 #include <optional>
@@ -7,6 +8,22 @@
 #include "weft/lowering/mlir/builder.h"
 
 namespace weft::lowering {
+
+/// What one thread has folded so far, in a stack slot that LLVM turns into registers.
+class ThreadTotal {
+ public:
+  ThreadTotal(const ir::Primitive& combiner, Value identity);
+
+  void add(Value term) const;
+  Value value() const;
+
+ private:
+  const ir::Primitive& combiner_;
+  Value identity_;
+  Pointer slot_;
+};
+
+Value fold_lanes(const ir::Primitive& combiner, Value vector);
 
 /// Both numbers are powers of two, and their product divides the block's size.
 struct TeamShape {

@@ -56,7 +56,7 @@ class Fuser {
 
     for (auto open = steps_.rbegin(); open != steps_.rend(); ++open) {
       if (open->step.kernel) {
-        append_kernel(schedule_, std::move(*open->step.kernel));
+        append_kernel(schedule_, std::move(*open->step.kernel), platform_);
       } else {
         schedule_.steps.push_back(std::move(open->step));
       }
@@ -185,9 +185,11 @@ class Fuser {
   // Decisions.
 
   bool is_accumulating(const ir::Equation& equation) const {
-    return platform_ == Platform::kCpu && equation.op.family() == ir::Family::kReduce &&
-           is_accumulated(program_.type(equation.inputs[0]).shape,
-                          equation.op.as<ir::Reduce>().axes);
+    if (equation.op.family() != ir::Family::kReduce) return false;
+    const Shape& shape = program_.type(equation.inputs[0]).shape;
+    const Dims& axes = equation.op.as<ir::Reduce>().axes;
+    return platform_ == Platform::kCpu ? is_accumulated(shape, axes)
+                                       : is_accumulated_by_blocks(shape, axes);
   }
 
   bool can_inline(const ir::Equation& equation) const {

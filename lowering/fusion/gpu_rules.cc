@@ -33,6 +33,10 @@ bool keeps_gpu_busy(const ir::Program& program, const ir::Equation& reduction, c
   return is_nested ? !teams_of(program, reduction, rows) : has_enough_teams(kernel, rows);
 }
 
+bool is_accumulated_by_blocks(const Shape& operand, const Dims& axes) {
+  return ir::product(ir::drop(operand, axes)) == 1 && ir::product(operand) > kMaxTeamRow;
+}
+
 bool has_atomic_update(const ir::Op& scatter, DType dtype) {
   return scatter.primitive()->combiner != nullptr && itemsize(dtype) >= 4;
 }

@@ -31,6 +31,10 @@ bool has_enough_teams(const Kernel& kernel, LoopSet rows);
 bool keeps_gpu_busy(const ir::Program& program, const ir::Equation& reduction, const Kernel& kernel,
                     const Request& request);
 
+/// Whether a reduction is large and has one result. Then each block of a kernel of its operand's
+/// shape folds what it computes, so a loss shares one pass with its gradient.
+bool is_accumulated_by_blocks(const Shape& operand, const Dims& axes);
+
 /// Whether threads can apply the scatter's updates to one element at the same time.
 bool has_atomic_update(const ir::Op& scatter, DType dtype);
 /// The update that changes no element. For a sum it is -0, since adding 0 would change a -0.

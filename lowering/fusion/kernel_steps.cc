@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weft/ir/dims.h"
+#include "weft/lowering/emit/gpu_strategy.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
@@ -13,11 +14,8 @@ using enum Node::Kind;
 std::int64_t choose_chunks(const Kernel& kernel) {
   constexpr std::int64_t kEnoughForThreads = 64, kMaxForPrecision = 1 << 20, kMinRows = 16;
   const std::int64_t size = ir::product(kernel.domain);
-  std::int64_t chunks = 1;
-  for (const Root& root : kernel.roots) {
-    if (root.combiner)
-      chunks = std::max(std::min(size / kChunkSize, kEnoughForThreads), size / kMaxForPrecision);
-  }
+  std::int64_t chunks =
+      std::max(std::min(size / kChunkSize, kEnoughForThreads), size / kMaxForPrecision);
   for (const Root& root : kernel.roots) {
     if (root.combiner) chunks = std::min(chunks, size / root.row_size / kMinRows);
   }
@@ -36,6 +34,7 @@ Kernel combining_kernel(const Root& root, std::int64_t chunks, DType dtype, Buff
                                    .op = ir::Op(*root.combiner),
                                    .loops = {chunk}});
   kernel.roots.push_back({kernel.slot_of(result), column, total, set_of(kernel.nest)});
+  kernel.finish();
   return kernel;
 }
 
@@ -62,7 +61,6 @@ bool reads_only_where_written(const Kernel& kernel, const std::vector<bool>& is_
 }
 
 Step kernel_step(Kernel kernel) {
-  kernel.finish();
   Step step{.kind = Step::Kind::kKernel};
   const std::vector<bool> is_reduced = find_reduced(kernel);
   for (int slot = 0; slot < std::ssize(kernel.buffers); ++slot) {
@@ -83,8 +81,12 @@ Step kernel_step(Kernel kernel) {
 
 }  // namespace
 
-void append_kernel(Schedule& schedule, Kernel kernel) {
-  kernel.chunks = choose_chunks(kernel);
+void append_kernel(Schedule& schedule, Kernel kernel, detail::Platform platform) {
+  kernel.finish();
+  if (std::ranges::any_of(kernel.roots, &Root::combiner)) {
+    kernel.chunks = platform == detail::Platform::kCpu ? choose_chunks(kernel)
+                                                       : choose_gpu_strategy(kernel).grid.blocks;
+  }
   std::vector<Kernel> followers;
   for (const Root& root : kernel.roots) {
     if (!root.combiner || kernel.chunks == 1) continue;

@@ -6,7 +6,7 @@
 namespace weft::lowering {
 
 /// Finishes the kernel and appends it. If it accumulates in several chunks, kernels that combine
-/// the chunks follow it.
-void append_kernel(Schedule& schedule, Kernel kernel);
+/// the chunks follow it. On a GPU each block is a chunk.
+void append_kernel(Schedule& schedule, Kernel kernel, detail::Platform platform);
 
 }  // namespace weft::lowering

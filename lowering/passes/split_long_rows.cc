@@ -5,6 +5,7 @@
 
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives.h"
+#include "weft/lowering/fusion/gpu_rules.h"
 #include "weft/lowering/passes/passes.h"
 #include "weft/lowering/passes/reduce_in_blocks.h"
 #include "weft/lowering/passes/rewrite.h"
@@ -55,7 +56,7 @@ ir::Var add_reduction(Rewriter& rewriter, const ir::Op& op, ir::Var operand) {
   const Rows rows(shape, static_cast<int>(axes[first]), static_cast<int>(axes.back()));
   const Shape result = ir::drop(shape, axes);
   if (ir::product(ir::pick(shape, axes)) <= rows.longest_unsplit() ||
-      !rows.are_few(ir::product(result))) {
+      !rows.are_few(ir::product(result)) || is_accumulated_by_blocks(shape, axes)) {
     return rewriter.add(op, {operand});
   }
 
