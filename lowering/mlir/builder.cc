@@ -68,7 +68,6 @@ mlir::Block* create_gpu_kernel(State& state, const FunctionSignature& signature,
 }
 
 llvm::SmallVector<llvm::StringRef> llvm_attributes(FunctionKind kind) {
-  if (kind == FunctionKind::kInlineKernel) return {"alwaysinline"};
   if (kind == FunctionKind::kColdKernel) return {"noinline", "optnone", "cold"};
   return {"noinline"};
 }

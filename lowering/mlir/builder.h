@@ -110,8 +110,6 @@ enum class FunctionKind : std::uint8_t {
   kPart,
   /// Private, returning nothing, and never inlined.
   kKernel,
-  /// Private, returning nothing, and always inlined.
-  kInlineKernel,
   /// Like `kKernel`, for code that seldom runs. It is not optimised, so it compiles sooner.
   kColdKernel,
   /// A `gpu.func` kernel.

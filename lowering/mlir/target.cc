@@ -30,7 +30,7 @@ using detail::invariant;
 // The emitters write vector code themselves, so LLVM only tidies up. Unrolling a tiny loop lets the
 // second SROA move the small arrays that it indexes into registers.
 constexpr char kPasses[] =
-    "always-inline,function("
+    "function("
     "lower-expect,sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
     "loop-mssa(loop-rotate,licm),"
     "loop-unroll<O2;no-partial;no-peeling;no-runtime;no-upperbound;full-unroll-max=8>,"

@@ -118,7 +118,7 @@ TEST(Builder, CallsItsOwnFunctionsAndTheRuntime) {
   std::vector<std::int64_t> squares(1000), copy(1000);
   int code = 0;
   run_kernel({squares.data(), copy.data(), &code}, [](Builder& b, Pointers p) {
-    b.function({"square", FunctionKind::kInlineKernel, 1, 1}, [&](const Function& f) {
+    b.function({"square", FunctionKind::kKernel, 1, 1}, [&](const Function& f) {
       b.store(f.pointers[0], f.integers[0], f.integers[0] * f.integers[0]);
       return Value{};
     });
