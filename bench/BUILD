@@ -13,11 +13,16 @@ cc_library(
 
 weft_program(
     name = "bench",
-    srcs = ["main.cc"],
+    srcs = [
+        "gpu_costs.cc",
+        "gpu_costs.h",
+        "main.cc",
+    ],
     visibility = ["//tests/examples:__pkg__"],
     deps = [
         ":workloads",
         "//examples/common",
+        "//tools/gpu_simulator:counters",
         "@env//:fmt",
     ],
 )

@@ -3,11 +3,13 @@
 #include <chrono>
 #include <cstdio>
 #include <filesystem>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
 #include <fmt/format.h>
 
+#include "bench/gpu_costs.h"
 #include "bench/workload.h"
 #include "examples/common/command_line.h"
 
@@ -46,15 +48,22 @@ int main(int argc, char** argv) {
   std::vector<std::string> all_names, names;
   for (const bench::Workload& workload : workloads) all_names.push_back(workload.name);
 
-  std::string save_folder;
+  std::string save_folder, quantity = "time";
   examples::CommandLine command_line("Times workloads, and prints a line of JSON for each.");
   command_line.add("--save", save_folder, "DIR", "Writes output K as f32 to DIR/NAME.K.npy");
+  command_line.add("--measure", quantity, "WHAT",
+                   "time, or gpu-costs for a table of what the GPU simulator counts");
   command_line.add_arguments("NAME", names, all_names, "The workloads to run (default: all)");
   return command_line.run(argc, argv, [&] {
+    if (quantity != "time" && quantity != "gpu-costs") {
+      throw std::invalid_argument("--measure takes time or gpu-costs, not " + quantity);
+    }
     weft::set_cpu_device_count(2);
+    if (quantity == "gpu-costs") bench::print_gpu_costs_header();
     if (!save_folder.empty()) std::filesystem::create_directories(save_folder);
     for (const std::string& name : names.empty() ? all_names : names) {
-      bench::measure(*std::ranges::find(workloads, name, &bench::Workload::name), save_folder);
+      const bench::Workload& workload = *std::ranges::find(workloads, name, &bench::Workload::name);
+      quantity == "time" ? bench::measure(workload, save_folder) : bench::print_gpu_costs(workload);
     }
   });
 }
