@@ -4,7 +4,7 @@ load("//tools:rules.bzl", "weft_program")
 [weft_program(
     name = source.removesuffix(".cc"),
     srcs = [source],
-    visibility = ["//tests/examples:__pkg__"],
+    visibility = ["//tests:__subpackages__"],
     deps = [
         "//examples/common",
         "@env//:fmt",

@@ -33,11 +33,38 @@ def weft_program(name, deps = [], **kwargs):
     """A program written against the public header."""
     native.cc_binary(name = name, deps = deps + ["//:weft"], **kwargs)
 
-def weft_test(name, deps = [], copts = [], **kwargs):
-    """A GoogleTest binary. Tests spend their time in the library, so they build unoptimised."""
+def weft_test(name, deps = [], copts = [], gpus = 0, cpu = True, timeout = None, **kwargs):
+    """A GoogleTest binary. Tests spend their time in the library, so they build unoptimised.
+
+    Args:
+      name: the test on the CPU.
+      deps: libraries besides Weft, fmt and GoogleTest.
+      copts: compiler flags.
+      gpus: if not 0, `name_gpu` runs the same binary on this many simulated GPUs. The GPU bundle
+        runs it on real ones.
+      cpu: whether the test is for the CPU too.
+      timeout: Bazel's timeout on the CPU. The simulator always gets a long one.
+      **kwargs: passed to `cc_test`.
+    """
     native.cc_test(
         name = name,
         copts = copts + ["-O0"],
+        env = {"WEFT_BACKEND": "cpu"} | kwargs.pop("env", {}),
+        tags = kwargs.pop("tags", []) + ([] if cpu else ["manual"]),
+        timeout = timeout,
         deps = deps + ["//:weft", "//tests/support", "@env//:fmt", "@env//:gtest"],
         **kwargs
     )
+    if gpus > 0:
+        native.sh_test(
+            name = name + "_gpu",
+            srcs = [name],
+            data = ["//tools/gpu_simulator"],
+            env = {
+                "LD_LIBRARY_PATH": "tools/gpu_simulator",
+                "WEFT_BACKEND": "cuda",
+                "WEFT_SIM_GPUS": str(gpus),
+            },
+            tags = ["gpu", "gpus=%d" % gpus],
+            timeout = "long",
+        )

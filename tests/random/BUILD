@@ -22,9 +22,15 @@ cc_library(
     ],
 )
 
+GPUS = {
+    "mapped_test.cc": 8,
+    "random_test.cc": 1,
+}
+
 [weft_test(
     name = source.removesuffix(".cc"),
     timeout = "long",
     srcs = [source],
+    gpus = GPUS.get(source, 0),
     deps = [":generator"],
 ) for source in glob(["*_test.cc"])]

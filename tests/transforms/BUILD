@@ -1,6 +1,14 @@
 load("//tools:rules.bzl", "weft_test")
 
+GPUS = {
+    "cpu_devices_test.cc": 0,
+    "custom_test.cc": 3,
+    "no_hangs_test.cc": 8,
+    "pmap_test.cc": 8,
+}
+
 [weft_test(
     name = source.removesuffix(".cc"),
     srcs = [source],
+    gpus = GPUS.get(source, 1),
 ) for source in glob(["*_test.cc"])]

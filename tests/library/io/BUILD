@@ -4,5 +4,6 @@ weft_test(
     name = "io_test",
     srcs = ["io_test.cc"],
     data = glob(["fixtures/*"]),
+    gpus = 1,
     deps = ["@env//:zlib"],
 )
