@@ -214,15 +214,16 @@ Array operator>(Operand x, Operand y);
 Array operator>=(Operand x, Operand y);
 
 // These three compete with the built-in operators on `bool`. The exact match on the left makes them
-// win for arrays, and `array && flag` is left to C++, which short-circuits.
+// win for arrays, and `array && flag` is left to C++, which short-circuits. Without the casts,
+// g++ 12 cannot choose a constructor.
 Array operator!(const Array& x);
 template <std::derived_from<Array> T>
 Array operator&&(const T& x, const detail::ArrayOperand& y) {
-  return logical_and(Operand(x, y.location()), y);
+  return logical_and(Operand(x, y.location()), static_cast<const Operand&>(y));
 }
 template <std::derived_from<Array> T>
 Array operator||(const T& x, const detail::ArrayOperand& y) {
-  return logical_or(Operand(x, y.location()), y);
+  return logical_or(Operand(x, y.location()), static_cast<const Operand&>(y));
 }
 
 }  // namespace weft
