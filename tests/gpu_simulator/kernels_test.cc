@@ -209,6 +209,7 @@ void expect_faults(const std::vector<Fault>& faults) {
 SIMULATOR_TEST(KernelFaults, BadAddresses) {
   expect_faults({
       {"out-of-bounds", "ld.global.b32 %r0, [%ai+-4];", CUDA_ERROR_ILLEGAL_ADDRESS},
+      {"out-of-bounds", "ld.global.b32 %r0, [%ai+4];", CUDA_ERROR_ILLEGAL_ADDRESS},
       {"out-of-bounds", "st.shared.b32 [%d7+4], 0;", CUDA_ERROR_ILLEGAL_ADDRESS},
       {"out-of-bounds", ".local .b32 x; st.local.b32 [x+4], 0;", CUDA_ERROR_ILLEGAL_ADDRESS},
       {"misaligned", "ld.global.v2.b32 {%r0, %r1}, [%ai];", CUDA_ERROR_MISALIGNED_ADDRESS},
@@ -236,6 +237,7 @@ SIMULATOR_TEST(KernelFaults, UninitialisedMemory) {
   expect_faults({
       {"uninitialised", "ld.global.b32 %r0, [%bi];"},
       {"uninitialised", "st.global.b16 [%bi], 0; ld.global.b32 %r0, [%bi];"},
+      {"uninitialised", "setp.ne.s32 %p0, %t, 50; @%p0 st.b32 [%bi], 0; ld.b32 %r0, [%bi];"},
       {"uninitialised", "red.global.add.u32 [%b], 1;"},
       {"uninitialised", "ld.shared.b32 %r0, [%d7];"},
       {"uninitialised", ".local .b32 x; ld.local.b32 %r0, [x];"},
@@ -268,6 +270,31 @@ SIMULATOR_TEST(KernelFaults, MissingBarriers) {
        "st.shared.b32 [%d7], 0; bar.sync 0; red.shared.add.u32 [tile], 1; ld.shared.b32 %r0, "
        "[tile];"},
   });
+}
+
+SIMULATOR_TEST(KernelFaults, RacesInGlobalMemory) {
+  expect_faults({
+      {"global-race", "st.global.b32 [%ai], 0; ld.global.b32 %r0, [%a];"},
+      {"global-race", "st.global.b32 [%ai], 0; ld.global.b8 %r0, [%a+255];"},
+  });
+}
+
+SIMULATOR_TEST(KernelFaults, ABarrierOrdersGlobalMemoryOnlyWithinItsBlock) {
+  const Gpu gpu;
+  const CUdeviceptr data = gpu.upload(tabulate(64));
+  const CUfunction kernel = gpu.load(module_with(R"(
+    st.global.b32 [%ai], %t; bar.sync 0; ld.global.b32 %r0, [%a];)"));
+  for (int launch = 0; launch < 2; ++launch) EXPECT_OK(gpu.launch(kernel, 1, 64, {data}));
+  EXPECT_OK(gpu.wait());
+  EXPECT_OK(gpu.launch(kernel, 2, 64, {data}));
+  EXPECT_REFUSED(gpu.wait(), CUDA_ERROR_LAUNCH_FAILED, "global-race");
+}
+
+SIMULATOR_TEST(KernelFaults, AWriteToConstantMemory) {
+  const Gpu gpu;
+  const std::string body = "mov.b64 %d0, table; cvta.const.u64 %d0, %d0; st.b32 [%d0], 1;";
+  EXPECT_OK(gpu.launch(gpu.load(module_with(body, ".const .b32 table;")), 1, 1));
+  EXPECT_REFUSED(gpu.wait(), CUDA_ERROR_ILLEGAL_ADDRESS, "constant-memory");
 }
 
 SIMULATOR_TEST(KernelFaults, BarriersAndShufflesThatThreadsMiss) {

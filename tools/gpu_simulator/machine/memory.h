@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <memory>
 #include <string>
 #include <vector>
@@ -48,6 +49,14 @@ class Allocation {
   const std::uint64_t size;
   Address address;
   bool is_constant = false;
+
+  /// Room for the search for races within a launch, which allocates it with calloc.
+  struct Watch {
+    std::unique_ptr<std::int64_t[], void (*)(void*)> cells{nullptr, std::free};
+    std::size_t size = 0;
+    /// The last launch that wrote to the allocation.
+    std::int64_t launch = 0;
+  } watch;
 
  private:
   struct Use {

@@ -21,6 +21,7 @@ struct Settings {
   std::chrono::milliseconds timeout;
   /// Runs blocks, and the warps of a block, from last to first.
   bool reverse_order;
+  bool finds_global_races;
   std::string ptxas, report;
 };
 

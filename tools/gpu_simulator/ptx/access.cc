@@ -73,6 +73,16 @@ Mask resolve(const Op& op, Warp& warp, Mask lanes, Access access, U32 size, Plac
   return shared;
 }
 
+/// A whole warp gets a loop that can be unrolled.
+template <class Visit>
+void for_each_lane(Mask lanes, Visit visit) {
+  if (lanes == kAllLanes) {
+    for (int lane = 0; lane < kWarpSize; ++lane) visit(lane);
+  } else {
+    for (const int lane : Lanes(lanes)) visit(lane);
+  }
+}
+
 template <class T>
 T value_at(const std::byte* place) {
   T value;
@@ -86,8 +96,9 @@ void load(const Op& op, Warp& warp, Mask lanes) {
   resolve(op, warp, lanes, Access::kRead, op.elements * sizeof(T), places);
   for (std::size_t i = 0; i < op.elements; ++i) {
     Register& result = warp[op.out[i]];
-    for (const int lane : Lanes(lanes))
+    for_each_lane(lanes, [&](int lane) {
       result[lane] = to_bits(value_at<T>(places[lane] + i * sizeof(T)));
+    });
   }
 }
 
@@ -97,8 +108,9 @@ void store(const Op& op, Warp& warp, Mask lanes) {
   const Mask shared = resolve(op, warp, lanes, Access::kWrite, op.elements * sizeof(T), places);
   for (std::size_t i = 0; i < op.elements; ++i) {
     const Register& values = warp[op.out[i]];
-    for (const int lane : Lanes(lanes))
+    for_each_lane(lanes, [&](int lane) {
       std::memcpy(places[lane] + i * sizeof(T), &values[lane], sizeof(T));
+    });
     for (const int lane : Lanes(shared)) {
       if (value_at<T>(places[lane] + i * sizeof(T)) == static_cast<T>(values[lane])) continue;
       warp.blamed_lane = lane;
@@ -217,6 +229,9 @@ void decode_load_or_store(Instruction& in, Builder& b) {
   }
   for (U32 i = 0; i < op.elements; ++i)
     op.out[i] = is_store ? b.read(values[i], type) : b.destination(values[i]);
+  if (is_store && (op.space == Space::kGlobal || op.space == Space::kGeneric)) {
+    b.kernel.store_granule = std::min<U32>(b.kernel.store_granule, op.elements * type.bytes());
+  }
   op.effect = with_any_integer(stored_type(type), [&]<class T>(T) -> Effect {
     return is_store ? store<std::make_unsigned_t<T>> : load<T>;
   });
@@ -240,6 +255,7 @@ void decode_atomic(Instruction& in, Builder& b) {
   } else {
     op.effect = with_integer(type, [&]<class T>(T) { return integer_atomic<T>(in); });
   }
+  b.kernel.has_atomics_or_fences |= op.space != Space::kShared;
   b.kernel.has_word_atomics |= type == kB32;
   emit_access(b, op, in.operand(address), type);
 }

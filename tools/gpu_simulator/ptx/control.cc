@@ -166,6 +166,7 @@ bool decode_control(Instruction& in, Builder& b) {
     // One warp runs at a time, so all accesses are in one order already.
     in.take_any({"sc", "acq_rel", "acquire", "release"});
     in.take_one({"cta", "cluster", "gl", "gpu", "sys"});
+    b.kernel.has_atomics_or_fences = true;
     emit_effect(b, [](const Op&, Warp&, Mask) {});
   } else {
     return false;

@@ -99,6 +99,7 @@ class Grid {
   void run_block() {
     const auto deadline = std::chrono::steady_clock::now() + settings().timeout;
     shared_.begin_block();
+    global_.races.begin_block();
     for (bool is_first_round = true;; is_first_round = false) {
       std::optional<std::uint32_t> barrier;
       for (WarpRunner& runner : runners_) {
@@ -111,6 +112,7 @@ class Grid {
       }
       if (!barrier) return;
       shared_.pass_barrier();
+      global_.races.pass_barrier();
       block_.last_votes = std::exchange(block_.votes, 0);
     }
   }

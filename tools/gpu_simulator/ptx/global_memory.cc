@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "tools/gpu_simulator/machine/refusal.h"
 
@@ -28,100 +29,127 @@ int count_sectors(const Request& request) {
   return static_cast<int>(std::unique(sectors.begin(), sectors.begin() + count) - sectors.begin());
 }
 
-/// Marks the bytes of a write as written, or else says if all the bytes were. A `T` has the size
-/// of the access.
-template <class T>
-bool use_shadows(const Allocation& allocation, const Request& request, Mask lanes) {
-  std::byte* const shadow = allocation.shadow(allocation.address);
-  const Address base = allocation.address;
-  const auto written = static_cast<T>(~T{0});
-  T all = written;
-  if (request.access == Access::kWrite) {
-    for (const int lane : Lanes(lanes)) {
-      std::memcpy(shadow + (request.addresses[lane] - base), &written, sizeof(T));
-    }
-    return true;
-  }
-  for (const int lane : Lanes(lanes)) {
-    T one;
-    std::memcpy(&one, shadow + (request.addresses[lane] - base), sizeof(T));
-    all &= one;
-  }
-  return all == written;
+/// Marks the bytes of a write as written, or else says if they all were.
+template <std::size_t kSize>
+bool use_shadow(std::byte* shadow, Access access) {
+  constexpr std::array<std::uint64_t, 2> kAllWritten = {UINT64_MAX, UINT64_MAX};
+  if (access != Access::kWrite) return std::memcmp(shadow, kAllWritten.data(), kSize) == 0;
+  std::memcpy(shadow, kAllWritten.data(), kSize);
+  return true;
 }
 
-constexpr std::array kUseShadows = {use_shadows<std::uint8_t>, use_shadows<std::uint16_t>,
-                                    use_shadows<std::uint32_t>, use_shadows<std::uint64_t>,
-                                    use_shadows<unsigned __int128>};
-
-/// The lanes whose bytes all lie in the allocation.
-Mask lanes_inside(const Allocation& allocation, const Request& request) {
-  if (allocation.size < request.size) return 0;
-  const Address first = allocation.address, span = allocation.size - request.size;
-  Mask inside = 0;
-  for (int lane = 0; lane < kWarpSize; ++lane) {
-    inside |= Mask{request.addresses[lane] - first <= span} << lane;
+bool use_shadow(std::byte* shadow, const Request& request) {
+  switch (request.size) {
+    case 1:
+      return use_shadow<1>(shadow, request.access);
+    case 2:
+      return use_shadow<2>(shadow, request.access);
+    case 4:
+      return use_shadow<4>(shadow, request.access);
+    case 8:
+      return use_shadow<8>(shadow, request.access);
+    default:
+      return use_shadow<16>(shadow, request.access);
   }
-  return inside;
+}
+
+bool is_side_by_side(const Request& request) {
+  Address differences = 0, expected = request.addresses[0];
+  for (const Address address : request.addresses) {
+    differences |= address ^ expected;
+    expected += request.size;
+  }
+  return request.lanes == kAllLanes && differences == 0;
+}
+
+[[noreturn]] void refuse_race(const Allocation& allocation, Address address, bool writes) {
+  refuse(CUDA_ERROR_LAUNCH_FAILED, "global-race",
+         "it {} at offset {} of an allocation of {} bytes, where another warp {} with no barrier "
+         "in between",
+         writes ? "writes" : "reads", address - allocation.address, allocation.size,
+         writes ? "read" : "wrote");
 }
 
 }  // namespace
 
 GlobalMemory::GlobalMemory(const Kernel& kernel, int device)
-    : device_(device), has_word_atomics_(kernel.has_word_atomics), sites_(kernel.memory_accesses) {}
+    : races(kernel),
+      device_(device),
+      has_word_atomics_(kernel.has_word_atomics),
+      sites_(kernel.memory_accesses) {}
+
+bool GlobalMemory::Site::holds(Address address, std::uint64_t size) const {
+  return allocation != nullptr && size <= allocation->size &&
+         address - allocation->address <= allocation->size - size;
+}
 
 void GlobalMemory::Site::note_use() {
   if (begin < end) allocation->note_use(begin, end, writes);
 }
 
-Mask GlobalMemory::enter_allocation(Site& site, Warp& warp, const Request& request, Mask lanes) {
-  if (site.allocation != nullptr) {
-    if (const Mask inside = lanes & lanes_inside(*site.allocation, request)) return inside;
-  }
-  warp.blamed_lane = *Lanes(lanes);
+void GlobalMemory::move_site(Site& site, Address address, const Request& request) {
   site.note_use();
-  site = {.allocation = &locate(device_, request.addresses[warp.blamed_lane], request.size),
+  site = {.allocation = &locate(device_, address, request.size),
           .writes = request.access != Access::kRead};
   if (site.writes && site.allocation->is_constant) {
     refuse(CUDA_ERROR_ILLEGAL_ADDRESS, "constant-memory", "it writes to constant memory");
   }
-  return lanes & lanes_inside(*site.allocation, request);
 }
 
-void GlobalMemory::check_written(const Site& site, Warp& warp, const Request& request, Mask lanes) {
-  for (const int lane : Lanes(lanes)) {
-    const std::byte* shadow = site.allocation->shadow(request.addresses[lane]);
-    const auto written = std::count(shadow, shadow + request.size, Allocation::kWritten);
-    // The word around a narrow atomic may reach into the padding after an array.
-    if (written == request.size || (has_word_atomics_ && request.size == 4 && written > 0))
-      continue;
+void GlobalMemory::check_partly_written(const Allocation& allocation, Address address,
+                                        std::uint32_t size) {
+  const std::byte* const shadow = allocation.shadow(address);
+  // The word around a narrow atomic may reach into the padding after an array.
+  if (has_word_atomics_ && size == 4 && std::count(shadow, shadow + size, Allocation::kWritten) > 0)
+    return;
+  note_uses();  // If another stream should have written it, that says more.
+  refuse_uninitialised(allocation, address);
+}
+
+bool GlobalMemory::resolve_as_one(Site& site, Warp& warp, const Request& request, Places& places) {
+  const Address begin = request.addresses[0], size = Address{kWarpSize} * request.size;
+  if (!site.holds(begin, size) || !is_side_by_side(request)) return false;
+  Allocation& allocation = *site.allocation;
+  if (request.access == Access::kWrite) {
+    std::fill_n(allocation.shadow(begin), size, Allocation::kWritten);
+  } else if (std::memchr(allocation.shadow(begin), 0, size) != nullptr) {
+    return false;
+  }
+  if (!races.visit(allocation, begin, size, site.writes, warp.index)) return false;
+  site.begin = std::min(site.begin, begin);
+  site.end = std::max(site.end, begin + size);
+  std::byte* place = allocation.data(begin);
+  const std::size_t step = request.size;
+  for (std::byte*& entry : places) entry = std::exchange(place, place + step);
+  return true;
+}
+
+void GlobalMemory::resolve_each(Site& site, Warp& warp, const Request& request, Places& places) {
+  const std::byte* previous = nullptr;
+  for (const int lane : Lanes(request.lanes)) {
+    const Address address = request.addresses[lane];
     warp.blamed_lane = lane;
-    note_uses();  // If another stream should have written it, that says more.
-    refuse_uninitialised(*site.allocation, request.addresses[lane]);
+    if (!site.holds(address, request.size)) move_site(site, address, request);
+    Allocation& allocation = *site.allocation;
+    places[lane] = allocation.data(address);
+    if (std::exchange(previous, places[lane]) == places[lane]) continue;
+    site.begin = std::min(site.begin, address);
+    site.end = std::max(site.end, address + request.size);
+    if (!use_shadow(allocation.shadow(address), request))
+      check_partly_written(allocation, address, request.size);
+    if (!races.visit(allocation, address, request.size, site.writes, warp.index))
+      refuse_race(allocation, address, site.writes);
   }
 }
 
 void GlobalMemory::resolve(const Op& op, Warp& warp, const Request& request, Places& places) {
   Site& site = sites_[op.target];
-  for (Mask left = request.lanes; left != 0;) {
-    const Mask lanes = enter_allocation(site, warp, request, left);
-    left &= ~lanes;
-    const Address base = site.allocation->address;
-    std::byte* const data = site.allocation->data(base);
-    Address lowest = site.begin, highest = 0;
-    for (const int lane : Lanes(lanes)) {
-      const Address address = request.addresses[lane];
-      places[lane] = data + (address - base);
-      lowest = std::min(lowest, address);
-      highest = std::max(highest, address);
-    }
-    site.begin = lowest;
-    site.end = std::max(site.end, highest + request.size);
-    if (!kUseShadows[std::countr_zero(request.size)](*site.allocation, request, lanes)) {
-      check_written(site, warp, request, lanes);
-    }
-  }
-  if (op.space != Space::kConst) sectors_ += count_sectors(request);
+  const bool is_one_range = resolve_as_one(site, warp, request, places);
+  if (!is_one_range) resolve_each(site, warp, request, places);
+  if (op.space == Space::kConst) return;
+  sectors_ += is_one_range ? request.addresses.back() / kSectorSize -
+                                 request.addresses.front() / kSectorSize + 1
+                           : count_sectors(request);
 }
 
 void GlobalMemory::note_uses() {

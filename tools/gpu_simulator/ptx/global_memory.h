@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "tools/gpu_simulator/machine/memory.h"
+#include "tools/gpu_simulator/ptx/global_races.h"
 #include "tools/gpu_simulator/ptx/warp.h"
 
 namespace gpu_simulator::ptx {
@@ -20,6 +21,8 @@ class GlobalMemory {
 
   std::uint64_t sectors() const { return sectors_; }
 
+  GlobalRaces races;
+
  private:
   /// What one instruction of the kernel has touched. It seldom moves to another allocation.
   struct Site {
@@ -27,12 +30,15 @@ class GlobalMemory {
     Address begin = UINT64_MAX, end = 0;
     bool writes = false;
 
+    bool holds(Address address, std::uint64_t size) const;
     void note_use();
   };
 
-  /// Points the site at the allocation of the first lane, and returns the lanes that are in it.
-  Mask enter_allocation(Site& site, Warp& warp, const Request& request, Mask lanes);
-  void check_written(const Site& site, Warp& warp, const Request& request, Mask lanes);
+  /// A quick way for a warp whose lanes are side by side. Returns false if it does not apply.
+  bool resolve_as_one(Site& site, Warp& warp, const Request& request, Places& places);
+  void resolve_each(Site& site, Warp& warp, const Request& request, Places& places);
+  void move_site(Site& site, Address address, const Request& request);
+  void check_partly_written(const Allocation& allocation, Address address, std::uint32_t size);
 
   int device_;
   bool has_word_atomics_;

@@ -123,10 +123,14 @@ struct Kernel {
   std::array<std::uint32_t, 3> required_block = {};
 
   bool has_barrier = false;
+  /// With these a kernel can order its accesses to global memory by itself.
+  bool has_atomics_or_fences = false;
   /// LLVM makes atomics on 8 and 16 bits from those on the word around them.
   bool has_word_atomics = false;
   /// The size of the smallest access that may be to shared memory.
   std::uint32_t shared_granule = 16;
+  /// The size of the smallest store that may be to global memory.
+  std::uint32_t store_granule = 16;
 };
 
 struct Module {
