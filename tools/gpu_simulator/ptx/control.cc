@@ -59,27 +59,40 @@ void decode_barrier(Instruction& in, Builder& b) {
 
 enum class Shuffle : std::uint8_t { kUp, kDown, kButterfly, kIndex };
 
+/// The lane that each lane reads, or -1 if that is out of range.
+template <Shuffle kMode>
+Register shuffle_sources(const Register& offsets, const Register& limits) {
+  Register sources;
+  for (S64 lane = 0; lane < kWarpSize; ++lane) {
+    const auto by = static_cast<S64>(offsets[lane] & 31),
+               segment = static_cast<S64>(limits[lane] >> 8 & 31);
+    const S64 first = lane & segment,
+              bound = first | (static_cast<S64>(limits[lane] & 31) & ~segment);
+    S64 source = first | (by & ~segment);
+    if (kMode == Shuffle::kUp) source = lane - by;
+    if (kMode == Shuffle::kDown) source = lane + by;
+    if (kMode == Shuffle::kButterfly) source = lane ^ by;
+    sources[lane] = (kMode == Shuffle::kUp ? source >= bound : source <= bound) ? source : -1;
+  }
+  return sources;
+}
+
+template <Shuffle kMode>
 void shuffle(const Op& op, Warp& warp, Mask lanes) {
-  const Register values = warp[op.in[0]];
-  const auto mode = static_cast<Shuffle>(op.target);
+  const Register values = warp[op.in[0]],
+                 sources = shuffle_sources<kMode>(warp[op.in[1]], warp[op.in[2]]);
+  const Register& members = warp[op.in[3]];
+  Register &results = warp[op.out[0]], &in_range = warp[op.out[1]];
   for (const int lane : Lanes(lanes)) {
-    const int by = static_cast<int>(warp[op.in[1]][lane] & 31);
-    const Bits limits = warp[op.in[2]][lane];
-    const int segment = static_cast<int>(limits >> 8 & 31), first = lane & segment;
-    const int bound = first | (static_cast<int>(limits & 31) & ~segment);
-    int source = first | (by & ~segment);
-    if (mode == Shuffle::kUp) source = lane - by;
-    if (mode == Shuffle::kDown) source = lane + by;
-    if (mode == Shuffle::kButterfly) source = lane ^ by;
-    const bool is_in_range = mode == Shuffle::kUp ? source >= bound : source <= bound;
-    if (!is_in_range) source = lane;
-    if (!has_lane(lanes & warp[op.in[3]][lane], source)) {
+    const bool is_in_range = sources[lane] < kWarpSize;
+    const int source = is_in_range ? static_cast<int>(sources[lane]) : lane;
+    if (!has_lane(lanes & members[lane], source)) {
       warp.blamed_lane = lane;
       refuse(CUDA_ERROR_LAUNCH_FAILED, "missed-shuffle", "it reads lane {}, which takes no part",
              source);
     }
-    warp[op.out[0]][lane] = values[source];
-    warp[op.out[1]][lane] = is_in_range ? 1 : 0;
+    results[lane] = values[source];
+    in_range[lane] = is_in_range ? 1 : 0;
   }
 }
 
@@ -187,8 +200,9 @@ bool decode_warp(Instruction& in, Builder& b) {
     };
     emit_effect(b, active, {}, op.out[0]);
   } else if (in.name == "shfl") {
-    op.effect = shuffle;
-    op.target = in.take_one({"up", "down", "bfly", "idx"});
+    constexpr Effect kShuffles[] = {shuffle<Shuffle::kUp>, shuffle<Shuffle::kDown>,
+                                    shuffle<Shuffle::kButterfly>, shuffle<Shuffle::kIndex>};
+    op.effect = kShuffles[in.take_one({"up", "down", "bfly", "idx"})];
     op.in = read_sources(in, b, type, 3);
     if (has_flag) op.out[1] = b.destination(target.list.back());
     emit_warp_sync(in, b, op, 4);

@@ -60,9 +60,11 @@ void WarpRunner::branch_by_index(const Op& op, Mask lanes) {
 /// The threads that have to be at a barrier or a warp-wide instruction before it can go on.
 Mask WarpRunner::lanes_awaited(const Op& op, Mask lanes) {
   if (op.kind == Op::Kind::kBarrier) return warp.threads;
+  const Register& masks = warp[op.in[3]];
+  if (static_cast<Mask>(masks[0]) == kAllLanes && is_uniform(masks)) return warp.threads;
   Mask awaited = 0;
   for (const int lane : Lanes(lanes)) {
-    const auto members = static_cast<Mask>(warp[op.in[3]][lane]);
+    const auto members = static_cast<Mask>(masks[lane]);
     if (!has_lane(members, lane)) {
       warp.blamed_lane = lane;
       refuse(CUDA_ERROR_ILLEGAL_INSTRUCTION, "missed-shuffle", "its mask {:#x} leaves it out",

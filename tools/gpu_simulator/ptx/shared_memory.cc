@@ -1,5 +1,8 @@
 #include "tools/gpu_simulator/ptx/shared_memory.h"
 
+#include <algorithm>
+#include <span>
+
 #include "tools/gpu_simulator/machine/refusal.h"
 
 namespace gpu_simulator::ptx {
@@ -31,62 +34,93 @@ SharedMemory::SharedMemory(const Kernel& kernel, std::uint32_t dynamic_bytes)
   cells_.resize(size >> granule_shift_);
 }
 
-bool SharedMemory::is_ordered_before(Visit visit, int thread) const {
-  if (visit.time < barrier_) return true;
-  if (visit.by_several_warps || visit.thread / kWarpSize != thread / kWarpSize) return false;
-  return visit.time < warp_barriers_[thread / kWarpSize] ||
-         (visit.thread == thread && !visit.by_several_threads);
+void SharedMemory::begin_block() {
+  if (now_ > INT32_MAX) {  // Start again before the count overflows.
+    std::ranges::fill(cells_, Cell{});
+    warp_barriers_ = {};
+    now_ = 0;
+  }
+  block_start_ = barrier_ = ++now_;
 }
 
-void SharedMemory::join(Visit& visit, int thread) const {
+inline bool SharedMemory::is_ordered_before(const Visit& visit, unsigned thread) const {
+  if (visit.time < barrier_) return true;
+  const unsigned warp = thread / kWarpSize;
+  if (visit.visitors == Visitors::kSeveralWarps || visit.thread / kWarpSize != warp) return false;
+  return visit.time < warp_barriers_[warp] ||
+         (visit.thread == thread && visit.visitors == Visitors::kOneThread);
+}
+
+inline void SharedMemory::join(Visit& visit, unsigned thread, bool is_atomic) const {
   if (is_ordered_before(visit, thread)) {
-    visit = {.thread = static_cast<Time>(thread)};
+    visit.thread = thread;
+    visit.visitors = Visitors::kOneThread;
+  } else if (visit.thread / kWarpSize != thread / kWarpSize) {
+    visit.visitors = Visitors::kSeveralWarps;
   } else {
-    visit.by_several_threads = 1;
-    if (visit.thread / kWarpSize != thread / kWarpSize) visit.by_several_warps = 1;
+    visit.visitors = std::max(visit.visitors, Visitors::kOneWarp);
   }
   visit.time = now_;
+  visit.is_atomic = is_atomic;
 }
 
-void SharedMemory::visit(Cell& cell, Access access, int thread, const Variable& variable,
-                         Address offset) {
-  const auto check_after = [&](Visit earlier, const char* verb) {
-    if (is_ordered_before(earlier, thread)) return;
-    refuse(CUDA_ERROR_LAUNCH_FAILED, "missing-barrier",
-           "it {} offset {} of {}, which {} {} with no barrier in between",
-           access == Access::kRead ? "reads" : "writes", offset, variable.name,
-           earlier.thread == thread ? "another thread"
-                                    : fmt::format("thread {}", Time{earlier.thread}),
-           verb);
-  };
-  if (access != Access::kWrite && cell.write.time < block_start_) {
-    refuse(CUDA_ERROR_LAUNCH_FAILED, "uninitialised",
-           "it reads offset {} of {}, where nothing was written. Is a barrier missing?", offset,
-           variable.name);
-  }
+inline const SharedMemory::Visit* SharedMemory::visit(Cell& cell, Access access,
+                                                      unsigned thread) const {
+  if (access != Access::kWrite && cell.write.time < block_start_) return &cell.write;
   const bool is_atomic = access == Access::kAtomic;
   const bool writes_along = (is_atomic && cell.write.is_atomic) || cell.write.time == now_;
-  if (!writes_along) check_after(cell.write, "wrote");
-  if (access == Access::kRead) return join(cell.read, thread);
-  check_after(cell.read, "read");
-  join(cell.write, thread);
-  cell.write.is_atomic = is_atomic;
+  if (!writes_along && !is_ordered_before(cell.write, thread)) return &cell.write;
+  if (access != Access::kRead && !is_ordered_before(cell.read, thread)) return &cell.read;
+  join(access == Access::kRead ? cell.read : cell.write, thread, is_atomic);
+  return nullptr;
+}
+
+void SharedMemory::refuse_visit(const Cell& cell, const Visit& earlier, Access access, int thread,
+                                Address address) const {
+  const Variable& variable = variables_[find_variable(variables_, address, 1)];
+  const std::string what =
+      fmt::format("it {} offset {} of {}", access == Access::kRead ? "reads" : "writes",
+                  address - variable.address, variable.name);
+  if (earlier.time < block_start_) {
+    refuse(CUDA_ERROR_LAUNCH_FAILED, "uninitialised",
+           "{}, where nothing was written. Is a barrier missing?", what);
+  }
+  refuse(CUDA_ERROR_LAUNCH_FAILED, "missing-barrier", "{}, which {} {} with no barrier in between",
+         what,
+         earlier.thread == thread ? "another thread" : fmt::format("thread {}", earlier.thread),
+         &earlier == &cell.read ? "read" : "wrote");
 }
 
 void SharedMemory::resolve(Warp& warp, const Request& request, Places& places) {
   ++now_;
-  for (const int lane : Lanes(request.lanes)) {
+  Mask lanes = request.lanes;
+  // If all lanes use one place, as in a broadcast, two of them stand for the rest.
+  const bool is_one_place = is_uniform(request.addresses);
+  if (is_one_place) {
+    const Mask after_first = lanes & (lanes - 1);
+    lanes ^= after_first & (after_first - 1);
+  }
+  Address low = 1, high = 0, to_start = 0;
+  for (const int lane : Lanes(lanes)) {
     warp.blamed_lane = lane;
     const Address address = static_cast<std::uint32_t>(request.addresses[lane]);
-    const std::size_t index = find_variable(variables_, address, request.size);
-    const Address offset = address - variables_[index].address;
-    const std::size_t start = starts_[index] + offset;
+    if (address < low || address > high) {
+      const std::size_t index = find_variable(variables_, address, request.size);
+      low = variables_[index].address;
+      high = low + variables_[index].size - request.size;
+      to_start = starts_[index] - low;
+    }
+    const std::size_t start = address + to_start;
     places[lane] = &bytes_[start];
-    for (std::size_t cell = start >> granule_shift_;
-         cell < (start + request.size) >> granule_shift_; ++cell) {
-      visit(cells_[cell], request.access, warp.thread(lane), variables_[index], offset);
+    for (Cell& cell :
+         std::span(cells_).subspan(start >> granule_shift_, request.size >> granule_shift_)) {
+      if (const Visit* earlier = visit(cell, request.access, warp.thread(lane))) {
+        refuse_visit(cell, *earlier, request.access, warp.thread(lane), address);
+      }
     }
   }
+  if (is_one_place)
+    places.fill(&bytes_[static_cast<std::uint32_t>(request.addresses[0]) + to_start]);
 }
 
 }  // namespace gpu_simulator::ptx

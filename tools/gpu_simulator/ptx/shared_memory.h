@@ -19,7 +19,7 @@ class SharedMemory {
   SharedMemory(const Kernel& kernel, std::uint32_t dynamic_bytes);
 
   /// Forgets all that was written.
-  void begin_block() { block_start_ = barrier_ = ++now_; }
+  void begin_block();
   void pass_barrier() { barrier_ = ++now_; }
   void pass_warp_barrier(const Warp& warp) { warp_barriers_[warp.index] = ++now_; }
 
@@ -28,23 +28,26 @@ class SharedMemory {
 
  private:
   /// Counts the requests and barriers of a launch.
-  using Time = std::uint64_t;
+  using Time = std::uint32_t;
 
+  enum class Visitors : std::uint8_t { kOneThread, kOneWarp, kSeveralWarps };
   /// Accesses that no barrier separates. With several threads, `thread` is one of them.
   struct Visit {
-    Time time : 50 = 0;
-    Time thread : 11 = 0;
-    Time by_several_threads : 1 = 0;
-    Time by_several_warps : 1 = 0;
-    Time is_atomic : 1 = 0;
+    Time time = 0;
+    std::uint16_t thread = 0;
+    Visitors visitors = Visitors::kOneThread;
+    bool is_atomic = false;
   };
   struct Cell {
     Visit write, read;
   };
 
-  bool is_ordered_before(Visit visit, int thread) const;
-  void join(Visit& visit, int thread) const;
-  void visit(Cell& cell, Access access, int thread, const Variable& variable, Address offset);
+  bool is_ordered_before(const Visit& visit, unsigned thread) const;
+  void join(Visit& visit, unsigned thread, bool is_atomic) const;
+  /// Returns the earlier visit that makes this one wrong, if there is one.
+  const Visit* visit(Cell& cell, Access access, unsigned thread) const;
+  [[noreturn]] void refuse_visit(const Cell& cell, const Visit& earlier, Access access, int thread,
+                                 Address address) const;
 
   std::vector<Variable> variables_;
   /// Where each variable starts in `bytes_`.

@@ -40,6 +40,13 @@ inline Mask true_lanes(const Register& predicate) {
   return mask;
 }
 
+/// Do all lanes, active or not, have the same value?
+inline bool is_uniform(const std::array<Bits, kWarpSize>& values) {
+  Bits differences = 0;
+  for (const Bits value : values) differences |= value ^ values[0];
+  return differences == 0;
+}
+
 enum class Access : std::uint8_t { kRead, kWrite, kAtomic };
 
 /// One access by some lanes of a warp, to `size` bytes each.
