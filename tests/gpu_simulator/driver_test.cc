@@ -112,6 +112,15 @@ SIMULATOR_TEST(DriverRefuses, AMalformedSetting) {
   EXPECT_REFUSED(cuInit(0), CUDA_ERROR_INVALID_VALUE, "bad-setting");
 }
 
+SIMULATOR_TEST(DriverRefuses, ArgumentsThatItCannotUse) {
+  const Gpu gpu;
+  int value = 0;
+  EXPECT_REFUSED(cuInit(1), CUDA_ERROR_INVALID_VALUE, "bad-argument");
+  EXPECT_REFUSED(cuDeviceGetCount(nullptr), CUDA_ERROR_INVALID_VALUE, "null-argument");
+  EXPECT_REFUSED(cuDeviceGetAttribute(&value, CU_DEVICE_ATTRIBUTE_CLOCK_RATE, 0),
+                 CUDA_ERROR_INVALID_VALUE, "not-simulated");
+}
+
 SIMULATOR_TEST(DriverRefuses, CallsWithNoInitOrNoContext) {
   CUdeviceptr address = 0;
   CUcontext context = nullptr;

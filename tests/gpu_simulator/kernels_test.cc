@@ -244,6 +244,16 @@ SIMULATOR_TEST(KernelFaults, UninitialisedMemory) {
   });
 }
 
+SIMULATOR_TEST(Kernels, MayReadThePaddingAroundANarrowAtomic) {
+  const Gpu gpu;
+  const CUdeviceptr word = gpu.allocate(4);
+  EXPECT_OK(cuMemsetD8Async(word, 5, 1, gpu.stream));
+  EXPECT_OK(gpu.run(
+      "ld.global.b32 %r0, [%a]; add.s32 %r1, %r0, 1; atom.global.cas.b32 %r0, [%a], %r0, %r1;", 1,
+      {word}));
+  EXPECT_THAT(gpu.download<char>(word, 1), ElementsAre(6));
+}
+
 SIMULATOR_TEST(KernelFaults, SharedMemoryOfAnEarlierBlockIsUninitialised) {
   const Gpu gpu;
   const CUfunction kernel = gpu.load(module_with(R"(

@@ -173,10 +173,17 @@ SIMULATOR_TEST(Nccl, ACallInProgressHasNotReachedTheStream) {
                  "uninitialised");
 }
 
-/// Runs two ranks as processes that each see one GPU, and expects no files to be left.
+/// Makes a temporary folder for the simulator, and expects it to be left empty.
+struct TemporaryFolder {
+  TemporaryFolder() { setenv("TMPDIR", mkdtemp(path.data()), 1); }
+  ~TemporaryFolder() { EXPECT_EQ(std::filesystem::remove_all(path), 1); }
+
+  std::string path = "/tmp/weft-test-XXXXXX";
+};
+
+/// Runs two ranks as processes that each see one GPU.
 void in_two_processes(const std::function<void(Rank&)>& body) {
-  std::string folder = "/tmp/weft-test-XXXXXX";
-  setenv("TMPDIR", mkdtemp(folder.data()), 1);
+  const TemporaryFolder folder;
   const ncclUniqueId id = new_id();
   const auto start = [&](int number) {
     return start_process([&] {
@@ -186,7 +193,6 @@ void in_two_processes(const std::function<void(Rank&)>& body) {
     });
   };
   for (const pid_t process : {start(0), start(1)}) expect_success(process);
-  EXPECT_EQ(std::filesystem::remove_all(folder), 1);
 }
 
 SIMULATOR_TEST(Nccl, WorksAcrossProcessesEvenIfOneWaitsElsewhere) {
@@ -289,6 +295,17 @@ SIMULATOR_TEST(NcclRefuses, ToWaitForARankThatHasAborted) {
   EXPECT_REFUSED(ranks[0].poll(), ncclRemoteError, "lost-rank");
 }
 
+SIMULATOR_TEST(NcclRefuses, ToWaitForAProcessThatHasEnded) {
+  in_two_processes([](Rank& rank) {
+    if (rank.rank == 1) return;
+    const auto sum_and_poll = [&] {
+      EXPECT_OK(finish(rank.sum(), rank.communicator));
+      return rank.poll();
+    };
+    EXPECT_REFUSED(sum_and_poll(), ncclRemoteError, "lost-rank");
+  });
+}
+
 SIMULATOR_TEST(NcclRefuses, BadBuffersAndStreams) {
   const auto ranks = connected(2);
   const auto sum_with = [&](const std::function<void(Rank&)>& change) {
@@ -325,8 +342,12 @@ SIMULATOR_TEST(NcclRefuses, TwoThreadsOnOneCommunicator) {
 SIMULATOR_TEST(NcclRefuses, SeveralRanksFromOneThreadWithNoGroup) {
   configure({{"TIMEOUT_MS", "50"}});
   const auto ranks = connected(2);
-  ncclComm_t communicator = nullptr;
-  EXPECT_REFUSED(ncclCommInitRank(&communicator, 2, new_id(), 0), ncclSystemError, "hang");
+  const TemporaryFolder folder;
+  const ncclUniqueId id = new_id();
+  ncclComm_t communicator = nullptr, again = nullptr;
+  EXPECT_REFUSED(ncclCommInitRank(&communicator, 2, id, 0), ncclSystemError, "hang");
+  EXPECT_REFUSED(ncclCommInitRank(&again, 2, id, 0), ncclInvalidUsage, "repeated-rank");
+  EXPECT_OK(ncclCommAbort(communicator));
   EXPECT_OK(ranks[0].sum());
   EXPECT_REFUSED(ranks[1].sum(), ncclInvalidUsage, "ungrouped-ranks");
 }

@@ -48,7 +48,7 @@ void clean_up() {
   const std::scoped_lock lock(machine_lock());
   is_exiting = true;
   for (const auto& [name, clique] : cliques()) {
-    for (const auto& [rank, communicator] : clique->ranks) communicator->box.discard();
+    for (const auto& [rank, communicator] : clique->ranks) communicator->discard_mail();
   }
 }
 
@@ -83,7 +83,7 @@ Task Communicator::meet(const std::shared_ptr<Communicator>& self) {
   for (int peer = 0; peer < self->size; ++peer)
     self->post(peer, "hello", message_of(Greeting{getpid(), self->size}));
   return with_deadline("join the communicator", [self] {
-    while (std::ssize(self->processes) < self->size) {
+    while (!self->has_met()) {
       const int peer = static_cast<int>(self->processes.size());
       // It is a file if the peer came first, even in this process.
       const Message message = self->box.take(peer, "hello", false);
@@ -139,7 +139,14 @@ void Communicator::fail(const std::string& where, const RefusalWith<ncclResult_t
 void Communicator::close() {
   is_closed = true;
   in_progress.reset();
-  box.discard();
+  discard_mail();
+}
+
+void Communicator::discard_mail() const {
+  for (int peer = 0; peer < size; ++peer) {
+    const bool is_absent = local_peer(peer) == nullptr && (!has_met() || has_lost(peer));
+    if (peer == rank() || is_absent) Mailbox{box.folder, box.clique, peer}.discard();
+  }
 }
 
 std::uint64_t this_thread() {

@@ -30,6 +30,7 @@ struct Communicator {
   static Task meet(const std::shared_ptr<Communicator>& self);
 
   int rank() const { return box.rank; }
+  bool has_met() const { return std::ssize(processes) == size; }
   /// Null for a rank that is in another process, or has not joined.
   Communicator* local_peer(int peer) const;
   bool includes_device(int device) const;
@@ -42,6 +43,8 @@ struct Communicator {
   /// Prints the refusal, and makes it the error that polling finds.
   void fail(const std::string& where, const RefusalWith<ncclResult_t>& refusal);
   void close();
+  /// Deletes the messages that nobody will take: its own, and those of ranks that are absent.
+  void discard_mail() const;
 
   Context& context;
   Mailbox box;

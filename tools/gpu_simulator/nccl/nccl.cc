@@ -121,7 +121,7 @@ ncclResult_t communicate(Signature signature, const void* input, void* output, n
     const auto communicator = communicators().at(handle);
     check_usable(*communicator);
     communicator->context.check_fault();
-    if (std::ssize(communicator->processes) < communicator->size) {
+    if (!communicator->has_met()) {
       refuse(ncclInvalidUsage, "mixed-group",
              "the group that makes this communicator has not ended");
     }
