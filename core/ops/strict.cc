@@ -38,11 +38,9 @@ ir::Slice whole(const Array& x) {
   return {Dims::filled(x.ndim(), 0), Dims::filled(x.ndim(), 1), x.shape()};
 }
 
-/// `operands`, and then the indices in the one dtype that they all fit in.
+/// Each index keeps its dtype, as none holds both a u64 and a negative number.
 Arrays with_indices(Arrays operands, std::span<const Array> indices) {
-  DType dtype = bool_;
-  for (const Array& index : indices) dtype = wider_dtype(dtype, index.dtype());
-  for (const Array& index : indices) operands.push_back(convert(index, dtype));
+  operands.insert(operands.end(), indices.begin(), indices.end());
   return operands;
 }
 

@@ -48,6 +48,18 @@ TEST(Semantics, VmapIndex) {
                     array({{2, 3}, {5, 6}})));
 }
 
+TEST(Vmap, TheGreatestUnsignedIndexStaysPastTheEnd) {
+  const auto read = [](Array row, Array i) {
+    return detail::bind_one(ir::kGather({{0}, {1}, true}), {row, i});
+  };
+  const auto write = [](Array row, Array i) {
+    return detail::bind_one(ir::kScatterSet({{0}, {1}, true}), {row, array({0}), i});
+  };
+  const std::vector<Array> x = {array({{1, 2, 3}, {4, 5, 6}}), ~array({0, 9}, u64)};
+  EXPECT_TRUE(gives(vmap(read), x, array({3, 6}).reshape({2, 1})));
+  EXPECT_TRUE(gives(vmap(write), x, array({{1, 2, 0}, {4, 5, 0}})));
+}
+
 TEST(Semantics, VmapSharedGrad) {
   const Array x = array({1.f, 2.f, 3.f});
   const auto total = [](Array w, Array v) { return sum(vmap([&](Array a) { return w * a; })(v)); };
