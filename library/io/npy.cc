@@ -133,7 +133,12 @@ std::string read_header_text(InputFile& file) {
   if (major < 1 || major > 3) file.fail("this is .npy version {}, but Weft reads 1 to 3", major);
   const auto length = static_cast<std::int64_t>(
       file.read_integer(major == 1 ? 2 : 4, std::endian::little, "the header's length"));
-  return file.read_text(length, "the header");
+  std::string text = file.read_text(length, "the header");
+  // The header's last byte is a newline. A byte put before it would shift all the elements.
+  if (text.ends_with('\r')) {
+    file.fail("the file is damaged: its line ends were converted; copy it again as a binary file");
+  }
+  return text;
 }
 
 /// All that precedes the elements, in version 1.

@@ -206,6 +206,18 @@ TEST_F(Io, NpyRefusesDamageAndOtherFormats) {
   EXPECT_ERROR(io::load_npy(holding(npy_with_header("{'descr", ""))), "expected a string");
 }
 
+TEST_F(Io, FilesThatWereCopiedAsTextAreRefused) {
+  const auto with_crlf = [&](const char* name) {
+    std::string text;
+    for (const char byte : read_file(fixture(name))) {
+      text += byte == '\n' ? std::string("\r\n") : std::string(1, byte);
+    }
+    return holding(text);
+  };
+  EXPECT_ERROR(io::load_npy(with_crlf("f32.npy")), "its line ends were converted");
+  EXPECT_ERROR(io::load_npy(with_crlf("version3.npy")), "its line ends were converted");
+}
+
 // Safetensors
 
 TEST_F(Io, SafetensorsReadsWhatPythonWrites) {
