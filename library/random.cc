@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <span>
 
 #include "weft/core/eager.h"
 #include "weft/core/ops/internal.h"
@@ -83,6 +84,27 @@ Array unit_floats(const Array& key, const Shape& shape, DType dtype) {
         bits(key, shape, drawn).astype(word) >> (8 * itemsize(drawn) - fraction_bits(dtype));
     return strict::bitcast(fraction | ir::Scalar::of(1).astype(dtype).bits, dtype) - 1;
   });
+}
+
+/// Horner's rule, with the coefficient of the highest power first.
+Array polynomial(std::span<const float> coefficients, const Array& x) {
+  Array sum = coefficients.front();
+  for (const float coefficient : coefficients.subspan(1)) sum = sum * x + coefficient;
+  return sum;
+}
+
+/// The f32 approximation from Giles, "Approximating the erfinv function", in the form that JAX
+/// uses. Near 1 the rounding of x * x costs it up to 90 ULP, so `erfinv` would be more accurate,
+/// and too far from JAX's draws to reproduce a model that was initialised there.
+Array erfinv_as_in_jax(const Array& x) {
+  constexpr float kCentre[] = {2.81022636e-08F,  3.43273939e-07F, -3.5233877e-06F,
+                               -4.39150654e-06F, 0.00021858087F,  -0.00125372503F,
+                               -0.00417768164F,  0.246640727F,    1.50140941F};
+  constexpr float kTail[] = {-0.000200214257F, 0.000100950558F, 0.00134934322F,
+                             -0.00367342844F,  0.00573950773F,  -0.0076224613F,
+                             0.00943887047F,   1.00167406F,     2.83297682F};
+  const Array w = -log1p(-(x * x));
+  return x * where(w < 5, polynomial(kCentre, w - 2.5), polynomial(kTail, sqrt(w) - 3));
 }
 
 /// The next float above `x`, skipping the subnormals around zero.
@@ -195,7 +217,8 @@ Array normal(Operand key, const Shape& shape, DType dtype) {
   // The inverse of the distribution function is infinite at -1, so the draws start just above it.
   const double above_minus_one = std::ldexp(1.0, -1 - fraction_bits(dtype)) - 1;
   return in_one_kernel(shape, [&] {
-    return std::numbers::sqrt2 * erfinv(2 * unit_floats(key, shape, dtype) + above_minus_one);
+    const Array draws = 2 * unit_floats(key, shape, dtype) + above_minus_one;
+    return std::numbers::sqrt2 * (dtype == f32 ? erfinv_as_in_jax(draws) : erfinv(draws));
   });
 }
 
@@ -241,16 +264,17 @@ Array randint(Operand key, const Shape& shape, Operand minval, Operand maxval, D
   check_broadcasts_to(maxval.type(), shape);
   const Array low = limit_bound(minval, dtype, 0), high = limit_bound(maxval, dtype, 1);
   const DType word = itemsize(dtype) == 8 ? u64 : u32;
-  // The whole range of a word has the span 0, and a remainder by 0 changes nothing.
+  // The whole range of a word has the span 0, and the primitive's remainder by 0 changes nothing.
   const Array span = where(high <= low, 1, high - low).astype(word);
+  const auto reduced = [&](const Array& x) { return bind_one(ir::kRem, {x, span}); };
 
   // Two words together, modulo the span, are far less biased than one.
   const auto [high_key, low_key] = split(std::move(key));
-  const Array half_word = fmod(std::uint64_t{1} << (4 * itemsize(word)), span);
-  const Array whole_word = fmod(half_word * half_word, span);
+  const Array half_word = reduced(scalar_of(std::uint64_t{1} << (4 * itemsize(word)), word));
+  const Array whole_word = reduced(half_word * half_word);
   const Array offset =
-      fmod(bits(high_key, shape, word), span) * whole_word + fmod(bits(low_key, shape, word), span);
-  return (low.astype(word) + fmod(offset, span)).astype(dtype);
+      reduced(bits(high_key, shape, word)) * whole_word + reduced(bits(low_key, shape, word));
+  return (low.astype(word) + reduced(offset)).astype(dtype);
 }
 
 Array categorical(Operand key, Operand logits, const CategoricalOptions& options) {

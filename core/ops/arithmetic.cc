@@ -63,6 +63,9 @@ Array rounded_up(const Array& truncated_remainder, const Array& y) {
   return truncated_remainder != 0 && (truncated_remainder < 0) != (y < 0);
 }
 
+/// As in NumPy, an integer modulo 0 is 0.
+Array modulus(const Array& y) { return is_float(y.dtype()) ? y : where(y == 0, 1, y); }
+
 Array multiply_repeatedly(const Array& x, std::uint64_t count) {
   if (count == 0) return ones_like(x);
   if (count == 1) return x;
@@ -120,7 +123,6 @@ Array multiply(Operand x, Operand y) {
 }
 
 Array divide(Operand x, Operand y) { return Promoted("divide", x, y, float_dtype).apply(ir::kDiv); }
-Array fmod(Operand x, Operand y) { return Promoted("fmod", x, y, numeric_dtype).apply(ir::kRem); }
 Array maximum(Operand x, Operand y) { return Promoted("maximum", x, y).apply(ir::kMax); }
 Array minimum(Operand x, Operand y) { return Promoted("minimum", x, y).apply(ir::kMin); }
 
@@ -134,14 +136,19 @@ Array floor_divide(Operand x, Operand y) {
         where(rest != 0 && sign(both.x()) != sign(both.y()), quotient - 1, quotient));
   }
   // floor(x / y) can be one too great, when the division rounds up to a whole number.
-  const Array quotient = round((both.x() - rest) / both.y());
+  // A division by 0 leaves NaN as the rest, but its quotient is infinite.
+  const Array quotient = round(where(both.y() == 0, both.x(), both.x() - rest) / both.y());
   return both.result(where(rounded_up(rest, both.y()), quotient - 1, quotient));
+}
+
+Array fmod(Operand x, Operand y) {
+  const Promoted both("fmod", x, y, numeric_dtype);
+  return both.result(bind_one(ir::kRem, {both.x(), modulus(both.y())}));
 }
 
 Array remainder(Operand x, Operand y) {
   const Promoted both("remainder", x, y, numeric_dtype);
-  // As in NumPy, an integer modulo 0 is 0.
-  const Array divisor = is_float(both.dtype()) ? both.y() : where(both.y() == 0, 1, both.y());
+  const Array divisor = modulus(both.y());
   const Array rest = bind_one(ir::kRem, {both.x(), divisor});
   if (is_unsigned_integer(both.dtype())) return both.result(rest);
   return both.result(where(rounded_up(rest, divisor), rest + divisor, rest));

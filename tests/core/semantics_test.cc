@@ -22,9 +22,10 @@ TEST(Integers, IntDivZero) {
   EXPECT_GIVES(floor_divide(a, z), array({-2, -2, -1}));
   EXPECT_GIVES(a % z, z);
   EXPECT_GIVES(truncating_divide(a, z), array({-1, -1, -1}));
-  EXPECT_GIVES(fmod(a, z), a);
+  EXPECT_GIVES(detail::bind_one(ir::kRem, {a, z}), a);
+  EXPECT_GIVES(fmod(a, z), z);
   EXPECT_GIVES(floor_divide(7, 0), array(-2));
-  EXPECT_GIVES(fmod(a, 0), a);
+  EXPECT_GIVES(fmod(a, 0), z);
 }
 
 TEST(Integers, IntMin) {
@@ -257,13 +258,19 @@ TEST(Floats, FpSignedZero) {
 }
 
 TEST(Floats, FpRound) {
-  EXPECT_GIVES(round(floats({0.5, 1.5, 2.5, -0.5, 0.49999997})), floats({0, 2, 2, -0.0, 0}));
+  const Array x = floats({0.5, 1.5, 2.5, -0.5, 0.49999997});
+  EXPECT_GIVES(round(x), floats({0, 2, 2, -0.0, 0}));
+  // `lax.round`, which takes halves away from zero.
+  EXPECT_GIVES(where(abs(x - trunc(x)) == 0.5, x + sign(x) / 2, round(x)),
+               floats({1, 2, 3, -1, 0}));
 }
 
 TEST(Floats, FpMod) {
   EXPECT_GIVES(floats({-5.5, 5.5, 1, -1e-10, -1}) % floats({2, -2, 0, 1, kInf}),
                floats({0.5, -0.5, kNan, 1, kInf}));
   EXPECT_GIVES(floor_divide(array(1.F), array(0.1F)), array(9.F));
+  EXPECT_GIVES(floor_divide(floats({1, -0.5, 800, kInf, 0}), floats({0, 0, -0.0, 0, 0})),
+               floats({kInf, -kInf, -kInf, kInf, kNan}));
 }
 
 TEST(Floats, FpPow) {

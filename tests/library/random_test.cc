@@ -5,6 +5,11 @@
 namespace weft::testing {
 namespace {
 
+/// Two units in the last place of an f32.
+constexpr Tolerance kLastBits{.rtol = 0x1p-22, .atol = 0};
+
+Array from_bits(const detail::NestedList& words) { return bitcast(array(words, u32), f32); }
+
 class Random : public ::testing::Test {
  protected:
   const Array k = random::key(0), k42 = random::key(42);
@@ -61,8 +66,8 @@ TEST_F(Random, VectorsForKey0) {
   EXPECT_GIVES(random::fold_in(k, 1), array({928981903, 3453687069}, u32));
   EXPECT_GIVES(random::bits(k, {4}), array({4070199207, 4202968722, 1427181096, 2012915765}, u32));
   EXPECT_GIVES(random::uniform(k, {4}), array({0.947667, 0.9785799, 0.33229148, 0.46866846}, f32));
-  EXPECT_GIVES(random::normal(k, {4}), array({1.622642, 2.025265, -0.4335944, -0.07861735}, f32),
-               kClose);
+  EXPECT_GIVES(random::normal(k, {4}), from_bits({0x3fcfb2bd, 0x40019df0, 0xbede0017, 0xbda10222}),
+               kLastBits);
   EXPECT_GIVES(random::bernoulli(k, 0.5, {8}), array({0, 0, 1, 1, 0, 1, 1, 0}, bool_));
   EXPECT_GIVES(random::randint(k, {8}, 0, 10), array({9, 0, 2, 3, 1, 7, 2, 3}, i32));
   EXPECT_GIVES(random::permutation(k, 8), array({0, 1, 5, 6, 4, 3, 2, 7}, i32));
@@ -82,8 +87,8 @@ TEST_F(Random, VectorsForKey42) {
                array({2098992034, 2919706841, 2646866425, 2409546199}, u32));
   EXPECT_GIVES(random::uniform(k42, {4}),
                array({0.48870957, 0.6797972, 0.6162715, 0.5610161}, f32));
-  EXPECT_GIVES(random::normal(k42, {4}), array({-0.02830462, 0.4671319, 0.295703, 0.1535459}, f32),
-               kClose);
+  EXPECT_GIVES(random::normal(k42, {4}),
+               from_bits({0xbce7df15, 0x3eef2be8, 0x3e976661, 0x3e1d3b24}), kLastBits);
   EXPECT_GIVES(random::bernoulli(k42, 0.5, {8}), array({1, 0, 0, 0, 1, 0, 1, 0}, bool_));
   EXPECT_GIVES(random::randint(k42, {8}, 0, 10), array({4, 4, 1, 9, 9, 9, 7, 7}, i32));
   EXPECT_GIVES(random::permutation(k42, 8), array({7, 4, 2, 5, 3, 6, 0, 1}, i32));
@@ -105,6 +110,12 @@ TEST_F(Random, Floats) {
   EXPECT_GIVES(random::exponential(k, {3}), array({2.950128, 3.843425, 0.4039035}, f32), kClose);
   EXPECT_GIVES(random::gumbel(k, {3}), array({2.923373, 3.832618, -0.09689324}, f32), kClose);
   EXPECT_GIVES(all(abs(random::truncated_normal(k, 9, 10, {8}) - 9.5) < 0.5), array(true));
+}
+
+TEST_F(Random, NormalHasTheTailsOfJax) {
+  // The exact inverse of the distribution function is 40 to 46 ULP away from these.
+  EXPECT_GIVES(random::normal(k, {20000})[array({954, 1296, 11008})],
+               from_bits({0xc07aaddf, 0x40671cc4, 0xc07d27d9}), kLastBits);
 }
 
 TEST_F(Random, Integers) {

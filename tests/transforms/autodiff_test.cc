@@ -47,6 +47,9 @@ TEST(Semantics, AdKinks) {
   EXPECT_TRUE(gives(grad(nn::relu), {zero}, floats(0)));
   EXPECT_TRUE(gives(grad(abs), {zero}, floats(1)));
   EXPECT_TRUE(gives(grad([](Array x) { return clip(x, 0, 1); }), {zero}, floats(0.5)));
+  // `lax.clamp` chooses a bound at a tie, where `clip` shares the slope.
+  const auto clamp = [](Array x) { return where(x <= 0, 0, where(x >= 1, 1, x)); };
+  EXPECT_TRUE(gives(vmap(grad(clamp)), {floats({0, 0.5, 1})}, floats({0, 1, 0})));
   EXPECT_TRUE(gives(grad(floor), {zero}, floats(0)));
   EXPECT_TRUE(gives(grad(sqrt), {zero}, floats(kInf)));
 }
