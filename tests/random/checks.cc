@@ -59,14 +59,20 @@ Array row_of(const Array& x, std::int64_t row) {
   return detail::copy_from_host(type, static_cast<const char*>(data.get()) + row * type.bytes());
 }
 
+bool is_same(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
+
+bool has_nan(const Array& x) {
+  return std::ranges::any_of(x.to_vector<double>(), [](double a) { return std::isnan(a); });
+}
+
 template <class T>
 Fault compare_elements(const Array& actual, const Array& expected, double tolerance) {
   const std::vector<T> got = actual.to_vector<T>(), wanted = expected.to_vector<T>();
   for (std::size_t i = 0; i < got.size(); ++i) {
     if (got[i] == wanted[i]) continue;
-    if (std::is_floating_point_v<T> &&
-        std::abs(static_cast<double>(got[i] - wanted[i])) <= tolerance)
-      continue;
+    if constexpr (std::is_floating_point_v<T>) {
+      if (is_same(got[i], wanted[i]) || std::abs(got[i] - wanted[i]) <= tolerance) continue;
+    }
     return fmt::format("element {} is {}, not {} (tolerance {:.2g})", i, got[i], wanted[i],
                        tolerance);
   }
@@ -102,26 +108,25 @@ Arrays joined(Arrays front, const Arrays& back) {
   return front;
 }
 
-Arrays evaluate_nearby(const RandomProgram& subject, const Arrays& direction, double step) {
-  Arrays inputs = subject.inputs;
+Arrays moved(Arrays inputs, const Arrays& direction, double step) {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (is_float(inputs[i].dtype())) inputs[i] += step * direction[i];
   }
-  return evaluate(subject.program, inputs);
+  return inputs;
 }
 
 /// A kink may lie within a step of the inputs, but hardly on both sides. So a slope passes if it
 /// agrees with a central difference, or with a much shorter one to either side.
-Fault compare_with_differences(const RandomProgram& subject, const Arrays& direction,
-                               const Arrays& slopes) {
+Fault compare_with_differences(const RandomProgram& subject, const Arrays& inputs,
+                               const Arrays& direction, const Arrays& slopes) {
   constexpr std::pair<double, double> kIntervals[] = {
       {-1e-5, 1e-5}, {-1e-7, 1e-7}, {0, 1e-8}, {-1e-8, 0}};
   std::vector<std::vector<bool>> agrees;
   for (const Array& slope : slopes) agrees.emplace_back(floats_of(slope).size());
   Fault fault;
   for (const auto& [from, to] : kIntervals) {
-    const Arrays before = evaluate_nearby(subject, direction, from);
-    const Arrays after = evaluate_nearby(subject, direction, to);
+    const Arrays before = evaluate(subject.program, moved(inputs, direction, from));
+    const Arrays after = evaluate(subject.program, moved(inputs, direction, to));
     fault.reset();
     for (std::size_t k = 0; k < slopes.size(); ++k) {
       const Numbers slope = floats_of(slopes[k]), low = floats_of(before[k]),
@@ -188,6 +193,9 @@ Fault check_compiled(const RandomProgram& subject, std::uint64_t seed) {
   const Arrays expected = evaluate(subject.program, subject.inputs);
   const Numbers expected_log = std::exchange(*subject.log, {});
   const auto compiled = jit(function_of(subject.program));
+  if (subject.flavour != Flavour::kNonFinite && std::ranges::any_of(expected, has_nan)) {
+    return "the evaluator has made a NaN of finite inputs";
+  }
 
   // The first call may reuse no input, and the second those that nothing else refers to.
   Dice dice(seed);
@@ -203,7 +211,9 @@ Fault check_compiled(const RandomProgram& subject, std::uint64_t seed) {
     const char* what = chance_to_donate > 0 ? "with moved inputs, output" : "output";
     if (Fault fault = compare(what, outputs, expected, subject.tolerances)) return fault;
     if (Fault fault = compare("kept input", kept, originals, Numbers(kept.size()))) return fault;
-    if (std::exchange(*subject.log, {}) != expected_log) return "the callbacks saw other values";
+    if (!std::ranges::equal(std::exchange(*subject.log, {}), expected_log, is_same)) {
+      return "the callbacks saw other values";
+    }
   }
   return {};
 }
@@ -224,7 +234,7 @@ Fault check_vmap(const RandomProgram& subject, std::uint64_t seed) {
     if (dice.chance(0.4)) continue;
     ir::Type type{batch[i].dtype(), {size}};
     for (const std::int64_t extent : batch[i].shape()) type.shape.push_back(extent);
-    batch[i] = random_input(type, Flavour::kMixed, dice);
+    batch[i] = random_input(type, subject.flavour, dice);
     mapped.push_back(i);
   }
   const auto with_mapped = [&](Arrays inputs, const Arrays& replacements) {
@@ -273,7 +283,13 @@ Fault check_derivatives(const RandomProgram& subject, std::uint64_t seed) {
   };
 
   const Arrays slopes = evaluate(forward, joined(subject.inputs, tangents));
-  if (Fault fault = compare_with_differences(subject, tangents, slopes)) return fault;
+  if (Fault fault = compare_with_differences(subject, subject.inputs, tangents, slopes)) {
+    // The inputs can lie exactly on a kink, as when one meets a stored copy of itself. A wrong rule
+    // is wrong a little way off too.
+    const Arrays nearby = moved(subject.inputs, random_like(subject.inputs, dice), 1e-3);
+    const Arrays nearby_slopes = evaluate(forward, joined(nearby, tangents));
+    if (compare_with_differences(subject, nearby, tangents, nearby_slopes)) return fault;
+  }
 
   const Arrays gradients = evaluate(reverse, joined(subject.inputs, cotangents));
   const InnerProduct by_jvp = inner_product(cotangents, slopes);

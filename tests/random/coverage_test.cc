@@ -8,6 +8,7 @@
 
 #include <gtest/gtest.h>
 
+#include "tests/random/choices.h"
 #include "tests/random/generator.h"
 #include "weft/lowering/passes/passes.h"
 
@@ -39,7 +40,7 @@ bool needs_devices(const ir::Primitive& primitive) {
 
 TEST(DefaultSeeds, ReachEveryPrimitiveAndDtype) {
   Reached reached;
-  for (std::uint64_t seed = 0; seed < kDefaultSeeds; ++seed) {
+  for (std::uint64_t seed = 0; seed < default_seeds(Flavour::kMixed); ++seed) {
     reached.add(lowering::eliminate_dead_code(random_program(seed, Flavour::kMixed).program));
   }
   for (const ir::Primitive* primitive : ir::all_primitives()) {
@@ -54,7 +55,7 @@ TEST(DefaultSeeds, ReachEveryPrimitiveAndDtype) {
 
 TEST(DefaultSeeds, HaveTolerancesThatCanFail) {
   double outputs = 0, exact = 0, tight = 0;
-  for (std::uint64_t seed = 0; seed < kDefaultSeeds; ++seed) {
+  for (std::uint64_t seed = 0; seed < default_seeds(Flavour::kMixed); ++seed) {
     const RandomProgram subject = random_program(seed, Flavour::kMixed);
     const std::vector<ir::Type> types = subject.program.output_types();
     for (std::size_t i = 0; i < types.size(); ++i) {
@@ -68,22 +69,14 @@ TEST(DefaultSeeds, HaveTolerancesThatCanFail) {
   EXPECT_GT(tight / outputs, 0.8);
 }
 
-TEST(DefaultSeeds, ReachEveryKindOfKernelAndStep) {
-  std::set<std::string> missing = {
-      "loop kernel",   "reduction kernel",  "accumulation kernel",
-      "update kernel", "sequential kernel", "copy ->",
-      "dot ->",        "conv ->",           "scan ->",
-      "while ->",      "cond ->",           "argsort ->",
-      "callback",
-  };
-  for (std::uint64_t seed = 0; seed < kDefaultSeeds && !missing.empty(); ++seed) {
-    const RandomProgram subject = random_program(seed, Flavour::kMixed);
-    const auto f = [&](const std::vector<Array>& inputs) { return eval(subject.program, inputs); };
-    const std::string report = jit(f).lower(subject.inputs).report();
-    std::erase_if(missing,
-                  [&](const std::string& kind) { return report.find(kind) != std::string::npos; });
+TEST(DefaultSeeds, TakeBothSidesOfEveryChoiceOfTheCpuCompiler) {
+  Choices choices;
+  for (const Flavour flavour : {Flavour::kMixed, Flavour::kLongRows}) {
+    for (std::uint64_t seed = 0; seed < default_seeds(flavour); ++seed) {
+      choices.add(random_program(seed, flavour).program);
+    }
   }
-  EXPECT_EQ(missing, std::set<std::string>());
+  for (const std::string& side : choices.missing()) ADD_FAILURE() << "never reached: " << side;
 }
 
 }  // namespace

@@ -44,16 +44,6 @@ ir::Scalar random_element(DType dtype, Flavour flavour, Dice& dice) {
   return ir::Scalar::of(dice.one_of({dice.bits(), top_bit, top_bit - 1, ~std::uint64_t{0}}));
 }
 
-bool has_precision(const Value& x, Precision precision) {
-  return precision == kExact
-             ? x.bounds.is_exact()
-             : x.bounds.error <= kMaxUsefulError * std::max(1.0, x.bounds.limit / 64);
-}
-
-bool converts(const Value& x, DType dtype, Precision precision) {
-  return has_precision(x, is_float(dtype) ? precision : kExact);
-}
-
 /// Outputs that are repeated or are inputs test how buffers are handed over.
 std::vector<Value> choose_outputs(Generator& g) {
   std::vector<Value> outputs = g.leftovers();
@@ -70,9 +60,16 @@ std::vector<Value> choose_outputs(Generator& g) {
 Array random_input(const ir::Type& type, Flavour flavour, Dice& dice) {
   const int width = itemsize(type.dtype);
   std::vector<char> bytes(type.bytes());
-  for (std::int64_t i = 0; i < type.size(); ++i) {
-    const ir::Scalar element = random_element(type.dtype, flavour, dice).astype(type.dtype);
+  const auto put = [&](std::int64_t i, ir::Scalar number) {
+    const ir::Scalar element = number.astype(type.dtype);
     std::memcpy(&bytes[i * width], &element.bits, width);
+  };
+  for (std::int64_t i = 0; i < type.size(); ++i) put(i, random_element(type.dtype, flavour, dice));
+  // A few are enough, as one of them spoils a whole row. They often lie in a vector loop's tail.
+  while (flavour == Flavour::kNonFinite && is_float(type.dtype) && type.size() > 0 &&
+         dice.chance(0.55)) {
+    const std::int64_t place = dice.chance(0.25) ? type.size() - 1 : dice.below(type.size());
+    put(place, ir::Scalar::of(dice.one_of({NAN, NAN, INFINITY, -INFINITY})));
   }
   return detail::copy_from_host(type, bytes.data());
 }
@@ -84,6 +81,7 @@ RandomProgram random_program(std::uint64_t seed, Flavour flavour, int max_steps,
   for (const detail::NamedAxis& axis : mapping.axes) scopes.emplace_back(axis.name, axis.size);
   std::vector<double> tolerances;
   const auto generate = [&](std::span<const Array> /*no_inputs*/) {
+    if (flavour == Flavour::kLongRows) g.pass_over_long_rows(seed);
     g.take_steps(
         std::min(max_steps, static_cast<int>(g.between(2, g.chance(0.1) ? kMaxSteps : 16))));
     detail::Arrays outputs;
@@ -95,7 +93,7 @@ RandomProgram random_program(std::uint64_t seed, Flavour flavour, int max_steps,
   };
   // The arrays that a trace meets become the inputs of its program.
   auto [program, inputs] = detail::trace("the generator", generate, {});
-  return {std::move(program), std::move(inputs), std::move(tolerances), g.log()};
+  return {flavour, std::move(program), std::move(inputs), std::move(tolerances), g.log()};
 }
 
 Generator::Generator(std::uint64_t seed, Flavour flavour, Mapping mapping)
@@ -160,6 +158,16 @@ Value Generator::input(const ir::Type& type) {
   const Value value{random_input(type, flavour_, *this), is_float(type.dtype) ? floats : Bounds()};
   entries_.push_back({value, true});
   return value;
+}
+
+bool Generator::has_precision(const Value& x, Precision precision) const {
+  // A product with infinity jumps where the other factor is 0.
+  if (precision == kExact || !is_finite()) return x.bounds.is_exact();
+  return x.bounds.error <= kMaxUsefulError * std::max(1.0, x.bounds.limit / 64);
+}
+
+bool Generator::converts(const Value& x, DType dtype, Precision precision) const {
+  return has_precision(x, is_float(dtype) ? precision : kExact);
 }
 
 const Value* Generator::find(const Test& test, double chance_of_latest) {
@@ -253,6 +261,23 @@ Value Generator::pick_latest(const ir::Type& type, Precision precision) {
 void Generator::keep(const Value& value) {
   const double greatest = value.dtype() == f16 ? 3e4 : 1e30;
   if (value.bounds.limit <= greatest && fits(value.shape())) entries_.push_back({value});
+}
+
+void Generator::pass_over_long_rows(std::uint64_t seed) {
+  using namespace lowering;
+  constexpr std::int64_t kLengths[] = {kMaxCachedRow, kMaxFlatSum, kMaxFlatSum + kSumBlock};
+  const auto turn = static_cast<std::int64_t>(seed % (3 * std::size(kLengths)));
+  const std::int64_t rows = between(2, 3), length = kLengths[turn / 3] + turn % 3 - 1;
+  max_size_ = std::max(max_size_, 2 * rows * length);
+  const Value x = input({one_of({f32, f64}), {rows, length}});
+  const auto row_sums = [&](const Value& terms) {
+    return Value{sum(terms.array, {.axis = 1, .keepdims = true}),
+                 summed(terms.bounds, length, terms.dtype())};
+  };
+  // These sums are exact, so one lost element shows.
+  keep(row_sums(x));
+  const Value costly = apply_smooth(ir::kTanh, {{x}});
+  keep(combine(ir::kSub, costly, scaled(row_sums(costly), 1 / power_of_two_above(length))));
 }
 
 void Generator::take_steps(int count) {

@@ -19,6 +19,11 @@ enum class Flavour : std::uint8_t {
   kMixed,
   /// For finite differences: all floats are f64, and no input lies on a step or a kink.
   kSmooth,
+  /// Like `kMixed`, but some inputs hold a few NaNs and infinities. Bounds are of what is finite.
+  kNonFinite,
+  /// Like `kMixed`, but it starts with passes over rows so long that they are summed in blocks, or
+  /// that their costly values cannot be kept.
+  kLongRows,
 };
 
 /// The named axes that a program is to be mapped over. If there are any, it has collectives.
@@ -29,6 +34,7 @@ struct Mapping {
 };
 
 struct RandomProgram {
+  Flavour flavour;
   ir::Program program;
   std::vector<Array> inputs;
   /// How far two correct runs may differ, for each output.
@@ -38,7 +44,9 @@ struct RandomProgram {
 };
 
 /// The tests run the seeds below this, unless they are told otherwise.
-inline constexpr std::uint64_t kDefaultSeeds = 300;
+constexpr std::uint64_t default_seeds(Flavour flavour) {
+  return flavour == Flavour::kLongRows ? 24 : flavour == Flavour::kNonFinite ? 150 : 300;
+}
 inline constexpr int kMaxSteps = 40;
 
 /// The program for a seed. With fewer steps it is cut short, which helps to find a fault.
@@ -62,6 +70,7 @@ class Generator : public Dice {
   Generator(std::uint64_t seed, Flavour flavour, Mapping mapping = {});
 
   bool is_smooth() const { return flavour_ == Flavour::kSmooth; }
+  bool is_finite() const { return flavour_ != Flavour::kNonFinite; }
   /// How many bodies of control flow enclose the current step.
   int depth() const { return depth_; }
   const std::shared_ptr<std::vector<double>>& log() const { return log_; }
@@ -97,6 +106,8 @@ class Generator : public Dice {
 
   /// Offers a value to later steps. If none takes it, it becomes an output.
   void keep(const Value& value);
+  /// The first step of the flavour `kLongRows`. Consecutive seeds go through the lengths.
+  void pass_over_long_rows(std::uint64_t seed);
   void take_steps(int count);
   /// Runs `body`, whose values go out of scope afterwards.
   void nest(const std::function<void()>& body);
@@ -111,6 +122,8 @@ class Generator : public Dice {
   using Test = std::function<bool(const Value&)>;
 
   void choose_extents(std::uint64_t seed);
+  bool has_precision(const Value& x, Precision precision) const;
+  bool converts(const Value& x, DType dtype, Precision precision) const;
   /// Marks and gives a value that passes the test, or null.
   const Value* find(const Test& test, double chance_of_latest = 0.5);
   Value reshaped_to_fit(const Value& x, const Shape& shape);

@@ -46,7 +46,7 @@ std::string report(Check check, Flavour flavour, std::uint64_t seed) {
 }
 
 void check_all_seeds(Check check, Flavour flavour) {
-  const auto [first, last] = seed_range(kDefaultSeeds);
+  const auto [first, last] = seed_range(default_seeds(flavour));
   ASSERT_LT(first, last) << "WEFT_SEEDS selects no seed";
   int faults = 0;
   for (std::uint64_t seed = first; seed < last && faults < kMaxReportedFaults; ++seed) {
@@ -65,6 +65,18 @@ TEST(RandomPrograms, CompiledCodeEqualsTheEvaluatorAndKeepsItsInputs) {
 }
 
 TEST(RandomPrograms, VmapEqualsALoop) { check_all_seeds(check_vmap, Flavour::kMixed); }
+
+TEST(RandomPrograms, NanAndInfinitySurviveCompilation) {
+  check_all_seeds(check_compiled, Flavour::kNonFinite);
+}
+
+TEST(RandomPrograms, NanAndInfinityStayInTheirRowsUnderVmap) {
+  check_all_seeds(check_vmap, Flavour::kNonFinite);
+}
+
+TEST(RandomPrograms, LongRowsSurviveCompilation) {
+  check_all_seeds(check_compiled, Flavour::kLongRows);
+}
 
 TEST(RandomPrograms, DerivativesAreAdjointAndAgreeWithFiniteDifferences) {
   check_all_seeds(check_derivatives, Flavour::kSmooth);

@@ -290,6 +290,8 @@ void convolve(Generator& g) {
     for (Dims* list : {&conv.stride, &conv.dilation}) list->push_back(g.one_of({1, 1, 2}));
     for (Dims* list : {&conv.low, &conv.high}) list->push_back(g.one_of({0, 0, 1, 2}));
   }
+  // Whether a zero of the padding times a NaN is left out or is NaN depends on the library.
+  if (!g.is_finite()) conv.low = conv.high = Dims::filled(conv.stride.size(), 0);
   conv.groups = g.one_of({1, 1, 2});
   const std::int64_t channels = g.one_of({1, 2, 3, 8});
   conv.input.push_back(conv.groups * channels);

@@ -200,6 +200,7 @@ void log_checksum(Generator& g) {
 }
 
 void check_no_nan(Generator& g) {
+  if (!g.is_finite()) return;
   const Array is_number = !isnan(g.pick(is_float).array);
   detail::bind_all(ir::kCheck({"a random program has made a NaN"}), {&is_number, 1});
 }

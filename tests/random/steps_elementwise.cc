@@ -134,7 +134,8 @@ void convert(Generator& g) {
 }
 
 void read_bits(Generator& g) {
-  const Value x = g.pick(g.is_smooth() ? is_integer : is_numeric, kExact);
+  // The bits of a NaN are not promised.
+  const Value x = g.pick(g.is_smooth() || !g.is_finite() ? is_integer : is_numeric, kExact);
   DType dtype = g.dtype(is_integer);
   while (itemsize(dtype) != itemsize(x.dtype())) dtype = g.dtype(is_integer);
   // Adding 0 turns -0 into 0. The order of a sum decides between the two.

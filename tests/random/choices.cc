@@ -1,0 +1,188 @@
+#include "tests/random/choices.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "weft/ir/dims.h"
+#include "weft/ir/primitives.h"
+#include "weft/lowering/elementwise.h"
+#include "weft/lowering/emit/cpu_strategy.h"
+#include "weft/lowering/fusion/uses.h"
+#include "weft/lowering/passes/passes.h"
+#include "weft/lowering/thresholds.h"
+
+namespace weft::testing {
+
+using namespace lowering;
+using enum Node::Kind;
+
+void Choices::add(const ir::Program& program) {
+  const ir::Program flat = eliminate_dead_code(inline_calls(program));
+  add_equations(flat);
+  const Schedule schedule = schedule_for(flat, detail::Platform::kCpu);
+  note("above kStepsPerFunction", std::ssize(schedule.steps) > kStepsPerFunction);
+  add_steps(schedule, plan_buffers(schedule, detail::Platform::kCpu), false);
+}
+
+std::vector<std::string> Choices::missing() const {
+  std::vector<std::string> missing;
+  for (const auto& [choice, sides] : sides_) {
+    if (!sides.contains(true)) missing.push_back(choice);
+    if (!sides.contains(false)) missing.push_back("not " + choice);
+  }
+  return missing;
+}
+
+void Choices::note(const std::string& choice, bool side, bool arises) {
+  std::set<bool>& sides = sides_[choice];
+  if (arises) sides.insert(side);
+}
+
+// What the passes choose, which follows from the shapes.
+
+void Choices::add_equations(const ir::Program& program) {
+  const Uses uses(program);
+  std::vector<int> readers(program.var_count());
+  for (const ir::Equation& equation : program.equations()) {
+    for (const ir::Var input : equation.inputs) ++readers[input];
+  }
+  for (const ir::Equation& equation : program.equations()) {
+    const ir::Op& op = equation.op;
+    if (op.family() == ir::Family::kElementwise) {
+      const ir::Var result = equation.outputs[0];
+      note("within kMaxRecomputedCost", uses.is_cheap[result], readers[result] > 1);
+    }
+    note("above kMaxFusedConcatenation", std::ssize(equation.inputs) > kMaxFusedConcatenation,
+         op.is(ir::kConcatenate));
+    if (op.is(ir::kDot)) add_product(program, equation);
+    if (op.is(ir::kReduceSum) || op.is(ir::kReduceMax)) {
+      add_reduction(program.type(equation.inputs[0]), op);
+    }
+    for (const ir::Program& nested : op.programs()) add_equations(nested);
+  }
+}
+
+void Choices::add_product(const ir::Program& program, const ir::Equation& equation) {
+  const auto& dot = equation.op.as<ir::Dot>();
+  const ir::Type &lhs = program.type(equation.inputs[0]), &rhs = program.type(equation.inputs[1]);
+  const auto size_outside = [](const Shape& shape, const Dims& labels, const Dims& others) {
+    std::int64_t size = 1;
+    for (int i = 0; i < labels.size(); ++i) size *= ir::contains(others, labels[i]) ? 1 : shape[i];
+    return size;
+  };
+  const std::int64_t m = size_outside(lhs.shape, dot.lhs, dot.rhs),
+                     n = size_outside(rhs.shape, dot.rhs, dot.lhs),
+                     k = size_outside(lhs.shape, dot.lhs, dot.result);
+  note("from kMinLibraryMatmul", m * n * k >= kMinLibraryMatmul,
+       is_float(lhs.dtype) && std::min({m, n, k}) > 1);
+}
+
+void Choices::add_reduction(const ir::Type& operand, const ir::Op& op) {
+  const Dims& axes = op.as<ir::Reduce>().axes;
+  if (axes.empty()) return;
+  const Dims extents = ir::pick(operand.shape, axes);
+  const bool is_leading = axes.back() == axes.size() - 1;
+  const bool is_large = operand.size() > kMaxInlineReduction;
+  const bool is_tall = ir::product(extents) >= kMinAccumulatedRows;
+  note("above kMaxInlineReduction", is_large, is_leading && is_tall);
+  note("from kMinAccumulatedRows", is_tall, is_leading && is_large);
+
+  const bool is_row_sum =
+      op.is(ir::kReduceSum) && is_float(operand.dtype) && !is_accumulated(operand.shape, axes);
+  const std::int64_t longest = std::ranges::max(extents);
+  note("above kMaxFlatSum", longest > kMaxFlatSum, is_row_sum && longest > kSumBlock);
+  note("a multiple of kSumBlock", longest % kSumBlock == 0, is_row_sum && longest > kMaxFlatSum);
+}
+
+// What fusion, the planner and the emitters choose.
+
+void Choices::add_steps(const Schedule& schedule, const BufferPlan& plan, bool is_in_loop) {
+  for (int i = 0; i < std::ssize(schedule.steps); ++i) {
+    const Step& step = schedule.steps[i];
+    note("a copy", step.kind == Step::Kind::kCopy);
+    for (const std::string name : {"dot", "conv", "conv_input", "conv_kernel", "scan", "while",
+                                   "cond", "argsort", "callback"}) {
+      note("a step for " + name, step.equation && step.equation->op.name() == name);
+    }
+    if (step.kernel) {
+      add_graph(*step.kernel);
+      add_strategy(*step.kernel, is_in_loop);
+      for (int other = 0; other < i; ++other) {
+        const std::optional<Kernel>& kernel = schedule.steps[other].kernel;
+        note("beyond kSiblingWindow", i - other >= kSiblingWindow,
+             kernel && kernel->domain == step.kernel->domain);
+      }
+    }
+    const bool is_loop = step.kind == Step::Kind::kLoop;
+    if (is_loop) add_carries(schedule, step, plan.nested[i]);
+    for (std::size_t body = 0; body < step.nested.size(); ++body) {
+      add_steps(step.nested[body], plan.nested[i].bodies[body], is_in_loop || is_loop);
+    }
+  }
+}
+
+void Choices::add_carries(const Schedule& schedule, const Step& loop, const NestedPlan& plan) {
+  for (std::size_t i = 0; i < loop.writes.size(); ++i) {
+    const bool is_large = schedule.types[loop.writes[i]].bytes() > kMaxStackBuffer;
+    note("above kMaxStackBuffer", is_large);
+    note("a carry with two buffers", plan.spare_offsets[i] >= 0, is_large);
+  }
+}
+
+void Choices::add_graph(const Kernel& kernel) {
+  const auto count = [&](Node::Kind kind) {
+    return std::ranges::count(kernel.nodes, kind, &Node::kind);
+  };
+  for (int kind = 0; kind <= static_cast<int>(kReduce); ++kind) {
+    if (kind == static_cast<int>(kPending)) continue;
+    note(fmt::format("a node of kind {}", kind), count(static_cast<Node::Kind>(kind)) > 0);
+  }
+  int cost = 0;
+  bool updates = false;
+  for (const Node& node : kernel.nodes) {
+    if (node.kind == kApply && node.op) cost += elementwise_cost(node.op->primitive());
+    updates |= node.kind == kLoad && !node.loops.empty();
+  }
+  note("a kernel that updates", updates);
+  note("a kernel with an ordered loop", kernel.ordered != 0);
+  note("a kernel with several outputs", kernel.roots.size() > 1);
+  note("at kMaxKernelCost", cost >= kMaxKernelCost);
+  note("at kMaxKernelBuffers", std::ssize(kernel.buffers) >= kMaxKernelBuffers);
+  note("at kMaxKernelReductions", count(kReduce) >= kMaxKernelReductions);
+}
+
+void Choices::add_strategy(const Kernel& kernel, bool is_in_loop) {
+  const CpuStrategy strategy = choose_strategy(kernel);
+  const bool accumulates = std::ranges::any_of(kernel.roots, &Root::combiner);
+  note("several of kChunkSize", kernel.chunks > 1, accumulates);
+  note("from kMinParallelWork", strategy.is_parallel, !accumulates);
+  note("from kMinParallelWork, accumulating", strategy.is_parallel, accumulates);
+  note("above kMaxInlinedWork", strategy.work > kMaxInlinedWork, is_in_loop);
+
+  const LoopId loop = strategy.vector_loop;
+  note("a vector loop", loop != kNoLoop, !kernel.nest.empty());
+  for (NodeId id = 0; id < std::ssize(kernel.nodes); ++id) {
+    for (const Node& pass : kernel.nodes) {
+      if (!strategy.is_worth_keeping[id] || pass.kind != kReduce || pass.loops.size() != 1)
+        continue;
+      const bool lanes_share_it = loop == kNoLoop || (pass.depends & set_of(loop)) == 0;
+      note("above kMaxCachedRow", kernel.extents[pass.loops[0]] > kMaxCachedRow,
+           lanes_share_it && (kernel.nodes[id].depends & set_of(pass.loops)) != 0);
+    }
+  }
+  if (loop == kNoLoop) return;
+  const std::int64_t extent = kernel.extents[loop];
+  note("the innermost loop as lanes", loop == kernel.nest.back());
+  note("a whole vector", extent >= strategy.lanes);
+  note("a tail after whole vectors", extent % strategy.lanes != 0, extent >= strategy.lanes);
+  note("several registers in a trip", strategy.lanes > strategy.register_lanes);
+  note("a vector loop in pieces", strategy.pieces > 1);
+  note("a vector loop cut at borders", cut_points(kernel, loop).size() > 2);
+  for (const Root& root : kernel.roots) {
+    note("lanes that fold into one element", (kernel.loops_in(root.offset) & set_of(loop)) == 0,
+         root.combiner != nullptr);
+  }
+}
+
+}  // namespace weft::testing
