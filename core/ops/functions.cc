@@ -103,7 +103,10 @@ Array logaddexp(Operand x, Operand y) {
     const Array in_order = a >= b;
     const Array greater = where(in_order, a, b), lesser = where(in_order, b, a);
     const Array gap = where(a == b && isinf(a), 0, lesser - greater);
-    return greater + log1p(exp(gap));
+    // `exp` magnifies the rounding of a wide gap, so what that lost is put back.
+    const Array lost = strict::stop_gradient((lesser - gap) - greater);
+    const Array ratio = exp(gap);
+    return greater + log1p(ratio + ratio * where(abs(lost) < 1e-3, lost, 0));
   });
 }
 

@@ -13,8 +13,11 @@
 
 #include "tests/lowering/kernels.h"
 #include "weft/ir/evaluate.h"
+#include "weft/ir/primitives.h"
 #include "weft/ir/primitives/special.h"
+#include "weft/lowering/elementwise.h"
 #include "weft/lowering/math/math.h"
+#include "weft/weft.h"
 
 namespace weft::lowering {
 namespace {
@@ -30,7 +33,9 @@ struct Case {
   /// Where the function has its features. Half of the arguments are from here.
   double low, high;
   /// Errors are measured in ULPs of this number wherever the result is smaller.
-  Wide (*floor)(Wide x) = [](Wide) { return 0.0L; };
+  std::function<Wide(Wide, Wide)> floor = [](Wide, Wide) { return 0.0L; };
+  /// Whether the result is a sum, of which a subnormal term may be flushed.
+  bool flushes_terms = false;
 };
 
 void PrintTo(const Case& function, std::ostream* out) { *out << function.name; }
@@ -46,9 +51,35 @@ Case unary(const char* name, const std::function<Value(Value)>& emit,
 }
 
 Case with_floor(Case function, Wide (*floor)(Wide)) {
-  function.floor = floor;
+  function.floor = [floor](Wide x, Wide) { return floor(x); };
   return function;
 }
+
+/// The code of an operation that is composed from several primitives.
+std::function<Value(Value, Value)> composed(Array (*operation)(Operand, Operand)) {
+  return [operation](Value x, Value y) {
+    const ir::Program program = make_ir(operation)(zeros({}, x.dtype), zeros({}, x.dtype));
+    std::vector<Value> values(program.var_count());
+    values[program.inputs()[0]] = x;
+    values[program.inputs()[1]] = y;
+    for (const ir::Equation& equation : program.equations()) {
+      std::vector<Value> operands;
+      for (const ir::Var input : equation.inputs) operands.push_back(values[input]);
+      values[equation.outputs[0]] = equation.op.is(ir::kConstant)
+                                        ? x.builder->constant(equation.op.as<ir::Constant>().value)
+                                        : emit_elementwise(equation.op, operands);
+    }
+    return values[program.outputs()[0]];
+  };
+}
+
+Wide exact_logaddexp(Wide x, Wide y) {
+  if (std::isnan(x) || std::isnan(y)) return x + y;
+  return std::max(x, y) + log1pl(x == y ? 1 : expl(-std::abs(x - y)));
+}
+
+/// A negative operand and the positive logarithm that is added to it can cancel.
+Wide greater_if_negative(Wide x, Wide y) { return std::max(-std::max(x, y), 0.0L); }
 
 template <int kOrder>
 Case polygamma(const char* name, double bound = 16) {
@@ -92,6 +123,12 @@ std::vector<Case> cases() {
       {"pow", math::pow, powl, 16, -160, 160},
       {"hypot", math::hypot, hypotl, 16, -4, 4},
       {"fmod", math::fmod, fmodl, 0, -100, 100},
+      {"rsqrt", composed([](Operand x, Operand) { return weft::rsqrt(x); }),
+       [](Wide x, Wide) { return 1 / sqrtl(x); }, 16, 0, 100},
+      {"pow16", composed([](Operand x, Operand) { return weft::pow(x, 16); }),
+       [](Wide x, Wide) { return powl(x, 16); }, 16, -4, 4},
+      {"logaddexp", composed(weft::logaddexp), exact_logaddexp, 16, -40, 1, greater_if_negative,
+       true},
       unary("erf", math::erf, erfl, 4, -6, 6),
       unary("erfc", math::erfc, erfcl, 16, -6, 28),
       unary(
@@ -210,12 +247,13 @@ double largest_error(const Case& function) {
   double worst = 0;
   std::size_t place = 0;
   for (std::size_t i = 0; i < x.size(); ++i) {
-    const Wide exact = function.exact(x[i], y[i]), floor = function.floor(x[i]);
+    const Wide exact = function.exact(x[i], y[i]), floor = function.floor(x[i], y[i]);
     double error = error_in_ulps(kept[i], exact, floor);
     const Wide smallest = std::numeric_limits<T>::min() * 1.00001L;
     const bool may_flush = std::fpclassify(x[i]) == FP_SUBNORMAL ||
                            std::fpclassify(y[i]) == FP_SUBNORMAL ||
-                           (flushed[i] == 0 && std::abs(exact) < smallest);
+                           (flushed[i] == 0 && std::abs(exact) < smallest) ||
+                           (function.flushes_terms && std::abs(flushed[i] - kept[i]) < smallest);
     if (!may_flush) error = std::max(error, error_in_ulps(flushed[i], exact, floor));
     if (error > worst) worst = error, place = i;
   }
