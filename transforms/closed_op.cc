@@ -5,7 +5,7 @@
 
 #include "weft/ir/custom.h"
 #include "weft/ir/dims.h"
-#include "weft/transforms/lists.h"
+#include "weft/ir/lists.h"
 
 namespace weft::detail {
 namespace {

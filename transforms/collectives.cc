@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "weft/core/ops/internal.h"
+#include "weft/ir/lists.h"
 #include "weft/transforms/axes.h"
-#include "weft/transforms/lists.h"
 
 namespace weft {
 namespace detail {

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "weft/core/ops/internal.h"
+#include "weft/ir/lists.h"
 #include "weft/transforms/closed_op.h"
-#include "weft/transforms/lists.h"
 
 namespace weft::detail {
 namespace {

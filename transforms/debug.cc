@@ -13,8 +13,8 @@
 
 #include "weft/core/interpreter.h"
 #include "weft/ir/fail.h"
+#include "weft/ir/lists.h"
 #include "weft/ir/primitives.h"
-#include "weft/transforms/lists.h"
 
 namespace weft::detail {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "weft/core/trace.h"
 #include "weft/ir/custom.h"
+#include "weft/ir/lists.h"
 #include "weft/transforms/axes.h"
-#include "weft/transforms/lists.h"
 
 namespace weft::detail {
 namespace {

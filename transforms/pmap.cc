@@ -5,11 +5,11 @@
 #include "weft/core/execute/ranks.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/fail.h"
+#include "weft/ir/lists.h"
 #include "weft/lowering/passes/devices.h"
 #include "weft/runtime/platform.h"
 #include "weft/transforms/axes.h"
 #include "weft/transforms/closed_op.h"
-#include "weft/transforms/lists.h"
 
 namespace weft::detail {
 namespace {

@@ -9,9 +9,9 @@
 #include "weft/core/executable.h"
 #include "weft/core/trace.h"
 #include "weft/ir/fail.h"
+#include "weft/ir/lists.h"
 #include "weft/ir/primitives.h"
 #include "weft/transforms/axes.h"
-#include "weft/transforms/lists.h"
 
 namespace weft {
 

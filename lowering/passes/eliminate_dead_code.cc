@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <utility>
 
+#include "weft/ir/lists.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/passes/passes.h"
 #include "weft/lowering/passes/rewrite.h"
@@ -7,64 +9,47 @@
 namespace weft::lowering {
 namespace {
 
-using Flags = std::vector<bool>;
+using detail::count_flags, detail::either, detail::flagged, detail::Mask;
 
 /// An op cut down to some of its operands and results.
 struct Pruned {
   ir::Op op;
-  Flags operands, results;
+  Mask operands, results;
 };
 
-Pruned prune(const ir::Equation& equation, const Flags& needed);
-
-template <class List>
-auto keep(const List& items, const Flags& flags) {
-  std::vector<typename List::value_type> kept;
-  for (std::size_t i = 0; i < flags.size(); ++i) {
-    if (flags[i]) kept.push_back(items[i]);
-  }
-  return kept;
-}
-
-std::int64_t count_kept(const Flags& flags, std::int64_t first, std::int64_t count) {
-  return std::count(flags.begin() + first, flags.begin() + first + count, true);
-}
-
-void merge_into(Flags& flags, const Flags& more) {
-  for (std::size_t i = 0; i < flags.size(); ++i) flags[i] = flags[i] || more[i];
-}
+Pruned prune(const ir::Equation& equation, const Mask& needed);
 
 /// The part of a program that some of its outputs need.
 class LivePart {
  public:
-  LivePart(const ir::Program& program, const Flags& needed_outputs)
-      : program_(program), outputs_(keep(program.outputs(), needed_outputs)) {
-    Flags is_live(program.var_count());
+  LivePart(const ir::Program& program, const Mask& needed_outputs)
+      : program_(program), outputs_(flagged(program.outputs(), needed_outputs)) {
+    Mask is_live(program.var_count());
     for (const ir::Var output : outputs_) is_live[output] = true;
     for (auto i = std::ssize(program.equations()) - 1; i >= 0; --i) {
       const ir::Equation& equation = program.equations()[i];
-      Flags needed;
+      Mask needed;
       for (const ir::Var output : equation.outputs) needed.push_back(is_live[output]);
       if (std::ranges::count(needed, true) == 0 && !equation.op.has_effects()) continue;
       const Pruned pruned = prune(equation, needed);
-      reversed_.push_back({pruned.op, keep(equation.inputs, pruned.operands),
-                           keep(equation.outputs, pruned.results), equation.location});
+      reversed_.push_back({pruned.op, flagged(equation.inputs, pruned.operands),
+                           flagged(equation.outputs, pruned.results), equation.location});
       for (const ir::Var input : reversed_.back().inputs) is_live[input] = true;
     }
     for (const ir::Var input : program.inputs()) used_inputs_.push_back(is_live[input]);
   }
 
-  const Flags& used_inputs() const { return used_inputs_; }
+  const Mask& used_inputs() const { return used_inputs_; }
 
   /// `inputs` must include the used ones.
-  ir::Program build(const Flags& inputs) const {
+  ir::Program build(const Mask& inputs) const {
     ir::ProgramBuilder builder;
     Vars renamed(program_.var_count());
     const auto rename = [&](Vars vars) {
       for (ir::Var& var : vars) var = renamed[var];
       return vars;
     };
-    for (const ir::Var input : keep(program_.inputs(), inputs)) {
+    for (const ir::Var input : flagged(program_.inputs(), inputs)) {
       renamed[input] = builder.add_input(program_.type(input));
     }
     for (auto equation = reversed_.rbegin(); equation != reversed_.rend(); ++equation) {
@@ -78,17 +63,17 @@ class LivePart {
   ir::Program program_;
   Vars outputs_;
   std::vector<ir::Equation> reversed_;
-  Flags used_inputs_;
+  Mask used_inputs_;
 };
 
 /// A carry is live if it is needed after the loop or feeds a live one. This widens `results` and
 /// `operands` until they agree on the carries.
 LivePart live_loop_body(const ir::Program& body, std::int64_t constants, std::int64_t carries,
-                        Flags& operands, Flags& results) {
+                        Mask& operands, Mask& results) {
   while (true) {
     LivePart part(body, results);
-    merge_into(operands, part.used_inputs());
-    const Flags before = results;
+    operands = either(std::move(operands), part.used_inputs());
+    const Mask before = results;
     for (std::int64_t i = 0; i < carries; ++i) {
       results[i] = operands[constants + i] = results[i] || operands[constants + i];
     }
@@ -96,32 +81,32 @@ LivePart live_loop_body(const ir::Program& body, std::int64_t constants, std::in
   }
 }
 
-Pruned prune_scan(const ir::Op& op, Flags results) {
+Pruned prune_scan(const ir::Op& op, Mask results) {
   ir::Scan scan = op.as<ir::Scan>();
-  Flags operands(op.programs()[0].inputs().size());
+  Mask operands(op.programs()[0].inputs().size());
   const LivePart body =
       live_loop_body(op.programs()[0], scan.constants, scan.carries, operands, results);
-  scan.carries = count_kept(operands, scan.constants, scan.carries);
-  scan.constants = count_kept(operands, 0, scan.constants);
+  scan.carries = count_flags(detail::part(operands, scan.constants, scan.carries));
+  scan.constants = count_flags(detail::part(operands, 0, scan.constants));
   return {op.with(scan).with_programs({body.build(operands)}), operands, results};
 }
 
-Pruned prune_while(const ir::Op& op, Flags results) {
+Pruned prune_while(const ir::Op& op, Mask results) {
   ir::While loop = op.as<ir::While>();
   const LivePart test(op.programs()[0], {true});
-  Flags operands = test.used_inputs();
+  Mask operands = test.used_inputs();
   const LivePart body =
       live_loop_body(op.programs()[1], loop.constants, std::ssize(results), operands, results);
-  loop.constants = count_kept(operands, 0, loop.constants);
+  loop.constants = count_flags(detail::part(operands, 0, loop.constants));
   return {op.with(loop).with_programs({test.build(operands), body.build(operands)}), operands,
           results};
 }
 
-Pruned prune_cond(const ir::Op& op, const Flags& results) {
+Pruned prune_cond(const ir::Op& op, const Mask& results) {
   std::vector<LivePart> parts;
-  Flags operands(op.programs()[0].inputs().size());
+  Mask operands(op.programs()[0].inputs().size());
   for (const ir::Program& branch : op.programs()) {
-    merge_into(operands, parts.emplace_back(branch, results).used_inputs());
+    operands = either(std::move(operands), parts.emplace_back(branch, results).used_inputs());
   }
   std::vector<ir::Program> branches;
   branches.reserve(parts.size());
@@ -130,31 +115,31 @@ Pruned prune_cond(const ir::Op& op, const Flags& results) {
   return {op.with_programs(std::move(branches)), operands, results};
 }
 
-Pruned prune_pmap(const ir::Op& op, const Flags& results) {
+Pruned prune_pmap(const ir::Op& op, const Mask& results) {
   const LivePart body(op.programs()[0], results);
   ir::Pmap pmap = op.as<ir::Pmap>();
-  pmap.in_mapped = keep(pmap.in_mapped, body.used_inputs());
-  pmap.out_mapped = keep(pmap.out_mapped, results);
+  pmap.in_mapped = flagged(pmap.in_mapped, body.used_inputs());
+  pmap.out_mapped = flagged(pmap.out_mapped, results);
   return {op.with(pmap).with_programs({body.build(body.used_inputs())}), body.used_inputs(),
           results};
 }
 
-Pruned prune(const ir::Equation& equation, const Flags& needed) {
+Pruned prune(const ir::Equation& equation, const Mask& needed) {
   const ir::Op& op = equation.op;
   if (op.is(ir::kScan)) return prune_scan(op, needed);
   if (op.is(ir::kWhile)) return prune_while(op, needed);
   if (op.is(ir::kCond)) return prune_cond(op, needed);
   if (op.is(ir::kPmap)) return prune_pmap(op, needed);
   if (op.is(ir::kBarrier)) return {op, needed, needed};
-  return {map_programs(op, eliminate_dead_code), Flags(equation.inputs.size(), true),
-          Flags(needed.size(), true)};
+  return {map_programs(op, eliminate_dead_code), Mask(equation.inputs.size(), true),
+          Mask(needed.size(), true)};
 }
 
 }  // namespace
 
 ir::Program eliminate_dead_code(const ir::Program& program) {
-  return LivePart(program, Flags(program.outputs().size(), true))
-      .build(Flags(program.inputs().size(), true));
+  return LivePart(program, Mask(program.outputs().size(), true))
+      .build(Mask(program.inputs().size(), true));
 }
 
 }  // namespace weft::lowering

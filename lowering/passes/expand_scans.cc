@@ -1,6 +1,7 @@
 // scan(constants, carry, xs) becomes scan(constants + xs, carry + ys + step). Reading a row of xs
 // then fuses into its users, and writing a row of ys is an update in place.
 #include "weft/ir/dims.h"
+#include "weft/ir/lists.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/passes/passes.h"
 #include "weft/lowering/passes/rewrite.h"
@@ -8,11 +9,7 @@
 namespace weft::lowering {
 namespace {
 
-Vars part(const Vars& vars, std::int64_t first, std::int64_t count) {
-  return {vars.begin() + first, vars.begin() + first + count};
-}
-
-void append(Vars& vars, const Vars& more) { vars.insert(vars.end(), more.begin(), more.end()); }
+using detail::joined, detail::part;
 
 ir::Program indexing_body(const ir::Program& body, const ir::Scan& scan,
                           const std::vector<ir::Type>& operand_types) {
@@ -24,8 +21,8 @@ ir::Program indexing_body(const ir::Program& body, const ir::Scan& scan,
   for (const ir::Type& type : operand_types) inputs.push_back(rewriter.add_input(type));
   const ir::Var step = inputs.back();
 
-  Vars arguments = part(inputs, 0, scan.constants);
-  append(arguments, part(inputs, scan.constants + xs, scan.carries));
+  Vars arguments =
+      joined(part(inputs, 0, scan.constants), part(inputs, scan.constants + xs, scan.carries));
   for (const ir::Var x : part(inputs, scan.constants, xs)) {
     arguments.push_back(rewriter.read_row(x, step));
   }
@@ -55,9 +52,8 @@ std::optional<Vars> expand_scan(Rewriter& rewriter, const ir::Op& op, const Vars
   if (xs == 0 && std::ssize(state) == scan.carries) return std::nullopt;
   state.push_back(rewriter.constant(ir::Scalar::of(scan.reverse ? scan.length - 1 : 0)));
 
-  Vars operands = part(inputs, 0, scan.constants);
-  append(operands, part(inputs, scan.constants + scan.carries, xs));
-  append(operands, state);
+  const Vars operands = joined(part(inputs, 0, scan.constants),
+                               part(inputs, scan.constants + scan.carries, xs), state);
   std::vector<ir::Type> types;
   for (const ir::Var operand : operands) types.push_back(rewriter.type(operand));
 

@@ -10,11 +10,12 @@
 #include <fmt/format.h>
 
 #include "weft/ir/evaluate.h"
+#include "weft/ir/lists.h"
 
 namespace weft::testing {
 namespace {
 
-using detail::Arrays;
+using detail::Arrays, detail::joined;
 using Function = std::function<Arrays(const Arrays&)>;
 using Numbers = std::vector<double>;
 
@@ -101,11 +102,6 @@ Numbers floats_of(const Array& x) {
 Arrays random_like(const Arrays& arrays, Dice& dice) {
   return tree_map([&](const Array& x) { return random_input(x.type(), Flavour::kSmooth, dice); },
                   arrays);
-}
-
-Arrays joined(Arrays front, const Arrays& back) {
-  front.insert(front.end(), back.begin(), back.end());
-  return front;
 }
 
 Arrays moved(Arrays inputs, const Arrays& direction, double step) {

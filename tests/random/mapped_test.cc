@@ -13,8 +13,8 @@
 #include "tests/random/checks.h"
 #include "tests/random/generator.h"
 #include "weft/ir/dims.h"
+#include "weft/ir/lists.h"
 #include "weft/lowering/passes/passes.h"
-#include "weft/transforms/lists.h"
 
 namespace weft::testing {
 namespace {

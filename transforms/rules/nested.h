@@ -9,8 +9,8 @@
 #include <span>
 #include <vector>
 
+#include "weft/ir/lists.h"
 #include "weft/transforms/closed_op.h"
-#include "weft/transforms/lists.h"
 #include "weft/transforms/rules.h"
 
 namespace weft::detail {
