@@ -12,6 +12,7 @@
 #include "weft/lowering/emit/host_calls.h"
 #include "weft/lowering/mlir/target.h"
 #include "weft/lowering/passes/passes.h"
+#include "weft/lowering/report.h"
 #include "weft/runtime/cpu/collectives.h"
 #include "weft/runtime/cuda/matmul.h"
 #include "weft/runtime/cuda/run.h"
@@ -76,6 +77,16 @@ Action in_order(std::vector<Action> actions) {
   if (actions.size() == 1) return std::move(actions.front());
   return [actions = std::move(actions)](const Frame& frame) {
     for (const Action& action : actions) action(frame);
+  };
+}
+
+/// The host's clock can time a step only if the host waits for it.
+Action timed(const Action& action, const runtime::Activity& activity) {
+  return [=](const Frame& frame) {
+    runtime::in_span(activity, frame.context.device(), [&] {
+      action(frame);
+      cuda::wait_for_steps(frame.context);
+    });
   };
 }
 
@@ -162,14 +173,23 @@ class GpuCompiler {
     std::vector<Action> actions;
     for (std::size_t i = 0; i < schedule.steps.size(); ++i) {
       const Step& step = schedule.steps[i];
-      if (const std::optional<std::vector<Launch>> launches = kernels_.add(schedule, step)) {
-        for (const Launch& launch : *launches) {
-          actions.push_back(compile_launch(launch, {schedule, plan, launch.buffers}));
-        }
-      } else {
-        actions.push_back(compile_step(schedule, step, plan.nested[i],
-                                       {schedule, plan, step.reads, step.writes}));
-      }
+      Action action = compile_work(schedule, plan, i);
+      actions.push_back(runtime::is_profiling() ? timed(action, activity_of(schedule, step))
+                                                : std::move(action));
+    }
+    return in_order(std::move(actions));
+  }
+
+  Action compile_work(const Schedule& schedule, const BufferPlan& plan, std::size_t index) {
+    const Step& step = schedule.steps[index];
+    const std::optional<std::vector<Launch>> launches = kernels_.add(schedule, step);
+    if (!launches) {
+      return compile_step(schedule, step, plan.nested[index],
+                          {schedule, plan, step.reads, step.writes});
+    }
+    std::vector<Action> actions;
+    for (const Launch& launch : *launches) {
+      actions.push_back(compile_launch(launch, {schedule, plan, launch.buffers}));
     }
     return in_order(std::move(actions));
   }

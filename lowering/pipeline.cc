@@ -2,6 +2,7 @@
 
 #include "weft/ir/evaluate.h"
 #include "weft/lowering/buffer_plan.h"
+#include "weft/lowering/dump.h"
 #include "weft/lowering/emit/gpu_module.h"
 #include "weft/lowering/emit/host.h"
 #include "weft/lowering/gpu_program.h"
@@ -39,14 +40,35 @@ Schedule lower(const ir::Program& program, Platform platform) {
   return schedule_for(platform == Platform::kCpu ? program : legalize_for_nccl(program), platform);
 }
 
+/// The line of the program's last operation.
+Location location_of(const ir::Program& program) {
+  return program.equations().empty() ? Location() : program.equations().back().location;
+}
+
+runtime::HostFunction timed(runtime::HostFunction code, Location location) {
+  return [code = std::move(code), location](runtime::Context& context, void* const* buffers) {
+    runtime::in_span({"control", "program", location}, context.device(),
+                     [&] { code(context, buffers); });
+  };
+}
+
 }  // namespace
 
 CompiledProgram::CompiledProgram(const ir::Program& program, Platform platform) {
-  const Schedule schedule = lower(program, platform);
-  const BufferPlan plan = plan_buffers(schedule, platform);
-  code_ = platform == Platform::kCpu ? compile_for_cpu(schedule, plan)
-                                     : compile_for_gpu(schedule, plan);
-  reusable_inputs_ = plan.reusable_inputs;
+  dump_stages(program, platform);
+  const auto compile = [&] {
+    const Schedule schedule = lower(program, platform);
+    const BufferPlan plan = plan_buffers(schedule, platform);
+    code_ = platform == Platform::kCpu ? compile_for_cpu(schedule, plan)
+                                       : compile_for_gpu(schedule, plan);
+    reusable_inputs_ = plan.reusable_inputs;
+  };
+  if (!runtime::is_profiling()) {
+    compile();
+    return;
+  }
+  runtime::in_span({"compile", "compile", location_of(program)}, std::nullopt, compile);
+  code_ = timed(std::move(code_), location_of(program));
 }
 
 Stages compile_to_text(const ir::Program& program, std::string_view target) {

@@ -34,6 +34,16 @@ std::string operations_of(const Kernel& kernel) {
   return text;
 }
 
+std::string describe(const Schedule& schedule, const Step& step) {
+  std::string results;
+  for (const BufferId buffer : step.writes) results += " " + format_as(schedule.types[buffer]);
+  if (!results.empty()) results = " ->" + results;
+  if (step.equation) return std::string(step.equation->op.name()) + results;
+  if (!step.kernel) return "copy" + results;
+  return std::string(kind_of(*step.kernel)) + " kernel over " + format_as(step.kernel->domain) +
+         " {" + operations_of(*step.kernel) + "}" + results;
+}
+
 class Reporter {
  public:
   void add(const Schedule& schedule, const BufferPlan& plan, const std::string& indent) {
@@ -43,6 +53,7 @@ class Reporter {
           plan.places[step.reads[0]] == plan.places[step.writes[0]]) {
         continue;
       }
+      if (step.kernel) ++kernels;
       text += indent + describe(schedule, step) + "\n";
       for (std::size_t body = 0; body < step.nested.size(); ++body) {
         add(step.nested[body], plan.nested[i].bodies[body], indent + "  ");
@@ -52,21 +63,27 @@ class Reporter {
 
   std::string text;
   int kernels = 0;
-
- private:
-  std::string describe(const Schedule& schedule, const Step& step) {
-    std::string results;
-    for (const BufferId buffer : step.writes) results += " " + format_as(schedule.types[buffer]);
-    if (!results.empty()) results = " ->" + results;
-    if (step.equation) return std::string(step.equation->op.name()) + results;
-    if (!step.kernel) return "copy" + results;
-    ++kernels;
-    return std::string(kind_of(*step.kernel)) + " kernel over " + format_as(step.kernel->domain) +
-           " {" + operations_of(*step.kernel) + "}" + results;
-  }
 };
 
+/// The line of the kernel's last operation.
+Location location_of(const Kernel& kernel) {
+  for (auto node = kernel.nodes.rbegin(); node != kernel.nodes.rend(); ++node) {
+    if (node->location.line() != 0) return node->location;
+  }
+  return {};
+}
+
 }  // namespace
+
+runtime::Activity activity_of(const Schedule& schedule, const Step& step) {
+  const std::string name = describe(schedule, step);
+  if (!step.equation) return {"kernel", name, step.kernel ? location_of(*step.kernel) : Location()};
+  const bool is_collective = step.equation->op.family() == ir::Family::kCollective;
+  return {is_collective         ? "collective"
+          : step.nested.empty() ? "call"
+                                : "control",
+          name, step.equation->location};
+}
 
 std::string report(const Schedule& schedule, const BufferPlan& plan) {
   Reporter reporter;

@@ -5,7 +5,7 @@
 
 namespace weft::lowering {
 
-Schedule schedule_for(ir::Program program, Platform platform) {
+ir::Program optimise(ir::Program program, Platform platform) {
   program = expand_scans(program);
   program = simplify(program);
   // The second `simplify` lets a convolution and its gradient share their patches.
@@ -17,8 +17,11 @@ Schedule schedule_for(ir::Program program, Platform platform) {
     program = prepare_scatters(program);
     program = prepare_sorts(program);
   }
-  program = eliminate_dead_code(program);
-  return fuse(program, platform);
+  return eliminate_dead_code(program);
+}
+
+Schedule schedule_for(const ir::Program& program, Platform platform) {
+  return fuse(optimise(program, platform), platform);
 }
 
 }  // namespace weft::lowering

@@ -49,7 +49,9 @@ struct Step {
   std::vector<Schedule> nested = {};
 };
 
-/// Runs the passes and fusion. The program holds no calls and no `pmap`.
-Schedule schedule_for(ir::Program program, detail::Platform platform);
+/// Runs the passes. The program holds no calls and no `pmap`.
+ir::Program optimise(ir::Program program, detail::Platform platform);
+/// Runs the passes and fusion.
+Schedule schedule_for(const ir::Program& program, detail::Platform platform);
 
 }  // namespace weft::lowering

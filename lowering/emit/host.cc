@@ -9,6 +9,7 @@
 #include "weft/ir/primitives.h"
 #include "weft/lowering/emit/cpu_kernel.h"
 #include "weft/lowering/emit/host_calls.h"
+#include "weft/lowering/report.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
@@ -69,6 +70,29 @@ class HostEmitter {
 
   void emit_step(const Frame& frame, int index) {
     const Step& step = frame.schedule.steps[index];
+    if (!runtime::is_profiling() || is_too_brief_to_time(frame, step))
+      return emit_work(frame, index);
+    const Pointer nothing = as_array({});
+    call_host(nothing, {[](runtime::Context&, void* const*) { runtime::begin_span(); }, {}});
+    emit_work(frame, index);
+    call_host(nothing, {[activity = activity_of(frame.schedule, step)](runtime::Context& context,
+                                                                       void* const*) {
+                          runtime::end_span(activity, context.device());
+                        },
+                        {}});
+  }
+
+  /// Reading the clock would take much longer than these steps.
+  static bool is_too_brief_to_time(const Frame& frame, const Step& step) {
+    if (step.kernel)
+      return frame.is_in_loop && choose_strategy(*step.kernel).work <= kMaxInlinedWork;
+    return step.kind == Step::Kind::kCopy &&
+           (frame.schedule.types[step.writes[0]].bytes() <= kMaxStackBuffer ||
+            frame.plan.places[step.reads[0]] == frame.plan.places[step.writes[0]]);
+  }
+
+  void emit_work(const Frame& frame, int index) {
+    const Step& step = frame.schedule.steps[index];
     if (step.equation) builder_.set_location(step.equation->location);
     switch (step.kind) {
       case Step::Kind::kKernel:
@@ -77,7 +101,8 @@ class HostEmitter {
         return copy(address(frame, step.writes[0]), address(frame, step.reads[0]),
                     frame.schedule.types[step.writes[0]].bytes());
       case Step::Kind::kHostCall:
-        return call_host(frame, step);
+        return call_host(as_array(addresses(frame, step.writes, addresses(frame, step.reads))),
+                         prepare_host_call(step.equation.value(), frame.schedule.types));
       case Step::Kind::kLoop:
         return emit_loop(frame, step, frame.plan.nested[index]);
       case Step::Kind::kBranch:
@@ -139,11 +164,10 @@ class HostEmitter {
     });
   }
 
-  void call_host(const Frame& frame, const Step& step) {
-    const Pointer buffers = as_array(addresses(frame, step.writes, addresses(frame, step.reads)));
+  void call_host(Pointer buffers, runtime::HostCall call) {
     call_unless_failed(status_, "weft_host_call",
                        {context_, builder_.index(std::ssize(calls_)), buffers});
-    calls_.push_back(prepare_host_call(step.equation.value(), frame.schedule.types));
+    calls_.push_back(std::move(call));
   }
 
   void call_kernel(const Frame& frame, const Kernel& kernel) {

@@ -1,6 +1,8 @@
 #include "weft/runtime/cuda/run.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <memory>
 #include <numeric>
 #include <utility>
 
@@ -80,6 +82,8 @@ void queue_store(const Context& context, void* target, std::int32_t value) {
   driver().fill_words(on_device(target), value, 1, Gpu::of(context).stream());
 }
 
+void wait_for_steps(const Context& context) { Gpu::of(context).wait(context.communicator); }
+
 void read_back(const Context& context, void* target, const void* source, std::int64_t bytes) {
   if (bytes > 0) download(target, Gpu::of(context).index(), source, bytes, context.communicator);
 }
@@ -90,10 +94,11 @@ HostFunction through_host(HostFunction function, std::vector<std::int64_t> opera
   std::vector<std::int64_t> sizes = std::move(operand_bytes);
   sizes.insert(sizes.end(), result_bytes.begin(), result_bytes.end());
   return [function = std::move(function), sizes, operands](Context& context, void* const* buffers) {
-    std::vector<SharedBuffer> copies;
+    std::vector<std::shared_ptr<std::max_align_t[]>> copies;
     std::vector<void*> addresses;
     for (std::size_t i = 0; i < sizes.size(); ++i) {
-      addresses.push_back(copies.emplace_back(Buffer::allocate(sizes[i]))->data());
+      copies.emplace_back(new std::max_align_t[sizes[i] / sizeof(std::max_align_t) + 1]);
+      addresses.push_back(copies.back().get());
       if (i < operands) read_back(context, addresses[i], buffers[i], sizes[i]);
     }
     const ir::FlushSubnormals flush;

@@ -29,6 +29,7 @@ void run(const Context& context, const Module& module, const Needs& needs,
 /// Copies between buffers that are either disjoint or the same.
 void queue_copy(const Context& context, void* target, const void* source, std::int64_t bytes);
 void queue_store(const Context& context, void* target, std::int32_t value);
+void wait_for_steps(const Context& context);
 /// Waits for the GPU, and copies from it.
 void read_back(const Context& context, void* target, const void* source, std::int64_t bytes);
 

@@ -1,0 +1,49 @@
+#include "weft/lowering/dump.h"
+
+#include <atomic>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+
+#include <fmt/format.h>
+
+#include "weft/ir/fail.h"
+#include "weft/lowering/pipeline.h"
+#include "weft/lowering/schedule.h"
+#include "weft/runtime/cuda/discovery.h"
+
+namespace weft::lowering {
+namespace {
+
+void write_file(const std::filesystem::path& path, const std::string& text) {
+  std::error_code ignored;  // Opening the file reports it.
+  std::filesystem::create_directories(path.parent_path(), ignored);
+  std::ofstream file(path);
+  if (!(file << text << std::flush))
+    detail::fail("cannot write WEFT_DUMP's file {}", path.string());
+}
+
+}  // namespace
+
+// The stages are made once more for this, so that an ordinary compile need not keep them. Each is
+// written as soon as it exists, in case the next one crashes.
+void dump_stages(const ir::Program& program, detail::Platform platform) {
+  const char* folder = std::getenv("WEFT_DUMP");
+  if (folder == nullptr || *folder == '\0') return;
+  static std::atomic<int> count = 0;
+  const std::string stem =
+      (process_count() == 1 ? "" : fmt::format("process{}.", process_index())) +
+      fmt::format("{:04}.", ++count);
+  const auto write = [&](const char* name, const std::string& text) {
+    write_file(std::filesystem::path(folder) / (stem + name), text);
+  };
+  const bool is_cpu = platform == detail::Platform::kCpu;
+  write("1-traced.ir", format_as(program));
+  write("2-optimised.ir", format_as(optimise(program, platform)));
+  const Stages stages = compile_to_text(program, is_cpu ? "cpu" : runtime::cuda::common_chip());
+  write("3-schedule.txt", stages.report);
+  write("4-module.mlir", stages.mlir);
+  write(is_cpu ? "5-code.s" : "5-code.ptx", stages.assembly);
+}
+
+}  // namespace weft::lowering
