@@ -244,7 +244,7 @@ class GpuCompiler {
   runtime::HostFunction prepare_call(const Schedule& schedule, const Step& step) {
     const ir::Equation& equation = step.equation.value();
     const ir::Op& op = equation.op;
-    const auto operand = [&](int i) -> const ir::Type& { return schedule.types[step.reads[i]]; };
+    const auto operand = [&](int i) -> const ir::Type& { return schedule.types[equation.inputs[i]]; };
     if (op.is(ir::kDot)) {
       needs_.uses_blas = true;
       return cuda::prepare_matmul(as_matmul(op, operand(0), operand(1)).value());
