@@ -56,14 +56,14 @@ class ExecutableCache {
 
 std::atomic<std::int64_t> compiled_programs = 0;
 
-/// A check that fails names its line, so programs that differ there must not share code.
-void append_effect_lines(const ir::Program& program, std::string& key) {
-  if (!program.has_effects()) return;
+/// A check or a collective that fails names its line, so programs that differ there must not share
+/// code.
+void append_fallible_lines(const ir::Program& program, std::string& key) {
   for (const ir::Equation& equation : program.equations()) {
-    if (equation.op.primitive()->is_effect) {
+    if (equation.op.primitive()->is_effect || equation.op.family() == ir::Family::kCollective) {
       key += equation.location.file_name() + std::to_string(equation.location.line());
     }
-    for (const ir::Program& nested : equation.op.programs()) append_effect_lines(nested, key);
+    for (const ir::Program& nested : equation.op.programs()) append_fallible_lines(nested, key);
   }
 }
 
@@ -111,7 +111,7 @@ std::shared_ptr<const Executable> compile(const ir::Program& program) {
 
   const ir::Program without_calls = lowering::inline_calls(program);
   std::string key = ir::fingerprint(without_calls);
-  append_effect_lines(without_calls, key);
+  append_fallible_lines(without_calls, key);
   if (SharedExecutable known = cache.find(key)) return known;
 
   SharedExecutable executable = build(checked_and_pruned(without_calls));

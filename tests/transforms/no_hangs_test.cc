@@ -118,6 +118,14 @@ TEST(SplitPredicate, IsFoundWhenTheProgramRuns) {
   }
 }
 
+TEST(SplitPredicate, NamesTheLineAlsoIfAnEqualProgramHasBeenCompiled) {
+  const auto run = [](const Function& f) {
+    on_devices([&](const Array& x) { return cond(erratic(x) == 1, f, negative, x); })(arange(4));
+  };
+  EXPECT_ERROR(run([](const Array& x) { return pmin(x, "i"); }), "disagree");
+  EXPECT_ERROR(run([](const Array& x) { return pmin(x, "i"); }), "disagree");
+}
+
 TEST(SplitPredicate, IsFoundBetweenTheDevicesOfAnInnerPmap) {
   const Function f =
       on_devices([](const Array& x) { return cond(erratic(x) == 1, pmap(square), negative, x); });
