@@ -25,6 +25,7 @@ struct Library {
   decltype(&MPI_Comm_size) comm_size = WEFT_MPI(MPI_Comm_size);
   decltype(&MPI_Error_string) error_string = WEFT_MPI(MPI_Error_string);
   decltype(&MPI_Finalize) finalize = WEFT_MPI(MPI_Finalize);
+  decltype(&MPI_Finalized) finalized = WEFT_MPI(MPI_Finalized);
   decltype(&MPI_Group_free) group_free = WEFT_MPI(MPI_Group_free);
   decltype(&MPI_Group_incl) group_incl = WEFT_MPI(MPI_Group_incl);
   decltype(&MPI_Iallgatherv) iallgatherv = WEFT_MPI(MPI_Iallgatherv);

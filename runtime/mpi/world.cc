@@ -25,16 +25,22 @@ int launched_count() {
   return 1;
 }
 
+bool is_mpi_started() {
+  int is_started = 0;
+  check(library().initialized(&is_started));
+  return is_started != 0;
+}
+
 /// Tells whether it was Weft that started MPI, and not the program.
 bool start_mpi() {
-  int was_started = 0, level = 0;
-  check(library().initialized(&was_started));
-  check(was_started != 0 ? library().query_thread(&level)
-                         : library().init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &level));
+  const bool was_started = is_mpi_started();
+  int level = 0;
+  check(was_started ? library().query_thread(&level)
+                    : library().init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &level));
   if (level < MPI_THREAD_MULTIPLE) {
     detail::fail("MPI must be initialised with MPI_THREAD_MULTIPLE, because devices are threads");
   }
-  return was_started == 0;
+  return !was_started;
 }
 
 }  // namespace
@@ -62,6 +68,19 @@ World::World(int expected_count) : inboxes_(expected_count) {
   if (owns_mpi) {
     on_exit([](int status, void* world) { static_cast<World*>(world)->leave(status); }, this);
   }
+}
+
+/// The others cannot start without this process, and a launcher sees nothing wrong if it ends well
+/// before it has used Weft. So it then joins them, which makes `leave` the next exit handler.
+void World::watch_for_early_exit() {
+  const auto join = [](int status, void* /*unused*/) {
+    try {
+      if (status == 0 && !is_mpi_started()) get();
+    } catch (const Error&) {
+      // If MPI cannot start here, the processes that need it report that.
+    }
+  };
+  if (launched_count() > 1) on_exit(join, nullptr);
 }
 
 void World::send(int process, const Note& note) {
@@ -109,6 +128,8 @@ MPI_Comm World::connect(std::span<const int> processes) const {
 
 /// MPI wants all processes to end together. One that waits for this one is told so meanwhile.
 void World::leave(int status) {
+  // The program may have ended MPI itself.
+  if (int is_over = 0; library().finalized(&is_over) != MPI_SUCCESS || is_over != 0) return;
   std::fflush(nullptr);
   if (status != 0) end_job("has exited with status " + std::to_string(status), status);
   if (is_in_launch) end_job("has exited in the middle of a pmap", EXIT_FAILURE);

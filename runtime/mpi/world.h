@@ -56,6 +56,7 @@ class World {
  private:
   explicit World(int expected_count);
 
+  [[gnu::constructor]] static void watch_for_early_exit();
   void leave(int status);
   bool have_all_exited();
   [[noreturn]] void end_job(std::string_view reason, int status) const;

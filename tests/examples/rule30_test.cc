@@ -73,6 +73,8 @@ TEST(Rule30, HasHelp) {
   for (const char* flag : {"--devices", "--width", "--steps"}) {
     EXPECT_TRUE(documents(rule30(""), flag)) << flag;
   }
+  // These processes end without having used Weft.
+  EXPECT_TRUE(documents(in_processes(2) + rule30(""), "--width"));
 }
 
 }  // namespace

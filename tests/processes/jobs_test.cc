@@ -59,6 +59,12 @@ TEST(Launcher, IsAlsoKnownByTheVariableOfSrun) {
   EXPECT_THAT(job.out, HasSubstr("process 1 of 2 has survived"));
 }
 
+TEST(Launcher, MayHaveStartedAProgramThatUsesMpiItself) {
+  const Process job = run_job(2, mishap("none_with_own_mpi"));
+  EXPECT_EQ(job.status, 0) << job.err;
+  EXPECT_THAT(job.out, HasSubstr("process 1 of 2 has survived"));
+}
+
 TEST(Launcher, MistakesInTheSetUpAreNamed) {
   EXPECT_THAT(last_words(run_job(2, mishap("none"), "WEFT_MPI_LIBRARY=libnothing.so")),
               HasSubstr("cannot load Open MPI (libnothing.so"));
@@ -76,6 +82,7 @@ TEST(Rank, ThatThrowsEndsTheJob) {
 TEST(Rank, ThatExitsEndsTheJob) {
   EXPECT_THAT(last_words(run_job(2, mishap("exits"))),
               ContainsRegex("mishaps.cc:[0-9]+: pmap: process 1 has exited"));
+  EXPECT_THAT(last_words(run_job(2, mishap("exits_at_once"))), HasSubstr("process 1 has exited"));
   const Process job = run_job(2, mishap("exits_with_3"));
   EXPECT_THAT(last_words(job), HasSubstr("process 1 has exited with status 3"));
   EXPECT_EQ(job.status, 3);
@@ -92,7 +99,7 @@ TEST(Rank, ThatNeverArrivesIsReportedAfterTheTimeout) {
     return last_words(run_job(2, mishap(name), "WEFT_COLLECTIVE_TIMEOUT=8"));
   };
   const std::string waited = R"(waited 8 s \(WEFT_COLLECTIVE_TIMEOUT\) for )";
-  EXPECT_THAT(report("never_starts"), ContainsRegex(waited + "the other processes to start"));
+  EXPECT_THAT(report("stalls_at_once"), ContainsRegex(waited + "the other processes to start"));
   EXPECT_THAT(report("stalls"), ContainsRegex("mishaps.cc:[0-9]+: pmap: " + waited + "process 1"));
   EXPECT_THAT(report("stalls_in_pmap"), ContainsRegex("mishaps.cc:[0-9]+: psum: " + waited));
 }

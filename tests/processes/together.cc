@@ -2,11 +2,15 @@
 // over the rows of them all.
 #include <chrono>
 #include <cmath>
+#include <cstdint>
+#include <cstdlib>
 #include <filesystem>
-#include <stdexcept>
 #include <string>
 #include <thread>
 #include <vector>
+
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include "tests/support/callback.h"
 #include "tests/support/expect.h"
@@ -229,6 +233,21 @@ TEST(Failure, OfADeviceReachesAllProcessesAndWorkGoesOn) {
                        process_index() == 1 ? "on purpose" : "process 1 has failed: on purpose"));
     expect_job_to_work();
   }
+}
+
+TEST(Failure, ToAllocateResultsInOneProcessDoesToo) {
+  constexpr std::int64_t kBytes = std::int64_t{1} << 30;
+  const auto f = pmap([](const Array& x) { return broadcast_to(total(x), {kBytes}); },
+                      {.axis_name = "i", .devices = devices("cpu")});
+  const Array x = ones({2}, u8);
+  rlimit usual{};
+  getrlimit(RLIMIT_AS, &usual);
+  const rlimit tight{std::stoul(read_file("/proc/self/statm")) * getpagesize() + kBytes,
+                     usual.rlim_max};
+  if (process_index() == 1) setrlimit(RLIMIT_AS, &tight);
+  EXPECT_TRUE(throws([&] { f(x); }, "out of memory"));
+  setrlimit(RLIMIT_AS, &usual);
+  expect_job_to_work();
 }
 
 }  // namespace
