@@ -32,7 +32,7 @@ void print_gpu_costs_header() {
 
 void print_gpu_costs(const Workload& workload) {
   const Call call = workload.set_up();
-  // The first call also moves the arguments to the GPU.
+  // The first call also compiles, and moves large arguments to the GPU.
   call.run();
   reset_counters();
   call.run();

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "weft/ir/fail.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/emit/gpu_sort.h"
 #include "weft/lowering/thresholds.h"
@@ -27,10 +26,6 @@ Launch GpuModule::launch(const std::string& fingerprint, std::vector<BufferId> b
   if (is_new) {
     known.kernel = "kernel_" + std::to_string(emitted_.size() - 1);
     known.grid = emit(known.kernel);
-    if (!std::in_range<std::int32_t>(known.grid.blocks)) {
-      detail::fail("a kernel needs {} blocks, which is more than a GPU can launch",
-                   known.grid.blocks);
-    }
   }
   return {known.kernel, known.grid, std::move(buffers)};
 }

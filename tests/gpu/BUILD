@@ -16,8 +16,15 @@ cc_library(
     srcs = [name + ".cc"],
     cpu = False,
     gpus = gpus,
-    deps = [":simulator"],
+    deps = [
+        ":simulator",
+        "//tests/lowering:elementwise_cases",
+        "//tests/lowering:program_case",
+    ],
 ) for name, gpus in {
+    "elementwise_test": 1,
+    "fusions_test": 1,
+    "kernels_test": 1,
     "nccl_test": 2,
     "runtime_test": 1,
 }.items()]

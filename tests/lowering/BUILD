@@ -13,20 +13,24 @@ cc_library(
     ],
 )
 
-cc_library(
-    name = "program_case",
+[cc_library(
+    name = name,
     testonly = True,
-    srcs = ["program_case.cc"],
-    hdrs = ["program_case.h"],
+    srcs = [name + ".cc"],
+    hdrs = [name + ".h"],
     copts = ["-O0"],
     visibility = ["//tests/gpu:__pkg__"],
     deps = ["//tests/support"],
-)
+) for name in [
+    "elementwise_cases",
+    "program_case",
+]]
 
 [weft_test(
     name = source.removesuffix(".cc"),
     srcs = [source],
     deps = [
+        ":elementwise_cases",
         ":kernels",
         ":program_case",
     ] + (["//bench:workloads"] if source == "registers_test.cc" else []),

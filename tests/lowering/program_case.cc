@@ -46,8 +46,8 @@ AssertionResult Case::matches_evaluator(std::optional<Tolerance> tolerance) cons
   return ::testing::AssertionSuccess();
 }
 
-int Case::number_after(const std::string& label) const {
-  const std::string report = listing().report;
+int Case::number_after(const std::string& label, const char* target) const {
+  const std::string report = listing(target).report;
   return std::stoi(report.substr(report.rfind(label) + label.size()));
 }
 

@@ -20,9 +20,8 @@ class Case {
   Case(const detail::FlatFunction& f, const Arrays& arguments);
 
   detail::Listing listing(const char* target = "cpu") const;
-  /// On the CPU.
-  int kernels() const { return number_after("kernels: "); }
-  int planned_bytes() const { return number_after("planned bytes: "); }
+  int kernels(const char* target = "cpu") const { return number_after("kernels: ", target); }
+  int planned_bytes() const { return number_after("planned bytes: ", "cpu"); }
 
   /// Compiles it for the default device, and runs it there.
   Arrays run() const;
@@ -34,7 +33,7 @@ class Case {
   const Arrays& inputs() const { return inputs_; }
 
  private:
-  int number_after(const std::string& label) const;
+  int number_after(const std::string& label, const char* target) const;
   Arrays evaluated() const;
 
   detail::Traced traced_;
