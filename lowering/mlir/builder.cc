@@ -138,6 +138,22 @@ mlir::LLVM::AtomicBinOp atomic_instruction(Builder::Atomic operation, DType dtyp
   return is_max ? AtomicBinOp::umax : AtomicBinOp::umin;
 }
 
+/// The same bytes, of which LLVM no longer knows that they were loaded together. Its NVPTX back end
+/// (version 21) makes signed comparisons of such bytes without extending their signs.
+Value hide_origin(State& state, Value bytes) {
+  std::vector<Value> lanes;
+  for (int lane = 0; lane < bytes.lanes; ++lane) {
+    const Value wide = cast(bitcast(lanes_of(bytes, lane, 1), u8), u16);
+    auto move = state.create<mlir::LLVM::InlineAsmOp>(
+        state.type(u16), mlir::ValueRange(unwrap(wide)), "mov.b16 $0, $1;", "=h,h",
+        /*has_side_effects=*/false, /*is_align_stack=*/false,
+        mlir::LLVM::tailcallkind::TailCallKind::None, mlir::LLVM::AsmDialectAttr(),
+        mlir::ArrayAttr());
+    lanes.push_back(cast(wrap(move.getRes(), wide), bytes.dtype));
+  }
+  return join_lanes(lanes);
+}
+
 mlir::Value all_lanes(Value like) {
   return unwrap(splat(like.builder->constant(ir::Scalar::of(true)), like.lanes));
 }
@@ -272,7 +288,11 @@ Value Builder::load(Pointer base, Value offset, DType dtype, int lanes) {
   const mlir::Value loaded = state_->create<mlir::LLVM::LoadOp>(
       state_->type(stored, lanes), element_address(*state_, base, offset, dtype),
       alignment_of(*state_, dtype, lanes));
-  return cast(wrap(loaded, {this, nullptr, stored, lanes}), dtype);
+  const Value elements = wrap(loaded, {this, nullptr, stored, lanes});
+  if (platform() == Platform::kCuda && lanes > 1 && (dtype == i8 || dtype == u8)) {
+    return hide_origin(*state_, elements);
+  }
+  return cast(elements, dtype);
 }
 
 void Builder::store(Pointer base, Value offset, Value value) {
