@@ -84,8 +84,8 @@ template <class T>
 Compute classification(Instruction& in) {
   if (in.take("finite")) return lanewise([](T x) { return std::isfinite(x); });
   if (in.take("infinite")) return lanewise([](T x) { return std::isinf(x); });
-  if (in.take("number")) return lanewise([](T x) { return x == x; });
-  if (in.take("notanumber")) return lanewise([](T x) { return x != x; });
+  if (in.take("number")) return lanewise([](T x) { return !std::isnan(x); });
+  if (in.take("notanumber")) return lanewise([](T x) { return std::isnan(x); });
   // PTX counts the zeros as normal.
   if (in.take("normal")) return lanewise([](T x) { return x == 0 || std::isnormal(x); });
   in.take_one({"subnormal"});

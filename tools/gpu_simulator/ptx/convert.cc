@@ -44,7 +44,7 @@ Reg whole_float_to_integer(Builder& b, Type to, Type from, Reg value) {
   const Compute convert = with_any_integer(to, []<class T>(T) {
     return lanewise([](double x, T for_nan) -> T {
       constexpr T kLow = std::numeric_limits<T>::min(), kHigh = std::numeric_limits<T>::max();
-      if (x != x) return for_nan;
+      if (std::isnan(x)) return for_nan;
       if (x <= static_cast<double>(kLow)) return kLow;
       return x >= static_cast<double>(kHigh) ? kHigh : static_cast<T>(x);
     });

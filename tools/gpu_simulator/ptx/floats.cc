@@ -21,7 +21,7 @@ Bits exponent_mask(Type type) {
 U16 to_bf16_directed(float x, Rounding rounding) {
   const auto bits = std::bit_cast<U32>(x);
   const bool goes_away_from_zero = rounding == (x < 0 ? Rounding::kDown : Rounding::kUp);
-  return x != x ? kHalfNan : (bits + (goes_away_from_zero ? 0xffff : 0)) >> 16;
+  return std::isnan(x) ? kHalfNan : (bits + (goes_away_from_zero ? 0xffff : 0)) >> 16;
 }
 
 /// The product of two 16-bit floats is exact in a double, and the sum's error can be recovered.
@@ -47,8 +47,12 @@ Compute extremum(bool is_min, bool keeps_nan) {
     return is_min ? lanewise([](T x, T y) { return minimum(x, y); })
                   : lanewise([](T x, T y) { return maximum(x, y); });
   }
-  return is_min ? lanewise([](T x, T y) { return x != x || y != y ? x + y : minimum(x, y); })
-                : lanewise([](T x, T y) { return x != x || y != y ? x + y : maximum(x, y); });
+  return is_min ? lanewise([](T x, T y) {
+    return std::isnan(x) || std::isnan(y) ? x + y : minimum(x, y);
+  })
+                : lanewise([](T x, T y) {
+                    return std::isnan(x) || std::isnan(y) ? x + y : maximum(x, y);
+                  });
 }
 
 template <class T>

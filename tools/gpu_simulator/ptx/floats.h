@@ -44,11 +44,11 @@ float to_odd_float(Wide exact) {
 /// These ignore one NaN, and put -0 below +0.
 template <class T>
 T minimum(T x, T y) {
-  return y != y || x < y || (x == y && std::signbit(x)) ? x : y;
+  return std::isnan(y) || x < y || (x == y && std::signbit(x)) ? x : y;
 }
 template <class T>
 T maximum(T x, T y) {
-  return y != y || x > y || (x == y && !std::signbit(x)) ? x : y;
+  return std::isnan(y) || x > y || (x == y && !std::signbit(x)) ? x : y;
 }
 
 }  // namespace gpu_simulator::ptx

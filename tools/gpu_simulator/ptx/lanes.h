@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <type_traits>
 #include <utility>
@@ -38,7 +39,7 @@ template <class T>
 Bits to_bits(T value) {
   if constexpr (std::is_same_v<T, float>) {
     // A GPU's f32 arithmetic has one NaN, and it is not x86's.
-    return value != value ? 0x7fff'ffff : std::bit_cast<U32>(value);
+    return std::isnan(value) ? 0x7fff'ffff : std::bit_cast<U32>(value);
   } else if constexpr (std::is_same_v<T, double>) {
     return std::bit_cast<Bits>(value);
   } else {
