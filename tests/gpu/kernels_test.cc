@@ -119,17 +119,6 @@ TEST(Elementwise, BroadcastsSlicesPadsAndGathers) {
   }
 }
 
-TEST(Elementwise, IndicesHave64BitsOnlyWhereTheyMust) {
-  for (const std::int64_t step : {std::int64_t{1} << 20, std::int64_t{1} << 30}) {
-    const auto sample = jit([&] { return arange(40 * step, i64)[slice(5, none, step)] / 1.0; });
-    const std::vector<double> values = sample().to_vector<double>();
-    ASSERT_EQ(values.size(), 40);
-    for (int i = 0; i < 40; ++i) EXPECT_FLOAT_EQ(values[i], 5.0 + static_cast<double>(i * step));
-  }
-  const Case reversal([](Inputs x) { return Arrays{flip(x[0], {.axis = 0})}; }, {data({30, 70})});
-  EXPECT_THAT(ptx_of(reversal), Not(::testing::ContainsRegex("mul\\.(hi|lo)\\.[su]64")));
-}
-
 TEST(Elementwise, ManyOperandsStayWithinTheLimitOfParameters) {
   Arrays operands;
   for (int i = 0; i < 600; ++i) operands.push_back(integers({3}, f32, -9, 9, i));
@@ -428,6 +417,39 @@ TEST(Products, FloatsGoToCublasAsTheyAreAndTheRestToKernels) {
     EXPECT_EQ(totals.cublas_calls > 0, is_float(dtype)) << dtype;
     EXPECT_EQ(totals.kernels.launches == 0, is_float(dtype)) << dtype;
   }
+}
+
+// Indices.
+
+/// Every kind of kernel, with `x + term` fused into it.
+Arrays every_kind(const Array& x, const Array& term) {
+  const Array rows = arange(x.shape(0)) % 3;
+  return {(x + term).T(), sum(x * term, {.axis = 0}),    sum(x - term, {.axis = 1}),
+          max(x ^ term),  cumsum(x | term, {.axis = 1}), x.at(rows).add(x & term),
+          argsort(x)};
+}
+
+TEST(Indices, Have64BitsOnlyWhereTheyMust) {
+  constexpr std::int64_t kStep = std::int64_t{1} << 30;
+  std::vector<std::int64_t> positions(256);
+  for (int i = 0; i < 256; ++i) positions[i] = 5 + i * kStep;
+  const Array x = integers({130, 256}, i64);
+  const Case stored([](Inputs v) { return every_kind(v[0], v[1]); }, {x, array(positions)});
+  EXPECT_TRUE(stored.matches_evaluator(kExactly));
+  const auto computed =
+      jit([](Array v) { return every_kind(v, arange(256 * kStep, i64)[slice(5, none, kStep)]); });
+  const Arrays expected = stored.run(), actual = computed(x);
+  for (std::size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(equals(actual[i], expected[i]));
+
+  const Case reversal([](Inputs v) { return Arrays{flip(v[0], {.axis = 0})}; }, {data({30, 70})});
+  EXPECT_THAT(ptx_of(reversal), Not(::testing::ContainsRegex("mul\\.(hi|lo)\\.[su]64")));
+}
+
+TEST(Indices, KernelsOverTenBillionElementsCompile) {
+  const auto vast = [](Inputs v) {
+    return every_kind(cumsum(broadcast_to(v[0], {100'003, 100'001}), {.axis = 0}), v[0]);
+  };
+  EXPECT_THAT(ptx_of(Case(vast, {array(1)})), HasSubstr("1000040000"));
 }
 
 // What the kernels cost.
