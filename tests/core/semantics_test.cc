@@ -13,6 +13,11 @@ constexpr std::int32_t kLeast = std::numeric_limits<std::int32_t>::min();
 constexpr std::int32_t kGreatest = std::numeric_limits<std::int32_t>::max();
 constexpr Tolerance kRelative{.rtol = 1e-6, .atol = 0};
 
+/// The expression throws, eagerly and under `jit`.
+#define EXPECT_REFUSED(expression, text) \
+  EXPECT_ERROR((expression), text);      \
+  EXPECT_ERROR(jit([&] { return (expression); })(), text)
+
 Array truncating_divide(const Array& a, const Array& b) {
   return detail::bind_one(ir::kDiv, {a, b});
 }
@@ -62,7 +67,7 @@ TEST(Integers, IntWrap) {
 
 TEST(Integers, IntPow) {
   EXPECT_GIVES(pow(array({2, 0, -1}), array({31, 0, 3})), array({kLeast, 1, -1}));
-  EXPECT_ERROR(pow(array(2), -1), "negative power -1");
+  EXPECT_REFUSED(pow(array(2), -1), "negative power -1");
   EXPECT_GIVES(pow(array({2, 3, -1}), array({-1, -1, -1})), array({0, 0, -1}));
   EXPECT_GIVES(pow(array(2), array(64)), array(0));
 }
@@ -78,7 +83,7 @@ TEST(Casts, CastBool) {
   EXPECT_GIVES(floats({kNan, -0.0, 0.5}).astype(bool_), bools({1, 0, 1}));
   EXPECT_GIVES(array({256, 2, 0}).astype(bool_), bools({1, 1, 0}));
   EXPECT_GIVES(bools({1, 1, 0}) + bools({1, 0, 0}), bools({1, 1, 0}));
-  EXPECT_ERROR(array(true) - array(true), "bools have no subtraction");
+  EXPECT_REFUSED(array(true) - array(true), "bools have no subtraction");
 }
 
 TEST(Casts, CastHalf) {
@@ -97,10 +102,10 @@ TEST(Casts, TypeWeak) {
 }
 
 TEST(Casts, TypeWeakRange) {
-  EXPECT_ERROR(array({1}, u8) + 300, "300 does not fit in u8");
-  EXPECT_ERROR(array({200}, u8) > -1, "-1 does not fit in u8");
-  EXPECT_ERROR(array({1}) + (1LL << 31), "2147483648 does not fit in i32");
-  EXPECT_ERROR(array({1}, u64) + -1, "-1 does not fit in u64");
+  EXPECT_REFUSED(array({1}, u8) + 300, "300 does not fit in u8");
+  EXPECT_REFUSED(array({200}, u8) > -1, "-1 does not fit in u8");
+  EXPECT_REFUSED(array({1}) + (1LL << 31), "2147483648 does not fit in i32");
+  EXPECT_REFUSED(array({1}, u64) + -1, "-1 does not fit in u64");
   EXPECT_GIVES(array({128}, u8) / 256, floats({0.5}));
 }
 
@@ -334,15 +339,15 @@ TEST(Reductions, RedEmpty) {
   EXPECT_GIVES(mean(e), array(kNan, f32));
   EXPECT_GIVES(all(e), array(true));
   EXPECT_GIVES(any(e), array(false));
-  EXPECT_ERROR(max(e), "max: f32[0] has no elements");
-  EXPECT_ERROR(argmax(e), "argmax: f32[0] has no elements");
+  EXPECT_REFUSED(max(e), "max: f32[0] has no elements");
+  EXPECT_REFUSED(argmax(e), "argmax: f32[0] has no elements");
 }
 
 TEST(Reductions, RedEmptyShapes) {
   EXPECT_GIVES(matmul(ones({2, 0}), ones({0, 3})), zeros({2, 3}));
   EXPECT_GIVES(max(ones({0, 3}), {.axis = 1}), zeros(0));
   EXPECT_GIVES(ones({0, 1}) + ones({1, 3}), zeros({0, 3}));
-  EXPECT_ERROR(ones({0, 3}).reshape({0, -1}), "-1 cannot be inferred");
+  EXPECT_REFUSED(ones({0, 3}).reshape({0, -1}), "-1 cannot be inferred");
 }
 
 TEST(Reductions, RedLogsumexp) {
@@ -404,8 +409,8 @@ TEST(Indexing, IdxSlices) {
   EXPECT_GIVES(x[slice(4, 1)], zeros(0, i32));
   EXPECT_GIVES(x[slice(-9, 9)], x);
   EXPECT_GIVES(x[array(7)], array(4));
-  EXPECT_ERROR(x[7], "index 7 is out of range for axis 0 of i32[5]");
-  EXPECT_ERROR(floats({})[array({0})], "empty axis");
+  EXPECT_REFUSED(x[7], "index 7 is out of range for axis 0 of i32[5]");
+  EXPECT_REFUSED(floats({})[array({0})], "empty axis");
 }
 
 TEST(Indexing, IdxAdvancedShape) {

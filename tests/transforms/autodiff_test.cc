@@ -147,6 +147,7 @@ TEST(Semantics, AdBroadcast) {
 TEST(Semantics, AdNonFloat) {
   EXPECT_TRUE(gives(grad([](Array x) { return x * x.astype(i32); }), {floats(2.5)}, floats(2)));
   EXPECT_ERROR(grad([](Array n) { return n * 1.0; })(array(1)), "i32[], which is not a float");
+  EXPECT_ERROR(jit(grad([](Array n) { return n * 1.0; }))(array(1)), "which is not a float");
   EXPECT_ERROR(grad(sin)(floats({1})), "must give a float scalar, but gives f32[1]");
   EXPECT_ERROR(jit(grad(sin))(floats({1})), "must give a float scalar, but gives f32[1]");
 }

@@ -85,6 +85,10 @@ TEST(Semantics, CfSwitch) {
   EXPECT_TRUE(gives([](const Array& p) { return cond(p, [] { return 1; }, [] { return 0; }); },
                     {array(-2)}, array(1)));
   EXPECT_ERROR(cond(true, [] { return array(1.f); }, [] { return array(1); }), "i32[] and f32[]");
+  const auto mixed = [](Array p) {
+    return cond(p, [] { return array(1.f); }, [] { return array(1); });
+  };
+  EXPECT_TRUE(throws([&] { jit(mixed)(true); }, "i32[] and f32[]"));
 }
 
 TEST(Semantics, CfScanReverse) {
@@ -145,6 +149,10 @@ TEST(Semantics, CfCarryType) {
   const auto is_short = [](const Array& c) { return sum(c) < 3; };
   const auto append = [](const Array& c) { return concatenate({c, array({1})}); };
   EXPECT_ERROR(while_loop(is_short, append, array({1})), "i32[1], and the body returns i32[2]");
+  const auto widens = [&](const Array& xs) { return scan(add, array(0), xs).first; };
+  const auto grows = [&](const Array& c) { return while_loop(is_short, append, c); };
+  EXPECT_TRUE(throws([&] { jit(widens)(array({1.f, 2.f})); }, "the body returns f32[]"));
+  EXPECT_TRUE(throws([&] { jit(grows)(array({1})); }, "the body returns i32[2]"));
 }
 
 TEST(Semantics, CfWhileGrad) {

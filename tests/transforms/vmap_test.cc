@@ -34,6 +34,7 @@ TEST(Semantics, VmapUnbatchedOut) {
   EXPECT_TRUE(gives(seven, {x}, array({7., 7., 7.})));
   EXPECT_TRUE(seven(x).is_weak());
   EXPECT_ERROR(vmap([](Array v) { return v; }, {.out_axes = none})(x), "is batched");
+  EXPECT_ERROR(jit(vmap([](Array v) { return v; }, {.out_axes = none}))(x), "is batched");
   EXPECT_ERROR(vmap(add)(x, ones({1})), "f32[3] and f32[1] differ in size: 3 != 1");
   EXPECT_ERROR(jit(vmap(add))(x, ones({1})), "3 != 1");
   EXPECT_TRUE(gives(vmap(sum), {ones({0, 3})}, zeros({0})));
