@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <optional>
 
 #include "weft/core/executable.h"
 #include "weft/core/storage.h"
@@ -94,7 +95,8 @@ Arrays run_evaluator(const ir::Op& op, Arrays operands, std::vector<ir::Type> re
     results.push_back(make_array(std::move(type), std::move(buffer), device));
     views.push_back({results.back().type(), elements});
   }
-  const ir::FlushSubnormals flush;
+  std::optional<ir::FlushSubnormals> flush;
+  if (!runtime::is_gpu(device)) flush.emplace();
   ir::evaluate(op, std::span(views).first(operands.size()), std::span(views).last(results.size()));
   if (!runtime::is_gpu(device)) return results;
   for (Array& result : results) {
