@@ -31,11 +31,10 @@ void Clique::queue(Communicator& peers, const std::function<void(ncclComm_t)>& c
 }
 
 void Clique::settle(Communicator& peers) {
-  poll_until([&] {
+  poll_until(&peers, [&] {
     ncclResult_t state = ncclSuccess;
     nccl().state(communicator_, &state);
     check(state, "a call of NCCL");
-    if (state == ncclInProgress) peers.throw_if_failed();
     return state == ncclSuccess;
   });
 }

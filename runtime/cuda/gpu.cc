@@ -53,8 +53,7 @@ Gpu::Event::Event(Gpu& gpu) : gpu_(gpu) {
 
 void Gpu::Event::wait(Communicator* peers) const {
   const Scope scope(gpu_);
-  poll_until([&] {
-    if (peers != nullptr) peers->throw_if_failed();
+  poll_until(peers, [&] {
     gpu_.cliques_.throw_if_broken();
     const CUresult status = driver().query_event.unchecked(event_.get());
     if (status == CUDA_ERROR_NOT_READY) return false;

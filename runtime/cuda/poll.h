@@ -1,21 +1,25 @@
 // Waiting for something that can only be asked about. Internal.
 #pragma once
 
-#include <chrono>
-#include <thread>
+#include "weft/ir/fail.h"
+#include "weft/runtime/communicator.h"
+#include "weft/runtime/device.h"
+#include "weft/runtime/mpi/waiting.h"
 
 namespace weft::runtime::cuda {
 
-/// A short wait ends at once, and a long one leaves the core to others.
+/// `peers`, if given, is the communicator of a launch whose other ranks the condition may need.
+/// Throws if one of them fails, or if other processes take too long.
 template <class Condition>
-void poll_until(const Condition& holds) {
-  using namespace std::chrono_literals;
-  const auto start = std::chrono::steady_clock::now();
-  while (!holds()) {
-    if (std::chrono::steady_clock::now() - start < 2ms) {
-      std::this_thread::yield();
-    } else {
-      std::this_thread::sleep_for(50us);
+void poll_until(Communicator* peers, const Condition& holds) {
+  for (const mpi::Patience patience; !holds(); patience.pause()) {
+    if (peers == nullptr) continue;
+    peers->throw_if_failed();
+    if (process_count() > 1 && patience.has_run_out()) {
+      detail::fail(
+          "the GPU has not finished in {} s, so another process may never have joined a "
+          "collective. If the work is just long, raise WEFT_COLLECTIVE_TIMEOUT",
+          mpi::timeout().count());
     }
   }
 }

@@ -42,9 +42,9 @@ void run_with_collectives(Context context, const Needs& needs,
   const Gpu::Event earlier_work(gpu);
   try {
     queue_steps(context);
-    // Another process needs this one's part even if this one goes on to exit.
-    if (!std::ranges::all_of(context.devices, is_local)) gpu.wait(&communicator);
     communicator.meet();
+    // Another process needs this one's part even if this one goes on to exit.
+    if (!std::ranges::all_of(context.devices, is_local)) gpu.wait();
   } catch (...) {
     // The collectives of earlier launches can all finish, and their results are still wanted.
     try {
