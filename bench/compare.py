@@ -16,9 +16,19 @@ from pathlib import Path
 
 import jax_bench
 import numpy as np
+from limits import Machine
 
 TOLERANCE = 1e-3
 COLUMNS = ["JAX ms", "Weft ms", "ratio", "JAX first", "Weft first", "ratio"]
+COLUMNS += ["JAX MB", "Weft MB", "of limit"]
+
+# A child's peak starts at its parent's size, so a small process stands between.
+PRINT_PEAK_MEMORY = """
+import resource, subprocess, sys
+status = subprocess.run(sys.argv[1:]).returncode
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
 
 
 class ComparisonError(Exception):
@@ -29,15 +39,17 @@ class ComparisonError(Exception):
 class Timing:
     median_s: float
     first_s: float
+    peak_mb: float
 
 
 def run(side: str, command: list[str], name: str, save: Path) -> Timing:
     save.mkdir(exist_ok=True)
-    result = subprocess.run([*command, "--save", save, name], stdout=subprocess.PIPE, text=True)
+    measured = [sys.executable, "-S", "-c", PRINT_PEAK_MEMORY, *command, "--save", str(save), name]
+    result = subprocess.run(measured, stdout=subprocess.PIPE, text=True)
     if result.returncode != 0:
         raise ComparisonError(f"{side} ended with status {result.returncode}")
-    record = json.loads(result.stdout)
-    return Timing(record["median_s"], record["first_s"])
+    record, peak_kb = map(json.loads, result.stdout.splitlines())
+    return Timing(record["median_s"], record["first_s"], peak_kb / 1024)
 
 
 def leaf_error(out_file: Path, ref_file: Path) -> float:
@@ -67,6 +79,7 @@ def median_of(timings: list[Timing]) -> Timing:
     return Timing(
         statistics.median(timing.median_s for timing in timings),
         statistics.median(timing.first_s for timing in timings),
+        statistics.median(timing.peak_mb for timing in timings),
     )
 
 
@@ -110,7 +123,13 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     options = parse_arguments()
     names = options.names or list(jax_bench.WORKLOADS)
+    machine = Machine.measure()
+    print(
+        f"This machine's CPU: sgemm at {machine.flops_per_s / 1e9:.0f} GFLOP/s, "
+        f"memory at {machine.bytes_per_s / 1e9:.1f} GB/s."
+    )
     print("Milliseconds for the median call and the first call. A ratio is JAX's over Weft's.")
+    print("Then peak resident memory, and Weft's time over the least that those rates allow.")
     print_row("workload", COLUMNS, "outputs")
     ratios = []
     for name in names:
@@ -121,6 +140,9 @@ def main() -> int:
             continue
         ratios.append((jax.median_s / weft.median_s, jax.first_s / weft.first_s))
         cells = time_cells(jax.median_s, weft.median_s) + time_cells(jax.first_s, weft.first_s)
+        least = machine.least_time(name)
+        cells += [f"{jax.peak_mb:.0f}", f"{weft.peak_mb:.0f}"]
+        cells.append(f"{weft.median_s / least:.2f}x" if least else "")
         print_row(name, cells, f"agree to {error:.0e}" if error else "equal")
     if len(ratios) > 1:
         median, first = (f"{statistics.geometric_mean(column):.2f}x" for column in zip(*ratios))
