@@ -28,4 +28,5 @@ cc_library(
     "bench": "//bench",
     "mnist": "//examples:mnist",
     "rule30": "//examples:rule30",
+    "switches": "//examples:rule30",
 }.items()]
