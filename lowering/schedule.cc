@@ -1,6 +1,7 @@
 #include "weft/lowering/schedule.h"
 
 #include "weft/lowering/fusion/fuse.h"
+#include "weft/lowering/passes/hoist_invariants.h"
 #include "weft/lowering/passes/passes.h"
 
 namespace weft::lowering {
@@ -12,6 +13,7 @@ ir::Program optimise(ir::Program program, Platform platform) {
   if (platform == Platform::kCuda) program = simplify(expand_convolutions(program));
   program = lower_dots(program, platform);
   program = legalize(program, platform);
+  program = hoist_invariants(program);
   if (platform == Platform::kCuda) {
     program = split_long_rows(program);
     program = prepare_scatters(program);

@@ -39,6 +39,10 @@ inline constexpr std::int64_t kMaxCachedRow = 4096;
 
 // Loops and memory.
 
+/// Elements that are at most this far apart are loaded as whole vectors and shuffled, not gathered.
+inline constexpr std::int64_t kMaxShuffledStride = 4;
+/// A kernel that walks through this many bytes cannot find them in a core's cache, and prefetches.
+inline constexpr std::int64_t kMinPrefetchedBytes = 4 << 20;
 /// A kernel uses threads from this many estimated instructions on.
 inline constexpr double kMinParallelWork = 40000;
 /// Inside a loop, a kernel of at most this many estimated instructions is inlined, and a buffer of

@@ -6,6 +6,8 @@
 #include <set>
 
 #include "weft/ir/primitives.h"
+#include "weft/lowering/emit/cpu_prefetch.h"
+#include "weft/lowering/emit/cpu_tiles.h"
 #include "weft/lowering/emit/graph.h"
 #include "weft/lowering/thresholds.h"
 
@@ -18,10 +20,17 @@ class CpuKernelEmitter final : public GraphEmitter {
  public:
   CpuKernelEmitter(Builder& builder, const Kernel& kernel, const CpuStrategy& strategy,
                    std::vector<Pointer> buffers)
-      : GraphEmitter(builder, kernel, std::move(buffers)), strategy_(strategy) {}
+      : GraphEmitter(builder, kernel, std::move(buffers)),
+        strategy_(strategy),
+        prefetches_(plan_prefetches(kernel)) {}
 
   void emit_tasks(Value begin, Value end) {
     hoist_roots(0);
+    if (strategy_.owned_index) {
+      first_owned_ = begin;
+      end_of_owned_ = end;
+      return emit_units(builder_.index(0), builder_.index(strategy_.units));
+    }
     if (!std::ranges::any_of(kernel_.roots, &Root::combiner)) return emit_units(begin, end);
     builder_.for_loop(begin, end, builder_.index(1), [&](Value chunk) {
       start_accumulators(chunk);
@@ -74,11 +83,41 @@ class CpuKernelEmitter final : public GraphEmitter {
     if (depth == std::ssize(kernel_.nest)) return;
     hoist_roots(depth);
     const LoopId loop = kernel_.nest[depth];
-    const auto body = [&] { emit_level(depth + 1, piece); };
+    const auto body = [&] {
+      if (depth + 1 == std::ssize(kernel_.nest)) prefetch_in(kRootsPass, loop);
+      if_owned(depth + 1, [&] { emit_level(depth + 1, piece); });
+    };
     if (loop == strategy_.vector_loop) {
       vector_loop(loop, piece, body);
     } else {
       scalar_loop(loop, body);
+    }
+  }
+
+  /// Skips the rest of another thread's update as soon as its index is known.
+  void if_owned(int depth, const Builder::Body& body) {
+    const LoopSet needed =
+        strategy_.owned_index ? kernel_.nodes[*strategy_.owned_index].depends : 0;
+    if ((needed & loops_from(depth - 1)) == 0 || (needed & loops_from(depth)) != 0) return body();
+    const Value index = value(*strategy_.owned_index);
+    builder_.if_then((index >= first_owned_) & (index < end_of_owned_), [&] { within({}, body); });
+  }
+
+  /// Asks for as many cache lines as one trip of the pass's vector loop uses.
+  void prefetch_in(NodeId pass, LoopId loop) {
+    constexpr int kLineBytes = 64;
+    const Counter at = counter(loop);
+    for (const Prefetch& prefetch : prefetches_) {
+      if (prefetch.pass != pass || prefetch.loop != loop || at.lanes == 1) continue;
+      if (pass == kRootsPass && (kernel_.loops_in(prefetch.offset) & ~set_of(kernel_.nest)) != 0) {
+        continue;
+      }
+      within({{loop, at.first, 1, at.range}}, [&] {
+        for (int lane = 0; lane < at.lanes; lane += kLineBytes / itemsize(prefetch.dtype)) {
+          builder_.prefetch(buffers_[prefetch.slot], index_value(prefetch.offset + lane),
+                            prefetch.dtype);
+        }
+      });
     }
   }
 
@@ -226,6 +265,7 @@ class CpuKernelEmitter final : public GraphEmitter {
       loop == shared_loop ? vector_loop(loop, {zero, 1}, body) : scalar_loop(loop, body);
     };
     nest_around(term, node.loops, emit_loop, [&] {
+      if (shared_loop != kNoLoop) prefetch_in(id, shared_loop);
       const int here = lanes_in(node.depends | set_of(node.loops));
       for (const auto& [kept, row] : rows) {
         const Value elements = splat(value(kept), here);
@@ -265,6 +305,9 @@ class CpuKernelEmitter final : public GraphEmitter {
   }
 
   const CpuStrategy& strategy_;
+  const std::vector<Prefetch> prefetches_;
+  /// The values of `strategy_.owned_index` that this thread has.
+  Value first_owned_, end_of_owned_;
   std::map<const Root*, Accumulator> accumulators_;
 };
 
@@ -272,6 +315,9 @@ class CpuKernelEmitter final : public GraphEmitter {
 
 void emit_cpu_kernel(Builder& builder, const Kernel& kernel, const CpuStrategy& strategy,
                      std::vector<Pointer> buffers, Value begin, Value end) {
+  if (strategy.tile_loop != kNoLoop) {
+    return emit_tiled_kernel(builder, kernel, strategy, std::move(buffers), begin, end);
+  }
   CpuKernelEmitter(builder, kernel, strategy, std::move(buffers)).emit_tasks(begin, end);
 }
 

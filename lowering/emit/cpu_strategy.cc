@@ -1,8 +1,11 @@
 #include "weft/lowering/emit/cpu_strategy.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <set>
 
+#include "weft/ir/dims.h"
+#include "weft/lowering/emit/cpu_tiles.h"
 #include "weft/lowering/emit/graph.h"
 #include "weft/lowering/mlir/target.h"
 #include "weft/lowering/thresholds.h"
@@ -30,7 +33,7 @@ class WorkEstimate {
       : kernel_(kernel), lanes_(lanes) {
     for (const Root& root : kernel.roots) {
       // Lanes that fold into one element accumulate apart, and so are contiguous too.
-      total_ += instructions(root.loops, vector_loop) * access_cost(root.offset, vector_loop);
+      total_ += instructions(root.loops, vector_loop) * store_cost(root.offset, vector_loop);
       for (const NodeId id : nodes_of(root)) visit(id, vector_loop);
     }
   }
@@ -55,12 +58,23 @@ class WorkEstimate {
     return is_in(vector_loop, loops) ? trips / lanes_of(vector_loop) : trips;
   }
 
-  double access_cost(const Affine& offset, LoopId vector_loop) {
-    if (vector_loop == kNoLoop) return 1;
-    const std::optional<std::int64_t> stride = kernel_.stride_along(offset, vector_loop);
+  std::optional<std::int64_t> stride_of(const Affine& offset, LoopId vector_loop) const {
+    return vector_loop == kNoLoop ? 0 : kernel_.stride_along(offset, vector_loop);
+  }
+
+  double store_cost(const Affine& offset, LoopId vector_loop) {
+    const std::optional<std::int64_t> stride = stride_of(offset, vector_loop);
     if (stride == 0 || stride == 1) return 1;
     has_gathers_ = true;
     return 2 * lanes_of(vector_loop);
+  }
+
+  double load_cost(const Affine& offset, LoopId vector_loop) {
+    const std::optional<std::int64_t> stride = stride_of(offset, vector_loop);
+    const bool is_shuffled =
+        stride && (*stride < 0 || *stride > 1) && std::abs(*stride) <= kMaxShuffledStride;
+    return is_shuffled ? 2 * static_cast<double>(std::abs(*stride))
+                       : store_cost(offset, vector_loop);
   }
 
   void visit(NodeId id, LoopId vector_loop) {
@@ -68,7 +82,7 @@ class WorkEstimate {
     if (!is_in(vector_loop, node.depends)) vector_loop = kNoLoop;
     if (!seen_.emplace(id, vector_loop).second) return;
     const double count = instructions(node.depends, vector_loop);
-    total_ += count * (node.kind == kLoad ? access_cost(node.index, vector_loop) : node.cost());
+    total_ += count * (node.kind == kLoad ? load_cost(node.index, vector_loop) : node.cost());
     if (node.kind == kReduce && !node.loops.empty()) {
       constexpr double kHorizontalCost = 8;
       if (vector_loop == kNoLoop) {
@@ -154,6 +168,74 @@ void choose_units(const Kernel& kernel, CpuStrategy& strategy) {
   strategy.is_parallel = is_large && strategy.tasks > 1;
 }
 
+/// Whether each element of the domain is computed on its own and stored once.
+bool is_plain_loop(const Kernel& kernel) {
+  const auto is_plain = [&](const Root& root) {
+    return !root.combiner && root.loops == set_of(kernel.nest);
+  };
+  const auto has_loops = [](const Node& node) { return node.kind != kLoop && !node.loops.empty(); };
+  return kernel.ordered == 0 && std::ranges::all_of(kernel.roots, is_plain) &&
+         std::ranges::none_of(kernel.nodes, has_loops);
+}
+
+std::vector<NodeId> loads_to_transpose(const Kernel& kernel, LoopId along, LoopId across) {
+  const auto is_counter = [&](Affine::Summand s) { return kernel.nodes[s.node].kind == kLoop; };
+  std::vector<NodeId> loads;
+  for (NodeId id = 0; id < std::ssize(kernel.nodes); ++id) {
+    const Node& node = kernel.nodes[id];
+    if (node.kind == kLoad && std::ranges::all_of(node.index.summands, is_counter) &&
+        kernel.stride_along(node.index, across) == 1 &&
+        std::abs(kernel.stride_along(node.index, along).value()) > kMaxShuffledStride) {
+      loads.push_back(id);
+    }
+  }
+  return loads;
+}
+
+/// A gather uses one element of each cache line that it fetches, and a tile uses them all.
+void choose_tiles(const Kernel& kernel, CpuStrategy& strategy) {
+  const LoopId along = strategy.vector_loop;
+  const int side = strategy.register_lanes;
+  if (along == kNoLoop || kernel.extents[along] < side || side > kMaxTileSide ||
+      kernel.trips(set_of(kernel.nest)) < kMinTiledElements || !is_plain_loop(kernel)) {
+    return;
+  }
+  for (const LoopId across : kernel.nest) {
+    if (across == along || kernel.extents[across] < side) continue;
+    std::vector<NodeId> loads = loads_to_transpose(kernel, along, across);
+    if (loads.size() <= strategy.transposed_loads.size()) continue;
+    strategy.tile_loop = across;
+    strategy.transposed_loads = std::move(loads);
+  }
+  if (strategy.tile_loop == kNoLoop) return;
+  const LoopSet others = set_of(kernel.nest) & ~set_of(along) & ~set_of(strategy.tile_loop);
+  strategy.lanes = side;
+  strategy.tasks = strategy.units =
+      kernel.trips(others) * ir::ceil_div(kernel.extents[strategy.tile_loop], side);
+  strategy.is_parallel = strategy.work >= kMinParallelWork && strategy.tasks > 1;
+}
+
+/// Updates that may collide cannot be shared out, but the rows that they go to can.
+void share_out_rows(const Kernel& kernel, CpuStrategy& strategy) {
+  // Every thread pays this much to skip an update.
+  constexpr double kSkippingCost = 12;
+  if (strategy.is_parallel || kernel.ordered == 0 || strategy.work < kMinParallelWork) return;
+  const Affine& offset = kernel.roots.front().offset;
+  for (const auto [id, factor] : offset.summands) {
+    const Node& index = kernel.nodes[id];
+    const Range rest = kernel.range_of(offset - Affine::of(id) * factor);
+    const bool is_vector =
+        strategy.vector_loop != kNoLoop && (index.depends & set_of(strategy.vector_loop)) != 0;
+    if (index.kind != kDynamic || is_vector || rest.high - rest.low >= factor ||
+        strategy.work < 2 * kSkippingCost * static_cast<double>(kernel.trips(index.depends))) {
+      continue;
+    }
+    strategy.owned_index = id;
+    strategy.tasks = index.range.high + 1;
+    strategy.is_parallel = true;
+  }
+}
+
 std::vector<bool> find_worth_keeping(const Kernel& kernel) {
   constexpr int kCostly = 8, kUnused = -1, kRoots = -2, kSeveral = -3;
   // The pass that reads each node: a reduction, or the roots' own loop.
@@ -179,6 +261,8 @@ CpuStrategy choose_strategy(const Kernel& kernel) {
   CpuStrategy strategy;
   choose_vector_loop(kernel, strategy);
   choose_units(kernel, strategy);
+  choose_tiles(kernel, strategy);
+  share_out_rows(kernel, strategy);
   strategy.is_worth_keeping = find_worth_keeping(kernel);
   return strategy;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "weft/lowering/fusion/kernel.h"
@@ -19,6 +20,12 @@ struct CpuStrategy {
   /// About how many instructions the kernel executes.
   double work = 0;
 
+  /// If set, some loads are contiguous along this loop and far apart along the vector loop. The
+  /// kernel then works in square tiles of one register's lanes, which it transposes. A unit is a
+  /// row of tiles.
+  LoopId tile_loop = kNoLoop;
+  std::vector<NodeId> transposed_loads;
+
   /// The work comes in units: one for each trip of the first `outer_loops` loops, and each of the
   /// `pieces` into which the next loop is cut. Only the vector loop is ever cut.
   int outer_loops = 0;
@@ -27,6 +34,9 @@ struct CpuStrategy {
   /// What threads share out: the units, or the chunks of a kernel that accumulates.
   std::int64_t tasks = 1;
   bool is_parallel = false;
+  /// If set, the tasks of a scatter are the values of this index node. Each thread goes through all
+  /// the updates in order, and does those whose index is one of its own.
+  std::optional<NodeId> owned_index;
 
   /// By node: whether it is costly, and is used both in a reduction and outside it.
   std::vector<bool> is_worth_keeping;

@@ -1,12 +1,14 @@
 #include "weft/lowering/emit/graph.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <set>
 #include <utility>
 
 #include "weft/ir/fail.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/elementwise.h"
+#include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
 namespace {
@@ -295,7 +297,31 @@ Value GraphEmitter::load(Pointer base, const Affine& offset, DType dtype) {
   if (address.lanes == 1 || (address.stride == 1 && !address.irregular)) {
     return builder_.load(base, address.base, dtype, address.lanes);
   }
+  if (builder_.platform() == Platform::kCpu && !address.irregular &&
+      std::abs(address.stride) <= kMaxShuffledStride) {
+    return load_strided(base, address, dtype);
+  }
   return builder_.gather(base, all_lanes(address), dtype);
+}
+
+// The whole vectors cover only the span from the first wanted element to the last, so the last of
+// them overlaps the one before.
+Value GraphEmitter::load_strided(Pointer base, const Address& address, DType dtype) {
+  const std::int64_t lanes = address.lanes, reach = (lanes - 1) * address.stride;
+  const std::int64_t low = std::min<std::int64_t>(reach, 0),
+                     high = std::max<std::int64_t>(reach, 0);
+  Value result;
+  for (std::int64_t next = low; next <= high; next += lanes) {
+    const std::int64_t first = std::min(next, high + 1 - lanes);
+    const Value piece = builder_.load(base, address.base + first, dtype, address.lanes);
+    std::vector<std::int64_t> positions(lanes);
+    for (std::int64_t lane = 0; lane < lanes; ++lane) {
+      const std::int64_t within_piece = lane * address.stride - first;
+      positions[lane] = within_piece >= 0 && within_piece < lanes ? lanes + within_piece : lane;
+    }
+    result = lowering::shuffle(next == low ? piece : result, piece, positions);
+  }
+  return result;
 }
 
 void GraphEmitter::store(Pointer base, const Affine& offset, Value elements) {

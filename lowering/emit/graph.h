@@ -110,6 +110,7 @@ class GraphEmitter {
   Address address_of(const Affine& index);
   void add_to(Address& address, const Affine& index, std::int64_t scale);
   Value all_lanes(const Address& address);
+  Value load_strided(Pointer base, const Address& address, DType dtype);
 
   std::vector<Region> regions_;
   /// The dtype of vectors of indices: i32 where they all fit, which halves their cost.

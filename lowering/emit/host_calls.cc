@@ -37,8 +37,11 @@ runtime::HostFunction prepare(const ir::Equation& equation, std::span<const ir::
   const ir::Op& op = equation.op;
   const auto operand = [&](int i) -> const ir::Type& { return types[equation.inputs[i]]; };
   switch (op.family()) {
-    case ir::Family::kDot:
-      return runtime::prepare_matmul(as_matmul(op, operand(0), operand(1)).value());
+    case ir::Family::kDot: {
+      const runtime::Matmul matmul = as_matmul(op, operand(0), operand(1)).value();
+      return equation.inputs[0] == equation.inputs[1] ? runtime::prepare_matmul_with_itself(matmul)
+                                                      : runtime::prepare_matmul(matmul);
+    }
     case ir::Family::kWindow:
       return runtime::prepare_conv(op, operand(0).dtype);
     case ir::Family::kCollective:

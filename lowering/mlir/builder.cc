@@ -320,6 +320,12 @@ void Builder::scatter(Pointer base, Value offsets, Value value) {
                                              itemsize(value.dtype));
 }
 
+void Builder::prefetch(Pointer base, Value offset, DType dtype) {
+  constexpr int kRead = 0, kAllLevels = 3, kData = 1;
+  state_->create<mlir::LLVM::Prefetch>(element_address(*state_, base, offset, dtype), kRead,
+                                       kAllLevels, kData);
+}
+
 Pointer Builder::load_pointer(Pointer array, std::int64_t position) {
   const mlir::Value address = element_address(*state_, array, index(position), i64);
   return wrap_pointer(

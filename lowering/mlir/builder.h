@@ -89,6 +89,8 @@ Value constant_like(Value like, Term number);
 Value splat(Value x, int lanes);
 /// `count` lanes of `x`, from `first`.
 Value lanes_of(Value x, int first, int count);
+/// The lanes at these positions of `a` followed by `b`, which are vectors of one length.
+Value shuffle(Value a, Value b, std::span<const std::int64_t> positions);
 /// The vector of these scalars.
 Value join_lanes(std::span<const Value> scalars);
 /// Whether any lane of a bool is true, as a scalar.
@@ -179,6 +181,8 @@ class Builder {
   /// One element for each lane of `offsets`, which may be a scalar.
   Value gather(Pointer base, Value offsets, DType dtype);
   void scatter(Pointer base, Value offsets, Value value);
+  /// Starts to bring an element into the cache. It may lie outside the buffer.
+  void prefetch(Pointer base, Value offset, DType dtype);
   Pointer load_pointer(Pointer array, std::int64_t position);
   void store_pointer(Pointer array, std::int64_t position, Pointer pointer);
   /// A copy of a few bytes between disjoint or equal buffers, which the optimiser can see through.

@@ -290,6 +290,13 @@ Value lanes_of(Value x, int first, int count) {
   return wrap(state.create<mlir::vector::ShuffleOp>(unwrap(x), unwrap(x), positions), x);
 }
 
+Value shuffle(Value a, Value b, std::span<const std::int64_t> positions) {
+  const mlir::Value result = a.builder->state().create<mlir::vector::ShuffleOp>(
+      unwrap(a), unwrap(b), llvm::ArrayRef(positions.data(), positions.size()));
+  a.lanes = static_cast<int>(positions.size());
+  return wrap(result, a);
+}
+
 Value join_lanes(std::span<const Value> scalars) {
   Value vector = splat(scalars[0], static_cast<int>(scalars.size()));
   for (std::int64_t lane = 1; lane < vector.lanes; ++lane) {

@@ -1,5 +1,6 @@
 #include "weft/runtime/cpu/matmul.h"
 
+#include <algorithm>
 #include <memory>
 
 #include "weft/ir/fail.h"
@@ -84,6 +85,37 @@ HostFunction on_onednn(const Matmul& matmul) {
   };
 }
 
+template <class T>
+void mirror_lower_triangle(T* matrix, std::int64_t size, std::int64_t stride) {
+  // Several rows at a time, so that whole cache lines are read.
+  constexpr std::int64_t kRows = 16;
+  for (std::int64_t first = 0; first < size; first += kRows) {
+    for (std::int64_t column = first + 1; column < size; ++column) {
+      for (std::int64_t row = first; row < std::min(column, first + kRows); ++row) {
+        matrix[row * stride + column] = matrix[column * stride + row];
+      }
+    }
+  }
+}
+
+/// a a' is symmetric, so one triangle is computed and then mirrored.
+template <class T>
+HostFunction as_gram_matrix(const Matmul& matmul) {
+  return [gemm = gemm_of(matmul)](Context& /*context*/, void* const* buffers) {
+    T* const c = static_cast<T*>(buffers[2]);
+    const auto call = [&](auto syrk) {
+      syrk(CblasRowMajor, CblasLower, gemm.a.flag(), gemm.m, gemm.k, 1,
+           static_cast<const T*>(buffers[0]), gemm.a.leading_stride, 0, c, gemm.c_row_stride);
+    };
+    if constexpr (std::is_same_v<T, float>) {
+      call(cblas_ssyrk);
+    } else {
+      call(cblas_dsyrk);
+    }
+    mirror_lower_triangle(c, gemm.m, gemm.c_row_stride);
+  };
+}
+
 }  // namespace
 
 HostFunction prepare_matmul(const Matmul& matmul) {
@@ -93,6 +125,15 @@ HostFunction prepare_matmul(const Matmul& matmul) {
     return on_openblas<float>(matmul);
   }
   return is_optimised(describe(matmul)) ? on_onednn(matmul) : on_openblas<float>(matmul);
+}
+
+HostFunction prepare_matmul_with_itself(const Matmul& matmul) {
+  // With less, the blocks on the diagonal and the mirroring eat up the gain.
+  constexpr std::int64_t kMinRows = 128, kMinTerms = 256;
+  const bool is_gram = matmul.batch == 1 && matmul.m == matmul.n &&
+                       matmul.a.row == matmul.b.column && matmul.a.column == matmul.b.row;
+  if (!is_gram || matmul.m < kMinRows || matmul.k < kMinTerms) return prepare_matmul(matmul);
+  return matmul.dtype == f64 ? as_gram_matrix<double>(matmul) : as_gram_matrix<float>(matmul);
 }
 
 }  // namespace weft::runtime

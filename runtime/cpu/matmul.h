@@ -21,5 +21,7 @@ struct Matmul {
 };
 
 HostFunction prepare_matmul(const Matmul& matmul);
+/// The same for a product whose two operands are one array, which may need only half of the work.
+HostFunction prepare_matmul_with_itself(const Matmul& matmul);
 
 }  // namespace weft::runtime

@@ -1,0 +1,170 @@
+#include "weft/lowering/passes/hoist_invariants.h"
+
+#include <algorithm>
+
+#include "weft/ir/primitives.h"
+#include "weft/lowering/passes/rewrite.h"
+
+namespace weft::lowering {
+namespace {
+
+/// Control flow might not end, and effects and collectives must happen as often as was written.
+bool can_move(const ir::Op& op) {
+  return op.programs().empty() && !op.has_effects() && op.family() != ir::Family::kCollective;
+}
+
+/// A library needs its operands in memory, so even a view costs a copy there.
+bool is_library_call(const ir::Op& op) {
+  using enum ir::Family;
+  return op.family() == kDot || op.family() == kWindow || op.family() == kHost;
+}
+
+/// Finds the values of a loop's body that are better computed before the loop.
+class Invariants {
+ public:
+  Invariants(const ir::Program& body, std::int64_t constants)
+      : body_(body),
+        source_size_(body.var_count(), kVaries),
+        uses_(body.var_count()),
+        is_needed_before_(body.var_count()) {
+    for (const ir::Var input : body.inputs().first(constants)) {
+      source_size_[input] = body.type(input).size();
+    }
+    for (const ir::Equation& equation : body.equations()) classify(equation);
+    for (const ir::Var output : body.outputs()) uses_[output] = Use::kFused;
+    std::for_each(body.equations().rbegin(), body.equations().rend(),
+                  [&](const ir::Equation& equation) { choose(equation); });
+  }
+
+  bool contains(ir::Var var) const { return source_size_[var] != kVaries; }
+  const Vars& worth_hoisting() const { return chosen_; }
+
+ private:
+  enum class Use : std::uint8_t { kNone, kFused, kInMemory };
+  static constexpr std::int64_t kVaries = -1;
+
+  void classify(const ir::Equation& equation) {
+    const auto is_invariant = [&](ir::Var var) { return contains(var); };
+    if (!can_move(equation.op) || !std::ranges::all_of(equation.inputs, is_invariant)) return;
+    std::int64_t size = 0;
+    for (const ir::Var input : equation.inputs) size = std::max(size, source_size_[input]);
+    for (const ir::Var output : equation.outputs) {
+      source_size_[output] =
+          is_library_call(equation.op) ? std::max(size, body_.type(output).size()) : size;
+    }
+  }
+
+  /// A view is free where it is fused, and a result that is larger than what it is made from is
+  /// quicker to compute than to load.
+  bool pays(const ir::Equation& equation, ir::Var result) const {
+    if (equation.op.is(ir::kReshape) || equation.inputs.empty()) return false;
+    if (uses_[result] == Use::kInMemory || is_library_call(equation.op)) return true;
+    if (equation.op.family() == ir::Family::kShape) return false;
+    // Two copies of one computation might round differently.
+    return is_needed_before_[result] || body_.type(result).size() <= source_size_[result];
+  }
+
+  /// Goes backwards. What stays in the body makes its operands candidates in turn.
+  void choose(const ir::Equation& equation) {
+    bool stays = equation.op.has_effects(), runs_before = false;
+    for (const ir::Var output : equation.outputs) {
+      const bool is_used = uses_[output] != Use::kNone;
+      const bool moves = is_used && contains(output) && pays(equation, output);
+      if (moves) chosen_.push_back(output);
+      stays |= is_used && !moves;
+      runs_before |= moves || is_needed_before_[output];
+    }
+    const Use use = is_library_call(equation.op)   ? Use::kInMemory
+                    : equation.op.is(ir::kReshape) ? uses_[equation.outputs[0]]
+                                                   : Use::kFused;
+    for (const ir::Var input : equation.inputs) {
+      if (stays) uses_[input] = std::max(uses_[input], use);
+      if (runs_before) is_needed_before_[input] = true;
+    }
+  }
+
+  const ir::Program& body_;
+  // By variable.
+  /// The largest array in memory that an invariant is computed from.
+  std::vector<std::int64_t> source_size_;
+  /// How the equations that stay in the body read it.
+  std::vector<Use> uses_;
+  std::vector<bool> is_needed_before_;
+  Vars chosen_;
+};
+
+Vars renamed(std::span<const ir::Var> vars, const Vars& names) {
+  Vars result;
+  for (const ir::Var var : vars) result.push_back(names[var]);
+  return result;
+}
+
+/// Adds the invariant equations in front of the loop, and gives the values that are hoisted.
+Vars compute_before(Rewriter& rewriter, const ir::Program& body, const Invariants& invariants,
+                    const Vars& operands) {
+  Vars names(body.var_count());
+  for (std::size_t i = 0; i < operands.size(); ++i) names[body.inputs()[i]] = operands[i];
+  for (const ir::Equation& equation : body.equations()) {
+    if (equation.outputs.empty() || !invariants.contains(equation.outputs[0])) continue;
+    rewriter.set_location(equation.location);
+    const Vars outputs = rewriter.add_all(equation.op, renamed(equation.inputs, names));
+    for (std::size_t i = 0; i < outputs.size(); ++i) names[equation.outputs[i]] = outputs[i];
+  }
+  return renamed(invariants.worth_hoisting(), names);
+}
+
+/// The program with more inputs in front, which stand for the variables in `replaced`, if any.
+ir::Program with_leading_inputs(const ir::Program& program, std::span<const ir::Type> types,
+                                const Vars& replaced) {
+  Rewriter rewriter;
+  Vars names(program.var_count());
+  std::vector<bool> is_replaced(program.var_count());
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    const ir::Var input = rewriter.add_input(types[i]);
+    if (replaced.empty()) continue;
+    names[replaced[i]] = input;
+    is_replaced[replaced[i]] = true;
+  }
+  for (const ir::Var input : program.inputs())
+    names[input] = rewriter.add_input(program.type(input));
+  for (const ir::Equation& equation : program.equations()) {
+    rewriter.set_location(equation.location);
+    const Vars outputs = rewriter.add_all(equation.op, renamed(equation.inputs, names));
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      if (!is_replaced[equation.outputs[i]]) names[equation.outputs[i]] = outputs[i];
+    }
+  }
+  return std::move(rewriter).finish(renamed(program.outputs(), names));
+}
+
+template <class Loop>
+std::optional<Vars> hoist_from(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
+  Loop loop = op.as<Loop>();
+  const ir::Program& body = op.programs().back();
+  const Invariants invariants(body, loop.constants);
+  const Vars& hoisted = invariants.worth_hoisting();
+  if (hoisted.empty()) return std::nullopt;
+
+  const Location location = detail::current_site().location;
+  Vars operands = compute_before(rewriter, body, invariants, inputs);
+  rewriter.set_location(location);
+  operands.insert(operands.end(), inputs.begin(), inputs.end());
+  const std::vector<ir::Type> types = body.types(hoisted);
+  std::vector<ir::Program> programs;
+  if (op.is(ir::kWhile)) programs.push_back(with_leading_inputs(op.programs()[0], types, {}));
+  programs.push_back(with_leading_inputs(body, types, hoisted));
+  loop.constants += std::ssize(hoisted);
+  return rewriter.add_all(op.with(loop).with_programs(std::move(programs)), operands);
+}
+
+std::optional<Vars> hoist(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
+  if (op.is(ir::kScan)) return hoist_from<ir::Scan>(rewriter, op, inputs);
+  if (op.is(ir::kWhile)) return hoist_from<ir::While>(rewriter, op, inputs);
+  return std::nullopt;
+}
+
+}  // namespace
+
+ir::Program hoist_invariants(const ir::Program& program) { return rewrite(program, hoist); }
+
+}  // namespace weft::lowering

@@ -1,0 +1,137 @@
+// The mechanisms that make CPU code fast: that each is used, and that it keeps the values.
+#include <string>
+#include <vector>
+
+#include <gmock/gmock.h>
+
+#include "tests/support/expect.h"
+#include "weft/lowering/thresholds.h"
+
+namespace weft::testing {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+TEST(StridedLoads, GiveTheElementsOfAPlainLoopUpToTheEndsOfTheBuffer) {
+  for (const int size : {9, 64, 1001}) {
+    const Array x = arange(size);
+    const auto slices = jit([](const Array& y) {
+      std::vector<Array> all;
+      for (int step = -lowering::kMaxShuffledStride - 1; step <= lowering::kMaxShuffledStride + 1;
+           ++step) {
+        if (step != 0) all.push_back(y[slice(none, none, step)]);
+      }
+      return all;
+    });
+    for (const DType dtype : {i16, f32, f64}) {
+      int step = -lowering::kMaxShuffledStride - 1;
+      for (const Array& actual : slices(x.astype(dtype))) {
+        std::vector<int> expected;
+        for (int i = step > 0 ? 0 : size - 1; i >= 0 && i < size; i += step) expected.push_back(i);
+        EXPECT_TRUE(equals(actual, array(expected).astype(dtype))) << size << ' ' << step;
+        step += step == -1 ? 2 : 1;
+      }
+    }
+  }
+}
+
+TEST(StridedLoads, KeepANarrowLastAxisFromNeedingGathers) {
+  const auto f = jit([](Array x, Array q) { return tanh(matmul(x, q)); });
+  const std::string code = f.lower(zeros({2000, 3}), zeros({3})).mlir();
+  EXPECT_THAT(code, HasSubstr("vector.shuffle"));
+  EXPECT_THAT(code, Not(HasSubstr("gather")));
+}
+
+TEST(Transposes, InTilesEqualAPlainLoopAtRaggedEdgesAndInPlace) {
+  const auto f = jit([](Array x, Array y) { return transpose(x, {0, 2, 1}) + y; });
+  for (const auto& [rows, columns] : {std::pair(64, 48), {67, 45}, {17, 129}}) {
+    std::vector<int> expected;
+    for (int i = 0; i < 2 * rows * columns; ++i) {
+      const int batch = i / (rows * columns), column = i / rows % columns, row = i % rows;
+      expected.push_back((batch * rows + row) * columns + column + 1);
+    }
+    for (const DType dtype : {i32, f64}) {
+      const Array x = arange(2 * rows * columns).astype(dtype).reshape({2, rows, columns});
+      const Shape shape = {2, columns, rows};
+      EXPECT_THAT(f.lower(x, ones(shape, dtype)).mlir(), Not(HasSubstr("gather")));
+      EXPECT_TRUE(equals(f(x, ones(shape, dtype)), array(expected, shape).astype(dtype))) << rows;
+    }
+  }
+}
+
+TEST(Prefetching, IsForKernelsThatOutgrowTheCache) {
+  const auto f = jit([](Array x) { return x / sum(x, {.axis = 1, .keepdims = true}); });
+  // It reads and writes four bytes for each element.
+  const std::int64_t rows = lowering::kMinPrefetchedBytes / 8 / 512;
+  EXPECT_THAT(f.lower(ones({rows - 1, 512})).mlir(), Not(HasSubstr("prefetch")));
+  EXPECT_THAT(f.lower(ones({rows, 512})).mlir(), HasSubstr("prefetch"));
+  EXPECT_TRUE(equals(f(ones({rows, 512})), full({rows, 512}, 1.f / 512)));
+}
+
+TEST(Scatters, OfWideRowsUseThreadsAndKeepTheOrderOfUpdates) {
+  constexpr int kRows = 37, kWidth = 96, kUpdates = 6000;
+  std::vector<int> rows;
+  std::vector<float> updates, sums(kRows * kWidth), lasts(kRows * kWidth);
+  for (int i = 0; i < kUpdates; ++i) {
+    // Some are out of range, and are dropped.
+    rows.push_back(i * i % (kRows + 4));
+    for (int column = 0; column < kWidth; ++column) {
+      updates.push_back(1 / static_cast<float>(1 + i + column));
+      if (rows.back() >= kRows) continue;
+      sums[rows.back() * kWidth + column] += updates.back();
+      lasts[rows.back() * kWidth + column] = updates.back();
+    }
+  }
+  const Array at = array(rows), values = array(updates, {kUpdates, kWidth});
+  const auto add = jit([](Array i, Array v) { return zeros({kRows, kWidth}).at(i).add(v); });
+  const auto set = jit([](Array i, Array v) { return zeros({kRows, kWidth}).at(i).set(v); });
+  EXPECT_THAT(add.lower(at, values).mlir(), HasSubstr("weft_parallel_for"));
+  EXPECT_TRUE(equals(add(at, values), array(sums, {kRows, kWidth})));
+  EXPECT_TRUE(equals(set(at, values), array(lasts, {kRows, kWidth})));
+}
+
+/// The lines of the report that lie inside a loop.
+std::string inside_loops(const std::string& report) {
+  std::string inside;
+  for (std::size_t at = report.find("\n  "); at != report.npos; at = report.find("\n  ", at + 1)) {
+    inside += report.substr(at, report.find('\n', at + 1) - at);
+  }
+  return inside;
+}
+
+TEST(LoopInvariants, AreComputedOnce) {
+  const auto f = jit([](Array x, Array w, Array trips) {
+    const auto step = [&](Array, Array y) { return y + sqrt(matmul(w, w)); };
+    return fori_loop(0, trips, step, fori_loop(0, 3, step, x));
+  });
+  const Array x = zeros({16, 16}), w = ones({16, 16});
+  const std::string body = inside_loops(f.lower(x, w, 2).report());
+  EXPECT_THAT(body, HasSubstr("add"));
+  EXPECT_THAT(body, Not(::testing::AnyOf(HasSubstr("sqrt"), HasSubstr("dot"))));
+  EXPECT_TRUE(equals(f(x, w, 2), full({16, 16}, 20.f)));
+  EXPECT_TRUE(equals(f(x, w, 0), full({16, 16}, 12.f)));
+}
+
+TEST(LoopInvariants, AreNotStoredIfTheyAreLargerThanTheirSources) {
+  const auto f = jit([](Array x, Array u) {
+    return fori_loop(0, 3, [&](Array, Array y) { return y + outer(u, u); }, x);
+  });
+  EXPECT_THAT(f.lower(zeros({500, 500}), ones({500})).report(),
+              ::testing::ContainsRegex("planned bytes: [0-9]{1,4}\n"));
+}
+
+TEST(GramMatrices, EqualTheProductWithACopy) {
+  const auto gram = jit([](Array x) { return std::pair(matmul(x, x.T()), matmul(x.T(), x)); });
+  const auto product = jit([](Array x, Array y) { return matmul(x, y); });
+  for (const DType dtype : {f32, f64}) {
+    // Small integers make every sum exact.
+    const Array x = (arange(257 * 300) % 11 - 5).astype(dtype).reshape({257, 300});
+    const auto [of_rows, of_columns] = gram(x);
+    EXPECT_TRUE(equals(of_rows, product(x, x.T())));
+    EXPECT_TRUE(equals(of_columns, product(x.T(), x)));
+  }
+}
+
+}  // namespace
+}  // namespace weft::testing
