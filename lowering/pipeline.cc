@@ -8,8 +8,10 @@
 #include "weft/lowering/gpu_program.h"
 #include "weft/lowering/mlir/target.h"
 #include "weft/lowering/passes/legalize_for_nccl.h"
+#include "weft/lowering/passes/widen_bf16_products.h"
 #include "weft/lowering/report.h"
 #include "weft/runtime/buffer.h"
+#include "weft/runtime/cuda/discovery.h"
 
 namespace weft::lowering {
 namespace {
@@ -36,8 +38,11 @@ runtime::HostFunction compile_for_cpu(const Schedule& schedule, const BufferPlan
   };
 }
 
-Schedule lower(const ir::Program& program, Platform platform) {
-  return schedule_for(platform == Platform::kCpu ? program : legalize_for_nccl(program), platform);
+/// `target` is "cpu", or a GPU chip.
+Schedule lower(ir::Program program, std::string_view target) {
+  if (target == "cpu") return schedule_for(program, Platform::kCpu);
+  if (target == "sm_75") program = widen_bf16_products(program);
+  return schedule_for(legalize_for_nccl(program), Platform::kCuda);
 }
 
 /// The line of the program's last operation.
@@ -57,7 +62,8 @@ runtime::HostFunction timed(runtime::HostFunction code, Location location) {
 CompiledProgram::CompiledProgram(const ir::Program& program, Platform platform) {
   dump_stages(program, platform);
   const auto compile = [&] {
-    const Schedule schedule = lower(program, platform);
+    const Schedule schedule =
+        lower(program, platform == Platform::kCpu ? "cpu" : runtime::cuda::common_chip());
     const BufferPlan plan = plan_buffers(schedule, platform);
     code_ = platform == Platform::kCpu ? compile_for_cpu(schedule, plan)
                                        : compile_for_gpu(schedule, plan);
@@ -73,7 +79,7 @@ CompiledProgram::CompiledProgram(const ir::Program& program, Platform platform) 
 
 Stages compile_to_text(const ir::Program& program, std::string_view target) {
   const Platform platform = target == "cpu" ? Platform::kCpu : Platform::kCuda;
-  const Schedule schedule = lower(program, platform);
+  const Schedule schedule = lower(program, target);
   const BufferPlan plan = plan_buffers(schedule, platform);
   Builder builder(platform);
   if (platform == Platform::kCpu) {

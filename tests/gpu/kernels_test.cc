@@ -412,10 +412,10 @@ TEST(Products, FloatsGoToCublasAsTheyAreAndTheRestToKernels) {
         [](Inputs x) { return Arrays{matmul(x[0], x[1]), matmul(x[1].T(), x[0].T())}; },
         {integers({20, 40}, dtype, -2, 2), integers({40, 36}, dtype, 0, 1)});
     EXPECT_TRUE(product.matches_evaluator(Tolerance{0, 0}));
+    EXPECT_EQ(kernels(product) == 0, is_float(dtype)) << dtype;
+    if (dtype == bf16) EXPECT_THAT(product.listing("sm_75").report, HasSubstr("dot -> f32"));
     if (!is_simulated()) continue;
-    const WeftSimTotals totals = counted(product).totals;
-    EXPECT_EQ(totals.cublas_calls > 0, is_float(dtype)) << dtype;
-    EXPECT_EQ(totals.kernels.launches == 0, is_float(dtype)) << dtype;
+    EXPECT_EQ(counted(product).totals.cublas_calls > 0, is_float(dtype)) << dtype;
   }
 }
 

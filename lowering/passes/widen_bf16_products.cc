@@ -1,0 +1,19 @@
+#include "weft/lowering/passes/widen_bf16_products.h"
+
+#include "weft/lowering/passes/rewrite.h"
+
+namespace weft::lowering {
+namespace {
+
+std::optional<Vars> widen(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
+  const bool is_product = op.family() == ir::Family::kDot || op.family() == ir::Family::kWindow;
+  if (!is_product || rewriter.type(inputs[0]).dtype != bf16) return std::nullopt;
+  const Vars widened = {rewriter.convert(inputs[0], f32), rewriter.convert(inputs[1], f32)};
+  return Vars{rewriter.convert(rewriter.add(op, widened), bf16)};
+}
+
+}  // namespace
+
+ir::Program widen_bf16_products(const ir::Program& program) { return rewrite(program, widen); }
+
+}  // namespace weft::lowering
