@@ -20,6 +20,9 @@ copy_programs() {
   for program in "$@"; do
     tar -C "$bin/$program.runfiles/weft" --dereference --exclude='_solib_*' --exclude=./external \
       --exclude=libweft.so -cf - . | tar -C "$folder" --skip-old-files -xf -
+    # An example looks for its data beside itself.
+    [[ $program == examples/* ]] || continue
+    mkdir "$folder/$program.runfiles" && ln -s ../.. "$folder/$program.runfiles/weft"
   done
   mkdir -p "$folder/lib" "$folder/tools/gpu_simulator"
   cp "$bin/libweft.so" "$folder/lib"
