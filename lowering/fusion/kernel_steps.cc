@@ -56,6 +56,8 @@ bool reads_only_where_written(const Kernel& kernel, const std::vector<bool>& is_
     const Node& node = kernel.nodes[id];
     if (node.kind != kLoad || node.slot != slot) continue;
     if (is_reduced[id] || node.index != root.offset) return false;
+    // Offsets count elements, so equal ones are the same place only for equal widths.
+    if (itemsize(node.dtype) != itemsize(kernel.nodes[root.value].dtype)) return false;
   }
   return true;
 }

@@ -159,6 +159,11 @@ TEST(Memory, LoopThatReadsNeighboursHasTwoBuffers) {
   }
 }
 
+TEST(Memory, WiderResultDoesNotOverwriteAnOperandOfAsManyBytes) {
+  const auto widen_half = jit([](Array x) { return x[slice(500)].astype(i64); });
+  EXPECT_TRUE(equals(widen_half(arange(1000)), arange(500, i64)));
+}
+
 TEST(Memory, MovedArgumentIsReusedAndSharedOneIsNot) {
   const auto twice = jit([](Array x) { return x * 2; });
   Array x = array({1.F, 2.F});
