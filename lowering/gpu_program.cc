@@ -244,7 +244,9 @@ class GpuCompiler {
   runtime::HostFunction prepare_call(const Schedule& schedule, const Step& step) {
     const ir::Equation& equation = step.equation.value();
     const ir::Op& op = equation.op;
-    const auto operand = [&](int i) -> const ir::Type& { return schedule.types[equation.inputs[i]]; };
+    const auto operand = [&](int i) -> const ir::Type& {
+      return schedule.types[equation.inputs[i]];
+    };
     if (op.is(ir::kDot)) {
       needs_.uses_blas = true;
       return cuda::prepare_matmul(as_matmul(op, operand(0), operand(1)).value());
@@ -254,6 +256,8 @@ class GpuCompiler {
       need_partition(op.is(ir::kPpermute) ? std::vector<Dims>() : op.as<ir::Collective>().groups);
       return runtime::prepare_collective(op, operand(0));
     }
+    detail::invariant(op.family() == ir::Family::kHost && !op.is(ir::kArgsort),
+                      "only factorisations and effects pass through the host");
     return cuda::through_host(prepare_host_call(equation, schedule.types).function,
                               bytes_of(schedule, step.reads), bytes_of(schedule, step.writes));
   }
