@@ -31,13 +31,22 @@ attempt() {
   fi
 }
 
+# Prints the setting that shows a program the first N GPUs. A suite is written for an exact number.
+only_gpus() {
+  if [[ -n ${WEFT_SIM_GPUS:-} ]]; then
+    echo "WEFT_SIM_GPUS=$1"
+  else
+    echo "CUDA_VISIBLE_DEVICES=$(cut -d, -f"1-$1" <<<"${CUDA_VISIBLE_DEVICES:-$(seq -s, 0 "$1")}")"
+  fi
+}
+
 run_tests() {
   local suite needed
   while read -r suite needed <&3; do
     if ((needed > gpus)); then
       say "SKIPPED $suite: it needs $needed GPUs"
     else
-      attempt "$suite" "./$suite"
+      attempt "$suite" env "$(only_gpus "$needed")" "./$suite"
     fi
   done 3<suites.txt
 }
