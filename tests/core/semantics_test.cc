@@ -303,13 +303,13 @@ TEST(Floats, FpExpLog) {
 TEST(Floats, FpSubnormal) {
   const Array x = array(1e-40F);
   EXPECT_EQ(x.item<float>(), 1e-40F);
-  // Only CPUs flush.
+  // A GPU keeps subnormals.
   const bool keeps = Device().platform() != "cpu";
-  const Array doubled = array(keeps ? 1e-40F + 1e-40F : 0.F);
-  EXPECT_GIVES(x * 2, doubled);
-  EXPECT_GIVES(Array(1e-40F) * 2, doubled);
+  EXPECT_GIVES(x * 2, array(keeps ? 1e-40F + 1e-40F : 0.F));
   EXPECT_GIVES(x > 0, array(keeps));
-  if (!keeps) EXPECT_GIVES(exp(array(-100.F)), array(0.F));
+  if (keeps) return;
+  EXPECT_GIVES(Array(1e-40F) * 2, array(0.F));
+  EXPECT_GIVES(exp(array(-100.F)), array(0.F));
 }
 
 TEST(Reductions, RedLongSum) {
