@@ -35,7 +35,7 @@ BYTES = {
 
 def best_time(work: Callable[[], object]) -> float:
     times = []
-    for _ in range(20):
+    for _ in range(60):
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)

@@ -85,6 +85,29 @@ HostFunction on_onednn(const Matmul& matmul) {
   };
 }
 
+/// With AVX-512, oneDNN's primitive reads a right operand that is stored by rows where it lies.
+/// That is slow once the matrices outgrow the cache, and its `sgemm`, which packs them, is then
+/// faster.
+bool wants_packing(const Matmul& matmul) {
+  constexpr std::int64_t kCachedElements = 1 << 19, kMinExtent = 32;
+  return matmul.batch == 1 && !gemm_of(matmul).b.is_transposed &&
+         std::min({matmul.m, matmul.n, matmul.k}) >= kMinExtent &&
+         std::max(matmul.m, matmul.k) * matmul.n >= kCachedElements &&
+         dnnl::get_effective_cpu_isa() >= dnnl::cpu_isa::avx512_core;
+}
+
+HostFunction on_onednn_sgemm(const Matmul& matmul) {
+  return [gemm = gemm_of(matmul)](Context& /*context*/, void* const* buffers) {
+    const dnnl::status status =
+        dnnl::sgemm(gemm.a.is_transposed ? 'T' : 'N', 'N', gemm.m, gemm.n, gemm.k, 1,
+                    static_cast<const float*>(buffers[0]), gemm.a.leading_stride,
+                    static_cast<const float*>(buffers[1]), gemm.b.leading_stride, 0,
+                    static_cast<float*>(buffers[2]), gemm.c_row_stride);
+    if (status == dnnl::status::out_of_memory) detail::fail("out of memory in a matrix product");
+    detail::invariant(status == dnnl::status::success, "oneDNN takes the matrices");
+  };
+}
+
 template <class T>
 void mirror_lower_triangle(T* matrix, std::int64_t size, std::int64_t stride) {
   // Several rows at a time, so that whole cache lines are read.
@@ -124,6 +147,7 @@ HostFunction prepare_matmul(const Matmul& matmul) {
   if (matmul.batch * matmul.m * matmul.n * matmul.k < kSmallProduct) {
     return on_openblas<float>(matmul);
   }
+  if (wants_packing(matmul)) return on_onednn_sgemm(matmul);
   return is_optimised(describe(matmul)) ? on_onednn(matmul) : on_openblas<float>(matmul);
 }
 

@@ -121,6 +121,18 @@ TEST(LoopInvariants, AreNotStoredIfTheyAreLargerThanTheirSources) {
               ::testing::ContainsRegex("planned bytes: [0-9]{1,4}\n"));
 }
 
+TEST(LargeProducts, EqualThoseInDoublePrecision) {
+  const auto products =
+      jit([](Array x, Array w) { return std::pair(matmul(x, w), matmul(x.T(), w[slice(0, 40)])); });
+  // Small integers make every sum exact.
+  const Array x = (arange(40 * 750) % 7 - 3).reshape({40, 750});
+  const Array w = (arange(750 * 701) % 5 - 2).reshape({750, 701});
+  const auto [wide, tall] = products(x.astype(f32), w.astype(f32));
+  const auto [exact_wide, exact_tall] = products(x.astype(f64), w.astype(f64));
+  EXPECT_TRUE(equals(wide.astype(f64), exact_wide));
+  EXPECT_TRUE(equals(tall.astype(f64), exact_tall));
+}
+
 TEST(GramMatrices, EqualTheProductWithACopy) {
   const auto gram = jit([](Array x) { return std::pair(matmul(x, x.T()), matmul(x.T(), x)); });
   const auto product = jit([](Array x, Array y) { return matmul(x, y); });
