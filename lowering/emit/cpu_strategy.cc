@@ -226,7 +226,8 @@ void share_out_rows(const Kernel& kernel, CpuStrategy& strategy) {
     const Range rest = kernel.range_of(offset - Affine::of(id) * factor);
     const bool is_vector =
         strategy.vector_loop != kNoLoop && (index.depends & set_of(strategy.vector_loop)) != 0;
-    if (index.kind != kDynamic || is_vector || rest.high - rest.low >= factor ||
+    if (index.kind != kDynamic || index.depends == 0 || is_vector ||
+        rest.high - rest.low >= factor ||
         strategy.work < 2 * kSkippingCost * static_cast<double>(kernel.trips(index.depends))) {
       continue;
     }

@@ -91,6 +91,15 @@ TEST(Scatters, OfWideRowsUseThreadsAndKeepTheOrderOfUpdates) {
   EXPECT_TRUE(equals(set(at, values), array(lasts, {kRows, kWidth})));
 }
 
+TEST(Scatters, WhoseLeadingIndexIsOneNumberAddEachUpdateOnce) {
+  const auto add = jit([](Array layer, Array rows, Array updates) {
+    return zeros({4, 10, 96}).at({layer, rows}).add(updates);
+  });
+  const Array sums = add(array(2), arange(6000) % 10, ones({6000, 96}));
+  EXPECT_TRUE(equals(sums[2], full({10, 96}, 600.f)));
+  EXPECT_TRUE(equals(sum(sums), array(576'000.f)));
+}
+
 /// The lines of the report that lie inside a loop.
 std::string inside_loops(const std::string& report) {
   std::string inside;
