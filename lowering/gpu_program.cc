@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "weft/ir/fail.h"
+#include "weft/ir/lists.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/emit/gpu_module.h"
 #include "weft/lowering/emit/host_calls.h"
@@ -141,9 +142,7 @@ struct Loop {
 };
 
 std::vector<std::int64_t> bytes_of(const Schedule& schedule, std::span<const BufferId> buffers) {
-  std::vector<std::int64_t> bytes;
-  for (const BufferId buffer : buffers) bytes.push_back(schedule.types[buffer].bytes());
-  return bytes;
+  return detail::each(buffers, [&](BufferId buffer) { return schedule.types[buffer].bytes(); });
 }
 
 runtime::HostFunction prepare_axis_index(const ir::Collective& collective) {

@@ -92,33 +92,23 @@ int devices_per_process(Platform platform) {
   return cpu_device_count;
 }
 
-Device device_with_id(Platform platform, int id) {
-  if (process_count() == 1) return local_device(platform, id);
-  const int count = devices_per_process(platform);
-  return Device({platform, id / count, id % count});
-}
-
-Device local_device(Platform platform, int index) {
-  return Device({platform, process_index(), index});
-}
-
 Device device_named(std::string_view name) {
   const std::size_t colon = name.find(':');
   const Platform platform = known_platform(name.substr(0, colon));
-  const int count = devices_per_process(platform) * process_count();
+  const int each = devices_per_process(platform), count = each * process_count();
   const std::string_view number = colon == std::string_view::npos ? "" : name.substr(colon + 1);
   int id = -1;
   if (std::from_chars(number.begin(), number.end(), id).ptr != number.end() || id < 0 ||
       id >= count) {
     detail::fail("there is no device {}; that platform has {}", name, count);
   }
-  return device_with_id(platform, id);
+  return Device({platform, id / each, id % each});
 }
 
 }  // namespace runtime
 
 Device::Device() {
-  static const Device first = runtime::local_device(choose_platform(), 0);
+  static const Device first({choose_platform(), weft::process_index(), 0});
   address_ = first.address_;
 }
 

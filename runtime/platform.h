@@ -14,9 +14,6 @@ Platform default_platform();
 /// How many devices of a platform each process has. Throws `Error` if the platform cannot work.
 int devices_per_process(Platform platform);
 
-Device device_with_id(Platform platform, int id);
-/// One of this process's devices.
-Device local_device(Platform platform, int index);
 /// Undoes `format_as`. Throws `Error` if there is no such device.
 Device device_named(std::string_view name);
 

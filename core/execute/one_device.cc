@@ -1,51 +1,25 @@
 #include <array>
-#include <atomic>
-#include <mutex>
+#include <memory>
 
 #include "weft/core/execute/executables.h"
 #include "weft/core/storage.h"
 #include "weft/lowering/pipeline.h"
+#include "weft/runtime/lazy.h"
 #include "weft/runtime/platform.h"
 #include "weft/runtime/transfer.h"
 
 namespace weft::detail {
 namespace {
 
-/// A program that is compiled for each platform when it first runs there.
-class CodeByPlatform {
- public:
-  explicit CodeByPlatform(ir::Program program) : program_(std::move(program)) {}
-
-  const lowering::CompiledProgram& on(Platform platform) const {
-    Slot& slot = slots_[static_cast<int>(platform)];
-    if (!slot.is_ready.load(std::memory_order_acquire)) {
-      const std::scoped_lock lock(mutex_);
-      if (!slot.code) slot.code = std::make_unique<lowering::CompiledProgram>(program_, platform);
-      slot.is_ready.store(true, std::memory_order_release);
-    }
-    return *slot.code;
-  }
-
- private:
-  struct Slot {
-    std::atomic<bool> is_ready = false;
-    std::unique_ptr<lowering::CompiledProgram> code;
-  };
-
-  ir::Program program_;
-  mutable std::mutex mutex_;
-  mutable std::array<Slot, 2> slots_;
-};
-
 class OneDevice final : public Executable {
  public:
   explicit OneDevice(const ir::Program& program)
-      : code_(program), result_types_(program.output_types()) {}
+      : program_(program), result_types_(program.output_types()) {}
 
   Arrays run(Arrays arguments, std::optional<Device> device) const override {
     const Device home = device ? *device : home_device(arguments);
     const runtime::Memory memory = runtime::memory_of(home);
-    const lowering::CompiledProgram& code = code_.on(runtime::platform_of(home));
+    const lowering::CompiledProgram& code = code_for(runtime::platform_of(home));
     std::vector<void*> buffers;
     buffers.reserve(arguments.size() + result_types_.size());
     for (Array& argument : arguments) buffers.push_back(make_contiguous(argument, memory));
@@ -65,6 +39,11 @@ class OneDevice final : public Executable {
   }
 
  private:
+  const lowering::CompiledProgram& code_for(Platform platform) const {
+    return code_[static_cast<int>(platform)].get(
+        [&] { return std::make_unique<lowering::CompiledProgram>(program_, platform); });
+  }
+
   /// Once a result has taken an argument's buffer, that is no longer exclusive.
   static SharedBuffer spare_buffer(std::span<const int> reusable, const Arrays& arguments) {
     for (const int input : reusable) {
@@ -74,7 +53,9 @@ class OneDevice final : public Executable {
     return nullptr;
   }
 
-  CodeByPlatform code_;
+  ir::Program program_;
+  /// By platform. The program is compiled for each when it first runs there.
+  mutable std::array<runtime::Lazy<lowering::CompiledProgram>, 2> code_;
   std::vector<ir::Type> result_types_;
 };
 

@@ -84,8 +84,7 @@ class HostEmitter {
 
   /// Reading the clock would take much longer than these steps.
   static bool is_too_brief_to_time(const Frame& frame, const Step& step) {
-    if (step.kernel)
-      return frame.is_in_loop && choose_strategy(*step.kernel).work <= kMaxInlinedWork;
+    if (step.kernel) return is_inlined(frame, choose_strategy(*step.kernel));
     return step.kind == Step::Kind::kCopy &&
            (frame.schedule.types[step.writes[0]].bytes() <= kMaxStackBuffer ||
             frame.plan.places[step.reads[0]] == frame.plan.places[step.writes[0]]);
@@ -170,10 +169,14 @@ class HostEmitter {
     calls_.push_back(std::move(call));
   }
 
+  static bool is_inlined(const Frame& frame, const CpuStrategy& strategy) {
+    return frame.is_in_loop && strategy.work <= kMaxInlinedWork;
+  }
+
   void call_kernel(const Frame& frame, const Kernel& kernel) {
     const CpuStrategy strategy = choose_strategy(kernel);
     const Pointers buffers = addresses(frame, kernel.buffers);
-    if (frame.is_in_loop && strategy.work <= kMaxInlinedWork) {
+    if (is_inlined(frame, strategy)) {
       return emit_cpu_kernel(builder_, kernel, strategy, buffers, builder_.index(0),
                              builder_.index(strategy.tasks));
     }

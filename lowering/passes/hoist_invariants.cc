@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include "weft/ir/lists.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/passes/rewrite.h"
 
 namespace weft::lowering {
 namespace {
+
+using detail::picked;
 
 /// Control flow might not end, and effects and collectives must happen as often as was written.
 bool can_move(const ir::Op& op) {
@@ -93,12 +96,6 @@ class Invariants {
   Vars chosen_;
 };
 
-Vars renamed(std::span<const ir::Var> vars, const Vars& names) {
-  Vars result;
-  for (const ir::Var var : vars) result.push_back(names[var]);
-  return result;
-}
-
 /// Adds the invariant equations in front of the loop, and gives the values that are hoisted.
 Vars compute_before(Rewriter& rewriter, const ir::Program& body, const Invariants& invariants,
                     const Vars& operands) {
@@ -107,10 +104,10 @@ Vars compute_before(Rewriter& rewriter, const ir::Program& body, const Invariant
   for (const ir::Equation& equation : body.equations()) {
     if (equation.outputs.empty() || !invariants.contains(equation.outputs[0])) continue;
     rewriter.set_location(equation.location);
-    const Vars outputs = rewriter.add_all(equation.op, renamed(equation.inputs, names));
+    const Vars outputs = rewriter.add_all(equation.op, picked(names, equation.inputs));
     for (std::size_t i = 0; i < outputs.size(); ++i) names[equation.outputs[i]] = outputs[i];
   }
-  return renamed(invariants.worth_hoisting(), names);
+  return picked(names, invariants.worth_hoisting());
 }
 
 /// The program with more inputs in front, which stand for the variables in `replaced`, if any.
@@ -129,12 +126,12 @@ ir::Program with_leading_inputs(const ir::Program& program, std::span<const ir::
     names[input] = rewriter.add_input(program.type(input));
   for (const ir::Equation& equation : program.equations()) {
     rewriter.set_location(equation.location);
-    const Vars outputs = rewriter.add_all(equation.op, renamed(equation.inputs, names));
+    const Vars outputs = rewriter.add_all(equation.op, picked(names, equation.inputs));
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       if (!is_replaced[equation.outputs[i]]) names[equation.outputs[i]] = outputs[i];
     }
   }
-  return std::move(rewriter).finish(renamed(program.outputs(), names));
+  return std::move(rewriter).finish(picked(names, program.outputs()));
 }
 
 template <class Loop>
@@ -146,9 +143,8 @@ std::optional<Vars> hoist_from(Rewriter& rewriter, const ir::Op& op, const Vars&
   if (hoisted.empty()) return std::nullopt;
 
   const Location location = detail::current_site().location;
-  Vars operands = compute_before(rewriter, body, invariants, inputs);
+  const Vars operands = detail::joined(compute_before(rewriter, body, invariants, inputs), inputs);
   rewriter.set_location(location);
-  operands.insert(operands.end(), inputs.begin(), inputs.end());
   const std::vector<ir::Type> types = body.types(hoisted);
   std::vector<ir::Program> programs;
   if (op.is(ir::kWhile)) programs.push_back(with_leading_inputs(op.programs()[0], types, {}));

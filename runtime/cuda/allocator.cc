@@ -82,8 +82,8 @@ class Allocator {
 };
 
 Allocator& allocator_of(int gpu) {
-  static auto* const allocators = new PerGpu<Allocator>;
-  return allocators->get(gpu, [&] { return std::make_unique<Allocator>(Gpu::at(gpu)); });
+  static auto& allocators = *new PerGpu<Allocator>;
+  return allocators[gpu].get([&] { return std::make_unique<Allocator>(Gpu::at(gpu)); });
 }
 
 class GpuBuffer : public Buffer {

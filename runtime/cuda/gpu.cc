@@ -18,8 +18,8 @@ constexpr std::int64_t kMaxPendingBytes = std::int64_t{256} << 20;
 }  // namespace
 
 Gpu& Gpu::at(int index) {
-  static auto* const gpus = new PerGpu<Gpu>;
-  return gpus->get(index, [&] { return std::unique_ptr<Gpu>(new Gpu(index)); });
+  static auto& gpus = *new PerGpu<Gpu>;
+  return gpus[index].get([&] { return std::unique_ptr<Gpu>(new Gpu(index)); });
 }
 
 Gpu::Gpu(int index) : index_(index) {

@@ -62,9 +62,9 @@ struct Transposed {
 }  // namespace
 
 void start_blas(int gpu) {
-  if (handles().find(gpu) != nullptr) return;
+  if (handles()[gpu].find() != nullptr) return;
   const BetweenCollectives interlock;
-  handles().get(gpu, [&] { return std::make_unique<Handle>(Gpu::at(gpu)); });
+  handles()[gpu].get([&] { return std::make_unique<Handle>(Gpu::at(gpu)); });
 }
 
 // A row-major c = a b is the column-major c' = b' a'.
@@ -81,7 +81,7 @@ HostFunction prepare_matmul(const Matmul& matmul) {
       if (is_double) return &kDoubles[value];
       return &kFloats[value];
     };
-    Handle& state = *handles().find(Gpu::of(context).index());
+    Handle& state = *handles()[Gpu::of(context).index()].find();
     const std::scoped_lock lock(state.mutex);
     blas().gemm(state.handle, b.operation, a.operation, n, m, k, scalar(1), buffers[1], type,
                 b.leading, b.batch, buffers[0], type, a.leading, a.batch, scalar(0), buffers[2],

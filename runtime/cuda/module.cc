@@ -17,8 +17,8 @@ namespace {
 class Retired {
  public:
   static Retired& on(int gpu) {
-    static auto* const lists = new PerGpu<Retired>;
-    return lists->get(gpu, [] { return std::make_unique<Retired>(); });
+    static auto& lists = *new PerGpu<Retired>;
+    return lists[gpu].get([] { return std::make_unique<Retired>(); });
   }
 
   void add(CUmodule module) {
@@ -89,9 +89,9 @@ Module::Module(std::string ptx, std::vector<std::string> kernel_names)
 Module::~Module() = default;
 
 void Module::load(int gpu) const {
-  if (kernel_names_.empty() || loaded_.find(gpu) != nullptr) return;
+  if (kernel_names_.empty() || loaded_[gpu].find() != nullptr) return;
   const BetweenCollectives interlock;
-  loaded_.get(gpu, [&] {
+  loaded_[gpu].get([&] {
     const Gpu::Scope scope(Gpu::at(gpu));
     Retired::on(gpu).unload_if_many(Gpu::at(gpu));
     auto loaded = std::make_unique<Loaded>(gpu, ptx_);
@@ -110,8 +110,8 @@ void Module::launch(int gpu, int kernel, std::int64_t blocks, int threads, void*
   thread_local std::vector<void*> parameters;
   parameters.resize(count);
   for (int i = 0; i < count; ++i) parameters[i] = const_cast<void**>(pointers + i);
-  driver().launch(loaded_.find(gpu)->kernels[kernel], static_cast<unsigned>(blocks), 1, 1, threads,
-                  1, 1, 0, Gpu::at(gpu).stream(), parameters.data(), nullptr);
+  driver().launch(loaded_[gpu].find()->kernels[kernel], static_cast<unsigned>(blocks), 1, 1,
+                  threads, 1, 1, 0, Gpu::at(gpu).stream(), parameters.data(), nullptr);
 }
 
 }  // namespace weft::runtime::cuda

@@ -54,23 +54,22 @@ NcclCommunicator::NcclCommunicator(const Context& context, std::vector<std::vect
     for (const int rank : ranks) members.push_back(address_of(context.devices[rank]));
     cliques_.push_back(&gpu_.cliques().of(members));
   }
-  if (holds_everywhere(std::ranges::all_of(cliques_, &Clique::is_connected))) return;
+  if (holds_in_all({all_ranks_, rank_}, std::ranges::all_of(cliques_, &Clique::is_connected)))
+    return;
   for (std::size_t i = 0; i < groups_.size(); ++i) connect(groups_[i], *cliques_[i]);
   meet();
 }
 
-bool NcclCommunicator::holds_everywhere(bool holds) {
+bool NcclCommunicator::holds_in_all(const Group& group, bool holds) {
   std::uint8_t vote = holds ? 1 : 0;
-  host_.all_reduce({all_ranks_, rank_}, Reduction::kMin, {u8, 1, &vote, &vote});
+  host_.all_reduce(group, Reduction::kMin, {u8, 1, &vote, &vote});
   return vote != 0;
 }
 
 // After a failure, some members may still have the clique that others have aborted.
 void NcclCommunicator::connect(std::span<const int> ranks, Clique& clique) {
   const Group group{ranks, static_cast<int>(std::ranges::find(ranks, rank_) - ranks.begin())};
-  std::uint8_t is_connected = clique.is_connected() ? 1 : 0;
-  host_.all_reduce(group, Reduction::kMin, {u8, 1, &is_connected, &is_connected});
-  if (is_connected != 0) return;
+  if (holds_in_all(group, clique.is_connected())) return;
 
   ncclUniqueId own = {};
   if (group.position == 0) nccl().unique_id(&own);

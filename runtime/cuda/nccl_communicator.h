@@ -26,12 +26,12 @@ class NcclCommunicator final : public Communicator {
   void throw_if_failed() override { host_.throw_if_failed(); }
 
   /// Waits, on the host alone, until every rank has come here.
-  void meet() { holds_everywhere(true); }
+  void meet() { holds_in_all({all_ranks_, rank_}, true); }
   /// Ends the queued collectives. The next launch connects anew.
   void abort();
 
  private:
-  bool holds_everywhere(bool holds);
+  bool holds_in_all(const Group& group, bool holds);
   void connect(std::span<const int> ranks, Clique& clique);
   void copy(const Transfer& transfer) const;
   /// Makes the calls on the clique of these ranks, unless a copy or nothing will do.
