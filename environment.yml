@@ -6,6 +6,7 @@ channels:
 dependencies:
   # Build
   - bazel=7.7.1
+  - ccache=4.14
   - clangxx=21.1.8
   - lld=21.1.8
   - compiler-rt=21.1.8

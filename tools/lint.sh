@@ -10,7 +10,7 @@ readonly CUDA_HEADERS=targets/x86_64-linux/include
 # The native-* warnings ask for rules from repositories that Bazel would have to download, and
 # module-docstring mistakes the BUILD template for a module.
 readonly STARLARK_WARNINGS=-module-docstring,-native-cc-binary,-native-cc-library,-native-cc-test,\
--native-cc-toolchain,-native-sh-binary,-native-sh-test
+-native-cc-common,-native-cc-info,-native-cc-toolchain,-native-sh-binary,-native-sh-test
 
 all_files() {
   git ls-files --cached --others --exclude-standard 2>/dev/null || find . -type f -printf '%P\n'

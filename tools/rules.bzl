@@ -1,6 +1,11 @@
 """The three kinds of target that Weft is made of."""
 
-def weft_layer(name, visibility, deps = [], copts = [], private_deps = []):
+load(":precompiled.bzl", "include_precompiled")
+
+# For what tests are made of. They spend their time in the library, so they build unoptimised.
+TEST_COPTS = ["-O0"] + include_precompiled("test_headers")
+
+def weft_layer(name, visibility, deps = [], copts = [], private_deps = [], precompiled = "library_headers"):
     """One folder of the library, as `name` (its code) and `name_headers`.
 
     Tests of internals take the headers and link libweft.so, so that none of them links LLVM.
@@ -11,6 +16,7 @@ def weft_layer(name, visibility, deps = [], copts = [], private_deps = []):
       deps: the layers below it, and outside libraries.
       copts: compiler flags.
       private_deps: outside libraries whose headers the layers above do not see.
+      precompiled: the target of //tools that suits `copts`.
     """
     native.cc_library(
         name = name + "_headers",
@@ -22,9 +28,9 @@ def weft_layer(name, visibility, deps = [], copts = [], private_deps = []):
     native.cc_library(
         name = name,
         srcs = native.glob(["**/*.cc"]),
-        copts = copts + ["-fno-semantic-interposition"],
+        copts = copts + ["-fno-semantic-interposition"] + include_precompiled(precompiled),
         deps = deps + [name + "_headers"],
-        implementation_deps = private_deps,
+        implementation_deps = private_deps + ["//tools:" + precompiled],
         visibility = visibility + ["//:__pkg__"],
         alwayslink = True,
     )
@@ -34,7 +40,7 @@ def weft_program(name, deps = [], **kwargs):
     native.cc_binary(name = name, deps = deps + ["//:weft"], **kwargs)
 
 def weft_test(name, deps = [], copts = [], gpus = 0, cpu = True, timeout = None, **kwargs):
-    """A GoogleTest binary. Tests spend their time in the library, so they build unoptimised.
+    """A GoogleTest binary.
 
     Args:
       name: the test on the CPU.
@@ -48,7 +54,7 @@ def weft_test(name, deps = [], copts = [], gpus = 0, cpu = True, timeout = None,
     """
     native.cc_test(
         name = name,
-        copts = copts + ["-O0"],
+        copts = copts + TEST_COPTS,
         env = {"WEFT_BACKEND": "cpu"} | kwargs.pop("env", {}),
         tags = kwargs.pop("tags", []) + ([] if cpu else ["manual"]),
         timeout = timeout,

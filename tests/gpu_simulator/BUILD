@@ -1,3 +1,5 @@
+load("//tools:rules.bzl", "TEST_COPTS")
+
 # These tests call the stand-ins directly, and do not use Weft.
 cc_test(
     name = "gpu_simulator_test",
@@ -5,11 +7,12 @@ cc_test(
         "*.cc",
         "*.h",
     ]) + ["//tools/gpu_simulator"],
-    copts = ["-O0"],
+    copts = TEST_COPTS,
     data = ["@env//:ptxas"],
     env = {"PTXAS": "$(rootpath @env//:ptxas)"},
     deps = [
         "//third_party/nccl",
+        "//tools:test_headers",
         "//tools/gpu_simulator:counters",
         "@env//:fmt",
         "@env//:gtest",

@@ -1,15 +1,14 @@
-load("//tools:rules.bzl", "weft_test")
+load("//tools:rules.bzl", "TEST_COPTS", "weft_test")
 
 cc_library(
     name = "kernels",
     testonly = True,
     srcs = ["kernels.cc"],
     hdrs = ["kernels.h"],
-    copts = ["-O0"],
+    copts = TEST_COPTS,
     data = ["@env//:ptxas"],
     deps = [
-        "//:weft",
-        "@env//:gtest",
+        "//tests/support",
     ],
 )
 
@@ -18,7 +17,7 @@ cc_library(
     testonly = True,
     srcs = [name + ".cc"],
     hdrs = [name + ".h"],
-    copts = ["-O0"],
+    copts = TEST_COPTS,
     visibility = ["//tests/gpu:__pkg__"],
     deps = ["//tests/support"],
 ) for name in [

@@ -1,11 +1,11 @@
-load("//tools:rules.bzl", "weft_program")
+load("//tools:rules.bzl", "TEST_COPTS", "weft_program")
 
 # What each process of a job runs.
 [weft_program(
     name = name,
     testonly = True,
     srcs = [name + ".cc"],
-    copts = ["-O0"],
+    copts = TEST_COPTS,
     deps = [
         "//tests/support",
         "@env//:fmt",

@@ -1,3 +1,4 @@
+load("//tools:precompiled.bzl", "include_precompiled")
 load("//tools:rules.bzl", "weft_test")
 
 cc_library(
@@ -15,9 +16,10 @@ cc_library(
         exclude = ["*_test.cc"],
     ),
     hdrs = glob(["*.h"]),
-    copts = ["-O1"],
+    copts = ["-O1"] + include_precompiled("library_headers"),
     deps = [
         "//:weft",
+        "//tools:library_headers",
         "@env//:fmt",
     ],
 )

@@ -1,12 +1,15 @@
+load("//tools:rules.bzl", "TEST_COPTS")
+
 cc_library(
     name = "support",
     testonly = True,
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    copts = ["-O0"],
+    copts = TEST_COPTS,
     visibility = ["//tests:__subpackages__"],
     deps = [
         "//:weft",
+        "//tools:test_headers",
         "@env//:fmt",
         "@env//:gtest",
     ],

@@ -1,5 +1,10 @@
 """The two kinds of target that the GPU simulator is made of."""
 
+load("//tools:precompiled.bzl", "include_precompiled")
+
+# AVX2 runs the lanes of a warp. Each float operation must round as it is written.
+SIMULATOR_COPTS = ["-march=x86-64-v3", "-ffp-contract=off", "-fno-semantic-interposition"]
+
 def simulator_part(name, deps = []):
     """One folder of the simulator.
 
@@ -11,9 +16,8 @@ def simulator_part(name, deps = []):
         name = name,
         srcs = native.glob([name + "/*.cc"]),
         hdrs = native.glob([name + "/*.h"], allow_empty = True),
-        # AVX2 runs the lanes of a warp. Each float operation must round as it is written.
-        copts = ["-march=x86-64-v3", "-ffp-contract=off", "-fno-semantic-interposition"],
-        deps = deps + [":machine_headers"],
+        copts = SIMULATOR_COPTS + include_precompiled("simulator_headers"),
+        deps = deps + [":machine_headers", "//tools:simulator_headers"],
         alwayslink = True,
     )
 
