@@ -7,7 +7,6 @@
 #include "weft/lowering/emit/host.h"
 #include "weft/lowering/gpu_program.h"
 #include "weft/lowering/mlir/target.h"
-#include "weft/lowering/passes/legalize_for_nccl.h"
 #include "weft/lowering/passes/widen_bf16_products.h"
 #include "weft/lowering/report.h"
 #include "weft/runtime/buffer.h"
@@ -42,7 +41,7 @@ runtime::HostFunction compile_for_cpu(const Schedule& schedule, const BufferPlan
 Schedule lower(ir::Program program, std::string_view target) {
   if (target == "cpu") return schedule_for(program, Platform::kCpu);
   if (target == "sm_75") program = widen_bf16_products(program);
-  return schedule_for(legalize_for_nccl(program), Platform::kCuda);
+  return schedule_for(program, Platform::kCuda);
 }
 
 /// The line of the program's last operation.

@@ -2,11 +2,13 @@
 
 #include "weft/lowering/fusion/fuse.h"
 #include "weft/lowering/passes/hoist_invariants.h"
+#include "weft/lowering/passes/legalize_for_nccl.h"
 #include "weft/lowering/passes/passes.h"
 
 namespace weft::lowering {
 
 ir::Program optimise(ir::Program program, Platform platform) {
+  if (platform == Platform::kCuda) program = legalize_for_nccl(program);
   program = expand_scans(program);
   program = simplify(program);
   // The second `simplify` lets a convolution and its gradient share their patches.

@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "weft/ir/dtype.h"
+
 namespace weft::lowering {
 
 // Products.
@@ -41,6 +43,8 @@ inline constexpr std::int64_t kMaxCachedRow = 4096;
 
 /// Elements that are at most this far apart are loaded as whole vectors and shuffled, not gathered.
 inline constexpr std::int64_t kMaxShuffledStride = 4;
+/// A transposition works in tiles, also on a GPU, if its two axes span this many elements.
+inline constexpr std::int64_t kMinTiledElements = 256;
 /// A kernel that walks through this many bytes cannot find them in a core's cache, and prefetches.
 inline constexpr std::int64_t kMinPrefetchedBytes = 4 << 20;
 /// A kernel uses threads from this many estimated instructions on.
@@ -55,6 +59,9 @@ inline constexpr int kStepsPerFunction = 64;
 // GPU. A team is the threads that share one row of a reduction or of a cumulative operation.
 
 inline constexpr int kWarpSize = 32;
+/// The most that a thread moves at once, and the least that global memory does.
+inline constexpr int kVectorBytes = 16, kSectorBytes = 32;
+inline int sector_elements(DType dtype) { return kSectorBytes / itemsize(dtype); }
 /// The threads of a block, and so of the largest team.
 inline constexpr int kBlockThreads = 256;
 /// With fewer teams, or fewer threads, than these, long rows are cut into parts.
@@ -72,8 +79,8 @@ inline constexpr std::int64_t kMaxKeptTrips = 4;
 inline constexpr std::int64_t kMinVectorisedElements = 4096;
 /// Lanes and kept trips repeat a kernel's code. Neither may take it past this cost.
 inline constexpr int kMaxUnrolledCost = 2048;
-/// A transposition goes through shared memory if its two axes span this many elements.
-inline constexpr std::int64_t kMinTiledElements = 256;
+/// What a block may take of its 48 KiB of shared memory for tiles or for staged rows.
+inline constexpr std::int64_t kMaxStagedBytes = 40 << 10;
 /// A block sorts this many elements in shared memory. Longer rows are then merged.
 inline constexpr std::int64_t kSortedRun = 1024;
 

@@ -281,20 +281,37 @@ class GpuKernelEmitter final : public GraphEmitter {
     });
   }
 
-  /// Visits the tile's elements, with neighbouring threads along the edge `fast`.
+  /// How far into a sector this row of the tile starts.
+  Value misalignment(const Edge& fast, const Edge& slow, Value row) {
+    if (fast.side.sector == 1) return index_constant(0);
+    const Value across = minimum(slow.corner + row, kernel_.extents[slow.side.loop] - 1);
+    Value offset;
+    within({scalar_counter(fast.side.loop, fast.corner), scalar_counter(slow.side.loop, across)},
+           [&] { offset = index_value(fast.side.offset); });
+    return offset & (fast.side.sector - 1);
+  }
+
+  /// Visits the tile's elements, with neighbouring threads along the edge `fast`. Threads idle
+  /// before each run of elements that adjoin in memory, so that no two warps share a sector.
   void sweep_tile(const Edge& fast, const Edge& slow, const std::function<void(Value slot)>& body) {
-    const int threads = strategy_.grid.threads;
-    const std::int64_t elements = fast.side.length * slow.side.length;
-    builder_.for_loop(
-        index_constant(0), index_constant(elements), index_constant(threads), [&](Value first) {
-          const Value element = first + thread_;
-          const Value i = element % fast.side.length, j = element / fast.side.length;
-          const Counter along = scalar_counter(fast.side.loop, fast.corner + i);
-          const Counter across = scalar_counter(slow.side.loop, slow.corner + j);
-          const Value exists = (element < elements) & (along.first <= along.range.high) &
-                               (across.first <= across.range.high);
-          when(exists, {along, across}, [&] { body(i * fast.stride + j * slow.stride); });
-        });
+    const std::int64_t length = fast.side.length, sector = fast.side.sector;
+    const bool rows_adjoin = kernel_.stride_along(fast.side.offset, slow.side.loop) == length;
+    const std::int64_t runs = rows_adjoin ? 1 : slow.side.length;
+    const std::int64_t run = length * slow.side.length / runs;
+    const std::int64_t pitch = ir::ceil_div(run + sector - 1, sector) * sector;
+    const auto visit = [&](Value first) {
+      const Value turn = first + thread_, row = turn / pitch;
+      const Value in_run = turn % pitch - misalignment(fast, slow, row);
+      const Value i = rows_adjoin ? in_run % length : in_run;
+      const Value j = rows_adjoin ? in_run / length : row;
+      const Counter along = scalar_counter(fast.side.loop, fast.corner + i);
+      const Counter across = scalar_counter(slow.side.loop, slow.corner + j);
+      const Value exists = (row < runs) & (in_run >= 0) & (in_run < run) &
+                           (along.first <= along.range.high) & (across.first <= across.range.high);
+      when(exists, {along, across}, [&] { body(i * fast.stride + j * slow.stride); });
+    };
+    builder_.for_loop(index_constant(0), index_constant(runs * pitch),
+                      index_constant(strategy_.grid.threads), visit);
   }
 
   const GpuStrategy& strategy_;
@@ -308,14 +325,24 @@ class GpuKernelEmitter final : public GraphEmitter {
 
 Grid emit_gpu_kernel(Builder& builder, const Kernel& kernel, const std::string& name) {
   const GpuStrategy strategy = choose_gpu_strategy(kernel);
+  const int threads = strategy.grid.threads;
+  const auto emit_body = [&](const Function& function) {
+    const StagingArea area(builder, strategy.staged,
+                           {.rows = kernel.trips(set_of(strategy.outer)),
+                            .rows_per_block = threads / strategy.team.size,
+                            .threads = threads,
+                            .index_type = strategy.index_type},
+                           function.pointers);
+    area.fetch_inputs();
+    GpuKernelEmitter(builder, kernel, strategy, area.buffers()).emit();
+    area.write_outputs();
+    return Value{};
+  };
   builder.function({.name = name,
                     .kind = FunctionKind::kGpuKernel,
                     .pointers = static_cast<int>(kernel.buffers.size()),
-                    .threads = strategy.grid.threads},
-                   [&](const Function& function) {
-                     GpuKernelEmitter(builder, kernel, strategy, function.pointers).emit();
-                     return Value{};
-                   });
+                    .threads = threads},
+                   emit_body);
   return strategy.grid;
 }
 

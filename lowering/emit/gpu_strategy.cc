@@ -74,7 +74,6 @@ bool is_aligned_vector(const Kernel& kernel, const Affine& offset, LoopId loop, 
 /// The most trips of the loop that a thread can take with one instruction for each access. Taking
 /// them with several would spread each instruction of a warp over more memory.
 int vector_lanes(const Kernel& kernel, LoopId loop, bool allows_tail = false) {
-  constexpr int kVectorBytes = 16;
   const std::vector<Access> accesses = accesses_in(kernel, set_of(loop));
   if (accesses.empty() || elements_visited(kernel) < kMinVectorisedElements ||
       kernel.roots[0].atomic || kernel.roots[0].running) {
@@ -145,17 +144,33 @@ void form_column_teams(const Kernel& kernel, std::int64_t terms, GpuStrategy& st
   strategy.team = {power_of_two(ceil_div(terms, 4), kBlockThreads / stride), stride};
 }
 
+/// Sizes the teams for rows that go through shared memory, if there are such and they fit.
+bool stage_ragged_rows(const Kernel& kernel, std::int64_t row_length, GpuStrategy& strategy) {
+  if (strategy.outer.empty() || elements_visited(kernel) < kMinVectorisedElements) return false;
+  std::vector<StagedRows> ragged = find_ragged_rows(kernel, strategy.outer);
+  const int team_size = power_of_two(ceil_div(row_length, kMaxKeptTrips), kBlockThreads);
+  std::int64_t bytes = 0;
+  for (const StagedRows& rows : ragged) bytes += rows.length * itemsize(rows.dtype);
+  if (ragged.empty() || bytes * (kBlockThreads / team_size) > kMaxStagedBytes) return false;
+  strategy.staged = std::move(ragged);
+  strategy.team.size = team_size;
+  return true;
+}
+
 void form_row_teams(const Kernel& kernel, std::span<const LoopId> folded, GpuStrategy& strategy) {
-  for (LoopId loop = 0; loop < std::ssize(kernel.extents); ++loop) {
-    strategy.inner_lanes[loop] = vector_lanes(kernel, loop);
-  }
   const auto vectors_in = [&](std::span<const LoopId> loops) {
     return kernel.trips(set_of(loops)) / strategy.lanes_for(loops);
   };
-  // Beyond a warp, members take two vectors each, which halves the exchanges through memory.
-  const std::int64_t vectors = std::max(vectors_in(folded), vectors_in(strategy.inner));
-  strategy.team.size =
-      std::max(power_of_two(vectors, kWarpSize), power_of_two(ceil_div(vectors, 2), kBlockThreads));
+  std::int64_t vectors = std::max(vectors_in(folded), vectors_in(strategy.inner));
+  if (!stage_ragged_rows(kernel, vectors, strategy)) {
+    for (LoopId loop = 0; loop < std::ssize(kernel.extents); ++loop) {
+      strategy.inner_lanes[loop] = vector_lanes(kernel, loop);
+    }
+    vectors = std::max(vectors_in(folded), vectors_in(strategy.inner));
+    // Beyond a warp, members take two vectors each, which halves the exchanges through memory.
+    strategy.team.size = std::max(power_of_two(vectors, kWarpSize),
+                                  power_of_two(ceil_div(vectors, 2), kBlockThreads));
+  }
 
   std::int64_t trips = ceil_div(vectors, strategy.team.size);
   for (const NodeId id : strategy.team_reductions) {
@@ -202,29 +217,48 @@ Grid grid_of_teams(const Kernel& kernel, GpuStrategy& strategy) {
 
 // Tiles.
 
-/// A tile is 32 by 32. If one loop is shorter than that, the other side grows instead.
-std::int64_t tile_side(std::int64_t extent, std::int64_t other_extent) {
-  return std::min<std::int64_t>(extent,
-                                kWarpSize * kWarpSize / power_of_two(other_extent, kWarpSize));
+/// A tile is 32 by 32. If one loop is shorter than that, the other side grows instead. Where rows
+/// straddle sectors, a sliver of a tile would cost as much as a row, so the others take it in.
+Tiling::Side tile_side(const Kernel& kernel, LoopId loop, LoopId other, const Access& access) {
+  const std::int64_t extent = kernel.extents[loop];
+  const std::int64_t usual = std::min<std::int64_t>(
+      extent, kWarpSize * kWarpSize / power_of_two(kernel.extents[other], kWarpSize));
+  const int sector = sector_elements(access.dtype);
+  if (kernel.stride_along(access.offset, loop) != 1 ||
+      is_aligned_vector(kernel, access.offset, loop, sector)) {
+    return {loop, usual, access.offset};
+  }
+  return {loop, ceil_div(extent, extent / usual), access.offset, sector};
+}
+
+std::optional<Tiling> tiling_along(const Kernel& kernel, LoopId read, LoopId written) {
+  std::vector<NodeId> loads;
+  for (NodeId id = 0; id < std::ssize(kernel.nodes); ++id) {
+    const Node& node = kernel.nodes[id];
+    if (node.kind == kLoad && node.loops.empty() && (node.depends & set_of(read)) != 0 &&
+        is_coalesced(kernel, node.index, read) && !is_coalesced(kernel, node.index, written)) {
+      loads.push_back(id);
+    }
+  }
+  if (loads.empty()) return std::nullopt;
+  const Node& first = kernel.nodes[loads.front()];
+  const Root& root = kernel.roots.front();
+  Tiling tiling{tile_side(kernel, read, written, {first.index, first.dtype}),
+                tile_side(kernel, written, read, {root.offset, kernel.nodes[root.value].dtype}),
+                {}};
+  std::int64_t bytes = 0;
+  for (const NodeId id : loads) {
+    bytes += tiling.written.length * (tiling.read.length | 1) * itemsize(kernel.nodes[id].dtype);
+    if (bytes <= kMaxStagedBytes) tiling.loads.push_back(id);
+  }
+  return tiling;
 }
 
 std::optional<Tiling> find_tiling(const Kernel& kernel) {
-  // With its padding a tile takes up to 12 KiB, of the 48 that a block may have.
-  constexpr std::size_t kMaxTiles = 3;
-  if (kernel.nest.empty()) return std::nullopt;
-  const LoopId written = kernel.nest.back();
   for (const LoopId read : kernel.nest) {
-    const std::int64_t across = kernel.extents[read], along = kernel.extents[written];
-    if (across * along < kMinTiledElements) continue;
-    Tiling tiling{{read, tile_side(across, along)}, {written, tile_side(along, across)}, {}};
-    for (NodeId id = 0; id < std::ssize(kernel.nodes) && tiling.loads.size() < kMaxTiles; ++id) {
-      const Node& node = kernel.nodes[id];
-      if (node.kind == kLoad && node.loops.empty() && (node.depends & set_of(read)) != 0 &&
-          is_coalesced(kernel, node.index, read) && !is_coalesced(kernel, node.index, written)) {
-        tiling.loads.push_back(id);
-      }
-    }
-    if (!tiling.loads.empty()) return tiling;
+    const LoopId written = kernel.nest.back();
+    if (kernel.extents[read] * kernel.extents[written] < kMinTiledElements) continue;
+    if (std::optional<Tiling> tiling = tiling_along(kernel, read, written)) return tiling;
   }
   return std::nullopt;
 }
@@ -233,8 +267,8 @@ void plan_tiles(const Kernel& kernel, const Tiling& tiling, GpuStrategy& strateg
   strategy.tiling = tiling;
   split_nest(kernel, ~(set_of(tiling.read.loop) | set_of(tiling.written.loop)), strategy);
   strategy.grid = {kernel.trips(set_of(strategy.outer)), kBlockThreads};
-  for (const auto [loop, length] : {tiling.read, tiling.written}) {
-    strategy.grid.blocks *= ceil_div(kernel.extents[loop], length);
+  for (const Tiling::Side& side : {tiling.read, tiling.written}) {
+    strategy.grid.blocks *= ceil_div(kernel.extents[side.loop], side.length);
   }
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "weft/lowering/emit/gpu_kernel.h"
+#include "weft/lowering/emit/gpu_staging.h"
 #include "weft/lowering/emit/gpu_team.h"
 
 namespace weft::lowering {
@@ -21,6 +22,10 @@ struct Tiling {
   struct Side {
     LoopId loop;
     std::int64_t length;
+    /// The offset that moves along this side, and the elements in a sector of its buffer. That is
+    /// given as 1 if each of the tile's rows starts a sector, or if they cannot be made to.
+    Affine offset;
+    int sector = 1;
   };
   Side read, written;
   /// The loads that go through shared memory.
@@ -40,6 +45,7 @@ struct GpuStrategy {
   std::vector<NodeId> team_reductions;
   /// Whether a team's loops are unrolled, so that a row's values stay in registers between passes.
   bool keeps_rows = false;
+  std::vector<StagedRows> staged;
 
   /// A thread takes this many neighbouring trips of the last outer loop at once. If that is the
   /// only loop, the trips that are left over go to one more thread each.

@@ -2,6 +2,7 @@
 // most of a GPU idle, unless they are cut into parts and a later kernel folds the parts' results.
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives.h"
@@ -46,8 +47,28 @@ struct Rows {
   std::int64_t outer, length, inner;
 };
 
+ir::Var add_reduction(Rewriter& rewriter, const ir::Op& op, ir::Var operand);
+
+/// Like `reduce_in_blocks`, for columns whose rows straddle sectors. Each `group` of rows counts as
+/// one row, which does not, and the second kernel folds the group's rows along with the parts.
+ir::Var reduce_in_groups(Rewriter& rewriter, const ir::Op& middle, ir::Var operand,
+                         const Rows& rows, std::int64_t group) {
+  const Rows grouped({rows.outer, rows.length / group, rows.inner * group}, 1, 1);
+  const std::int64_t count = ir::ceil_div(grouped.length, grouped.ideal_part());
+  const std::int64_t part = grouped.length / count, covered = count * part * group;
+  const ir::Var parts = rewriter.reshape(rewriter.slice_axis(operand, 1, 0, covered),
+                                         {rows.outer, count, part, grouped.inner});
+  const ir::Var totals = rewriter.reshape(rewriter.add(middle.with(ir::Reduce{{2}}), {parts}),
+                                          {rows.outer, count * group, rows.inner});
+  const ir::Var total = add_reduction(rewriter, middle, totals);
+  if (covered == rows.length) return total;
+  const ir::Var tail = rewriter.slice_axis(operand, 1, covered, rows.length - covered);
+  return rewriter.add(*middle.primitive()->combiner,
+                      {total, add_reduction(rewriter, middle, tail)});
+}
+
 ir::Var add_reduction(Rewriter& rewriter, const ir::Op& op, ir::Var operand) {
-  const Shape shape = rewriter.type(operand).shape;
+  const auto [dtype, shape] = rewriter.type(operand);
   const Dims& axes = op.as<ir::Reduce>().axes;
   if (axes.empty()) return operand;
   // The last axes that are neighbours count as one.
@@ -66,9 +87,13 @@ ir::Var add_reduction(Rewriter& rewriter, const ir::Op& op, ir::Var operand) {
                          add_reduction(rewriter, last_axes, operand));
   }
   const ir::Op middle = op.with(ir::Reduce{{1}});
-  const ir::Var total = reduce_in_blocks(
-      rewriter, middle, rewriter.reshape(operand, {rows.outer, rows.length, rows.inner}), 1,
-      rows.part(), [&](ir::Var rest) { return add_reduction(rewriter, middle, rest); });
+  const ir::Var flat = rewriter.reshape(operand, {rows.outer, rows.length, rows.inner});
+  const std::int64_t sector = sector_elements(dtype), group = sector / std::gcd(rows.inner, sector);
+  const ir::Var total =
+      rows.inner > 1 && group > 1
+          ? reduce_in_groups(rewriter, middle, flat, rows, group)
+          : reduce_in_blocks(rewriter, middle, flat, 1, rows.part(),
+                             [&](ir::Var rest) { return add_reduction(rewriter, middle, rest); });
   return rewriter.reshape(total, result);
 }
 

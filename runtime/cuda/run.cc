@@ -1,7 +1,6 @@
 #include "weft/runtime/cuda/run.h"
 
 #include <algorithm>
-#include <cstddef>
 #include <memory>
 #include <numeric>
 #include <utility>
@@ -17,6 +16,18 @@
 
 namespace weft::runtime::cuda {
 namespace {
+
+constexpr std::int64_t kAlignment = 64;
+
+/// Host memory that nothing else uses. A check in a loop comes here on every trip, so each thread
+/// keeps a small buffer, and takes another only while an upload still reads that one.
+SharedBuffer staging_buffer(std::int64_t bytes) {
+  constexpr std::int64_t kKeptBytes = 512;
+  if (bytes > kKeptBytes) return Buffer::allocate(bytes);
+  thread_local SharedBuffer kept;
+  if (kept.use_count() != 1) kept = Buffer::allocate(kKeptBytes);
+  return kept;
+}
 
 /// This rank's group in each partition.
 std::vector<std::vector<int>> groups_of(const Context& context, const Needs& needs) {
@@ -93,19 +104,23 @@ HostFunction through_host(HostFunction function, std::vector<std::int64_t> opera
   const std::size_t operands = operand_bytes.size();
   std::vector<std::int64_t> sizes = std::move(operand_bytes);
   sizes.insert(sizes.end(), result_bytes.begin(), result_bytes.end());
-  return [function = std::move(function), sizes, operands](Context& context, void* const* buffers) {
-    std::vector<std::shared_ptr<std::max_align_t[]>> copies;
+  std::vector<std::int64_t> offsets = {0};
+  for (const std::int64_t size : sizes) {
+    offsets.push_back(offsets.back() + ir::ceil_div(size, kAlignment) * kAlignment);
+  }
+  return [function = std::move(function), sizes, offsets, operands](Context& context,
+                                                                    void* const* buffers) {
+    const SharedBuffer staging = staging_buffer(offsets.back());
     std::vector<void*> addresses;
     for (std::size_t i = 0; i < sizes.size(); ++i) {
-      copies.emplace_back(new std::max_align_t[sizes[i] / sizeof(std::max_align_t) + 1]);
-      addresses.push_back(copies.back().get());
+      addresses.push_back(static_cast<char*>(staging->data()) + offsets[i]);
       if (i < operands) read_back(context, addresses[i], buffers[i], sizes[i]);
     }
     const ir::FlushSubnormals flush;
     function(context, addresses.data());
     for (std::size_t i = operands; i < sizes.size(); ++i) {
       if (sizes[i] == 0) continue;
-      upload(Gpu::of(context).index(), buffers[i], {copies[i], addresses[i]}, sizes[i]);
+      upload(Gpu::of(context).index(), buffers[i], {staging, addresses[i]}, sizes[i]);
     }
   };
 }

@@ -144,10 +144,26 @@ TEST(Reductions, RowsOfEveryLength) {
   }
 }
 
+TEST(Reductions, RaggedRowsPassThroughSharedMemory) {
+  const auto along_rows = [](Inputs x) {
+    const Array but_first = x[0][slice(1, none)];
+    return Arrays{but_first - max(but_first, {.axis = -1, .keepdims = true}),
+                  min(flip(x[0], {.axis = -1}) * x[1], {.axis = -1}), cummax(x[0], {.axis = -1})};
+  };
+  for (const Shape& shape : {Shape{1500, 3}, Shape{301, 17}, Shape{7, 9, 129}, Shape{6, 1001},
+                             Shape{3, kMaxStagedBytes / 4 + 1}}) {
+    for (const DType dtype : {i8, f16, f32, i64}) {
+      const Case program(along_rows, {integers(shape, dtype), integers({shape.back()}, dtype)});
+      EXPECT_TRUE(program.matches_evaluator(kExactly));
+    }
+  }
+}
+
 TEST(Reductions, ColumnsOfEveryWidth) {
-  for (const Shape& shape : {Shape{kMaxSerialTerms, 300}, Shape{kMaxSerialTerms + 1, 300},
-                             Shape{100, 2}, Shape{5000, 3}, Shape{512, 33}, Shape{513, 33},
-                             Shape{700, 64}, Shape{kMaxSerialTerms + 1, kEnoughThreads}}) {
+  for (const Shape& shape :
+       {Shape{kMaxSerialTerms, 300}, Shape{kMaxSerialTerms + 1, 300}, Shape{100, 2}, Shape{5000, 3},
+        Shape{512, 33}, Shape{513, 33}, Shape{700, 64}, Shape{4111, 17}, Shape{40'003, 6},
+        Shape{kMaxSerialTerms + 1, kEnoughThreads}}) {
     EXPECT_TRUE(Case(reductions_over(0), {integers(shape)}).matches_evaluator(kExactly));
   }
 }
@@ -240,8 +256,9 @@ TEST(Reductions, SoftmaxIsOneLaunch) {
 // Transposes.
 
 TEST(Transposes, EveryTileShape) {
-  for (const Shape& shape : {Shape{15, 17}, Shape{16, 16}, Shape{64, 96}, Shape{33, 65},
-                             Shape{1500, 3}, Shape{2, 700}}) {
+  for (const Shape& shape :
+       {Shape{15, 17}, Shape{16, 16}, Shape{64, 96}, Shape{33, 65}, Shape{1500, 3}, Shape{2, 700},
+        Shape{63, 63}, Shape{129, 40}, Shape{17, 1001}}) {
     const Case turn([](Inputs x) { return Arrays{x[0].T() * 2}; }, {data(shape)});
     EXPECT_TRUE(turn.matches_evaluator(kExactly));
     EXPECT_EQ(ptx_of(turn).find("st.shared") != std::string::npos,
@@ -477,6 +494,26 @@ TEST(Traffic, KernelsTouchLittleMoreThanTheirData) {
       {"channels first", turned({4, 32, 32, 16}, {0, 3, 1, 2})},
   };
   for (const auto& [name, program] : programs) EXPECT_LE(counted(program).traffic, 1.25) << name;
+}
+
+// Odd rows straddle sectors, and lengths just over a warp leave a sliver.
+TEST(Traffic, RaggedRowsCostNoMore) {
+  SKIP_UNLESS_SIMULATED();
+  const auto turn = [](Inputs x) { return Arrays{x[0].T()}; };
+  for (const std::int64_t length : {3, 17, 33, 66, 68, 129, 257, 1001}) {
+    for (const DType dtype : {f32, f64}) {
+      const Array x = integers({131'072 / length, length}, dtype);
+      const std::pair<const char*, Case> programs[] = {
+          {"row sums", Case([](Inputs v) { return Arrays{sum(v[0], {.axis = 1})}; }, {x})},
+          {"column sums", Case([](Inputs v) { return Arrays{sum(v[0], {.axis = 0})}; }, {x})},
+          {"softmax", Case(softmax, {x})},
+          {"transpose", Case(turn, {x})},
+      };
+      for (const auto& [name, program] : programs) {
+        EXPECT_LE(counted(program).traffic, 1.25) << name << " of " << x.type();
+      }
+    }
+  }
 }
 
 TEST(Parallelism, NoThreadDoesAHundredthOfTheWork) {
