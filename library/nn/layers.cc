@@ -69,8 +69,9 @@ Array silu(Operand x) {
 Array gelu(Operand x, const GeluOptions& options) {
   return on_floats("nn::gelu", x, [&](const Array& v) {
     if (!options.approximate) return 0.5 * v * erfc(v * -std::sqrt(0.5));
-    const Array cubic = v + 0.044715 * pow(v, 3);
-    return v * (0.5 * (1 + tanh(std::sqrt(2 / std::numbers::pi) * cubic)));
+    // (1 + tanh(u)) / 2 is the logistic function of 2 u, which is cheaper and does not cancel.
+    const double slope = 2 * std::sqrt(2 / std::numbers::pi);
+    return v * logistic(v * (slope + slope * 0.044715 * square(v)));
   });
 }
 
