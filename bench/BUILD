@@ -17,6 +17,8 @@ weft_program(
         "gpu_costs.cc",
         "gpu_costs.h",
         "main.cc",
+        "scaling.cc",
+        "scaling.h",
     ],
     visibility = ["//tests/examples:__pkg__"],
     deps = [

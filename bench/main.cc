@@ -10,6 +10,7 @@
 #include <fmt/format.h>
 
 #include "bench/gpu_costs.h"
+#include "bench/scaling.h"
 #include "bench/workload.h"
 #include "examples/common/command_line.h"
 
@@ -51,14 +52,16 @@ int main(int argc, char** argv) {
   std::string save_folder, quantity = "time";
   examples::CommandLine command_line("Times workloads, and prints a line of JSON for each.");
   command_line.add("--save", save_folder, "DIR", "Writes output K as f32 to DIR/NAME.K.npy");
-  command_line.add("--measure", quantity, "WHAT",
-                   "time, or gpu-costs for a table of what the GPU simulator counts");
+  command_line.add(
+      "--measure", quantity, "WHAT",
+      "time, gpu-costs for what the GPU simulator counts, or scaling for how costs grow");
   command_line.add_arguments("NAME", names, all_names, "The workloads to run (default: all)");
   return command_line.run(argc, argv, [&] {
-    if (quantity != "time" && quantity != "gpu-costs") {
-      throw std::invalid_argument("--measure takes time or gpu-costs, not " + quantity);
+    if (quantity != "time" && quantity != "gpu-costs" && quantity != "scaling") {
+      throw std::invalid_argument("--measure takes time, gpu-costs or scaling, not " + quantity);
     }
     weft::set_cpu_device_count(2);
+    if (quantity == "scaling") return bench::print_scaling();
     if (quantity == "gpu-costs") bench::print_gpu_costs_header();
     if (!save_folder.empty()) std::filesystem::create_directories(save_folder);
     for (const std::string& name : names.empty() ? all_names : names) {
