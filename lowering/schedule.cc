@@ -1,6 +1,7 @@
 #include "weft/lowering/schedule.h"
 
 #include "weft/lowering/fusion/fuse.h"
+#include "weft/lowering/passes/defer_scan_outputs.h"
 #include "weft/lowering/passes/hoist_invariants.h"
 #include "weft/lowering/passes/legalize_for_nccl.h"
 #include "weft/lowering/passes/passes.h"
@@ -9,6 +10,7 @@ namespace weft::lowering {
 
 ir::Program optimise(ir::Program program, Platform platform) {
   if (platform == Platform::kCuda) program = legalize_for_nccl(program);
+  program = defer_scan_outputs(program);
   program = expand_scans(program);
   program = simplify(program);
   // The second `simplify` lets a convolution and its gradient share their patches.

@@ -43,6 +43,8 @@ inline constexpr std::int64_t kMaxCachedRow = 4096;
 
 /// Elements that are at most this far apart are loaded as whole vectors and shuffled, not gathered.
 inline constexpr std::int64_t kMaxShuffledStride = 4;
+/// Given this many rows of at most this length, lanes take a row each with no gather or scatter.
+inline constexpr std::int64_t kMinShortRows = 32, kMaxShortRow = 16;
 /// A transposition works in tiles, also on a GPU, if its two axes span this many elements.
 inline constexpr std::int64_t kMinTiledElements = 256;
 /// A kernel that walks through this many bytes cannot find them in a core's cache, and prefetches.
@@ -53,6 +55,8 @@ inline constexpr double kMinParallelWork = 40000;
 /// at most this many bytes lives on the stack. Together they keep small carries in registers.
 inline constexpr double kMaxInlinedWork = 600;
 inline constexpr std::int64_t kMaxStackBuffer = 128;
+/// A scan saves the operand of a costly function, and not its result, if it has this few elements.
+inline constexpr std::int64_t kMaxDeferredRow = 8;
 /// Straight-line host code is cut into functions of this many steps.
 inline constexpr int kStepsPerFunction = 64;
 

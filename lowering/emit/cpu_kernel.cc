@@ -7,6 +7,7 @@
 
 #include "weft/ir/primitives.h"
 #include "weft/lowering/emit/cpu_prefetch.h"
+#include "weft/lowering/emit/cpu_shuffles.h"
 #include "weft/lowering/emit/cpu_tiles.h"
 #include "weft/lowering/emit/graph.h"
 #include "weft/lowering/thresholds.h"
@@ -88,7 +89,7 @@ class CpuKernelEmitter final : public GraphEmitter {
       if_owned(depth + 1, [&] { emit_level(depth + 1, piece); });
     };
     if (loop == strategy_.vector_loop) {
-      vector_loop(loop, piece, body);
+      vector_loop(loop, piece, [&] { with_short_rows(body); });
     } else {
       scalar_loop(loop, body);
     }
@@ -135,10 +136,92 @@ class CpuKernelEmitter final : public GraphEmitter {
       if (root->combiner) {
         accumulate(*root, elements);
       } else {
-        store(buffers_[root->slot], root->offset, elements);
+        write(root->slot, root->offset, elements);
       }
     }
   }
+
+  // Memory.
+
+  /// A chunk accumulates in its own row of the buffer.
+  Pointer memory_of(int slot) const {
+    for (const auto& [root, accumulator] : accumulators_) {
+      if (root->slot == slot) return accumulator.row;
+    }
+    return buffers_[slot];
+  }
+
+  /// Runs one trip of the vector loop with the columns of its short rows on the stack. A tail is
+  /// left to gathers, which compile sooner.
+  void with_short_rows(const Builder::Body& body) {
+    const int lanes = counter(strategy_.vector_loop).lanes;
+    if (lanes % strategy_.register_lanes != 0) return body();
+    for (const ShortRows& rows : strategy_.short_rows) {
+      columns_[&rows] = builder_.stack(rows.length * lanes * itemsize(rows.dtype));
+      if (rows.is_read) transpose_rows(rows, /*to_memory=*/false);
+    }
+    body();
+    for (const ShortRows& rows : strategy_.short_rows) {
+      if (rows.is_written) transpose_rows(rows, /*to_memory=*/true);
+    }
+    columns_.clear();
+  }
+
+  /// Moves a register's worth of rows at a time between memory and the stack.
+  void transpose_rows(const ShortRows& rows, bool to_memory) {
+    const int lanes = counter(strategy_.vector_loop).lanes, side = strategy_.register_lanes;
+    const Pointer memory = first_row(rows), stack = columns_.at(&rows);
+    for (std::int64_t row = 0; row < lanes; row += side) {
+      const auto place = [&](bool in_memory, std::int64_t i) {
+        return in_memory ? std::pair(memory, builder_.index(row * rows.length + i * side))
+                         : std::pair(stack, builder_.index(i * lanes + row));
+      };
+      std::vector<Value> vectors;
+      for (std::int64_t i = 0; i < rows.length; ++i) {
+        const auto [base, offset] = place(!to_memory, i);
+        vectors.push_back(builder_.load(base, offset, rows.dtype, side));
+      }
+      vectors = to_memory ? to_block(std::move(vectors)) : to_columns(std::move(vectors));
+      for (std::int64_t i = 0; i < rows.length; ++i) {
+        const auto [base, offset] = place(to_memory, i);
+        builder_.store(base, offset, vectors[i]);
+      }
+    }
+  }
+
+  Pointer first_row(const ShortRows& rows) {
+    Counter first_lane = counter(strategy_.vector_loop);
+    first_lane.lanes = 1;
+    Value offset;
+    within({first_lane}, [&] { offset = index_value(rows.start); });
+    return builder_.advance(memory_of(rows.slot), offset * itemsize(rows.dtype));
+  }
+
+  /// Where the elements lie on the stack, if they are a column of short rows.
+  std::optional<Pointer> find_column(int slot, const Affine& offset) {
+    if (columns_.empty()) return std::nullopt;
+    const ShortRows* rows = rows_holding(strategy_.short_rows, kernel_, slot, offset);
+    if (rows == nullptr) return std::nullopt;
+    const int bytes = counter(strategy_.vector_loop).lanes * itemsize(rows->dtype);
+    return builder_.advance(columns_.at(rows), index_value(offset - rows->start) * bytes);
+  }
+
+  Value read(int slot, const Affine& offset, DType dtype) {
+    const std::optional<Pointer> column = find_column(slot, offset);
+    if (!column) return load(memory_of(slot), offset, dtype);
+    return builder_.load(*column, builder_.index(0), dtype, counter(strategy_.vector_loop).lanes);
+  }
+
+  void write(int slot, const Affine& offset, Value elements) {
+    const std::optional<Pointer> column = find_column(slot, offset);
+    if (!column) return store(memory_of(slot), offset, elements);
+    builder_.store(*column, builder_.index(0),
+                   splat(elements, counter(strategy_.vector_loop).lanes));
+  }
+
+  Value emit_load(const Node& node) override { return read(node.slot, node.index, node.dtype); }
+
+  // Vector loops.
 
   /// The longest vector for `count` elements. LLVM handles any length within one register well,
   /// and beyond that only powers of two.
@@ -220,12 +303,12 @@ class CpuKernelEmitter final : public GraphEmitter {
   }
 
   void accumulate(const Root& root, Value term) {
-    const auto& [row, spread] = accumulators_.at(&root);
-    if (spread) {
+    if (const std::optional<Pointer> spread = accumulators_.at(&root).spread) {
       fold_into(*spread, index_value(root.offset) * lanes_for(strategy_.vector_loop),
                 *root.combiner, splat(term, lanes_in(root.loops)));
     } else {
-      store(row, root.offset, combine(*root.combiner, load(row, root.offset, term.dtype), term));
+      const Value so_far = read(root.slot, root.offset, term.dtype);
+      write(root.slot, root.offset, combine(*root.combiner, so_far, term));
     }
   }
 
@@ -258,8 +341,7 @@ class CpuKernelEmitter final : public GraphEmitter {
     const Value zero = builder_.index(0);
     const Pointer total = builder_.stack(std::int64_t{lanes} * itemsize(node.dtype));
     builder_.store(total, zero, identity(combiner, node.dtype, lanes));
-    const std::map<NodeId, Pointer> rows =
-        outer_lanes == 1 ? rows_to_keep(node) : std::map<NodeId, Pointer>();
+    const std::map<NodeId, Row> rows = rows_to_keep(node, outer_lanes);
 
     const auto emit_loop = [&](LoopId loop, const Builder::Body& body) {
       loop == shared_loop ? vector_loop(loop, {zero, 1}, body) : scalar_loop(loop, body);
@@ -269,23 +351,23 @@ class CpuKernelEmitter final : public GraphEmitter {
       const int here = lanes_in(node.depends | set_of(node.loops));
       for (const auto& [kept, row] : rows) {
         const Value elements = splat(value(kept), here);
-        builder_.store(row, counter(shared_loop).first, elements);
+        builder_.store(row.elements, counter(row.loop).first * row.width, elements);
       }
       fold_into(total, zero, combiner, splat(value(term), here));
     });
 
-    for (const auto& [kept, row] : rows) remember_row(kept, shared_loop, row);
+    for (const auto& [kept, row] : rows) remember_row(kept, row);
     const Value totals = builder_.load(total, zero, node.dtype, lanes);
     return outer_lanes == 1 ? fold_lanes(combiner, totals) : totals;
   }
 
   /// Stack space for the costly values that this pass over a row computes and a later one needs.
-  std::map<NodeId, Pointer> rows_to_keep(const Node& reduction) {
+  std::map<NodeId, Row> rows_to_keep(const Node& reduction, int width) {
     constexpr int kMaxRows = 4;
     const LoopId loop = reduction.loops.back();
     const std::int64_t extent = kernel_.extents[loop];
-    std::map<NodeId, Pointer> rows;
-    if (reduction.loops.size() > 1 || extent > kMaxCachedRow) return rows;
+    std::map<NodeId, Row> rows;
+    if (reduction.loops.size() > 1 || extent * width > kMaxCachedRow) return rows;
     std::set<NodeId> seen;
     for (std::vector<NodeId> open = reduction.operands; !open.empty() && rows.size() < kMaxRows;) {
       const NodeId id = open.back();
@@ -295,8 +377,9 @@ class CpuKernelEmitter final : public GraphEmitter {
           is_remembered(id)) {
         continue;
       }
-      if (strategy_.is_worth_keeping[id] && is_home_of(node.depends & ~set_of(loop))) {
-        rows[id] = builder_.stack(extent * itemsize(node.dtype));
+      const LoopSet others = node.depends & ~set_of(loop);
+      if (strategy_.is_worth_keeping[id] && is_home_of(others) && lanes_in(others) == width) {
+        rows[id] = {loop, builder_.stack(extent * width * itemsize(node.dtype)), width};
       } else {
         open.insert(open.end(), node.operands.begin(), node.operands.end());
       }
@@ -309,6 +392,8 @@ class CpuKernelEmitter final : public GraphEmitter {
   /// The values of `strategy_.owned_index` that this thread has.
   Value first_owned_, end_of_owned_;
   std::map<const Root*, Accumulator> accumulators_;
+  /// For the trip of the vector loop that is being emitted.
+  std::map<const ShortRows*, Pointer> columns_;
 };
 
 }  // namespace

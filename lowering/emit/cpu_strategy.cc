@@ -31,15 +31,22 @@ class WorkEstimate {
  public:
   WorkEstimate(const Kernel& kernel, LoopId vector_loop, int lanes)
       : kernel_(kernel), lanes_(lanes) {
+    if (vector_loop != kNoLoop) short_rows_ = find_short_rows(kernel, vector_loop);
+    for (const ShortRows& rows : short_rows_) {
+      total_ += instructions(kernel.loops_in(rows.start), vector_loop) *
+                static_cast<double>(rows.cost(lanes));
+    }
     for (const Root& root : kernel.roots) {
       // Lanes that fold into one element accumulate apart, and so are contiguous too.
-      total_ += instructions(root.loops, vector_loop) * store_cost(root.offset, vector_loop);
+      total_ += instructions(root.loops, vector_loop) *
+                (is_column(root.slot, root.offset) ? 1 : store_cost(root.offset, vector_loop));
       for (const NodeId id : nodes_of(root)) visit(id, vector_loop);
     }
   }
 
   double total() const { return total_; }
   bool has_gathers() const { return has_gathers_; }
+  const std::vector<ShortRows>& short_rows() const { return short_rows_; }
 
  private:
   static bool is_in(LoopId loop, LoopSet loops) {
@@ -62,6 +69,10 @@ class WorkEstimate {
     return vector_loop == kNoLoop ? 0 : kernel_.stride_along(offset, vector_loop);
   }
 
+  bool is_column(int slot, const Affine& offset) const {
+    return rows_holding(short_rows_, kernel_, slot, offset) != nullptr;
+  }
+
   double store_cost(const Affine& offset, LoopId vector_loop) {
     const std::optional<std::int64_t> stride = stride_of(offset, vector_loop);
     if (stride == 0 || stride == 1) return 1;
@@ -82,7 +93,8 @@ class WorkEstimate {
     if (!is_in(vector_loop, node.depends)) vector_loop = kNoLoop;
     if (!seen_.emplace(id, vector_loop).second) return;
     const double count = instructions(node.depends, vector_loop);
-    total_ += count * (node.kind == kLoad ? load_cost(node.index, vector_loop) : node.cost());
+    const bool reads_memory = node.kind == kLoad && !is_column(node.slot, node.index);
+    total_ += count * (reads_memory ? load_cost(node.index, vector_loop) : node.cost());
     if (node.kind == kReduce && !node.loops.empty()) {
       constexpr double kHorizontalCost = 8;
       if (vector_loop == kNoLoop) {
@@ -96,6 +108,7 @@ class WorkEstimate {
 
   const Kernel& kernel_;
   int lanes_;
+  std::vector<ShortRows> short_rows_;
   double total_ = 0;
   bool has_gathers_ = false;
   std::set<std::pair<NodeId, LoopId>> seen_;
@@ -111,10 +124,13 @@ bool can_vectorise(const Kernel& kernel, LoopId loop) {
 }
 
 /// Several registers at once hide the latency of long chains, until they no longer fit.
-int unroll_factor(const Kernel& kernel, const WorkEstimate& estimate) {
+int unroll_factor(const Kernel& kernel, const WorkEstimate& estimate, int lanes) {
   int cost = 0;
   for (const Node& node : kernel.nodes) cost += node.depends != 0 ? node.cost() : 0;
   if (estimate.has_gathers() || estimate.total() < kMinParallelWork / 16) return 1;
+  // Shuffles are slow to compile, and each register has its own.
+  for (const ShortRows& rows : estimate.short_rows())
+    cost += 4 * static_cast<int>(rows.cost(lanes));
   return cost <= 12 ? 4 : cost <= 250 ? 2 : 1;
 }
 
@@ -130,7 +146,8 @@ void choose_vector_loop(const Kernel& kernel, CpuStrategy& strategy) {
     if (candidate != candidates.front() && estimate.total() >= strategy.work) continue;
     strategy.vector_loop = candidate;
     strategy.work = estimate.total();
-    strategy.lanes = lanes * unroll_factor(kernel, estimate);
+    strategy.short_rows = estimate.short_rows();
+    strategy.lanes = lanes * unroll_factor(kernel, estimate, lanes);
   }
 }
 
@@ -196,8 +213,9 @@ std::vector<NodeId> loads_to_transpose(const Kernel& kernel, LoopId along, LoopI
 void choose_tiles(const Kernel& kernel, CpuStrategy& strategy) {
   const LoopId along = strategy.vector_loop;
   const int side = strategy.register_lanes;
-  if (along == kNoLoop || kernel.extents[along] < side || side > kMaxTileSide ||
-      kernel.trips(set_of(kernel.nest)) < kMinTiledElements || !is_plain_loop(kernel)) {
+  if (along == kNoLoop || !strategy.short_rows.empty() || kernel.extents[along] < side ||
+      side > kMaxTileSide || kernel.trips(set_of(kernel.nest)) < kMinTiledElements ||
+      !is_plain_loop(kernel)) {
     return;
   }
   for (const LoopId across : kernel.nest) {

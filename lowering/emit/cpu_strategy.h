@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "weft/lowering/emit/cpu_short_rows.h"
 #include "weft/lowering/fusion/kernel.h"
 
 namespace weft::lowering {
@@ -19,6 +20,7 @@ struct CpuStrategy {
   int register_lanes = 1, lanes = 1;
   /// About how many instructions the kernel executes.
   double work = 0;
+  std::vector<ShortRows> short_rows;
 
   /// If set, some loads are contiguous along this loop and far apart along the vector loop. The
   /// kernel then works in square tiles of one register's lanes, which it transposes. A unit is a

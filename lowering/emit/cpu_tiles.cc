@@ -3,29 +3,11 @@
 #include <utility>
 
 #include "weft/ir/dims.h"
+#include "weft/lowering/emit/cpu_shuffles.h"
 #include "weft/lowering/emit/graph.h"
 
 namespace weft::lowering {
 namespace {
-
-/// Interleaving the two halves of the list, once for each bit of its length, transposes it.
-std::vector<Value> transposed(std::vector<Value> rows) {
-  const auto side = std::ssize(rows), half = side / 2;
-  std::vector<std::int64_t> low, high;
-  for (std::int64_t lane = 0; lane < half; ++lane) {
-    low.insert(low.end(), {lane, side + lane});
-    high.insert(high.end(), {half + lane, side + half + lane});
-  }
-  for (std::int64_t done = 1; done < side; done *= 2) {
-    std::vector<Value> next;
-    for (std::int64_t i = 0; i < half; ++i) {
-      next.push_back(lowering::shuffle(rows[i], rows[half + i], low));
-      next.push_back(lowering::shuffle(rows[i], rows[half + i], high));
-    }
-    rows = std::move(next);
-  }
-  return rows;
-}
 
 class TiledEmitter final : public GraphEmitter {
  public:
@@ -95,7 +77,7 @@ class TiledEmitter final : public GraphEmitter {
     }
     const Pointer tile = builder_.stack(std::int64_t{side_} * side_ * itemsize(columns[0].dtype));
     std::int64_t offset = 0;
-    for (const Value& row : transposed(std::move(columns))) {
+    for (const Value& row : to_columns(std::move(columns))) {
       builder_.store(tile, builder_.index(std::exchange(offset, offset + side_)), row);
     }
     return tile;

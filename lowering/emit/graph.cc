@@ -151,9 +151,7 @@ const GraphEmitter::Row* GraphEmitter::find_row(NodeId id) const {
   return nullptr;
 }
 
-void GraphEmitter::remember_row(NodeId id, LoopId loop, Pointer row) {
-  regions_.back().rows[id] = {loop, row};
-}
+void GraphEmitter::remember_row(NodeId id, const Row& row) { regions_.back().rows[id] = row; }
 
 bool GraphEmitter::is_remembered(NodeId id) const { return find_row(id) != nullptr; }
 
@@ -169,7 +167,8 @@ Value GraphEmitter::emit(NodeId id) {
   const Node& node = kernel_.nodes[id];
   if (const Row* row = find_row(id)) {
     const Counter& at = counter(row->loop);
-    return builder_.load(row->elements, at.first, node.dtype, at.lanes);
+    return builder_.load(row->elements, times(at.first, row->width), node.dtype,
+                         at.lanes * row->width);
   }
   if (node.kind == kReduce) return emit_reduction(id);
   if (node.kind == kChoose) return emit_choice(node);
@@ -197,7 +196,7 @@ Value GraphEmitter::emit(NodeId id) {
     case kNonNegative:
       return index_value(node.index) >= 0;
     case kLoad:
-      return load(buffers_[node.slot], node.index, node.dtype);
+      return emit_load(node);
     case kMultiplyAdd:
       return fma(operands[0], operands[1], operands[2]);
     default:

@@ -31,6 +31,8 @@ class GraphEmitter {
   struct Row {
     LoopId loop;
     Pointer elements;
+    /// The lanes of each element, if some outer loop is the vector loop.
+    int width = 1;
   };
 
   /// Code in which some counters are bound, and the values that have been emitted there.
@@ -48,6 +50,9 @@ class GraphEmitter {
 
   /// Emits a reduction's loops. All that it depends on is bound.
   virtual Value emit_reduction(NodeId id) = 0;
+  virtual Value emit_load(const Node& node) {
+    return load(buffers_[node.slot], node.index, node.dtype);
+  }
 
   /// The node's value for the current counters. It is emitted here, unless that has been done.
   Value value(NodeId id);
@@ -79,8 +84,8 @@ class GraphEmitter {
   Value index_value(const Affine& index);
   Value combine(const ir::Primitive& combiner, Value a, Value b);
 
-  /// From here to the end of the current region, the node is read from `row` at `loop`'s counter.
-  void remember_row(NodeId id, LoopId loop, Pointer row);
+  /// From here to the end of the current region, the node is read from `row` at its loop's counter.
+  void remember_row(NodeId id, const Row& row);
   bool is_remembered(NodeId id) const;
   /// Whether the current region is the innermost one that binds any of these loops.
   bool is_home_of(LoopSet loops) const;

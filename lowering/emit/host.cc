@@ -83,11 +83,18 @@ class HostEmitter {
   }
 
   /// Reading the clock would take much longer than these steps.
-  static bool is_too_brief_to_time(const Frame& frame, const Step& step) {
+  bool is_too_brief_to_time(const Frame& frame, const Step& step) {
     if (step.kernel) return is_inlined(frame, choose_strategy(*step.kernel));
     return step.kind == Step::Kind::kCopy &&
            (frame.schedule.types[step.writes[0]].bytes() <= kMaxStackBuffer ||
-            frame.plan.places[step.reads[0]] == frame.plan.places[step.writes[0]]);
+            stays_in_place(frame, step));
+  }
+
+  /// Whether a copy is known to go from a buffer to itself, as it does for a carry that is updated
+  /// in place. The call would do nothing, but would still push a loop's values out of registers.
+  bool stays_in_place(const Frame& frame, const Step& copy) {
+    return frame.plan.places[copy.reads[0]] == frame.plan.places[copy.writes[0]] ||
+           address(frame, copy.reads[0]).handle == address(frame, copy.writes[0]).handle;
   }
 
   void emit_work(const Frame& frame, int index) {
@@ -97,6 +104,7 @@ class HostEmitter {
       case Step::Kind::kKernel:
         return call_kernel(frame, step.kernel.value());
       case Step::Kind::kCopy:
+        if (stays_in_place(frame, step)) return;
         return copy(address(frame, step.writes[0]), address(frame, step.reads[0]),
                     frame.schedule.types[step.writes[0]].bytes());
       case Step::Kind::kHostCall:

@@ -1,9 +1,12 @@
 // The mechanisms that make CPU code fast: that each is used, and that it keeps the values.
+#include <cmath>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <gmock/gmock.h>
 
+#include "tests/lowering/program_case.h"
 #include "tests/support/expect.h"
 #include "weft/lowering/thresholds.h"
 
@@ -41,6 +44,43 @@ TEST(StridedLoads, KeepANarrowLastAxisFromNeedingGathers) {
   const std::string code = f.lower(zeros({2000, 3}), zeros({3})).mlir();
   EXPECT_THAT(code, HasSubstr("vector.shuffle"));
   EXPECT_THAT(code, Not(HasSubstr("gather")));
+}
+
+TEST(ShortRows, GoToALaneEachWithNoGatherOrScatter) {
+  const auto f = jit([](Array x) { return nn::softmax(x); });
+  for (const int length : {2, 3, 10}) {
+    const std::string code = f.lower(zeros({1024, length})).mlir();
+    EXPECT_THAT(code, Not(::testing::AnyOf(HasSubstr("gather"), HasSubstr("scatter")))) << length;
+  }
+}
+
+TEST(ShortRows, EqualTheEvaluatorAtEveryLengthWithTailsAndInPlace) {
+  const auto per_row = [](Inputs x) {
+    const Array shifted = x[0] - max(x[0], {.axis = 1, .keepdims = true});
+    return Arrays{flip(shifted, {.axis = 1}) * x[0][{slice(), slice(0, 1)}], nn::softmax(x[1])};
+  };
+  const auto pair_gradient = [](Inputs x) {
+    const auto energy = [](Array p) {
+      return sum(rsqrt(sum(square(p[{slice(), newaxis}] - p), {.axis = -1}) + 1));
+    };
+    return Arrays{grad(energy)(x[0])};
+  };
+  for (const std::int64_t length : {2L, 3L, 7L, lowering::kMaxShortRow}) {
+    for (const std::int64_t rows : {lowering::kMinShortRows + 1, 93L}) {
+      for (const DType dtype : {f32, f64}) {
+        const Array x = data({rows, length}).astype(dtype);
+        EXPECT_TRUE(Case(per_row, {x, -x}).matches_evaluator());
+        EXPECT_TRUE(Case(pair_gradient, {x}).matches_evaluator());
+      }
+    }
+  }
+}
+
+TEST(Loops, DoNotCallTheRuntimeToCopyWhatTheyUpdateInPlace) {
+  const auto f = jit([](Array x) {
+    return scan([](Array y) { return std::pair(sin(y), y); }, x, none, {.length = 100}).second;
+  });
+  EXPECT_THAT(f.lower(array(1.f)).mlir(), Not(HasSubstr("weft_copy")));
 }
 
 TEST(Transposes, InTilesEqualAPlainLoopAtRaggedEdgesAndInPlace) {
@@ -107,6 +147,17 @@ std::string inside_loops(const std::string& report) {
     inside += report.substr(at, report.find('\n', at + 1) - at);
   }
   return inside;
+}
+
+TEST(Loops, LeaveCostlyFunctionsThatTheyOnlySaveToOneKernelAfterThem) {
+  const auto slope =
+      jit(grad([](Array x) { return fori_loop(0, 20, [](Array, Array y) { return sin(y); }, x); }));
+  const std::string body = inside_loops(slope.lower(1.0).report());
+  EXPECT_THAT(body, HasSubstr("sin"));
+  EXPECT_THAT(body, Not(HasSubstr("cos")));
+  double y = 1, expected = 1;
+  for (int i = 0; i < 20; ++i) expected *= std::cos(std::exchange(y, std::sin(y)));
+  EXPECT_NEAR(slope(1.0).item<double>(), expected, 1e-14);
 }
 
 TEST(LoopInvariants, AreComputedOnce) {

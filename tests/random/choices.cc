@@ -177,6 +177,9 @@ void Choices::add_strategy(const Kernel& kernel, bool is_in_loop) {
   note("a whole vector", extent >= strategy.lanes);
   note("a tail after whole vectors", extent % strategy.lanes != 0, extent >= strategy.lanes);
   note("several registers in a trip", strategy.lanes > strategy.register_lanes);
+  note("short rows that are read", std::ranges::any_of(strategy.short_rows, &ShortRows::is_read));
+  note("short rows that are written",
+       std::ranges::any_of(strategy.short_rows, &ShortRows::is_written));
   note("a vector loop in pieces", strategy.pieces > 1);
   note("a vector loop cut at borders", cut_points(kernel, loop).size() > 2);
   for (const Root& root : kernel.roots) {

@@ -1,0 +1,19 @@
+// Transposing a small matrix that lies in vector registers.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "weft/lowering/mlir/builder.h"
+
+namespace weft::lowering {
+
+/// From vectors that hold a row for each lane, in memory order, to one for each column, and back.
+/// The lanes must be a power of two.
+std::vector<Value> to_columns(std::vector<Value> block);
+std::vector<Value> to_block(std::vector<Value> columns);
+
+/// How many shuffles either takes.
+std::int64_t shuffles_to_transpose(std::int64_t columns, std::int64_t lanes);
+
+}  // namespace weft::lowering
