@@ -177,6 +177,17 @@ TEST(Memory, MovedArgumentIsReusedAndSharedOneIsNot) {
   EXPECT_TRUE(equals(x, array({4.F, 8.F})));
 }
 
+TEST(Memory, CallAllocatesItsResultsAndOneArenaHoweverLongItsLoop) {
+  const auto f = jit([](Array x, Array trips) {
+    return fori_loop(0, trips, [](Array, Array u) { return diffuse(diffuse(u)); }, x);
+  });
+  const Array x = data({64, 64}), trips = array(500);
+  f(x, trips);
+  const std::int64_t before = runtime::allocation_count();
+  f(x, trips);
+  EXPECT_EQ(runtime::allocation_count() - before, 2);
+}
+
 TEST(Memory, BorrowedMemoryIsNeverWritten) {
   const std::vector<float> values = {1, 2};
   const Array result = jit([](Array x) { return x * 2; })(borrow(std::span(values), {2}));
