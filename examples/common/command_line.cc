@@ -58,6 +58,16 @@ void CommandLine::add(const std::string& flag, std::string& value, const std::st
   parser_->add_option(flag, value, help)->type_name(kind)->check(is_given);
 }
 
+void CommandLine::add_choice(const std::string& flag, std::string& value,
+                             const std::vector<std::string>& choices, const std::string& help) {
+  CLI::Option* option = parser_->add_option(flag, value, help);
+  option->type_name("")->check(CLI::IsMember(choices))->default_str(value);
+}
+
+void CommandLine::add_switch(const std::string& flag, bool& value, const std::string& help) {
+  parser_->add_flag(flag, value, help);
+}
+
 void CommandLine::add_arguments(const std::string& name, std::vector<std::string>& values,
                                 const std::vector<std::string>& choices, const std::string& help) {
   parser_->add_option(name, values, help)->take_all()->check(CLI::IsMember(choices));

@@ -21,6 +21,11 @@ class CommandLine {
   /// Text, which --help calls `kind`, such as "DIR".
   void add(const std::string& flag, std::string& value, const std::string& kind,
            const std::string& help);
+  /// One of `choices`.
+  void add_choice(const std::string& flag, std::string& value,
+                  const std::vector<std::string>& choices, const std::string& help);
+  /// A flag with no value, which sets `value` to true.
+  void add_switch(const std::string& flag, bool& value, const std::string& help);
   /// The arguments that are not flags, each one of `choices`.
   void add_arguments(const std::string& name, std::vector<std::string>& values,
                      const std::vector<std::string>& choices, const std::string& help);
