@@ -134,6 +134,10 @@ void check_distinct(std::span<const Device> devices) {
 SharedBuffer extract_block(const Layout& layout, int shard, const ir::Type& type,
                            const SharedBuffer& whole) {
   const Memory memory = memory_of(layout.devices[shard]);
+  // Devices with one memory share a repeated array. Rows stay apart, for `pmap` to update in place.
+  if (layout.block == type.shape && !layout.is_by_rows && !whole->is_borrowed()) {
+    return moved_to(memory, whole);
+  }
   const SharedBuffer block = Buffer::allocate(ir::Type{type.dtype, layout.block}.bytes(),
                                               is_one_run(layout, type) ? memory : whole->memory());
   for_each_run(layout, shard, type, [&](auto in_whole, auto in_block, auto bytes) {

@@ -28,6 +28,14 @@ std::uint64_t hash_for_other_processes(const ir::Program& program,
   return std::hash<std::string>()(text);
 }
 
+/// The shard in `memory` of an array that its sharding repeats whole, or null.
+const SharedBuffer* copy_in(runtime::Memory memory, const Array& array) {
+  const DataNode* data = data_of(array);
+  if (!data || !data->layout || data->layout->block != array.shape()) return nullptr;
+  const auto found = std::ranges::find(data->shards, memory, &runtime::Buffer::memory);
+  return found == data->shards.end() ? nullptr : &*found;
+}
+
 /// It holds the arrays of this process alone, so its ranks are numbered within the process.
 class ManyDevices final : public Executable {
  public:
@@ -127,13 +135,17 @@ class ManyDevices final : public Executable {
   void* operand_address(Array& argument, int position, int rank,
                         std::vector<SharedBuffer>& copies) const {
     const bool is_mapped = pmap_.in_mapped[position] != 0;
+    const runtime::Memory memory = memories_[rank];
+    if (const SharedBuffer* copy = is_mapped ? nullptr : copy_in(memory, argument)) {
+      // It must outlive `argument`, which a later rank may replace by a gathered array.
+      return copies.emplace_back(*copy)->data();
+    }
     const std::int64_t row = is_mapped ? rank / ranks_per_row_ : 0;
     const std::int64_t bytes = argument.type().bytes() / (is_mapped ? pmap_.size : 1);
     const std::vector<SharedBuffer>* rows = rows_of(argument, position);
     const runtime::BufferAt part{rows ? (*rows)[row] : whole_buffer(argument, memory_of(argument)),
                                  rows ? 0 : row * bytes};
     // A GPU's kernels count on aligned buffers.
-    const runtime::Memory memory = memories_[rank];
     if (part.buffer->memory() == memory && (memory.is_host() || part.offset == 0)) {
       return part.address();
     }

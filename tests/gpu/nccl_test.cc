@@ -58,6 +58,16 @@ TEST(Nccl, ALoopOfCollectivesNeitherWaitsNorMovesItsInput) {
   EXPECT_TRUE(equals(x, array({1075, 75})));
 }
 
+TEST(Nccl, AnUnsplitArgumentThatIsOnBothGpusIsNotCopied) {
+  SKIP_UNLESS_SIMULATED();
+  const Array table = device_put(10 * arange(5), Sharding(Mesh(devices(), {{"i", 2}}), {}));
+  const Array rows = shard(array({4, 1}));
+  const auto look_up = pmap([](Array all, Array i) { return all[i]; }, {.in_axes = {none, 0}});
+  Array found = look_up(table, rows);
+  EXPECT_EQ(cost_of([&] { found = look_up(table, rows); }).copies, 0);
+  EXPECT_TRUE(equals(found, array({{40}, {10}})));
+}
+
 TEST(Nccl, AFailedDeviceReleasesItsPeerAndSparesEarlierResults) {
   const auto count_down = on_both([](Array n) {
     const Array end = while_loop([](Array k) { return k > 0; }, [](Array k) { return k - 1; }, n,

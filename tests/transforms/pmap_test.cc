@@ -376,6 +376,16 @@ TEST(Pmap, ReshardsAnInputThatIsCutAnotherWay) {
   EXPECT_TRUE(equals(pmap(negative, {.in_axes = 1, .out_axes = 1})(pmap(negative)(x)), x));
 }
 
+TEST(Pmap, TakesARepeatedInputOnAnyDevices) {
+  const std::vector<Device> all = devices();
+  const Array x = arange(6).reshape({3, 2});
+  const Sharding on_two(Mesh({all[0], all[2]}, {{"i", 2}}), {});
+  const auto scale = pmap([](Array a, Array b) { return a * b; }, {.in_axes = {none, 0}});
+  EXPECT_TRUE(equals(scale(device_put(x + 0, on_two), array({1, 2, 3})), stack({x, 2 * x, 3 * x})));
+  EXPECT_TRUE(equals(pmap(negative)(device_put(x, on_two)), -x));
+  EXPECT_TRUE(equals(x, array({{0, 1}, {2, 3}, {4, 5}})));
+}
+
 TEST(Pmap, AResultThatIsFedBackMovesNoDataAndIsNotTracedAgain) {
   const auto step = pmap([](const Array& x) { return x + 1; });
   Array x = step(zeros({4, 1000}));
