@@ -219,7 +219,10 @@ std::string draw_chart(const Panel& panel) {
     frame.y.include(curve.y);
   }
   std::string svg, legend;
-  int legend_line = kTop;
+  // The legend goes into the corner that the first curve does not end in.
+  const bool ends_high =
+      !curves.empty() && !curves[0].y.empty() && frame.y.fraction(curves[0].y.back()) > 0.5;
+  int legend_line = ends_high ? kBottom - 8 - 13 * static_cast<int>(curves.size()) : kTop;
   for (std::size_t i = 0; i < curves.size(); ++i) {
     svg += draw_curve(curves[i], frame, series_colour(i), i < panel.histograms.size());
     if (curves[i].label.empty()) continue;
