@@ -61,7 +61,7 @@ void CommandLine::add(const std::string& flag, std::string& value, const std::st
 void CommandLine::add_choice(const std::string& flag, std::string& value,
                              const std::vector<std::string>& choices, const std::string& help) {
   CLI::Option* option = parser_->add_option(flag, value, help);
-  option->type_name("")->check(CLI::IsMember(choices))->default_str(value);
+  option->type_name("NAME")->check(CLI::IsMember(choices))->default_str(value);
 }
 
 void CommandLine::add_switch(const std::string& flag, bool& value, const std::string& help) {

@@ -7,6 +7,8 @@
 #include <fmt/format.h>
 
 #include "weft/core/ops/index.h"
+#include "weft/transforms/collectives.h"
+#include "weft/transforms/pmap.h"
 
 namespace examples {
 
@@ -19,26 +21,43 @@ std::vector<weft::Device> use_devices(int requested, int total, std::string_view
     count = std::min(weft::local_device_count(), kMostByDefault);
     while (count > 1 && total % (count * processes) != 0) --count;
   }
-  if (const std::int64_t all = std::int64_t{count} * processes; total % all != 0) {
-    throw std::invalid_argument(fmt::format(
-        "{0} {1} does not divide among {2} devices; make {0} a multiple of --devices{3}", flag,
-        total, all, processes > 1 ? " times the processes" : ""));
-  }
+  check_divides(total, flag, count);
+  return use_devices_or(count, count);
+}
+
+std::vector<weft::Device> use_devices_or(int requested, int usual) {
+  const int count = requested == kAnyDeviceCount ? usual : requested;
   weft::set_cpu_device_count(count);
   std::vector<weft::Device> devices = weft::local_devices();
-  if (count > std::ssize(devices)) {
+  if (requested > std::ssize(devices)) {
     throw std::invalid_argument(
         fmt::format("--devices {} is more than the {} GPUs here; WEFT_BACKEND=cpu runs on the CPU",
                     count, devices.size()));
   }
-  devices.resize(count);
+  if (count < std::ssize(devices)) devices.resize(count);
   return devices;
+}
+
+void check_divides(int total, std::string_view flag, std::int64_t own_devices) {
+  const int processes = weft::process_count();
+  if (total % (own_devices * processes) == 0) return;
+  throw std::invalid_argument(fmt::format(
+      "{0} {1} does not divide among {2} devices; make {0} a multiple of --devices{3}", flag, total,
+      own_devices * processes, processes > 1 ? " times the processes" : ""));
 }
 
 weft::Array own_rows(const weft::Array& all) {
   const std::int64_t share = all.shape(0) / weft::process_count();
   const std::int64_t first = share * weft::process_index();
   return all[weft::slice(first, first + share)];
+}
+
+weft::Array all_rows(const weft::Array& own) {
+  if (weft::process_count() == 1) return own;
+  const auto gather = [](weft::Array rows) {
+    return weft::all_gather(rows, "process", {.tiled = true});
+  };
+  return weft::pmap(gather, {.axis_name = "process", .out_axes = weft::none})(own[weft::newaxis]);
 }
 
 }  // namespace examples

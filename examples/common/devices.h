@@ -1,6 +1,7 @@
 // Choosing how many devices an example runs on, and sharing work among its processes.
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 #include <vector>
 
@@ -17,7 +18,15 @@ inline constexpr int kAnyDeviceCount = 0;
 /// equally. By default it takes as many as can, up to 8 and up to the number that Weft starts with.
 std::vector<weft::Device> use_devices(int requested, int total, std::string_view flag);
 
+/// The same with no work to divide. By default it takes `usual` devices, or all GPUs if fewer.
+std::vector<weft::Device> use_devices_or(int requested, int usual);
+
+/// Throws unless all processes, with so many devices each, can share `total` things equally.
+void check_divides(int total, std::string_view flag, std::int64_t own_devices);
+
 /// This process's share of the rows, which is all of them unless a launcher has started several.
 weft::Array own_rows(const weft::Array& all);
+/// The rows of all processes together, which undoes `own_rows`.
+weft::Array all_rows(const weft::Array& own);
 
 }  // namespace examples

@@ -10,6 +10,10 @@ namespace examples {
 inline constexpr int kImageSide = 28;
 inline constexpr int kClassCount = 10;
 
+/// What --help says of --data.
+inline constexpr char kDataHelp[] =
+    "The folder of MNIST's four IDX files (default: a sample of 5,120 images)";
+
 struct Digits {
   /// f32[count,784], from 0 to 1.
   weft::Array images;

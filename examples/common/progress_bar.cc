@@ -13,11 +13,11 @@ ProgressBar::ProgressBar(std::string label, std::int64_t steps)
 }
 
 void ProgressBar::erase() {
-  if (std::exchange(is_visible_, false)) std::fputs("\r\x1b[K", stderr);
+  if (std::exchange(percent_shown_, std::nullopt)) std::fputs("\r\x1b[K", stderr);
 }
 
-void ProgressBar::advance() {
-  ++done_;
+void ProgressBar::advance_to(std::int64_t done) {
+  done_ = done;
   draw();
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace examples {
@@ -15,8 +16,10 @@ class ProgressBar {
   ~ProgressBar() { erase(); }
 
   /// Counts one step as done.
-  void advance();
-  /// Clears the line for other output, for good.
+  void advance() { advance_to(done_ + 1); }
+  /// Sets how many steps are done.
+  void advance_to(std::int64_t done);
+  /// Clears the line for other output, until the next step is done.
   void erase();
 
  private:
@@ -25,7 +28,7 @@ class ProgressBar {
   std::string label_;
   std::int64_t steps_;
   std::int64_t done_ = 0;
-  int percent_shown_ = -1;
+  std::optional<int> percent_shown_;
   bool is_visible_;
 };
 
