@@ -77,7 +77,7 @@ run_bench() {
 }
 
 mkdir -p logs && : >report.txt
-if ! cards=$(examples/devices 2>&1); then
+if ! cards=$(examples/devices --list 2>&1); then
   say "$cards"
   exit 1
 fi
