@@ -1,8 +1,13 @@
+load("//tools:rules.bzl", "TEST_COPTS", "weft_test")
+
 # These tests start the programs as a user does, and link nothing of Weft themselves.
 cc_library(
     name = "process",
     testonly = True,
-    hdrs = ["process.h"],
+    hdrs = [
+        "process.h",
+        "training.h",
+    ],
     data = ["//tools:mpirun.sh"],
     visibility = ["//tests:__subpackages__"],
     deps = [
@@ -15,18 +20,38 @@ cc_library(
 [cc_test(
     name = name + "_test",
     # Thirty epochs take minutes on a busy machine.
-    timeout = "long" if name == "mnist" else "moderate",
+    timeout = "long" if name in ("mnist", "training") else "moderate",
     srcs = [name + "_test.cc"],
-    copts = ["-O0"],
-    data = [program],
+    copts = TEST_COPTS,
+    data = programs,
     env_inherit = ["CONDA_PREFIX"],
     deps = [
         ":process",
+        "//tools:test_headers",
         "@env//:zlib",
     ],
-) for name, program in {
-    "bench": "//bench",
-    "mnist": "//examples:mnist",
-    "rule30": "//examples:rule30",
-    "switches": "//examples:rule30",
+) for name, programs in {
+    "bench": ["//bench"],
+    "devices": ["//examples:devices"],
+    "heat": ["//examples:heat"],
+    "mnist": ["//examples:mnist"],
+    "ntk": ["//examples:ntk"],
+    "rule30": ["//examples:rule30"],
+    "switches": ["//examples:rule30"],
+    "training": [
+        "//examples:lenet",
+        "//examples:mnist",
+    ],
 }.items()]
+
+# This one calls the examples' helpers directly.
+weft_test(
+    name = "common_test",
+    srcs = [
+        "batched_test.cc",
+        "plot_test.cc",
+    ],
+    env = {"WEFT_CPU_DEVICES": "4"},
+    gpus = 4,
+    deps = ["//examples/common"],
+)

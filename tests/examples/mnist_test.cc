@@ -1,15 +1,12 @@
 #include <cstdio>
 #include <filesystem>
-#include <sstream>
 #include <string>
 #include <vector>
 
-#include <fcntl.h>
 #include <gmock/gmock.h>
-#include <unistd.h>
 #include <zlib.h>
 
-#include "tests/examples/process.h"
+#include "tests/examples/training.h"
 
 namespace weft::testing {
 namespace {
@@ -23,15 +20,9 @@ std::string mnist(const std::string& flags) {
 /// The test accuracy after each epoch.
 std::vector<double> accuracies(const std::string& command) {
   const Process process = run(command);
-  EXPECT_EQ(process.status, 0);
-  EXPECT_EQ(process.err, "");
+  EXPECT_THAT(process.err, ::testing::AnyOf("", "one device, so training locally\n"));
   std::vector<double> scores;
-  std::istringstream lines(process.out);
-  for (std::string line; std::getline(lines, line);) {
-    const std::string start = "epoch " + std::to_string(scores.size() + 1) + "  test accuracy ";
-    EXPECT_THAT(line, ::testing::MatchesRegex(start + R"([01]\.[0-9]{4}  [0-9]+\.[0-9] s)"));
-    scores.push_back(std::stod(line.substr(start.size())));
-  }
+  for (const Epoch& epoch : epochs_of(process)) scores.push_back(epoch.test_accuracy);
   return scores;
 }
 
@@ -107,13 +98,7 @@ TEST_F(MnistFolder, LearnsAtTheRateGivenOnDevicesThatDivideTheBatch) {
 }
 
 TEST_F(MnistFolder, ShowsAProgressBarOnATerminal) {
-  const int terminal = posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK);
-  if (terminal < 0 || unlockpt(terminal) != 0) GTEST_SKIP() << "there are no pseudo-terminals here";
-  EXPECT_EQ(accuracies(command + "2>" + ptsname(terminal)).size(), 1);
-  std::string screen;
-  for (char letter = 0; read(terminal, &letter, 1) == 1;) screen += letter;
-  close(terminal);
-  EXPECT_THAT(screen, ::testing::ContainsRegex(R"(epoch 1  \[#{20}\.{20}\]  50%)"));
+  EXPECT_ON_TERMINAL(command, R"(epoch 1  \[#{20}\.{20}\]  50%)");
 }
 
 TEST_F(MnistFolder, NamesAMissingFile) {

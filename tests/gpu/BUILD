@@ -36,7 +36,10 @@ cc_test(
     copts = ["-O0"],
     data = [
         "//examples:devices",
+        "//examples:heat",
+        "//examples:lenet",
         "//examples:mnist",
+        "//examples:ntk",
         "//examples:rule30",
         "//tools/gpu_simulator",
     ],

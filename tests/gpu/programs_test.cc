@@ -1,10 +1,13 @@
 // Whole programs on simulated GPUs, and the choice of a platform when they start.
+#include <cmath>
+#include <filesystem>
 #include <string>
+#include <vector>
 
 #include <dlfcn.h>
 #include <gmock/gmock.h>
 
-#include "tests/examples/process.h"
+#include "tests/examples/training.h"
 
 namespace weft::testing {
 namespace {
@@ -26,21 +29,21 @@ std::string with_driver_alone() {
 bool is_installed(const char* library) { return dlopen(library, RTLD_LAZY) != nullptr; }
 
 TEST(Platform, IsCudaWhenThereAreGpus) {
-  const Process process = run(with_gpus(2) + "examples/devices");
+  const Process process = run(with_gpus(2) + "examples/devices --list");
   EXPECT_THAT(process.out, ::testing::MatchesRegex("cuda:0 .*simulated.*\ncuda:1 .*simulated.*\n"));
   EXPECT_EQ(process.err, "");
 }
 
 TEST(Platform, IsTheCpuWithoutGpusOrOnRequest) {
   for (const std::string& setting : {with_gpus(0), with_gpus(2) + "WEFT_BACKEND=cpu "}) {
-    const Process process = run(setting + "examples/devices");
+    const Process process = run(setting + "examples/devices --list");
     EXPECT_THAT(process.out, StartsWith("cpu:0"));
     EXPECT_EQ(process.err, "");
   }
 }
 
 TEST(Platform, IsTheCpuWithANoteWhenTheGpusAreTooOld) {
-  const Process process = run(with_gpus(1) + "WEFT_SIM_CHIP=sm_70 examples/devices");
+  const Process process = run(with_gpus(1) + "WEFT_SIM_CHIP=sm_70 examples/devices --list");
   EXPECT_THAT(process.out, StartsWith("cpu:0"));
   EXPECT_THAT(process.err, HasSubstr("compute capability 7.0"));
 }
@@ -67,7 +70,7 @@ TEST(Platform, AMissingLibraryIsNamedWhenItIsNeeded) {
 
 TEST(Platform, ProcessesOfOneMachineDivideItsGpus) {
   const Process process =
-      run(with_gpus(4) + in_processes(2) + "examples/devices | cut -c1-6 | sort");
+      run(with_gpus(4) + in_processes(2) + "examples/devices --list | cut -c1-6 | sort");
   EXPECT_EQ(process.out, "cuda:0\ncuda:1\ncuda:2\ncuda:3\n") << process.err;
 }
 
@@ -95,6 +98,54 @@ TEST(Mnist, ReachesTheAccuracyOfJaxOnTwoGpus) {
   const std::string label = "epoch 1  test accuracy ";
   ASSERT_THAT(process.out, StartsWith(label)) << process.err;
   EXPECT_NEAR(std::stod(process.out.substr(label.size())), 0.829, 0.002);
+}
+
+TEST(LeNet, LearnsOnTwoGpusAsOnTheCpuAndResumesThere) {
+  const std::filesystem::path folder = fresh_folder();
+  const std::string lenet =
+      "examples/lenet --devices 2 --batch 8 --momentum 0.9" + few_digits(folder, 16, 9);
+  const std::vector<Epoch> expected = epochs_of(run("WEFT_BACKEND=cpu " + lenet + "--epochs 2"));
+  ASSERT_EQ(expected.size(), 2);
+  for (const int epoch : {1, 2}) {
+    const std::string flags = "--logdir " + folder.string() + " --epochs " + std::to_string(epoch);
+    const std::vector<Epoch> actual = epochs_of(run(with_gpus(2) + lenet + flags), epoch);
+    ASSERT_EQ(actual.size(), 1);
+    EXPECT_NEAR(actual[0].train_loss, expected[epoch - 1].train_loss, 2e-4);
+    EXPECT_EQ(actual[0].test_accuracy, expected[epoch - 1].test_accuracy);
+  }
+}
+
+/// The figures after `labels` are those of the CPU, which the example's own test checks.
+void expect_figures_of_the_cpu(int gpus, const std::string& command,
+                               const std::vector<std::string>& labels) {
+  const Process cpu = run("WEFT_BACKEND=cpu " + command), gpu = run(with_gpus(gpus) + command);
+  ASSERT_EQ(gpu.status, 0) << gpu.err;
+  for (const std::string& label : labels) {
+    const double expected = number_after(label, cpu.out);
+    EXPECT_NEAR(number_after(label, gpu.out), expected, 2e-4 * std::abs(expected)) << label;
+  }
+}
+
+TEST(Ntk, ClassifiesOnTwoGpusAsOnTheCpu) {
+  expect_figures_of_the_cpu(2,
+                            "examples/ntk --devices 2 --train 64 --test 32 --width 16 --block 16",
+                            {"f32[32,64]  mean", "f32[64,64]  mean", "test accuracy"});
+}
+
+TEST(Heat, RecoversTheDiffusivityOnFourGpusOrFewer) {
+  const std::string heat = "examples/heat --size 16 --steps 8 --plot /dev/null";
+  for (const int gpus : {4, 1}) {
+    expect_figures_of_the_cpu(gpus, heat, {"misfit", "slope", "recovered"});
+  }
+}
+
+TEST(Devices, ChecksEveryCollectiveOnGpusAndCallsThemSimulated) {
+  for (const std::string& start : {with_gpus(3), with_gpus(2) + in_processes(2)}) {
+    const Process process = run(start + "examples/devices --kib 4 --repeats 1");
+    EXPECT_EQ(process.status, 0) << process.err;
+    EXPECT_THAT(process.out, ::testing::ContainsRegex("\ncuda:1 .*\nall_to_all +ok"));
+    EXPECT_THAT(process.err, HasSubstr("those of a simulator"));
+  }
 }
 
 }  // namespace
