@@ -69,6 +69,12 @@ class Writer {
     write_number(reinterpret_cast<std::uintptr_t>(value.code.get()));
   }
 
+  void write(const HostArray& value) {
+    write(value.type.dtype);
+    write(value.type.shape);
+    bytes_.append(static_cast<const char*>(value.elements.get()), value.type.bytes());
+  }
+
   template <class List>
   void write_list(const List& list) {
     write_number(list.size());

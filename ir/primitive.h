@@ -24,12 +24,18 @@ struct Closure {
   std::shared_ptr<const void> code;
 };
 
-/// One field of an op's parameters, in the form that printing and comparing use.
+/// A dense row-major array inside a parameter. It prints in full and compares by its bits.
+struct HostArray {
+  Type type;
+  std::shared_ptr<const void> elements;
+};
+
+/// One field of an op's parameters, in the form that printing, parsing and comparing use.
 struct Attribute {
+  using Value = std::variant<bool, std::int64_t, std::string, DType, Scalar, Dims,
+                             std::vector<Dims>, std::vector<std::string>, Closure, HostArray>;
   std::string_view name;
-  std::variant<bool, std::int64_t, std::string, DType, Scalar, Dims, std::vector<Dims>,
-               std::vector<std::string>, Closure>
-      value;
+  Value value;
 };
 
 /// Each layer treats the primitives of a family alike, and keeps them in a file of that name.
@@ -62,6 +68,9 @@ class Primitive {
     bool is_effect = false;
     /// Lists the fields of the parameter struct; null if there is none.
     std::vector<Attribute> (*attributes)(const void* params) = nullptr;
+    /// The inverse: makes the struct, in which the fields that are not listed have their defaults.
+    /// Throws `Error` for a value that its field cannot hold.
+    std::shared_ptr<const void> (*params)(std::span<const Attribute> attributes) = nullptr;
   };
 
   /// Registers a primitive, which must live as long as the process.

@@ -31,6 +31,7 @@ std::string text_of(const std::string& value) { return fmt::format("{:?}", value
 std::string text_of(DType value) { return std::string(format_as(value)); }
 std::string text_of(const Dims& value) { return format_as(value); }
 std::string text_of(const Closure& value) { return '@' + text_of(value.name); }
+std::string text_of(const HostArray& value) { return format_as(value.type); }
 
 std::string text_of(const Scalar& value) {
   const Scalar plain_nan = Scalar::of(std::numeric_limits<float>::quiet_NaN()).astype(value.dtype);

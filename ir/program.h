@@ -4,8 +4,10 @@
 #include <cstdint>
 #include <iosfwd>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "weft/ir/error.h"
@@ -77,11 +79,25 @@ class ProgramBuilder {
   std::vector<Equation> equations_;
 };
 
-/// Throws `Error` unless each variable is assigned once, before its uses, with the right type.
+/// Throws `Error` unless each variable is assigned once, before its uses, with the right type, and
+/// each collective fits the `pmap`s around it.
 void verify(const Program& program);
 
-/// The program as text. It also lets fmt print a program.
+/// The program as text, which `parse` reads back exactly. It also lets fmt print a program.
 std::string format_as(const Program& program);
 std::ostream& operator<<(std::ostream& out, const Program& program);
+
+struct ParseOptions {
+  /// What errors call the text, as in "model.ir:3:7: ...". By default they name the caller's line.
+  std::string file_name = {};
+  /// Callbacks and custom derivative rules are C++ code, of which the text has only the names. They
+  /// are taken from this program, and must be used on the same types as there.
+  std::optional<Program> closures_from = {};
+};
+
+/// Reads and verifies a program. A mistake throws `Error` with its line and column in the text. The
+/// equations get the caller's location.
+Program parse(std::string_view text, const ParseOptions& options = {},
+              Location location = Location::current());
 
 }  // namespace weft::ir
