@@ -102,6 +102,7 @@ template <class Params>
 ir::Primitive::Definition with_attributes(ir::Primitive::Definition definition) {
   definition.attributes = attributes_of<Params>;
   definition.params = params_from<Params>;
+  definition.params_type = &typeid(Params);
   return definition;
 }
 

@@ -36,6 +36,20 @@ std::vector<const Primitive*> all_primitives() {
   return registry().primitives;
 }
 
+void Op::expect_params_type(const std::type_info& type) const {
+  const std::type_info* declared = primitive()->params_type;
+  if (declared == nullptr || *declared != type) {
+    detail::fail("the primitive {} has no parameters of this type: test the op with is() first",
+                 name());
+  }
+}
+
+const void* Op::params_of_type(const std::type_info& type) const {
+  expect_params_type(type);
+  if (!params_) detail::fail("the primitive {} needs its parameters", name());
+  return params_.get();
+}
+
 std::vector<Attribute> Op::attributes() const {
   if (primitive()->attributes == nullptr || !params_) return {};
   return primitive()->attributes(params_.get());

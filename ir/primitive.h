@@ -2,15 +2,27 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
+#include <typeinfo>
 #include <utility>
 #include <variant>
 #include <vector>
 
+#include "weft/ir/error.h"
 #include "weft/ir/type.h"
+
+// The layers above define these. This one only passes them on.
+namespace weft {
+class Array;
+class Operand;
+namespace detail {
+struct UserRules;
+}  // namespace detail
+}  // namespace weft
 
 namespace weft::ir {
 
@@ -71,6 +83,9 @@ class Primitive {
     /// The inverse: makes the struct, in which the fields that are not listed have their defaults.
     /// Throws `Error` for a value that its field cannot hold.
     std::shared_ptr<const void> (*params)(std::span<const Attribute> attributes) = nullptr;
+    const std::type_info* params_type = nullptr;
+    /// The rules of a `weft::Primitive`. Those of the built-in ones are in each layer's tables.
+    const detail::UserRules* user_rules = nullptr;
   };
 
   /// Registers a primitive, which must live as long as the process.
@@ -105,16 +120,18 @@ class Op {
   Family family() const { return primitive()->family; }
   bool is(const Primitive& primitive) const { return primitive_ == &primitive; }
 
-  /// The parameters. `Params` must be the struct that the primitive is declared with.
+  /// The parameters. Throws `Error` unless `Params` is the struct that the primitive is declared
+  /// with.
   template <class Params>
   const Params& as() const {
-    return *static_cast<const Params*>(params_.get());
+    return *static_cast<const Params*>(params_of_type(typeid(Params)));
   }
   std::vector<Attribute> attributes() const;
 
   /// The same primitive and nested programs, with other parameters.
   template <class Params>
   Op with(Params params) const {
+    expect_params_type(typeid(Params));
     Op op = *this;
     op.params_ = std::make_shared<const Params>(std::move(params));
     return op;
@@ -130,7 +147,21 @@ class Op {
   /// The types of the results. Throws `Error` if the operands do not fit.
   std::vector<Type> result_types(std::span<const Type> operands) const;
 
+  /// Applies the op, under any transformation, and gives its results. Nothing is promoted: the
+  /// operands must have the dtypes that the primitive takes. Defined in transforms/primitive.cc.
+  std::vector<Array> operator()(std::span<const Array> operands,
+                                Location location = Location::current()) const;
+  std::vector<Array> operator()(std::initializer_list<Array> operands,
+                                Location location = Location::current()) const;
+  /// The same for an op that has one result.
+  Array operator()(const Operand& a) const;
+  Array operator()(const Operand& a, const Operand& b) const;
+  Array operator()(const Operand& a, const Operand& b, const Operand& c) const;
+
  private:
+  void expect_params_type(const std::type_info& type) const;
+  const void* params_of_type(const std::type_info& type) const;
+
   const Primitive* primitive_;
   std::shared_ptr<const void> params_;
   std::shared_ptr<const std::vector<Program>> programs_;
