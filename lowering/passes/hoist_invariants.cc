@@ -11,9 +11,11 @@ namespace {
 
 using detail::picked;
 
-/// Control flow might not end, and effects and collectives must happen as often as was written.
+/// Control flow might not end, and effects and collectives must happen as often as was written. A
+/// user's C++ code may throw, so it must not run for a loop that makes no trip.
 bool can_move(const ir::Op& op) {
-  return op.programs().empty() && !op.has_effects() && op.family() != ir::Family::kCollective;
+  return op.programs().empty() && !op.has_effects() && op.family() != ir::Family::kCollective &&
+         op.primitive()->user_rules == nullptr;
 }
 
 /// A library needs its operands in memory, so even a view costs a copy there.
