@@ -129,10 +129,21 @@ Arrays next_carry(const State& init, Returned&& returned) {
   return tree_leaves(next);
 }
 
+/// A transformed function takes what the function that it wraps takes, and must not be asked
+/// itself.
+template <class Body, class State>
+constexpr bool takes_carry_alone() {
+  if constexpr (requires { typename Body::WeftWrapped; }) {
+    return takes_carry_alone<typename Body::WeftWrapped, State>();
+  } else {
+    return std::is_invocable_v<Body&, State>;
+  }
+}
+
 /// Calls a scan's body, which need not take the row if that is `none`.
 template <class Body, class State, class Row>
 auto call_step(Body& body, State carry, Row row) {
-  if constexpr (std::is_same_v<Row, None> && std::is_invocable_v<Body&, State>) {
+  if constexpr (std::is_same_v<Row, None> && takes_carry_alone<Body, State>()) {
     return call_user(body, std::tuple<State>(std::move(carry)));
   } else {
     return call_user(body, std::tuple<State, Row>(std::move(carry), std::move(row)));
