@@ -131,7 +131,7 @@ void stencil(Generator& g) {
 // Reduce.
 
 /// Combines `count` elements of `x` at a time, by way of `apply`.
-Value accumulate(const Primitive& combiner, Value x, std::int64_t count, std::int64_t run,
+Value accumulate(const ir::Primitive& combiner, Value x, std::int64_t count, std::int64_t run,
                  const std::function<Array(const Array&)>& apply) {
   if (&combiner == &kMax || &combiner == &kMin) return x.moved_to(apply(x.array));
   // Half floats have no precision left after more than a few roundings.

@@ -67,7 +67,7 @@ void function(Generator& g) { g.keep(apply_any_function(g, g.pick(is_float))); }
 
 void function_of_two(Generator& g) {
   struct Function {
-    const Primitive& primitive;
+    const ir::Primitive& primitive;
     Domain first, second;
   };
   static const Function kFunctions[] = {

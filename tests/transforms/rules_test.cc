@@ -44,7 +44,7 @@ Array integers(const Shape& shape, int low, int high, DType dtype = i32) {
 
 void add_elementwise_cases(std::vector<Case>& cases) {
   using namespace ir;
-  for (const Primitive* f :
+  for (const ir::Primitive* f :
        {&kFloor, &kCeil,  &kRound, &kTrunc, &kExp,  &kExp2,   &kExpm1, &kLog1p, &kLogistic,
         &kSin,   &kCos,   &kTan,   &kAsin,  &kAcos, &kAtan,   &kSinh,  &kCosh,  &kTanh,
         &kAsinh, &kAtanh, &kErf,   &kErfc,  &kNeg,  &kErfinv, &kAbs,   &kSign}) {
@@ -55,12 +55,12 @@ void add_elementwise_cases(std::vector<Case>& cases) {
     cases.push_back({f, {reals({5}, 1.2, 6)}});
   }
   cases.push_back({kCbrt, {reals({3}, -4, -1)}});
-  for (const Primitive* f : {&kPow, &kAtan2, &kHypot, &kAdd, &kSub, &kMul, &kDiv, &kRem, &kMax,
-                             &kMin, &kEqual, &kNotEqual, &kLess, &kLessEqual}) {
+  for (const ir::Primitive* f : {&kPow, &kAtan2, &kHypot, &kAdd, &kSub, &kMul, &kDiv, &kRem, &kMax,
+                                 &kMin, &kEqual, &kNotEqual, &kLess, &kLessEqual}) {
     cases.push_back({*f, {reals({2, 1}, 0.5, 4), reals({3}, 0.5, 4)}});
     cases.push_back({*f, {reals({}, 0.5, 4), reals({1, 2}, -4, -0.5)}});
   }
-  for (const Primitive* f : {&kAnd, &kOr, &kXor, &kShiftLeft, &kShiftRight}) {
+  for (const ir::Primitive* f : {&kAnd, &kOr, &kXor, &kShiftLeft, &kShiftRight}) {
     cases.push_back({*f, {integers({2, 1}, -9, 9), integers({3}, 0, 5)}});
   }
   const auto words = [](const Shape& shape) { return integers(shape, 0, 99, u32); };
