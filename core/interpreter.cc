@@ -2,6 +2,11 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
+#include <string_view>
+#include <typeinfo>
+
+#include <cxxabi.h>
 
 #include "weft/core/eager.h"
 #include "weft/core/storage.h"
@@ -15,7 +20,9 @@ namespace detail {
 struct Run {
   InterpreterBase* interpreter;
   const Run* below;
+  /// These two name the interpreter, which a leaked tracer outlives.
   const char* name;
+  const std::type_info* type;
   /// Atomic, because a tracer that has leaked to another thread reads it.
   std::atomic<bool> has_ended = false;
 };
@@ -50,6 +57,18 @@ bool is_concerned(const Run& run, const ir::Op& op, std::span<const Array> opera
   const auto is_own = [&](const Array& operand) { return run.interpreter->owns(operand); };
   return std::ranges::any_of(operands, is_own) || run.interpreter->intercepts(op);
 }
+
+/// The name that an interpreter was given, or else that of its class.
+std::string name_of(const char* name, const std::type_info& type) {
+  if (name != nullptr) return name;
+  const std::unique_ptr<char, void (*)(void*)> demangled(
+      abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr), std::free);
+  const std::string_view text = demangled ? demangled.get() : type.name();
+  const std::string_view unqualified = text.substr(0, text.find('<'));
+  return std::string(unqualified.substr(unqualified.rfind(':') + 1));
+}
+
+std::string name_of(const Run& run) { return name_of(run.name, *run.type); }
 
 /// Names a tracer in an error.
 std::string describe(const Tracer& tracer) {
@@ -91,19 +110,33 @@ bool InterpreterBase::owns(const Array& array) const {
   return is_tracer(array) && as_tracer(array).run == run_;
 }
 
-InterpreterBase::Activation::Activation(InterpreterBase& interpreter, const char* name)
-    : run_(std::make_shared<Run>(&interpreter, top_of_stack, name)) {
-  interpreter.run_ = run_;
+std::string InterpreterBase::name_in_errors() const { return name_of(name_, typeid(*this)); }
+
+Activation::Activation(InterpreterBase& interpreter) {
+  if (interpreter.run_ && is_on_stack(interpreter.run_.get())) {
+    fail("this {} is running already: make a second one to nest them",
+         interpreter.name_in_errors());
+  }
+  run_ = std::make_shared<Run>(&interpreter, top_of_stack, interpreter.name_, &typeid(interpreter));
+  outer_ = std::exchange(interpreter.run_, run_);
   top_of_stack = run_.get();
 }
 
-InterpreterBase::Activation::~Activation() {
+Activation::~Activation() {
   run_->has_ended = true;
+  run_->interpreter->run_ = std::move(outer_);
   top_of_stack = run_->below;
 }
 
 Tracer InterpreterBase::tracer_of(ir::Type type) const {
+  if (!run_) fail("{} is not running: call wrap from the function given to run", name_in_errors());
   return {{Node::Kind::kTracer, std::move(type)}, run_, current_site().location};
+}
+
+InterpreterBase& interpreter_of(const Array& tracer) {
+  const Run* run = as_tracer(tracer).run.get();
+  if (!is_on_stack(run)) throw_unusable(tracer);
+  return *run->interpreter;
 }
 
 void InterpreterBase::check_usable(const Array& array) {
@@ -119,24 +152,23 @@ void throw_unusable(const Array& array) {
     fail(
         "{} leaked: it was traced by {}, which has ended. Return it from the function instead of "
         "storing it outside",
-        describe(tracer), tracer.run->name);
+        describe(tracer), name_of(*tracer.run));
   }
   fail(
       "{} leaked: it is being traced by {}, and is used on another thread or outside the traced "
       "function. Pass it as an argument or return it",
-      describe(tracer), tracer.run->name);
+      describe(tracer), name_of(*tracer.run));
 }
 
 Array known_array(const Array& array) {
   if (is_absent(array)) throw_unusable(array);
   if (!is_tracer(array)) return array;
   const Tracer& tracer = as_tracer(array);
-  if (!is_on_stack(tracer.run.get())) throw_unusable(array);
-  if (const Array* known = tracer.run->interpreter->known_value(tracer)) return known_array(*known);
+  if (const Array* known = interpreter_of(array).known_value(array)) return known_array(*known);
   fail(
       "{} is traced by {}, so C++ cannot read it or branch on it. Use cond, while_loop or where "
       "for control flow, and debug_print to see it",
-      describe(tracer), tracer.run->name);
+      describe(tracer), name_of(*tracer.run));
 }
 
 namespace {

@@ -3,12 +3,14 @@
 // Each transformation is an interpreter. It wraps its own kind of value in tracers, calls the
 // user's function on them, and so gets to see each op. It answers with ops of its own, which go to
 // the interpreter below. At the bottom they are computed. That is why transformations nest.
+// transforms/interpreter.h has the public class that they derive from.
 #pragma once
 
 #include <functional>
 #include <initializer_list>
 #include <memory>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -44,107 +46,72 @@ struct Tracer : Node {
   Location location;
 };
 
-/// The part of an interpreter that does not depend on its kind of value.
+template <class Value>
+struct TracerWith : Tracer {
+  Value value;
+};
+
+/// What a tracer carries. `Value` must be its interpreter's kind.
+template <class Value>
+const Value& carried_by(const Array& tracer) {
+  return static_cast<const TracerWith<Value>&>(*Access::node(tracer)).value;
+}
+
+/// What the stack knows of an interpreter. Users derive from it, so it declares no nested types,
+/// which would hide theirs.
 class InterpreterBase {
  public:
-  InterpreterBase() = default;
+  /// Errors call it `name`, which is never freed. If that is null, they name its class.
+  explicit InterpreterBase(const char* name) : name_(name) {}
   InterpreterBase(const InterpreterBase&) = delete;
   InterpreterBase& operator=(const InterpreterBase&) = delete;
   virtual ~InterpreterBase() = default;
 
   /// Whether the op comes here even when no operand is one of this interpreter's tracers.
-  virtual bool intercepts(const ir::Op& /*op*/) { return false; }
-
+  virtual bool intercepts(const ir::Op& op) = 0;
   virtual Arrays process(const ir::Op& op, std::span<const Array> operands) = 0;
-  virtual const Array* known_value(const Tracer& tracer) = 0;
+  /// The array that `if` and `item` read in place of one of this interpreter's tracers, or null.
+  virtual const Array* known_value(const Array& tracer) = 0;
+
   bool owns(const Array& array) const;
+  std::string name_in_errors() const;
 
  protected:
-  /// Puts the interpreter on top of the stack for a scope. Errors call it `name`.
-  class Activation {
-   public:
-    Activation(InterpreterBase& interpreter, const char* name);
-    Activation(const Activation&) = delete;
-    Activation& operator=(const Activation&) = delete;
-    ~Activation();
+  /// A tracer of the current run that carries `value`.
+  template <class Value>
+  Array make_tracer(Value value, ir::Type type) const {
+    return Access::wrap(std::make_shared<TracerWith<Value>>(
+        TracerWith<Value>{tracer_of(std::move(type)), std::move(value)}));
+  }
 
-   private:
-    std::shared_ptr<Run> run_;
-  };
-
-  Tracer tracer_of(ir::Type type) const;
   /// Throws if the array is absent, or is a tracer of no interpreter on this thread's stack.
   static void check_usable(const Array& array);
 
  private:
+  friend class Activation;
+  Tracer tracer_of(ir::Type type) const;
+
+  const char* name_;
   std::shared_ptr<const Run> run_;
 };
 
-}  // namespace detail
-
-/// A transformation that carries a `Value` in place of each array.
-template <class Value>
-class Interpreter : public detail::InterpreterBase {
+/// Puts an interpreter on top of the stack for a scope. It may do so again from its `process`.
+class Activation {
  public:
-  /// The value for an array that does not depend on this interpreter's inputs.
-  virtual Value lift(const Array& constant) = 0;
-  /// Applies an op. Operations called from here go to the interpreter below.
-  virtual std::vector<Value> apply(const ir::Op& op, std::span<const Value> operands) = 0;
-
-  /// The inverse of `lift`: the plain array, if the value needs no more tracking.
-  virtual const Array* lower(const Value& /*value*/) { return nullptr; }
-  /// The array that `if` and `item` should read, if the value has one.
-  virtual const Array* peek(const Value& /*value*/) { return nullptr; }
-
-  /// Calls `f` on tracers of the given types that carry `inputs`, and gives its results' values.
-  std::vector<Value> run_flat(const char* name, const detail::FlatFunction& f,
-                              std::vector<Value> inputs, std::vector<ir::Type> types) {
-    const Activation activation(*this, name);
-    return unbox(f(box(std::move(inputs), std::move(types))));
-  }
+  explicit Activation(InterpreterBase& interpreter);
+  Activation(const Activation&) = delete;
+  Activation& operator=(const Activation&) = delete;
+  ~Activation();
 
  private:
-  struct Box : detail::Tracer {
-    Value value;
-  };
-
-  detail::Arrays process(const ir::Op& op, std::span<const Array> operands) final {
-    std::vector<ir::Type> types = op.result_types(detail::types_of(operands));
-    return box(apply(op, unbox(operands)), std::move(types));
-  }
-
-  const Array* known_value(const detail::Tracer& tracer) final {
-    return peek(static_cast<const Box&>(tracer).value);
-  }
-
-  detail::Arrays box(std::vector<Value> values, std::vector<ir::Type> types) {
-    detail::Arrays arrays;
-    arrays.reserve(values.size());
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      if (const Array* plain = lower(values[i])) {
-        arrays.push_back(detail::with_weakness(*plain, false));
-      } else {
-        arrays.push_back(detail::Access::wrap(
-            std::make_shared<Box>(Box{tracer_of(std::move(types.at(i))), std::move(values[i])})));
-      }
-    }
-    return arrays;
-  }
-
-  std::vector<Value> unbox(std::span<const Array> arrays) {
-    std::vector<Value> values;
-    values.reserve(arrays.size());
-    for (const Array& array : arrays) {
-      if (owns(array)) {
-        values.push_back(static_cast<const Box&>(*detail::Access::node(array)).value);
-      } else {
-        check_usable(array);
-        values.push_back(lift(detail::with_weakness(array, false)));
-      }
-    }
-    return values;
-  }
+  std::shared_ptr<Run> run_;
+  std::shared_ptr<const Run> outer_;
 };
+
+/// The interpreter that a tracer belongs to. Throws if the tracer has leaked.
+InterpreterBase& interpreter_of(const Array& tracer);
+
+}  // namespace detail
 
 /// Runs a program by binding each of its equations, so that any transformation applies to it.
 std::vector<Array> eval(const ir::Program& program, std::span<const Array> inputs,

@@ -1,5 +1,6 @@
 #include "weft/core/trace.h"
 
+#include "weft/ir/lists.h"
 #include "weft/ir/primitives.h"
 
 namespace weft::detail {
@@ -7,18 +8,39 @@ namespace {
 
 /// Turns every op into an equation, also those on constants: `zeros({1000, 1000})` should fuse into
 /// its users, and not be stored with the program.
-class Staging : public Interpreter<ir::Var> {
+class Staging final : public InterpreterBase {
  public:
-  explicit Staging(Recorder& recorder) : recorder_(recorder) {}
+  using InterpreterBase::InterpreterBase;
 
-  bool intercepts(const ir::Op& /*op*/) override { return true; }
-  ir::Var lift(const Array& constant) override { return recorder_.capture(constant); }
-  std::vector<ir::Var> apply(const ir::Op& op, std::span<const ir::Var> operands) override {
-    return recorder_.record(op, {operands.begin(), operands.end()});
+  Traced run(const FlatFunction& f, std::span<const ir::Type> types) && {
+    const Activation activation(*this);
+    const auto inputs =
+        each(types, [&](const ir::Type& type) { return recorder_.add_input(type); });
+    std::vector<ir::Var> outputs = variables(f(tracers(inputs)));
+    return std::move(recorder_).finish(std::move(outputs));
   }
 
  private:
-  Recorder& recorder_;
+  bool intercepts(const ir::Op& /*op*/) override { return true; }
+  const Array* known_value(const Array& /*tracer*/) override { return nullptr; }
+
+  Arrays process(const ir::Op& op, std::span<const Array> operands) override {
+    return tracers(recorder_.record(op, variables(operands)));
+  }
+
+  Arrays tracers(const std::vector<ir::Var>& vars) const {
+    return each(vars, [&](ir::Var var) { return make_tracer(var, recorder_.type(var)); });
+  }
+
+  std::vector<ir::Var> variables(std::span<const Array> arrays) {
+    return each(arrays, [&](const Array& array) {
+      if (owns(array)) return carried_by<ir::Var>(array);
+      check_usable(array);
+      return recorder_.capture(array);
+    });
+  }
+
+  Recorder recorder_;
 };
 
 }  // namespace
@@ -52,13 +74,7 @@ Traced Recorder::finish(std::vector<ir::Var> outputs) && {
 }
 
 Traced trace(const char* name, const FlatFunction& f, std::span<const ir::Type> types) {
-  Recorder recorder;
-  std::vector<ir::Var> inputs;
-  inputs.reserve(types.size());
-  for (const ir::Type& type : types) inputs.push_back(recorder.add_input(type));
-  std::vector<ir::Var> outputs =
-      Staging(recorder).run_flat(name, f, std::move(inputs), {types.begin(), types.end()});
-  return std::move(recorder).finish(std::move(outputs));
+  return Staging(name).run(f, types);
 }
 
 }  // namespace weft::detail

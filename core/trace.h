@@ -26,6 +26,7 @@ class Recorder {
   ir::Var capture(const Array& array);
   /// Appends an equation at the current site.
   std::vector<ir::Var> record(const ir::Op& op, std::vector<ir::Var> operands);
+  const ir::Type& type(ir::Var var) const { return builder_.type(var); }
   Traced finish(std::vector<ir::Var> outputs) &&;
 
  private:

@@ -7,8 +7,10 @@
 #include "weft/ir/fail.h"
 #include "weft/ir/primitives.h"
 #include "weft/transforms/axes.h"
+#include "weft/transforms/interpreter.h"
 #include "weft/transforms/rules.h"
 #include "weft/transforms/rules/support.h"
+#include "weft/transforms/rules/user.h"
 
 namespace weft::detail {
 namespace {
@@ -42,10 +44,11 @@ std::vector<Batched> no_rows(const ir::Op& op, std::span<const Batched> operands
 
 class BatchInterpreter final : public Interpreter<Batched> {
  public:
-  explicit BatchInterpreter(BatchAxis axis) : axis_(std::move(axis)) {}
+  explicit BatchInterpreter(BatchAxis axis) : Interpreter("vmap"), axis_(std::move(axis)) {}
 
  private:
   Batched lift(const Array& constant) override { return {constant, false}; }
+  ir::Type type_of(const Batched& x) override { return row_type(x); }
   const Array* lower(const Batched& x) override { return x.mapped ? nullptr : &x.value; }
 
   bool intercepts(const ir::Op& op) override {
@@ -54,6 +57,7 @@ class BatchInterpreter final : public Interpreter<Batched> {
 
   std::vector<Batched> apply(const ir::Op& op, std::span<const Batched> operands) override {
     if (axis_.size == 0 && op.programs().empty() && !intercepts(op)) return no_rows(op, operands);
+    if (is_user_defined(op)) return batch_user(op, operands, axis_);
     const BatchRule* rule = rules().batch.find(op.primitive());
     if (!rule) fail("`{}` has no rule for vmap: use sequential_map", op.name());
     return (*rule)(op, operands, axis_);
@@ -68,8 +72,7 @@ std::vector<Batched> batch_flat(const FlatFunction& f, std::vector<Batched> inpu
                                 const BatchAxis& axis) {
   const AxisScope scope(axis.name, axis.size);
   for (Batched& input : inputs) input.value = with_weakness(std::move(input.value), false);
-  std::vector<ir::Type> types = row_types(inputs);
-  return BatchInterpreter(axis).run_flat("vmap", f, std::move(inputs), std::move(types));
+  return BatchInterpreter(axis).run_flat(f, std::move(inputs));
 }
 
 }  // namespace weft::detail

@@ -2,39 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdint>
-#include <random>
 
 #include "weft/core/ops/internal.h"
+#include "weft/transforms/probes.h"
 
 namespace weft::detail {
 namespace {
-
-using Numbers = std::vector<double>;
-
-/// The elements of all float arrays, one array after another.
-Numbers floats_of(std::span<const Array> arrays) {
-  Numbers all;
-  for (const Array& x : arrays) {
-    if (!is_float(x.dtype())) continue;
-    const Numbers elements = x.to_vector<double>();
-    all.insert(all.end(), elements.begin(), elements.end());
-  }
-  return all;
-}
-
-/// The distance from 1 to the next number of the coarsest float dtype.
-double coarsest_spacing(std::span<const Array> arrays) {
-  int fraction_bits = 52;
-  for (const Array& x : arrays) {
-    const DType dtype = x.dtype();
-    fraction_bits = std::min(fraction_bits, dtype == bf16  ? 7
-                                            : dtype == f16 ? 10
-                                            : dtype == f32 ? 23
-                                                           : 52);
-  }
-  return std::ldexp(1.0, -fraction_bits);
-}
 
 /// The finite difference of each element of the results, and how far off it may be.
 struct Estimate {
@@ -50,8 +23,8 @@ class Checker {
   /// made `f`.
   void check(const FlatFunction& f, int order, const std::string& path) {
     const Arrays values = f(primals_);
-    const Arrays tangents = random_like(primals_);
-    const Arrays cotangents = random_like(values);
+    const Arrays tangents = directions_.like(primals_);
+    const Arrays cotangents = directions_.like(values);
     const Estimate estimate = finite_differences(f, values, tangents);
     const FlatFunction forward = [&](std::span<const Array> x) {
       return push_forward(f, x, tangents).second;
@@ -73,20 +46,6 @@ class Checker {
   }
 
  private:
-  /// Magnitudes between 0.5 and 1, so that no element goes unchecked, with random signs.
-  Arrays random_like(std::span<const Array> arrays) {
-    Arrays results;
-    for (const Array& x : arrays) {
-      Numbers elements(x.size());
-      for (double& element : elements) {
-        const double centred = std::ldexp(static_cast<double>(engine_()), -32) - 0.5;
-        element = centred + std::copysign(0.5, centred);
-      }
-      results.push_back(strict::convert(array(elements, x.shape()), x.dtype()));
-    }
-    return results;
-  }
-
   Numbers evaluate_at(const FlatFunction& f, const Arrays& direction, double step) const {
     Arrays moved(primals_.begin(), primals_.end());
     for (std::size_t i = 0; i < moved.size(); ++i) {
@@ -146,8 +105,7 @@ class Checker {
 
   std::span<const Array> primals_;
   const CheckGradsOptions& options_;
-  // NOLINTNEXTLINE(cert-msc32-c,cert-msc51-cpp): a check must give the same answer every time.
-  std::mt19937 engine_;
+  Directions directions_;
 };
 
 }  // namespace

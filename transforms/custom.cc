@@ -7,6 +7,7 @@
 #include "weft/ir/custom.h"
 #include "weft/ir/lists.h"
 #include "weft/transforms/closed_op.h"
+#include "weft/transforms/rules/support.h"
 
 namespace weft::detail {
 namespace {
@@ -49,34 +50,11 @@ ClosedRule traced_now(FlatFunction rule, std::span<const ir::Type> types) {
   }
 }
 
-/// Makes what a rule gave for each of these types an array of that type. Errors call it `what`.
-Arrays conformed(Arrays given, std::span<const ir::Type> types, const char* what) {
-  if (given.size() != types.size()) {
-    fail("{} has {} arrays, but there should be {}", what, given.size(), types.size());
-  }
-  for (std::size_t i = 0; i < given.size(); ++i) {
-    const ir::Type& type = types[i];
-    if (is_absent(given[i])) {
-      given[i] = zeros_of(type);
-    } else if (given[i].is_weak() && (given[i].ndim() == 0 || given[i].shape() == type.shape)) {
-      given[i] = strict::broadcast(strict::convert(given[i], type.dtype), type.shape);
-    }
-    if (given[i].type() != type) fail("{} is {}, but must be {}", what, given[i].type(), type);
-    Access::set_weak(given[i], false);
-  }
-  return given;
-}
-
-/// The same for tangents and cotangents, which integers do not have.
-Arrays conformed_derivatives(Arrays given, std::span<const ir::Type> types, const char* what) {
-  for (std::size_t i = 0; i < std::min(given.size(), types.size()); ++i) {
-    if (!is_float(types[i].dtype)) given[i] = Array();
-  }
-  return conformed(std::move(given), types, what);
-}
-
 /// The values behind the leaves, if only differentiation is tracing them.
 std::optional<Arrays> plain_values(std::span<const Array> leaves) {
+  // Another interpreter may let go of a value at stop_gradient too, and must still see the
+  // function.
+  if (!std::ranges::all_of(leaves, is_traced_only_by_jvp)) return std::nullopt;
   Arrays values;
   for (const Array& leaf : leaves) {
     values.push_back(strict::stop_gradient(leaf));

@@ -1,15 +1,23 @@
 // Forward mode: each array travels with its tangent.
 
+#include <typeinfo>
 #include <utility>
 
 #include "weft/ir/fail.h"
+#include "weft/transforms/interpreter.h"
 #include "weft/transforms/rules.h"
+#include "weft/transforms/rules/user.h"
 
 namespace weft::detail {
 namespace {
 
 class JvpInterpreter final : public Interpreter<Dual> {
+ public:
+  JvpInterpreter() : Interpreter("differentiation") {}
+
+ private:
   Dual lift(const Array& constant) override { return {constant, {}}; }
+  ir::Type type_of(const Dual& dual) override { return dual.primal.type(current_site().location); }
 
   const Array* lower(const Dual& dual) override {
     return is_absent(dual.tangent) || !is_float(dual.primal.dtype()) ? &dual.primal : nullptr;
@@ -18,6 +26,7 @@ class JvpInterpreter final : public Interpreter<Dual> {
   const Array* peek(const Dual& dual) override { return &dual.primal; }
 
   std::vector<Dual> apply(const ir::Op& op, std::span<const Dual> operands) override {
+    if (is_user_defined(op)) return jvp_user(op, operands);
     const JvpRule* rule = rules().jvp.find(op.primitive());
     if (!rule) fail("`{}` has no derivative: give the function one with custom_jvp", op.name());
     std::vector<Dual> results = (*rule)(op, operands);
@@ -32,14 +41,18 @@ class JvpInterpreter final : public Interpreter<Dual> {
 }  // namespace
 
 std::vector<Dual> jvp_flat(const FlatFunction& f, std::vector<Dual> inputs) {
-  std::vector<ir::Type> types;
-  types.reserve(inputs.size());
   for (Dual& input : inputs) {
-    types.push_back(input.primal.type(current_site().location));
     input.primal = with_weakness(std::move(input.primal), false);
     input.tangent = with_weakness(std::move(input.tangent), false);
   }
-  return JvpInterpreter().run_flat("differentiation", f, std::move(inputs), std::move(types));
+  return JvpInterpreter().run_flat(f, std::move(inputs));
+}
+
+bool is_traced_only_by_jvp(const Array& array) {
+  if (!is_tracer(array)) return true;
+  InterpreterBase& interpreter = interpreter_of(array);
+  return typeid(interpreter) == typeid(JvpInterpreter) &&
+         is_traced_only_by_jvp(*interpreter.known_value(array));
 }
 
 }  // namespace weft::detail

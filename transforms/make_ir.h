@@ -12,6 +12,10 @@ namespace weft {
 namespace detail {
 
 ir::Program program_of(const FlatFunction& f, std::span<const Array> leaves);
+/// The same for inputs of these types, and with no others: it throws if `f`, which errors call
+/// `name`, captures a tracer.
+ir::Program closed_program(const char* name, const FlatFunction& f,
+                           std::span<const ir::Type> types);
 
 template <class F>
 class ProgramMaker {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "weft/transforms/interpreter.h"
 #include "weft/transforms/rules.h"
 
 namespace weft::detail {
@@ -11,7 +12,8 @@ namespace {
 
 class PartialInterpreter final : public Interpreter<Partial> {
  public:
-  explicit PartialInterpreter(Recorder& recorder) : recorder_(recorder) {}
+  explicit PartialInterpreter(Recorder& recorder)
+      : Interpreter("linearization"), recorder_(recorder) {}
 
   ir::Var var_of(const Partial& value) {
     return is_absent(value.known) ? value.var : recorder_.capture(value.known);
@@ -19,6 +21,10 @@ class PartialInterpreter final : public Interpreter<Partial> {
 
  private:
   Partial lift(const Array& constant) override { return {constant}; }
+
+  ir::Type type_of(const Partial& value) override {
+    return is_absent(value.known) ? recorder_.type(value.var) : value.known.type();
+  }
 
   const Array* lower(const Partial& value) override {
     return is_absent(value.known) ? nullptr : &value.known;
@@ -39,8 +45,8 @@ class PartialInterpreter final : public Interpreter<Partial> {
   Recorder& recorder_;
 };
 
-/// Drops the equations that no output needs, and the residuals that only they read. A loop would
-/// otherwise store those residuals at every step.
+}  // namespace
+
 Traced pruned(Traced traced) {
   const ir::Program& program = traced.program;
   Mask live(program.var_count());
@@ -78,8 +84,6 @@ Traced pruned(Traced traced) {
   return {std::move(builder).build(renamed(program.outputs())), std::move(residuals)};
 }
 
-}  // namespace
-
 PartialResult partial_flat(const FlatFunction& f, std::span<const Array> inputs,
                            std::span<const ir::Type> types, const Mask& force_unknown) {
   Recorder recorder;
@@ -89,8 +93,7 @@ PartialResult partial_flat(const FlatFunction& f, std::span<const Array> inputs,
     values.push_back({inputs[i], is_absent(inputs[i]) ? recorder.add_input(types[i]) : -1});
   }
   PartialInterpreter interpreter(recorder);
-  std::vector<Partial> results =
-      interpreter.run_flat("linearization", f, std::move(values), {types.begin(), types.end()});
+  std::vector<Partial> results = interpreter.run_flat(f, std::move(values));
 
   Arrays known(results.size());
   std::vector<ir::Var> unknown;
@@ -101,6 +104,7 @@ PartialResult partial_flat(const FlatFunction& f, std::span<const Array> inputs,
       known[i] = std::move(results[i].known);
     }
   }
+  // A loop would store needless residuals at every step.
   return {std::move(known), pruned(std::move(recorder).finish(std::move(unknown)))};
 }
 

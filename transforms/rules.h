@@ -28,6 +28,8 @@ struct Dual {
 using JvpRule = std::function<std::vector<Dual>(const ir::Op&, std::span<const Dual>)>;
 
 std::vector<Dual> jvp_flat(const FlatFunction& f, std::vector<Dual> inputs);
+/// Whether the array is a plain value, or has only tangents attached to one.
+bool is_traced_only_by_jvp(const Array& array);
 
 // Partial evaluation: what depends only on known values is computed, and the rest is recorded.
 
@@ -50,6 +52,8 @@ struct PartialResult {
 /// `rest` even if they are known.
 PartialResult partial_flat(const FlatFunction& f, std::span<const Array> inputs,
                            std::span<const ir::Type> types, const Mask& force_unknown);
+/// Drops the equations that no output or effect needs, and the captures that only they read.
+Traced pruned(Traced traced);
 
 // Transposition.
 

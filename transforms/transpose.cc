@@ -7,6 +7,7 @@
 #include "weft/ir/primitives.h"
 #include "weft/transforms/rules.h"
 #include "weft/transforms/rules/support.h"
+#include "weft/transforms/rules/user.h"
 
 namespace weft::detail {
 namespace {
@@ -26,6 +27,14 @@ Mask needed_variables(const ir::Program& program, std::span<const Array> cotange
     for (const ir::Var input : it->inputs) needed[input] = true;
   }
   return needed;
+}
+
+Arrays transpose_op(const ir::Op& op, std::span<const Array> cotangents,
+                    std::span<const LinearOperand> operands) {
+  if (is_user_defined(op)) return transpose_user(op, cotangents, operands);
+  const TransposeRule* rule = rules().transpose.find(op.primitive());
+  if (!rule) fail_not_linear(op);
+  return (*rule)(op, cotangents, operands);
 }
 
 class Transposer {
@@ -70,13 +79,11 @@ class Transposer {
     const Arrays cotangents = take_cotangents(equation.outputs);
     if (std::ranges::all_of(cotangents, is_absent)) return;
     const SiteScope site(equation.site());
-    const TransposeRule* rule = rules().transpose.find(equation.op.primitive());
-    if (!rule) fail_not_linear(equation.op);
     std::vector<LinearOperand> operands;
     operands.reserve(equation.inputs.size());
     for (const ir::Var var : equation.inputs)
       operands.push_back({values_[var], program_.type(var)});
-    accumulate(equation.inputs, (*rule)(equation.op, cotangents, operands));
+    accumulate(equation.inputs, transpose_op(equation.op, cotangents, operands));
   }
 
   /// A variable that is used several times gets the sum of its uses' cotangents.

@@ -7,7 +7,9 @@
 #include "weft/core/ops/ops.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/fail.h"
+#include "weft/transforms/interpreter.h"
 #include "weft/transforms/rules/support.h"
+#include "weft/transforms/rules/user.h"
 
 namespace weft::detail {
 namespace {
@@ -28,9 +30,10 @@ bool any_op(const ir::Op& op, OpTest test) {
          });
 }
 
-/// It has an effect, may never end, or waits for other devices.
+/// It has an effect, may never end, waits for other devices, or runs C++ code that may throw.
 bool must_not_be_speculated(const ir::Op& op) {
-  return op.primitive()->is_effect || op.is(ir::kWhile) || op.family() == ir::Family::kCollective;
+  return op.primitive()->is_effect || op.is(ir::kWhile) || op.family() == ir::Family::kCollective ||
+         (is_user_defined(op) && op.family() == ir::Family::kHost);
 }
 
 bool is_visible_effect(const ir::Op& op) { return op.primitive()->is_effect && !op.is(ir::kCheck); }
@@ -103,11 +106,8 @@ bool uses_axis(const ir::Program& program, const std::string& name) {
 /// Answers `axis_index` of one axis with a given array, in nested programs too.
 class IndexSupplier final : public Interpreter<Array> {
  public:
-  IndexSupplier(std::string name, Array index) : name_(std::move(name)), index_(std::move(index)) {}
-
-  Arrays run(const ir::Program& program, std::span<const Array> inputs) {
-    return run_flat("vmap", evaluator_of(program), joined(inputs), types_of(inputs));
-  }
+  IndexSupplier(std::string name, Array index)
+      : Interpreter("vmap"), name_(std::move(name)), index_(std::move(index)) {}
 
  private:
   Array lift(const Array& constant) override { return constant; }
@@ -122,10 +122,8 @@ class IndexSupplier final : public Interpreter<Array> {
   Arrays apply(const ir::Op& op, std::span<const Array> operands) override {
     if (op.is(ir::kAxisIndex)) return {index_};
     const auto supplied = [&](const ir::Program& program) {
-      const auto run = [&](auto inputs) {
-        return IndexSupplier(name_, index_).run(program, inputs);
-      };
-      return trace("vmap", run, program.input_types());
+      const auto body = [&](auto inputs) { return run_program(program, inputs); };
+      return trace("vmap", body, program.input_types());
     };
     return bind_with_programs(op, each(op.programs(), supplied), operands);
   }
@@ -137,7 +135,7 @@ class IndexSupplier final : public Interpreter<Array> {
 /// The program with the row's number as a last input, so that it goes wherever the row's data goes.
 ir::Program with_index_as_input(const ir::Program& program, const std::string& name) {
   const auto run = [&](std::span<const Array> inputs) {
-    return IndexSupplier(name, inputs.back()).run(program, inputs.first(inputs.size() - 1));
+    return IndexSupplier(name, inputs.back()).run_program(program, inputs.first(inputs.size() - 1));
   };
   return trace("vmap", run, joined(program.input_types(), std::vector<ir::Type>{{i32, {}}}))
       .program;

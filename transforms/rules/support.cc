@@ -1,5 +1,6 @@
 #include "weft/transforms/rules/support.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "weft/ir/dims.h"
@@ -20,6 +21,30 @@ Array pad_axis(const Array& x, const Array& value, int axis, std::int64_t low, s
   pad.high[axis] = high;
   pad.interior[axis] = interior;
   return strict::pad(x, value, std::move(pad));
+}
+
+Arrays conformed(Arrays given, std::span<const ir::Type> types, const char* what) {
+  if (given.size() != types.size()) {
+    fail("{} has {} arrays, but there should be {}", what, given.size(), types.size());
+  }
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    const ir::Type& type = types[i];
+    if (is_absent(given[i])) {
+      given[i] = zeros_of(type);
+    } else if (given[i].is_weak() && (given[i].ndim() == 0 || given[i].shape() == type.shape)) {
+      given[i] = strict::broadcast(strict::convert(given[i], type.dtype), type.shape);
+    }
+    if (given[i].type() != type) fail("{} is {}, but must be {}", what, given[i].type(), type);
+    Access::set_weak(given[i], false);
+  }
+  return given;
+}
+
+Arrays conformed_derivatives(Arrays given, std::span<const ir::Type> types, const char* what) {
+  for (std::size_t i = 0; i < std::min(given.size(), types.size()); ++i) {
+    if (!is_float(types[i].dtype)) given[i] = Array();
+  }
+  return conformed(std::move(given), types, what);
 }
 
 Arrays primals_of(std::span<const Dual> duals) {

@@ -19,6 +19,13 @@ Array or_zeros(const Array& array, const ir::Type& type);
 Array pad_axis(const Array& x, const Array& value, int axis, std::int64_t low, std::int64_t high,
                std::int64_t interior = 0);
 
+// What the user's rules give.
+
+/// Makes what a rule gave for each of these types an array of that type. Errors call it `what`.
+Arrays conformed(Arrays given, std::span<const ir::Type> types, const char* what);
+/// The same for tangents and cotangents, which integers do not have.
+Arrays conformed_derivatives(Arrays given, std::span<const ir::Type> types, const char* what);
+
 // Forward mode.
 
 Arrays primals_of(std::span<const Dual> duals);

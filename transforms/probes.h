@@ -1,0 +1,30 @@
+// What `check_grads` and `check_rules` probe a function with. Internal.
+#pragma once
+
+#include <random>
+#include <span>
+#include <vector>
+
+#include "weft/core/interpreter.h"
+
+namespace weft::detail {
+
+using Numbers = std::vector<double>;
+
+/// The elements of all float arrays, one array after another.
+Numbers floats_of(std::span<const Array> arrays);
+
+/// The distance from 1 to the next number of the coarsest float dtype.
+double coarsest_spacing(std::span<const Array> arrays);
+
+/// Pseudo-random arrays that are the same in every run.
+class Directions {
+ public:
+  /// Magnitudes between 0.5 and 1, so that no element goes unchecked, with random signs.
+  Arrays like(std::span<const Array> arrays);
+
+ private:
+  std::mt19937 engine_;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,85 @@
+// Passes over a `Program`: walk it, match it, and build a new one. See docs/extending.md.
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "weft/core/array.h"
+#include "weft/ir/program.h"
+
+namespace weft::detail {
+class Rewriting;
+}  // namespace weft::detail
+
+namespace weft::ir {
+
+/// Calls `visit` on each equation, with the program that has its variables. Those of nested
+/// programs come right after the equation that holds them.
+void walk(const Program& program,
+          const std::function<void(const Equation&, const Program&)>& visit);
+
+/// An expression to look for, in braces: `{kLog, {kAdd, 1, {kExp, &x}}}` is `log(1 + exp(x))`.
+class Pattern {
+ public:
+  /// Any value, which a match stores in `*found`. One variable twice means one value twice.
+  Pattern(Array* found) : found_(found) {}
+  /// A scalar constant with this value, in any dtype.
+  template <Number T>
+  Pattern(T number) : number_(Scalar::of(number)) {}
+  /// The primitive, with any parameters, on operands that match. If it commutes, in either order.
+  Pattern(const Primitive& primitive, Pattern a)
+      : primitive_(&primitive), operands_{std::move(a)} {}
+  Pattern(const Primitive& primitive, Pattern a, Pattern b)
+      : primitive_(&primitive), operands_{std::move(a), std::move(b)} {}
+  Pattern(const Primitive& primitive, Pattern a, Pattern b, Pattern c)
+      : primitive_(&primitive), operands_{std::move(a), std::move(b), std::move(c)} {}
+
+ private:
+  friend class detail::Rewriting;
+  Array* found_ = nullptr;
+  std::optional<Scalar> number_;
+  const Primitive* primitive_ = nullptr;
+  std::vector<Pattern> operands_;
+};
+
+/// One equation, as a rule of `rewrite` sees it. It is valid until the rule returns.
+class Cursor {
+ public:
+  /// The op, whose nested programs have been rewritten already.
+  const Op& op() const { return equation_->op; }
+  /// The operands as arrays of the new program, to compute a replacement from.
+  std::vector<Array> operands() const;
+  std::vector<Type> result_types() const;
+  Location location() const { return equation_->location; }
+
+  /// The equation that gives an operand, unless that is an input or has been replaced.
+  std::optional<const Cursor> producer(int operand) const;
+  /// Whether the equation is the root of the pattern. Only then are the pattern's variables set.
+  bool matches(const Pattern& pattern) const;
+
+  /// Puts these in place of the equation's results. Throws unless they have the same types.
+  void replace(const Array& result) { replace({result}); }
+  void replace(std::initializer_list<Array> results) {
+    replace(std::span(results.begin(), results.size()));
+  }
+  void replace(std::span<const Array> results);
+
+ private:
+  friend class detail::Rewriting;
+  Cursor(const detail::Rewriting& rewriting, const Equation& equation)
+      : rewriting_(&rewriting), equation_(&equation) {}
+
+  const detail::Rewriting* rewriting_;
+  const Equation* equation_;
+  std::optional<std::vector<Array>> replacement_;
+};
+
+/// A new program, made by showing `rule` each equation in turn, in nested programs too. What the
+/// rule does not replace is kept, unless nothing needs it any more. The result is verified.
+Program rewrite(const Program& program, const std::function<void(Cursor&)>& rule);
+
+}  // namespace weft::ir
