@@ -1,0 +1,2 @@
+# Pages whose code the tests compile and run.
+exports_files(["extending.md"])
