@@ -6,10 +6,14 @@
 #include <optional>
 
 #include "weft/core/executable.h"
+#include "weft/core/execute/executables.h"
+#include "weft/core/nan_check.h"
 #include "weft/core/storage.h"
+#include "weft/core/switches.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/evaluate.h"
 #include "weft/ir/primitives.h"
+#include "weft/lowering/passes/rewrite.h"
 #include "weft/runtime/platform.h"
 #include "weft/runtime/transfer.h"
 
@@ -38,7 +42,7 @@ bool is_on_gpu(const Array& array) { return !memory_of(array).is_host(); }
 
 bool should_compile(const ir::Op& op, std::span<const Array> operands,
                     std::span<const ir::Type> operand_types, std::span<const ir::Type> results) {
-  if (!op.programs().empty()) return true;
+  if (!op.programs().empty()) return !switches().disable_jit || contains_pmap(op);
   if (op.primitive()->is_effect) return false;
   if (std::ranges::any_of(operands, is_on_gpu)) return true;
   // A loop over batches slices at a new offset each time, and copying needs no compiler.
@@ -79,6 +83,13 @@ Arrays run_compiled(const ir::Op& op, Arrays operands) {
   return compile(std::move(builder).build(std::move(outputs)))->run(std::move(operands), {});
 }
 
+void evaluate_and_check(const ir::Op& op, std::span<const ir::View> operands,
+                        std::span<const ir::View> results) {
+  if (!switches().debug_nans) return ir::evaluate(op, operands, results);
+  ir::evaluate(lowering::map_programs(op, with_nan_checks), operands, results);
+  check_for_nans(op, current_site().location, operands, results);
+}
+
 Arrays run_evaluator(const ir::Op& op, Arrays operands, std::vector<ir::Type> result_types) {
   const Device device = home_device(operands);
   std::vector<ir::View> views;
@@ -97,7 +108,8 @@ Arrays run_evaluator(const ir::Op& op, Arrays operands, std::vector<ir::Type> re
   }
   std::optional<ir::FlushSubnormals> flush;
   if (!runtime::is_gpu(device)) flush.emplace();
-  ir::evaluate(op, std::span(views).first(operands.size()), std::span(views).last(results.size()));
+  evaluate_and_check(op, std::span(views).first(operands.size()),
+                     std::span(views).last(results.size()));
   if (!runtime::is_gpu(device)) return results;
   for (Array& result : results) {
     result = make_array_from_host(result.type(), data_of(result)->buffer, device);
@@ -128,7 +140,9 @@ Arrays compute(const ir::Op& op, std::span<const Array> operands) {
     return {copy_contiguous(op.as<ir::Slice>(), held[0], std::move(result_types[0]))};
   }
   // A function with a custom derivative did not ask to be compiled.
-  if (op.family() == ir::Family::kCall && !op.is(ir::kCall)) return eval(op.programs()[0], held);
+  if (op.family() == ir::Family::kCall && (!op.is(ir::kCall) || switches().disable_jit)) {
+    return eval(op.programs()[0], held);
+  }
 
   if (should_compile(op, held, operand_types, result_types)) {
     return run_compiled(op, std::move(held));

@@ -7,11 +7,15 @@
 #include <unordered_map>
 
 #include "weft/core/execute/executables.h"
+#include "weft/core/switches.h"
+#include "weft/ir/fail.h"
 #include "weft/ir/fingerprint.h"
 #include "weft/ir/primitives.h"
+#include "weft/ir/verify.h"
 #include "weft/lowering/passes/devices.h"
 #include "weft/lowering/passes/passes.h"
 #include "weft/lowering/pipeline.h"
+#include "weft/runtime/profile.h"
 
 namespace weft::detail {
 namespace {
@@ -57,13 +61,15 @@ class ExecutableCache {
 std::atomic<std::int64_t> compiled_programs = 0;
 
 /// A check or a collective that fails names its line, so programs that differ there must not share
-/// code.
-void append_fallible_lines(const ir::Program& program, std::string& key) {
+/// code. A NaN or a profile can name any line.
+void append_named_lines(const ir::Program& program, std::string& key) {
+  const bool names_all = switches().debug_nans || runtime::is_profiling();
   for (const ir::Equation& equation : program.equations()) {
-    if (equation.op.primitive()->is_effect || equation.op.family() == ir::Family::kCollective) {
+    if (names_all || equation.op.primitive()->is_effect ||
+        equation.op.family() == ir::Family::kCollective) {
       key += equation.location.file_name() + std::to_string(equation.location.line());
     }
-    for (const ir::Program& nested : equation.op.programs()) append_fallible_lines(nested, key);
+    for (const ir::Program& nested : equation.op.programs()) append_named_lines(nested, key);
   }
 }
 
@@ -73,11 +79,17 @@ bool has_pmap(const ir::Program& program) {
 
 /// A misused collective is reported even if nothing needs its result.
 ir::Program checked_and_pruned(const ir::Program& without_calls) {
+  ir::verify(without_calls);
   lowering::check_collectives(without_calls);
   return lowering::eliminate_dead_code(without_calls);
 }
 
 SharedExecutable build(const ir::Program& program) {
+  if (ir::names_ranks(program)) {
+    fail(
+        "this is one device's part of a pmap, whose collectives name no axis, so it cannot run "
+        "alone");
+  }
   if (!has_pmap(program)) return on_one_device(program);
   const ir::Equation& first = program.equations().front();
   const bool is_one_pmap = program.equations().size() == 1 && first.op.is(ir::kPmap) &&
@@ -86,20 +98,13 @@ SharedExecutable build(const ir::Program& program) {
   return is_one_pmap ? on_many_devices(program, first) : in_stages(program);
 }
 
-void append(Listing& listing, const lowering::Stages& stages) {
-  listing.mlir += stages.mlir;
-  listing.assembly += stages.assembly;
-  listing.report += stages.report;
-}
-
-/// Lists the program that the devices of each `pmap` run.
-void list_pmaps(const ir::Program& program, std::string_view target, Listing& listing) {
+void collect_device_programs(const ir::Program& program, std::vector<ir::Program>& found) {
   for (const ir::Equation& equation : program.equations()) {
     if (equation.op.is(ir::kPmap)) {
-      append(listing, lowering::compile_to_text(lowering::device_program(equation.op), target));
+      found.push_back(lowering::device_program(equation.op));
       continue;
     }
-    for (const ir::Program& nested : equation.op.programs()) list_pmaps(nested, target, listing);
+    for (const ir::Program& nested : equation.op.programs()) collect_device_programs(nested, found);
   }
 }
 
@@ -111,7 +116,7 @@ std::shared_ptr<const Executable> compile(const ir::Program& program) {
 
   const ir::Program without_calls = lowering::inline_calls(program);
   std::string key = ir::fingerprint(without_calls);
-  append_fallible_lines(without_calls, key);
+  append_named_lines(without_calls, key);
   if (SharedExecutable known = cache.find(key)) return known;
 
   SharedExecutable executable = build(checked_and_pruned(without_calls));
@@ -120,13 +125,22 @@ std::shared_ptr<const Executable> compile(const ir::Program& program) {
   return executable;
 }
 
+std::vector<ir::Program> device_programs(const ir::Program& program) {
+  const ir::Program pruned = checked_and_pruned(lowering::inline_calls(program));
+  if (!has_pmap(pruned)) return {pruned};
+  std::vector<ir::Program> found;
+  collect_device_programs(pruned, found);
+  return found;
+}
+
 Listing list(const ir::Program& program, std::string_view target) {
   const ir::Program pruned = checked_and_pruned(lowering::inline_calls(program));
   Listing listing{format_as(lowering::eliminate_dead_code(lowering::simplify(pruned))), "", "", ""};
-  if (has_pmap(pruned)) {
-    list_pmaps(pruned, target, listing);
-  } else {
-    append(listing, lowering::compile_to_text(pruned, target));
+  for (const ir::Program& part : device_programs(pruned)) {
+    const lowering::Stages stages = lowering::compile_to_text(part, target);
+    listing.mlir += stages.mlir;
+    listing.assembly += stages.assembly;
+    listing.report += stages.report;
   }
   return listing;
 }

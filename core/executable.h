@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "weft/core/interpreter.h"
 #include "weft/ir/program.h"
@@ -29,6 +30,10 @@ std::shared_ptr<const Executable> compile(const ir::Program& program);
 struct Listing {
   std::string ir, mlir, assembly, report;
 };
+
+/// What the code generator is given: the program of one device for each `pmap`, or the whole
+/// program if it has none.
+std::vector<ir::Program> device_programs(const ir::Program& program);
 
 /// Compiles for inspection. `target` is "cpu", or a GPU chip such as "sm_90".
 Listing list(const ir::Program& program, std::string_view target);

@@ -10,6 +10,15 @@
 namespace weft::detail {
 namespace {
 
+Shape without_leading(const Array& array, int count) {
+  if (array.ndim() < count) {
+    fail("{} needs at least {} {}", format_as(array.type()), count, count == 1 ? "axis" : "axes");
+  }
+  return ir::subrange(array.shape(), count, array.ndim());
+}
+
+}  // namespace
+
 Array distribute(Array whole, runtime::Layout layout) {
   const SharedBuffer& buffer = whole_buffer(whole, memory_of(whole));
   std::vector<SharedBuffer> shards(layout.devices.size());
@@ -19,15 +28,6 @@ Array distribute(Array whole, runtime::Layout layout) {
   return make_sharded(whole.type(), std::make_shared<runtime::Layout>(std::move(layout)),
                       std::move(shards));
 }
-
-Shape without_leading(const Array& array, int count) {
-  if (array.ndim() < count) {
-    fail("{} needs at least {} {}", format_as(array.type()), count, count == 1 ? "axis" : "axes");
-  }
-  return ir::subrange(array.shape(), count, array.ndim());
-}
-
-}  // namespace
 
 Array put_leaf(const Array& leaf, Device device) {
   if (is_tracer(leaf)) return leaf;

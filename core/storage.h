@@ -32,6 +32,8 @@ Array make_array(ir::Type type, SharedBuffer buffer, Device device);
 Array make_array_from_host(ir::Type type, SharedBuffer buffer, Device device);
 Array make_sharded(ir::Type type, std::shared_ptr<const runtime::Layout> layout,
                    std::vector<SharedBuffer> shards);
+/// A copy of an array in shards.
+Array distribute(Array whole, runtime::Layout layout);
 
 /// The array's data, or null for a number or a tracer.
 inline const DataNode* data_of(const Array& array) {

@@ -6,11 +6,14 @@
 namespace weft::detail {
 namespace {
 
+thread_local int open_traces = 0;
+
 /// Turns every op into an equation, also those on constants: `zeros({1000, 1000})` should fuse into
 /// its users, and not be stored with the program.
 class Staging final : public InterpreterBase {
  public:
-  using InterpreterBase::InterpreterBase;
+  explicit Staging(const char* name) : InterpreterBase(name) { ++open_traces; }
+  ~Staging() override { --open_traces; }
 
   Traced run(const FlatFunction& f, std::span<const ir::Type> types) && {
     const Activation activation(*this);
@@ -76,5 +79,7 @@ Traced Recorder::finish(std::vector<ir::Var> outputs) && {
 Traced trace(const char* name, const FlatFunction& f, std::span<const ir::Type> types) {
   return Staging(name).run(f, types);
 }
+
+bool is_tracing() { return open_traces > 0; }
 
 }  // namespace weft::detail

@@ -40,4 +40,7 @@ class Recorder {
 /// Records every operation that `f` does on inputs of these types. Errors call the trace `name`.
 Traced trace(const char* name, const FlatFunction& f, std::span<const ir::Type> types);
 
+/// Whether this thread is inside a call of `trace`.
+bool is_tracing();
+
 }  // namespace weft::detail

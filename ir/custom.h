@@ -9,10 +9,7 @@
 namespace weft::ir {
 
 struct Data {
-  DType dtype;
-  Shape shape;
-  /// Points to the elements, and is named by their text.
-  Closure elements;
+  HostArray value;
 };
 /// Takes no operand, and gives an array that the program holds. Only `make_ir` makes these:
 /// elsewhere a captured array becomes an input, so that the compiled code suits any values.

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
+#include <optional>
 #include <vector>
 
 namespace weft::detail {
@@ -73,6 +74,14 @@ VectorOf<List> spread(const List& items, const Mask& mask) {
     if (mask[i]) all[i] = *next++;
   }
   return all;
+}
+
+/// The least item that occurs more than once, if any does.
+template <class T>
+std::optional<T> repeated_item(std::vector<T> items) {
+  std::sort(items.begin(), items.end());
+  const auto found = std::adjacent_find(items.begin(), items.end());
+  return found == items.end() ? std::nullopt : std::optional(*found);
 }
 
 inline Mask inverted(Mask mask) {

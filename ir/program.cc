@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "weft/ir/fail.h"
+#include "weft/ir/limits.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/primitives/checks.h"
 
@@ -36,6 +37,8 @@ struct Program::Body {
   std::vector<Var> inputs, outputs;
   std::vector<Equation> equations;
   bool has_effects = false;
+  /// The levels of programs in here.
+  int nesting = 0;
   std::vector<std::string> free_axes;
 };
 
@@ -103,6 +106,12 @@ Program ProgramBuilder::build(std::vector<Var> inputs, std::vector<Var> outputs)
   for (const Equation& equation : body->equations) {
     body->has_effects = body->has_effects || equation.op.has_effects();
     collect_free_axes(equation.op, body->free_axes);
+    for (const Program& nested : equation.op.programs()) {
+      body->nesting = std::max(body->nesting, nested.body_->nesting + 1);
+    }
+  }
+  if (body->nesting > kMaxNesting) {
+    detail::fail("programs cannot be nested more than {} deep", kMaxNesting);
   }
   return Program(std::move(body));
 }

@@ -38,8 +38,8 @@ void dump_stages(const ir::Program& program, detail::Platform platform) {
     write_file(std::filesystem::path(folder) / (stem + name), text);
   };
   const bool is_cpu = platform == detail::Platform::kCpu;
-  write("1-traced.ir", format_as(program));
-  write("2-optimised.ir", format_as(optimise(program, platform)));
+  write("1-traced.ir", format_as(program) + '\n');
+  write("2-optimised.ir", format_as(optimise(program, platform)) + '\n');
   const Stages stages = compile_to_text(program, is_cpu ? "cpu" : runtime::cuda::common_chip());
   write("3-schedule.txt", stages.report);
   write("4-module.mlir", stages.mlir);

@@ -37,13 +37,6 @@ runtime::HostFunction compile_for_cpu(const Schedule& schedule, const BufferPlan
   };
 }
 
-/// `target` is "cpu", or a GPU chip.
-Schedule lower(ir::Program program, std::string_view target) {
-  if (target == "cpu") return schedule_for(program, Platform::kCpu);
-  if (target == "sm_75") program = widen_bf16_products(program);
-  return schedule_for(program, Platform::kCuda);
-}
-
 /// The line of the program's last operation.
 Location location_of(const ir::Program& program) {
   return program.equations().empty() ? Location() : program.equations().back().location;
@@ -57,6 +50,12 @@ runtime::HostFunction timed(runtime::HostFunction code, Location location) {
 }
 
 }  // namespace
+
+Schedule lower(ir::Program program, std::string_view target) {
+  if (target == "cpu") return schedule_for(program, Platform::kCpu);
+  if (target == "sm_75") program = widen_bf16_products(program);
+  return schedule_for(program, Platform::kCuda);
+}
 
 CompiledProgram::CompiledProgram(const ir::Program& program, Platform platform) {
   dump_stages(program, platform);

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "weft/core/ops/internal.h"
+#include "weft/core/switches.h"
 #include "weft/ir/lists.h"
 #include "weft/transforms/closed_op.h"
 
@@ -80,6 +81,16 @@ bool promote_carry(Arrays& carry, std::span<const Array> returned) {
   return has_changed;
 }
 
+void check_carry(const Arrays& carry, std::span<const Array> returned) {
+  for (std::size_t i = 0; i < carry.size(); ++i) {
+    if (fits(returned[i], carry[i].type())) continue;
+    fail(
+        "the carry changes type: it goes in as {}{}, and the body returns {}. Make the initial "
+        "value and the body's result agree in dtype and shape",
+        carry[i].type(), which_leaf(i, carry.size()), returned[i].type());
+  }
+}
+
 /// Traces a loop's body on the carry and on rows of these types, until the carry's types settle.
 Body trace_loop(const FlatFunction& f, Arrays& carry, const std::vector<ir::Type>& row_types = {},
                 const Mask& weak_rows = {}) {
@@ -90,13 +101,7 @@ Body trace_loop(const FlatFunction& f, Arrays& carry, const std::vector<ir::Type
   Body body = trace_once();
   while (promote_carry(carry, body.returned)) body = trace_once();
 
-  for (std::size_t i = 0; i < carry.size(); ++i) {
-    if (fits(body.returned[i], carry[i].type())) continue;
-    fail(
-        "the carry changes type: it goes in as {}{}, and the body returns {}. Make the initial "
-        "value and the body's result agree in dtype and shape",
-        carry[i].type(), which_leaf(i, carry.size()), body.returned[i].type());
-  }
+  check_carry(carry, body.returned);
   body.traced = converted(body, types_of(carry));
   return body;
 }
@@ -105,16 +110,24 @@ Arrays run(const Traced& traced, std::span<const Array> inputs) {
   return eval(traced.program, joined(traced.captured, inputs));
 }
 
-Traced trace_test(const FlatFunction& test, std::span<const Array> carry) {
-  Body traced = trace_body(test, types_of(carry), weakness_of(carry));
-  if (const ir::Type& type = traced.returned[0].type(); type != ir::Type{bool_, {}}) {
+void check_answer(const Array& answer) {
+  if (const ir::Type& type = answer.type(); type != ir::Type{bool_, {}}) {
     fail("the test must give one bool, not {}: reduce it with any or all, or compare it", type);
   }
+}
+
+Traced trace_test(const FlatFunction& test, std::span<const Array> carry) {
+  Body traced = trace_body(test, types_of(carry), weakness_of(carry));
+  check_answer(traced.returned[0]);
   return std::move(traced.traced);
 }
 
 void check_max_steps(std::int64_t max_steps) {
   if (max_steps < 0) fail("max_steps is {}, and must not be negative", max_steps);
+}
+
+std::string not_done_after(std::int64_t max_steps) {
+  return "the loop is not done after max_steps = " + std::to_string(max_steps) + " steps: raise it";
 }
 
 /// A loop that also carries a count and the test's last answer. So the test runs no more often than
@@ -133,9 +146,7 @@ Arrays bounded_while(const Traced& test, const Traced& body, const Arrays& init,
   const std::vector<ir::Type> types = types_of(start);
   const Arrays last = closed_while({0, max_steps}, trace("while_loop", may_go_on, types),
                                    trace("while_loop", step, types))(start);
-  const std::string message =
-      "the loop is not done after max_steps = " + std::to_string(max_steps) + " steps: raise it";
-  bind_all(ir::kCheck({message}), Arrays{!last[1]});
+  bind_all(ir::kCheck({not_done_after(max_steps)}), Arrays{!last[1]});
   return from(last, 2);
 }
 
@@ -176,6 +187,50 @@ DType counter_dtype(const Operand& low, const Operand& high) {
   return is_small(low) && is_small(high) ? i32 : i64;
 }
 
+// With WEFT_DISABLE_JIT, loops are those of C++, so that a debugger sees values in their bodies.
+
+/// Replaces the carry with the first of `returned`, in the types that a trace would settle to.
+void take_next_carry(Arrays& carry, std::span<const Array> returned) {
+  promote_carry(carry, returned);
+  check_carry(carry, returned);
+  for (std::size_t i = 0; i < carry.size(); ++i) {
+    carry[i] = weak_like(promote_to(returned[i], carry[i].dtype()), carry[i]);
+  }
+}
+
+/// Tells whether the loop is done. It stops early if rows of a `vmap` may differ in the answer.
+bool untraced_while(const FlatFunction& test, const FlatFunction& body, Arrays& carry,
+                    std::optional<std::int64_t> max_steps) {
+  check_not_empty(carry);
+  if (max_steps) check_max_steps(*max_steps);
+  for (std::int64_t steps = 0;; ++steps) {
+    const Array answer = test(carry)[0];
+    check_answer(answer);
+    if (is_tracer(answer)) return false;
+    if (!answer.item<bool>()) return true;
+    if (steps == max_steps) fail("{}", not_done_after(steps));
+    take_next_carry(carry, body(carry));
+  }
+}
+
+Arrays untraced_scan(const FlatFunction& body, Arrays carry, const Arrays& xs, std::int64_t length,
+                     bool reverse) {
+  check_not_empty(carry);
+  std::vector<Arrays> ys;
+  for (std::int64_t step = 0; step < length; ++step) {
+    const std::int64_t row = reverse ? length - 1 - step : step;
+    const Arrays returned = body(joined(carry, each(xs, [&](const Array& x) { return x[row]; })));
+    take_next_carry(carry, returned);
+    ys.resize(returned.size() - carry.size());
+    for (std::size_t i = 0; i < ys.size(); ++i) ys[i].push_back(returned[carry.size() + i]);
+  }
+  for (Arrays& rows : ys) {
+    if (reverse) std::ranges::reverse(rows);
+    carry.push_back(stack(rows));
+  }
+  return carry;
+}
+
 }  // namespace
 
 void throw_structure_changes(const char* what, const std::vector<std::string>& first,
@@ -210,6 +265,10 @@ Array index_of_case(const Array& index, std::size_t count) {
 Arrays cond_flat(const Array& index, std::span<const FlatFunction> branches,
                  std::span<const Array> operands) {
   check_not_empty(operands);
+  if (should_skip_tracing() && !is_tracer(index)) {
+    return branches[std::clamp(index.item<int>(), 0, static_cast<int>(branches.size()) - 1)](
+        operands);
+  }
   const std::vector<Body> bodies = each(branches, [&](const FlatFunction& branch) {
     return trace_body(branch, types_of(operands), weakness_of(operands));
   });
@@ -236,6 +295,7 @@ Arrays cond_flat(const Array& index, std::span<const FlatFunction> branches,
 
 Arrays while_flat(const FlatFunction& test, const FlatFunction& body, Arrays init,
                   const LoopOptions& options) {
+  if (should_skip_tracing() && untraced_while(test, body, init, options.max_steps)) return init;
   const Traced traced_body = trace_loop(body, init).traced;
   const Traced traced_test = trace_test(test, init);
   const Arrays last = options.max_steps
@@ -277,6 +337,10 @@ Arrays scan_flat(const FlatFunction& body, Arrays init, const Arrays& xs,
                  const ScanOptions& options) {
   check_not_empty(xs);
   const std::int64_t length = scan_length(xs, options);
+  // Without a step, only a trace can tell the types of the results.
+  if (should_skip_tracing() && length > 0) {
+    return untraced_scan(body, std::move(init), xs, length, options.reverse);
+  }
   const auto row_types =
       each(xs, [](const Array& x) { return ir::Type{x.dtype(), ir::drop(x.shape(), {0})}; });
   auto [traced, returned] = trace_loop(body, init, row_types, weakness_of(xs));

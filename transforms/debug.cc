@@ -15,6 +15,7 @@
 #include "weft/ir/fail.h"
 #include "weft/ir/lists.h"
 #include "weft/ir/primitives.h"
+#include "weft/ir/text/closures.h"
 
 namespace weft::detail {
 namespace {
@@ -94,6 +95,12 @@ std::shared_ptr<const Printer> printer_for(const std::string& format) {
   return printer;
 }
 
+/// The callback's name holds its format, so a program that prints can be read back from its text.
+constexpr std::string_view kPrefix = "debug_print: ";
+const ir::NamedCallbacks kPrinters(kPrefix, [](const std::string& format) {
+  return std::shared_ptr<const void>(printer_for(format));
+});
+
 }  // namespace
 
 void debug_print_flat(const Format& format, const std::vector<Array>& arrays) {
@@ -103,7 +110,7 @@ void debug_print_flat(const Format& format, const std::vector<Array>& arrays) {
   format_line(text, each(arrays, [&](const Array& x) {
                 return ir::View{x.type(format.location), nullptr};
               }));
-  bind_all(ir::kCallback({{"debug_print", printer_for(text)}}), arrays);
+  bind_all(ir::kCallback({{std::string(kPrefix) + text, printer_for(text)}}), arrays);
 }
 
 }  // namespace weft::detail

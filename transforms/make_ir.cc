@@ -1,7 +1,6 @@
 #include "weft/transforms/make_ir.h"
 
 #include <algorithm>
-#include <string>
 
 #include "weft/core/trace.h"
 #include "weft/ir/custom.h"
@@ -12,18 +11,7 @@
 namespace weft::detail {
 namespace {
 
-/// The array as it prints, with each run of blanks and line breaks as one blank.
-std::string on_one_line(const Array& array) {
-  std::string text = format_as(array);
-  std::ranges::replace(text, '\n', ' ');
-  const auto repeats = std::ranges::unique(text, [](char a, char b) { return a == ' ' && b == a; });
-  text.erase(repeats.begin(), repeats.end());
-  return text;
-}
-
-ir::Op holding(const Array& array) {
-  return ir::kArray({array.dtype(), array.shape(), {on_one_line(array), host_data(array)}});
-}
+ir::Op holding(const Array& array) { return ir::kArray({{array.type(), host_data(array)}}); }
 
 ir::Program with_captures_held(const char* name, const FlatFunction& f,
                                std::span<const ir::Type> types) {

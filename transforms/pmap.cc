@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "weft/core/execute/ranks.h"
+#include "weft/core/storage.h"
+#include "weft/core/switches.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/fail.h"
 #include "weft/ir/lists.h"
@@ -10,6 +12,7 @@
 #include "weft/runtime/platform.h"
 #include "weft/transforms/axes.h"
 #include "weft/transforms/closed_op.h"
+#include "weft/transforms/vmap.h"
 
 namespace weft::detail {
 namespace {
@@ -47,6 +50,30 @@ std::vector<std::string> device_names(const PmapOptions& options, std::int64_t r
               [](Device device) { return format_as(device); });
 }
 
+/// For WEFT_DISABLE_JIT: the same values from `vmap`, which needs no trace. The rows of the results
+/// are then put on their devices.
+Arrays emulated_pmap(const PmapOptions& options, std::int64_t size, const FlatFunction& f,
+                     std::span<const Array> leaves, const LeafCounts& argument_counts,
+                     const std::function<LeafCounts()>& result_counts) {
+  const std::vector<Device> devices = rank_devices(
+      {options.axis_name, size, {}, {}, device_names(options, size, 1)}, /*ranks_per_row=*/1);
+  LeafCounts counts;
+  const auto counted = [&](std::span<const Array> rows) {
+    Arrays results = f(rows);
+    counts = result_counts();
+    return results;
+  };
+  Arrays results =
+      vmap_flat(counted, leaves, {options.axis_name, options.in_axes, options.out_axes, size},
+                argument_counts, counts);
+  const LeafAxes out_axes = options.out_axes.for_leaves("out_axes", counts);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (out_axes[i] != 0 || is_tracer(results[i])) continue;
+    results[i] = distribute(results[i], runtime::layout_by_rows(devices, results[i].shape()));
+  }
+  return results;
+}
+
 }  // namespace
 
 Arrays pmap_flat(const PmapOptions& options, const FlatFunction& f, std::span<const Array> leaves,
@@ -54,6 +81,9 @@ Arrays pmap_flat(const PmapOptions& options, const FlatFunction& f, std::span<co
                  const std::function<LeafCounts()>& result_counts) {
   const LeafAxes in_axes = options.in_axes.for_leaves("in_axes", argument_counts);
   const std::int64_t size = row_count(options, leaves, in_axes);
+  if (should_skip_tracing() && process_count() == 1) {
+    return emulated_pmap(options, size, f, leaves, argument_counts, result_counts);
+  }
 
   Arrays operands = joined(leaves);
   std::vector<ir::Type> row_types = types_of(leaves);

@@ -7,11 +7,14 @@
 #include <vector>
 
 #include "weft/core/executable.h"
+#include "weft/core/placement.h"
+#include "weft/core/switches.h"
 #include "weft/core/trace.h"
 #include "weft/ir/fail.h"
 #include "weft/ir/lists.h"
 #include "weft/ir/primitives.h"
 #include "weft/transforms/axes.h"
+#include "weft/transforms/retraces.h"
 
 namespace weft {
 
@@ -87,6 +90,7 @@ struct TraceCache::Entries {
   /// The most recently used comes first.
   std::list<std::pair<Key, std::shared_ptr<Entry>>> list;
   std::atomic<int> trace_count = 0;
+  RetraceWatch retraces;
 
   std::shared_ptr<Entry> find_or_add(const std::type_info& tuple, Structure structure,
                                      std::span<const Array> leaves) {
@@ -103,21 +107,34 @@ struct TraceCache::Entries {
   }
 };
 
+namespace {
+
+/// A call with no trace, whose leaves are the results already.
+TraceCache::Call called_directly(const TraceCache::Subject& subject,
+                                 std::span<const Array> leaves) {
+  auto entry = std::make_shared<TraceCache::Entry>();
+  entry->result = subject.result;
+  return {std::move(entry), subject.function(leaves), subject.result.get()};
+}
+
+}  // namespace
+
 TraceCache::TraceCache(Settings settings)
     : settings_(std::move(settings)), entries_(std::make_unique<Entries>()) {}
 
 TraceCache::~TraceCache() = default;
 
-TraceCache::Call TraceCache::find(const std::type_info& tuple, Structure structure, Arrays leaves,
-                                  const std::function<Subject()>& subject) {
+TraceCache::Call TraceCache::find(Purpose purpose, const std::type_info& tuple, Structure structure,
+                                  Arrays leaves, const std::function<Subject()>& subject) {
   if (std::ranges::any_of(leaves, is_absent)) throw_empty_array(current_site().location);
+  if (purpose == Purpose::kRun && should_skip_tracing()) return called_directly(subject(), leaves);
   std::shared_ptr<Entry> entry = entries_->find_or_add(tuple, std::move(structure), leaves);
   if (!entry->is_traced.load(std::memory_order_acquire)) {
     const std::shared_ptr<Entry> cached = entry;
     const std::lock_guard lock(cached->mutex);
     if (!cached->traced) {
-      ++entries_->trace_count;
       Subject made = subject();
+      entries_->retraces.note(++entries_->trace_count, site(), made.arguments);
       Traced traced = trace(site().operation, made.function, types_of(leaves));
       // A captured tracer belongs to this call alone, so such a trace is not kept.
       if (std::ranges::any_of(traced.captured, is_tracer)) entry = std::make_shared<Entry>();
@@ -133,6 +150,10 @@ TraceCache::Call TraceCache::find(const std::type_info& tuple, Structure structu
 Arrays TraceCache::run(Call& call) const {
   if (settings_.target != "cpu") {
     fail("no device here runs the target \"{}\": use lower() to see its code", settings_.target);
+  }
+  if (!call.entry->traced) {
+    if (!settings_.device || !is_eager()) return std::move(call.leaves);
+    return each(call.leaves, [&](const Array& leaf) { return put_leaf(leaf, *settings_.device); });
   }
   const auto& [program, captured] = *call.entry->traced;
   Arrays operands = std::move(call.leaves);

@@ -1,12 +1,14 @@
 // What `jit` and `pmap` share: a function that is traced once for each kind of arguments.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <typeinfo>
 #include <utility>
+#include <vector>
 
 #include "weft/transforms/function.h"
 
@@ -32,6 +34,34 @@ class Lowered {
 
 namespace detail {
 
+/// The arrays and static values among a function's arguments, each with its path. The warning about
+/// a function that keeps being traced is made from these.
+struct ArgumentParts : PathCollector {
+  enum class Kind : std::uint8_t { kArray, kNumber, kOther };
+  struct Part {
+    Kind kind;
+    /// An array's type or a number's value. Other values can only be compared.
+    std::string text = {};
+    Structure value = {};
+    friend bool operator==(const Part&, const Part&) = default;
+  };
+
+  void leaf(const Array& array);
+  template <class T>
+  void fixed(const T& value) {
+    if constexpr (Number<T>) {
+      add({.kind = Kind::kNumber, .text = format_as(ir::Scalar::of(value))});
+    } else {
+      Part part{.kind = Kind::kOther};
+      part.value.fixed(value);
+      add(std::move(part));
+    }
+  }
+  void add(Part part);
+
+  std::vector<Part> parts;
+};
+
 /// The traces of one function, by the arguments that they are good for. Threads may share it.
 class TraceCache {
  public:
@@ -48,7 +78,10 @@ class TraceCache {
   struct Subject {
     FlatFunction function;
     std::shared_ptr<const void> result;
+    std::function<ArgumentParts()> arguments;
   };
+
+  enum class Purpose : std::uint8_t { kRun, kLower };
 
   struct Entry;
 
@@ -65,8 +98,10 @@ class TraceCache {
   TraceCache& operator=(const TraceCache&) = delete;
   ~TraceCache();
 
-  /// Finds the trace for a tuple of arguments, given in parts. If there is none, it is made.
-  Call find(const std::type_info& tuple, Structure structure, Arrays leaves,
+  /// Finds the trace for a tuple of arguments, given in parts. If there is none, it is made. With
+  /// WEFT_DISABLE_JIT a function that is to run is called here instead, and `run` gives its
+  /// results.
+  Call find(Purpose purpose, const std::type_info& tuple, Structure structure, Arrays leaves,
             const std::function<Subject()>& subject);
   /// Takes the leaves out of `call`, so that their buffers can be reused.
   Arrays run(Call& call) const;
@@ -96,7 +131,7 @@ class Staged {
   auto operator()(Args&&... args) const {
     using Result = ResultOf<F, Arguments<F, Args...>>;
     const CallSite site(shared_->cache.site().operation, shared_->cache.site().location);
-    TraceCache::Call call = prepare(std::forward<Args>(args)...);
+    TraceCache::Call call = prepare(TraceCache::Purpose::kRun, std::forward<Args>(args)...);
     const Arrays results = shared_->cache.run(call);
     return rebuild_like(**static_cast<const std::optional<Result>*>(call.result), results);
   }
@@ -105,7 +140,7 @@ class Staged {
   template <class... Args>
   Lowered lower(Args&&... args) const {
     const CallSite site(shared_->cache.site().operation, shared_->cache.site().location);
-    return shared_->cache.lower(prepare(std::forward<Args>(args)...));
+    return shared_->cache.lower(prepare(TraceCache::Purpose::kLower, std::forward<Args>(args)...));
   }
 
   /// How many times the function has been traced.
@@ -122,16 +157,22 @@ class Staged {
 
   // The tuple ends with this function, so that it does not hold on to the buffers during the run.
   template <class... Args>
-  TraceCache::Call prepare(Args&&... args) const {
+  TraceCache::Call prepare(TraceCache::Purpose purpose, Args&&... args) const {
     using Tuple = Arguments<F, Args...>;
     const Tuple arguments(std::forward<Args>(args)...);
     const auto subject = [this, &arguments] {
       auto result = std::make_shared<std::optional<ResultOf<F, Tuple>>>();
       FlatFunction flat = flatten_function(shared_->function, arguments, *result);
-      return TraceCache::Subject{shared_->wrapper(std::move(flat), arguments, *result), result};
+      const auto list_parts = [&arguments] {
+        ArgumentParts parts;
+        visit_tree(arguments, parts);
+        return parts;
+      };
+      return TraceCache::Subject{shared_->wrapper(std::move(flat), arguments, *result), result,
+                                 list_parts};
     };
-    return shared_->cache.find(typeid(Tuple), structure_of(arguments), tree_leaves(arguments),
-                               subject);
+    return shared_->cache.find(purpose, typeid(Tuple), structure_of(arguments),
+                               tree_leaves(arguments), subject);
   }
 
   std::shared_ptr<Shared> shared_;

@@ -5,6 +5,7 @@
 
 #include "weft/core/execute/executables.h"
 #include "weft/core/execute/ranks.h"
+#include "weft/core/nan_check.h"
 #include "weft/core/storage.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/passes/devices.h"
@@ -194,7 +195,8 @@ class ManyDevices final : public Executable {
 
 std::unique_ptr<Executable> on_many_devices(const ir::Program& program, const ir::Equation& pmap) {
   const SiteScope site(pmap.site());
-  return std::make_unique<ManyDevices>(program, pmap, lowering::device_program(pmap.op));
+  return std::make_unique<ManyDevices>(program, pmap,
+                                       with_nan_checks(lowering::device_program(pmap.op)));
 }
 
 }  // namespace weft::detail

@@ -2,6 +2,7 @@
 #include <memory>
 
 #include "weft/core/execute/executables.h"
+#include "weft/core/nan_check.h"
 #include "weft/core/storage.h"
 #include "weft/lowering/pipeline.h"
 #include "weft/runtime/lazy.h"
@@ -62,7 +63,7 @@ class OneDevice final : public Executable {
 }  // namespace
 
 std::unique_ptr<Executable> on_one_device(const ir::Program& program) {
-  return std::make_unique<OneDevice>(program);
+  return std::make_unique<OneDevice>(with_nan_checks(program));
 }
 
 }  // namespace weft::detail

@@ -102,9 +102,13 @@ Array logaddexp(Operand x, Operand y) {
     // Unlike `maximum` and `abs`, a choice of one branch has the right derivatives where a == b.
     const Array in_order = a >= b;
     const Array greater = where(in_order, a, b), lesser = where(in_order, b, a);
-    const Array gap = where(a == b && isinf(a), 0, lesser - greater);
+    // Infinities are kept out of the subtractions, where WEFT_DEBUG_NANS would stop at them.
+    const Array is_tie = a == b && isinf(a);
+    const Array gap = where(is_tie, 0, lesser) - where(is_tie, 0, greater);
+    const Array is_finite = isfinite(gap) && !is_tie;
+    const auto finite = [&](const Array& v) { return where(is_finite, v, 0); };
     // `exp` magnifies the rounding of a wide gap, so what that lost is put back.
-    const Array lost = strict::stop_gradient((lesser - gap) - greater);
+    const Array lost = strict::stop_gradient((finite(lesser) - finite(gap)) - finite(greater));
     const Array ratio = exp(gap);
     return greater + log1p(ratio + ratio * where(abs(lost) < 1e-3, lost, 0));
   });

@@ -5,7 +5,9 @@
 #include <string>
 
 #include "weft/ir/dims.h"
+#include "weft/ir/limits.h"
 #include "weft/ir/primitives.h"
+#include "weft/ir/program.h"
 
 namespace weft::ir {
 namespace {
@@ -33,6 +35,12 @@ void expect_operand_count(const Op& op, Types operands, std::int64_t count) {
 void expect_at_least(const Op& op, Types operands, std::int64_t count) {
   if (std::ssize(operands) >= count) return;
   fail("{} takes {} or more operands, but got {}", op.name(), count, listed(operands));
+}
+
+void expect_program_count(const Op& op, std::int64_t count) {
+  if (std::ssize(op.programs()) == count) return;
+  fail("{} takes {} nested program{}, but has {}", op.name(), count, count == 1 ? "" : "s",
+       op.programs().size());
 }
 
 void expect_in(const Domain& domain, const Op& op, const Type& operand) {
@@ -70,6 +78,8 @@ void expect_one_per_axis(std::string_view name, const Dims& list, const Type& op
 }
 
 void expect_valid_shape(const Shape& shape) {
+  if (shape.size() > kMaxRank)
+    fail("a shape has {} axes, but the most is {}", shape.size(), kMaxRank);
   // Zeros are skipped, because the strides of an empty array are still computed.
   std::int64_t bytes = itemsize(f64);
   for (const std::int64_t extent : shape) {
@@ -78,6 +88,11 @@ void expect_valid_shape(const Shape& shape) {
       fail("the shape {} is too large", shape);
     }
   }
+}
+
+bool is_well_formed(const Scalar& scalar) {
+  const int width = scalar.dtype == bool_ ? 1 : 8 * itemsize(scalar.dtype);
+  return width == 64 || scalar.bits >> width == 0;
 }
 
 Shape common_shape(Types operands) {

@@ -37,6 +37,7 @@ const Domain& domain_of_combiner(const Primitive& combiner);
 
 void expect_operand_count(const Op& op, Types operands, std::int64_t count);
 void expect_at_least(const Op& op, Types operands, std::int64_t count);
+void expect_program_count(const Op& op, std::int64_t count);
 void expect_in(const Domain& domain, const Op& op, const Type& operand);
 void expect_one_dtype(const Op& op, Types operands);
 /// `what` names the actual types in the message, as a plural.
@@ -46,8 +47,11 @@ void expect_axis(std::int64_t axis, const Type& operand);
 void expect_distinct_axes(const Dims& axes, const Type& operand);
 /// `name` is the parameter that `list` holds.
 void expect_one_per_axis(std::string_view name, const Dims& list, const Type& operand);
-/// No extent is negative, and offsets in bytes cannot overflow.
+/// The rank is within its limit, no extent is negative, and offsets in bytes cannot overflow.
 void expect_valid_shape(const Shape& shape);
+
+/// Whether the bits are those of an element of the dtype.
+bool is_well_formed(const Scalar& scalar);
 
 /// The shape that all operands broadcast to.
 Shape common_shape(Types operands);

@@ -6,6 +6,7 @@
 
 #include "weft/ir/define.h"
 #include "weft/ir/dims.h"
+#include "weft/ir/lists.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/primitives/checks.h"
 
@@ -14,7 +15,16 @@ namespace {
 
 using detail::fail;
 
+void expect_axes_and_size(const Collective& collective) {
+  if (collective.size < 0) fail("a collective cannot have {} participants", collective.size);
+  if (std::ranges::count(collective.axes, "") > 0) fail("an axis name cannot be empty");
+  if (const auto name = detail::repeated_item(collective.axes)) {
+    fail("the axis name \"{}\" is repeated", *name);
+  }
+}
+
 void expect_partition(const Collective& collective) {
+  expect_axes_and_size(collective);
   std::vector<std::int64_t> members;
   for (const Dims& group : collective.groups) {
     const std::int64_t size = collective.size > 0 ? collective.size : collective.groups[0].size();
@@ -64,25 +74,32 @@ std::vector<Type> psum_scatter_type(const Op& op, Types operands) {
 std::vector<Type> ppermute_type(const Op& op, Types operands) {
   const auto& collective = op.as<Collective>();
   expect_operand_count(op, operands, 1);
+  expect_axes_and_size(collective);
   // Once the compiler has spent the axes, the pairs number all devices of the launch.
   const bool is_bounded = !collective.axes.empty() && collective.size > 0;
-  Dims sources, destinations;
+  std::vector<std::int64_t> sources, destinations;
   for (const Dims& pair : collective.groups) {
     if (pair.size() != 2) fail("{} is not a pair of a source and a destination", pair);
     if (std::min(pair[0], pair[1]) < 0 ||
         (is_bounded && std::max(pair[0], pair[1]) >= collective.size)) {
       fail("the pair {} is out of range for {} participants", pair, collective.size);
     }
-    if (contains(sources, pair[0])) fail("the source {} is repeated", pair[0]);
-    if (contains(destinations, pair[1])) fail("the destination {} is repeated", pair[1]);
     sources.push_back(pair[0]);
     destinations.push_back(pair[1]);
+  }
+  if (const auto twice = detail::repeated_item(sources)) fail("the source {} is repeated", *twice);
+  if (const auto twice = detail::repeated_item(destinations)) {
+    fail("the destination {} is repeated", *twice);
   }
   return {operands[0]};
 }
 
 std::vector<Type> axis_index_type(const Op& op, Types operands) {
+  const auto& collective = op.as<Collective>();
   expect_operand_count(op, operands, 0);
+  expect_partition(collective);
+  if (!collective.axes.empty() && !collective.groups.empty())
+    fail("a named axis has no groups here");
   return {{i32, {}}};
 }
 

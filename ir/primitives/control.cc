@@ -7,6 +7,7 @@
 #include "weft/ir/dims.h"
 #include "weft/ir/elements.h"
 #include "weft/ir/evaluate.h"
+#include "weft/ir/lists.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/primitives/checks.h"
 #include "weft/ir/storage.h"
@@ -15,12 +16,6 @@ namespace weft::ir {
 namespace {
 
 using detail::fail;
-
-void expect_programs(const Op& op, std::size_t count) {
-  if (op.programs().size() < count) {
-    fail("{} needs {} nested programs, but has {}", op.name(), count, op.programs().size());
-  }
-}
 
 /// The type of one row of an operand that must have `rows` of them.
 Type row_type(const Type& operand, std::int64_t rows) {
@@ -65,7 +60,7 @@ class Carry {
 };
 
 std::vector<Type> call_type(const Op& op, Types operands) {
-  expect_programs(op, 1);
+  expect_program_count(op, 1);
   expect_same_types("the arguments", operands, op.programs()[0].input_types());
   return op.programs()[0].output_types();
 }
@@ -74,7 +69,8 @@ void evaluate_call(const Op& op, Views operands, Views results) {
   evaluate(op.programs()[0], operands, results);
 }
 
-std::vector<Type> barrier_type(const Op& /*op*/, Types operands) {
+std::vector<Type> barrier_type(const Op& op, Types operands) {
+  expect_program_count(op, 0);
   return {operands.begin(), operands.end()};
 }
 
@@ -83,7 +79,7 @@ void evaluate_barrier(const Op& /*op*/, Views operands, Views results) {
 }
 
 std::vector<Type> cond_type(const Op& op, Types operands) {
-  expect_programs(op, 1);
+  if (op.programs().empty()) fail("cond needs a nested program for each branch, but has none");
   expect_at_least(op, operands, 1);
   if (operands[0] != Type{i32, {}}) fail("the index must be i32[], but is {}", operands[0]);
   std::vector<Type> results = op.programs()[0].output_types();
@@ -101,9 +97,10 @@ void evaluate_cond(const Op& op, Views operands, Views results) {
 }
 
 std::vector<Type> while_type(const Op& op, Types operands) {
-  const std::int64_t constants = op.as<While>().constants;
-  expect_programs(op, 2);
+  const auto [constants, max_steps] = op.as<While>();
+  expect_program_count(op, 2);
   if (constants < 0) fail("a loop cannot have {} constants", constants);
+  if (max_steps < -1) fail("max_steps is {}, but must be a count or -1", max_steps);
   expect_at_least(op, operands, constants);
   const Program &test = op.programs()[0], &body = op.programs()[1];
   const Type predicate{bool_, {}};
@@ -131,7 +128,7 @@ void evaluate_while(const Op& op, Views operands, Views results) {
 
 std::vector<Type> scan_type(const Op& op, Types operands) {
   const auto& scan = op.as<Scan>();
-  expect_programs(op, 1);
+  expect_program_count(op, 1);
   if (std::min({scan.constants, scan.carries, scan.length}) < 0) {
     fail("a scan cannot have {} constants, {} carries and {} steps", scan.constants, scan.carries,
          scan.length);
@@ -180,17 +177,22 @@ void expect_devices(const Pmap& pmap) {
   if (!pmap.devices.empty() && std::ssize(pmap.devices) < pmap.size) {
     fail("there are {} rows, but {} devices", pmap.size, pmap.devices.size());
   }
-  for (const std::string& device : pmap.devices) {
-    if (std::ranges::count(pmap.devices, device) > 1) {
-      fail("{} is listed twice, but the devices must be distinct", device);
-    }
+  if (const auto repeated = detail::repeated_item(pmap.devices)) {
+    fail("{} is listed twice, but the devices must be distinct", *repeated);
   }
+}
+
+void expect_flags(const char* name, const Dims& flags) {
+  if (std::ranges::all_of(flags, [](std::int64_t flag) { return flag == 0 || flag == 1; })) return;
+  fail("{} is {}, but may hold only 0 and 1", name, flags);
 }
 
 std::vector<Type> pmap_type(const Op& op, Types operands) {
   const auto& pmap = op.as<Pmap>();
-  expect_programs(op, 1);
+  expect_program_count(op, 1);
   expect_devices(pmap);
+  expect_flags("in_mapped", pmap.in_mapped);
+  expect_flags("out_mapped", pmap.out_mapped);
   expect_operand_count(op, operands, pmap.in_mapped.size());
   std::vector<Type> inputs(operands.begin(), operands.end());
   for (int i = 0; i < pmap.in_mapped.size(); ++i) {

@@ -8,23 +8,42 @@
 #include "weft/ir/evaluate.h"
 #include "weft/ir/fail.h"
 #include "weft/ir/primitives.h"
+#include "weft/ir/primitives/checks.h"
 
 namespace weft::ir {
 namespace {
 
 std::vector<Type> array_type(const Op& op, std::span<const Type> operands) {
   if (!operands.empty()) detail::fail("takes no operand, but {} were given", operands.size());
-  return {{op.as<Data>().dtype, op.as<Data>().shape}};
+  const auto& [type, elements] = op.as<Data>().value;
+  expect_valid_shape(type.shape);
+  if (!elements && type.size() > 0) detail::fail("the value of {} has no elements", type);
+  return {type};
 }
 
 void evaluate_array(const Op& op, std::span<const View> /*operands*/,
                     std::span<const View> results) {
-  std::copy_n(static_cast<const std::byte*>(op.as<Data>().elements.code.get()),
+  std::copy_n(static_cast<const std::byte*>(op.as<Data>().value.elements.get()),
               results[0].type.bytes(), results[0].as<std::byte>());
 }
 
 std::vector<Type> type_as_call(const Op& op, std::span<const Type> operands) {
   return kCall->type(op, operands);
+}
+
+void expect_code(const Closure& closure) {
+  if (!closure.code) detail::fail("the rule \"{}\" has no function", closure.name);
+}
+
+std::vector<Type> custom_jvp_type(const Op& op, std::span<const Type> operands) {
+  const auto& [constants, rule_constants, rule] = op.as<CustomJvp>();
+  if (std::min(constants, rule_constants) < 0 ||
+      constants > std::ssize(operands) - rule_constants) {
+    detail::fail("{} and {} constants do not fit its {} operands", constants, rule_constants,
+                 operands.size());
+  }
+  expect_code(rule);
+  return type_as_call(op, operands);
 }
 
 void evaluate_as_call(const Op& op, std::span<const View> operands, std::span<const View> results) {
@@ -37,9 +56,13 @@ std::vector<Type> custom_linear_type(const Op& op, std::span<const Type> operand
       params.dtypes.size() != std::ssize(params.shapes)) {
     detail::fail("its parameters do not fit its {} operands", operands.size());
   }
+  expect_code(params.transpose);
   std::vector<Type> types;
   types.reserve(params.shapes.size());
   for (int i = 0; i < params.dtypes.size(); ++i) {
+    if (params.dtypes[i] < 0 || params.dtypes[i] > static_cast<int>(f64)) {
+      detail::fail("{} is the number of no dtype", params.dtypes[i]);
+    }
     types.push_back({static_cast<DType>(params.dtypes[i]), params.shapes[i]});
   }
   return types;
@@ -70,7 +93,7 @@ void evaluate_custom_linear(const Op& op, std::span<const View> operands,
 const PrimitiveWith<Data> kArray("array", {Family::kHost, array_type, evaluate_array});
 const Primitive kCheckpoint("checkpoint", {Family::kCall, type_as_call, evaluate_as_call});
 const PrimitiveWith<CustomJvp> kCustomJvp("custom_jvp",
-                                          {Family::kCall, type_as_call, evaluate_as_call});
+                                          {Family::kCall, custom_jvp_type, evaluate_as_call});
 const PrimitiveWith<CustomLinear> kCustomLinear("custom_linear", {Family::kHost, custom_linear_type,
                                                                   evaluate_custom_linear});
 

@@ -33,7 +33,9 @@ Strided strided_part(const View& whole, const Dims& start, const Dims& step, con
 
 std::vector<Type> constant_type(const Op& op, Types operands) {
   expect_operand_count(op, operands, 0);
-  return {{op.as<Constant>().value.dtype, {}}};
+  const Scalar& value = op.as<Constant>().value;
+  if (!is_well_formed(value)) fail("the bits {:#x} are no {}", value.bits, value.dtype);
+  return {{value.dtype, {}}};
 }
 
 void evaluate_constant(const Op& op, Views /*operands*/, Views results) {

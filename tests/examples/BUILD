@@ -37,11 +37,16 @@ cc_library(
     "mnist": ["//examples:mnist"],
     "ntk": ["//examples:ntk"],
     "rule30": ["//examples:rule30"],
-    "switches": ["//examples:rule30"],
+    "switches": [
+        "//examples:rule30",
+        "//tools/gpu_simulator",
+        "//tools/weft_opt:weft-opt",
+    ],
     "training": [
         "//examples:lenet",
         "//examples:mnist",
     ],
+    "weft_opt": ["//tools/weft_opt:weft-opt"],
 }.items()]
 
 # This one calls the examples' helpers directly.

@@ -1,4 +1,4 @@
-// WEFT_PROFILE and WEFT_DUMP, on a real program.
+// The debugging switches as environment variables, on a real program.
 #include <filesystem>
 #include <set>
 #include <string>
@@ -15,9 +15,25 @@ using ::testing::HasSubstr;
 
 constexpr char kProgram[] = " WEFT_BACKEND=cpu examples/rule30 --devices 2 --steps 3";
 
-TEST(Profile, HasATrackForEachDeviceAndNamesTheUsersLines) {
+struct Backend {
+  std::string name, program, code_file, code_text;
+};
+
+class OnEachBackend : public ::testing::TestWithParam<Backend> {};
+
+INSTANTIATE_TEST_SUITE_P(
+    Switches, OnEachBackend,
+    ::testing::Values(Backend{"cpu", kProgram, "5-code.s", "weft_host_call"},
+                      Backend{
+                          "cuda",
+                          " LD_LIBRARY_PATH=tools/gpu_simulator WEFT_BACKEND=cuda WEFT_SIM_GPUS=2"
+                          " examples/rule30 --devices 2 --steps 3",
+                          "5-code.ptx", ".entry"}),
+    [](const auto& test) { return test.param.name; });
+
+TEST_P(OnEachBackend, ProfileHasATrackForEachDeviceAndNamesTheUsersLines) {
   const std::string file = fresh_folder() / "trace.json";
-  ASSERT_EQ(run("WEFT_PROFILE=" + file + kProgram).status, 0);
+  ASSERT_EQ(run("WEFT_PROFILE=" + file + GetParam().program).status, 0);
   std::set<std::string> tracks, categories, collectives;
   for (const nlohmann::json& event : nlohmann::json::parse(read_file(file))) {
     if (event["ph"] == "M") {
@@ -26,23 +42,48 @@ TEST(Profile, HasATrackForEachDeviceAndNamesTheUsersLines) {
     }
     categories.insert(event["cat"]);
     EXPECT_GE(event["dur"].get<double>(), 0);
-    if (event["cat"] != "collective") continue;
-    collectives.insert(event["name"]);
-    EXPECT_THAT(event["args"]["line"].get<std::string>(), HasSubstr("rule30.cc:"));
+    EXPECT_THAT(event["args"]["line"].get<std::string>(), HasSubstr("rule30.cc:")) << event;
+    if (event["cat"] == "collective") collectives.insert(event["name"]);
   }
   EXPECT_THAT(collectives, ::testing::Contains(HasSubstr("ppermute")));
-  EXPECT_THAT(tracks, ::testing::IsSupersetOf({"cpu:0", "cpu:1"}));
+  EXPECT_THAT(tracks, ::testing::IsSupersetOf({GetParam().name + ":0", GetParam().name + ":1"}));
   EXPECT_THAT(categories, ::testing::IsSupersetOf({"compile", "kernel", "collective"}));
 }
 
-TEST(Dump, HasEveryStage) {
+TEST_P(OnEachBackend, DumpHasEveryStageAndReadsBack) {
   const std::filesystem::path folder = fresh_folder() / "new";
-  ASSERT_EQ(run("WEFT_DUMP=" + folder.string() + kProgram).status, 0);
-  EXPECT_THAT(read_file(folder / "0001.1-traced.ir"), HasSubstr("groups="));
-  EXPECT_THAT(read_file(folder / "0001.2-optimised.ir"), HasSubstr("groups="));
+  ASSERT_EQ(run("WEFT_DUMP=" + folder.string() + GetParam().program).status, 0);
+  for (const char* name : {"0001.1-traced.ir", "0001.2-optimised.ir"}) {
+    EXPECT_THAT(read_file(folder / name), HasSubstr("groups="));
+    EXPECT_EQ(run("tools/weft_opt/weft-opt " + (folder / name).string()).out,
+              read_file(folder / name));
+  }
   EXPECT_THAT(read_file(folder / "0001.3-schedule.txt"), HasSubstr("planned bytes"));
-  EXPECT_THAT(read_file(folder / "0001.4-module.mlir"), HasSubstr("func.func"));
-  EXPECT_THAT(read_file(folder / "0001.5-code.s"), HasSubstr("weft_host_call"));
+  // The first program only exchanges halos, so on a GPU it has no kernel.
+  std::string modules, code;
+  for (const std::filesystem::path& file : std::filesystem::directory_iterator(folder)) {
+    if (file.string().ends_with("4-module.mlir")) modules += read_file(file);
+    if (file.string().ends_with(GetParam().code_file)) code += read_file(file);
+  }
+  EXPECT_THAT(modules, HasSubstr(".func"));
+  EXPECT_THAT(code, HasSubstr(GetParam().code_text));
+}
+
+TEST(Switches, LeaveTheResultsAlone) {
+  const Process plain = run(kProgram);
+  EXPECT_EQ(run(std::string("WEFT_DEBUG_NANS=1") + kProgram).out, plain.out);
+  // Nothing here is large enough for an operation to be compiled on its own.
+  const std::filesystem::path folder = fresh_folder();
+  EXPECT_EQ(run("WEFT_DISABLE_JIT=true WEFT_DUMP=" + folder.string() + kProgram).out, plain.out);
+  EXPECT_TRUE(std::filesystem::is_empty(folder));
+}
+
+TEST(Switches, RefuseAValueThatIsNeitherOnNorOff) {
+  for (const std::string name : {"WEFT_DISABLE_JIT", "WEFT_DEBUG_NANS", "WEFT_WARN_RETRACES"}) {
+    const Process process = run(name + "=maybe" + kProgram);
+    EXPECT_EQ(process.status, 1);
+    EXPECT_THAT(process.err, HasSubstr(name + " is \"maybe\", but must be 1 or 0"));
+  }
 }
 
 TEST(Switches, NameAFileThatCannotBeWritten) {

@@ -3,4 +3,5 @@ load("//tools:rules.bzl", "weft_test")
 [weft_test(
     name = source.removesuffix(".cc"),
     srcs = [source],
+    data = ["version_1.ir"],
 ) for source in glob(["*_test.cc"])]

@@ -103,7 +103,8 @@ TEST(Program, PrintsLikeAJaxpr) {
   const Var index = builder.add_input(integer()), x = builder.add_input({f32, {3}});
   const Var y = add(builder, cond, {index, add(builder, kReduceSum({0}), {x})});
   builder.add(kCheck({"say \"no\""}), {add(builder, kConstant({Scalar::of(true)}), {})}, {});
-  EXPECT_EQ(format_as(std::move(builder).build({y, x})), R"({ lambda a:i32[] b:f32[3] . let
+  EXPECT_EQ(format_as(std::move(builder).build({y, x})), R"(weft_ir 1
+{ lambda a:i32[] b:f32[3] . let
     c:f32[] = reduce_sum[axes=[0]] b
     d:f32[] = cond a c
       { lambda e:f32[] . let

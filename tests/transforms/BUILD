@@ -3,6 +3,7 @@ load("//tools:rules.bzl", "weft_test")
 GPUS = {
     "cpu_devices_test.cc": 0,
     "custom_test.cc": 3,
+    "debugging_test.cc": 4,
     "no_hangs_test.cc": 8,
     "pmap_test.cc": 8,
 }

@@ -241,7 +241,7 @@ TEST(MakeIr, GivesAProgramThatRunsOnTheSameArguments) {
   const ir::Program program =
       make_ir([&](const Array& x) { return matmul(weights, x) + 1; })(ones({2}));
   ir::verify(program);
-  EXPECT_TRUE(contains(format_as(program), "[[1. 2.] [3. 4.]]")) << program;
+  EXPECT_TRUE(contains(format_as(program), "f32[2,2]{1,2,3,4}")) << program;
   const auto run = [&](const Array& x) { return eval(program, {x})[0]; };
   EXPECT_TRUE(gives(run, {array({1.f, 0.f})}, array({2.f, 4.f})));
   EXPECT_TRUE(

@@ -8,6 +8,7 @@
 #include "weft/core/ops/ops.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/fail.h"
+#include "weft/ir/verify.h"
 #include "weft/transforms/axes.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/nested.h"
@@ -51,11 +52,14 @@ Array rows_at(const Array& x, const std::vector<std::int64_t>& positions) {
 /// The participants of a collective, of whose axes one is the batch's.
 class Participants {
  public:
-  Participants(const ir::Collective& params, const BatchAxis& axis)
-      : groups_(params.groups), rows_(axis.size) {
+  Participants(const ir::Op& op, const BatchAxis& axis)
+      : groups_(op.as<ir::Collective>().groups), rows_(axis.size) {
+    const auto& params = op.as<ir::Collective>();
     const auto own = std::ranges::find(params.axes, axis.name);
     outer_ = over({params.axes.begin(), own});
     inner_ = over({own + 1, params.axes.end()});
+    // The op may come from a program that was recorded under axes of other sizes.
+    ir::expect_participants(op, count());
   }
 
   std::int64_t count() const { return outer_.size * rows_ * inner_.size; }
@@ -185,7 +189,7 @@ BatchRule batch_collective(Resolve resolve, ParticipantAxis leading = {}) {
     const auto& params = op.as<ir::Collective>();
     const Batched x{with_batch_axis(operands[0], axis.size), true};
     if (std::ranges::count(params.axes, axis.name) > 0) {
-      return std::vector{resolve(op, x, Participants(params, axis))};
+      return std::vector{resolve(op, x, Participants(op, axis))};
     }
     // The whole batch travels as one array.
     const Array result = bind_one(op, {strict::move_axis(x.value, 0, leading.in_operand ? 1 : 0)});
@@ -195,7 +199,7 @@ BatchRule batch_collective(Resolve resolve, ParticipantAxis leading = {}) {
 
 std::vector<Batched> batch_axis_index(const ir::Op& op, std::span<const Batched> /*operands*/,
                                       const BatchAxis& axis) {
-  return one_mapped(Participants(op.as<ir::Collective>(), axis).numbers());
+  return one_mapped(Participants(op, axis).numbers());
 }
 
 }  // namespace

@@ -43,7 +43,9 @@ std::vector<Batched> batch_callback(const ir::Op& op, std::span<const Batched> o
     loop.mapped.push_back(x.mapped);
     values.push_back(x.value);
   }
-  bind_all(ir::kCallback({{name, std::make_shared<const HostFunction>(std::move(loop))}}), values);
+  // It is another function now, so the text must not give it the old one's name.
+  const auto function = std::make_shared<const HostFunction>(std::move(loop));
+  bind_all(ir::kCallback({{"vmap of " + name, function}}), values);
   return {};
 }
 

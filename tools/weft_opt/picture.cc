@@ -1,0 +1,133 @@
+#include "tools/weft_opt/picture.h"
+
+#include <map>
+#include <set>
+#include <vector>
+
+#include <fmt/format.h>
+
+#include "weft/core/executable.h"
+#include "weft/lowering/pipeline.h"
+#include "weft/lowering/report.h"
+#include "weft/lowering/schedule.h"
+
+namespace weft::opt {
+namespace {
+
+using lowering::Node, lowering::Schedule;
+
+/// The numbers of the picture's nodes that a value comes from.
+using Sources = std::set<int>;
+using Writers = std::map<lowering::BufferId, Sources>;
+
+/// Empty for what is not drawn: loads, and arithmetic on indices.
+std::string label_of(const Node& node) {
+  switch (node.kind) {
+    case Node::Kind::kApply:
+      return std::string(node.op->name());
+    case Node::Kind::kReduce:
+      return fmt::format("fold {}", node.op->name());
+    case Node::Kind::kMultiplyAdd:
+      return "fma";
+    case Node::Kind::kChoose:
+      return "choose";
+    case Node::Kind::kIndexValue:
+      return "iota";
+    case Node::Kind::kConstant:
+      return format_as(node.constant);
+    default:
+      return "";
+  }
+}
+
+class Picture {
+ public:
+  /// Draws the steps between nodes for the inputs and outputs.
+  void add(const Schedule& schedule, const Sources& caller) {
+    Writers writers;
+    for (std::size_t i = 0; const lowering::BufferId input : schedule.inputs) {
+      writers[input] = {
+          add_node(fmt::format("input {}: {}", i++, schedule.types[input]), "ellipse", caller)};
+    }
+    for (const lowering::Step& step : schedule.steps) {
+      if (step.kernel) {
+        add_kernel(schedule, step, writers);
+      } else {
+        add_call(schedule, step, writers);
+      }
+    }
+    for (std::size_t i = 0; const lowering::BufferId output : schedule.outputs) {
+      add_node(fmt::format("output {}: {}", i++, schedule.types[output]), "ellipse",
+               writers[output]);
+    }
+  }
+
+  void open_cluster(std::string_view label, std::string_view style) {
+    nodes_ += fmt::format("  subgraph cluster_{} {{\n  label={:?}; style={};\n", clusters_++, label,
+                          style);
+  }
+  void close_cluster() { nodes_ += "  }\n"; }
+
+  /// An edge inside a cluster would pull both its ends in, so they all come last.
+  std::string text() const { return "digraph weft {\n" + nodes_ + edges_ + "}\n"; }
+
+ private:
+  void add_kernel(const Schedule& schedule, const lowering::Step& step, Writers& writers) {
+    const lowering::Kernel& kernel = *step.kernel;
+    open_cluster(fmt::format("kernel over {}", kernel.domain), "filled");
+    std::vector<Sources> values;
+    for (const Node& node : kernel.nodes) {
+      Sources sources;
+      if (node.kind == Node::Kind::kLoad) sources = writers[kernel.buffers[node.slot]];
+      for (const lowering::NodeId child : node.children()) sources.merge(Sources(values[child]));
+      const std::string label = label_of(node);
+      values.push_back(label.empty() ? sources : Sources{add_node(label, "box", sources)});
+    }
+    for (const lowering::Root& root : kernel.roots) {
+      const lowering::BufferId buffer = kernel.buffers[root.slot];
+      // A scatter's stores depend on its indices, and leave the rest of the buffer as it was.
+      Sources sources = writers[buffer];
+      sources.merge(Sources(values[root.value]));
+      for (const auto& summand : root.offset.summands) sources.merge(Sources(values[summand.node]));
+      writers[buffer] = {
+          add_node(fmt::format("store {}", schedule.types[buffer]), "cylinder", sources)};
+    }
+    close_cluster();
+  }
+
+  /// A copy, a library call, a collective, a loop or a branch.
+  void add_call(const Schedule& schedule, const lowering::Step& step, Writers& writers) {
+    Sources sources;
+    for (const auto* buffers : {&step.reads, &step.writes}) {
+      for (const lowering::BufferId buffer : *buffers) sources.merge(Sources(writers[buffer]));
+    }
+    const Sources call = {add_node(lowering::activity_of(schedule, step).name, "box3d", sources)};
+    for (std::size_t i = 0; const Schedule& nested : step.nested) {
+      open_cluster(fmt::format("program {} of {}", i++, step.equation->op.name()), "dashed");
+      add(nested, call);
+      close_cluster();
+    }
+    for (const lowering::BufferId buffer : step.writes) writers[buffer] = call;
+  }
+
+  int add_node(std::string_view label, std::string_view shape, const Sources& sources) {
+    nodes_ += fmt::format("  n{} [label={:?} shape={}];\n", node_count_, label, shape);
+    for (const int source : sources) edges_ += fmt::format("  n{} -> n{};\n", source, node_count_);
+    return node_count_++;
+  }
+
+  std::string nodes_, edges_;
+  int node_count_ = 0, clusters_ = 0;
+};
+
+}  // namespace
+
+std::string picture_of(const ir::Program& program, std::string_view target) {
+  Picture picture;
+  for (const ir::Program& part : detail::device_programs(program)) {
+    picture.add(lowering::lower(part, target), {});
+  }
+  return picture.text();
+}
+
+}  // namespace weft::opt
