@@ -10,6 +10,7 @@
 #include "weft/ir/program.h"
 #include "weft/library/io.h"
 #include "weft/library/linalg.h"
+#include "weft/library/mcmc.h"
 #include "weft/library/nn.h"
 #include "weft/library/optim.h"
 #include "weft/library/random.h"

@@ -12,6 +12,16 @@ cc_library(
 )
 
 weft_program(
+    name = "mcmc",
+    srcs = ["mcmc.cc"],
+    visibility = ["//tests/examples:__pkg__"],
+    deps = [
+        "//examples/common",
+        "@env//:fmt",
+    ],
+)
+
+weft_program(
     name = "bench",
     srcs = [
         "gpu_costs.cc",
@@ -20,6 +30,8 @@ weft_program(
         "scaling.cc",
         "scaling.h",
     ],
+    # compare.py finds it beside this program.
+    data = [":mcmc"],
     visibility = ["//tests/examples:__pkg__"],
     deps = [
         ":workloads",

@@ -2,7 +2,7 @@
 
 `./dev bench [--rounds N] [NAME ...]` runs this. Each measurement is a process of its own, and the
 sides take turns, so that a change in the machine's load falls on both. The exit status is 1 if
-a side fails or the outputs differ.
+a side fails or the outputs differ. The workload `mcmc` is against NumPyro, in a table of its own.
 """
 
 import argparse
@@ -14,10 +14,12 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import compare_mcmc
 import jax_bench
 import numpy as np
 from limits import Machine
 
+NAMES = [*jax_bench.WORKLOADS, "mcmc"]
 TOLERANCE = 1e-3
 COLUMNS = ["JAX ms", "Weft ms", "ratio", "JAX first", "Weft first", "ratio"]
 COLUMNS += ["JAX MB", "Weft MB", "of limit"]
@@ -110,19 +112,18 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", usage="%(prog)s [--rounds N] [NAME ...]")
     parser.add_argument("weft_program", help=argparse.SUPPRESS)
     parser.add_argument("--rounds", type=int, default=3, metavar="N", help="turns for each side")
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(jax_bench.WORKLOADS))
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))
     options = parser.parse_intermixed_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
     for name in options.names:
-        if name not in jax_bench.WORKLOADS:
-            parser.error(f"no workload '{name}'; there are: {', '.join(jax_bench.WORKLOADS)}")
+        if name not in NAMES:
+            parser.error(f"no workload '{name}'; there are: {', '.join(NAMES)}")
     return options
 
 
-def main() -> int:
-    options = parse_arguments()
-    names = options.names or list(jax_bench.WORKLOADS)
+def print_workloads(weft_program: str, names: list[str], rounds: int) -> bool:
+    """Tells whether all of them ran and agree."""
     machine = Machine.measure()
     print(
         f"This machine's CPU: sgemm at {machine.flops_per_s / 1e9:.0f} GFLOP/s, "
@@ -134,7 +135,7 @@ def main() -> int:
     ratios = []
     for name in names:
         try:
-            jax, weft, error = compare(options.weft_program, name, options.rounds)
+            jax, weft, error = compare(weft_program, name, rounds)
         except ComparisonError as failure:
             print_row(name, [""] * len(COLUMNS), f"FAILED: {failure}")
             continue
@@ -147,7 +148,36 @@ def main() -> int:
     if len(ratios) > 1:
         median, first = (f"{statistics.geometric_mean(column):.2f}x" for column in zip(*ratios))
         print_row("geometric mean", ["", "", median, "", "", first])
-    return 0 if len(ratios) == len(names) else 1
+    return len(ratios) == len(names)
+
+
+def print_mcmc(weft_program: str, rounds: int) -> bool:
+    """Tells whether all chain methods ran and agree."""
+    print("NUTS on a logistic regression: 2 chains of 1,000 + 1,000, compilation included.")
+    print("Seconds, the least n_eff, and n_eff per second. A ratio is Weft's over NumPyro's.")
+    print_row("chain method", compare_mcmc.COLUMNS, "moments")
+    all_agree = True
+    for method in compare_mcmc.METHODS:
+        try:
+            cells, distance = compare_mcmc.compare(weft_program, method, rounds)
+            agree = distance <= compare_mcmc.TOLERANCE
+            verdict = f"{'agree to' if agree else 'FAILED: differ by'} {distance:.1f} errors"
+        except subprocess.CalledProcessError as failure:
+            cells, agree, verdict = [""] * len(compare_mcmc.COLUMNS), False, f"FAILED: {failure}"
+        print_row(method, cells, verdict)
+        all_agree &= agree
+    return all_agree
+
+
+def main() -> int:
+    options = parse_arguments()
+    names = options.names or NAMES
+    passed = True
+    if workloads := [name for name in names if name != "mcmc"]:
+        passed &= print_workloads(options.weft_program, workloads, options.rounds)
+    if "mcmc" in names:
+        passed &= print_mcmc(str(Path(options.weft_program).with_name("mcmc")), options.rounds)
+    return 0 if passed else 1
 
 
 if __name__ == "__main__":

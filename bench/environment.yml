@@ -1,4 +1,4 @@
-# JAX's side of the benchmarks. Only `./dev bench` creates it.
+# JAX's and NumPyro's side of the benchmarks. Only `./dev bench` creates it.
 name: weft-bench
 channels:
   - conda-forge
@@ -7,3 +7,4 @@ dependencies:
   - python=3.12
   - jax=0.10.2
   - jaxlib=0.10.2=cpu*
+  - numpyro=0.21.0

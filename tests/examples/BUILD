@@ -34,6 +34,11 @@ cc_library(
     "bench": ["//bench"],
     "devices": ["//examples:devices"],
     "heat": ["//examples:heat"],
+    "mcmc": [
+        "//bench:mcmc",
+        "//examples:mcmc",
+        "//tools/gpu_simulator",
+    ],
     "mnist": ["//examples:mnist"],
     "ntk": ["//examples:ntk"],
     "rule30": ["//examples:rule30"],
