@@ -20,6 +20,15 @@ Array::Array(ir::Scalar number, bool weak)
           detail::NumberNode{{detail::Node::Kind::kNumber, {number.dtype, {}}}, number})),
       weak_(weak) {}
 
+Array::Array(const Array&) noexcept = default;
+Array& Array::operator=(const Array&) & noexcept = default;
+Array& Array::operator=(Array&&) & noexcept = default;
+Array::~Array() = default;
+
+Operand::Operand(Array array, Location location) : Array(std::move(array)), location_(location) {
+  type(location);
+}
+
 std::int64_t Array::shape(int axis, Location location) const {
   const ir::Type& own = type(location);
   if (axis < -own.rank() || axis >= own.rank()) {

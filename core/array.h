@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <iosfwd>
 #include <memory>
+#include <new>
 #include <string>
 #include <type_traits>
 #include <utility>
@@ -55,22 +56,27 @@ class Array {
   Array(T number) : Array(ir::Scalar::of(number), !std::is_same_v<T, bool>) {}
 
   // Only variables can be assigned to, so `x[0] = v` does not compile. Write `x.at(0).set(v)`.
-  Array(const Array&) = default;
+  // Reference counts are kept out of line, so that users' files compile faster.
+  Array(const Array&) noexcept;
   Array(Array&&) noexcept = default;
-  Array& operator=(const Array&) & = default;
-  Array& operator=(Array&&) & noexcept = default;
-  ~Array() = default;
+  Array& operator=(const Array&) & noexcept;
+  Array& operator=(Array&&) & noexcept;
+  ~Array();
 
+  /// The dtype and the shape together.
   const ir::Type& type(Location location = Location::current()) const {
     if (!node_) detail::throw_empty_array(location);
     return node_->type;
   }
+  /// The extents of all axes.
   const Shape& shape(Location location = Location::current()) const { return type(location).shape; }
   /// The extent of one axis. A negative axis counts from the end.
   std::int64_t shape(int axis, Location location = Location::current()) const;
+  /// The number of axes.
   int ndim(Location location = Location::current()) const { return type(location).rank(); }
   /// The number of elements.
   std::int64_t size(Location location = Location::current()) const { return type(location).size(); }
+  /// The type of the elements.
   DType dtype(Location location = Location::current()) const { return type(location).dtype; }
   /// Whether it comes from bare numbers alone, and so yields to the dtype of other arrays.
   bool is_weak() const { return weak_; }
@@ -90,7 +96,13 @@ class Array {
   template <Number T>
   std::vector<T> to_vector(Location location = Location::current()) const {
     // std::vector<bool> has no data().
-    std::vector<std::conditional_t<std::is_same_v<T, bool>, char, T>> elements(size(location));
+    std::vector<std::conditional_t<std::is_same_v<T, bool>, char, T>> elements;
+    try {
+      elements.resize(size(location));
+    } catch (const std::bad_alloc&) {
+      const detail::CallSite site("to_vector", location);
+      detail::throw_out_of_memory();
+    }
     read(dtype_of<T>(), elements.data(), location);
     if constexpr (std::is_same_v<T, bool>) {
       return {elements.begin(), elements.end()};
@@ -102,6 +114,7 @@ class Array {
   /// Whether the only element is not zero. Throws if the value is not known, as under `jit`.
   explicit operator bool() const;
 
+  /// The elements converted. Floats saturate into integers, and integers wrap.
   Array astype(DType dtype, Location location = Location::current()) const;
   /// One extent may be -1, to be inferred.
   Array reshape(const Shape& shape, Location location = Location::current()) const;
@@ -143,18 +156,16 @@ std::ostream& operator<<(std::ostream& out, const Array& array);
 /// arguments, so this is how they learn where they were called.
 class Operand : public Array {
  public:
-  Operand(Array array, Location location = Location::current())
-      : Array(std::move(array)), location_(location) {
-    type(location);
-  }
+  Operand(Array array, Location location = Location::current());
   template <Number T>
   Operand(T number, Location location = Location::current())
       : Array(number), location_(location), is_bare_number_(true) {}
 
+  /// The line of the call that it is an argument of.
   Location location() const { return location_; }
-  bool is_bare_number() const { return is_bare_number_; }
 
  private:
+  friend struct detail::Access;
   Location location_;
   bool is_bare_number_ = false;
 };
@@ -169,12 +180,16 @@ struct Access {
     return array;
   }
   static Array number(ir::Scalar value) { return {value, false}; }
+  static bool is_bare_number(const Operand& operand) { return operand.is_bare_number_; }
   static void set_weak(Array& array, bool weak) { array.weak_ = weak; }
 };
 
 /// Whether the handle is default-constructed or moved from. Transformations use such a handle for a
 /// value that is absent, such as a tangent that is known to be zero.
 inline bool is_absent(const Array& array) { return !Access::node(array); }
+
+/// Whether the caller wrote a number, and not an array, however weak.
+inline bool is_bare_number(const Operand& operand) { return Access::is_bare_number(operand); }
 
 /// Weakness belongs to the handle alone. The IR and the transformations never see it.
 inline Array with_weakness(Array array, bool weak) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
+#include <new>
 #include <string_view>
 #include <typeinfo>
 
@@ -86,7 +87,11 @@ Arrays bind_all(const ir::Op& op, std::span<const Array> operands) {
   const Run* run = top_of_stack;
   while (run && !is_concerned(*run, op, operands)) run = run->below;
   const StackCut cut(run ? run->below : nullptr);
-  return run ? run->interpreter->process(op, operands) : compute(op, operands);
+  try {
+    return run ? run->interpreter->process(op, operands) : compute(op, operands);
+  } catch (const std::bad_alloc&) {
+    throw_out_of_memory();
+  }
 }
 
 Array bind_one(const ir::Op& op, std::span<const Array> operands) {
@@ -202,7 +207,7 @@ std::vector<Array> eval(const ir::Program& program, std::span<const Array> input
   detail::Variables variables(std::move(uses));
   variables.assign(program.inputs(), {inputs.begin(), inputs.end()});
   for (const ir::Equation& equation : program.equations()) {
-    const detail::SiteScope equation_site(equation.site());
+    const detail::SiteScope equation_site(detail::site_of(equation));
     const ir::Op& op = equation.op;
     // A constant stays a literal, which each trace that meets it records for itself.
     variables.assign(equation.outputs,

@@ -1,5 +1,7 @@
 #include "weft/core/trace.h"
 
+#include "weft/ir/fail.h"
+#include "weft/ir/limits.h"
 #include "weft/ir/lists.h"
 #include "weft/ir/primitives.h"
 
@@ -77,6 +79,14 @@ Traced Recorder::finish(std::vector<ir::Var> outputs) && {
 }
 
 Traced trace(const char* name, const FlatFunction& f, std::span<const ir::Type> types) {
+  // A function that calls itself under `cond` would trace until the stack is full. Transformations
+  // trace around a program as deep as any, so this bound is looser than that on programs.
+  if (open_traces >= 2 * ir::kMaxNesting) {
+    fail(
+        "programs cannot be nested more than {} deep. Both branches of a cond are traced, so write "
+        "recursion as a while_loop",
+        ir::kMaxNesting);
+  }
   return Staging(name).run(f, types);
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
@@ -45,17 +46,30 @@ template <class T>
 concept TupleTree = kIsA<T, std::tuple> || kIsA<T, std::pair> || kIsStdArray<T>;
 template <class T>
 concept StructTree = std::is_aggregate_v<T> && std::is_class_v<T> && !std::is_empty_v<T> &&
-                     !kIsStdArray<T> && !CustomTree<T>;
+                     !kIsStdArray<T> && !CustomTree<T> && has_only_plain_members<T>();
 
+/// A map's key as a part of a path.
 template <class Key>
-std::string key_text(const Key& key) {
+auto key_name(const Key& key) {
   if constexpr (std::is_convertible_v<const Key&, std::string_view>) {
-    return std::string(std::string_view(key));
+    return std::string_view(key);
   } else {
     static_assert(std::is_integral_v<Key> || std::is_enum_v<Key>,
                   "A map in a tree needs keys that are strings, integers or enums.");
-    return std::to_string(static_cast<long long>(key));
+    return static_cast<std::int64_t>(key);
   }
+}
+
+/// What is no container is a static value, and a cache must be able to compare it.
+template <class T>
+concept StaticValue = std::is_empty_v<T> || std::equality_comparable<T>;
+
+template <class T>
+void refuse_as_tree() {
+  static_assert(StaticValue<T>,
+                "This type is not a tree: make it a plain struct (no constructor, base class, "
+                "private member or C array), specialise weft::Tree for it, or give it operator== "
+                "to pass it as a static value.");
 }
 
 /// Ignores everything. A visitor derives from it and hides what it cares about.
@@ -84,36 +98,34 @@ void visit_tree(const T& tree, Visitor& visitor) {
     visitor.fixed(tree.size());
     for (std::size_t i = 0; i < tree.size(); ++i) {
       const typename T::value_type& item = tree[i];
-      child(item, [i](const void*) { return std::to_string(i); });
+      child(item, [i](const void*) { return i; });
     }
   } else if constexpr (kIsA<T, std::map>) {
     visitor.fixed(tree.size());
     for (const auto& entry : tree) {
       visitor.fixed(entry.first);
-      child(entry.second, [&](auto) { return key_text(entry.first); });
+      child(entry.second, [&](auto) { return key_name(entry.first); });
     }
   } else if constexpr (kIsA<T, std::optional>) {
     visitor.fixed(tree.has_value());
     if (tree) visit_tree(*tree, visitor);
   } else if constexpr (TupleTree<T>) {
     [&]<std::size_t... I>(std::index_sequence<I...>) {
-      (child(std::get<I>(tree), [](const void*) { return std::to_string(I); }), ...);
+      (child(std::get<I>(tree), [](const void*) { return I; }), ...);
     }(std::make_index_sequence<std::tuple_size_v<T>>());
   } else if constexpr (StructTree<T>) {
     const auto members = tie_members(tree);
     [&]<std::size_t... I>(std::index_sequence<I...>) {
       if constexpr (Visitor::kWantsPaths) {
-        (child(std::get<I>(members), [](const void*) { return std::string(member_name<T, I>()); }),
-         ...);
+        (child(std::get<I>(members), [](const void*) { return member_name<T, I>(); }), ...);
       } else {
         (visit_tree(std::get<I>(members), visitor), ...);
       }
     }(std::make_index_sequence<member_count<T>()>());
-  } else {
-    static_assert(std::is_empty_v<T> || std::equality_comparable<T>,
-                  "This type is not a tree: make it a plain struct, specialise weft::Tree for it, "
-                  "or give it operator== to pass it as a static value.");
+  } else if constexpr (StaticValue<T>) {
     visitor.fixed(tree);
+  } else {
+    refuse_as_tree<T>();
   }
 }
 
@@ -175,35 +187,39 @@ constexpr bool any_part() {
 /// Everything about a tree but its arrays. It compares whole, and floats by their bits.
 class Structure : public TreeVisitor {
  public:
+  Structure();
+  Structure(const Structure&);
+  Structure(Structure&&) noexcept;
+  Structure& operator=(const Structure&);
+  Structure& operator=(Structure&&) noexcept;
+  ~Structure();
+
   template <class T>
   void fixed(const T& value) {
     if constexpr (std::is_convertible_v<const T&, std::string_view> && !std::is_null_pointer_v<T>) {
       fixed(std::string_view(value).size());
-      bytes_ += std::string_view(value);
+      add_bytes(value);
     } else if constexpr (std::is_scalar_v<T>) {
-      bytes_.append(reinterpret_cast<const char*>(&value), sizeof(T));
+      add_bytes({reinterpret_cast<const char*>(&value), sizeof(T)});
     } else if constexpr (!std::is_empty_v<T>) {
-      objects_.push_back({std::make_shared<const T>(value), [](const void* a, const void* b) {
-                            return static_cast<bool>(*static_cast<const T*>(a) ==
-                                                     *static_cast<const T*>(b));
-                          }});
+      add_object(std::make_shared<const T>(value), [](const void* a, const void* b) {
+        return static_cast<bool>(*static_cast<const T*>(a) == *static_cast<const T*>(b));
+      });
     }
   }
 
-  std::size_t hash() const { return std::hash<std::string>()(bytes_); }
-  friend bool operator==(const Structure& a, const Structure& b) {
-    return a.bytes_ == b.bytes_ && a.objects_ == b.objects_;
-  }
+  bool operator==(const Structure& other) const;
 
  private:
+  using Equal = bool (*)(const void*, const void*);
   /// A static value that only its own operator== can compare.
   struct Object {
     std::shared_ptr<const void> value;
-    bool (*equal)(const void*, const void*);
-    bool operator==(const Object& other) const {
-      return equal == other.equal && equal(value.get(), other.value.get());
-    }
+    Equal equal;
   };
+
+  void add_bytes(std::string_view bytes);
+  void add_object(std::shared_ptr<const void> value, Equal equal);
 
   std::string bytes_;
   std::vector<Object> objects_;
@@ -215,6 +231,11 @@ Structure structure_of(const T& tree) {
   visit_tree(tree, structure);
   return structure;
 }
+
+struct LeafCollector : TreeVisitor {
+  void leaf(const Array& array);
+  std::vector<Array> leaves;
+};
 
 /// Puts `leaves` in the places of those of `like`, which also lend them their weakness.
 template <class T>
@@ -233,10 +254,7 @@ void check_leaf_count(std::size_t expected, std::size_t given, Location location
 /// The arrays of a tree: members in the order of declaration, and maps in the order of their keys.
 template <class T>
 std::vector<Array> tree_leaves(const T& tree) {
-  struct Collector : detail::TreeVisitor {
-    std::vector<Array> leaves;
-    void leaf(const Array& array) { leaves.push_back(array); }
-  } collector;
+  detail::LeafCollector collector;
   detail::visit_tree(tree, collector);
   return std::move(collector.leaves);
 }
@@ -249,8 +267,11 @@ namespace detail {
 
 struct PathCollector : TreeVisitor {
   static constexpr bool kWantsPaths = true;
-  void enter(std::string name) { names.push_back(std::move(name)); }
-  void leave() { names.pop_back(); }
+  PathCollector();
+  ~PathCollector();
+  void enter(std::string_view name);
+  void enter(std::int64_t position);
+  void leave();
   void leaf(const Array& array);
   std::vector<std::string> names, paths;
 };
@@ -261,6 +282,14 @@ void check_same_structure(const T& first, const T& second) {
   if (structure_of(first) != structure_of(second)) {
     throw_structure_mismatch(tree_paths(first), tree_paths(second));
   }
+}
+
+template <class F, class... Leaves>
+Array call_on_leaves(const F& f, const Leaves&... leaves) {
+  static_assert(std::is_invocable_v<const F&, const Leaves&...>,
+                "The function of tree_map must take one Array for each tree.");
+  if constexpr (std::is_invocable_v<const F&, const Leaves&...>) return f(leaves...);
+  __builtin_unreachable();
 }
 
 /// A function with the line that passed it, since nothing can follow a parameter pack.
@@ -293,7 +322,8 @@ T tree_unflatten(const T& like, const std::vector<Array>& leaves,
 /// Applies `f` to each leaf.
 template <class F = Array (*)(Operand), class T>
 T tree_map(const F& f, const T& tree) {
-  return detail::map_leaves(tree, [&](const Array& leaf) -> Array { return f(leaf); });
+  return detail::map_leaves(tree,
+                            [&](const Array& leaf) { return detail::call_on_leaves(f, leaf); });
 }
 
 /// Applies `f` to the corresponding leaves of trees that have one structure.
@@ -309,7 +339,7 @@ T tree_map(const F& f, const T& first, detail::Located<std::type_identity_t<T>> 
   return [&](const auto&... leaves) {
     return detail::map_leaves(first, [&](const Array& leaf) -> Array {
       const std::size_t i = next++;
-      return f(leaf, leaves[i]...);
+      return detail::call_on_leaves(f, leaf, leaves[i]...);
     });
   }(tree_leaves(second.value), tree_leaves(rest)...);
 }

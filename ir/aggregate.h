@@ -1,6 +1,7 @@
 // Reflection on plain structs: their members and the members' names, with no macro for the user.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <string_view>
 #include <tuple>
@@ -33,6 +34,28 @@ constexpr std::size_t member_count() {
   } else {
     return member_count<T, N - 1>();
   }
+}
+
+template <class Derived>
+struct AnyBaseOf {
+  template <class T>
+    requires(std::is_base_of_v<T, Derived> && !std::is_same_v<T, Derived>)
+  operator T() const {
+    __builtin_unreachable();
+  }
+};
+
+/// Whether a structured binding has one name for each of the aggregate's initialisers. A base class
+/// takes an initialiser and no name, and a C array takes several unless they are in parentheses.
+template <class T>
+constexpr bool has_only_plain_members() {
+  return []<std::size_t... I>(std::index_sequence<0, I...>) {
+#ifdef __cpp_aggregate_paren_init
+    if (sizeof...(I) < kMaxMembers && !requires { T(AnyMember<0>{}, AnyMember<I>{}...); })
+      return false;
+#endif
+    return !requires { T{AnyBaseOf<T>{}, AnyMember<I>{}...}; };
+  }(std::make_index_sequence<std::max<std::size_t>(member_count<T>(), 1)>());
 }
 
 /// A tuple of references to the members of an aggregate.

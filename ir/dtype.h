@@ -30,6 +30,7 @@ inline constexpr DType i8 = DType::kI8, i16 = DType::kI16, i32 = DType::kI32, i6
 inline constexpr DType u8 = DType::kU8, u16 = DType::kU16, u32 = DType::kU32, u64 = DType::kU64;
 inline constexpr DType f16 = DType::kF16, bf16 = DType::kBF16, f32 = DType::kF32, f64 = DType::kF64;
 
+/// The kind of a dtype. A bool is none of these.
 constexpr bool is_float(DType dtype) { return dtype >= f16; }
 constexpr bool is_signed_integer(DType dtype) { return dtype >= i8 && dtype <= i64; }
 constexpr bool is_unsigned_integer(DType dtype) { return dtype >= u8 && dtype <= u64; }

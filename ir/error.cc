@@ -32,6 +32,8 @@ void throw_error(fmt::string_view format, fmt::format_args args) {
   throw Error(message + fmt::vformat(format, args));
 }
 
+void throw_out_of_memory() { fail("out of memory"); }
+
 void throw_internal_error(std::string_view what, Location location) {
   throw InternalError(fmt::format("{}internal error in Weft: {}", prefix_of(location), what));
 }

@@ -31,6 +31,9 @@ struct Site {
 /// This thread's site. Its `operation` is null while the user's own code runs.
 const Site& current_site();
 
+/// Throws the `Error` that stands for a `std::bad_alloc`.
+[[noreturn]] void throw_out_of_memory();
+
 /// Makes a site current until the end of the scope.
 class SiteScope {
  public:

@@ -39,7 +39,7 @@ class Frame {
 
   void run_equation(std::size_t index) {
     const Equation& equation = program_.equations()[index];
-    const detail::SiteScope site(equation.site());
+    const detail::SiteScope site(detail::site_of(equation));
     for (const Var var : equation.outputs) {
       values_[var].owned = allocate_storage(program_.type(var));
       values_[var].data = values_[var].owned.get();

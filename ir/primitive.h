@@ -66,8 +66,11 @@ enum class Family : std::uint8_t {
   kCollective,
 };
 
+/// A kind of operation. Its name is all that a program may rely on. To add one, use
+/// `weft::Primitive`.
 class Primitive {
  public:
+  /// Internal, like `id` and `operator->`.
   struct Definition {
     Family family;
     /// The types of the results. Throws `Error` for operands or parameters that do not fit.
@@ -115,6 +118,7 @@ class Op {
   Op(const Primitive& primitive, std::shared_ptr<const void> params)
       : primitive_(&primitive), params_(std::move(params)) {}
 
+  /// Which primitive it is.
   const Primitive& primitive() const { return *primitive_; }
   std::string_view name() const { return primitive_->name(); }
   Family family() const { return primitive()->family; }
@@ -126,6 +130,7 @@ class Op {
   const Params& as() const {
     return *static_cast<const Params*>(params_of_type(typeid(Params)));
   }
+  /// The same by name, for code that does not know the struct.
   std::vector<Attribute> attributes() const;
 
   /// The same primitive and nested programs, with other parameters.
@@ -139,6 +144,7 @@ class Op {
 
   /// The nested programs: a loop's body, a conditional's branches.
   std::span<const Program> programs() const;
+  /// The same op around other programs.
   Op with_programs(std::vector<Program> programs) const;
 
   /// Whether the primitive, or any in the nested programs, is an effect.

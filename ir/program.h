@@ -25,26 +25,28 @@ struct Equation {
   std::vector<Var> outputs;
   /// The line of the user's program that this equation comes from.
   Location location;
-
-  /// What an error about this equation begins with.
-  detail::Site site() const { return {op.primitive().name(), location}; }
 };
 
 /// A function from arrays to arrays. It is closed: all that it reads is an input. Immutable, cheap
 /// to copy and safe to share between threads.
 class Program {
  public:
+  /// The variables that the arguments are bound to.
   std::span<const Var> inputs() const;
   /// An output may be an input, and may be repeated.
   std::span<const Var> outputs() const;
+  /// In the order in which they run.
   std::span<const Equation> equations() const;
 
+  /// One more than the greatest variable.
   int var_count() const;
+  /// The types of variables.
   const Type& type(Var var) const;
   std::vector<Type> types(std::span<const Var> vars) const;
   std::vector<Type> input_types() const { return types(inputs()); }
   std::vector<Type> output_types() const { return types(outputs()); }
 
+  /// Whether it prints or checks anything, in nested programs too.
   bool has_effects() const;
   /// The axis names that collectives in here use, and that no `pmap` in here binds.
   std::span<const std::string> free_axes() const;
@@ -59,16 +61,19 @@ class Program {
 /// Makes a program, checking the types of each equation as it is added.
 class ProgramBuilder {
  public:
+  /// Appends an input and gives its variable.
   Var add_input(Type type);
   /// Appends an equation and gives its outputs.
   std::vector<Var> add(Op op, std::vector<Var> inputs, Location location);
   /// Appends all equations of `program`, applied to `inputs`, and gives its outputs.
   std::vector<Var> add_all(const Program& program, std::span<const Var> inputs);
 
+  /// What has been added so far.
   const Type& type(Var var) const { return types_[var]; }
   std::span<const Var> inputs() const { return inputs_; }
   std::span<const Equation> equations() const { return equations_; }
 
+  /// The finished program.
   Program build(std::vector<Var> outputs) &&;
   /// Likewise, with the inputs in another order.
   Program build(std::vector<Var> inputs, std::vector<Var> outputs) &&;
@@ -101,3 +106,12 @@ Program parse(std::string_view text, const ParseOptions& options = {},
               Location location = Location::current());
 
 }  // namespace weft::ir
+
+namespace weft::detail {
+
+/// What an error about an equation begins with.
+inline Site site_of(const ir::Equation& equation) {
+  return {equation.op.primitive().name(), equation.location};
+}
+
+}  // namespace weft::detail

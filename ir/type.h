@@ -16,6 +16,7 @@ struct Type {
   DType dtype = f32;
   Shape shape;
 
+  /// The number of axes, of elements and of bytes.
   int rank() const { return shape.size(); }
   std::int64_t size() const {
     std::int64_t count = 1;
@@ -36,6 +37,7 @@ struct Scalar {
   /// The element's bytes, then zeros.
   std::uint64_t bits = 0;
 
+  /// A number with the dtype of its C++ type.
   template <Number T>
   static Scalar of(T value) {
     Scalar scalar{dtype_of<T>(), 0};
@@ -46,6 +48,7 @@ struct Scalar {
   /// Converts as the `convert` primitive does.
   Scalar astype(DType target) const;
 
+  /// The value, converted to `T`.
   template <Number T>
   T as() const {
     const Scalar converted = astype(dtype_of<T>());

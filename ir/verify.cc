@@ -44,7 +44,7 @@ void verify(const Program& program, const Surroundings& surroundings) {
   Assignments assignments(program);
   assignments.assign(program.inputs());
   for (const Equation& equation : program.equations()) {
-    const detail::SiteScope site(equation.site());
+    const detail::SiteScope site(detail::site_of(equation));
     const Op& op = equation.op;
     assignments.use(equation.inputs);
     assignments.assign(equation.outputs);

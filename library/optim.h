@@ -30,6 +30,7 @@ class Schedule {
     requires(!std::same_as<F, Schedule>) && std::is_invocable_r_v<Array, F&, const Array&>
   Schedule(F rate_at) : rate_at_(std::move(rate_at)) {}
 
+  /// The rate at a step.
   Array operator()(const Array& step) const { return rate_at_(step); }
 
  private:
@@ -78,6 +79,7 @@ class Optimizer {
   /// Advances a leaf's moments, and gives the direction that the learning rate scales.
   using Direction = std::function<Array(Leaf& leaf, const Array& step)>;
 
+  /// An optimiser of your own, which keeps 0, 1 or 2 moments for each leaf.
   Optimizer(Schedule rate, int moment_count, Direction direction)
       : rate_(std::move(rate)), moment_count_(moment_count), direction_(std::move(direction)) {}
 

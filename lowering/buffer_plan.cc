@@ -1,11 +1,13 @@
 #include "weft/lowering/buffer_plan.h"
 
 #include <algorithm>
+#include <limits>
 #include <map>
 #include <numeric>
 
 #include "weft/ir/dims.h"
 #include "weft/lowering/thresholds.h"
+#include "weft/runtime/guard_pages.h"
 
 namespace weft::lowering {
 namespace {
@@ -34,6 +36,15 @@ class Arena {
     }
     leases_.emplace(last_step, std::pair(offset, aligned(bytes)));
     return offset;
+  }
+
+  /// Reserves whole pages for good, and lists the guard page that follows them.
+  std::int64_t reserve_guarded(std::int64_t bytes, std::vector<std::int64_t>& guard_pages) {
+    if (bytes == 0) return 0;
+    const runtime::GuardedSlot slot(bytes);
+    const std::int64_t first = reserve(slot.bytes, std::numeric_limits<int>::max());
+    guard_pages.push_back(first + slot.guard_offset);
+    return first + slot.buffer_offset;
   }
 
   void end_step(int step) {
@@ -71,7 +82,9 @@ class Arena {
 
 class Planner {
  public:
-  Planner(const Schedule& schedule, detail::Platform platform, bool is_nested)
+  /// The first `skipped_bytes` of the arena stay unused.
+  Planner(const Schedule& schedule, detail::Platform platform, bool is_nested,
+          std::int64_t skipped_bytes = 0)
       : schedule_(schedule),
         platform_(platform),
         is_nested_(is_nested),
@@ -81,6 +94,7 @@ class Planner {
     std::iota(owner_.begin(), owner_.end(), 0);
     plan_.places.resize(schedule.types.size());
     plan_.nested.resize(schedule.steps.size());
+    arena_.reserve(skipped_bytes, step_count());
   }
 
   BufferPlan run() && {
@@ -109,8 +123,11 @@ class Planner {
   int step_count() const { return static_cast<int>(schedule_.steps.size()); }
   std::int64_t bytes(BufferId buffer) const { return schedule_.types[buffer].bytes(); }
   bool has_stack() const { return platform_ == detail::Platform::kCpu; }
+  bool is_guarded() const {
+    return platform_ == detail::Platform::kCpu && runtime::has_guard_pages();
+  }
   bool is_on_stack(BufferId buffer) const {
-    return has_stack() && is_nested_ && bytes(buffer) <= kMaxStackBuffer;
+    return has_stack() && !is_guarded() && is_nested_ && bytes(buffer) <= kMaxStackBuffer;
   }
 
   void find_lifetimes() {
@@ -125,8 +142,11 @@ class Planner {
   }
 
   void plan_bodies(int step) {
+    std::vector<BufferPlan>& bodies = plan_.nested[step].bodies;
     for (const Schedule& body : schedule_.steps[step].nested) {
-      plan_.nested[step].bodies.push_back(Planner(body, platform_, true).run());
+      // Bodies share their memory, unless the guard pages of one would lie in that of another.
+      const std::int64_t taken = is_guarded() && !bodies.empty() ? bodies.back().arena_bytes : 0;
+      bodies.push_back(Planner(body, platform_, true, taken).run());
     }
   }
 
@@ -195,22 +215,37 @@ class Planner {
         place = {Place::Kind::kStack, std::ssize(plan_.stack_slots)};
         plan_.stack_slots.push_back(bytes(buffer));
       } else {
-        place = {Place::Kind::kArena, arena_.reserve(bytes(buffer), last_step_[buffer])};
+        place = {Place::Kind::kArena, reserve(bytes(buffer), last_step_[buffer])};
       }
     }
+    allocate_nested(index);
+    arena_.end_step(index);
+  }
+
+  void allocate_nested(int index) {
+    const Step& step = schedule_.steps[index];
     NestedPlan& nested = plan_.nested[index];
     std::int64_t bodies_bytes = 0;
-    for (const BufferPlan& body : nested.bodies)
+    for (const BufferPlan& body : nested.bodies) {
       bodies_bytes = std::max(bodies_bytes, body.arena_bytes);
-    nested.arena_offset = arena_.reserve(bodies_bytes, index);
-    for (std::size_t i = 0; step.kind == Step::Kind::kLoop && i < step.writes.size(); ++i) {
-      const bool is_in_place = allows(nested.bodies.back(), i, step.reads.size() + i);
-      nested.spare_offsets.push_back(is_in_place ? -1
-                                                 : arena_.reserve(bytes(step.writes[i]), index));
     }
-    if (step.kind == Step::Kind::kLoop && !has_stack())
-      nested.test_offset = arena_.reserve(1, index);
-    arena_.end_step(index);
+    nested.arena_offset = reserve(bodies_bytes, index);
+    for (const BufferPlan& body : nested.bodies) {
+      for (const std::int64_t page : body.guard_pages) {
+        plan_.guard_pages.push_back(nested.arena_offset + page);
+      }
+    }
+    if (step.kind != Step::Kind::kLoop) return;
+    for (std::size_t i = 0; i < step.writes.size(); ++i) {
+      const bool is_in_place = allows(nested.bodies.back(), i, step.reads.size() + i);
+      nested.spare_offsets.push_back(is_in_place ? -1 : reserve(bytes(step.writes[i]), index));
+    }
+    if (!has_stack()) nested.test_offset = reserve(1, index);
+  }
+
+  std::int64_t reserve(std::int64_t bytes, int last_step) {
+    return is_guarded() ? arena_.reserve_guarded(bytes, plan_.guard_pages)
+                        : arena_.reserve(bytes, last_step);
   }
 
   const Schedule& schedule_;

@@ -36,6 +36,8 @@ struct BufferPlan {
   /// By step.
   std::vector<NestedPlan> nested;
   std::int64_t arena_bytes = 0;
+  /// With WEFT_GUARD_PAGES, the offsets of the arena's pages that must be unreadable.
+  std::vector<std::int64_t> guard_pages;
   /// The bytes of each stack slot.
   std::vector<std::int64_t> stack_slots;
   /// For each output, the inputs that may be the same memory, best first. The code is right whether

@@ -215,9 +215,9 @@ class GpuCompiler {
     }
     const ir::Equation& equation = step.equation.value();
     if (step.kind == Step::Kind::kHostCall) {
-      const detail::SiteScope site(equation.site());
-      return [places, call = runtime::HostCall{prepare_call(schedule, step), equation.site()}](
-                 const Frame& frame) {
+      const detail::SiteScope site(detail::site_of(equation));
+      return [places, call = runtime::HostCall{prepare_call(schedule, step),
+                                               detail::site_of(equation)}](const Frame& frame) {
         const detail::SiteScope call_site(call.site);
         call.function(frame.context, places.in(frame).data());
       };

@@ -11,6 +11,7 @@
 #include "weft/lowering/report.h"
 #include "weft/runtime/buffer.h"
 #include "weft/runtime/cuda/discovery.h"
+#include "weft/runtime/guard_pages.h"
 
 namespace weft::lowering {
 namespace {
@@ -26,8 +27,10 @@ runtime::HostFunction compile_for_cpu(const Schedule& schedule, const BufferPlan
   Builder builder(Platform::kCpu);
   std::vector<runtime::HostCall> calls = emit_host_program(builder, schedule, plan);
   return [calls = std::move(calls), code = load_on_host(builder, kEntryName),
-          arena_bytes = plan.arena_bytes](runtime::Context& context, void* const* buffers) {
+          arena_bytes = plan.arena_bytes,
+          guard_pages = plan.guard_pages](runtime::Context& context, void* const* buffers) {
     const auto arena = arena_bytes > 0 ? runtime::Buffer::allocate(arena_bytes) : nullptr;
+    for (const std::int64_t page : guard_pages) runtime::add_guard_page(*arena, page);
     context.calls = calls;
     const ir::FlushSubnormals flush;
     const auto entry = reinterpret_cast<Entry>(code.entry);

@@ -13,6 +13,7 @@
 
 #include "weft/ir/fail.h"
 #include "weft/runtime/cuda/memory.h"
+#include "weft/runtime/guard_pages.h"
 
 namespace weft::runtime {
 namespace {
@@ -31,7 +32,7 @@ constexpr std::int64_t kMaxInlineBytes = 896;
 template <std::size_t kCapacity>
 class InlineBuffer : public Buffer {
  public:
-  explicit InlineBuffer(std::int64_t bytes) : Buffer(aligned(this), bytes, false) {}
+  explicit InlineBuffer(std::int64_t bytes) : Buffer(aligned(this), bytes, Owner::kDerived) {}
 
  private:
   static void* aligned(void* self) {
@@ -144,23 +145,22 @@ std::shared_ptr<Buffer> Buffer::allocate(std::int64_t bytes, Memory memory) {
   if (bytes < 0 || bytes > kMaxBytes) detail::fail("cannot allocate {} bytes", bytes);
   allocations.fetch_add(1, std::memory_order_relaxed);
   if (!memory.is_host()) return cuda::allocate(memory.gpu, bytes);
+  if (has_guard_pages()) return allocate_guarded(bytes);
   if (bytes <= 64) return std::make_shared<InlineBuffer<64>>(bytes);
   if (bytes <= 256) return std::make_shared<InlineBuffer<256>>(bytes);
   if (bytes <= kMaxInlineBytes) return std::make_shared<InlineBuffer<kMaxInlineBytes>>(bytes);
-  auto buffer = std::make_shared<Buffer>(nullptr, bytes, false);
+  auto buffer = std::make_shared<Buffer>(nullptr, bytes, Owner::kCache);
   buffer->data_ = cache().take(SizeClass(bytes));
   if (buffer->data_ == nullptr) detail::fail("out of memory: cannot allocate {} bytes", bytes);
   return buffer;
 }
 
 std::shared_ptr<Buffer> Buffer::borrow(const void* data, std::int64_t bytes) {
-  return std::make_shared<Buffer>(const_cast<void*>(data), bytes, true);
+  return std::make_shared<Buffer>(const_cast<void*>(data), bytes, Owner::kCaller);
 }
 
 Buffer::~Buffer() {
-  if (memory_.is_host() && !borrowed_ && bytes_ > kMaxInlineBytes && data_ != nullptr) {
-    cache().give_back(data_, SizeClass(bytes_));
-  }
+  if (owner_ == Owner::kCache && data_ != nullptr) cache().give_back(data_, SizeClass(bytes_));
 }
 
 std::int64_t allocation_count() { return allocations.load(std::memory_order_relaxed); }

@@ -23,8 +23,11 @@ class Buffer {
   /// Refers to the caller's memory, which is never written.
   static std::shared_ptr<Buffer> borrow(const void* data, std::int64_t bytes);
 
-  Buffer(void* data, std::int64_t bytes, bool borrowed, Memory memory = kHost)
-      : data_(data), bytes_(bytes), borrowed_(borrowed), memory_(memory) {}
+  /// Who frees the memory.
+  enum class Owner : std::uint8_t { kCaller, kCache, kDerived };
+
+  Buffer(void* data, std::int64_t bytes, Owner owner, Memory memory = kHost)
+      : data_(data), bytes_(bytes), owner_(owner), memory_(memory) {}
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
   ~Buffer();
@@ -32,13 +35,13 @@ class Buffer {
   /// An address in `memory()`.
   void* data() const { return data_; }
   std::int64_t bytes() const { return bytes_; }
-  bool is_borrowed() const { return borrowed_; }
+  bool is_borrowed() const { return owner_ == Owner::kCaller; }
   Memory memory() const { return memory_; }
 
  private:
   void* data_;
   std::int64_t bytes_;
-  bool borrowed_;
+  Owner owner_;
   Memory memory_;
 };
 

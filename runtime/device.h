@@ -61,6 +61,7 @@ std::vector<Device> devices(std::string_view platform, Location location = Locat
 std::vector<Device> local_devices();
 std::vector<Device> local_devices(std::string_view platform,
                                   Location location = Location::current());
+/// The sizes of `devices()` and of `local_devices()`.
 int device_count();
 int local_device_count();
 

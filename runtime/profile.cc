@@ -60,12 +60,12 @@ class TraceFile {
     const Location& at = activity.location;
     // A copy that the compiler has added comes from no line.
     const std::string line =
-        at.line() == 0 ? "" : R"("line":)" + quoted(fmt::format("{}:{}", at.file_name(), at.line()));
+        at.line() == 0 ? ""
+                       : R"("line":)" + quoted(fmt::format("{}:{}", at.file_name(), at.line()));
     write(fmt::format(R"({{"ph":"X","cat":"{}","name":{},"pid":{},"tid":{},"ts":{:.3f},)"
                       R"("dur":{:.3f},"tts":{:.3f},"tdur":{:.3f},"args":{{{}}}}})",
                       activity.category, quoted(activity.name), process_index(), entry->second,
-                      begin.wall, end.wall - begin.wall, begin.cpu, end.cpu - begin.cpu,
-                      line));
+                      begin.wall, end.wall - begin.wall, begin.cpu, end.cpu - begin.cpu, line));
   }
 
  private:

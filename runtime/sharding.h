@@ -22,6 +22,7 @@ class Mesh {
     std::int64_t size;
   };
 
+  /// The sizes of the axes must multiply to the number of devices.
   Mesh(std::vector<Device> devices, std::vector<Axis> axes,
        Location location = Location::current());
 
@@ -45,6 +46,7 @@ class Sharding {
     std::string name;
   };
 
+  /// Axes beyond those that `splits` lists stay whole.
   Sharding(Mesh mesh, std::vector<Split> splits, Location location = Location::current());
 
   const Mesh& mesh() const { return mesh_; }

@@ -3,28 +3,26 @@
 #include "weft/core/ops/internal.h"
 #include "weft/ir/fail.h"
 
-namespace weft {
-
-std::vector<std::optional<int>> AxesSpec::for_leaves(
-    const char* option, std::span<const std::size_t> leaf_counts) const {
-  if (is_list_ && entries_.size() != leaf_counts.size()) {
-    detail::fail("{} is a list of {} for {} value(s): give an entry for each, or one axis for all",
-                 option, entries_.size(), leaf_counts.size());
-  }
-  std::vector<std::optional<int>> axes;
-  for (std::size_t part = 0; part < leaf_counts.size(); ++part) {
-    axes.insert(axes.end(), leaf_counts[part], entries_[is_list_ ? part : 0].axis);
-  }
-  return axes;
-}
-
-namespace detail {
+namespace weft::detail {
 namespace {
 
 bool has_axis(const Array& array, int axis) { return axis >= -array.ndim() && axis < array.ndim(); }
 int from_start(const Array& array, int axis) { return axis < 0 ? axis + array.ndim() : axis; }
 
 }  // namespace
+
+LeafAxes axes_for_leaves(const AxesSpec& spec, const char* option,
+                         std::span<const std::size_t> leaf_counts) {
+  if (spec.is_list_ && spec.entries_.size() != leaf_counts.size()) {
+    fail("{} is a list of {} for {} value(s): give an entry for each, or one axis for all", option,
+         spec.entries_.size(), leaf_counts.size());
+  }
+  LeafAxes axes;
+  for (std::size_t part = 0; part < leaf_counts.size(); ++part) {
+    axes.insert(axes.end(), leaf_counts[part], spec.entries_[spec.is_list_ ? part : 0].axis);
+  }
+  return axes;
+}
 
 std::int64_t mapped_extent(std::span<const Array> leaves, std::span<const std::optional<int>> axes,
                            std::optional<std::int64_t> given) {
@@ -67,5 +65,4 @@ Array mapped_axis_from_front(const Array& result, int axis) {
   return strict::move_axis(result, 0, from_start(result, axis));
 }
 
-}  // namespace detail
-}  // namespace weft
+}  // namespace weft::detail

@@ -15,6 +15,19 @@
 
 namespace weft {
 
+class AxesSpec;
+
+namespace detail {
+
+using LeafAxes = std::vector<std::optional<int>>;
+
+/// An axis for each leaf of a tree whose parts have these numbers of leaves. Throws if a list has
+/// another length. Errors call the spec `option`.
+LeafAxes axes_for_leaves(const AxesSpec& spec, const char* option,
+                         std::span<const std::size_t> leaf_counts);
+
+}  // namespace detail
+
 /// The axis of an array that is mapped, or `none`. A negative axis counts from the end.
 struct MappedAxis {
   MappedAxis(None /*unmapped*/) {}
@@ -35,12 +48,9 @@ class AxesSpec {
   AxesSpec(std::initializer_list<MappedAxis> list) : entries_(list), is_list_(true) {}
   AxesSpec(std::vector<MappedAxis> list) : entries_(std::move(list)), is_list_(true) {}
 
-  /// An axis for each leaf of a tree whose parts have these numbers of leaves. Throws if a list has
-  /// another length. Errors call the spec `option`.
-  std::vector<std::optional<int>> for_leaves(const char* option,
-                                             std::span<const std::size_t> leaf_counts) const;
-
  private:
+  friend detail::LeafAxes detail::axes_for_leaves(const AxesSpec& spec, const char* option,
+                                                  std::span<const std::size_t> leaf_counts);
   std::vector<MappedAxis> entries_{0};
   bool is_list_ = false;
 };

@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "weft/core/ops/options.h"
 #include "weft/transforms/function.h"
 
 namespace weft {
@@ -49,14 +50,14 @@ struct GroupOptions {
 struct GatherOptions {
   int axis = 0;
   /// Whether the participants' parts are blocks along an existing axis, and not a whole axis.
-  bool tiled = false;
+  detail::Flag tiled = false;
   ParticipantLists groups = {};
 };
 
 struct AllToAllOptions {
   int split_axis = 0;
   int concat_axis = 0;
-  bool tiled = false;
+  detail::Flag tiled = false;
   ParticipantLists groups = {};
 };
 

@@ -177,7 +177,7 @@ void check_integer_scalar(const char* what, const Array& array) {
 /// The dtype of a loop's index. Bare bounds give i32 if it holds them, whatever their C++ types
 /// are.
 DType counter_dtype(const Operand& low, const Operand& high) {
-  if (!low.is_bare_number() || !high.is_bare_number()) {
+  if (!is_bare_number(low) || !is_bare_number(high)) {
     const DType common = Promotion(low, high).dtype();
     return is_integer(common) ? common : i64;
   }

@@ -28,7 +28,7 @@ struct ScanOptions {
   /// The number of steps. It is needed only if there are no `xs`.
   detail::OptionalInteger length = none;
   /// Whether to go from the last row to the first. The results still line up with `xs`.
-  bool reverse = false;
+  detail::Flag reverse = false;
 };
 
 namespace detail {
@@ -77,17 +77,25 @@ T with_leaves(const T& like, std::span<const Array> leaves) {
   return take_tree(like, leaves);
 }
 
+/// What a branch has returned, as the type that the first one returns.
+template <class Result, class Returned>
+Result like_first(Returned returned) {
+  constexpr bool kFits = std::is_convertible_v<Returned, Result>;
+  static_assert(kFits || std::is_same_v<Result, Refused> || std::is_same_v<Returned, Refused>,
+                "All branches must return the same type of tree.");
+  if constexpr (kFits) return Result(std::move(returned));
+  __builtin_unreachable();
+}
+
 template <class First, class... Others, class... Args>
 auto call_branch(const Array& index, std::tuple<First&, Others&...> branches, Args&&... args) {
   using Tuple = Arguments<std::remove_const_t<First>, Args...>;
   using Result = ResultOf<First, Tuple>;
-  static_assert((std::is_constructible_v<Result, ResultOf<Others, Tuple>> && ...),
-                "All branches must return the same type of tree.");
   const Tuple arguments(std::forward<Args>(args)...);
   std::optional<Result> result;
   const auto flatten = [&](auto& branch) -> FlatFunction {
     return [&](std::span<const Array> leaves) {
-      Result returned(call_user(branch, rebuild_like(arguments, leaves)));
+      auto returned = like_first<Result>(call_user(branch, rebuild_like(arguments, leaves)));
       if (result) check_structure_kept("the branches' results", *result, returned);
       return tree_leaves(result.emplace(std::move(returned)));
     };
@@ -99,6 +107,7 @@ auto call_branch(const Array& index, std::tuple<First&, Others&...> branches, Ar
 }
 
 template <std::size_t I, class Result, class... Parameters>
+  requires(I < sizeof...(Parameters))
 Carried<std::tuple_element_t<I, std::tuple<Parameters...>>> parameter_of(
     const std::function<Result(Parameters...)>&);
 
@@ -119,34 +128,48 @@ auto deduce_carry() {
 template <class Body, std::size_t I, class Init>
 using CarryOf = typename decltype(deduce_carry<Body, I, Init>())::type;
 
-/// The leaves of what a loop's body has returned as the next carry.
-template <class State, class Returned>
-Arrays next_carry(const State& init, Returned&& returned) {
-  static_assert(std::is_constructible_v<State, Returned>,
-                "The body of a loop must return the type of tree that it takes as its carry.");
-  const State next(std::forward<Returned>(returned));
-  check_structure_kept("the carry and what the body returns for it", init, next);
-  return tree_leaves(next);
+/// A loop's initial value as the type that it carries.
+template <class State, class Init>
+State first_carry(const Init& init) {
+  static_assert(std::is_convertible_v<const Init&, State>,
+                "A loop must start from the type of tree that its body takes as the carry.");
+  if constexpr (std::is_convertible_v<const Init&, State>) return init;
+  __builtin_unreachable();
 }
 
-/// A transformed function takes what the function that it wraps takes, and must not be asked
-/// itself.
-template <class Body, class State>
-constexpr bool takes_carry_alone() {
-  if constexpr (requires { typename Body::WeftWrapped; }) {
-    return takes_carry_alone<typename Body::WeftWrapped, State>();
+/// The leaves of what a loop's body has returned as the next carry.
+template <class State, class Returned>
+Arrays next_carry(const State& init, Returned returned) {
+  constexpr bool kIsRefused = std::is_same_v<Returned, Refused>;
+  static_assert(kIsRefused || std::is_convertible_v<Returned, State>,
+                "The body of a loop must return the type of tree that it takes as its carry.");
+  if constexpr (!kIsRefused && std::is_convertible_v<Returned, State>) {
+    const State next(std::move(returned));
+    check_structure_kept("the carry and what the body returns for it", init, next);
+    return tree_leaves(next);
+  }
+  __builtin_unreachable();
+}
+
+/// What a scan's body has returned, if that has the two parts that it must.
+template <class Step>
+auto carry_and_row(Step step) {
+  static_assert(TupleTree<Step> || std::is_same_v<Step, Refused>,
+                "The body of a scan must return std::pair{carry, y}.");
+  if constexpr (TupleTree<Step>) {
+    return step;
   } else {
-    return std::is_invocable_v<Body&, State>;
+    return std::pair<Refused, Refused>();
   }
 }
 
 /// Calls a scan's body, which need not take the row if that is `none`.
 template <class Body, class State, class Row>
 auto call_step(Body& body, State carry, Row row) {
-  if constexpr (std::is_same_v<Row, None> && takes_carry_alone<Body, State>()) {
-    return call_user(body, std::tuple<State>(std::move(carry)));
+  if constexpr (std::is_same_v<Row, None> && takes<Body, State>()) {
+    return carry_and_row(call_user(body, std::tuple<State>(std::move(carry))));
   } else {
-    return call_user(body, std::tuple<State, Row>(std::move(carry), std::move(row)));
+    return carry_and_row(call_user(body, std::tuple<State, Row>(std::move(carry), std::move(row))));
   }
 }
 
@@ -179,12 +202,13 @@ auto while_loop(Test test, Body body, const Init& init, const LoopOptions& optio
                 Location location = Location::current()) {
   using State = detail::CarryOf<Body, 0, Init>;
   const detail::CallSite site("while_loop", location);
-  const State& start = init;
+  const auto start = detail::first_carry<State>(init);
   const auto call = [&](auto& f, std::span<const Array> leaves) {
     return detail::call_user(f, std::tuple<State>(detail::with_leaves(start, leaves)));
   };
   const auto flat_test = [&](std::span<const Array> leaves) {
-    return detail::Arrays{call(test, leaves)};
+    const Array goes_on = call(test, leaves);
+    return detail::Arrays{goes_on};
   };
   const auto flat_body = [&](std::span<const Array> leaves) {
     return detail::next_carry(start, call(body, leaves));
@@ -200,7 +224,7 @@ auto fori_loop(const Operand& low, const Operand& high, Body body, const Init& i
                const LoopOptions& options = {}) {
   using State = detail::CarryOf<Body, 1, Init>;
   const detail::CallSite site("fori_loop", low.location());
-  const State& start = init;
+  const auto start = detail::first_carry<State>(init);
   const auto flat_body = [&](std::span<const Array> leaves) {
     std::tuple<Array, State> arguments(leaves[0], detail::with_leaves(start, leaves.subspan(1)));
     return detail::next_carry(start, detail::call_user(body, std::move(arguments)));
@@ -217,11 +241,10 @@ auto scan(Body body, const Init& init, const Xs& xs, const ScanOptions& options 
   using State = detail::CarryOf<Body, 0, Init>;
   using Row = detail::Carried<Xs>;
   using Step = decltype(detail::call_step(body, std::declval<State>(), std::declval<Row>()));
-  static_assert(detail::TupleTree<Step>, "The body of a scan must return std::pair{carry, y}.");
   using Ys = std::tuple_element_t<1, Step>;
 
   const detail::CallSite site("scan", location);
-  const State& start = init;
+  const auto start = detail::first_carry<State>(init);
   const Row& rows = xs;
   std::optional<Ys> ys;
   const auto flat_body = [&](std::span<const Array> leaves) {

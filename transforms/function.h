@@ -51,7 +51,7 @@ auto choose_arguments(std::index_sequence<I...> indices) {
   } else if constexpr (kMask != kNumbers) {
     return choose_arguments<F, kNumbers, (kMask - kNumbers) & kNumbers, Args...>(indices);
   } else {
-    static_assert(sizeof(F*) == 0, "The function cannot be called with these arguments.");
+    return std::type_identity<std::tuple<Carried<Args>...>>();  // `call_user` refuses it.
   }
 }
 
@@ -74,16 +74,46 @@ auto deduce_arguments() {
 template <class F, class... Args>
 using Arguments = typename decltype(deduce_arguments<F, std::decay_t<Args>...>())::type;
 
+/// Stands for the result of a call that a `static_assert` has refused. It passes for any tree, so
+/// that no more errors follow from the first.
+struct Refused {
+  template <class T>
+  operator T() const {
+    __builtin_unreachable();
+  }
+};
+
+/// A transformed function takes what the function that it wraps takes. Asking it would compile it.
+template <class F, class... Args>
+constexpr bool takes() {
+  if constexpr (requires { typename F::WeftWrapped; }) {
+    return []<class... Passed>(std::type_identity<std::tuple<Passed...>>) {
+      return takes<typename F::WeftWrapped, Passed...>();
+    }(std::type_identity<Arguments<F, Args...>>());
+  } else {
+    return std::is_invocable_v<F&, Args...>;
+  }
+}
+
+template <class F, class Tuple>
+inline constexpr bool kTakesAll = false;
+template <class F, class... Args>
+inline constexpr bool kTakesAll<F, std::tuple<Args...>> = takes<F, Args...>();
+
 /// Calls the user's function on a tuple of arguments, and turns the result into a tree.
 template <class F, class Tuple>
-auto call_user(F& f, Tuple&& arguments) {
-  using Result = decltype(std::apply(f, std::forward<Tuple>(arguments)));
+auto call_user(F& f, Tuple arguments) {
+  static_assert(kTakesAll<F, Tuple>,
+                "The function is given arguments whose number or types it does not take.");
   const UserCode user_code;
-  if constexpr (std::is_void_v<Result>) {
-    std::apply(f, std::forward<Tuple>(arguments));
+  if constexpr (!kTakesAll<F, Tuple>) {
+    return Refused();
+  } else if constexpr (std::is_void_v<decltype(std::apply(f, std::move(arguments)))>) {
+    std::apply(f, std::move(arguments));
     return none;
   } else {
-    return Carried<Result>(std::apply(f, std::forward<Tuple>(arguments)));
+    using Result = decltype(std::apply(f, std::move(arguments)));
+    return Carried<Result>(std::apply(f, std::move(arguments)));
   }
 }
 

@@ -28,7 +28,7 @@ Blocks jacobian_by_columns(const FlatFunction& f, std::span<const Array> primals
 Blocks jacobian_by_rows(const FlatFunction& f, std::span<const Array> primals);
 
 template <class Result>
-inline constexpr bool kIsLoss = std::is_same_v<Result, Array>;
+inline constexpr bool kIsLoss = std::is_same_v<Result, Array> || std::is_same_v<Result, Refused>;
 template <class Auxiliary>
 inline constexpr bool kIsLoss<std::pair<Array, Auxiliary>> = true;
 

@@ -24,9 +24,12 @@ using BinaryOperation = Array (*)(Operand, Operand);
 template <class Part>
 using IsArray = std::is_same<Part, Array>;
 
+template <class Part>
+using IsRefusedPart = std::bool_constant<!std::is_same_v<Part, Array> && !StaticValue<Part>>;
+
 template <class T>
 constexpr void check_differentiable() {
-  static_assert(any_part<IsArray, T>(),
+  static_assert(any_part<IsArray, T>() || any_part<IsRefusedPart, T>(),
                 "The argument to differentiate has no Array in it: declare it, or its members, as "
                 "Array and not as a number.");
   static_assert(!any_part<IsArray, T>() || !any_part<std::is_floating_point, T>(),

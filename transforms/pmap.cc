@@ -17,8 +17,6 @@
 namespace weft::detail {
 namespace {
 
-using LeafAxes = std::vector<std::optional<int>>;
-
 bool is_mapped(std::optional<int> axis) { return axis.has_value(); }
 
 /// The rows that this process maps.
@@ -66,7 +64,7 @@ Arrays emulated_pmap(const PmapOptions& options, std::int64_t size, const FlatFu
   Arrays results =
       vmap_flat(counted, leaves, {options.axis_name, options.in_axes, options.out_axes, size},
                 argument_counts, counts);
-  const LeafAxes out_axes = options.out_axes.for_leaves("out_axes", counts);
+  const LeafAxes out_axes = axes_for_leaves(options.out_axes, "out_axes", counts);
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (out_axes[i] != 0 || is_tracer(results[i])) continue;
     results[i] = distribute(results[i], runtime::layout_by_rows(devices, results[i].shape()));
@@ -79,7 +77,7 @@ Arrays emulated_pmap(const PmapOptions& options, std::int64_t size, const FlatFu
 Arrays pmap_flat(const PmapOptions& options, const FlatFunction& f, std::span<const Array> leaves,
                  const LeafCounts& argument_counts,
                  const std::function<LeafCounts()>& result_counts) {
-  const LeafAxes in_axes = options.in_axes.for_leaves("in_axes", argument_counts);
+  const LeafAxes in_axes = axes_for_leaves(options.in_axes, "in_axes", argument_counts);
   const std::int64_t size = row_count(options, leaves, in_axes);
   if (should_skip_tracing() && process_count() == 1) {
     return emulated_pmap(options, size, f, leaves, argument_counts, result_counts);
@@ -103,7 +101,7 @@ Arrays pmap_flat(const PmapOptions& options, const FlatFunction& f, std::span<co
     return trace("pmap", f, row_types);
   }();
 
-  const LeafAxes out_axes = options.out_axes.for_leaves("out_axes", result_counts());
+  const LeafAxes out_axes = axes_for_leaves(options.out_axes, "out_axes", result_counts());
   params.out_mapped = each(out_axes, is_mapped);
   // Only now is it known how many devices each row takes.
   params.devices = device_names(options, size, lowering::ranks_per_row(body.program));

@@ -31,6 +31,18 @@ std::string listed(const std::vector<ArgumentParts::Part>& values) {
 
 }  // namespace
 
+ArgumentParts::ArgumentParts() = default;
+ArgumentParts::~ArgumentParts() = default;
+
+void ArgumentParts::add_number(ir::Scalar number) {
+  add({.kind = Kind::kNumber, .text = format_as(number)});
+}
+
+Structure& ArgumentParts::add_other() {
+  add({.kind = Kind::kOther});
+  return parts.back().value;
+}
+
 void ArgumentParts::leaf(const Array& array) {
   const std::string text = format_as(array.type());
   add({.kind = Kind::kArray, .text = array.is_weak() ? "weak " + text : text});
@@ -42,9 +54,10 @@ void ArgumentParts::add(Part part) {
 }
 
 void RetraceWatch::note(int count, const Site& site,
-                        const std::function<ArgumentParts()>& arguments) {
+                        const std::function<void(ArgumentParts&)>& list_arguments) {
   if (count < kFirstWatched || count > kWarningCount || !switches().warn_retraces) return;
-  ArgumentParts listing = arguments();
+  ArgumentParts listing;
+  list_arguments(listing);
   const std::scoped_lock lock(mutex_);
   std::map<std::string, int> parts_at;
   for (std::size_t i = 0; i < listing.parts.size(); ++i) {

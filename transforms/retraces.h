@@ -17,7 +17,7 @@ namespace weft::detail {
 class RetraceWatch {
  public:
   /// Notes trace number `count`, and at one count writes a warning to `std::cerr`.
-  void note(int count, const Site& site, const std::function<ArgumentParts()>& arguments);
+  void note(int count, const Site& site, const std::function<void(ArgumentParts&)>& list_arguments);
 
  private:
   using Part = ArgumentParts::Part;

@@ -54,7 +54,7 @@ class Rewriting {
 
   Arrays run(const Rule& rule) && {
     for (const ir::Equation& old : program_.equations()) {
-      const SiteScope site(old.site());
+      const SiteScope site(site_of(old));
       ir::Equation& equation = equations_.emplace_back(old);
       equation.op = with_programs_rewritten(old.op, rule);
       ir::Cursor cursor(*this, equation);

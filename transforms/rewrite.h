@@ -53,7 +53,9 @@ class Cursor {
   const Op& op() const { return equation_->op; }
   /// The operands as arrays of the new program, to compute a replacement from.
   std::vector<Array> operands() const;
+  /// The types that a replacement must have.
   std::vector<Type> result_types() const;
+  /// The line that the equation comes from.
   Location location() const { return equation_->location; }
 
   /// The equation that gives an operand, unless that is an input or has been replaced.

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <list>
 #include <mutex>
+#include <new>
 #include <vector>
 
 #include "weft/core/executable.h"
@@ -134,7 +135,9 @@ TraceCache::Call TraceCache::find(Purpose purpose, const std::type_info& tuple, 
     const std::lock_guard lock(cached->mutex);
     if (!cached->traced) {
       Subject made = subject();
-      entries_->retraces.note(++entries_->trace_count, site(), made.arguments);
+      entries_->retraces.note(++entries_->trace_count, site(), [&](ArgumentParts& parts) {
+        made.list_arguments(made.arguments, parts);
+      });
       Traced traced = trace(site().operation, made.function, types_of(leaves));
       // A captured tracer belongs to this call alone, so such a trace is not kept.
       if (std::ranges::any_of(traced.captured, is_tracer)) entry = std::make_shared<Entry>();
@@ -158,7 +161,11 @@ Arrays TraceCache::run(Call& call) const {
   const auto& [program, captured] = *call.entry->traced;
   Arrays operands = std::move(call.leaves);
   operands.insert(operands.begin(), captured.begin(), captured.end());
-  if (is_eager()) return call.entry->compiled().run(std::move(operands), settings_.device);
+  try {
+    if (is_eager()) return call.entry->compiled().run(std::move(operands), settings_.device);
+  } catch (const std::bad_alloc&) {
+    throw_out_of_memory();
+  }
   if (settings_.is_inlined) return eval(program, operands);
   return bind_all(ir::Op(ir::kCall).with_programs({program}), operands);
 }

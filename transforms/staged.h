@@ -13,12 +13,13 @@
 #include "weft/transforms/function.h"
 
 namespace weft {
+namespace detail {
+class TraceCache;
+}  // namespace detail
 
 /// The stages of one compilation, as text.
 class Lowered {
  public:
-  Lowered(std::string ir, std::string mlir, std::string assembly, std::string report);
-
   /// The program after simplification.
   std::string ir() const { return ir_; }
   /// The MLIR module that is emitted for it.
@@ -29,6 +30,9 @@ class Lowered {
   std::string report() const { return report_; }
 
  private:
+  friend class detail::TraceCache;
+  Lowered(std::string ir, std::string mlir, std::string assembly, std::string report);
+
   std::string ir_, mlir_, assembly_, report_;
 };
 
@@ -46,17 +50,20 @@ struct ArgumentParts : PathCollector {
     friend bool operator==(const Part&, const Part&) = default;
   };
 
+  ArgumentParts();
+  ~ArgumentParts();
+
   void leaf(const Array& array);
   template <class T>
   void fixed(const T& value) {
     if constexpr (Number<T>) {
-      add({.kind = Kind::kNumber, .text = format_as(ir::Scalar::of(value))});
+      add_number(ir::Scalar::of(value));
     } else {
-      Part part{.kind = Kind::kOther};
-      part.value.fixed(value);
-      add(std::move(part));
+      add_other().fixed(value);
     }
   }
+  void add_number(ir::Scalar number);
+  Structure& add_other();
   void add(Part part);
 
   std::vector<Part> parts;
@@ -78,7 +85,8 @@ class TraceCache {
   struct Subject {
     FlatFunction function;
     std::shared_ptr<const void> result;
-    std::function<ArgumentParts()> arguments;
+    const void* arguments;
+    void (*list_arguments)(const void* arguments, ArgumentParts& parts);
   };
 
   enum class Purpose : std::uint8_t { kRun, kLower };
@@ -163,13 +171,11 @@ class Staged {
     const auto subject = [this, &arguments] {
       auto result = std::make_shared<std::optional<ResultOf<F, Tuple>>>();
       FlatFunction flat = flatten_function(shared_->function, arguments, *result);
-      const auto list_parts = [&arguments] {
-        ArgumentParts parts;
-        visit_tree(arguments, parts);
-        return parts;
+      const auto list = [](const void* tuple, ArgumentParts& parts) {
+        visit_tree(*static_cast<const Tuple*>(tuple), parts);
       };
       return TraceCache::Subject{shared_->wrapper(std::move(flat), arguments, *result), result,
-                                 list_parts};
+                                 &arguments, list};
     };
     return shared_->cache.find(purpose, typeid(Tuple), structure_of(arguments),
                                tree_leaves(arguments), subject);

@@ -68,7 +68,7 @@ class Transposer {
     }
     Arrays operands;
     for (const ir::Var input : equation.inputs) operands.push_back(values_[input]);
-    const SiteScope site(equation.site());
+    const SiteScope site(site_of(equation));
     Arrays results = bind_all(equation.op, operands);
     for (std::size_t i = 0; i < results.size(); ++i) {
       values_[equation.outputs[i]] = std::move(results[i]);
@@ -78,7 +78,7 @@ class Transposer {
   void pull_back(const ir::Equation& equation) {
     const Arrays cotangents = take_cotangents(equation.outputs);
     if (std::ranges::all_of(cotangents, is_absent)) return;
-    const SiteScope site(equation.site());
+    const SiteScope site(site_of(equation));
     std::vector<LinearOperand> operands;
     operands.reserve(equation.inputs.size());
     for (const ir::Var var : equation.inputs)

@@ -8,7 +8,7 @@ namespace weft::detail {
 Arrays vmap_flat(const FlatFunction& f, std::span<const Array> leaves, const VmapOptions& options,
                  std::span<const std::size_t> argument_counts,
                  const std::vector<std::size_t>& result_counts) {
-  const auto in_axes = options.in_axes.for_leaves("in_axes", argument_counts);
+  const auto in_axes = axes_for_leaves(options.in_axes, "in_axes", argument_counts);
   const std::int64_t size = mapped_extent(leaves, in_axes, options.axis_size);
   std::vector<Batched> inputs;
   inputs.reserve(leaves.size());
@@ -19,7 +19,7 @@ Arrays vmap_flat(const FlatFunction& f, std::span<const Array> leaves, const Vma
 
   const std::vector<Batched> outputs = batch_flat(f, std::move(inputs), {size, options.axis_name});
 
-  const auto out_axes = options.out_axes.for_leaves("out_axes", result_counts);
+  const auto out_axes = axes_for_leaves(options.out_axes, "out_axes", result_counts);
   Arrays results;
   results.reserve(outputs.size());
   for (std::size_t i = 0; i < outputs.size(); ++i) {

@@ -194,7 +194,7 @@ class ManyDevices final : public Executable {
 }  // namespace
 
 std::unique_ptr<Executable> on_many_devices(const ir::Program& program, const ir::Equation& pmap) {
-  const SiteScope site(pmap.site());
+  const SiteScope site(site_of(pmap));
   return std::make_unique<ManyDevices>(program, pmap,
                                        with_nan_checks(lowering::device_program(pmap.op)));
 }

@@ -96,7 +96,7 @@ Array integer_power(const Array& x, const Array& exponent) {
 
 /// The exponent, if multiplications should stand in for it.
 std::optional<std::int64_t> multiplied_exponent(const Operand& y, DType dtype) {
-  if (!y.is_bare_number()) return {};
+  if (!detail::is_bare_number(y)) return {};
   const auto exponent = literal_value(y)->as<double>();
   if (is_float(y.dtype())) return exponent == 2 ? std::optional(2) : std::nullopt;
   const double limit = is_float(dtype) ? kMaxMultipliedExponent : 0x1p53;

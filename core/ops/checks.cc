@@ -5,23 +5,22 @@
 
 #include "weft/core/ops/internal.h"
 
-namespace weft {
+namespace weft::detail {
 
-std::pair<Dims, Dims> PadWidths::for_axes(int count) const {
-  if (pairs_.size() != 1 && std::cmp_not_equal(pairs_.size(), count)) {
-    detail::fail("{} pairs of widths cannot pad {} axes; give one pair, or one for each axis",
-                 pairs_.size(), count);
+std::pair<Dims, Dims> widths_for_axes(const PadWidths& widths, int count) {
+  const auto& pairs = widths.pairs_;
+  if (pairs.size() != 1 && std::cmp_not_equal(pairs.size(), count)) {
+    fail("{} pairs of widths cannot pad {} axes; give one pair, or one for each axis", pairs.size(),
+         count);
   }
   Dims low, high;
   for (int axis = 0; axis < count; ++axis) {
-    const Pair& pair = pairs_[pairs_.size() == 1 ? 0 : axis];
+    const PadWidths::Pair& pair = pairs[pairs.size() == 1 ? 0 : axis];
     low.push_back(pair.low);
     high.push_back(pair.high);
   }
   return {low, high};
 }
-
-namespace detail {
 
 int normalize_axis(Axis axis, const ir::Type& type, int added) {
   if (!axis) fail("the axis cannot be none; name an axis of {}", format_as(type));
@@ -144,5 +143,4 @@ Array wrap_negative(const Array& indices, std::int64_t extent) {
   return strict::select(wide < 0, wide + extent, wide);
 }
 
-}  // namespace detail
-}  // namespace weft
+}  // namespace weft::detail

@@ -144,7 +144,7 @@ Array ones(const Shape& shape, DType dtype, Location location) {
 Array full(const Shape& shape, Operand value, std::optional<DType> dtype) {
   const CallSite site("full", value.location());
   if (dtype) return filled(shape, value, *dtype);
-  if (value.is_bare_number()) return filled(shape, value, default_dtype(value.dtype()));
+  if (detail::is_bare_number(value)) return filled(shape, value, default_dtype(value.dtype()));
   return weak_like(filled(shape, value, value.dtype()), value);
 }
 
@@ -195,7 +195,7 @@ Array linspace(Operand start, Operand stop, std::int64_t count, const LinspaceOp
   if (const std::optional<DType> dtype = options.dtype) {
     return (is_float(*dtype) ? values : floor(values)).astype(*dtype);
   }
-  if (start.is_bare_number() && stop.is_bare_number()) return values.astype(f32);
+  if (detail::is_bare_number(start) && detail::is_bare_number(stop)) return values.astype(f32);
   const Promotion bounds(start, stop);
   return bounds.mark(values.astype(float_dtype(bounds.dtype())));
 }

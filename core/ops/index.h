@@ -83,15 +83,18 @@ struct UpdateOptions {
 /// dtype. Values broadcast, and repeated indices all take effect, in order.
 class Updater {
  public:
-  Updater(Array array, Index index) : array_(std::move(array)), index_(std::move(index)) {}
-
+  /// Replaces them. Of repeated indices, the last wins.
   [[nodiscard]] Array set(Operand values, const UpdateOptions& options = {}) const;
+  /// These combine them with the values.
   [[nodiscard]] Array add(Operand values, const UpdateOptions& options = {}) const;
   [[nodiscard]] Array multiply(Operand values, const UpdateOptions& options = {}) const;
   [[nodiscard]] Array min(Operand values, const UpdateOptions& options = {}) const;
   [[nodiscard]] Array max(Operand values, const UpdateOptions& options = {}) const;
 
  private:
+  friend class Array;
+  Updater(Array array, Index index) : array_(std::move(array)), index_(std::move(index)) {}
+
   Array array_;
   Index index_;
 };

@@ -26,7 +26,7 @@ class Promotion {
 
   Promotion& add(const Array& x) { return add(x.dtype(), x.is_weak() ? kWeak : kStrong); }
   Promotion& add(const Operand& x) {
-    return add(x.dtype(), !x.is_weak() ? kStrong : x.is_bare_number() ? kBare : kWeak);
+    return add(x.dtype(), !x.is_weak() ? kStrong : is_bare_number(x) ? kBare : kWeak);
   }
 
   DType dtype() const { return dtype_; }

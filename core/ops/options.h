@@ -12,7 +12,13 @@
 #include "weft/core/array.h"
 
 namespace weft {
+
+class PadWidths;
+
 namespace detail {
+
+/// The low and the high widths of `count` axes. Throws if they were given for another number.
+std::pair<Dims, Dims> widths_for_axes(const PadWidths& widths, int count);
 
 /// Converts from `bool` alone, so that `sum(x, {0, 1})` cannot mean axis 0 with `keepdims`.
 class Flag {
@@ -85,10 +91,8 @@ class PadWidths {
     for (const auto& [low, high] : pairs) pairs_.emplace_back(low, high);
   }
 
-  /// The low and the high widths of `count` axes. Throws if they were given for another number.
-  std::pair<Dims, Dims> for_axes(int count) const;
-
  private:
+  friend std::pair<Dims, Dims> detail::widths_for_axes(const PadWidths& widths, int count);
   std::vector<Pair> pairs_;
 };
 

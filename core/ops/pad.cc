@@ -53,7 +53,7 @@ Array pad(Operand x, const PadWidths& widths, const PadOptions& options) {
   const CallSite site("pad", x.location());
   const auto mode = static_cast<Mode>(
       choose("mode", options.mode, {"constant", "edge", "reflect", "symmetric", "wrap"}));
-  const auto [low, high] = widths.for_axes(x.ndim());
+  const auto [low, high] = detail::widths_for_axes(widths, x.ndim());
   Shape shape = x.shape();
   for (int axis = 0; axis < x.ndim(); ++axis) {
     if (low[axis] < 0 || high[axis] < 0) {

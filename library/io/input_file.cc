@@ -13,11 +13,16 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "weft/ir/limits.h"
+
 namespace weft::io {
 namespace {
 
 /// What is taken on trust when the file's size is unknown. It doubles as the bytes arrive.
 constexpr std::int64_t kFirstCapacity = 1 << 20;
+/// More than this is first inflated and thrown away, to see that it is all there.
+constexpr std::int64_t kLargestUncountedRead = 64 << 20;
+constexpr std::int64_t kMaxInflatedBytes = std::int64_t{16} << 30;
 /// zlib counts in `int`.
 constexpr std::int64_t kLargestRead = 1 << 30;
 
@@ -45,6 +50,7 @@ struct InputFile::Stream {
   }
 
   int descriptor = -1;
+  bool is_regular = false;
   /// Owns the descriptor. zlib passes a file that is not gzipped through unchanged.
   gzFile gzip = nullptr;
 };
@@ -57,7 +63,8 @@ InputFile::InputFile(std::string path, Gzip gzip)
     fail("cannot open the file: {}", system_message());
   }
   if (S_ISDIR(status.st_mode)) fail("this is a folder, not a file");
-  if (S_ISREG(status.st_mode)) remaining_ = status.st_size;
+  stream_->is_regular = S_ISREG(status.st_mode);
+  if (stream_->is_regular) remaining_ = status.st_size;
   if (gzip == Gzip::kDetect) {
     stream_->gzip = gzdopen(stream_->descriptor, "rb");
     if (!stream_->gzip) fail("cannot open the file: out of memory");
@@ -88,12 +95,30 @@ std::int64_t InputFile::read_into(char* target, std::int64_t count) {
   return done;
 }
 
+std::optional<std::int64_t> InputFile::bytes_available(std::int64_t wanted, std::string_view what) {
+  if (!stream_->gzip || gzdirect(stream_->gzip)) return remaining_;
+  if (wanted > kMaxInflatedBytes) {
+    fail("{} needs {} bytes, and a gzip file may hold at most {}; unpack it", what, wanted,
+         kMaxInflatedBytes);
+  }
+  if (!stream_->is_regular || wanted <= kLargestUncountedRead) return std::nullopt;
+  const z_off_t start = gztell(stream_->gzip);
+  std::string discarded(kFirstCapacity, '\0');
+  std::int64_t found = 0;
+  for (std::int64_t got = 1; got > 0 && found < wanted; found += got) {
+    got = read_into(discarded.data(), std::min(wanted - found, kFirstCapacity));
+  }
+  if (gzseek(stream_->gzip, start, SEEK_SET) < 0) fail("cannot read the file a second time");
+  return found;
+}
+
 detail::SharedBuffer InputFile::read_exactly(std::int64_t count, std::string_view what) {
   const auto fail_as_truncated = [&](std::int64_t found) {
     fail("the file is truncated: {} needs {} bytes, but only {} are left", what, count, found);
   };
-  if (remaining_ && *remaining_ < count) fail_as_truncated(*remaining_);
-  std::int64_t capacity = remaining_ ? count : std::min(count, kFirstCapacity);
+  const std::optional<std::int64_t> available = bytes_available(count, what);
+  if (available && *available < count) fail_as_truncated(*available);
+  std::int64_t capacity = available ? count : std::min(count, kFirstCapacity);
   detail::SharedBuffer buffer = runtime::Buffer::allocate(capacity);
   for (std::int64_t done = 0;;) {
     done += read_into(static_cast<char*>(buffer->data()) + done, capacity - done);
@@ -144,8 +169,12 @@ void InputFile::expect_end() {
 }
 
 std::int64_t InputFile::checked_bytes(const ir::Type& type) const {
-  // Strides must fit even if the array is empty, so an extent of 0 excuses no other.
-  std::int64_t bytes = itemsize(type.dtype);
+  if (type.rank() > ir::kMaxRank) {
+    fail("the array has {} axes, but the most is {}", type.rank(), ir::kMaxRank);
+  }
+  // Strides must fit in any dtype and even if the array is empty, so an extent of 0 excuses no
+  // other.
+  std::int64_t bytes = itemsize(f64);
   for (const std::int64_t extent : type.shape) {
     if (extent < 0 || __builtin_mul_overflow(bytes, std::max<std::int64_t>(extent, 1), &bytes)) {
       fail("the header is damaged: no array can be {}", format_as(type));

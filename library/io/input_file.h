@@ -33,7 +33,7 @@ class InputFile {
   /// Throws if bytes are left. This is also when a gzip checksum is verified.
   void expect_end();
 
-  /// The size of an array in bytes. Throws if an extent is negative or the size overflows.
+  /// The size of an array in bytes. Throws if no array can have the type.
   std::int64_t checked_bytes(const ir::Type& type) const;
 
   /// Throws an `Error` that names the file.
@@ -49,6 +49,8 @@ class InputFile {
 
   [[noreturn]] void throw_error(fmt::string_view format, fmt::format_args args) const;
   std::int64_t read_into(char* target, std::int64_t count);
+  /// How many bytes are left, counted at least up to `wanted`, if that is cheap or worth knowing.
+  std::optional<std::int64_t> bytes_available(std::int64_t wanted, std::string_view what);
   detail::SharedBuffer read_exactly(std::int64_t count, std::string_view what);
 
   std::string path_;

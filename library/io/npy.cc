@@ -18,6 +18,8 @@ namespace {
 constexpr std::string_view kMagic = "\x93NUMPY";
 /// NumPy pads the header so that the elements begin at a multiple of this.
 constexpr std::size_t kAlignment = 64;
+/// Far more than 64 axes need.
+constexpr std::int64_t kLongestHeader = 1 << 20;
 /// NumPy's codes, in the order of `DType`.
 constexpr std::string_view kCodes[] = {"b1", "i1", "i2", "i4", "i8", "u1", "u2",
                                        "u4", "u8", "f2", "V2", "f4", "f8"};
@@ -133,6 +135,10 @@ std::string read_header_text(InputFile& file) {
   if (major < 1 || major > 3) file.fail("this is .npy version {}, but Weft reads 1 to 3", major);
   const auto length = static_cast<std::int64_t>(
       file.read_integer(major == 1 ? 2 : 4, std::endian::little, "the header's length"));
+  if (length > kLongestHeader) {
+    file.fail("the header is damaged: it claims {} bytes, and the most is {}", length,
+              kLongestHeader);
+  }
   std::string text = file.read_text(length, "the header");
   // The header's last byte is a newline. A byte put before it would shift all the elements.
   if (text.ends_with('\r')) {
@@ -153,7 +159,6 @@ std::string preamble(const ir::Type& type) {
                                    kCodes[static_cast<int>(type.dtype)], extents);
   const std::size_t unpadded = kMagic.size() + 4 + header.size() + 1;
   header.append(-unpadded % kAlignment, ' ').push_back('\n');
-  if (header.size() > 0xFFFF) detail::fail("{} axes are too many for a .npy file", type.rank());
   const std::string version_and_length = {1, 0, static_cast<char>(header.size() & 0xFF),
                                           static_cast<char>(header.size() >> 8)};
   return std::string(kMagic) + version_and_length + header;

@@ -34,7 +34,8 @@ std::int64_t reach(std::int64_t count, std::int64_t spacing) {
 std::pair<Dims, Dims> resolve(const Padding& padding, const Shape& extents, const Shape& window,
                               const Dims& stride) {
   const int count = extents.size();
-  if (const auto* widths = std::get_if<PadWidths>(&padding.value)) return widths->for_axes(count);
+  if (const auto* widths = std::get_if<PadWidths>(&padding.value))
+    return detail::widths_for_axes(*widths, count);
   std::string name = std::get<std::string>(padding.value);
   for (char& letter : name)
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));

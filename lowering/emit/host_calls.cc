@@ -64,8 +64,8 @@ std::vector<std::int32_t> positions_by_rank(const ir::Collective& collective) {
 }
 
 runtime::HostCall prepare_host_call(const ir::Equation& equation, std::span<const ir::Type> types) {
-  const detail::SiteScope site(equation.site());
-  return {prepare(equation, types), equation.site()};
+  const detail::SiteScope site(detail::site_of(equation));
+  return {prepare(equation, types), detail::site_of(equation)};
 }
 
 }  // namespace weft::lowering

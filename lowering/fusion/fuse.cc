@@ -85,7 +85,7 @@ class Fuser {
   }
 
   void place(const ir::Equation& equation) {
-    const detail::SiteScope site(equation.site());
+    const detail::SiteScope site(detail::site_of(equation));
     if (!has_elements(equation.op) && !is_sequential(equation.op)) return place_opaque(equation);
     const ir::Var result = equation.outputs[0];
     if (program_.type(result).size() == 0 || first_user(result) == kNever) return;

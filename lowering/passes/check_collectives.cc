@@ -28,7 +28,7 @@ class VaryingAnalysis {
     };
     for (std::size_t i = 0; i < inputs.size(); ++i) varying[program.inputs()[i]] = inputs[i];
     for (const ir::Equation& equation : program.equations()) {
-      const detail::SiteScope site(equation.site());
+      const detail::SiteScope site(detail::site_of(equation));
       const AxisSets results = visit(equation, of(equation.inputs), control);
       for (std::size_t i = 0; i < results.size(); ++i) varying[equation.outputs[i]] = results[i];
     }

@@ -172,7 +172,7 @@ std::int64_t ranks_per_row(const ir::Program& body) {
     std::int64_t rows = 1;
     if (equation.op.is(ir::kPmap)) {
       const auto& pmap = equation.op.as<ir::Pmap>();
-      const detail::SiteScope site(equation.site());
+      const detail::SiteScope site(detail::site_of(equation));
       if (!pmap.devices.empty()) detail::fail("nested pmaps cannot list devices; drop .devices");
       rows = pmap.size;
     }

@@ -86,7 +86,7 @@ ir::Program rewrite_flat(const ir::Program& program, const RewriteRule& rule) {
     renamed[input] = rewriter.add_input(program.type(input));
   }
   for (const ir::Equation& equation : program.equations()) {
-    const detail::SiteScope site(equation.site());
+    const detail::SiteScope site(detail::site_of(equation));
     rewriter.set_location(equation.location);
     Vars inputs = rename(equation.inputs);
     std::optional<Vars> replaced = rule(rewriter, equation.op, inputs);

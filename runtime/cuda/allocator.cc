@@ -89,8 +89,8 @@ Allocator& allocator_of(int gpu) {
 class GpuBuffer : public Buffer {
  public:
   GpuBuffer(int gpu, std::int64_t bytes)
-      : Buffer(reinterpret_cast<void*>(allocator_of(gpu).take(block_size(bytes))), bytes, false,
-               {gpu}) {}
+      : Buffer(reinterpret_cast<void*>(allocator_of(gpu).take(block_size(bytes))), bytes,
+               Owner::kDerived, {gpu}) {}
   ~GpuBuffer() { allocator_of(memory().gpu).give_back(on_device(data()), block_size(bytes())); }
 };
 
@@ -98,7 +98,7 @@ class GpuBuffer : public Buffer {
 
 SharedBuffer allocate(int gpu, std::int64_t bytes) {
   // The driver refuses to allocate nothing.
-  if (bytes == 0) return std::make_shared<Buffer>(nullptr, 0, false, Memory{gpu});
+  if (bytes == 0) return std::make_shared<Buffer>(nullptr, 0, Buffer::Owner::kDerived, Memory{gpu});
   return std::make_shared<GpuBuffer>(gpu, bytes);
 }
 

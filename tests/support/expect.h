@@ -53,19 +53,9 @@ class ArrayFunction {
   Array operator()(std::span<const Array> arguments) const { return call_(arguments); }
 
  private:
-  /// A transformed function takes what the function that it wraps takes.
-  template <class F, class... Args>
-  static constexpr bool takes() {
-    if constexpr (requires { typename F::WeftWrapped; }) {
-      return takes<typename F::WeftWrapped, Args...>();
-    } else {
-      return std::is_invocable_v<F&, const Args&...>;
-    }
-  }
-
   template <std::size_t kCount, class F, class... Taken>
   static Array call(const F& f, std::span<const Array> x, const Taken&... taken) {
-    if constexpr (takes<F, Taken...>()) {
+    if constexpr (detail::takes<F, const Taken&...>()) {
       return f(taken...);
     } else {
       static_assert(kCount < 4);

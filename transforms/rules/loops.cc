@@ -48,7 +48,7 @@ std::vector<Partial> hoist(const ir::Program& program, std::span<const Partial> 
   std::vector<Partial> values(program.var_count());
   for (std::size_t i = 0; i < inputs.size(); ++i) values[program.inputs()[i]] = inputs[i];
   for (const ir::Equation& equation : program.equations()) {
-    const SiteScope site(equation.site());
+    const SiteScope site(site_of(equation));
     const ir::Op& op = equation.op;
     const std::vector<Partial> operands = picked(values, equation.inputs);
     const Mask varies = unknown_flags(operands);
@@ -226,7 +226,7 @@ void refuse_collectives(const ir::Program& program, const BatchAxis& axis) {
         std::ranges::count(op.as<ir::Collective>().axes, axis.name) == 0) {
       continue;
     }
-    const SiteScope site(equation.site());
+    const SiteScope site(site_of(equation));
     fail(
         "this collective is under a predicate or trip count that varies over its axis \"{}\", so "
         "not every row would reach it. Make the predicate uniform, with pmax for example",
