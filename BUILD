@@ -47,3 +47,5 @@ cc_library(
         "@env//:rpath",
     ] + ["//{0}:{0}_headers".format(layer) for layer in LAYERS],
 )
+
+exports_files(["README.md"])

@@ -1,2 +1,6 @@
-# Pages whose code the tests compile and run.
-exports_files(["extending.md"])
+load("//tests/docs:page.bzl", "page_test")
+
+[page_test(
+    name = page.removesuffix(".md") + "_test",
+    page = page,
+) for page in glob(["*.md"])]

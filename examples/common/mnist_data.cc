@@ -18,12 +18,17 @@ template <class... Args>
   throw std::runtime_error(path.string() + ": " + fmt::format(cause, std::forward<Args>(args)...));
 }
 
-/// Bazel puts a program's data beside it, or under a test, where TEST_SRCDIR says.
+/// CMake says where the data is. Bazel puts it beside the program, or under a test, where
+/// TEST_SRCDIR says.
 fs::path sample_folder() {
+#ifdef MNIST_SAMPLE
+  return MNIST_SAMPLE;
+#else
   const fs::path sample = "weft/examples/data/mnist";
   const char* test_data = std::getenv("TEST_SRCDIR");
   if (test_data && fs::exists(test_data / sample)) return test_data / sample;
   return fs::read_symlink("/proc/self/exe").concat(".runfiles") / sample;
+#endif
 }
 
 /// Finds, say, train-images-idx3-ubyte or train-images.idx3-ubyte, with or without ".gz".

@@ -97,16 +97,23 @@ std::int64_t InputFile::read_into(char* target, std::int64_t count) {
 
 std::optional<std::int64_t> InputFile::bytes_available(std::int64_t wanted, std::string_view what) {
   if (!stream_->gzip || gzdirect(stream_->gzip)) return remaining_;
-  if (wanted > kMaxInflatedBytes) {
-    fail("{} needs {} bytes, and a gzip file may hold at most {}; unpack it", what, wanted,
-         kMaxInflatedBytes);
+  if (wanted <= kLargestUncountedRead) return std::nullopt;
+  if (wanted <= kMaxInflatedBytes) {
+    return stream_->is_regular ? std::optional(count_inflated(wanted)) : std::nullopt;
   }
-  if (!stream_->is_regular || wanted <= kLargestUncountedRead) return std::nullopt;
+  // A damaged header is likelier than a file past the limit, and a short look tells.
+  const std::int64_t found = stream_->is_regular ? count_inflated(kLargestUncountedRead) : wanted;
+  if (found < kLargestUncountedRead) return found;
+  fail("{} needs {} bytes, and a gzip file may hold at most {}; unpack it", what, wanted,
+       kMaxInflatedBytes);
+}
+
+std::int64_t InputFile::count_inflated(std::int64_t most) {
   const z_off_t start = gztell(stream_->gzip);
   std::string discarded(kFirstCapacity, '\0');
   std::int64_t found = 0;
-  for (std::int64_t got = 1; got > 0 && found < wanted; found += got) {
-    got = read_into(discarded.data(), std::min(wanted - found, kFirstCapacity));
+  for (std::int64_t got = 1; got > 0 && found < most; found += got) {
+    got = read_into(discarded.data(), std::min(most - found, kFirstCapacity));
   }
   if (gzseek(stream_->gzip, start, SEEK_SET) < 0) fail("cannot read the file a second time");
   return found;

@@ -51,6 +51,8 @@ class InputFile {
   std::int64_t read_into(char* target, std::int64_t count);
   /// How many bytes are left, counted at least up to `wanted`, if that is cheap or worth knowing.
   std::optional<std::int64_t> bytes_available(std::int64_t wanted, std::string_view what);
+  /// Counts the next bytes of a gzip file, up to `most`, and goes back.
+  std::int64_t count_inflated(std::int64_t most);
   detail::SharedBuffer read_exactly(std::int64_t count, std::string_view what);
 
   std::string path_;

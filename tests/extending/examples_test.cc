@@ -132,12 +132,5 @@ TEST(RootFinder, ReportsTheSolversOwnException) {
   EXPECT_TRUE(refuses("examples/root_finder --eccentricity 5", "find_root: no root is bracketed"));
 }
 
-TEST(Page, PrintsWhatItShows) {
-  const Process process = run("tests/extending/page");
-  EXPECT_EQ(process.status, 0) << process.err;
-  EXPECT_NE(process.out, "");
-  EXPECT_EQ(process.out, read_file("tests/extending/page.txt"));
-}
-
 }  // namespace
 }  // namespace weft::testing

@@ -36,3 +36,19 @@ GPUS = {
     gpus = GPUS.get(source, 0),
     deps = [":generator"],
 ) for source in glob(["*_test.cc"])]
+
+# No sanitizer sees into compiled code, so here a step outside any buffer hits an unreadable page.
+[sh_test(
+    name = "guard_pages_%s_test" % side,
+    timeout = "long",
+    srcs = ["random_test"],
+    args = ["--gtest_filter=*Compil*"],
+    env = {
+        "WEFT_BACKEND": "cpu",
+        "WEFT_GUARD_PAGES": side,
+        "WEFT_SEEDS": seeds,
+    },
+) for side, seeds in {
+    "after": "0:100",
+    "before": "100:140",
+}.items()]
