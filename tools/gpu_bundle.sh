@@ -58,7 +58,7 @@ gpu_bundle() {
   copy_programs "$folder" "${programs[@]}"
   add_libraries "$folder"
   echo "$suites" >"$folder/suites.txt"
-  cp "$ROOT"/bench/{compare,jax_bench,limits}.py "$folder/bench"
+  cp "$ROOT"/bench/*.py "$folder/bench"
   cp "$ROOT/tools/gpu_bundle_run.sh" "$folder/run" && chmod +x "$folder/run"
   echo "dev: compressing, which takes a few minutes" >&2
   tar -C "$scratch" --sort=name -cf - weft-gpu | xz --x86 --lzma2=preset=6,dict=64MiB >"$archive"

@@ -77,13 +77,14 @@ T with_leaves(const T& like, std::span<const Array> leaves) {
   return take_tree(like, leaves);
 }
 
+template <class Result, class Returned>
+inline constexpr bool kBranchFits =
+    std::is_convertible_v<Returned, Result> || std::is_same_v<Result, Refused>;
+
 /// What a branch has returned, as the type that the first one returns.
 template <class Result, class Returned>
 Result like_first(Returned returned) {
-  constexpr bool kFits = std::is_convertible_v<Returned, Result>;
-  static_assert(kFits || std::is_same_v<Result, Refused> || std::is_same_v<Returned, Refused>,
-                "All branches must return the same type of tree.");
-  if constexpr (kFits) return Result(std::move(returned));
+  if constexpr (std::is_convertible_v<Returned, Result>) return Result(std::move(returned));
   __builtin_unreachable();
 }
 
@@ -91,6 +92,9 @@ template <class First, class... Others, class... Args>
 auto call_branch(const Array& index, std::tuple<First&, Others&...> branches, Args&&... args) {
   using Tuple = Arguments<std::remove_const_t<First>, Args...>;
   using Result = ResultOf<First, Tuple>;
+  // This also instantiates every branch. Clang 21 loses vtables if the lambda below is first to.
+  static_assert((kBranchFits<Result, ResultOf<Others, Tuple>> && ...),
+                "All branches must return the same type of tree.");
   const Tuple arguments(std::forward<Args>(args)...);
   std::optional<Result> result;
   const auto flatten = [&](auto& branch) -> FlatFunction {

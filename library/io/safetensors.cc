@@ -21,6 +21,8 @@ using Json = nlohmann::json;
 constexpr std::string_view kMetadataKey = "__metadata__";
 /// The format's own limit.
 constexpr std::uint64_t kLongestHeader = 100'000'000;
+/// The format needs three levels. Each costs the JSON parser far more than its one byte.
+constexpr int kDeepestHeader = 256;
 /// The format's names, in the order of `DType`.
 constexpr std::string_view kDTypeNames[] = {"BOOL", "I8",  "I16", "I32",  "I64", "U8", "U16",
                                             "U32",  "U64", "F16", "BF16", "F32", "F64"};
@@ -32,13 +34,30 @@ struct Entry {
   std::int64_t end;
 };
 
+bool is_nested_too_deeply(std::string_view json) {
+  int depth = 0;
+  bool in_string = false;
+  for (std::size_t i = 0; i < json.size() && depth <= kDeepestHeader; ++i) {
+    const char c = json[i];
+    if (c == '"') in_string = !in_string;
+    if (c == '\\') ++i;
+    if (!in_string && (c == '[' || c == '{')) ++depth;
+    if (!in_string && (c == ']' || c == '}')) --depth;
+  }
+  return depth > kDeepestHeader;
+}
+
 Json read_header(InputFile& file) {
   const std::string start = file.read_up_to(8);
   std::uint64_t length = 0;
   std::memcpy(&length, start.data(), start.size());
+  if (length > kLongestHeader && file.read_up_to(2) == "{\"") {
+    file.fail("the header has {} bytes, but the most is {}", length, kLongestHeader);
+  }
   if (start.empty() || length > kLongestHeader) file.fail_as_foreign("a safetensors file", start);
   if (start.size() < 8) file.fail("the file is truncated: it ends before the header");
   const std::string text = file.read_text(static_cast<std::int64_t>(length), "the header");
+  if (is_nested_too_deeply(text)) file.fail("the header is nested more than {} deep", kDeepestHeader);
   Json header = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!header.is_object()) file.fail("this is not a safetensors file: its header is not JSON");
   return header;

@@ -52,7 +52,7 @@ tools_work() {
 
 public_api_is_kept() {
   "${compile[@]}" compatibility/release_1.cc "${link[@]}" -o release_1
-  ./release_1 compatibility
+  ./release_1 compatibility .
 }
 
 by_cmake

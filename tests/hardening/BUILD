@@ -1,0 +1,31 @@
+load("//tools:rules.bzl", "weft_test")
+
+weft_test(
+    name = "limits_test",
+    srcs = [
+        "limits_test.cc",
+        "memory.h",
+    ],
+    deps = ["@env//:zlib"],
+)
+
+weft_test(
+    name = "endurance_test",
+    timeout = "long",
+    srcs = [
+        "endurance_test.cc",
+        "memory.h",
+    ],
+)
+
+weft_test(
+    name = "threads_test",
+    srcs = ["threads_test.cc"],
+    gpus = 4,
+)
+
+weft_test(
+    name = "exit_test",
+    srcs = ["exit_test.cc"],
+    gpus = 2,
+)

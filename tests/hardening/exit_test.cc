@@ -1,0 +1,51 @@
+// Arrays and jitted functions in static storage work before `main`, and while the process exits.
+#include <cstdlib>
+#include <functional>
+#include <iostream>
+#include <thread>
+
+#include "tests/support/expect.h"
+
+namespace weft::testing {
+namespace {
+
+using Function = std::function<Array(const Array&)>;
+
+/// It is made before Weft's first use, and so is destroyed after all that Weft makes on demand.
+struct LastUser {
+  Array x;
+  Function f;
+
+  // NOLINTNEXTLINE(bugprone-exception-escape): an exception fails the test, as it should.
+  ~LastUser() {
+    if (!f) return;
+    const auto new_function = jit([](const Array& y) { return sum(matmul(y.T(), y)); });
+    if (sum(f(x)).item<int>() == 4000 && new_function(x).item<int>() == 2'000'000) return;
+    std::cerr << "a wrong result at exit\n";
+    std::_Exit(1);
+  }
+} last_user;
+
+const bool kHasDevices = (set_cpu_device_count(2), true);
+const Array kOnes = ones({2, 1000});
+const Function kTotal = pmap([](const Array& x) { return psum(x, "i"); }, {.axis_name = "i"});
+const Array kTwos = kTotal(kOnes);
+
+TEST(Exit, GlobalsWorkBeforeMainAndAfterIt) {
+  EXPECT_TRUE(equals(kTwos, full({2, 1000}, 2.f)));
+  last_user.x = kOnes;
+  last_user.f = kTotal;
+}
+
+TEST(Exit, StaticAndThreadLocalVariablesHoldArraysAndFunctions) {
+  const auto use = [] {
+    static const auto kDoubled = jit([](const Array& x) { return x + kOnes; });
+    thread_local const Array kResult = kDoubled(kOnes);
+    EXPECT_TRUE(equals(kResult, kTwos));
+  };
+  use();
+  std::thread(use).join();
+}
+
+}  // namespace
+}  // namespace weft::testing
