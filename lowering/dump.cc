@@ -10,7 +10,7 @@
 #include "weft/ir/fail.h"
 #include "weft/lowering/pipeline.h"
 #include "weft/lowering/schedule.h"
-#include "weft/runtime/cuda/discovery.h"
+#include "weft/runtime/device.h"
 
 namespace weft::lowering {
 namespace {
@@ -27,7 +27,7 @@ void write_file(const std::filesystem::path& path, const std::string& text) {
 
 // The stages are made once more for this, so that an ordinary compile need not keep them. Each is
 // written as soon as it exists, in case the next one crashes.
-void dump_stages(const ir::Program& program, detail::Platform platform) {
+void dump_stages(const ir::Program& program, std::string_view target) {
   const char* folder = std::getenv("WEFT_DUMP");
   if (folder == nullptr || *folder == '\0') return;
   static std::atomic<int> count = 0;
@@ -37,13 +37,12 @@ void dump_stages(const ir::Program& program, detail::Platform platform) {
   const auto write = [&](const char* name, const std::string& text) {
     write_file(std::filesystem::path(folder) / (stem + name), text);
   };
-  const bool is_cpu = platform == detail::Platform::kCpu;
   write("1-traced.ir", format_as(program) + '\n');
-  write("2-optimised.ir", format_as(optimise(program, platform)) + '\n');
-  const Stages stages = compile_to_text(program, is_cpu ? "cpu" : runtime::cuda::common_chip());
+  write("2-optimised.ir", format_as(optimise(program, target)) + '\n');
+  const Stages stages = compile_to_text(program, target);
   write("3-schedule.txt", stages.report);
   write("4-module.mlir", stages.mlir);
-  write(is_cpu ? "5-code.s" : "5-code.ptx", stages.assembly);
+  write(target == "cpu" ? "5-code.s" : "5-code.ptx", stages.assembly);
 }
 
 }  // namespace weft::lowering

@@ -7,8 +7,8 @@
 #include "weft/lowering/emit/host.h"
 #include "weft/lowering/gpu_program.h"
 #include "weft/lowering/mlir/target.h"
-#include "weft/lowering/passes/widen_bf16_products.h"
 #include "weft/lowering/report.h"
+#include "weft/lowering/schedule.h"
 #include "weft/runtime/buffer.h"
 #include "weft/runtime/cuda/discovery.h"
 #include "weft/runtime/guard_pages.h"
@@ -54,17 +54,11 @@ runtime::HostFunction timed(runtime::HostFunction code, Location location) {
 
 }  // namespace
 
-Schedule lower(ir::Program program, std::string_view target) {
-  if (target == "cpu") return schedule_for(program, Platform::kCpu);
-  if (target == "sm_75") program = widen_bf16_products(program);
-  return schedule_for(program, Platform::kCuda);
-}
-
 CompiledProgram::CompiledProgram(const ir::Program& program, Platform platform) {
-  dump_stages(program, platform);
+  const std::string target = platform == Platform::kCpu ? "cpu" : runtime::cuda::common_chip();
+  dump_stages(program, target);
   const auto compile = [&] {
-    const Schedule schedule =
-        lower(program, platform == Platform::kCpu ? "cpu" : runtime::cuda::common_chip());
+    const Schedule schedule = lower(program, target);
     const BufferPlan plan = plan_buffers(schedule, platform);
     code_ = platform == Platform::kCpu ? compile_for_cpu(schedule, plan)
                                        : compile_for_gpu(schedule, plan);
@@ -79,7 +73,7 @@ CompiledProgram::CompiledProgram(const ir::Program& program, Platform platform) 
 }
 
 Stages compile_to_text(const ir::Program& program, std::string_view target) {
-  const Platform platform = target == "cpu" ? Platform::kCpu : Platform::kCuda;
+  const Platform platform = platform_of(target);
   const Schedule schedule = lower(program, target);
   const BufferPlan plan = plan_buffers(schedule, platform);
   Builder builder(platform);

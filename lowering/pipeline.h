@@ -28,11 +28,6 @@ class CompiledProgram {
   runtime::HostFunction code_;
 };
 
-struct Schedule;
-
-/// Runs the passes and fusion. `target` is "cpu", or a GPU chip.
-Schedule lower(ir::Program program, std::string_view target);
-
 struct Stages {
   std::string mlir, assembly, report;
 };

@@ -5,10 +5,17 @@
 #include "weft/lowering/passes/hoist_invariants.h"
 #include "weft/lowering/passes/legalize_for_nccl.h"
 #include "weft/lowering/passes/passes.h"
+#include "weft/lowering/passes/widen_bf16_products.h"
 
 namespace weft::lowering {
 
-ir::Program optimise(ir::Program program, Platform platform) {
+Platform platform_of(std::string_view target) {
+  return target == "cpu" ? Platform::kCpu : Platform::kCuda;
+}
+
+ir::Program optimise(ir::Program program, std::string_view target) {
+  const Platform platform = platform_of(target);
+  if (target == "sm_75") program = widen_bf16_products(program);
   if (platform == Platform::kCuda) program = legalize_for_nccl(program);
   program = defer_scan_outputs(program);
   program = expand_scans(program);
@@ -26,8 +33,8 @@ ir::Program optimise(ir::Program program, Platform platform) {
   return eliminate_dead_code(program);
 }
 
-Schedule schedule_for(const ir::Program& program, Platform platform) {
-  return fuse(optimise(program, platform), platform);
+Schedule lower(const ir::Program& program, std::string_view target) {
+  return fuse(optimise(program, target), platform_of(target));
 }
 
 }  // namespace weft::lowering

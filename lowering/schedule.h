@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -49,9 +50,11 @@ struct Step {
   std::vector<Schedule> nested = {};
 };
 
+/// The platform of a target, which is "cpu" or a GPU chip such as "sm_90".
+detail::Platform platform_of(std::string_view target);
 /// Runs the passes. The program holds no calls and no `pmap`.
-ir::Program optimise(ir::Program program, detail::Platform platform);
+ir::Program optimise(ir::Program program, std::string_view target);
 /// Runs the passes and fusion.
-Schedule schedule_for(const ir::Program& program, detail::Platform platform);
+Schedule lower(const ir::Program& program, std::string_view target);
 
 }  // namespace weft::lowering

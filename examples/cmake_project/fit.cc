@@ -11,7 +11,9 @@ struct Line {
 
 int main() {
   const Array x = linspace(-1, 1, 100), y = 3 * x + 1;
-  const auto loss = [&](const Line& line) { return mean(square(line.slope * x + line.offset - y)); };
+  const auto loss = [&](const Line& line) {
+    return mean(square(line.slope * x + line.offset - y));
+  };
   const auto step = jit([&](const Line& line) {
     return tree_map([](Array p, Array g) { return p - 0.5 * g; }, line, grad(loss)(line));
   });

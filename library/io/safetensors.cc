@@ -57,7 +57,8 @@ Json read_header(InputFile& file) {
   if (start.empty() || length > kLongestHeader) file.fail_as_foreign("a safetensors file", start);
   if (start.size() < 8) file.fail("the file is truncated: it ends before the header");
   const std::string text = file.read_text(static_cast<std::int64_t>(length), "the header");
-  if (is_nested_too_deeply(text)) file.fail("the header is nested more than {} deep", kDeepestHeader);
+  if (is_nested_too_deeply(text))
+    file.fail("the header is nested more than {} deep", kDeepestHeader);
   Json header = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!header.is_object()) file.fail("this is not a safetensors file: its header is not JSON");
   return header;

@@ -135,7 +135,7 @@ void operators() {
   const Array a = array(7), b = array(2), yes = array(true), no = array(false);
   is(array({a + b, a - b, a * b, a % b, -a, ~a}), {9, 5, 14, 1, -7, -8});
   is(array({a & b, a | b, a ^ b, a << b, a >> b}), {2, 7, 5, 28, 1});
-  is(array({a == b, a != b, a < b, a <= b, a > b, a >= b}), {0, 1, 0, 0, 1, 1});
+  is(array({a == b, a != b, a<b, a <= b, a> b, a >= b}), {0, 1, 0, 0, 1, 1});
   is(array({!yes, yes && no, yes || no}), {0, 0, 1});
   Array c = a;
   c += 1, c -= 2, c *= 3, c %= 10, c |= 3, c &= 14, c ^= 1, c <<= 2, c >>= 1, c /= 4;
@@ -145,7 +145,8 @@ void operators() {
   is(array({equal(a, b), not_equal(a, b), less(a, b), less_equal(a, b)}), {0, 1, 0, 0});
   is(array({greater(a, b), greater_equal(a, b), logical_not(yes)}), {1, 1, 0});
   is(array({logical_and(yes, no), logical_or(yes, no), logical_xor(yes, no)}), {0, 1, 1});
-  is(array({bitwise_not(a), bitwise_and(a, b), bitwise_or(a, b), bitwise_xor(a, b)}), {-8, 2, 7, 5});
+  is(array({bitwise_not(a), bitwise_and(a, b), bitwise_or(a, b), bitwise_xor(a, b)}),
+     {-8, 2, 7, 5});
   is(array({left_shift(a, b), right_shift(a, b), maximum(a, b), minimum(a, b)}), {28, 1, 7, 2});
   is(array({where(no, a, b), clip(a, 0, 5), clip(b, 3, none), abs(-a), sign(a)}), {2, 5, 3, 7, 1});
 }
@@ -287,7 +288,9 @@ void differentiation() {
   const auto total = [](const Array& x) { return sum(cube(x)); };
   is(diag(jacfwd(cube)(vec()) + jacrev(cube)(vec()) + hessian(total)(vec())), {12, 36, 72});
   is(grad([](const Array& x) { return checkpoint(cube)(x) * stop_gradient(x); })(2.0), 24);
-  const auto forward_rule = [](const Array& x, const Array& d) { return std::pair{cube(x), 5 * d}; };
+  const auto forward_rule = [](const Array& x, const Array& d) {
+    return std::pair{cube(x), 5 * d};
+  };
   const auto forward = [](const Array& x) { return std::pair{cube(x), x}; };
   const auto backward = [](const Array& x, const Array& d) { return x * d; };
   is(grad(custom_jvp(cube, forward_rule))(2.0) + grad(custom_vjp(cube, forward, backward))(2.0), 7);
@@ -401,7 +404,8 @@ void programs() {
   const ir::Program inner = make_ir([](const Array& y) { return log(1 + y); })(vec());
   const ir::Op total = ir::kReduceSum({.axes = {0}});
   const auto sums = builder.add(total, builder.add_all(inner, std::array{x}), Location::current());
-  check(builder.inputs().size() == 1 && builder.type(x).rank() == 1 && !builder.equations().empty());
+  check(builder.inputs().size() == 1 && builder.type(x).rank() == 1 &&
+        !builder.equations().empty());
   const ir::Program program = std::move(builder).build(sums);
   ir::verify(program);
   check(program.input_types() == program.types(program.inputs()) && !program.has_effects());
@@ -433,17 +437,27 @@ void programs() {
 void built_in_primitives() {
   using namespace ir;
   const std::vector<const ir::Primitive*> plain{
-      &kFloor, &kCeil, &kRound, &kTrunc, &kSqrt, &kCbrt, &kExp, &kExp2, &kExpm1, &kLog, &kLog2,
-      &kLog10, &kLog1p, &kLogistic, &kSin, &kCos, &kTan, &kAsin, &kAcos, &kAtan, &kSinh, &kCosh,
-      &kTanh, &kAsinh, &kAcosh, &kAtanh, &kErf, &kErfc, &kErfinv, &kLgamma, &kPow, &kAtan2, &kHypot,
-      &kNeg, &kAbs, &kSign, &kAdd, &kSub, &kMul, &kDiv, &kRem, &kMax, &kMin, &kEqual, &kNotEqual,
-      &kLess, &kLessEqual, &kNot, &kAnd, &kOr, &kXor, &kShiftLeft, &kShiftRight, &kSelect,
-      &kStopGradient, &kThreefry, &kBitcast, &kBroadcast, &kReduceProd, &kReduceMax, &kReduceMin,
-      &kCumProd, &kCumMax, &kCumMin, &kScatterSet, &kScatterAdd, &kScatterMul, &kScatterMax,
-      &kScatterMin, &kConvInput, &kConvKernel, &kCall, &kBarrier, &kCond, &kPmax, &kPmin,
-      &kAllGather, &kPsumScatter, &kAllToAll, &kPpermute, &kAxisIndex};
-  const Conv conv{.input = {1, 4, 1}, .kernel = {2, 1, 1}, .stride = {1}, .low = {0}, .high = {0},
-                  .dilation = {1}, .groups = 1};
+      &kFloor,        &kCeil,       &kRound,      &kTrunc,     &kSqrt,       &kCbrt,
+      &kExp,          &kExp2,       &kExpm1,      &kLog,       &kLog2,       &kLog10,
+      &kLog1p,        &kLogistic,   &kSin,        &kCos,       &kTan,        &kAsin,
+      &kAcos,         &kAtan,       &kSinh,       &kCosh,      &kTanh,       &kAsinh,
+      &kAcosh,        &kAtanh,      &kErf,        &kErfc,      &kErfinv,     &kLgamma,
+      &kPow,          &kAtan2,      &kHypot,      &kNeg,       &kAbs,        &kSign,
+      &kAdd,          &kSub,        &kMul,        &kDiv,       &kRem,        &kMax,
+      &kMin,          &kEqual,      &kNotEqual,   &kLess,      &kLessEqual,  &kNot,
+      &kAnd,          &kOr,         &kXor,        &kShiftLeft, &kShiftRight, &kSelect,
+      &kStopGradient, &kThreefry,   &kBitcast,    &kBroadcast, &kReduceProd, &kReduceMax,
+      &kReduceMin,    &kCumProd,    &kCumMax,     &kCumMin,    &kScatterSet, &kScatterAdd,
+      &kScatterMul,   &kScatterMax, &kScatterMin, &kConvInput, &kConvKernel, &kCall,
+      &kBarrier,      &kCond,       &kPmax,       &kPmin,      &kAllGather,  &kPsumScatter,
+      &kAllToAll,     &kPpermute,   &kAxisIndex};
+  const Conv conv{.input = {1, 4, 1},
+                  .kernel = {2, 1, 1},
+                  .stride = {1},
+                  .low = {0},
+                  .high = {0},
+                  .dilation = {1},
+                  .groups = 1};
   check(conv.output() == Shape{1, 3, 1});
   const std::vector<Op> with_parameters{
       kPolygamma({.order = 1}),
@@ -562,10 +576,17 @@ Array log_density(const Array& x) { return -square(x - 3) / 2; }
 void sampling() {
   using namespace mcmc;
   std::int64_t reports = 0;
-  const Options options{.warmup = 200, .draws = 500, .chains = 2,
-                        .chain_method = ChainMethod::kSequential, .devices = {},
-                        .algorithm = Algorithm::kNuts, .target_acceptance = 0.8, .step_size = 1,
-                        .max_depth = 8, .trajectory_length = 1.5, .keep_warmup = true,
+  const Options options{.warmup = 200,
+                        .draws = 500,
+                        .chains = 2,
+                        .chain_method = ChainMethod::kSequential,
+                        .devices = {},
+                        .algorithm = Algorithm::kNuts,
+                        .target_acceptance = 0.8,
+                        .step_size = 1,
+                        .max_depth = 8,
+                        .trajectory_length = 1.5,
+                        .keep_warmup = true,
                         .progress = [&](std::int64_t, std::int64_t) { ++reports; }};
   const Result<Array> result = sample(log_density, PerChain{0.0, 1.0}, random::key(0), options);
   check(reports == 1400 && result.warmup_draws.has_value());
@@ -634,11 +655,14 @@ int main(int argc, char** argv) try {
   if (argc != 3) return 2;
   const std::filesystem::path saved = argv[1], scratch = argv[2];
   set_cpu_device_count(4);
-  for (const auto part :
-       {arrays, dtypes, operators, functions, shapes, reductions, products, indexing, trees,
-        compiling, differentiation, control_flow, mapping, placement, interpreters, primitives,
-        programs, built_in_primitives, random_numbers, neural_networks, optimisers, linear_algebra,
-        sampling}) {
+  for (const auto part : {arrays,         dtypes,          operators,
+                          functions,      shapes,          reductions,
+                          products,       indexing,        trees,
+                          compiling,      differentiation, control_flow,
+                          mapping,        placement,       interpreters,
+                          primitives,     programs,        built_in_primitives,
+                          random_numbers, neural_networks, optimisers,
+                          linear_algebra, sampling}) {
     part();
   }
   write_files(scratch);

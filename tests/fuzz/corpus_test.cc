@@ -1,4 +1,5 @@
-// Replays the fuzzers' corpus. A file whose name begins with "bad" must be refused, and any other read.
+// Replays the fuzzers' corpus. A file whose name begins with "bad" must be refused, and any other
+// read.
 #include <filesystem>
 #include <string>
 

@@ -131,9 +131,9 @@ TEST_F(Limits, Nesting) {
 TEST_F(Limits, Devices) {
   EXPECT_ERROR(set_cpu_device_count(1025), "1024");
   EXPECT_ERROR(pmap([] { return Array(1); }, {.axis_size = INT32_MAX})(), "2147483647");
-  EXPECT_TRUE(throws(
-      [] { ir::parse("{ lambda . let = pmap[size=65537] { lambda . let in () } in () }"); },
-      "65536"));
+  EXPECT_TRUE(
+      throws([] { ir::parse("{ lambda . let = pmap[size=65537] { lambda . let in () } in () }"); },
+             "65536"));
 }
 
 TEST_F(Limits, TheSizeOfAHeader) {

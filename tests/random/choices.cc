@@ -20,7 +20,7 @@ using enum Node::Kind;
 void Choices::add(const ir::Program& program) {
   const ir::Program flat = eliminate_dead_code(inline_calls(program));
   add_equations(flat);
-  const Schedule schedule = schedule_for(flat, detail::Platform::kCpu);
+  const Schedule schedule = lower(flat, "cpu");
   note("above kStepsPerFunction", std::ssize(schedule.steps) > kStepsPerFunction);
   add_steps(schedule, plan_buffers(schedule, detail::Platform::kCpu), false);
 }

@@ -67,8 +67,8 @@ TEST(RandomText, ReadsBackExactlyOnDevicesAndAfterThePasses) {
     expect_round_trip(program);
     for (const ir::Program& part : detail::device_programs(program)) {
       expect_round_trip(part);
-      expect_round_trip(lowering::optimise(part, detail::Platform::kCpu));
-      expect_round_trip(lowering::optimise(part, detail::Platform::kCuda));
+      expect_round_trip(lowering::optimise(part, "cpu"));
+      expect_round_trip(lowering::optimise(part, "sm_90"));
     }
   }
 }

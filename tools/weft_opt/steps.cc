@@ -98,8 +98,7 @@ ir::Program optimised(const ir::Program& program, const std::string& target) {
   if (std::ranges::any_of(program.equations(), detail::contains_pmap, &ir::Equation::op)) {
     fail("these passes are for the program of one device, so give this flag before --pmap");
   }
-  return lowering::optimise(lowering::eliminate_dead_code(lowering::inline_calls(program)),
-                            target == "cpu" ? detail::Platform::kCpu : detail::Platform::kCuda);
+  return lowering::optimise(lowering::eliminate_dead_code(lowering::inline_calls(program)), target);
 }
 
 ir::Program apply_step(const ir::Program& program, const Step& step, const Request& request) {
