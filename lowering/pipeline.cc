@@ -55,7 +55,7 @@ runtime::HostFunction timed(runtime::HostFunction code, Location location) {
 }  // namespace
 
 CompiledProgram::CompiledProgram(const ir::Program& program, Platform platform) {
-  const std::string target = platform == Platform::kCpu ? "cpu" : runtime::cuda::common_chip();
+  const std::string_view target = platform == Platform::kCpu ? "cpu" : runtime::cuda::common_chip();
   dump_stages(program, target);
   const auto compile = [&] {
     const Schedule schedule = lower(program, target);

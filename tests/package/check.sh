@@ -52,7 +52,7 @@ fetch_content() {
   cmake -S "$ROOT/examples/cmake_project" -B build -DWEFT_URL="file://$ROOT" \
     -DWEFT_TAG="$(git -C "$ROOT" rev-parse HEAD)"
   cmake --build build
-  [[ $(out_of_reach build/fit) == "3. 1." ]]
+  [[ $(out_of_reach build/fit) == "3.0 1.0" ]]
   build/_deps/weft-src/dev bazel clean --expunge
 }
 
