@@ -13,6 +13,9 @@ cc_binary(
     linkopts = [
         "-Wl,-z,defs",
         "-Wl,-soname,libweft.so",
+        # The library's threads and state last as long as the process. See runtime/lifetime.cc.
+        "-Wl,-z,nodelete",
+        "-Wl,--wrap=__cxa_atexit,--wrap=__cxa_thread_atexit",
         "-Wl,-Bsymbolic-functions",
         "-Wl,--version-script=$(location //tools:libweft.map)",
     ],

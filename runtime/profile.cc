@@ -80,7 +80,7 @@ class TraceFile {
     if (file == nullptr) {
       detail::fail("cannot write WEFT_PROFILE's file {}: {}", path, std::strerror(errno));
     }
-    std::atexit([] { instance()->close(); });
+    on_exit([](int /*status*/, void* /*unused*/) { instance()->close(); }, nullptr);
     return new TraceFile(file);
   }
 

@@ -99,7 +99,7 @@ TEST_F(Limits, ASizeThatOverflows) {
   EXPECT_ERROR(repeat(x, INT64_MAX), "is too large");
   EXPECT_ERROR(pad(x, INT64_MAX), "is too large");
   EXPECT_ERROR(eye(half), "is too large");
-  EXPECT_ERROR(arange(INT64_MIN, INT64_MAX, 1, i64), "is too large");
+  EXPECT_ERROR(arange(INT64_MIN, INT64_MAX, 1, i64), "too many elements");
   EXPECT_ERROR(random::normal(random::key(0), {half, half}), "is too large");
   EXPECT_ERROR(nn::one_hot(arange(4), INT64_MAX), "");
   EXPECT_ERROR(jit([&] { return outer(zeros({half}), zeros({half})); })(), "is too large");
@@ -110,7 +110,7 @@ TEST_F(Limits, AnAllocationThatFails) {
   const auto in_between = [&](const Array& x) { return sum(sort(table(x))); };
   const Array x = arange(1 << 15);
   EXPECT_ERROR(zeros({kGibibyte}), "out of memory");
-  EXPECT_ERROR(table(x), "out of memory");
+  EXPECT_ERROR((x[{slice(), newaxis}] + x), "out of memory");
   EXPECT_ERROR(jit(table)(x), "out of memory");
   EXPECT_ERROR(jit(in_between)(x), "out of memory");
   EXPECT_ERROR(io::load_npy(holding(npy("1073741824,"), 2 * kGibibyte)), "out of memory");
@@ -120,7 +120,7 @@ TEST_F(Limits, AnAllocationThatFails) {
 TEST_F(Limits, Nesting) {
   std::function<Array(const Array&)> for_ever;
   for_ever = [&](const Array& x) { return cond(x > 0, for_ever, negative, x - 1); };
-  EXPECT_ERROR(jit(for_ever)(3), "256");
+  EXPECT_TRUE(throws([&] { jit(for_ever)(3); }, "nested more than 256 deep"));
   const std::string deep = repeated("{ lambda . let = call ", 100'000);
   EXPECT_ERROR(ir::parse(deep), "nested more than 256 deep");
   EXPECT_ERROR(ir::parse("{ lambda . let = iota[shape=" + repeated("[", 100'000)), "expected");

@@ -1,0 +1,48 @@
+// Makes the library's state, LLVM's too, outlive the user's static and thread-local variables,
+// whose destructors may still call Weft. The linker's --wrap sends here every destructor that code
+// in libweft.so registers. That includes `atexit`, so use `on_exit`.
+#include <pthread.h>
+
+#include <memory>
+
+#include "weft/ir/fail.h"
+
+namespace {
+
+using Destructor = void (*)(void*);
+
+/// A thread's variables, the newest first.
+struct ThreadVariable {
+  Destructor destroy;
+  void* object;
+  ThreadVariable* older;
+};
+
+void destroy_all(void* newest) {
+  std::unique_ptr<ThreadVariable> variable(static_cast<ThreadVariable*>(newest));
+  for (; variable; variable.reset(variable->older)) variable->destroy(variable->object);
+}
+
+/// A key's value is destroyed after the thread's `thread_local`s, and not at all by `exit`.
+pthread_key_t new_key() {
+  pthread_key_t key = 0;
+  weft::detail::invariant(pthread_key_create(&key, destroy_all) == 0, "a pthread key is free");
+  return key;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): --wrap sets the names.
+
+/// Static objects are never destroyed.
+extern "C" int __wrap___cxa_atexit(Destructor /*destroy*/, void* /*object*/, void* /*library*/) {
+  return 0;
+}
+
+extern "C" int __wrap___cxa_thread_atexit(Destructor destroy, void* object, void* /*library*/) {
+  static const pthread_key_t kVariables = new_key();
+  auto* older = static_cast<ThreadVariable*>(pthread_getspecific(kVariables));
+  return pthread_setspecific(kVariables, new ThreadVariable{destroy, object, older});
+}
+
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
