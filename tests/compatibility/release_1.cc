@@ -300,7 +300,7 @@ void differentiation() {
 
 void control_flow() {
   const Array x = array(2.0);
-  is(cond(x > 0, cube, negative, x) + switch_case(1, std::tuple{cube, negative}, x), 6);
+  is(cond(x > 0, cube, negative, x) + switch_case(1, std::make_tuple(cube, negative), x), 6);
   const auto is_small = [](const Array& c) { return c < 100; };
   is(while_loop(is_small, cube, x, {.max_steps = 5}), 512);
   is(fori_loop(0, 4, [](const Array& i, const Array& c) { return c + i; }, x), 8);
