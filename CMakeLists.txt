@@ -5,7 +5,7 @@ project(Weft LANGUAGES NONE)
 
 set(prefix "${CMAKE_CURRENT_BINARY_DIR}/prefix")
 execute_process(COMMAND git rev-parse HEAD WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
-                OUTPUT_VARIABLE commit ERROR_QUIET)
+                OUTPUT_VARIABLE commit OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 
 # Installing again would make the whole project compile again.
 if(NOT EXISTS "${prefix}" OR NOT commit STREQUAL "${WEFT_INSTALLED_COMMIT}")
