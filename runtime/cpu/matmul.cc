@@ -1,9 +1,11 @@
 #include "weft/runtime/cpu/matmul.h"
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 
 #include "weft/ir/fail.h"
+#include "weft/runtime/buffer.h"
 #include "weft/runtime/cpu/blas.h"
 #include "weft/runtime/cpu/onednn.h"
 #include "weft/runtime/cpu/threads.h"
@@ -121,19 +123,58 @@ void mirror_lower_triangle(T* matrix, std::int64_t size, std::int64_t stride) {
   }
 }
 
+/// Writes the lower triangle of a a', of which it takes only the terms from `begin` to `end`.
+template <class T>
+void gram_triangle(const Gemm& gemm, const T* a, std::int64_t begin, std::int64_t end, T* c) {
+  const std::int64_t term_stride = gemm.a.is_transposed ? gemm.a.leading_stride : 1;
+  const auto call = [&](auto syrk) {
+    syrk(CblasRowMajor, CblasLower, gemm.a.flag(), gemm.m, static_cast<blasint>(end - begin), 1,
+         a + begin * term_stride, gemm.a.leading_stride, 0, c, gemm.c_row_stride);
+  };
+  if constexpr (std::is_same_v<T, float>) {
+    call(cblas_ssyrk);
+  } else {
+    call(cblas_dsyrk);
+  }
+}
+
+/// Each thread sums a part of the terms. OpenBLAS would split the rows, and with few of those its
+/// threads spend their time passing panels to each other.
+template <class T>
+void gram_triangle_in_parts(const Gemm& gemm, const T* a, std::int64_t parts, T* c) {
+  const std::int64_t stride = gemm.c_row_stride, size = gemm.m * stride;
+  const auto scratch = Buffer::allocate((parts - 1) * size * std::int64_t{sizeof(T)});
+  const auto sums_of = [&](std::int64_t part) {
+    return part == 0 ? c : static_cast<T*>(scratch->data()) + (part - 1) * size;
+  };
+  parallel_for(parts, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t part = begin; part < end; ++part) {
+      gram_triangle(gemm, a, gemm.k * part / parts, gemm.k * (part + 1) / parts, sums_of(part));
+    }
+  });
+  parallel_for(gemm.m, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t row = begin; row < end; ++row) {
+      T* const total = c + row * stride;
+      for (std::int64_t part = 1; part < parts; ++part) {
+        std::transform(total, total + row + 1, sums_of(part) + row * stride, total, std::plus());
+      }
+    }
+  });
+}
+
 /// a a' is symmetric, so one triangle is computed and then mirrored.
 template <class T>
 HostFunction as_gram_matrix(const Matmul& matmul) {
   return [gemm = gemm_of(matmul)](Context& /*context*/, void* const* buffers) {
+    // Then the partial sums take at most half the memory of the operand.
+    constexpr std::int64_t kMinTermsPerRow = 2;
+    const auto* const a = static_cast<const T*>(buffers[0]);
     T* const c = static_cast<T*>(buffers[2]);
-    const auto call = [&](auto syrk) {
-      syrk(CblasRowMajor, CblasLower, gemm.a.flag(), gemm.m, gemm.k, 1,
-           static_cast<const T*>(buffers[0]), gemm.a.leading_stride, 0, c, gemm.c_row_stride);
-    };
-    if constexpr (std::is_same_v<T, float>) {
-      call(cblas_ssyrk);
+    const std::int64_t threads = team_size();
+    if (threads > 1 && gemm.k / threads >= kMinTermsPerRow * gemm.m) {
+      gram_triangle_in_parts(gemm, a, threads, c);
     } else {
-      call(cblas_dsyrk);
+      gram_triangle(gemm, a, 0, gemm.k, c);
     }
     mirror_lower_triangle(c, gemm.m, gemm.c_row_stride);
   };

@@ -205,5 +205,17 @@ TEST(GramMatrices, EqualTheProductWithACopy) {
   }
 }
 
+TEST(GramMatrices, OfManyTermsEqualTheProductWithACopyWhenThreadsSplitTheSum) {
+  const auto of_rows = jit([](Array x) { return matmul(x, x.T()); });
+  const auto of_columns = jit([](Array x) { return matmul(x.T(), x); });
+  const auto product = jit([](Array x, Array y) { return matmul(x, y); });
+  for (const DType dtype : {f32, f64}) {
+    const Array x = (arange(130 * 4099) % 11 - 5).astype(dtype).reshape({130, 4099});
+    const Array expected = product(x, x.T());
+    EXPECT_TRUE(equals(of_rows(x), expected));
+    EXPECT_TRUE(equals(of_columns(x.T()), expected));
+  }
+}
+
 }  // namespace
 }  // namespace weft::testing
