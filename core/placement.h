@@ -23,8 +23,9 @@ void wait_for(const Array& leaf);
 template <class T, class Place>
 T place_leaves(const char* operation, Location location, const T& tree, const Place& place) {
   const CallSite site(operation, location);
-  return map_leaves(tree,
-                    [&](const Array& leaf) { return with_weakness(place(leaf), leaf.is_weak()); });
+  std::vector<Array> leaves = tree_leaves(tree);
+  for (Array& leaf : leaves) leaf = place(leaf);
+  return rebuild_like(tree, leaves);
 }
 
 }  // namespace detail

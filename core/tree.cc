@@ -56,4 +56,6 @@ void check_leaf_count(std::size_t expected, std::size_t given, Location location
   if (expected != given) fail("the tree has {} leaves, but {} were given", expected, given);
 }
 
+Array NextLeaf::operator()(const Array& old) const { return with_weakness(*next++, old.is_weak()); }
+
 }  // namespace weft::detail

@@ -237,12 +237,16 @@ struct LeafCollector : TreeVisitor {
   std::vector<Array> leaves;
 };
 
+/// Not a lambda, so that a subtree's `map_leaves` is compiled once, whatever trees it is in.
+struct NextLeaf {
+  Array operator()(const Array& old) const;
+  mutable const Array* next;
+};
+
 /// Puts `leaves` in the places of those of `like`, which also lend them their weakness.
 template <class T>
 T rebuild_like(const T& like, std::span<const Array> leaves) {
-  std::size_t next = 0;
-  return map_leaves(like,
-                    [&](const Array& old) { return with_weakness(leaves[next++], old.is_weak()); });
+  return map_leaves(like, NextLeaf{leaves.data()});
 }
 
 [[noreturn]] void throw_structure_mismatch(const std::vector<std::string>& first,

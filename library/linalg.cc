@@ -218,4 +218,7 @@ Array norm(Operand x, const NormOptions& options) {
   return options.keepdims ? result.reshape(detail::with_unit_axes(x.shape(), axes)) : result;
 }
 
+NormOrder::NormOrder(None absent) : value(absent) {}
+NormOrder::NormOrder(const char* name) : value(std::string(name)) {}
+
 }  // namespace weft::linalg

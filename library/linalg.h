@@ -60,10 +60,10 @@ Array eigvalsh(Operand a);
 
 /// Which norm: a number (which may be infinite), "fro", "nuc", or `none`.
 struct NormOrder {
-  NormOrder(None /*absent*/ = none) {}
+  NormOrder(None absent = none);
   template <Number T>
   NormOrder(T number) : value(static_cast<double>(number)) {}
-  NormOrder(const char* name) : value(std::string(name)) {}
+  NormOrder(const char* name);
 
   std::variant<None, double, std::string> value;
 };

@@ -92,11 +92,12 @@ Array he_normal(Operand key, const Shape& shape, DType dtype = f32);
 /// "valid" for none, "same" for as much as gives ceil(extent / stride) results, or the widths:
 /// `{{low, high}, ...}`. A negative width crops.
 struct Padding {
+  Padding(const char* name);
   template <std::convertible_to<std::string_view> Text>
   Padding(const Text& name) : value(std::string(name)) {}
   template <std::convertible_to<PadWidths> Widths>
   Padding(const Widths& widths) : value(PadWidths(widths)) {}
-  Padding(std::initializer_list<PadWidths::Pair> pairs) : value(PadWidths(pairs)) {}
+  Padding(std::initializer_list<PadWidths::Pair> pairs);
 
   std::variant<std::string, PadWidths> value;
 };

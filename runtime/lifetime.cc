@@ -1,9 +1,9 @@
 // Makes the library's state, LLVM's too, outlive the user's static and thread-local variables,
 // whose destructors may still call Weft. The linker's --wrap sends here every destructor that code
 // in libweft.so registers. That includes `atexit`, so use `on_exit`.
-#include <pthread.h>
-
 #include <memory>
+
+#include <pthread.h>
 
 #include "weft/ir/fail.h"
 

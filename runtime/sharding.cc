@@ -160,4 +160,8 @@ SharedBuffer join_blocks(const Layout& layout, const ir::Type& type,
 }
 
 }  // namespace runtime
+
+Sharding::Split::Split(const char* mesh_axis) : name(mesh_axis) {}
+Sharding::Split::Split(std::string mesh_axis) : name(std::move(mesh_axis)) {}
+
 }  // namespace weft

@@ -40,8 +40,8 @@ class Sharding {
  public:
   /// The name of a mesh axis, or `none` for an array axis that stays whole.
   struct Split {
-    Split(const char* mesh_axis) : name(mesh_axis) {}
-    Split(std::string mesh_axis) : name(std::move(mesh_axis)) {}
+    Split(const char* mesh_axis);
+    Split(std::string mesh_axis);
     Split(const None& /*whole*/) {}
     std::string name;
   };

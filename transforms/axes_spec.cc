@@ -66,3 +66,12 @@ Array mapped_axis_from_front(const Array& result, int axis) {
 }
 
 }  // namespace weft::detail
+
+namespace weft {
+
+AxesSpec::AxesSpec() : entries_{0} {}
+AxesSpec::AxesSpec(None unmapped) : entries_{unmapped} {}
+AxesSpec::AxesSpec(std::initializer_list<MappedAxis> list) : entries_(list), is_list_(true) {}
+AxesSpec::AxesSpec(std::vector<MappedAxis> list) : entries_(std::move(list)), is_list_(true) {}
+
+}  // namespace weft

@@ -41,17 +41,17 @@ struct MappedAxis {
 /// each argument, or for each part of a result. An entry covers a whole tree.
 class AxesSpec {
  public:
-  AxesSpec() = default;
-  AxesSpec(None unmapped) : entries_{unmapped} {}
+  AxesSpec();
+  AxesSpec(None unmapped);
   template <std::integral T>
   AxesSpec(T axis) : entries_{axis} {}
-  AxesSpec(std::initializer_list<MappedAxis> list) : entries_(list), is_list_(true) {}
-  AxesSpec(std::vector<MappedAxis> list) : entries_(std::move(list)), is_list_(true) {}
+  AxesSpec(std::initializer_list<MappedAxis> list);
+  AxesSpec(std::vector<MappedAxis> list);
 
  private:
   friend detail::LeafAxes detail::axes_for_leaves(const AxesSpec& spec, const char* option,
                                                   std::span<const std::size_t> leaf_counts);
-  std::vector<MappedAxis> entries_{0};
+  std::vector<MappedAxis> entries_;
   bool is_list_ = false;
 };
 

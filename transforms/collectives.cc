@@ -199,4 +199,12 @@ int axis_size(const AxisNames& axes, Location location) {
   return static_cast<int>(detail::participant_count(axes, detail::Size::kNeeded));
 }
 
+AxisNames::AxisNames(const char* name) : names(1, name) {}
+AxisNames::AxisNames(std::string_view name) : names(1, std::string(name)) {}
+AxisNames::AxisNames(std::string name) : names(1, std::move(name)) {}
+AxisNames::AxisNames(std::initializer_list<std::string> list) : names(list) {}
+AxisNames::AxisNames(std::vector<std::string> list) : names(std::move(list)) {}
+
+ParticipantLists::ParticipantLists(std::initializer_list<Dims> given) : lists(given) {}
+
 }  // namespace weft

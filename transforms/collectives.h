@@ -19,11 +19,11 @@ namespace weft {
 
 /// One axis name, or several in braces.
 struct AxisNames {
-  AxisNames(const char* name) : names(1, name) {}
-  AxisNames(std::string_view name) : names(1, std::string(name)) {}
-  AxisNames(std::string name) : names(1, std::move(name)) {}
-  AxisNames(std::initializer_list<std::string> list) : names(list) {}
-  AxisNames(std::vector<std::string> list) : names(std::move(list)) {}
+  AxisNames(const char* name);
+  AxisNames(std::string_view name);
+  AxisNames(std::string name);
+  AxisNames(std::initializer_list<std::string> list);
+  AxisNames(std::vector<std::string> list);
 
   std::vector<std::string> names;
 };
@@ -31,7 +31,7 @@ struct AxisNames {
 /// Lists of participants: the groups of a collective, or {source, destination} pairs.
 struct ParticipantLists {
   ParticipantLists() = default;
-  ParticipantLists(std::initializer_list<Dims> given) : lists(given) {}
+  ParticipantLists(std::initializer_list<Dims> given);
   template <std::convertible_to<Dims> List>
   ParticipantLists(const std::vector<List>& given) : lists(given.begin(), given.end()) {}
   template <std::integral A, std::integral B>

@@ -291,4 +291,6 @@ void throw_wrong_type(const InterpreterBase& interpreter, const ir::Op& op, cons
        interpreter.name_in_errors(), op.name(), given, expected);
 }
 
+Unpacked as_constant(const Array& array) { return {{with_weakness(array, false)}}; }
+
 }  // namespace weft::detail

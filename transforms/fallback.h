@@ -23,7 +23,7 @@ struct Unpacked {
   bool is_constant() const { return !like; }
 };
 
-inline Unpacked as_constant(const Array& array) { return {{with_weakness(array, false)}}; }
+Unpacked as_constant(const Array& array);
 
 template <class Value>
 Unpacked unpack(const Value& value) {

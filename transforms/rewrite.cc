@@ -183,4 +183,11 @@ Program rewrite(const Program& program, const std::function<void(Cursor&)>& rule
   return result;
 }
 
+Pattern::Pattern(const Primitive& primitive, Pattern a)
+    : primitive_(&primitive), operands_{std::move(a)} {}
+Pattern::Pattern(const Primitive& primitive, Pattern a, Pattern b)
+    : primitive_(&primitive), operands_{std::move(a), std::move(b)} {}
+Pattern::Pattern(const Primitive& primitive, Pattern a, Pattern b, Pattern c)
+    : primitive_(&primitive), operands_{std::move(a), std::move(b), std::move(c)} {}
+
 }  // namespace weft::ir

@@ -31,12 +31,9 @@ class Pattern {
   template <Number T>
   Pattern(T number) : number_(Scalar::of(number)) {}
   /// The primitive, with any parameters, on operands that match. If it commutes, in either order.
-  Pattern(const Primitive& primitive, Pattern a)
-      : primitive_(&primitive), operands_{std::move(a)} {}
-  Pattern(const Primitive& primitive, Pattern a, Pattern b)
-      : primitive_(&primitive), operands_{std::move(a), std::move(b)} {}
-  Pattern(const Primitive& primitive, Pattern a, Pattern b, Pattern c)
-      : primitive_(&primitive), operands_{std::move(a), std::move(b), std::move(c)} {}
+  Pattern(const Primitive& primitive, Pattern a);
+  Pattern(const Primitive& primitive, Pattern a, Pattern b);
+  Pattern(const Primitive& primitive, Pattern a, Pattern b, Pattern c);
 
  private:
   friend class detail::Rewriting;

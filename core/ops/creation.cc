@@ -214,4 +214,7 @@ Array eye(std::int64_t rows, std::int64_t columns, std::int64_t k, DType dtype, 
   return (diagonal_numbers(rows, columns) == std::clamp(k, -rows, columns)).astype(dtype);
 }
 
+detail::NestedList::NestedList(std::initializer_list<NestedList> list, Location caller)
+    : items(list), location(caller) {}
+
 }  // namespace weft

@@ -26,8 +26,7 @@ struct NestedList {
   template <std::derived_from<Array> T>
   NestedList(const T& value, Location caller = Location::current())
       : array(value), location(caller) {}
-  NestedList(std::initializer_list<NestedList> list, Location caller = Location::current())
-      : items(list), location(caller) {}
+  NestedList(std::initializer_list<NestedList> list, Location caller = Location::current());
   template <class T>
   NestedList(const std::vector<T>& list, Location caller = Location::current()) : location(caller) {
     for (const T& item : list) items.emplace_back(item, caller);

@@ -261,4 +261,15 @@ Array Updater::max(Operand values, const UpdateOptions& options) const {
   return updated("at.max", ir::kScatterMax, array_, index_, values, options);
 }
 
+Index::Item::Item(detail::IndexSlice range) : value(range) {}
+Index::Item::Item(detail::Ellipsis rest) : value(rest) {}
+Index::Item::Item(None axis) : value(axis) {}
+
+Index::Index(std::initializer_list<Item> items, Location location)
+    : items_(items), location_(location) {}
+Index::Index(std::vector<Item> items, Location location)
+    : items_(std::move(items)), location_(location) {}
+
+Updater::Updater(Array array, Index index) : array_(std::move(array)), index_(std::move(index)) {}
+
 }  // namespace weft

@@ -50,9 +50,9 @@ class Index {
     Item(T position) : value(static_cast<std::int64_t>(position)) {}
     template <std::derived_from<Array> T>
     Item(const T& positions) : value(std::in_place_type<Array>, positions) {}
-    Item(detail::IndexSlice range) : value(range) {}
-    Item(detail::Ellipsis rest) : value(rest) {}
-    Item(None axis) : value(axis) {}
+    Item(detail::IndexSlice range);
+    Item(detail::Ellipsis rest);
+    Item(None axis);
 
     std::variant<std::int64_t, Array, detail::IndexSlice, detail::Ellipsis, None> value;
   };
@@ -61,10 +61,8 @@ class Index {
     requires(!std::same_as<T, Index>) && std::convertible_to<const T&, Item>
   Index(const T& item, Location location = Location::current())
       : items_(1, Item(item)), location_(location) {}
-  Index(std::initializer_list<Item> items, Location location = Location::current())
-      : items_(items), location_(location) {}
-  Index(std::vector<Item> items, Location location = Location::current())
-      : items_(std::move(items)), location_(location) {}
+  Index(std::initializer_list<Item> items, Location location = Location::current());
+  Index(std::vector<Item> items, Location location = Location::current());
 
   const std::vector<Item>& items() const { return items_; }
   Location location() const { return location_; }
@@ -93,7 +91,7 @@ class Updater {
 
  private:
   friend class Array;
-  Updater(Array array, Index index) : array_(std::move(array)), index_(std::move(index)) {}
+  Updater(Array array, Index index);
 
   Array array_;
   Index index_;

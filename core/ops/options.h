@@ -84,8 +84,8 @@ class PadWidths {
 
   template <std::integral T>
   PadWidths(T width) : PadWidths(detail::AnyInteger(width), detail::AnyInteger(width)) {}
-  PadWidths(detail::AnyInteger low, detail::AnyInteger high) : pairs_(1, Pair(low, high)) {}
-  PadWidths(std::initializer_list<Pair> pairs) : pairs_(pairs) {}
+  PadWidths(detail::AnyInteger low, detail::AnyInteger high);
+  PadWidths(std::initializer_list<Pair> pairs);
   template <std::integral T>
   PadWidths(const std::vector<std::pair<T, T>>& pairs) {
     for (const auto& [low, high] : pairs) pairs_.emplace_back(low, high);

@@ -75,4 +75,8 @@ Array pad(Operand x, const PadWidths& widths, const PadOptions& options) {
   return weak_like(result, x);
 }
 
+PadWidths::PadWidths(detail::AnyInteger low, detail::AnyInteger high)
+    : pairs_(1, Pair(low, high)) {}
+PadWidths::PadWidths(std::initializer_list<Pair> pairs) : pairs_(pairs) {}
+
 }  // namespace weft

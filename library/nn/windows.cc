@@ -193,4 +193,7 @@ Array avg_pool(Operand x, const Shape& window, const PoolOptions& options) {
   return weak_like((totals / counts).astype(dtype), x);
 }
 
+Padding::Padding(const char* name) : value(std::string(name)) {}
+Padding::Padding(std::initializer_list<PadWidths::Pair> pairs) : value(PadWidths(pairs)) {}
+
 }  // namespace weft::nn
