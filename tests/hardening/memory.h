@@ -12,7 +12,7 @@ namespace weft::testing {
 
 /// A sanitizer holds on to freed memory, and ends the process when `new` fails.
 inline constexpr bool kIsSanitized =
-    __has_feature(address_sanitizer) || __has_feature(thread_sanitizer);
+    __has_feature(address_sanitizer) + __has_feature(thread_sanitizer) > 0;
 
 inline constexpr std::int64_t kMebibyte = 1 << 20;
 
