@@ -24,6 +24,8 @@ inline constexpr int kMaxRecomputedCost = 4;
 inline constexpr int kSiblingWindow = 8;
 /// A concatenation of more arrays than this is written piece by piece.
 inline constexpr int kMaxFusedConcatenation = 4;
+/// From this many elements on, the CPU stores a padded or joined array before it transposes it.
+inline constexpr std::int64_t kMinStoredForTiles = 4096;
 
 // Reductions.
 

@@ -192,10 +192,15 @@ class Fuser {
                                        : is_accumulated_by_blocks(shape, axes);
   }
 
+  bool needs_own_kernel(ir::Var var) const {
+    return platform_ == Platform::kCpu && uses_.is_transposed_over_borders[var];
+  }
+
   bool can_inline(const ir::Equation& equation) const {
     const ir::Var result = equation.outputs[0];
     const std::vector<Request>& requests = requests_[result];
     if (equation.inputs.empty()) return true;
+    if (needs_own_kernel(result)) return false;
     if (!std::ranges::all_of(requests, [&](const Request& r) { return fits(equation, r); })) {
       return false;
     }
@@ -257,7 +262,8 @@ class Fuser {
     const ir::Var result = equation.outputs[0];
     const StepId first = first_user(result);
     const std::vector<Request>& requests = requests_[result];
-    if (needed_by_[result] == first || std::ranges::count(requests, first, &Request::step) != 1) {
+    if (needs_own_kernel(result) || needed_by_[result] == first ||
+        std::ranges::count(requests, first, &Request::step) != 1) {
       return std::nullopt;
     }
     Request request = *std::ranges::find(requests, first, &Request::step);

@@ -13,8 +13,8 @@
 namespace weft::runtime {
 namespace {
 
-/// With fewer multiplications than this, starting a oneDNN primitive takes longer than the work.
-constexpr std::int64_t kSmallProduct = 1 << 17;
+/// With fewer multiplications than this, starting oneDNN and its threads costs more than it gains.
+constexpr std::int64_t kSmallProduct = 1 << 19;
 
 /// The stride of an axis of extent 1 is arbitrary, but the libraries check it all the same.
 BlasLayout layout_of(const MatrixStrides& strides, std::int64_t rows, std::int64_t columns) {

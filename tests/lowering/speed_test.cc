@@ -1,4 +1,5 @@
 // The mechanisms that make CPU code fast: that each is used, and that it keeps the values.
+#include <algorithm>
 #include <cmath>
 #include <string>
 #include <utility>
@@ -98,6 +99,24 @@ TEST(Transposes, InTilesEqualAPlainLoopAtRaggedEdgesAndInPlace) {
       EXPECT_TRUE(equals(f(x, ones(shape, dtype)), array(expected, shape).astype(dtype))) << rows;
     }
   }
+}
+
+TEST(Transposes, OfPaddedAndJoinedArraysWorkInTilesToo) {
+  const auto f = jit([](Array x) {
+    const Array last = x[{slice(), slice(-1, none)}];
+    return (pad(x, {{0, 0}, {1, 0}}) + concatenate({x, last}, {.axis = 1})).T();
+  });
+  const int rows = 67, columns = 100;
+  std::vector<int> expected;
+  for (int column = 0; column <= columns; ++column) {
+    for (int row = 0; row < rows; ++row) {
+      const int left = column == 0 ? 0 : row * columns + column - 1;
+      expected.push_back(left + row * columns + std::min(column, columns - 1));
+    }
+  }
+  const Array x = arange(rows * columns).reshape({rows, columns});
+  EXPECT_THAT(f.lower(x).mlir(), Not(HasSubstr("gather")));
+  EXPECT_TRUE(equals(f(x), array(expected, {columns + 1, rows})));
 }
 
 TEST(Prefetching, IsForKernelsThatOutgrowTheCache) {
