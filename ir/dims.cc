@@ -66,6 +66,14 @@ Dims strides_of(const Shape& shape) {
   return strides;
 }
 
+Dims padded_steps(const Shape& shape, const Dims& interior) {
+  Dims steps;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    steps.push_back(shape[axis] > 1 ? interior[axis] + 1 : 1);
+  }
+  return steps;
+}
+
 std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b) {
   const Shape& shorter = a.size() < b.size() ? a : b;
   Shape result = a.size() < b.size() ? b : a;

@@ -25,6 +25,9 @@ Dims inverse_permutation(const Dims& permutation);
 
 /// The distance in elements between neighbours along each axis. Arrays are dense and row-major.
 Dims strides_of(const Shape& shape);
+/// The distance between neighbours once `interior` elements are between them. Along an axis with no
+/// neighbours it is 1, because nothing bounds `interior` there.
+Dims padded_steps(const Shape& shape, const Dims& interior);
 /// NumPy's broadcast of two shapes, if they have one.
 std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b);
 

@@ -14,5 +14,7 @@ placement=(--map-by "slot:PE=$share:HWTCPUS" --bind-to hwthread:if-supported)
 # Containers run as root, often with no home. Shared memory is all that one machine needs.
 export HOME=${HOME:-${TEST_TMPDIR:-/tmp}} OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 export OMPI_MCA_pml=${OMPI_MCA_pml:-ob1} OMPI_MCA_btl=${OMPI_MCA_btl:-self,sm}
+# Open MPI does not free all that it takes, which would fail a program built with AddressSanitizer.
+export LSAN_OPTIONS=${LSAN_OPTIONS:-detect_leaks=0}
 
 exec "$CONDA_PREFIX/bin/mpirun" --host "localhost:$count" "${placement[@]}" -n "$count" "$@"

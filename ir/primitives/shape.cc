@@ -155,8 +155,7 @@ void evaluate_pad(const Op& op, Views operands, Views results) {
   const Type& type = operands[0].type;
   fill_from({operands[1].data, Dims::filled(type.rank(), 0)}, results[0]);
   if (type.size() == 0) return;
-  Dims step = pad.interior;
-  for (int axis = 0; axis < type.rank(); ++axis) step[axis] += type.shape[axis] > 1 ? 1 : 0;
+  const Dims step = padded_steps(type.shape, pad.interior);
   copy_strided(type.dtype, type.shape, dense(operands[0]),
                strided_part(results[0], pad.low, step, type.shape));
 }

@@ -257,7 +257,9 @@ std::optional<Tiling> tiling_along(const Kernel& kernel, LoopId read, LoopId wri
 std::optional<Tiling> find_tiling(const Kernel& kernel) {
   for (const LoopId read : kernel.nest) {
     const LoopId written = kernel.nest.back();
-    if (kernel.extents[read] * kernel.extents[written] < kMinTiledElements) continue;
+    if (read == written || kernel.extents[read] * kernel.extents[written] < kMinTiledElements) {
+      continue;
+    }
     if (std::optional<Tiling> tiling = tiling_along(kernel, read, written)) return tiling;
   }
   return std::nullopt;

@@ -103,10 +103,11 @@ NodeId pad(const Context& context, const Position& at) {
   Kernel& kernel = context.kernel;
   const auto& params = context.equation.op.as<ir::Pad>();
   const Shape& shape = operand_type(context, 0).shape;
+  const Dims steps = ir::padded_steps(shape, params.interior);
   Position own;
   std::vector<Affine> conditions;
   for (int axis = 0; axis < shape.size(); ++axis) {
-    const std::int64_t step = params.interior[axis] + 1, last = (shape[axis] - 1) * step;
+    const std::int64_t step = steps[axis], last = (shape[axis] - 1) * step;
     const Affine shifted = at[axis] - params.low[axis];
     const Affine inside = kernel.clamp(shifted, {0, last});
     own.push_back(kernel.divide(inside, step));

@@ -56,8 +56,7 @@ Arrays transpose_pad(const ir::Op& op, Cotangents cotangents, Operands x) {
   const ir::Type& type = x[0].type;
   Arrays results(2);
   if (x[0].is_linear() && type.size() != 0) {
-    Dims step = pad.interior;
-    for (std::int64_t& gap : step) ++gap;
+    const Dims step = ir::padded_steps(type.shape, pad.interior);
     results[0] = strict::slice(cotangent, {pad.low, step, type.shape});
   }
   if (x[1].is_linear()) {
