@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <type_traits>
 
+#include <xmmintrin.h>
+
 #include "weft/ir/elements.h"
 #include "weft/ir/primitives/combiners.h"
 
@@ -56,10 +58,51 @@ void reduce(Buffers buffers, std::int64_t begin, std::int64_t end) {
   reduce_blocks<T, Combine>(buffers, begin, end);
 }
 
+/// Whether the targets would leave the cache anyway, and are not read here.
+bool is_worth_streaming(Buffers buffers, std::int64_t begin, std::int64_t end) {
+  constexpr std::int64_t kMinStreamedBytes = 16 << 20;
+  const auto can_stream = [&](const char* target) {
+    return reinterpret_cast<std::uintptr_t>(target + begin) % sizeof(__m128) == 0 &&
+           std::ranges::find(buffers.sources, target) == buffers.sources.end();
+  };
+  const std::int64_t streams = std::ssize(buffers.sources) + std::ssize(buffers.targets);
+  return (end - begin) * streams >= kMinStreamedBytes &&
+         std::ranges::all_of(buffers.targets, can_stream);
+}
+
+/// Sums floats with stores that bypass the cache, and so need not fetch their lines first. It takes
+/// only whole blocks, and tells where it has stopped.
+std::int64_t stream_sums(Buffers buffers, std::int64_t begin, std::int64_t end) {
+  constexpr std::int64_t kBlockBytes = 512, kLineBytes = 64, kPrefetchedBytes = 2048;
+  constexpr std::size_t kCount = kBlockBytes / sizeof(float);
+  for (; begin + kPrefetchedBytes + kBlockBytes <= end; begin += kBlockBytes) {
+    alignas(64) float totals[kCount];
+    std::ranges::fill(totals, -0.F);  // Adding to this changes no number.
+    for (const char* source : buffers.sources) {
+      for (std::int64_t line = 0; line < kBlockBytes; line += kLineBytes) {
+        __builtin_prefetch(source + begin + kPrefetchedBytes + line);
+      }
+      const auto* terms = reinterpret_cast<const float*>(source + begin);
+      for (std::size_t i = 0; i < kCount; ++i) totals[i] += terms[i];
+    }
+    for (char* target : buffers.targets) {
+      auto* results = reinterpret_cast<float*>(target + begin);
+      for (std::size_t i = 0; i < kCount; i += 4)
+        _mm_stream_ps(results + i, _mm_load_ps(totals + i));
+    }
+  }
+  _mm_sfence();
+  return begin;
+}
+
 }  // namespace
 
 void reduce_buffers(Reduction reduction, DType dtype, std::span<const char* const> sources,
                     std::span<char* const> targets, std::int64_t begin, std::int64_t end) {
+  if (reduction == Reduction::kSum && dtype == f32 &&
+      is_worth_streaming({sources, targets}, begin, end)) {
+    begin = stream_sums({sources, targets}, begin, end);
+  }
   ir::with_element_type(dtype, [&]<class T>(T) {
     const auto kernel = reduction == Reduction::kSum   ? reduce<T, ir::Add>
                         : reduction == Reduction::kMax ? reduce<T, ir::Maximum>

@@ -119,6 +119,16 @@ TEST(Transposes, OfPaddedAndJoinedArraysWorkInTilesToo) {
   EXPECT_TRUE(equals(f(x), array(expected, {columns + 1, rows})));
 }
 
+TEST(Collectives, SumArraysThatOutgrowTheCacheUpToTheirLastElements) {
+  set_cpu_device_count(2);
+  const int size = (1 << 21) + 1003;
+  std::vector<float> sums(size);
+  for (int i = 0; i < size; ++i) sums[i] = static_cast<float>(2 * i + size);
+  const Array x = arange(2 * size).astype(f32).reshape({2, size}), expected = array(sums);
+  const auto total = pmap([](Array row) { return psum(row, "i"); }, {.axis_name = "i"});
+  EXPECT_TRUE(equals(total(x), stack({expected, expected})));
+}
+
 TEST(Prefetching, IsForKernelsThatOutgrowTheCache) {
   const auto f = jit([](Array x) { return x / sum(x, {.axis = 1, .keepdims = true}); });
   // It reads and writes four bytes for each element.
