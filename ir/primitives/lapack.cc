@@ -110,6 +110,24 @@ void signed_adjugate_of_upper(const Factors<T>& factors, T* adjugate) {
   }
 }
 
+/// Solves a triangular system row by row, so that each unknown depends on the earlier ones alone.
+template <class T>
+void substitute(const Solve& solve, std::int64_t n, std::int64_t k, const T* a, T* b) {
+  const auto row_at = [&](std::int64_t step) {
+    return solve.lower != solve.transpose ? step : n - 1 - step;
+  };
+  for (std::int64_t step = 0; step < n; ++step) {
+    const std::int64_t i = row_at(step);
+    for (std::int64_t earlier = 0; earlier < step; ++earlier) {
+      const std::int64_t j = row_at(earlier);
+      const T factor = solve.transpose ? a[j * n + i] : a[i * n + j];
+      for (std::int64_t c = 0; c < k; ++c) b[i * k + c] -= factor * b[j * k + c];
+    }
+    const T diagonal = solve.unit_diagonal ? 1 : a[i * n + i];
+    for (std::int64_t c = 0; c < k; ++c) b[i * k + c] /= diagonal;
+  }
+}
+
 }  // namespace
 
 template <class T>
@@ -211,10 +229,16 @@ void Lapack<T>::lu_solve(const Solve& solve, int n, int k, const T* factors,
 
 template <class T>
 void Lapack<T>::triangular_solve(const Solve& solve, int n, int k, const T* a, T* b) {
+  const std::vector<T> given(b, b + std::int64_t{n} * k);
   routine<T>(cblas_strsm, cblas_dtrsm)(
       CblasRowMajor, CblasLeft, solve.lower ? CblasLower : CblasUpper,
       solve.transpose ? CblasTrans : CblasNoTrans, solve.unit_diagonal ? CblasUnit : CblasNonUnit,
       n, k, 1, a, n, b, k);
+  if (all_finite(b, std::ssize(given))) return;
+  // OpenBLAS's AVX2 code multiplies by zeros, which spreads a NaN to unknowns that were solved
+  // before it. How far depends on the number of columns, so `vmap` would differ from a loop.
+  std::ranges::copy(given, b);
+  substitute(solve, n, k, a, b);
 }
 
 template struct Lapack<float>;

@@ -92,6 +92,25 @@ TEST(Linalg, TriangularSolveReadsOnlyItsPart) {
   }
 }
 
+TEST(Linalg, TriangularSolveKeepsTheUnknownsBeforeANan) {
+  const Array a = tril(ones({4, 4})) + eye(4);
+  const Array b = array({2.f, 3.f, NAN, 1.f}), x = array({1.f, 1.f, NAN, NAN});
+  for (const int columns : {1, 2, 3, 4, 8, 9}) {
+    const auto repeated = [&](const Array& v) {
+      return broadcast_to(v.reshape({4, 1}), {4, columns});
+    };
+    const auto expect = [&](const Array& solved, const Array& expected) {
+      EXPECT_TRUE(allclose(solved, repeated(expected), {.equal_nan = true})) << solved;
+    };
+    expect(linalg::solve_triangular(a, repeated(b), {.lower = true}), x);
+    expect(linalg::solve_triangular(transpose(a), repeated(b), {.trans = true}), x);
+    expect(linalg::solve_triangular(transpose(a), repeated(flip(b))), flip(x));
+    expect(linalg::solve_triangular(a, repeated(flip(b)), {.trans = true, .lower = true}), flip(x));
+    expect(linalg::solve_triangular(a, repeated(b), {.lower = true, .unit_diagonal = true}),
+           array({2.f, 1.f, NAN, NAN}));
+  }
+}
+
 TEST(Linalg, DeterminantsOfVandermondeMatrices) {
   double expected = 1;
   for (int n = 1; n <= 5; ++n) {
