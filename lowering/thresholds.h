@@ -20,6 +20,10 @@ inline constexpr int kMaxKernelBuffers = 32;
 inline constexpr int kMaxKernelReductions = 8;
 /// A value that costs no more than this is recomputed by each user instead of being stored.
 inline constexpr int kMaxRecomputedCost = 4;
+/// An array of this many elements that is made of iotas and small arrays alone is computed again by
+/// each user too, as long as that adds no more than this to the cost of an element.
+inline constexpr std::int64_t kMinRegeneratedElements = 65536;
+inline constexpr int kMaxRegeneratedCost = 32;
 /// How many neighbouring steps are searched for a kernel that can take one more output.
 inline constexpr int kSiblingWindow = 8;
 /// A concatenation of more arrays than this is written piece by piece.

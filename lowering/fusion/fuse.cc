@@ -208,11 +208,23 @@ class Fuser {
     constexpr std::size_t kMaxCopies = 8;
     if (equation.op.family() == ir::Family::kShape && !equation.op.is(ir::kConcatenate))
       return true;
-    if (equation.op.is(ir::kConcatenate) || uses_.is_cheap[result]) {
+    if (equation.op.is(ir::kConcatenate) || uses_.is_cheap[result] ||
+        is_worth_regenerating(result)) {
       return requests.size() <= kMaxCopies;
     }
     return requests.size() == 1 &&
            requests[0].evaluations(kernel(requests[0].step)) <= program_.type(result).size();
+  }
+
+  bool is_worth_regenerating(ir::Var var) const {
+    const std::optional<int> cost = uses_.cost_to_generate[var];
+    if (!cost) return false;
+    double copies = 0;
+    for (const Request& request : requests_[var]) {
+      copies += static_cast<double>(request.evaluations(kernel(request.step))) /
+                static_cast<double>(program_.type(var).size());
+    }
+    return (copies - 1) * *cost <= kMaxRegeneratedCost;
   }
 
   /// Whether the requesting kernel has room for the equation, and may read its operands.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives.h"
@@ -42,6 +43,34 @@ std::vector<bool> find_cheap(const ir::Program& program) {
   return is_cheap;
 }
 
+std::vector<std::optional<int>> find_generated(const ir::Program& program) {
+  constexpr std::int64_t kMinRepeats = 16;
+  std::vector<std::optional<int>> cost(program.var_count());
+  // The elementwise equations behind each generated variable. One that is met twice counts once.
+  std::vector<std::set<const ir::Equation*>> behind(program.var_count());
+  for (const ir::Equation& equation : program.equations()) {
+    const bool is_view = equation.op.family() == ir::Family::kShape;
+    if (!is_view && equation.op.family() != ir::Family::kElementwise) continue;
+    const ir::Var result = equation.outputs[0];
+    const std::int64_t size = program.type(result).size();
+    const auto is_at_hand = [&](ir::Var input) {
+      return cost[input] || program.type(input).size() <= size / kMinRepeats;
+    };
+    if (size < kMinRegeneratedElements || !std::ranges::all_of(equation.inputs, is_at_hand))
+      continue;
+    std::set<const ir::Equation*> own;
+    if (!is_view) own.insert(&equation);
+    for (const ir::Var input : equation.inputs)
+      own.insert(behind[input].begin(), behind[input].end());
+    int total = 0;
+    for (const ir::Equation* step : own) total += elementwise_cost(step->op.primitive());
+    if (total > kMaxRegeneratedCost) continue;
+    cost[result] = total;
+    behind[result] = std::move(own);
+  }
+  return cost;
+}
+
 std::vector<bool> find_contractible(const ir::Program& program,
                                     const std::vector<const ir::Equation*>& producer) {
   std::vector<int> count(program.var_count());
@@ -69,7 +98,8 @@ bool wants_tiles(const ir::Program& program, const ir::Equation& transpose) {
          std::min(from.back(), to.back()) > kMaxShortRow;
 }
 
-std::vector<bool> find_transposed_over_borders(const ir::Program& program) {
+std::vector<bool> find_transposed_over_borders(
+    const ir::Program& program, const std::vector<std::optional<int>>& cost_to_generate) {
   // What a kernel meets as it inlines a variable. A second transposition may undo the first.
   enum class Meets : std::uint8_t { kRows, kBorders, kTransposition };
   std::vector<Meets> meets(program.var_count(), Meets::kRows);
@@ -77,6 +107,8 @@ std::vector<bool> find_transposed_over_borders(const ir::Program& program) {
   for (const ir::Equation& equation : program.equations()) {
     const ir::Op& op = equation.op;
     if (op.family() != ir::Family::kShape && op.family() != ir::Family::kElementwise) continue;
+    // It has no large loads for tiles to help with.
+    if (cost_to_generate[equation.outputs[0]]) continue;
     Meets& own = meets[equation.outputs[0]];
     if (op.is(ir::kPad) || op.is(ir::kConcatenate)) own = Meets::kBorders;
     for (const ir::Var input : equation.inputs) {
@@ -95,7 +127,8 @@ Uses::Uses(const ir::Program& program)
     : producer(program.var_count()),
       buffer(program.var_count()),
       is_cheap(find_cheap(program)),
-      is_transposed_over_borders(find_transposed_over_borders(program)) {
+      cost_to_generate(find_generated(program)),
+      is_transposed_over_borders(find_transposed_over_borders(program, cost_to_generate)) {
   std::iota(buffer.begin(), buffer.end(), 0);
   for (const ir::Equation& equation : program.equations()) {
     for (const ir::Var output : equation.outputs) producer[output] = &equation;

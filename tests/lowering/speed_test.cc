@@ -119,6 +119,24 @@ TEST(Transposes, OfPaddedAndJoinedArraysWorkInTilesToo) {
   EXPECT_TRUE(equals(f(x), array(expected, {columns + 1, rows})));
 }
 
+TEST(Hessians, OfSlicesStoreNoMatrixButTheResult) {
+  constexpr int kSize = 300;
+  const auto f = jit(hessian([](Array x) {
+    const Array left = x[slice(-1)], right = x[slice(1, none)];
+    return sum(100 * square(right - square(left)) + square(1 - left));
+  }));
+  std::vector<double> x, expected(kSize * kSize);
+  for (int i = 0; i < kSize; ++i) x.push_back(i % 7 - 3);
+  for (int i = 0; i + 1 < kSize; ++i) {
+    expected[i * kSize + i] += 1200 * x[i] * x[i] - 400 * x[i + 1] + 2;
+    expected[(i + 1) * kSize + i + 1] += 200;
+    expected[i * kSize + i + 1] = expected[(i + 1) * kSize + i] = -400 * x[i];
+  }
+  EXPECT_TRUE(allclose(f(array(x)), array(expected, {kSize, kSize})));
+  const std::string report = f.lower(array(x)).report(), label = "planned bytes: ";
+  EXPECT_LT(std::stoi(report.substr(report.find(label) + label.size())), 8 * 8 * kSize) << report;
+}
+
 TEST(Collectives, SumArraysThatOutgrowTheCacheUpToTheirLastElements) {
   set_cpu_device_count(2);
   const int size = (1 << 21) + 1003;
