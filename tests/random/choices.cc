@@ -1,14 +1,17 @@
 #include "tests/random/choices.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include <fmt/format.h>
 
 #include "weft/ir/dims.h"
+#include "weft/ir/fingerprint.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/elementwise.h"
-#include "weft/lowering/emit/cpu_strategy.h"
+#include "weft/lowering/emit/cpu_prefetch.h"
 #include "weft/lowering/fusion/uses.h"
+#include "weft/lowering/passes/defer_scan_outputs.h"
 #include "weft/lowering/passes/passes.h"
 #include "weft/lowering/thresholds.h"
 
@@ -20,6 +23,8 @@ using enum Node::Kind;
 void Choices::add(const ir::Program& program) {
   const ir::Program flat = eliminate_dead_code(inline_calls(program));
   add_equations(flat);
+  const ir::Program deferred = eliminate_dead_code(defer_scan_outputs(flat));
+  note("within kMaxDeferredRow", ir::fingerprint(deferred) != ir::fingerprint(flat));
   const Schedule schedule = lower(flat, "cpu");
   note("above kStepsPerFunction", std::ssize(schedule.steps) > kStepsPerFunction);
   add_steps(schedule, plan_buffers(schedule, detail::Platform::kCpu), false);
@@ -52,9 +57,14 @@ void Choices::add_equations(const ir::Program& program) {
     if (op.family() == ir::Family::kElementwise) {
       const ir::Var result = equation.outputs[0];
       note("within kMaxRecomputedCost", uses.is_cheap[result], readers[result] > 1);
+      note("from kMinRegeneratedElements, within kMaxRegeneratedCost",
+           uses.cost_to_generate[result].has_value(), readers[result] > 1);
     }
     note("above kMaxFusedConcatenation", std::ssize(equation.inputs) > kMaxFusedConcatenation,
          op.is(ir::kConcatenate));
+    if (op.is(ir::kTranspose)) {
+      note("from kMinStoredForTiles", uses.is_transposed_over_borders[equation.inputs[0]]);
+    }
     if (op.is(ir::kDot)) add_product(program, equation);
     if (op.is(ir::kReduceSum) || op.is(ir::kReduceMax)) {
       add_reduction(program.type(equation.inputs[0]), op);
@@ -177,14 +187,26 @@ void Choices::add_strategy(const Kernel& kernel, bool is_in_loop) {
   note("a whole vector", extent >= strategy.lanes);
   note("a tail after whole vectors", extent % strategy.lanes != 0, extent >= strategy.lanes);
   note("several registers in a trip", strategy.lanes > strategy.register_lanes);
-  note("short rows that are read", std::ranges::any_of(strategy.short_rows, &ShortRows::is_read));
-  note("short rows that are written",
-       std::ranges::any_of(strategy.short_rows, &ShortRows::is_written));
+  add_memory_patterns(kernel, strategy);
   note("a vector loop in pieces", strategy.pieces > 1);
   note("a vector loop cut at borders", cut_points(kernel, loop).size() > 2);
   for (const Root& root : kernel.roots) {
     note("lanes that fold into one element", (kernel.loops_in(root.offset) & set_of(loop)) == 0,
          root.combiner != nullptr);
+  }
+}
+
+void Choices::add_memory_patterns(const Kernel& kernel, const CpuStrategy& strategy) {
+  note("short rows that are read", std::ranges::any_of(strategy.short_rows, &ShortRows::is_read));
+  note("short rows that are written",
+       std::ranges::any_of(strategy.short_rows, &ShortRows::is_written));
+  note("from kMinTiledElements", strategy.tile_loop != kNoLoop);
+  note("from kMinPrefetchedBytes", !plan_prefetches(kernel).empty());
+  note("a scatter whose rows are shared out", strategy.owned_index.has_value());
+  for (const Node& node : kernel.nodes) {
+    if (node.kind != kLoad) continue;
+    const auto stride = std::abs(kernel.stride_along(node.index, strategy.vector_loop).value_or(0));
+    note("within kMaxShuffledStride", stride <= kMaxShuffledStride, stride > 1);
   }
 }
 

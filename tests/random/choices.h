@@ -9,6 +9,7 @@
 
 #include "weft/ir/program.h"
 #include "weft/lowering/buffer_plan.h"
+#include "weft/lowering/emit/cpu_strategy.h"
 
 namespace weft::testing {
 
@@ -32,6 +33,7 @@ class Choices {
                    const lowering::NestedPlan& plan);
   void add_graph(const lowering::Kernel& kernel);
   void add_strategy(const lowering::Kernel& kernel, bool is_in_loop);
+  void add_memory_patterns(const lowering::Kernel& kernel, const lowering::CpuStrategy& strategy);
 
   std::map<std::string, std::set<bool>> sides_;
 };

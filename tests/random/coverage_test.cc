@@ -71,7 +71,7 @@ TEST(DefaultSeeds, HaveTolerancesThatCanFail) {
 
 TEST(DefaultSeeds, TakeBothSidesOfEveryChoiceOfTheCpuCompiler) {
   Choices choices;
-  for (const Flavour flavour : {Flavour::kMixed, Flavour::kLongRows}) {
+  for (const Flavour flavour : {Flavour::kMixed, Flavour::kPatterns}) {
     for (std::uint64_t seed = 0; seed < default_seeds(flavour); ++seed) {
       choices.add(random_program(seed, flavour).program);
     }

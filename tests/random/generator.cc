@@ -81,7 +81,7 @@ RandomProgram random_program(std::uint64_t seed, Flavour flavour, int max_steps,
   for (const detail::NamedAxis& axis : mapping.axes) scopes.emplace_back(axis.name, axis.size);
   std::vector<double> tolerances;
   const auto generate = [&](std::span<const Array> /*no_inputs*/) {
-    if (flavour == Flavour::kLongRows) g.pass_over_long_rows(seed);
+    if (flavour == Flavour::kPatterns) start_with_pattern(g, seed);
     g.take_steps(
         std::min(max_steps, static_cast<int>(g.between(2, g.chance(0.1) ? kMaxSteps : 16))));
     detail::Arrays outputs;
@@ -151,6 +151,10 @@ bool Generator::fits(const Shape& shape) const {
   std::int64_t size = 1;
   for (const std::int64_t extent : shape) size *= std::max<std::int64_t>(extent, 1);
   return size <= max_size_ && shape.size() <= 6;
+}
+
+void Generator::make_room(const Shape& shape) {
+  max_size_ = std::max(max_size_, 2 * ir::product(shape));
 }
 
 Value Generator::input(const ir::Type& type) {
@@ -261,23 +265,6 @@ Value Generator::pick_latest(const ir::Type& type, Precision precision) {
 void Generator::keep(const Value& value) {
   const double greatest = value.dtype() == f16 ? 3e4 : 1e30;
   if (value.bounds.limit <= greatest && fits(value.shape())) entries_.push_back({value});
-}
-
-void Generator::pass_over_long_rows(std::uint64_t seed) {
-  using namespace lowering;
-  constexpr std::int64_t kLengths[] = {kMaxCachedRow, kMaxFlatSum, kMaxFlatSum + kSumBlock};
-  const auto turn = static_cast<std::int64_t>(seed % (3 * std::size(kLengths)));
-  const std::int64_t rows = between(2, 3), length = kLengths[turn / 3] + turn % 3 - 1;
-  max_size_ = std::max(max_size_, 2 * rows * length);
-  const Value x = input({one_of({f32, f64}), {rows, length}});
-  const auto row_sums = [&](const Value& terms) {
-    return Value{sum(terms.array, {.axis = 1, .keepdims = true}),
-                 summed(terms.bounds, length, terms.dtype())};
-  };
-  // These sums are exact, so one lost element shows.
-  keep(row_sums(x));
-  const Value costly = apply_smooth(ir::kTanh, {{x}});
-  keep(combine(ir::kSub, costly, scaled(row_sums(costly), 1 / power_of_two_above(length))));
 }
 
 void Generator::take_steps(int count) {

@@ -21,9 +21,8 @@ enum class Flavour : std::uint8_t {
   kSmooth,
   /// Like `kMixed`, but some inputs hold a few NaNs and infinities. Bounds are of what is finite.
   kNonFinite,
-  /// Like `kMixed`, but it starts with passes over rows so long that they are summed in blocks, or
-  /// that their costly values cannot be kept.
-  kLongRows,
+  /// Like `kMixed`, but it starts with a pattern that has a strategy of its own, such as long rows.
+  kPatterns,
 };
 
 /// The named axes that a program is to be mapped over. If there are any, it has collectives.
@@ -45,7 +44,7 @@ struct RandomProgram {
 
 /// The tests run the seeds below this, unless they are told otherwise.
 constexpr std::uint64_t default_seeds(Flavour flavour) {
-  return flavour == Flavour::kLongRows ? 24 : flavour == Flavour::kNonFinite ? 150 : 300;
+  return flavour == Flavour::kPatterns ? 72 : flavour == Flavour::kNonFinite ? 150 : 300;
 }
 inline constexpr int kMaxSteps = 40;
 
@@ -87,6 +86,8 @@ class Generator : public Dice {
   Shape shape(std::int64_t multiple = 1);
   /// Whether an array of this shape is small enough for this program.
   bool fits(const Shape& shape) const;
+  /// Lets arrays of up to twice this size fit.
+  void make_room(const Shape& shape);
 
   // Operands. Floats among them have a limit of at most `kLimit`.
 
@@ -106,8 +107,6 @@ class Generator : public Dice {
 
   /// Offers a value to later steps. If none takes it, it becomes an output.
   void keep(const Value& value);
-  /// The first step of the flavour `kLongRows`. Consecutive seeds go through the lengths.
-  void pass_over_long_rows(std::uint64_t seed);
   void take_steps(int count);
   /// Runs `body`, whose values go out of scope afterwards.
   void nest(const std::function<void()>& body);
@@ -150,6 +149,8 @@ std::span<const Step> elementwise_steps();
 std::span<const Step> array_steps();
 std::span<const Step> control_steps();
 std::span<const Step> library_steps();
+/// The first step of the flavour `kPatterns`. Consecutive seeds go through the patterns.
+void start_with_pattern(Generator& g, std::uint64_t seed);
 /// A step that is taken only in a program that is mapped.
 void take_collective_step(Generator& g);
 

@@ -74,8 +74,8 @@ TEST(RandomPrograms, NanAndInfinityStayInTheirRowsUnderVmap) {
   check_all_seeds(check_vmap, Flavour::kNonFinite);
 }
 
-TEST(RandomPrograms, LongRowsSurviveCompilation) {
-  check_all_seeds(check_compiled, Flavour::kLongRows);
+TEST(RandomPrograms, PatternsAtTheirThresholdsSurviveCompilation) {
+  check_all_seeds(check_compiled, Flavour::kPatterns);
 }
 
 TEST(RandomPrograms, DerivativesAreAdjointAndAgreeWithFiniteDifferences) {

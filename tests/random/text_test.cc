@@ -52,7 +52,7 @@ ir::Program mapped_program(std::uint64_t seed, int steps) {
 
 TEST(RandomText, ReadsBackExactly) {
   for (const Flavour flavour :
-       {Flavour::kMixed, Flavour::kSmooth, Flavour::kNonFinite, Flavour::kLongRows}) {
+       {Flavour::kMixed, Flavour::kSmooth, Flavour::kNonFinite, Flavour::kPatterns}) {
     const auto [first, last] = seed_range(default_seeds(flavour));
     for (std::uint64_t seed = first; seed < last; ++seed) {
       expect_round_trip(random_program(seed, flavour).program);
