@@ -89,11 +89,11 @@ HostFunction on_onednn(const Matmul& matmul) {
 
 /// With AVX-512, oneDNN's primitive reads a right operand that is stored by rows where it lies.
 /// That is slow once the matrices outgrow the cache, and its `sgemm`, which packs them, is then
-/// faster.
+/// faster, if enough rows share the cost of that.
 bool wants_packing(const Matmul& matmul) {
-  constexpr std::int64_t kCachedElements = 1 << 19, kMinExtent = 32;
-  return matmul.batch == 1 && !gemm_of(matmul).b.is_transposed &&
-         std::min({matmul.m, matmul.n, matmul.k}) >= kMinExtent &&
+  constexpr std::int64_t kCachedElements = 1 << 19, kMinRows = 128, kMinExtent = 32;
+  return matmul.batch == 1 && !gemm_of(matmul).b.is_transposed && matmul.m >= kMinRows &&
+         std::min(matmul.n, matmul.k) >= kMinExtent &&
          std::max(matmul.m, matmul.k) * matmul.n >= kCachedElements &&
          dnnl::get_effective_cpu_isa() >= dnnl::cpu_isa::avx512_core;
 }

@@ -229,10 +229,10 @@ TEST(LoopInvariants, AreNotStoredIfTheyAreLargerThanTheirSources) {
 }
 
 TEST(LargeProducts, EqualThoseInDoublePrecision) {
-  const auto products =
-      jit([](Array x, Array w) { return std::pair(matmul(x, w), matmul(x.T(), w[slice(0, 40)])); });
+  const auto products = jit(
+      [](Array x, Array w) { return std::pair(matmul(x, w), matmul(x.T(), w[slice(0, 130)])); });
   // Small integers make every sum exact.
-  const Array x = (arange(40 * 750) % 7 - 3).reshape({40, 750});
+  const Array x = (arange(130 * 750) % 7 - 3).reshape({130, 750});
   const Array w = (arange(750 * 701) % 5 - 2).reshape({750, 701});
   const auto [wide, tall] = products(x.astype(f32), w.astype(f32));
   const auto [exact_wide, exact_tall] = products(x.astype(f64), w.astype(f64));
