@@ -131,7 +131,13 @@ int unroll_factor(const Kernel& kernel, const WorkEstimate& estimate, int lanes)
   // Shuffles are slow to compile, and each register has its own.
   for (const ShortRows& rows : estimate.short_rows())
     cost += 4 * static_cast<int>(rows.cost(lanes));
-  return cost <= 12 ? 4 : cost <= 250 ? 2 : 1;
+  if (cost <= 12) return 4;
+  if (cost > 250) return 1;
+  // Narrow registers gain from four even where some spill, unless accumulators need the room.
+  const bool has_room = std::ranges::count_if(kernel.roots, [](const Root& root) {
+                          return root.combiner != nullptr;
+                        }) <= 2;
+  return host_vector_bytes() <= 32 && has_room ? 4 : 2;
 }
 
 void choose_vector_loop(const Kernel& kernel, CpuStrategy& strategy) {
