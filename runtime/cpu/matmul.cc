@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "weft/ir/fail.h"
 #include "weft/runtime/buffer.h"
 #include "weft/runtime/cpu/blas.h"
 #include "weft/runtime/cpu/onednn.h"
+#include "weft/runtime/cpu/sgemm.h"
 #include "weft/runtime/cpu/threads.h"
 
 namespace weft::runtime {
@@ -84,29 +86,6 @@ HostFunction on_onednn(const Matmul& matmul) {
   return [plans](Context& /*context*/, void* const* buffers) {
     plans->get()(
         {{DNNL_ARG_SRC, buffers[0]}, {DNNL_ARG_WEIGHTS, buffers[1]}, {DNNL_ARG_DST, buffers[2]}});
-  };
-}
-
-/// With AVX-512, oneDNN's primitive reads a right operand that is stored by rows where it lies.
-/// That is slow once the matrices outgrow the cache, and its `sgemm`, which packs them, is then
-/// faster, if enough rows share the cost of that.
-bool wants_packing(const Matmul& matmul) {
-  constexpr std::int64_t kCachedElements = 1 << 19, kMinRows = 128, kMinExtent = 32;
-  return matmul.batch == 1 && !gemm_of(matmul).b.is_transposed && matmul.m >= kMinRows &&
-         std::min(matmul.n, matmul.k) >= kMinExtent &&
-         std::max(matmul.m, matmul.k) * matmul.n >= kCachedElements &&
-         dnnl::get_effective_cpu_isa() >= dnnl::cpu_isa::avx512_core;
-}
-
-HostFunction on_onednn_sgemm(const Matmul& matmul) {
-  return [gemm = gemm_of(matmul)](Context& /*context*/, void* const* buffers) {
-    const dnnl::status status =
-        dnnl::sgemm(gemm.a.is_transposed ? 'T' : 'N', 'N', gemm.m, gemm.n, gemm.k, 1,
-                    static_cast<const float*>(buffers[0]), gemm.a.leading_stride,
-                    static_cast<const float*>(buffers[1]), gemm.b.leading_stride, 0,
-                    static_cast<float*>(buffers[2]), gemm.c_row_stride);
-    if (status == dnnl::status::out_of_memory) detail::fail("out of memory in a matrix product");
-    detail::invariant(status == dnnl::status::success, "oneDNN takes the matrices");
   };
 }
 
@@ -188,7 +167,9 @@ HostFunction prepare_matmul(const Matmul& matmul) {
   if (matmul.batch * matmul.m * matmul.n * matmul.k < kSmallProduct) {
     return on_openblas<float>(matmul);
   }
-  if (wants_packing(matmul)) return on_onednn_sgemm(matmul);
+  if (matmul.batch == 1) {
+    if (std::optional<HostFunction> sgemm = prepare_sgemm(gemm_of(matmul))) return *sgemm;
+  }
   return is_optimised(describe(matmul)) ? on_onednn(matmul) : on_openblas<float>(matmul);
 }
 

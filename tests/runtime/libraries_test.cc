@@ -83,6 +83,25 @@ TEST(Matmul, MatchesALoopAtSizesForOnednn) {
   for (const Matmul& matmul : cases) check_matmul<float>(matmul, prepare_matmul(matmul));
 }
 
+TEST(Matmul, MatchesALoopAtSizesForSgemm) {
+  const Matmul cases[] = {
+      {f32, 1, 130, 300, 431, {0, 431, 1}, {0, 300, 1}, {0, 300, 1}},
+      {f32, 1, 130, 300, 431, {0, 440, 1}, {0, 1, 433}, {0, 301, 1}},
+      {f32, 1, 650, 810, 33, {0, 1, 651}, {0, 810, 1}, {0, 810, 1}},
+      {f32, 1, 641, 650, 41, {0, 1, 641}, {0, 1, 41}, {0, 650, 1}},
+  };
+  for (const Matmul& matmul : cases) check_matmul<float>(matmul, prepare_matmul(matmul));
+}
+
+TEST(Matmul, MatchesALoopInPanelsThatEndAnywhere) {
+  const Matmul wide{f32, 1, 50, 603, 557, {0, 560, 1}, {0, 1024, 1}, {0, 610, 1}};
+  const Matmul narrow{f32, 1, 1000, 33, 512, {0, 512, 1}, {0, 512, 1}, {0, 33, 1}};
+  for (const int threads : {1, 2, 5}) {
+    const TeamScope team(threads);
+    for (const Matmul& matmul : {wide, narrow}) check_matmul<float>(matmul, prepare_matmul(matmul));
+  }
+}
+
 TEST(Matmul, RunsOnSeveralThreadsWithDifferentTeams) {
   const Matmul matmul{f32, 1, 40, 70, 50, {0, 50, 1}, {0, 1, 50}, {0, 70, 1}};
   const HostFunction multiply = prepare_matmul(matmul);

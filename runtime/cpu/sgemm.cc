@@ -1,0 +1,123 @@
+#include "weft/runtime/cpu/sgemm.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include <dnnl.hpp>
+
+#include "weft/ir/dims.h"
+#include "weft/ir/fail.h"
+#include "weft/runtime/buffer.h"
+#include "weft/runtime/cpu/threads.h"
+
+namespace weft::runtime {
+namespace {
+
+constexpr blasint kLineElements = 16;
+/// A panel is a square of the right operand that fits a core's cache. Its rows are a cache line
+/// longer than they need be, so that they fall into different sets.
+constexpr blasint kPanelSide = 256, kPanelStride = kPanelSide + kLineElements;
+constexpr std::int64_t kPanelElements = std::int64_t{kPanelSide} * kPanelStride;
+
+struct Operands {
+  const float *a, *b;
+  float* c;
+};
+
+Operands operands_in(void* const* buffers) {
+  return {static_cast<const float*>(buffers[0]), static_cast<const float*>(buffers[1]),
+          static_cast<float*>(buffers[2])};
+}
+
+dnnl::status multiply(const Gemm& gemm, const Operands& at) {
+  return dnnl::sgemm(gemm.a.is_transposed ? 'T' : 'N', gemm.b.is_transposed ? 'T' : 'N', gemm.m,
+                     gemm.n, gemm.k, 1, at.a, gemm.a.leading_stride, at.b, gemm.b.leading_stride,
+                     gemm.accumulates ? 1 : 0, at.c, gemm.c_row_stride);
+}
+
+void check(dnnl::status status) {
+  if (status == dnnl::status::out_of_memory) detail::fail("out of memory in a matrix product");
+  detail::invariant(status == dnnl::status::success, "oneDNN takes the matrices");
+}
+
+HostFunction in_one_call(const Gemm& gemm) {
+  return [gemm](Context& /*context*/, void* const* buffers) {
+    check(multiply(gemm, operands_in(buffers)));
+  };
+}
+
+/// Computes the result's columns from `begin` to `end`. Both operands are stored by rows.
+dnnl::status multiply_columns(const Gemm& gemm, const Operands& at, std::int64_t begin,
+                              std::int64_t end, float* panel) {
+  Gemm part = gemm;
+  part.b.leading_stride = kPanelStride;
+  for (std::int64_t column = begin; column < end; column += kPanelSide) {
+    part.n = static_cast<blasint>(std::min<std::int64_t>(kPanelSide, end - column));
+    for (std::int64_t term = 0; term < gemm.k; term += kPanelSide) {
+      part.k = static_cast<blasint>(std::min<std::int64_t>(kPanelSide, gemm.k - term));
+      part.accumulates = term > 0;
+      for (std::int64_t row = 0; row < part.k; ++row) {
+        std::copy_n(at.b + (term + row) * gemm.b.leading_stride + column, part.n,
+                    panel + row * kPanelStride);
+      }
+      const dnnl::status status = multiply(part, {at.a + term, panel, at.c + column});
+      if (status != dnnl::status::success) return status;
+    }
+  }
+  return dnnl::status::success;
+}
+
+/// Each thread takes a share of the columns, and has a panel of its own.
+HostFunction in_panels(const Gemm& gemm) {
+  return [gemm](Context& /*context*/, void* const* buffers) {
+    const std::int64_t lines = ir::ceil_div(gemm.n, kLineElements);
+    const std::int64_t shares = std::min<std::int64_t>(team_size(), lines);
+    const auto first_column = [&](std::int64_t share) {
+      return std::min<std::int64_t>(gemm.n, lines * share / shares * kLineElements);
+    };
+    const auto panels = Buffer::allocate(shares * kPanelElements * std::int64_t{sizeof(float)});
+    std::atomic<dnnl::status> outcome = dnnl::status::success;
+    parallel_for(shares, [&](std::int64_t begin, std::int64_t end) {
+      const dnnl::status status =
+          multiply_columns(gemm, operands_in(buffers), first_column(begin), first_column(end),
+                           static_cast<float*>(panels->data()) + begin * kPanelElements);
+      if (status != dnnl::status::success) outcome = status;
+    });
+    check(outcome);
+  };
+}
+
+/// The primitive reads a right operand that is stored by rows where it lies. That is slow once the
+/// matrices outgrow the cache, and `sgemm`, which packs them, is then faster, if enough rows share
+/// the cost of that.
+std::optional<HostFunction> choose_for_avx512(const Gemm& gemm) {
+  constexpr std::int64_t kCachedElements = 1 << 19, kMinRows = 128;
+  if (gemm.b.is_transposed || gemm.m < kMinRows ||
+      std::int64_t{std::max(gemm.m, gemm.k)} * gemm.n < kCachedElements) {
+    return std::nullopt;
+  }
+  return in_one_call(gemm);
+}
+
+/// Here `sgemm` has the better kernels, but packs the operands only for a large result. Otherwise
+/// it walks across their rows, at half the speed if those compete for a few sets of the cache.
+std::optional<HostFunction> choose_for_avx2(const Gemm& gemm) {
+  constexpr std::int64_t kMinProduct = 1 << 24, kMinPackedExtent = 640, kCompetingStride = 512;
+  if (std::int64_t{gemm.m} * gemm.n * gemm.k < kMinProduct) return std::nullopt;
+  if (std::min(gemm.m, gemm.n) >= kMinPackedExtent) return in_one_call(gemm);
+  if (gemm.a.is_transposed) return std::nullopt;
+  const bool rows_compete = !gemm.b.is_transposed && gemm.b.leading_stride % kCompetingStride == 0;
+  return rows_compete ? in_panels(gemm) : in_one_call(gemm);
+}
+
+}  // namespace
+
+std::optional<HostFunction> prepare_sgemm(const Gemm& gemm) {
+  constexpr blasint kMinExtent = 32;
+  if (std::min({gemm.m, gemm.n, gemm.k}) < kMinExtent) return std::nullopt;
+  const dnnl::cpu_isa isa = dnnl::get_effective_cpu_isa();
+  if (isa >= dnnl::cpu_isa::avx512_core) return choose_for_avx512(gemm);
+  return isa >= dnnl::cpu_isa::avx2 ? choose_for_avx2(gemm) : std::nullopt;
+}
+
+}  // namespace weft::runtime

@@ -1,0 +1,14 @@
+// f32 products on oneDNN's `sgemm`, for the shapes where that beats its matmul primitive. Internal.
+#pragma once
+
+#include <optional>
+
+#include "weft/runtime/abi.h"
+#include "weft/runtime/cpu/blas.h"
+
+namespace weft::runtime {
+
+/// Empty where the primitive is at least as fast.
+std::optional<HostFunction> prepare_sgemm(const Gemm& gemm);
+
+}  // namespace weft::runtime
