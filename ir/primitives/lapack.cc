@@ -128,6 +128,26 @@ void substitute(const Solve& solve, std::int64_t n, std::int64_t k, const T* a, 
   }
 }
 
+/// Likewise with the factors of a^T = p l u. Read by rows they are u^T below and l^T above.
+template <class T>
+void substitute_with_lu(bool transposed, std::int64_t n, std::int64_t k, const T* factors,
+                        const std::int32_t* pivots, T* b) {
+  const Solve with_u{.transpose = transposed, .lower = true};
+  const Solve with_l{.transpose = transposed, .unit_diagonal = true};
+  const auto swap_row = [&](std::int64_t i) {
+    for (std::int64_t c = 0; c < k; ++c) std::swap(b[i * k + c], b[(pivots[i] - 1) * k + c]);
+  };
+  if (transposed) {
+    for (std::int64_t i = 0; i < n; ++i) swap_row(i);
+    substitute(with_l, n, k, factors, b);
+    substitute(with_u, n, k, factors, b);
+  } else {
+    substitute(with_u, n, k, factors, b);
+    substitute(with_l, n, k, factors, b);
+    for (std::int64_t i = n - 1; i >= 0; --i) swap_row(i);
+  }
+}
+
 }  // namespace
 
 template <class T>
@@ -224,7 +244,9 @@ void Lapack<T>::lu_solve(const Solve& solve, int n, int k, const T* factors,
   transpose(n, k, b, columns.data());
   routine<T>(LAPACKE_sgetrs_work, LAPACKE_dgetrs_work)(kByColumns, solve.transpose ? 'N' : 'T', n,
                                                        k, factors, n, pivots, columns.data(), n);
-  transpose(k, n, columns.data(), b);
+  if (all_finite(columns.data(), std::ssize(columns))) return transpose(k, n, columns.data(), b);
+  // OpenBLAS may have spread a NaN, as in `triangular_solve`.
+  substitute_with_lu(solve.transpose, n, k, factors, pivots, b);
 }
 
 template <class T>

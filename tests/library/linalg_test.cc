@@ -111,6 +111,26 @@ TEST(Linalg, TriangularSolveKeepsTheUnknownsBeforeANan) {
   }
 }
 
+TEST(Linalg, SolveKeepsAnInfinityWithAnyNumberOfColumns) {
+  // The inverse of this matrix is positive throughout.
+  const Array a = 5 * eye(3) - 1;
+  for (const int columns : {1, 2, 3, 4, 8, 9}) {
+    const Array b = broadcast_to(array({1.f, INFINITY, 1.f}).reshape({3, 1}), {3, columns});
+    EXPECT_TRUE(all(solve(a, b) == kInf).item<bool>()) << solve(a, b);
+  }
+}
+
+TEST(Linalg, SolveKeepsTheColumnsBesideANan) {
+  const Array a = general({5, 5}), b = general({5, 2});
+  const Array with_nan = concatenate({b, full({5, 1}, kNan, f64)}, {.axis = 1});
+  const auto first_two = [](const Array& x) { return x[{slice(), slice(0, 2)}]; };
+  EXPECT_TRUE(is_close(matmul(a, first_two(solve(a, with_nan))), b, kSharp));
+  // The gradient solves with the transpose.
+  const Array transposed =
+      grad([&](const Array& x) { return sum(solve(a, x) * with_nan); })(zeros_like(with_nan));
+  EXPECT_TRUE(is_close(matmul(transpose(a), first_two(transposed)), b, kSharp));
+}
+
 TEST(Linalg, DeterminantsOfVandermondeMatrices) {
   double expected = 1;
   for (int n = 1; n <= 5; ++n) {
