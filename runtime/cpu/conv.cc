@@ -1,5 +1,7 @@
 #include "weft/runtime/cpu/conv.h"
 
+#include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <memory>
 
@@ -106,6 +108,12 @@ class OnednnConvolution {
   OnednnPrimitive repack_;
 };
 
+bool all_finite(const void* floats, std::int64_t count) {
+  // With no early exit the loop is vectorised.
+  const auto* const first = static_cast<const float*>(floats);
+  return std::count_if(first, first + count, [](float x) { return std::isfinite(x); }) == count;
+}
+
 ConvArrays<void*> arrays_of(ConvPart part, void* const* buffers) {
   return ConvArrays<void*>::of(part, buffers[0], buffers[1], buffers[2]);
 }
@@ -127,17 +135,22 @@ HostFunction prepare_conv(const ir::Op& op, DType dtype) {
       if (bytes > 0) std::memset(buffers[2], 0, bytes);
     };
   }
-  if (dtype == f32 && is_optimised(describe(conv, part))) {
-    const auto plans = std::make_shared<PlanPerTeam<OnednnConvolution>>(
-        [conv, part] { return OnednnConvolution(conv, part); });
-    return [plans, part](Context& /*context*/, void* const* buffers) {
-      plans->get()(arrays_of(part, buffers));
-    };
-  }
-  return
-      [geometry = ir::ConvGeometry(conv), part, dtype](Context& /*context*/, void* const* buffers) {
-        convolve_patches(geometry, part, dtype, arrays_of(part, buffers));
-      };
+  HostFunction by_patches = [geometry = ir::ConvGeometry(conv), part, dtype](Context& /*context*/,
+                                                                             void* const* buffers) {
+    convolve_patches(geometry, part, dtype, arrays_of(part, buffers));
+  };
+  if (dtype != f32 || !is_optimised(describe(conv, part))) return by_patches;
+
+  const auto plans = std::make_shared<PlanPerTeam<OnednnConvolution>>(
+      [conv, part] { return OnednnConvolution(conv, part); });
+  return [plans, part, weights, by_patches](Context& context, void* const* buffers) {
+    const ConvArrays<void*> arrays = arrays_of(part, buffers);
+    // oneDNN may pad the cotangent with zeros, which would spread a NaN or an infinite weight.
+    if (part == ConvPart::kInput && !all_finite(arrays.kernel, weights)) {
+      return by_patches(context, buffers);
+    }
+    plans->get()(arrays);
+  };
 }
 
 }  // namespace weft::runtime

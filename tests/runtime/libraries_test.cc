@@ -1,5 +1,6 @@
 // Matmuls and convolutions on oneDNN and OpenBLAS, against plain loops. The elements are small
 // integers, so every order of summing gives the same bits.
+#include <cmath>
 #include <cstdint>
 #include <thread>
 #include <vector>
@@ -160,5 +161,25 @@ TEST(Conv, MatchesTheEvaluator) {
   }
 }
 
+TEST(Conv, InputGradientHasANanOnlyWhereItsWeightReaches) {
+  const ir::Conv conv{{1, 1, 5, 8}, {1, 3, 8, 2}, {1, 2}, {0, 0}, {0, 0}, {1, 1}};
+  std::vector<float> cotangent(4, 1), kernel(48, 1), result(40);
+  kernel[32] = NAN;  // The last tap of channel 0, which reaches the pixels 2 and 4.
+  Context context;
+  void* const buffers[] = {cotangent.data(), kernel.data(), result.data()};
+  prepare_conv(ir::kConvInput(conv), f32)(context, buffers);
+  for (int i = 0; i < 40; ++i) {
+    if (i == 16 || i == 32) {
+      EXPECT_TRUE(std::isnan(result[i])) << i;
+    } else {
+      EXPECT_EQ(result[i], i / 8 == 2 ? 4 : 2) << i;
+    }
+  }
+}
+
 }  // namespace
 }  // namespace weft::runtime
+
+/// OpenMP's runtime loses some of its state when a team outgrows the cores.
+// NOLINTNEXTLINE(bugprone-reserved-identifier): LeakSanitizer sets the name.
+extern "C" const char* __lsan_default_suppressions() { return "leak:___kmp_allocate"; }
