@@ -12,7 +12,8 @@ read -ra link <<<"$(pkg-config --libs weft)"
 # Takes the folder of the two programs. JAX reaches 0.8291 with the same recipe.
 check_examples() {
   "$1/rule30" --devices 4 --width 16 --steps 2 | diff -Z - <(printf '%9s\n%10s\n%11s\n' '*' '***' '**  *')
-  "$1/mnist" --epochs 1 --data "$examples/data/mnist" | tee /dev/stderr | grep -qE 'test accuracy:? 0\.8[23]'
+  "$1/mnist" --epochs 1 --data "$examples/data/mnist" | tee "$1/mnist.txt"
+  grep -qE 'test accuracy:? 0\.8[23]' "$1/mnist.txt"
 }
 
 loads_only_the_tree_and_glibc() {
