@@ -2,6 +2,8 @@
 // uint64_t), so that each operation is compiled three times and not thirteen. Internal.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <type_traits>
 #include <vector>
@@ -76,6 +78,12 @@ std::vector<Wide> widened(const View& view) {
 template <class Wide>
 void narrow_into(const std::vector<Wide>& elements, const View& target) {
   narrow(dtype_of<Wide>(), elements.data(), std::ssize(elements), target.type.dtype, target.data);
+}
+
+template <class T>
+bool all_finite(const T* elements, std::int64_t count) {
+  // With no early exit the loop can be vectorised.
+  return std::count_if(elements, elements + count, [](T x) { return std::isfinite(x); }) == count;
 }
 
 /// Copies all elements to an array of the same size in bytes.

@@ -11,6 +11,7 @@
 #include <cblas.h>
 #include <lapacke.h>
 
+#include "weft/ir/elements.h"
 #include "weft/ir/fail.h"
 
 namespace weft::ir {
@@ -43,11 +44,6 @@ void symmetrise(std::int64_t n, const T* a, T* target) {
   for (std::int64_t i = 0; i < n; ++i) {
     for (std::int64_t j = 0; j < n; ++j) target[i * n + j] = a[i * n + j] / 2 + a[j * n + i] / 2;
   }
-}
-
-template <class T>
-bool all_finite(const T* elements, std::int64_t count) {
-  return std::all_of(elements, elements + count, [](T x) { return std::isfinite(x); });
 }
 
 /// The length of a work array, which LAPACK reports in a float that may have been rounded down.

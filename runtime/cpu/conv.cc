@@ -1,11 +1,10 @@
 #include "weft/runtime/cpu/conv.h"
 
-#include <algorithm>
-#include <cmath>
 #include <cstring>
 #include <memory>
 
 #include "weft/ir/dims.h"
+#include "weft/ir/elements.h"
 #include "weft/ir/fail.h"
 #include "weft/ir/primitives/taps.h"
 #include "weft/runtime/buffer.h"
@@ -108,12 +107,6 @@ class OnednnConvolution {
   OnednnPrimitive repack_;
 };
 
-bool all_finite(const void* floats, std::int64_t count) {
-  // With no early exit the loop is vectorised.
-  const auto* const first = static_cast<const float*>(floats);
-  return std::count_if(first, first + count, [](float x) { return std::isfinite(x); }) == count;
-}
-
 ConvArrays<void*> arrays_of(ConvPart part, void* const* buffers) {
   return ConvArrays<void*>::of(part, buffers[0], buffers[1], buffers[2]);
 }
@@ -146,7 +139,8 @@ HostFunction prepare_conv(const ir::Op& op, DType dtype) {
   return [plans, part, weights, by_patches](Context& context, void* const* buffers) {
     const ConvArrays<void*> arrays = arrays_of(part, buffers);
     // oneDNN may pad the cotangent with zeros, which would spread a NaN or an infinite weight.
-    if (part == ConvPart::kInput && !all_finite(arrays.kernel, weights)) {
+    if (part == ConvPart::kInput &&
+        !ir::all_finite(static_cast<const float*>(arrays.kernel), weights)) {
       return by_patches(context, buffers);
     }
     plans->get()(arrays);
