@@ -80,12 +80,7 @@ TEST(Matmul, MatchesALoopAtSizesForOnednn) {
       {f32, 3, 30, 40, 50, {1500, 50, 1}, {0, 40, 1}, {1200, 40, 1}},
       {f32, 3, 30, 40, 50, {0, 50, 1}, {0, 40, 1}, {1200, 40, 1}},
       {f32, 3, 30, 40, 50, {50, 150, 1}, {50, 1, 150}, {40, 120, 1}},
-  };
-  for (const Matmul& matmul : cases) check_matmul<float>(matmul, prepare_matmul(matmul));
-}
-
-TEST(Matmul, MatchesALoopAtSizesForSgemm) {
-  const Matmul cases[] = {
+      // Large enough for its `sgemm`.
       {f32, 1, 130, 300, 431, {0, 431, 1}, {0, 300, 1}, {0, 300, 1}},
       {f32, 1, 130, 300, 431, {0, 440, 1}, {0, 1, 433}, {0, 301, 1}},
       {f32, 1, 650, 810, 33, {0, 1, 651}, {0, 810, 1}, {0, 810, 1}},
