@@ -13,14 +13,20 @@
 
 namespace weft::detail {
 
+struct RunOptions {
+  /// By default a program runs where its arguments lie.
+  std::optional<Device> device = {};
+  Precision precision = Precision::kF32;
+};
+
 /// A program that is ready to run on arrays. Threads may share it.
 class Executable {
  public:
   virtual ~Executable() = default;
 
-  /// Runs on `device`, or else where the arguments lie. The buffer of an argument that nothing else
-  /// refers to may be reused for a result. Throws if an argument is a leaked tracer.
-  virtual Arrays run(Arrays arguments, std::optional<Device> device) const = 0;
+  /// The buffer of an argument that nothing else refers to may be reused for a result. Throws if an
+  /// argument is a leaked tracer.
+  virtual Arrays run(Arrays arguments, const RunOptions& options) const = 0;
 };
 
 /// Compiles any program, `pmap` in it or not, or finds one of equal structure in a bounded cache.

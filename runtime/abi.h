@@ -35,6 +35,7 @@ struct Context {
   std::exception_ptr error;
   /// The devices of the launch, by rank. Outside `pmap` there is one.
   std::span<const Device> devices;
+  Precision precision = Precision::kF32;
 
   Device device() const { return devices[rank]; }
 };

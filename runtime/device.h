@@ -25,6 +25,13 @@ struct DeviceAddress {
 
 }  // namespace detail
 
+/// How exactly a GPU multiplies f32 matrices. A CPU always uses all their bits.
+enum class Precision : std::uint8_t {
+  kF32,
+  /// The operands may be rounded to 11 significant bits, for the tensor cores. Sums stay in f32.
+  kTf32,
+};
+
 /// A GPU, or a thread with its share of the cores.
 class Device {
  public:

@@ -15,6 +15,9 @@ struct JitOptions {
   std::optional<Device> device = {};
   /// What `lower` compiles for: "cpu", or a GPU chip such as "sm_90".
   std::string target = "cpu";
+  /// For the f32 products and convolutions of all that it calls. Inside another transformation this
+  /// has no effect, so write `jit(grad(f), {.precision = ...})`.
+  Precision precision = Precision::kF32;
 };
 
 namespace detail {
@@ -37,10 +40,12 @@ using Jitted = detail::Staged<F, detail::Unwrapped>;
 /// and it sees what it captures as that was when it was traced.
 template <class F = detail::UnaryOperation>
 Jitted<F> jit(F f, JitOptions options = {}, Location location = Location::current()) {
-  return {
-      std::move(f),
-      {},
-      {.site = {"jit", location}, .device = options.device, .target = std::move(options.target)}};
+  return {std::move(f),
+          {},
+          {.site = {"jit", location},
+           .device = options.device,
+           .target = std::move(options.target),
+           .precision = options.precision}};
 }
 
 }  // namespace weft

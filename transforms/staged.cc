@@ -162,7 +162,8 @@ Arrays TraceCache::run(Call& call) const {
   Arrays operands = std::move(call.leaves);
   operands.insert(operands.begin(), captured.begin(), captured.end());
   try {
-    if (is_eager()) return call.entry->compiled().run(std::move(operands), settings_.device);
+    const RunOptions options{settings_.device, settings_.precision};
+    if (is_eager()) return call.entry->compiled().run(std::move(operands), options);
   } catch (const std::bad_alloc&) {
     throw_out_of_memory();
   }

@@ -77,6 +77,7 @@ class TraceCache {
     Site site;
     std::optional<Device> device = {};
     std::string target = "cpu";
+    Precision precision = Precision::kF32;
     /// Whether an enclosing transformation sees the trace's equations, and not a call of them.
     bool is_inlined = false;
   };

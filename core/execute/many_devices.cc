@@ -63,7 +63,7 @@ class ManyDevices final : public Executable {
     }
   }
 
-  Arrays run(Arrays arguments, std::optional<Device> /*device*/) const override {
+  Arrays run(Arrays arguments, const RunOptions& options) const override {
     const CallSite site("pmap", location_);
     Buffers buffers;
     try {
@@ -76,6 +76,7 @@ class ManyDevices final : public Executable {
     const std::size_t width = arguments.size() + result_types_.size();
     launch([&](runtime::Context& context) {
       context.devices = all_devices_;
+      context.precision = options.precision;
       code_.run(context, buffers.addresses.data() + own_rank_of_[context.rank] * width);
     });
 

@@ -17,8 +17,8 @@ class OneDevice final : public Executable {
   explicit OneDevice(const ir::Program& program)
       : program_(program), result_types_(program.output_types()) {}
 
-  Arrays run(Arrays arguments, std::optional<Device> device) const override {
-    const Device home = device ? *device : home_device(arguments);
+  Arrays run(Arrays arguments, const RunOptions& options) const override {
+    const Device home = options.device ? *options.device : home_device(arguments);
     const runtime::Memory memory = runtime::memory_of(home);
     const lowering::CompiledProgram& code = code_for(runtime::platform_of(home));
     std::vector<void*> buffers;
@@ -35,6 +35,7 @@ class OneDevice final : public Executable {
     }
     runtime::Context context;
     context.devices = {&home, 1};
+    context.precision = options.precision;
     code.run(context, buffers.data());
     return results;
   }

@@ -20,22 +20,22 @@ class ControlFlow final : public Executable {
     for (const ir::Program& program : op_.programs()) bodies_.push_back(compile(program));
   }
 
-  Arrays run(Arrays arguments, std::optional<Device> device) const override {
+  Arrays run(Arrays arguments, const RunOptions& options) const override {
     if (op_.is(ir::kCond)) {
       const int index =
           std::clamp(arguments[0].item<int>(), 0, static_cast<int>(bodies_.size()) - 1);
       arguments.erase(arguments.begin());
-      return bodies_[index]->run(std::move(arguments), device);
+      return bodies_[index]->run(std::move(arguments), options);
     }
     const bool is_scan = op_.is(ir::kScan);
     const auto constants = is_scan ? op_.as<ir::Scan>().constants : op_.as<ir::While>().constants;
     const Arrays fixed(arguments.begin(), arguments.begin() + constants);
     const auto goes_on = [&](std::int64_t trips) {
       return is_scan ? trips < op_.as<ir::Scan>().length
-                     : bodies_.front()->run(arguments, device).front().item<bool>();
+                     : bodies_.front()->run(arguments, options).front().item<bool>();
     };
     for (std::int64_t trips = 0; goes_on(trips); ++trips) {
-      arguments = bodies_.back()->run(std::move(arguments), device);
+      arguments = bodies_.back()->run(std::move(arguments), options);
       arguments.insert(arguments.begin(), fixed.begin(), fixed.end());
     }
     arguments.erase(arguments.begin(), arguments.begin() + constants);
@@ -108,11 +108,11 @@ class Stages final : public Executable {
     for (const ir::Var output : program.outputs()) ++uses_[output];
   }
 
-  Arrays run(Arrays arguments, std::optional<Device> device) const override {
+  Arrays run(Arrays arguments, const RunOptions& options) const override {
     Variables variables(uses_);
     variables.assign(program_.inputs(), std::move(arguments));
     for (const Stage& stage : stages_) {
-      variables.assign(stage.outputs, stage.executable->run(variables.take(stage.inputs), device));
+      variables.assign(stage.outputs, stage.executable->run(variables.take(stage.inputs), options));
     }
     return variables.take(program_.outputs());
   }

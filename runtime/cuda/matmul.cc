@@ -81,12 +81,15 @@ HostFunction prepare_matmul(const Matmul& matmul) {
       if (is_double) return &kDoubles[value];
       return &kFloats[value];
     };
+    const bool may_round = type == CUDA_R_32F && context.precision == Precision::kTf32;
+    const cublasComputeType_t compute = is_double   ? CUBLAS_COMPUTE_64F
+                                        : may_round ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                                    : CUBLAS_COMPUTE_32F;
     Handle& state = *handles()[Gpu::of(context).index()].find();
     const std::scoped_lock lock(state.mutex);
     blas().gemm(state.handle, b.operation, a.operation, n, m, k, scalar(1), buffers[1], type,
                 b.leading, b.batch, buffers[0], type, a.leading, a.batch, scalar(0), buffers[2],
-                type, c.leading, c.batch, batch,
-                is_double ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+                type, c.leading, c.batch, batch, compute, CUBLAS_GEMM_DEFAULT);
   };
 }
 

@@ -191,7 +191,7 @@ cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void* workspace, size_t
   });
 }
 
-// Products are always computed in full precision, which every mode allows.
+// Only the compute type lowers the precision, which every mode allows.
 cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t /*mode*/) {
   return handle_call(__func__, handle, [](Blas&) {});
 }
@@ -207,6 +207,7 @@ cublasStatus_t cublasGemmStridedBatchedEx(
     enqueue(blas, {blas.context.device, batch, k, scalar(alpha, c_type), scalar(beta, c_type),
                    operand(a, a_type, a_operation, m, k, lda, a_stride),
                    operand(b, b_type, b_operation, k, n, ldb, b_stride),
-                   operand(c, c_type, CUBLAS_OP_N, m, n, ldc, c_stride)});
+                   operand(c, c_type, CUBLAS_OP_N, m, n, ldc, c_stride),
+                   compute_type == CUBLAS_COMPUTE_32F_FAST_TF32});
   });
 }

@@ -1,6 +1,7 @@
 #include "tools/gpu_simulator/cublas/gemm.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <vector>
 
@@ -71,6 +72,14 @@ void scatter(int device, const Matrices& matrices, int index, const T* values) {
   }
 }
 
+/// The nearest number with 11 significant bits.
+template <class T>
+T to_tf32(T x) {
+  int exponent = 0;
+  const T fraction = std::frexp(x, &exponent);
+  return std::ldexp(std::round(std::ldexp(fraction, 11)), exponent - 11);
+}
+
 template <class T, class Multiply>
 void run_as(const Gemm& gemm, Multiply multiply) {
   const auto flag = [](const Matrices& matrices) {
@@ -85,6 +94,10 @@ void run_as(const Gemm& gemm, Multiply multiply) {
     }
     gather(gemm.device, gemm.a, index, a);
     gather(gemm.device, gemm.b, index, b);
+    if (gemm.rounds_to_tf32) {
+      std::ranges::transform(a, a.begin(), to_tf32<T>);
+      std::ranges::transform(b, b.begin(), to_tf32<T>);
+    }
     c.resize(std::int64_t{gemm.c.rows} * gemm.c.columns);
     if (gemm.beta != 0) gather(gemm.device, gemm.c, index, c);
     multiply(CblasColMajor, flag(gemm.a), flag(gemm.b), gemm.c.rows, gemm.c.columns, gemm.k,

@@ -29,6 +29,7 @@ struct Gemm {
   int device, batch, k;
   double alpha, beta;
   Matrices a, b, c;
+  bool rounds_to_tf32;
 
   void run() const;
 };
