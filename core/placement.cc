@@ -88,11 +88,19 @@ Array unshard_leaf(const Array& leaf) {
   return bind_one(ir::kReshape({ir::inserted(row, 0, leaf.shape(0) * leaf.shape(1))}), {leaf});
 }
 
-void wait_for(const Array& leaf) {
-  const DataNode* data = data_of(leaf);
-  if (!data) return;
-  if (data->buffer) runtime::wait_for(*data->buffer);
-  for (const SharedBuffer& shard : data->shards) runtime::wait_for(*shard);
+void wait_for(const std::vector<Array>& leaves) {
+  std::vector<runtime::Memory> finished;
+  const auto wait_once = [&](runtime::Memory memory) {
+    if (memory.is_host() || std::ranges::count(finished, memory) > 0) return;
+    runtime::wait_for(memory);
+    finished.push_back(memory);
+  };
+  for (const Array& leaf : leaves) {
+    const DataNode* data = data_of(leaf);
+    if (!data) continue;
+    if (data->buffer) wait_once(data->buffer->memory());
+    for (const SharedBuffer& shard : data->shards) wait_once(shard->memory());
+  }
 }
 
 }  // namespace weft::detail

@@ -17,7 +17,7 @@ Array replicate_leaf(const Array& leaf, const std::vector<Device>& devices);
 Array unreplicate_leaf(const Array& leaf);
 Array shard_leaf(const Array& leaf, const std::vector<Device>& devices);
 Array unshard_leaf(const Array& leaf);
-void wait_for(const Array& leaf);
+void wait_for(const std::vector<Array>& leaves);
 
 /// Moves each leaf with `place`, keeping its weakness.
 template <class T, class Place>
@@ -78,7 +78,7 @@ T unshard(const T& tree, Location location = Location::current()) {
 template <class T>
 T block_until_ready(T tree, Location location = Location::current()) {
   const detail::CallSite site("block_until_ready", location);
-  for (const Array& leaf : tree_leaves(tree)) detail::wait_for(leaf);
+  detail::wait_for(tree_leaves(tree));
   return tree;
 }
 

@@ -43,8 +43,8 @@ SharedBuffer moved_to(Memory memory, const SharedBuffer& buffer) {
   return buffer->memory() == memory ? buffer : copy_of({buffer}, buffer->bytes(), memory);
 }
 
-void wait_for(const Buffer& buffer) {
-  if (!buffer.memory().is_host()) cuda::wait(buffer.memory().gpu);
+void wait_for(Memory memory) {
+  if (!memory.is_host()) cuda::wait(memory.gpu);
 }
 
 }  // namespace weft::runtime

@@ -27,7 +27,7 @@ SharedBuffer copy_of(BufferAt source, std::int64_t bytes, Memory memory);
 /// The buffer itself if it lies in `memory`, and else a copy.
 SharedBuffer moved_to(Memory memory, const SharedBuffer& buffer);
 
-/// Waits for the queued work that writes the buffer.
-void wait_for(const Buffer& buffer);
+/// Waits for the queued work that writes this memory.
+void wait_for(Memory memory);
 
 }  // namespace weft::runtime
