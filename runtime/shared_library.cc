@@ -1,20 +1,42 @@
 #include "weft/runtime/shared_library.h"
 
+#include <algorithm>
+#include <filesystem>
+#include <memory>
 #include <utility>
 
 #include <dlfcn.h>
+#include <glob.h>
 
 #include "weft/ir/fail.h"
 
 namespace weft::runtime {
+namespace {
 
-SharedLibrary::SharedLibrary(std::string what, std::initializer_list<const char*> files)
+std::vector<std::string> paths_matching(const std::string& pattern) {
+  glob_t found = {};
+  glob(pattern.c_str(), 0, nullptr,
+       &found);  // NOLINT(concurrency-mt-unsafe): no tilde is expanded.
+  const std::unique_ptr<glob_t, decltype(&globfree)> owner(&found, globfree);
+  return {found.gl_pathv, found.gl_pathv + found.gl_pathc};
+}
+
+}  // namespace
+
+SharedLibrary::SharedLibrary(std::string what, const std::vector<std::string>& files,
+                             const std::vector<std::string>& folders)
     : what_(std::move(what)) {
   std::string reasons;
-  for (const char* file : files) {
-    handle_ = dlopen(file, RTLD_NOW | RTLD_LOCAL);
-    if (handle_ != nullptr) return;
-    reasons += (reasons.empty() ? "" : "; ") + std::string(dlerror());
+  const auto opens = [&](const std::string& file) {
+    handle_ = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (handle_ == nullptr) reasons += (reasons.empty() ? "" : "; ") + std::string(dlerror());
+    return handle_ != nullptr;
+  };
+  if (std::ranges::any_of(files, opens)) return;
+  for (const std::filesystem::path folder : folders) {
+    for (const std::string& file : files) {
+      if (std::ranges::any_of(paths_matching(folder / file), opens)) return;
+    }
   }
   detail::fail("cannot load {} ({}). Install it, or add its folder to LD_LIBRARY_PATH", what_,
                reasons);

@@ -28,6 +28,21 @@ const Driver& driver() {
   return *library;
 }
 
+// Each major version of cuBLAS needs a driver for that version of CUDA.
+std::vector<std::string> blas_files() {
+  int version = 0;
+  driver().version(&version);
+  std::vector<std::string> files;
+  for (const int major : {13, 12}) {
+    if (version >= 1000 * major) files.push_back("libcublas.so." + std::to_string(major));
+  }
+  if (files.empty()) {
+    detail::fail("the NVIDIA driver is for CUDA {}, but cuBLAS needs 12 (driver 525) or later",
+                 version / 1000);
+  }
+  return files;
+}
+
 const Blas& blas() {
   static const auto* const library = new Blas;
   return *library;

@@ -1,10 +1,14 @@
 // The driver, cuBLAS and NCCL, loaded at run time and typed by their own headers. Internal.
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include <cublas_v2.h>
 #include <cuda.h>
 #include <nccl.h>
 
+#include "weft/runtime/cuda/folders.h"
 #include "weft/runtime/shared_library.h"
 
 namespace weft::runtime::cuda {
@@ -81,8 +85,11 @@ using Gemm = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t
                             long long, int, cublasComputeType_t, cublasGemmAlgo_t);
 static_assert(sizeof(static_cast<Gemm*>(&cublasGemmStridedBatchedEx)) > 0);
 
+/// The versions of cuBLAS that the driver can run, newest first.
+std::vector<std::string> blas_files();
+
 struct Blas {
-  SharedLibrary library{"cuBLAS", {"libcublas.so.13", "libcublas.so.12"}};
+  SharedLibrary library{"cuBLAS", blas_files(), library_folders()};
   WEFT_ENTRY(status_text, cublasGetStatusString);
   WEFT_ENTRY(create, cublasCreate);
   WEFT_ENTRY(set_stream, cublasSetStream);
@@ -92,7 +99,7 @@ struct Blas {
 };
 
 struct Nccl {
-  SharedLibrary library{"NCCL", {"libnccl.so.2"}};
+  SharedLibrary library{"NCCL", {"libnccl.so.2"}, library_folders()};
   WEFT_ENTRY(version, ncclGetVersion);
   WEFT_ENTRY(error_text, ncclGetErrorString);
   WEFT_ENTRY(last_error, ncclGetLastError);
