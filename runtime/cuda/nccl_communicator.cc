@@ -7,6 +7,7 @@
 
 #include "weft/ir/fail.h"
 #include "weft/runtime/cuda/interlock.h"
+#include "weft/runtime/switch.h"
 
 namespace weft::runtime::cuda {
 namespace {
@@ -23,6 +24,13 @@ ncclDataType_t type_of(DType dtype) {
 
 ncclRedOp_t operation_of(Reduction reduction) {
   return reduction == Reduction::kSum ? ncclSum : reduction == Reduction::kMax ? ncclMax : ncclMin;
+}
+
+/// A rank that is alone in its group only copies, so one GPU needs no NCCL. The switch is for
+/// checking NCCL on such a machine.
+bool skips_nccl(std::span<const int> ranks) {
+  static const bool always_uses_nccl = read_switch("WEFT_ALWAYS_NCCL", false);
+  return ranks.size() == 1 && !always_uses_nccl;
 }
 
 /// Sends and receives that wait for each other must reach NCCL together.
@@ -47,7 +55,7 @@ NcclCommunicator::NcclCommunicator(const Context& context, std::vector<std::vect
       all_ranks_(context.devices.size()),
       groups_(std::move(groups)) {
   std::iota(all_ranks_.begin(), all_ranks_.end(), 0);
-  std::erase_if(groups_, [](const std::vector<int>& ranks) { return ranks.size() == 1; });
+  std::erase_if(groups_, skips_nccl);
   for (const std::vector<int>& ranks : groups_) {
     std::vector<detail::DeviceAddress> members;
     members.reserve(ranks.size());
@@ -93,7 +101,7 @@ void NcclCommunicator::copy(const Transfer& transfer) const {
 void NcclCommunicator::queue(std::span<const int> ranks, const Transfer& transfer,
                              const std::function<void(ncclComm_t)>& calls) {
   if (transfer.count == 0) return;
-  if (ranks.size() == 1) return copy(transfer);
+  if (skips_nccl(ranks)) return copy(transfer);
   const auto group = std::ranges::find_if(
       groups_, [&](const std::vector<int>& known) { return std::ranges::equal(known, ranks); });
   detail::invariant(group != groups_.end(), "a group is connected before the program starts");
@@ -142,7 +150,7 @@ void NcclCommunicator::all_to_all(const Group& group, const Transfer& transfer) 
 void NcclCommunicator::permute(int to, int from, const Transfer& transfer) {
   const std::int64_t bytes = transfer.row_bytes();
   if (bytes == 0) return;
-  if (to == rank_) return copy(transfer);
+  if (to == rank_ && all_ranks_.size() > 1) return copy(transfer);
   if (from == kNobody) driver().fill_bytes(on_device(transfer.target), 0, bytes, gpu_.stream());
   if (from == kNobody && to == kNobody) return;
   queue(all_ranks_, transfer, [&](ncclComm_t clique) {

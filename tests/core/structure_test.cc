@@ -104,12 +104,14 @@ class Placement : public ::testing::Test {
 };
 
 TEST_F(Placement, ComputationFollowsItsData) {
+  NEEDS_DEVICES(3);
   const Array x = device_put(array({1, 2}), devices()[2]);
   EXPECT_EQ((x + array({1, 1})).devices(), std::vector{devices()[2]});
   EXPECT_EQ(jit([](Array v) { return v * 2; })(x).devices(), std::vector{devices()[2]});
 }
 
 TEST_F(Placement, MeshCutsBlocks) {
+  NEEDS_DEVICES(4);
   const Array whole = arange(24).reshape({6, 4});
   const Mesh mesh(devices(), {{"x", 2}, {"y", 2}});
   const Array blocks = device_put(whole, Sharding(mesh, {"x", "y"}));
@@ -123,6 +125,7 @@ TEST_F(Placement, MeshCutsBlocks) {
 }
 
 TEST_F(Placement, ShardAndReplicateRoundTrip) {
+  NEEDS_DEVICES(4);
   const Array batch = arange(16).reshape({8, 2});
   EXPECT_TRUE(equals(shard(batch).shards()[3], array({{{12, 13}, {14, 15}}})));
   EXPECT_TRUE(equals(unshard(shard(batch)), batch));
@@ -131,6 +134,7 @@ TEST_F(Placement, ShardAndReplicateRoundTrip) {
 }
 
 TEST_F(Placement, ResultThatIsFedBackMovesNoData) {
+  NEEDS_DEVICES(4);
   const auto step = pmap([](Array x) { return psum(x, "i") + 1; }, {.axis_name = "i"});
   Array state = step(replicate(zeros({100})));
   const std::int64_t before = runtime::allocation_count();
@@ -140,6 +144,7 @@ TEST_F(Placement, ResultThatIsFedBackMovesNoData) {
 }
 
 TEST_F(Placement, ErrorsGiveTheNumbers) {
+  NEEDS_DEVICES(4);
   const Mesh mesh(devices(), {{"x", 4}});
   EXPECT_ERROR(shard(zeros({6})), "6 rows of f32[6] evenly over 4 devices");
   EXPECT_ERROR(Mesh(devices(), {{"x", 3}}), "needs 3 devices, but 4");

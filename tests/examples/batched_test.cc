@@ -35,6 +35,7 @@ void expect_same_tree(const T& actual, const T& expected) {
 }
 
 TEST(Batched, EqualsTheWholeKernelSeriallyInParallelAndBoth) {
+  NEEDS_DEVICES(4);
   const Array x1 = rows(0, {12, 5}), x2 = rows(1, {9, 5});
   for (const examples::BatchOptions& options :
        {examples::BatchOptions{.block_size = 3, .devices = first_devices(1)},
@@ -55,6 +56,7 @@ TEST(Batched, TakesX1ForX2AndFewerRowsThanDevices) {
 }
 
 TEST(Batched, ShowsTheKernelOneBlockAndReportsEachStripe) {
+  NEEDS_DEVICES(2);
   std::vector<Shape> seen;
   std::vector<std::int64_t> done;
   const auto spy = [&](const Array& x1, const Array& x2) {
@@ -96,6 +98,7 @@ Kernel next_layer(const Kernel& k, const Array& gain) {
 }
 
 TEST(Batched, TakesAndGivesTreesAndEarlierKernels) {
+  NEEDS_DEVICES(2);
   const Input x1{rows(0, {8, 3}), {rows(1, {8, 2})}}, x2{rows(2, {6, 3}), {rows(3, {6, 4})}};
   const examples::BatchOptions options{.block_size = 2, .devices = first_devices(2)};
   const Kernel first = batched(first_layer, options)(x1, x2);
@@ -118,6 +121,7 @@ TEST(Batched, SharesExtraArgumentsOrSplitsThemByRow) {
 }
 
 TEST(Batched, CanBeDifferentiatedAndCompiled) {
+  NEEDS_DEVICES(2);
   const auto in_blocks = batched(linear, {.block_size = 2, .devices = first_devices(2)});
   const Array x = rows(0, {8, 3});
   EXPECT_TRUE(equals(jit(grad([&](Array v) { return sum(square(in_blocks(v))); }))(x),
@@ -125,6 +129,7 @@ TEST(Batched, CanBeDifferentiatedAndCompiled) {
 }
 
 TEST(Batched, RefusesRowsThatDoNotDivideOrAgree) {
+  NEEDS_DEVICES(4);
   const auto refusal = [](const auto& kernel, const auto&... arguments) -> std::string {
     try {
       kernel(arguments...);

@@ -109,6 +109,7 @@ TEST(CheckRules, CatchesWrongCustomDerivatives) {
 }
 
 TEST(CheckRules, PassesBuiltInRulesOnTreesOfAnyDtype) {
+  NEEDS_DEVICES(2);
   struct Model {
     Array w, rows;
     int steps;

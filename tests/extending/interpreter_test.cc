@@ -67,6 +67,7 @@ Array x_sin_x(Array x) { return x * sin(x); }
 Array points() { return array({0.5, -1.5}); }
 
 TEST(Interpreter, ComposesWithTheOthersOutsideIt) {
+  NEEDS_DEVICES(2);
   const Array x = points(), first = sin(x) + x * cos(x), second = 2 * cos(x) - x * sin(x);
   const Function f = slope(x_sin_x);
   EXPECT_TRUE(is_close(f(x), first, kClose64));
@@ -78,6 +79,7 @@ TEST(Interpreter, ComposesWithTheOthersOutsideIt) {
 }
 
 TEST(Interpreter, ComposesWithTheOthersInsideIt) {
+  NEEDS_DEVICES(2);
   const Array x = points(), first = sin(x) + x * cos(x), second = 2 * cos(x) - x * sin(x);
   EXPECT_TRUE(is_close(slope(jit(x_sin_x))(x), first, kClose64));
   EXPECT_TRUE(is_close(slope(vmap(x_sin_x))(x), first, kClose64));
@@ -93,6 +95,7 @@ TEST(Interpreter, KeepsTwoRunsApart) {
 }
 
 TEST(Interpreter, EntersAPmapWithCollectivesAndUnmappedArrays) {
+  NEEDS_DEVICES(2);
   const auto f = [](Array x) {
     const auto body = [](Array row, Array all) { return psum(sin(row) * all, "i"); };
     return pmap(body, {.axis_name = "i", .in_axes = {0, none}, .out_axes = none})(x, x * x);

@@ -81,6 +81,7 @@ void expect_same_everywhere(const Function& mine, const Function& builtin) {
 }
 
 TEST(Primitive, OnHostBuffersWorksEverywhere) {
+  NEEDS_DEVICES(2);
   EXPECT_GIVES(shift(matrix()), array({{1.5, 0.5, 1.0}, {0.25, -2.0, 2.5}}));
   expect_same_everywhere(shift, builtin_shift);
 }
@@ -88,6 +89,7 @@ TEST(Primitive, OnHostBuffersWorksEverywhere) {
 const Primitive<> kSmooth("smooth", {.expand = [](Array x) { return x + builtin_shift(x); }});
 
 TEST(Primitive, InOtherOperationsNeedsNoOtherRule) {
+  NEEDS_DEVICES(2);
   expect_same_everywhere([](Array x) { return kSmooth(x); },
                          [](Array x) { return x + builtin_shift(x); });
 }
@@ -104,6 +106,7 @@ const Primitive<> kTwice("twice", {.type = [](ir::Type x) { return x; },
                                    .jvp = [](Array x, Array, Array dx) { return x * x * dx; }});
 
 TEST(Primitive, KeepsItsJvpRuleWhenItsExpansionIsBatched) {
+  NEEDS_DEVICES(2);
   const Function twice = [](Array x) { return kTwice(x); };
   const Array x = matrix();
   for (const Function& f :
@@ -176,6 +179,7 @@ TEST(Primitive, TakesAndGivesLists) {
 }
 
 TEST(Primitive, MayExpandToCollectivesAndHoldArrays) {
+  NEEDS_DEVICES(2);
   static const Primitive<> kWeigh(
       "weigh", {.expand = [](Array x) { return psum(x, "i") * array({1.0, 10.0, 100.0}); }});
   const auto f = [](Array x) { return kWeigh(x); };
@@ -211,6 +215,7 @@ const Primitive<> kRoot("root", {.type = [](ir::Type x) { return x; },
 Array root(Array x) { return kRoot(x); }
 
 TEST(Primitive, PassesExceptionsToTheCaller) {
+  NEEDS_DEVICES(2);
   const auto loop = [](Array x) {
     return fori_loop(0, 3, [](Array, Array y) { return root(y) - 2; }, x);
   };

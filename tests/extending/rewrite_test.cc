@@ -96,6 +96,7 @@ TEST(Rewrite, ShowsProducersAndTheirParameters) {
 }
 
 TEST(Rewrite, ReachesIntoLoopsBranchesAndPmapsAndKeepsEffects) {
+  NEEDS_DEVICES(2);
   const auto body = [](Array x) {
     debug_print("{}", x);
     const auto step = [](Array, Array y) {

@@ -23,6 +23,7 @@ cc_library(
     ],
 ) for name, gpus in {
     "elementwise_test": 1,
+    "first_steps_test": 2,
     "fusions_test": 1,
     "kernels_test": 1,
     "nccl_test": 2,

@@ -20,6 +20,7 @@ Array sum_of_both(const Array& x) {
 }
 
 TEST(Nccl, ArraysMoveBetweenGpus) {
+  NEEDS_DEVICES(2);
   const Array x = arange(20'000);
   const Array there = device_put(jit([](Array y) { return y + 1; })(x), devices()[1]);
   const Array result = there - 1;
@@ -28,6 +29,7 @@ TEST(Nccl, ArraysMoveBetweenGpus) {
 }
 
 TEST(Nccl, MaximaAndMinimaKeepNanAndTheSignOfZero) {
+  NEEDS_DEVICES(2);
   constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   const Array x = array({{kNan, 1., -0., -2., -kInfinity}, {1., -kNan, 0., -3., kInfinity}});
@@ -40,11 +42,13 @@ TEST(Nccl, MaximaAndMinimaKeepNanAndTheSignOfZero) {
 }
 
 TEST(Nccl, SixteenBitIntegersWrap) {
+  NEEDS_DEVICES(2);
   EXPECT_TRUE(equals(sum_of_both(array({30'000, 30'000}).astype(i16)), full({2}, -5536, i16)));
   EXPECT_TRUE(equals(sum_of_both(array({65'535, 2}).astype(u16)), full({2}, 1, u16)));
 }
 
 TEST(Nccl, ALoopOfCollectivesNeitherWaitsNorMovesItsInput) {
+  NEEDS_DEVICES(2);
   SKIP_UNLESS_SIMULATED();
   const auto swap_often = on_both([](Array x) {
     return fori_loop(
@@ -59,6 +63,7 @@ TEST(Nccl, ALoopOfCollectivesNeitherWaitsNorMovesItsInput) {
 }
 
 TEST(Nccl, AnUnsplitArgumentThatIsOnBothGpusIsNotCopied) {
+  NEEDS_DEVICES(2);
   SKIP_UNLESS_SIMULATED();
   const Array table = device_put(10 * arange(5), Sharding(Mesh(devices(), {{"i", 2}}), {}));
   const Array rows = shard(array({4, 1}));
@@ -69,6 +74,7 @@ TEST(Nccl, AnUnsplitArgumentThatIsOnBothGpusIsNotCopied) {
 }
 
 TEST(Nccl, AFailedDeviceReleasesItsPeerAndSparesEarlierResults) {
+  NEEDS_DEVICES(2);
   const auto count_down = on_both([](Array n) {
     const Array end = while_loop([](Array k) { return k > 0; }, [](Array k) { return k - 1; }, n,
                                  {.max_steps = 5});
@@ -82,6 +88,7 @@ TEST(Nccl, AFailedDeviceReleasesItsPeerAndSparesEarlierResults) {
 }
 
 TEST(Nccl, EveryFailedCallIsReportedAndTheNextLaunchWorks) {
+  NEEDS_DEVICES(2);
   SKIP_UNLESS_SIMULATED();
   const auto f = on_both([](Array x) { return ppermute(psum(x, "i") + x, "i", {{0, 1}, {1, 0}}); });
   // Each failure aborts the communicators, so the next launch has to make them.
@@ -95,6 +102,7 @@ TEST(Nccl, EveryFailedCallIsReportedAndTheNextLaunchWorks) {
 
 // The simulator refuses an allocation or a module's load while a collective lacks a rank.
 TEST(Nccl, AnotherThreadMayAllocateAndCompileMeanwhile) {
+  NEEDS_DEVICES(2);
   std::atomic<bool> is_done = false;
   const std::jthread other([&] {
     for (int size = 1; size <= 12; ++size) {
@@ -109,6 +117,7 @@ TEST(Nccl, AnotherThreadMayAllocateAndCompileMeanwhile) {
 }
 
 TEST(Nccl, PmapRunsOnListedCpuDevicesButNotOnAMixture) {
+  NEEDS_DEVICES(2);
   set_cpu_device_count(2);
   const auto total = [](Array x) { return psum(x, "i"); };
   const Array on_gpus = sum_of_both(array({1, 2}));

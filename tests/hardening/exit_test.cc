@@ -1,4 +1,5 @@
 // Arrays and jitted functions in static storage work before `main`, and while the process exits.
+#include <algorithm>
 #include <cstdlib>
 #include <functional>
 #include <iostream>
@@ -19,20 +20,24 @@ struct LastUser {
   // NOLINTNEXTLINE(bugprone-exception-escape): an exception fails the test, as it should.
   ~LastUser() {
     if (!f) return;
+    const std::int64_t rows = x.shape(0);
     const auto new_function = jit([](const Array& y) { return sum(matmul(y.T(), y)); });
-    if (sum(f(x)).item<int>() == 4000 && new_function(x).item<int>() == 2'000'000) return;
+    if (sum(f(x)).item<int>() == 1000 * rows * rows &&
+        new_function(x).item<int>() == 1'000'000 * rows)
+      return;
     std::cerr << "a wrong result at exit\n";
     std::_Exit(1);
   }
 } last_user;
 
 const bool kHasDevices = (set_cpu_device_count(2), true);
-const Array kOnes = ones({2, 1000});
+const int kRows = std::min(2, local_device_count());
+const Array kOnes = ones({kRows, 1000});
 const Function kTotal = pmap([](const Array& x) { return psum(x, "i"); }, {.axis_name = "i"});
-const Array kTwos = kTotal(kOnes);
+const Array kTotals = kTotal(kOnes);
 
 TEST(Exit, GlobalsWorkBeforeMainAndAfterIt) {
-  EXPECT_TRUE(equals(kTwos, full({2, 1000}, 2.f)));
+  EXPECT_TRUE(equals(kTotals, full({kRows, 1000}, kRows, f32)));
   last_user.x = kOnes;
   last_user.f = kTotal;
 }
@@ -41,7 +46,7 @@ TEST(Exit, StaticAndThreadLocalVariablesHoldArraysAndFunctions) {
   const auto use = [] {
     static const auto kDoubled = jit([](const Array& x) { return x + kOnes; });
     thread_local const Array kResult = kDoubled(kOnes);
-    EXPECT_TRUE(equals(kResult, kTwos));
+    EXPECT_TRUE(equals(kResult, full({kRows, 1000}, 2.f)));
   };
   use();
   std::thread(use).join();

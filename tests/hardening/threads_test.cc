@@ -55,6 +55,7 @@ TEST(Threads, ShareKernelsThatUseThreadsAndLibraries) {
 }
 
 TEST(Threads, SharePmapsWhileOthersFail) {
+  NEEDS_DEVICES(4);
   const auto total = pmap([](const Array& x) { return psum(x, "i"); }, {.axis_name = "i"});
   const auto bounded = pmap(
       [](const Array& x) {

@@ -51,6 +51,13 @@ class MappedProgram {
 
   const ir::Program& program() const { return subject_.program; }
 
+  /// A real machine may have fewer GPUs than the largest mapping needs.
+  bool fits_machine() const {
+    std::int64_t needed = 1;
+    for (const auto& axis : mapping_.axes) needed *= axis.size;
+    return needed <= local_device_count();
+  }
+
   Fault check_values() const {
     return check_equal(on_devices(body()), on_rows(body()), inputs_, subject_.tolerances);
   }
@@ -131,6 +138,7 @@ void check_all_seeds(Flavour flavour, Check check) {
   ASSERT_LT(first, last) << "WEFT_SEEDS selects no seed";
   for (std::uint64_t seed = first; seed < last; ++seed) {
     MappedProgram subject(seed, flavour);
+    if (!subject.fits_machine()) continue;
     Fault fault;
     try {
       fault = check(subject, seed);

@@ -45,6 +45,10 @@ AssertionResult throws(const std::function<void()>& f, std::string_view text,
   EXPECT_TRUE(                        \
       ::weft::testing::throws([&] { (void)(statement); }, text, ::weft::Location::current()))
 
+/// Skips the case on a machine with fewer GPUs.
+#define NEEDS_DEVICES(count) \
+  if (::weft::local_device_count() < (count)) GTEST_SKIP() << "it needs " #count " devices"
+
 /// A function of up to four arrays.
 class ArrayFunction {
  public:

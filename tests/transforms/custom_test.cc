@@ -42,6 +42,7 @@ INSTANTIATE_TEST_SUITE_P(BothKinds, CustomRule, ::testing::Values(with_jvp, with
                          [](const auto& info) { return info.index == 0 ? "Jvp" : "Vjp"; });
 
 TEST_P(CustomRule, SurvivesEveryTransformation) {
+  NEEDS_DEVICES(3);
   const Function f = GetParam();
   const Function branched = [&](const Array& v) { return cond(v > 0, f, negative, v); };
   const Function looped = [&](const Array& xs) { return sequential_map(f, xs); };
@@ -172,6 +173,7 @@ TEST(CustomVjp, DifferentiatesALoopWithoutABound) {
 }
 
 TEST(CustomVjp, ItsBackwardPassMayUseCollectives) {
+  NEEDS_DEVICES(3);
   const auto f = custom_vjp(
       twice, [](const Array& x) { return std::pair{twice(x), none}; },
       [](None, const Array& dy) { return psum(dy, "i"); });

@@ -68,6 +68,7 @@ TEST_F(DisableJit, RunsALoopWhoseTripsDifferByRow) {
 }
 
 TEST_F(DisableJit, LeavesResultsOnTheirDevices) {
+  NEEDS_DEVICES(4);
   const auto share = pmap([](Array x) { return x / psum(x, "i"); }, {.axis_name = "i"});
   const Array shares = share(array({1.f, 3.f}));
   EXPECT_TRUE(equals(shares, array({0.25f, 0.75f})));
@@ -135,6 +136,7 @@ TEST_F(DebugNans, NamesTheForwardLineInABackwardPass) {
 }
 
 TEST_F(DebugNans, StopsAllDevices) {
+  NEEDS_DEVICES(3);
   const auto f = pmap([](Array x) { return psum(logarithm(x), "i"); }, {.axis_name = "i"});
   const auto scaled = jit([&](Array x) { return 2 * f(x + 1); });
   EXPECT_TRUE(throws([&] { f(array({1.f, -1.f, 1.f})); }, "from -1", kLogLine));

@@ -72,6 +72,7 @@ TEST(VaryingControl, IsRefusedBeforeAnythingRuns) {
 }
 
 TEST(VaryingControl, IsAcceptedOnceItIsUniform) {
+  NEEDS_DEVICES(3);
   const Function branch = on_devices([](Array x) { return sum_if(pmax(x > 2, "i"), x); });
   EXPECT_TRUE(equals(branch(array({1, 2, 3})), array({6, 6, 6})));
   EXPECT_TRUE(equals(branch(array({1, 2, 0})), array({-1, -2, 0})));
@@ -80,6 +81,7 @@ TEST(VaryingControl, IsAcceptedOnceItIsUniform) {
 }
 
 TEST(VaryingControl, IsAcceptedWithoutCollectives) {
+  NEEDS_DEVICES(3);
   const Function f = on_devices([](const Array& x) {
     const auto add_index = [](const Array&, const Array& c) { return c + axis_index("i"); };
     return total(fori_loop(0, x, add_index, x));
@@ -88,6 +90,7 @@ TEST(VaryingControl, IsAcceptedWithoutCollectives) {
 }
 
 TEST(VaryingControl, MayVaryOverAnotherAxis) {
+  NEEDS_DEVICES(6);
   const Function f = [](const Array& x) { return sum_repeatedly(axis_index("j"), x); };
   const Array x = array({{1, 2, 3}, {10, 20, 30}});
   EXPECT_TRUE(equals(on_devices(on_devices(f, "j"))(x), array({{1, 22, 66}, {10, 22, 66}})));
@@ -110,6 +113,7 @@ const ir::Primitive kErratic("erratic", {.family = ir::Family::kHost,
 Array erratic(const Array& x) { return detail::bind_one(kErratic, {pmax(x, "i")}); }
 
 TEST(SplitPredicate, IsFoundWhenTheProgramRuns) {
+  NEEDS_DEVICES(8);
   const Function branch = [](const Array& x) { return sum_if(erratic(x) == 1, x); };
   const Function loop = [](const Array& x) { return sum_repeatedly(erratic(x), x); };
   for (const Function& f : {branch, loop}) {
@@ -119,6 +123,7 @@ TEST(SplitPredicate, IsFoundWhenTheProgramRuns) {
 }
 
 TEST(SplitPredicate, NamesTheLineAlsoIfAnEqualProgramHasBeenCompiled) {
+  NEEDS_DEVICES(4);
   const auto run = [](const Function& f) {
     on_devices([&](const Array& x) { return cond(erratic(x) == 1, f, negative, x); })(arange(4));
   };
@@ -127,6 +132,7 @@ TEST(SplitPredicate, NamesTheLineAlsoIfAnEqualProgramHasBeenCompiled) {
 }
 
 TEST(SplitPredicate, IsFoundBetweenTheDevicesOfAnInnerPmap) {
+  NEEDS_DEVICES(2);
   const Function f =
       on_devices([](const Array& x) { return cond(erratic(x) == 1, pmap(square), negative, x); });
   EXPECT_TRUE(throws([&] { f(ones({1, 2}, i32)); }, "disagree on a predicate"));
@@ -144,6 +150,7 @@ void run_with_mishap(int device, const std::function<void()>& mishap) {
 }
 
 TEST(FailingDevice, ACallbackThatThrowsReachesTheCaller) {
+  NEEDS_DEVICES(8);
   for (const int device : {0, 3}) {
     EXPECT_THROW(run_with_mishap(device, [] { throw std::domain_error("no"); }), std::domain_error);
     expect_devices_to_work();
@@ -151,6 +158,7 @@ TEST(FailingDevice, ACallbackThatThrowsReachesTheCaller) {
 }
 
 TEST(FailingDevice, SoDoesALackOfMemory) {
+  NEEDS_DEVICES(8);
   constexpr std::int64_t kHuge = std::int64_t{1} << 47;
   const auto allocate = [] { runtime::Buffer::allocate(kHuge * 8); };
   EXPECT_TRUE(throws([&] { run_with_mishap(2, allocate); }, "out of memory"));
@@ -165,6 +173,7 @@ TEST(FailingDevice, SoDoesALackOfMemory) {
 }
 
 TEST(FailingDevice, SoDoesABoundThatIsExceeded) {
+  NEEDS_DEVICES(3);
   const Function f = on_devices([](const Array& x) {
     const auto step = [](const Array& c) { return c - 1; };
     return total(x + while_loop([](const Array& c) { return c > 0; }, step, x, {.max_steps = 3}));
@@ -174,6 +183,7 @@ TEST(FailingDevice, SoDoesABoundThatIsExceeded) {
 }
 
 TEST(HostThreads, MayCallPmapAndJitOnOverlappingDevices) {
+  NEEDS_DEVICES(8);
   const std::vector<Device> all = devices();
   const std::vector<std::vector<Device>> lists = {
       {all[0], all[1], all[2]}, {all[2], all[1], all[0]}, {all[1], all[7]}, all};

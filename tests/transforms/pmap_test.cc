@@ -52,6 +52,7 @@ void expect_matches_vmap(const Function& f, const Array& x) {
 Array sum_over_i(const Array& x) { return psum(x, "i"); }
 
 TEST(Semantics, ParPsumTypes) {
+  NEEDS_DEVICES(3);
   const Function count = [](const Array&) { return psum(1, "i"); };
   expect_both_give(count, zeros({3}), array({3, 3, 3}));
   EXPECT_TRUE(on_devices(count)(zeros({3})).is_weak());
@@ -62,6 +63,7 @@ TEST(Semantics, ParPsumTypes) {
 }
 
 TEST(Semantics, ParPmax) {
+  NEEDS_DEVICES(2);
   const Function f = [](const Array& x) { return pmax(x, "i"); };
   expect_both_give(f, array({-3.f, -2.f}), array({-2.f, -2.f}));
   expect_both_give(f, full({2}, -INFINITY), full({2}, -INFINITY));
@@ -70,6 +72,7 @@ TEST(Semantics, ParPmax) {
 }
 
 TEST(Semantics, ParPpermute) {
+  NEEDS_DEVICES(3);
   const Array x = array({1, 2, 3});
   expect_both_give([](const Array& v) { return ppermute(v, "i", {{0, 1}, {1, 2}, {2, 0}}); }, x,
                    array({3, 1, 2}));
@@ -79,6 +82,7 @@ TEST(Semantics, ParPpermute) {
 }
 
 TEST(Semantics, ParPsumGrad) {
+  NEEDS_DEVICES(3);
   const Function f = [](const Array& v) { return psum(v * v, "i"); };
   const Array x = array({1.f, 2.f, 3.f});
   expect_both_give(grad(f), x, 6 * x);
@@ -87,6 +91,7 @@ TEST(Semantics, ParPsumGrad) {
 }
 
 TEST(Semantics, ParGatherGrad) {
+  NEEDS_DEVICES(2);
   const Function f = [](const Array& v) { return all_gather(v, "i"); };
   const Array x = array({1.f, 2.f});
   expect_both_give(f, x, stack({x, x}));
@@ -95,6 +100,7 @@ TEST(Semantics, ParGatherGrad) {
 }
 
 TEST(Semantics, ParAllToAll) {
+  NEEDS_DEVICES(2);
   const Array x = arange(8).reshape({2, 4});
   expect_both_give([](const Array& v) { return all_to_all(v, "i", {.tiled = true}); }, x,
                    array({{0, 1, 4, 5}, {2, 3, 6, 7}}));
@@ -104,6 +110,7 @@ TEST(Semantics, ParAllToAll) {
 }
 
 TEST(Semantics, ParGroups) {
+  NEEDS_DEVICES(4);
   const Array x = array({1, 2, 4, 8});
   const GroupOptions ends{.groups = {{0, 3}, {1, 2}}}, half{.groups = {{0, 1}}};
   expect_both_give([&](const Array& v) { return psum(v, "i", ends); }, x, array({9, 6, 6, 9}));
@@ -112,6 +119,7 @@ TEST(Semantics, ParGroups) {
 }
 
 TEST(Semantics, ParNested) {
+  NEEDS_DEVICES(6);
   const Function f = [](const Array& v) {
     return stack({psum(v, "i"), psum(v, "j"), axis_index("i") * 10 + axis_index("j")});
   };
@@ -124,6 +132,7 @@ TEST(Semantics, ParNested) {
 }
 
 TEST(Semantics, ParShardGrad) {
+  NEEDS_DEVICES(4);
   const Array w = array(2.f), x = array({1.f, 2.f, 3.f, 4.f});
   EXPECT_TRUE(equals(pmap(grad(multiply), {.in_axes = {none, 0}})(w, x), x));
   const auto total = pmap([](const Array& a, const Array& b) { return psum(a * b, "i"); },
@@ -132,6 +141,7 @@ TEST(Semantics, ParShardGrad) {
 }
 
 TEST(Semantics, ParMisuse) {
+  NEEDS_DEVICES(8);
   EXPECT_ERROR(pmap(negative)(arange(9)), "9");
   EXPECT_ERROR(pmap(negative)(arange(9)), "8");
   EXPECT_ERROR(on_devices([](const Array& v) { return psum(v, "k"); })(arange(2)), "name \"k\"");
@@ -139,6 +149,7 @@ TEST(Semantics, ParMisuse) {
 }
 
 TEST(Collectives, JoinAndSplitAlongAnyAxis) {
+  NEEDS_DEVICES(4);
   const Array x = arange(12).reshape({2, 3, 2});
   expect_both_give([](const Array& v) { return all_gather(v, "i", {.axis = -1}); }, x,
                    broadcast_to(moveaxis(x, 0, -1), {2, 3, 2, 2}));
@@ -154,6 +165,7 @@ TEST(Collectives, JoinAndSplitAlongAnyAxis) {
 }
 
 TEST(Collectives, TakeTreesOfEveryDtype) {
+  NEEDS_DEVICES(4);
   using Tree = std::vector<Array>;
   const Array x = array({{0, 3}, {1, 4}, {5, 0}, {0, 2}});
   Tree tree;
@@ -196,6 +208,7 @@ TEST(Collectives, TakeTreesOfEveryDtype) {
 }
 
 TEST(Collectives, ReductionsGiveEveryDeviceTheSameBits) {
+  NEEDS_DEVICES(7);
   // Terms of very different sizes make the order of a sum show.
   for (const std::int64_t size : {5, 3001}) {
     const Array x = (sample({7, size}) * exp(9 * sample({size, 7}).T())).astype(f32);
@@ -206,6 +219,7 @@ TEST(Collectives, ReductionsGiveEveryDeviceTheSameBits) {
 }
 
 TEST(Collectives, InALoopAreCallsOfOneCompiledProgram) {
+  NEEDS_DEVICES(2);
   const auto f = pmap(
       [](const Array& x, const Array& trips) {
         return fori_loop(
@@ -241,6 +255,7 @@ Function mixture(const AxisNames& axes, const ParticipantLists& groups = {}) {
 const ParticipantLists kTwoGroups = {{4, 0, 3}, {1, 5, 2}};
 
 TEST(Collectives, MatchANamedVmap) {
+  NEEDS_DEVICES(6);
   for (const Function& f : {mixture("i"), mixture("i", kTwoGroups)}) {
     expect_matches_vmap(f, sample({6, 12}));
     check_grads(on_rows(f), sample({6, 12}), {.order = 2});
@@ -248,6 +263,7 @@ TEST(Collectives, MatchANamedVmap) {
 }
 
 TEST(Collectives, OverTwoAxesAreThoseOverTheirProduct) {
+  NEEDS_DEVICES(6);
   const Array x = sample({2, 3, 12});
   const Function flat = on_rows(mixture("i", kTwoGroups));
   const Function by_i_then_j = [&](const Array& v) {
@@ -269,6 +285,7 @@ TEST(Collectives, OverTwoAxesAreThoseOverTheirProduct) {
 }
 
 TEST(Collectives, PassThroughAnUnnamedVmap) {
+  NEEDS_DEVICES(6);
   const Function f = mixture("i", kTwoGroups);
   const Array x = sample({2, 6, 12});
   const Array expected = stack({on_rows(f)(x[0]), on_rows(f)(x[1])});
@@ -278,6 +295,7 @@ TEST(Collectives, PassThroughAnUnnamedVmap) {
 }
 
 TEST(Collectives, TheInnermostAxisOfANameWins) {
+  NEEDS_DEVICES(2);
   const Array x = array({{1, 2}, {10, 20}}), expected = array({{3, 3}, {30, 30}});
   EXPECT_TRUE(equals(on_rows(on_devices(sum_over_i))(x), expected));
   EXPECT_TRUE(equals(on_devices(on_rows(sum_over_i))(x), expected));
@@ -297,6 +315,7 @@ TEST(Collectives, MistakesGiveTheNumbers) {
 }
 
 TEST(Collectives, AnUnboundOnePrintsAndRunsOnlyOnceBound) {
+  NEEDS_DEVICES(2);
   const ir::Program program = make_ir([](const Array& x) { return pmean(x, "i"); })(array(1.f));
   EXPECT_NE(format_as(program).find("psum"), std::string::npos);
   const Function run = [&](const Array& x) { return eval(program, {x})[0]; };
@@ -306,6 +325,7 @@ TEST(Collectives, AnUnboundOnePrintsAndRunsOnlyOnceBound) {
 }
 
 TEST(Pmap, TakesAxesTreesCapturesAndStaticArguments) {
+  NEEDS_DEVICES(3);
   const Array offset = array({100, 200});
   const auto f = [&](const Pair& xs, const Array& shared, int times) {
     return std::tuple{xs.first * times + xs.second + offset, shared + 1, 7};
@@ -325,6 +345,7 @@ TEST(Pmap, IsOneEquation) {
 }
 
 TEST(Pmap, LeavesItsRowsOnTheListedDevices) {
+  NEEDS_DEVICES(6);
   const std::vector<Device> all = devices();
   for (const auto& list : {std::vector{all[5], all[0], all[2]}, std::vector{all[3]}}) {
     const auto index = pmap([] { return axis_index("i"); }, {.axis_name = "i", .devices = list});
@@ -338,6 +359,7 @@ TEST(Pmap, LeavesItsRowsOnTheListedDevices) {
 }
 
 TEST(Pmap, NumbersTheListedDevicesInTheirOrder) {
+  NEEDS_DEVICES(7);
   const std::vector<Device> all = devices(), list = {all[6], all[1], all[4]};
   const auto f = pmap([](const Array& x) { return all_gather(x, "i") * axis_index("i"); },
                       {.axis_name = "i", .devices = list});
@@ -350,6 +372,7 @@ TEST(Pmap, NumbersTheListedDevicesInTheirOrder) {
 }
 
 TEST(Pmap, TakesTheFirstDevicesByDefault) {
+  NEEDS_DEVICES(3);
   const std::vector<Device> all = devices();
   const Array constant = pmap([](const Array&) { return 7; })(ones({3}));
   EXPECT_EQ(constant.devices(), (std::vector{all[0], all[1], all[2]}));
@@ -357,6 +380,7 @@ TEST(Pmap, TakesTheFirstDevicesByDefault) {
 }
 
 TEST(Pmap, ItsResultsWorkInOrdinaryOperations) {
+  NEEDS_DEVICES(4);
   const Array x = sample({4, 3}), rows = pmap(negative)(x);
   EXPECT_TRUE(is_close(matmul(rows.T(), rows), matmul(x.T(), x)));
   EXPECT_TRUE(
@@ -367,6 +391,7 @@ TEST(Pmap, ItsResultsWorkInOrdinaryOperations) {
 }
 
 TEST(Pmap, ReshardsAnInputThatIsCutAnotherWay) {
+  NEEDS_DEVICES(8);
   const std::vector<Device> all = devices();
   const Array x = arange(24).reshape({6, 4});
   const Mesh mesh({all[0], all[1], all[2], all[3]}, {{"x", 2}, {"y", 2}});
@@ -377,6 +402,7 @@ TEST(Pmap, ReshardsAnInputThatIsCutAnotherWay) {
 }
 
 TEST(Pmap, TakesARepeatedInputOnAnyDevices) {
+  NEEDS_DEVICES(3);
   const std::vector<Device> all = devices();
   const Array x = arange(6).reshape({3, 2});
   const Sharding on_two(Mesh({all[0], all[2]}, {{"i", 2}}), {});
@@ -387,6 +413,7 @@ TEST(Pmap, TakesARepeatedInputOnAnyDevices) {
 }
 
 TEST(Pmap, AResultThatIsFedBackMovesNoDataAndIsNotTracedAgain) {
+  NEEDS_DEVICES(4);
   const auto step = pmap([](const Array& x) { return x + 1; });
   Array x = step(zeros({4, 1000}));
   const std::int64_t before = runtime::allocation_count();
@@ -398,6 +425,7 @@ TEST(Pmap, AResultThatIsFedBackMovesNoDataAndIsNotTracedAgain) {
 }
 
 TEST(Pmap, MistakesGiveTheNumbers) {
+  NEEDS_DEVICES(8);
   const std::vector<Device> two = {devices()[0], devices()[1]}, same = {two[1], two[1]};
   EXPECT_ERROR(pmap(add)(ones({2}), ones({3})), "2 != 3");
   EXPECT_ERROR(pmap(negative, {.devices = two})(ones({3})), "size 3, but 2 devices");
@@ -413,6 +441,7 @@ TEST(Pmap, MistakesGiveTheNumbers) {
 }
 
 TEST(Pmap, UnmappedArgumentsAndResultsDifferentiateAsUnderVmap) {
+  NEEDS_DEVICES(3);
   const auto f = [](const Array& w, const Array& x) {
     return std::tuple{sin(w) * x, exp(pmean(w * x, "i")), w * w};
   };
@@ -433,6 +462,7 @@ TEST(Pmap, UnmappedArgumentsAndResultsDifferentiateAsUnderVmap) {
 }
 
 TEST(Pmap, HoldsForwardAndSecondDerivatives) {
+  NEEDS_DEVICES(6);
   const Function f = weighted(mixture("i", kTwoGroups));
   const Function forward = [&](const Array& x) { return jvp(f, x, cos(x)).second; };
   const Function forward_over_reverse = [&](const Array& x) { return jvp(grad(f), x, x).second; };
@@ -443,6 +473,7 @@ TEST(Pmap, HoldsForwardAndSecondDerivatives) {
 }
 
 TEST(Pmap, AnUnnamedAxisSumsCotangentsToo) {
+  NEEDS_DEVICES(3);
   const auto f = [](const Array& w) {
     return sum(pmap([&](const Array& x) { return w * x; })(array({1.f, 2.f, 4.f})));
   };
@@ -452,6 +483,7 @@ TEST(Pmap, AnUnnamedAxisSumsCotangentsToo) {
 Array around_the_ring(const Array& x) { return pshuffle(x, "i", {1, 2, 0}); }
 
 TEST(Pmap, HoldsCallsLoopsAndBranchesWithCollectivesInThem) {
+  NEEDS_DEVICES(3);
   const Function called = jit([](const Array& x) { return x * jit(sum_over_i)(x); });
   const Function scanned = [](const Array& x) {
     return scan([](Array c,
@@ -478,6 +510,7 @@ TEST(Pmap, HoldsCallsLoopsAndBranchesWithCollectivesInThem) {
 }
 
 TEST(Pmap, RunsInsideAJitAndABranch) {
+  NEEDS_DEVICES(3);
   const Function sums = on_devices(sum_over_i);
   const auto f = jit([&](const Array& x) { return 2 * cond(x[0] > 0, sums, negative, x + 1); });
   EXPECT_TRUE(equals(f(array({1, 2, 3})), array({18, 18, 18})));
@@ -485,6 +518,7 @@ TEST(Pmap, RunsInsideAJitAndABranch) {
 }
 
 TEST(Pmap, RunsInsideAScan) {
+  NEEDS_DEVICES(3);
   const auto looped = [](const Function& step) {
     return weighted([=](const Array& x) {
       return fori_loop(0, 3, [&](const Array&, const Array& c) { return step(c) + x; }, x);
@@ -530,6 +564,7 @@ Params train(Params params, const std::vector<Batch>& batches) {
 }
 
 TEST(WholeProgram, TrainsAsOneDeviceDoes) {
+  NEEDS_DEVICES(8);
   Params params = {{sample({5, 4}), sample({4})}, {sample({4, 3}), sample({3})}};
   const std::vector<Batch> batches = {{sample({16, 5}), abs(sample({16, 3}))},
                                       {-sample({16, 5}), square(sample({16, 3}))}};
