@@ -16,11 +16,10 @@ from pathlib import Path
 
 import compare_mcmc
 import jax_bench
-import numpy as np
 from limits import Machine
+from verdicts import ComparisonError, agreement, output_error, print_row, time_cells
 
 NAMES = [*jax_bench.WORKLOADS, "mcmc"]
-TOLERANCE = 1e-3
 COLUMNS = ["JAX ms", "Weft ms", "ratio", "JAX first", "Weft first", "ratio"]
 COLUMNS += ["JAX MB", "Weft MB", "of limit"]
 
@@ -31,10 +30,6 @@ status = subprocess.run(sys.argv[1:]).returncode
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 sys.exit(status)
 """
-
-
-class ComparisonError(Exception):
-    """A side failed, or the outputs differ."""
 
 
 @dataclass
@@ -54,29 +49,6 @@ def run(side: str, command: list[str], name: str, save: Path) -> Timing:
     return Timing(record["median_s"], record["first_s"], peak_kb / 1024)
 
 
-def leaf_error(out_file: Path, ref_file: Path) -> float:
-    """Gives norm(out - ref) / norm(ref), and raises if that is too much."""
-    out, ref = (np.load(file).astype(np.float64) for file in (out_file, ref_file))
-    if out.shape != ref.shape:
-        raise ComparisonError(f"{ref_file.name} has shape {out.shape}, and {ref.shape} in JAX")
-    if np.array_equal(out, ref):
-        return 0.0
-    # Booleans are saved as floats, so they are known by their values.
-    if np.isin(ref, (0, 1)).all():
-        raise ComparisonError(f"{ref_file.name} differs in {np.sum(out != ref)} elements")
-    error = float(np.linalg.norm(out - ref) / np.linalg.norm(ref))
-    if not error <= TOLERANCE:  # NaN fails too.
-        raise ComparisonError(f"{ref_file.name} is off by {error:.1e}")
-    return error
-
-
-def output_error(out: Path, ref: Path) -> float:
-    out_names, ref_names = (sorted(file.name for file in side.iterdir()) for side in (out, ref))
-    if out_names != ref_names:
-        raise ComparisonError(f"Weft has {len(out_names)} outputs, and JAX {len(ref_names)}")
-    return max(leaf_error(out / name, ref / name) for name in ref_names)
-
-
 def median_of(timings: list[Timing]) -> Timing:
     return Timing(
         statistics.median(timing.median_s for timing in timings),
@@ -93,19 +65,8 @@ def compare(weft_program: str, name: str, rounds: int) -> tuple[Timing, Timing, 
             ref, out = Path(scratch, "jax"), Path(scratch, "weft")
             jax.append(run("JAX", [sys.executable, jax_bench.__file__], name, ref))
             weft.append(run("Weft", [weft_program], name, out))
-            errors.append(output_error(out, ref))
+            errors.append(output_error(out, ref, name))
     return median_of(jax), median_of(weft), max(errors)
-
-
-def print_row(name: str, cells: list[str], last: str = "") -> None:
-    print(f"{name:<23}{''.join(f'{cell:>11}' for cell in cells)}  {last}".rstrip(), flush=True)
-
-
-def time_cells(jax_s: float, weft_s: float) -> list[str]:
-    def milliseconds(seconds: float) -> str:
-        return np.format_float_positional(1e3 * seconds, 3, fractional=False, trim="-")
-
-    return [milliseconds(jax_s), milliseconds(weft_s), f"{jax_s / weft_s:.2f}x"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -144,7 +105,7 @@ def print_workloads(weft_program: str, names: list[str], rounds: int) -> bool:
         least = machine.least_time(name)
         cells += [f"{jax.peak_mb:.0f}", f"{weft.peak_mb:.0f}"]
         cells.append(f"{weft.median_s / least:.2f}x" if least else "")
-        print_row(name, cells, f"agree to {error:.0e}" if error else "equal")
+        print_row(name, cells, agreement(error))
     if len(ratios) > 1:
         median, first = (f"{statistics.geometric_mean(column):.2f}x" for column in zip(*ratios))
         print_row("geometric mean", ["", "", median, "", "", first])

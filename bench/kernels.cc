@@ -72,6 +72,7 @@ Call leapfrog() {
   return jitted(run, normal(0, {3}), normal(1, {3}), normal(2, {2000, 3}), y);
 }
 
+template <int kSide>
 Call heat_stencil() {
   const auto step = [](const Array&, const Array& u) {
     const Array p = pad(u, 1);
@@ -79,41 +80,58 @@ Call heat_stencil() {
     return u + 0.2 * (p[{before, inner}] + p[{after, inner}] + p[{inner, before}] +
                       p[{inner, after}] - 4 * u);
   };
-  return jitted([=](const Array& u) { return fori_loop(0, 100, step, u); }, normal(0, {512, 512}));
+  return jitted([=](const Array& u) { return fori_loop(0, 100, step, u); },
+                normal(0, {kSide, kSide}));
 }
 
 // Fusion
 
+template <int kSize>
 Call gelu_grad() {
   const auto total = [](const Array& x) { return sum(nn::gelu(x)); };
-  return jitted(value_and_grad(total), normal(0, {1 << 22}));
+  return jitted(value_and_grad(total), normal(0, {kSize}));
 }
 
+template <int kRows, int kWidth>
 Call softmax() {
-  return jitted([](const Array& x) { return nn::softmax(x); }, normal(0, {4096, 1024}));
+  return jitted([](const Array& x) { return nn::softmax(x); }, normal(0, {kRows, kWidth}));
 }
 
+template <int kRows, int kWidth>
 Call layernorm_grad() {
   const auto loss = [](const Array& x, const Array& gain, const Array& target) {
     const Array centred = x - mean(x, {.axis = -1, .keepdims = true});
     const Array scale = rsqrt(mean(centred * centred, {.axis = -1, .keepdims = true}) + 1e-5);
     return sum(centred * scale * gain * target);
   };
-  return jitted(grad<0, 1>(loss), normal(0, {4096, 1024}), normal(1, {1024}),
-                normal(2, {4096, 1024}));
+  return jitted(grad<0, 1>(loss), normal(0, {kRows, kWidth}), normal(1, {kWidth}),
+                normal(2, {kRows, kWidth}));
 }
 
+template <int kSize>
 Call random_normal() {
-  return jitted([](const Array& key) { return random::normal(key, {1 << 22}); }, random::key(0));
+  return jitted([](const Array& key) { return random::normal(key, {kSize}); }, random::key(0));
 }
 
+template <int kRows, int kWidth, int kLookups>
 Call embedding_grad() {
   const auto total = [](const Array& table, const Array& rows) { return sum(tanh(table[rows])); };
-  return jitted(grad(total), normal(0, {10'000, 128}), labels(1, 16'384, 10'000));
+  return jitted(grad(total), normal(0, {kRows, kWidth}), labels(1, kLookups, kRows));
 }
 
 Call psum_16mb() {
   return pmapped([](const Array& x) { return psum(x, "i"); }, normal(0, {2, 1 << 22}));
+}
+
+// What a card can do at best.
+
+Call card_memory() {
+  return jitted([](const Array& x) { return -x; }, normal(0, {1 << 28}));
+}
+
+Call card_product() {
+  const auto product = [](const Array& a, const Array& b) { return matmul(a, b); };
+  return jitted(product, normal(0, {8192, 8192}), normal(1, {8192, 8192}));
 }
 
 }  // namespace
@@ -126,13 +144,21 @@ std::vector<Workload> kernel_workloads() {
       {"rule30_scan", rule30_scan},
       {"ode_grad", ode_grad},
       {"leapfrog", leapfrog},
-      {"heat_stencil", heat_stencil},
-      {"gelu_grad", gelu_grad},
-      {"softmax", softmax},
-      {"layernorm_grad", layernorm_grad},
-      {"random_normal", random_normal},
-      {"embedding_grad", embedding_grad},
+      {"heat_stencil", heat_stencil<512>},
+      {"gelu_grad", gelu_grad<1 << 22>},
+      {"softmax", softmax<4096, 1024>},
+      {"layernorm_grad", layernorm_grad<4096, 1024>},
+      {"random_normal", random_normal<1 << 22>},
+      {"embedding_grad", embedding_grad<10'000, 128, 16'384>},
       {"psum_16mb", psum_16mb},
+      {"card_memory", card_memory, true},
+      {"card_product", card_product, true},
+      {"heat_stencil_large", heat_stencil<8192>, true},
+      {"gelu_grad_large", gelu_grad<1 << 27>, true},
+      {"softmax_large", softmax<32'768, 4096>, true},
+      {"layernorm_grad_large", layernorm_grad<32'768, 4096>, true},
+      {"random_normal_large", random_normal<1 << 27>, true},
+      {"embedding_grad_large", embedding_grad<100'000, 1024, 131'072>, true},
   };
 }
 

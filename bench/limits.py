@@ -19,6 +19,12 @@ FLOPS = {
     "per_example_grad_norms": 2 * 128 * (2 * 784 * 128 + 3 * 128 * 10),
     "empirical_ntk": 256 * 257 * (65 * 128 + 129 * 128 + 129),
     "attention_grad": 6 * 2 * 8 * 512 * 512 * 64,
+    "card_product": 2 * 8192**3,
+    "mlp_step_large": 2 * 8192 * (5 * 4096 * 4096 + 3 * 4096 * 10),
+    "lenet_step_large": 32 * LENET_FLOPS,
+    "per_example_grad_norms_large": 2 * 2048 * (2 * 784 * 512 + 3 * 512 * 10),
+    "empirical_ntk_large": 2048 * 2049 * (65 * 256 + 257 * 256 + 257),
+    "attention_grad_large": 6 * 2 * 64 * 2048 * 2048 * 64,
 }
 
 # The bytes that a workload must read and write. Those in neither table are bound by latency, or
@@ -30,6 +36,13 @@ BYTES = {
     "random_normal": 1 << 24,
     "embedding_grad": 2 * 10_000 * 128 * 4,
     "psum_16mb": 4 << 24,
+    "card_memory": 2 << 30,
+    "heat_stencil_large": 100 * 2 << 28,
+    "gelu_grad_large": 2 << 29,
+    "softmax_large": 2 << 29,
+    "layernorm_grad_large": 3 << 29,
+    "random_normal_large": 1 << 29,
+    "embedding_grad_large": 2 * 100_000 * 1024 * 4,
 }
 
 

@@ -27,6 +27,8 @@ struct Workload {
   std::string name;
   /// Makes the inputs, which is not timed.
   Call (*set_up)();
+  /// Whether it takes gigabytes, to fill a GPU. Then it runs only if it is named.
+  bool is_large = false;
 };
 
 /// Overhead, loops and fusion.
@@ -38,6 +40,9 @@ inline std::vector<Workload> all_workloads() {
   for (const Workload& workload : model_workloads()) workloads.push_back(workload);
   return workloads;
 }
+
+/// That of the workloads which are set up from now on.
+inline weft::Precision precision = weft::Precision::kF32;
 
 inline weft::Array normal(int seed, const weft::Shape& shape) {
   return weft::random::normal(weft::random::key(seed), shape);
@@ -64,7 +69,7 @@ Call timed(const F& f, const Args&... args) {
 
 template <class F, class... Args>
 Call jitted(F f, const Args&... args) {
-  return timed(weft::jit(f), args...);
+  return timed(weft::jit(f, {.precision = precision}), args...);
 }
 
 /// The arguments are put on their devices beforehand.

@@ -12,6 +12,7 @@ namespace {
 TEST(Registers, NoKernelOfABenchmarkSpills) {
   set_cpu_device_count(2);
   for (const bench::Workload& workload : bench::all_workloads()) {
+    if (workload.is_large) continue;
     const bench::Call call = workload.set_up();
     for (const char* chip : {"sm_80", "sm_90"}) {
       EXPECT_TRUE(stays_in_registers(call.lower(chip).assembly(), chip)) << workload.name;
