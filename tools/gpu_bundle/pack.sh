@@ -40,12 +40,8 @@ add_libraries() {
   llvm-strip "${binaries[@]}" "$folder"/lib/lib{stdc++,gcc_s,gfortran}.so*
 }
 
-gpu_bundle() {
-  local archive scratch folder suites programs targets
-  archive=$(realpath -m "${1:-weft-gpu.tar.xz}")
-  scratch=$(mktemp -d) && folder=$scratch/weft-gpu && mkdir "$folder"
-  # shellcheck disable=SC2064 # The path is known now, and the variable is gone by then.
-  trap "rm -rf '$scratch'" EXIT
+fill_bundle() {
+  local folder=$1 suites programs targets
   suites=$(gpu_suites)
   mapfile -t programs < <(
     cut -d' ' -f1 <<<"$suites"
@@ -59,7 +55,17 @@ gpu_bundle() {
   add_libraries "$folder"
   echo "$suites" >"$folder/suites.txt"
   cp "$ROOT"/bench/*.py "$folder/bench"
-  cp "$ROOT/tools/gpu_bundle_run.sh" "$folder/run" && chmod +x "$folder/run"
+  install "$ROOT/tools/gpu_bundle/run.sh" "$folder/run"
+  cp "$ROOT/tools/gpu_bundle/steps.sh" "$folder"
+}
+
+gpu_bundle() {
+  local archive scratch
+  archive=$(realpath -m "${1:-weft-gpu.tar.xz}")
+  scratch=$(mktemp -d) && mkdir "$scratch/weft-gpu"
+  # shellcheck disable=SC2064 # The path is known now, and the variable is gone by then.
+  trap "rm -rf '$scratch'" EXIT
+  fill_bundle "$scratch/weft-gpu"
   echo "dev: compressing, which takes a few minutes" >&2
   tar -C "$scratch" --sort=name -cf - weft-gpu | xz --x86 --lzma2=preset=6,dict=64MiB >"$archive"
   (($(stat -c %s "$archive") <= MAX_BUNDLE_BYTES)) || die "$archive is larger than 55 MiB"
