@@ -1,6 +1,7 @@
 #include "weft/core/storage.h"
 
 #include <cstring>
+#include <mutex>
 #include <utility>
 
 #include "weft/core/eager.h"
@@ -11,13 +12,26 @@ namespace {
 
 constexpr std::int64_t kMaxElementsLeftOnHost = kMaxEvaluatedWork;
 
+/// A small array that the host made is sent once, and not for each call that takes it.
+SharedBuffer elements_in(runtime::Memory memory, const DataNode& data) {
+  if (data.layout) return runtime::join_blocks(*data.layout, data.type, data.shards, memory);
+  if (!data.buffer->memory().is_host() || data.buffer->is_borrowed() ||
+      data.type.size() > kMaxElementsLeftOnHost) {
+    return runtime::moved_to(memory, data.buffer);
+  }
+  static auto& mutex = *new std::mutex;
+  std::unique_lock lock(mutex);
+  if (data.uploaded && data.uploaded->memory() == memory) return data.uploaded;
+  lock.unlock();
+  SharedBuffer copy = runtime::moved_to(memory, data.buffer);
+  lock.lock();
+  data.uploaded = copy;
+  return copy;
+}
+
 Array whole_copy(const Array& array, runtime::Memory memory) {
   if (const DataNode* data = data_of(array)) {
-    return make_array(data->type,
-                      data->layout
-                          ? runtime::join_blocks(*data->layout, data->type, data->shards, memory)
-                          : runtime::moved_to(memory, data->buffer),
-                      data->device);
+    return make_array(data->type, elements_in(memory, *data), data->device);
   }
   const ir::Scalar* number = literal_value(array);
   if (!number) throw_unusable(array);

@@ -24,6 +24,8 @@ struct DataNode : Node {
   SharedBuffer buffer;
   std::shared_ptr<const runtime::Layout> layout;
   std::vector<SharedBuffer> shards;
+  /// The copy of such an array that a GPU last needed.
+  mutable SharedBuffer uploaded = {};
 };
 
 Array make_array(ir::Type type, SharedBuffer buffer, Device device);

@@ -57,6 +57,16 @@ TEST(Gpu, BorrowedMemoryMayChangeAsSoonAsACallReturns) {
   EXPECT_EQ(y.to_vector<float>(), counting(20'000));
 }
 
+TEST(Gpu, ASmallArrayOfTheHostIsSentOnceAndNeverOverwritten) {
+  SKIP_UNLESS_SIMULATED();
+  const auto twice = jit([](Array x) { return 2 * x; });
+  const Array x = array({1, 2, 3});
+  EXPECT_EQ(cost_of([&] { twice(x); }).copies, 1);
+  EXPECT_EQ(cost_of([&] { twice(x); }).copies, 0);
+  EXPECT_TRUE(equals(twice(twice(x)), array({4, 8, 12})));
+  EXPECT_TRUE(equals(twice(x), array({2, 4, 6})));
+}
+
 TEST(Gpu, CallsAndCountedLoopsDoNotWait) {
   SKIP_UNLESS_SIMULATED();
   const auto iterate = jit([](Array x, Array w) {
