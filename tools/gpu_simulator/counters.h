@@ -35,6 +35,8 @@ struct WeftSimTotals {
   /// Copies and memsets.
   std::uint64_t copies;
   std::uint64_t cublas_calls, nccl_operations, allocations, module_loads;
+  /// The work in a graph also counts above, each time that it is launched.
+  std::uint64_t graphs_made, graph_launches;
 };
 
 // Work runs late, so each of the next five first runs all the queued work that can run.

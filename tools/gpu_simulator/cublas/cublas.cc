@@ -120,12 +120,11 @@ void enqueue(const Blas& blas, const Gemm& gemm) {
   if (gemm.k > 0 && (overlap(gemm.c, gemm.a, gemm.batch) || overlap(gemm.c, gemm.b, gemm.batch))) {
     refuse(kInvalid, "overlap", "C overlaps an operand");
   }
-  ++tally().totals.cublas_calls;
   const auto run = [gemm, begin = blas.workspace, size = blas.workspace_size] {
     if (size > 0) locate(gemm.device, begin, size).note_use(begin, begin + size, true);
     gemm.run();
   };
-  stream.enqueue({.name = "a cuBLAS product", .run = run});
+  stream.enqueue({.name = "a cuBLAS product", .run = run, .counter = &tally().totals.cublas_calls});
 }
 
 }  // namespace

@@ -17,9 +17,10 @@ std::string report() {
     text += fmt::format("not freed on GPU {}: {} bytes in {} allocations\n", device, in_use.bytes,
                         in_use.allocations);
   }
-  return text + fmt::format("not destroyed: {} streams, {} events, {} modules\nrefusals: {}\n",
-                            stream_handles().size(), objects().events.size(),
-                            objects().modules.size(), refusals_printed());
+  return text +
+         fmt::format("not destroyed: {} streams, {} events, {} modules, {} graphs\nrefusals: {}\n",
+                     stream_handles().size(), objects().events.size(), objects().modules.size(),
+                     objects().captures.size() + objects().graphs.size(), refusals_printed());
 }
 
 /// Queued work is left alone, because the host buffers of its copies may be gone.

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include <cuda.h>
 
@@ -40,7 +41,15 @@ struct Function {
   std::uint32_t max_dynamic_shared_bytes;
 };
 
+struct Graph {
+  Context& context;
+  std::vector<Work> work;
+  bool is_uploaded = false;
+};
+
 struct DriverObjects {
+  Handles<CUgraph, Graph, CUDA_ERROR_INVALID_VALUE> captures{"graph"};
+  Handles<CUgraphExec, Graph, CUDA_ERROR_INVALID_VALUE> graphs{"executable graph"};
   Handles<CUevent, Event, CUDA_ERROR_INVALID_HANDLE> events{"event"};
   Handles<CUmodule, LoadedModule, CUDA_ERROR_INVALID_HANDLE> modules{"module"};
   Handles<CUfunction, Function, CUDA_ERROR_INVALID_HANDLE> functions{"function"};

@@ -59,12 +59,12 @@ void check_argument(int device, Address address, std::size_t size) {
 }
 
 void enqueue_copy(Stream& stream, const char* name, std::function<void()> copy) {
-  ++tally().totals.copies;
-  stream.enqueue({.name = name, .run = std::move(copy)});
+  stream.enqueue({.name = name, .run = std::move(copy), .counter = &tally().totals.copies});
 }
 
 void copy_to_device(Stream& stream, Address target, const void* source, std::size_t size) {
   if (size == 0) return;
+  stream.check_not_capturing("a copy of pageable memory");
   const int device = stream.context.device;
   check_argument(device, target, size);
   const auto buffer = std::make_shared<HostBuffer>(source, size, false);
@@ -76,6 +76,7 @@ void copy_to_device(Stream& stream, Address target, const void* source, std::siz
 
 void copy_to_host(Stream& stream, void* target, Address source, std::size_t size) {
   if (size == 0) return;
+  stream.check_not_capturing("a copy of pageable memory");
   const int device = stream.context.device;
   check_argument(device, source, size);
   const auto buffer = std::make_shared<HostBuffer>(target, size, true);

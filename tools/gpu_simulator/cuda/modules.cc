@@ -205,6 +205,7 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y, uns
                    ptx::execute(*function->code, function->kernel, launch)});
     };
     own_stream(stream, context)
-        .enqueue({.name = "kernel " + function->kernel.name, .run = std::move(run)});
+        .enqueue(
+            {.name = "kernel " + function->kernel.name, .run = std::move(run), .kernel = handle});
   });
 }

@@ -124,7 +124,12 @@ bool reach(const Mark& mark) {
          stream.context.device);
 }
 
-void check_outside_group() {
+void check_outside_capture(const char* what) {
+  if (own_capture() != nullptr) own_capture()->check_not_capturing(what);
+}
+
+void check_may_wait() {
+  check_outside_capture("a wait");
   if (open_groups() == 0) return;
   refuse(CUDA_ERROR_NOT_PERMITTED, "sync-in-group",
          "this thread has an NCCL group open, whose work has not reached any stream");
@@ -160,7 +165,21 @@ void Clock::include(const Clock& other) {
   }
 }
 
+void Stream::check_not_capturing(const std::string& what) const {
+  if (!captured) return;
+  refuse(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "in-capture",
+         "{} is not allowed while a graph is captured", what);
+}
+
+Mark Stream::end() {
+  check_not_capturing("an event or a wait");
+  return {this, finished + queue.size(), clock};
+}
+
 void Stream::enqueue(Work work) {
+  if (!work.run) check_not_capturing(work.name);
+  if (captured) return captured->push_back(std::move(work));
+  if (work.counter != nullptr) ++*work.counter;
   work.stream = id;
   work.tick = finished + queue.size() + 1;
   clock.include(scheduler().observed);
@@ -195,7 +214,7 @@ Stream& own_stream(CUstream handle, Context& context) {
 const Work& running_work() { return *scheduler().running; }
 
 bool query(const Mark& mark) {
-  check_outside_group();
+  check_may_wait();
   if (!reach(mark)) {
     // By now the exchange has reported its own failure, and nobody has listened.
     if (idle_time() > 2 * settings().timeout + std::chrono::seconds(1)) give_up_on(*mark.stream);
@@ -209,13 +228,13 @@ bool query(const Mark& mark) {
 }
 
 void synchronise(const Mark& mark) {
-  check_outside_group();
+  check_may_wait();
   ++tally().totals.host_synchronisations;
   wait_for(mark);
 }
 
 void synchronise(Context& context) {
-  check_outside_group();
+  check_may_wait();
   ++tally().totals.host_synchronisations;
   const auto streams = scheduler().streams;  // Others may be made while this thread waits.
   for (const auto& stream : streams) {
@@ -234,7 +253,13 @@ int& open_groups() {
   return depth;
 }
 
+Stream*& own_capture() {
+  thread_local Stream* stream = nullptr;
+  return stream;
+}
+
 void check_may_stall(Exchange::Stall stall, int device) {
+  if (stall == Exchange::Stall::kAllocating) check_outside_capture("allocating or freeing");
   for (const auto& stream : scheduler().streams) {
     if (stream->last_exchange <= stream->finished) continue;
     for (const Work& work : stream->queue) {

@@ -7,6 +7,7 @@
 #include <deque>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -67,6 +68,9 @@ struct Work {
   std::function<void()> run = {};
   std::shared_ptr<Exchange> exchange = {};
   Mark awaited = {};
+  /// What to count each time that it is queued, and the kernel that it runs, if any.
+  std::uint64_t* counter = nullptr;
+  CUfunction kernel = nullptr;
 
   int stream = 0;
   std::uint64_t tick = 0;
@@ -81,9 +85,13 @@ struct Stream {
   std::uint64_t finished = 0, last_exchange = 0;
   /// What comes before any work that is queued from now on.
   Clock clock = {};
+  /// While a graph is captured, work goes here and does not run.
+  std::optional<std::vector<Work>> captured = {};
 
   void enqueue(Work work);
-  Mark end() { return {this, finished + queue.size(), clock}; }
+  Mark end();
+  /// Refuses what a graph cannot hold.
+  void check_not_capturing(const std::string& what) const;
 };
 
 Handles<CUstream, Stream, CUDA_ERROR_INVALID_HANDLE>& stream_handles();
@@ -106,6 +114,8 @@ void run_all_unobserved();
 
 /// How many NCCL groups this thread has open.
 int& open_groups();
+/// The stream that this thread is capturing, if any.
+Stream*& own_capture();
 /// Refuses a stall that could deadlock with an exchange that lacks a rank.
 void check_may_stall(Exchange::Stall stall, int device);
 

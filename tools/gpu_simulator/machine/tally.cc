@@ -49,9 +49,10 @@ std::string Tally::table() const {
   return text + row("(total)", totals.kernels) +
          fmt::format(
              "host synchronisations: {}, copies: {}, cuBLAS calls: {}, NCCL operations: {}, "
-             "allocations: {}, module loads: {}\n",
+             "allocations: {}, module loads: {}, graphs made: {}, graph launches: {}\n",
              totals.host_synchronisations, totals.copies, totals.cublas_calls,
-             totals.nccl_operations, totals.allocations, totals.module_loads);
+             totals.nccl_operations, totals.allocations, totals.module_loads, totals.graphs_made,
+             totals.graph_launches);
 }
 
 Tally& tally() {
