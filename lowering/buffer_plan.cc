@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "weft/ir/dims.h"
+#include "weft/lowering/serial_control.h"
 #include "weft/lowering/thresholds.h"
 #include "weft/runtime/guard_pages.h"
 
@@ -83,11 +84,11 @@ class Arena {
 class Planner {
  public:
   /// The first `skipped_bytes` of the arena stay unused.
-  Planner(const Schedule& schedule, detail::Platform platform, bool is_nested,
+  Planner(const Schedule& schedule, detail::Platform platform, bool has_stack,
           std::int64_t skipped_bytes = 0)
       : schedule_(schedule),
         platform_(platform),
-        is_nested_(is_nested),
+        has_stack_(has_stack),
         first_step_(schedule.types.size(), -1),
         last_step_(schedule.types.size(), -1),
         owner_(schedule.types.size()) {
@@ -122,12 +123,10 @@ class Planner {
  private:
   int step_count() const { return static_cast<int>(schedule_.steps.size()); }
   std::int64_t bytes(BufferId buffer) const { return schedule_.types[buffer].bytes(); }
-  bool has_stack() const { return platform_ == detail::Platform::kCpu; }
-  bool is_guarded() const {
-    return platform_ == detail::Platform::kCpu && runtime::has_guard_pages();
-  }
+  bool is_for_gpu() const { return platform_ == detail::Platform::kCuda; }
+  bool is_guarded() const { return !is_for_gpu() && runtime::has_guard_pages(); }
   bool is_on_stack(BufferId buffer) const {
-    return has_stack() && !is_guarded() && is_nested_ && bytes(buffer) <= kMaxStackBuffer;
+    return has_stack_ && !is_guarded() && bytes(buffer) <= kMaxStackBuffer;
   }
 
   void find_lifetimes() {
@@ -141,17 +140,23 @@ class Planner {
     for (const BufferId output : schedule_.outputs) last_step_[output] = step_count();
   }
 
-  void plan_bodies(int step) {
-    std::vector<BufferPlan>& bodies = plan_.nested[step].bodies;
-    for (const Schedule& body : schedule_.steps[step].nested) {
+  std::vector<BufferPlan> plans_of_bodies(const Step& step, bool have_stacks) const {
+    std::vector<BufferPlan> bodies;
+    for (const Schedule& body : step.nested) {
       // Bodies share their memory, unless the guard pages of one would lie in that of another.
       const std::int64_t taken = is_guarded() && !bodies.empty() ? bodies.back().arena_bytes : 0;
-      bodies.push_back(Planner(body, platform_, true, taken).run());
+      bodies.push_back(Planner(body, platform_, have_stacks, taken).run());
     }
+    return bodies;
   }
 
-  static bool allows(const BufferPlan& body, std::size_t output, std::size_t input) {
-    return std::ranges::count(body.reusable_inputs[output], input) > 0;
+  void plan_bodies(int index) {
+    const Step& step = schedule_.steps[index];
+    NestedPlan& nested = plan_.nested[index];
+    const bool is_launched = is_for_gpu() && !has_stack_;
+    nested.bodies = plans_of_bodies(step, /*have_stacks=*/!is_launched);
+    nested.is_serial = is_launched && !step.nested.empty() && suits_one_thread(step, nested.bodies);
+    if (nested.is_serial) nested.bodies = plans_of_bodies(step, /*have_stacks=*/true);
   }
 
   /// Pairs of a result and an operand of the step that may be the same memory.
@@ -163,7 +168,9 @@ class Planner {
     for (std::size_t output = 0; output < step.writes.size(); ++output) {
       for (const int input : branches[0].reusable_inputs[output]) {
         const BufferId operand = step.reads[input + 1];
-        const auto agrees = [&](const BufferPlan& branch) { return allows(branch, output, input); };
+        const auto agrees = [&](const BufferPlan& branch) {
+          return branch.may_reuse(output, input);
+        };
         if (std::ranges::count(step.reads, operand) == 1 && std::ranges::all_of(branches, agrees)) {
           pairs.emplace_back(step.writes[output], operand);
         }
@@ -237,10 +244,10 @@ class Planner {
     }
     if (step.kind != Step::Kind::kLoop) return;
     for (std::size_t i = 0; i < step.writes.size(); ++i) {
-      const bool is_in_place = allows(nested.bodies.back(), i, step.reads.size() + i);
+      const bool is_in_place = nested.bodies.back().may_reuse(i, step.reads.size() + i);
       nested.spare_offsets.push_back(is_in_place ? -1 : reserve(bytes(step.writes[i]), index));
     }
-    if (!has_stack()) nested.test_offset = reserve(1, index);
+    if (is_for_gpu()) nested.test_offset = reserve(1, index);
   }
 
   std::int64_t reserve(std::int64_t bytes, int last_step) {
@@ -250,7 +257,8 @@ class Planner {
 
   const Schedule& schedule_;
   detail::Platform platform_;
-  bool is_nested_;
+  /// Only the body of a loop or branch has, and on a GPU only if one thread runs it.
+  bool has_stack_;
   BufferPlan plan_;
   Arena arena_;
   // By buffer. For an owner, the last step is that of its whole chain.
@@ -259,6 +267,10 @@ class Planner {
 };
 
 }  // namespace
+
+bool BufferPlan::may_reuse(std::size_t output, std::size_t input) const {
+  return std::ranges::count(reusable_inputs[output], input) > 0;
+}
 
 BufferPlan plan_buffers(const Schedule& schedule, detail::Platform platform) {
   return Planner(schedule, platform, false).run();

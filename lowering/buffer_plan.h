@@ -28,6 +28,8 @@ struct NestedPlan {
   std::vector<std::int64_t> spare_offsets;
   /// On a GPU, where a while loop's test leaves its result.
   std::int64_t test_offset = 0;
+  /// On a GPU, whether one thread runs it all. Then the bodies have stack slots.
+  bool is_serial = false;
 };
 
 struct BufferPlan {
@@ -43,9 +45,10 @@ struct BufferPlan {
   /// For each output, the inputs that may be the same memory, best first. The code is right whether
   /// they are or not, so each call can decide.
   std::vector<std::vector<int>> reusable_inputs;
+
+  bool may_reuse(std::size_t output, std::size_t input) const;
 };
 
-/// Only the CPU has stack slots.
 BufferPlan plan_buffers(const Schedule& schedule, detail::Platform platform);
 
 }  // namespace weft::lowering

@@ -11,6 +11,7 @@
 #include "weft/ir/primitives.h"
 #include "weft/lowering/emit/gpu_module.h"
 #include "weft/lowering/emit/host_calls.h"
+#include "weft/lowering/gpu_actions.h"
 #include "weft/lowering/mlir/target.h"
 #include "weft/lowering/passes/passes.h"
 #include "weft/lowering/report.h"
@@ -22,124 +23,7 @@ namespace weft::lowering {
 namespace {
 
 namespace cuda = runtime::cuda;
-using Addresses = std::vector<void*>;
-
-/// One run of one schedule.
-struct Frame {
-  runtime::Context& context;
-  const cuda::Module& module;
-  /// The inputs and then the outputs.
-  void* const* boundary;
-  char* arena;
-
-  int gpu() const { return address_of(context.device()).index; }
-
-  Frame nested(const Addresses& inner, std::int64_t arena_offset) const {
-    return {context, module, inner.data(), arena + arena_offset};
-  }
-};
-
-using Action = std::function<void(const Frame&)>;
-
-/// Where some buffers of a schedule lie in any of its frames.
-class Places {
- public:
-  Places(const Schedule& schedule, const BufferPlan& plan, std::span<const BufferId> first,
-         std::span<const BufferId> rest = {}) {
-    for (const std::span<const BufferId> buffers : {first, rest}) {
-      for (const BufferId buffer : buffers) {
-        Place& place = places_.emplace_back(plan.places[buffer]);
-        if (place.kind == Place::Kind::kOutput) place.index += std::ssize(schedule.inputs);
-      }
-    }
-  }
-
-  Addresses in(const Frame& frame) const {
-    Addresses addresses(places_.size());
-    std::ranges::transform(places_, addresses.begin(), [&](const Place& place) -> void* {
-      const bool is_given = place.kind == Place::Kind::kInput || place.kind == Place::Kind::kOutput;
-      return is_given ? frame.boundary[place.index] : frame.arena + place.index;
-    });
-    return addresses;
-  }
-
- private:
-  std::vector<Place> places_;
-};
-
-template <class T>
-T read_scalar(const Frame& frame, const void* address) {
-  T value{};
-  cuda::read_back(frame.context, &value, address, sizeof value);
-  return value;
-}
-
-Action in_order(std::vector<Action> actions) {
-  if (actions.size() == 1) return std::move(actions.front());
-  return [actions = std::move(actions)](const Frame& frame) {
-    for (const Action& action : actions) action(frame);
-  };
-}
-
-/// The host's clock can time a step only if the host waits for it.
-Action timed(const Action& action, const runtime::Activity& activity) {
-  return [=](const Frame& frame) {
-    runtime::in_span(activity, frame.context.device(), [&] {
-      action(frame);
-      cuda::wait_for_steps(frame.context);
-    });
-  };
-}
-
-struct Branch {
-  void operator()(const Frame& frame) const {
-    Addresses boundary = places.in(frame);
-    const int index = std::clamp(read_scalar<std::int32_t>(frame, boundary.front()), 0,
-                                 static_cast<int>(bodies.size()) - 1);
-    boundary.erase(boundary.begin());
-    bodies[index](frame.nested(boundary, arena_offset));
-  }
-
-  /// The index, the operands and the results.
-  Places places;
-  std::vector<Action> bodies;
-  std::int64_t arena_offset;
-};
-
-/// A counted loop only queues its trips. A while loop reads its test's result before each.
-struct Loop {
-  void operator()(const Frame& frame) const {
-    const Addresses given = places.in(frame);
-    const std::size_t count = carry_bytes.size(), first = given.size() - count;
-    // The constants, the carries, and where the body leaves the next carries.
-    Addresses boundary = given;
-    for (std::size_t i = 0; i < count; ++i) {
-      boundary.push_back(spare_offsets[i] < 0 ? given[first + i] : frame.arena + spare_offsets[i]);
-    }
-    for (std::int64_t trip = 0; length ? trip < *length : test_holds(frame, boundary); ++trip) {
-      bodies.back()(frame.nested(boundary, arena_offset));
-      const std::span carries = std::span(boundary).subspan(first);
-      std::ranges::swap_ranges(carries.first(count), carries.last(count));
-    }
-    for (std::size_t i = 0; i < count; ++i) {
-      cuda::queue_copy(frame.context, given[first + i], boundary[first + i], carry_bytes[i]);
-    }
-  }
-
-  bool test_holds(const Frame& frame, Addresses boundary) const {
-    boundary.resize(boundary.size() - carry_bytes.size());
-    boundary.push_back(frame.arena + test_offset);
-    bodies.front()(frame.nested(boundary, arena_offset));
-    return read_scalar<bool>(frame, boundary.back());
-  }
-
-  /// The constants and the carries.
-  Places places;
-  std::vector<Action> bodies;
-  std::optional<std::int64_t> length;
-  std::vector<std::int64_t> carry_bytes, spare_offsets;
-  std::int64_t arena_offset, test_offset;
-};
+using gpu::Action, gpu::Addresses, gpu::Frame, gpu::Places;
 
 std::vector<std::int64_t> bytes_of(const Schedule& schedule, std::span<const BufferId> buffers) {
   return detail::each(buffers, [&](BufferId buffer) { return schedule.types[buffer].bytes(); });
@@ -152,18 +36,38 @@ runtime::HostFunction prepare_axis_index(const ir::Collective& collective) {
       };
 }
 
+class GpuProgram {
+ public:
+  GpuProgram(std::string ptx, std::vector<std::string> kernel_names, cuda::Needs needs,
+             Action steps)
+      : module_(std::move(ptx), std::move(kernel_names)),
+        needs_(std::move(needs)),
+        steps_(std::move(steps)) {}
+
+  void run(const runtime::Context& context, std::span<void* const> buffers) const {
+    cuda::run(context, module_, needs_, [&](runtime::Context& ready, char* arena) {
+      steps_.run({ready, module_, buffers, arena, /*may_replay=*/needs_.partitions.empty()});
+    });
+  }
+
+ private:
+  /// It outlives the steps, whose graphs hold its kernels.
+  cuda::Module module_;
+  cuda::Needs needs_;
+  Action steps_;
+};
+
 class GpuCompiler {
  public:
   runtime::HostFunction compile_program(const Schedule& schedule, const BufferPlan& plan) && {
     needs_.arena_bytes = plan.arena_bytes;
-    Action steps = compile(schedule, plan);
-    auto module = std::make_shared<const cuda::Module>(
-        kernel_names_.empty() ? "" : ptx(builder_, cuda::common_chip()), kernel_names_);
-    return [module, needs = std::move(needs_), steps = std::move(steps)](runtime::Context& context,
-                                                                         void* const* buffers) {
-      cuda::run(context, *module, needs, [&](runtime::Context& ready, char* arena) {
-        steps({ready, *module, buffers, arena});
-      });
+    Action steps = gpu::replayed(compile(schedule, plan));
+    const auto program = std::make_shared<const GpuProgram>(
+        kernel_names_.empty() ? "" : ptx(builder_, cuda::common_chip()), std::move(kernel_names_),
+        std::move(needs_), std::move(steps));
+    return [program, count = schedule.inputs.size() + schedule.outputs.size()](
+               runtime::Context& context, void* const* buffers) {
+      program->run(context, {buffers, count});
     };
   }
 
@@ -173,71 +77,68 @@ class GpuCompiler {
     for (std::size_t i = 0; i < schedule.steps.size(); ++i) {
       const Step& step = schedule.steps[i];
       Action action = compile_work(schedule, plan, i);
-      actions.push_back(runtime::is_profiling() ? timed(action, activity_of(schedule, step))
+      actions.push_back(runtime::is_profiling() ? gpu::timed(action, activity_of(schedule, step))
                                                 : std::move(action));
     }
-    return in_order(std::move(actions));
+    return gpu::in_order(std::move(actions));
   }
 
   Action compile_work(const Schedule& schedule, const BufferPlan& plan, std::size_t index) {
     const Step& step = schedule.steps[index];
-    const std::optional<std::vector<Launch>> launches = kernels_.add(schedule, step);
+    const NestedPlan& nested = plan.nested[index];
+    const std::optional<std::vector<Launch>> launches = kernels_.add(schedule, step, nested);
     if (!launches) {
-      return compile_step(schedule, step, plan.nested[index],
-                          {schedule, plan, step.reads, step.writes});
+      return compile_step(schedule, step, nested,
+                          {schedule, plan, detail::joined(step.reads, step.writes)});
     }
-    std::vector<Action> actions;
-    for (const Launch& launch : *launches) {
-      actions.push_back(compile_launch(launch, {schedule, plan, launch.buffers}));
-    }
-    return in_order(std::move(actions));
+    return gpu::in_order(detail::each(*launches, [&](const Launch& launch) {
+      return compile_launch(launch, {schedule, plan, launch.buffers});
+    }));
   }
 
   Action compile_launch(const Launch& launch, Places places) {
     const auto [entry, is_new] = kernel_numbers_.try_emplace(launch.kernel, kernel_names_.size());
     if (is_new) kernel_names_.push_back(launch.kernel);
-    return [kernel = entry->second, grid = launch.grid,
-            places = std::move(places)](const Frame& frame) {
-      const Addresses pointers = places.in(frame);
-      frame.module.launch(frame.gpu(), kernel, grid.blocks, grid.threads, pointers.data(),
-                          static_cast<int>(pointers.size()));
+    const auto run = [kernel = entry->second, grid = launch.grid, takes_arena = launch.takes_arena,
+                      places = std::move(places)](const Frame& frame) {
+      Addresses pointers = places.in(frame);
+      if (takes_arena) pointers.push_back(frame.arena);
+      frame.module.launch(address_of(frame.context.device()).index, kernel, grid.blocks,
+                          grid.threads, pointers.data(), static_cast<int>(pointers.size()));
     };
+    return {run, 1};
   }
 
   /// `places` has what the step reads, and then what it writes.
   Action compile_step(const Schedule& schedule, const Step& step, const NestedPlan& nested,
                       Places places) {
     if (step.kind == Step::Kind::kCopy) {
-      return [places, bytes = schedule.types[step.writes[0]].bytes()](const Frame& frame) {
+      const auto run = [places,
+                        bytes = schedule.types[step.writes[0]].bytes()](const Frame& frame) {
         const Addresses ends = places.in(frame);
         cuda::queue_copy(frame.context, ends.back(), ends.front(), bytes);
       };
+      return {run, 1};
     }
-    const ir::Equation& equation = step.equation.value();
-    if (step.kind == Step::Kind::kHostCall) {
-      const detail::SiteScope site(detail::site_of(equation));
-      return [places, call = runtime::HostCall{prepare_call(schedule, step),
-                                               detail::site_of(equation)}](const Frame& frame) {
-        const detail::SiteScope call_site(call.site);
-        call.function(frame.context, places.in(frame).data());
-      };
-    }
+    if (step.kind == Step::Kind::kHostCall) return compile_call(schedule, step, std::move(places));
     std::vector<Action> bodies;
     for (std::size_t i = 0; i < step.nested.size(); ++i) {
       bodies.push_back(compile(step.nested[i], nested.bodies[i]));
     }
-    if (step.kind == Step::Kind::kBranch) {
-      return Branch{std::move(places), std::move(bodies), nested.arena_offset};
-    }
-    return Loop{.places = std::move(places),
-                .bodies = std::move(bodies),
-                .length = equation.op.is(ir::kScan)
-                              ? std::optional(equation.op.as<ir::Scan>().length)
-                              : std::nullopt,
-                .carry_bytes = bytes_of(schedule, step.writes),
-                .spare_offsets = nested.spare_offsets,
-                .arena_offset = nested.arena_offset,
-                .test_offset = nested.test_offset};
+    return step.kind == Step::Kind::kBranch
+               ? gpu::branch(std::move(places), std::move(bodies), nested)
+               : gpu::loop(step, std::move(places), std::move(bodies), nested);
+  }
+
+  Action compile_call(const Schedule& schedule, const Step& step, Places places) {
+    const ir::Equation& equation = step.equation.value();
+    const detail::SiteScope site(detail::site_of(equation));
+    const runtime::HostCall call{prepare_call(schedule, step), detail::site_of(equation)};
+    const auto run = [places = std::move(places), call](const Frame& frame) {
+      const detail::SiteScope call_site(call.site);
+      call.function(frame.context, places.in(frame).data());
+    };
+    return {run, equation.op.is(ir::kDot) ? std::optional(1) : std::nullopt};
   }
 
   runtime::HostFunction prepare_call(const Schedule& schedule, const Step& step) {

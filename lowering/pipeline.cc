@@ -16,10 +16,13 @@
 namespace weft::lowering {
 namespace {
 
-void emit_gpu_kernels(GpuModule& module, const Schedule& schedule) {
-  for (const Step& step : schedule.steps) {
-    module.add(schedule, step);
-    for (const Schedule& nested : step.nested) emit_gpu_kernels(module, nested);
+void emit_gpu_kernels(GpuModule& module, const Schedule& schedule, const BufferPlan& plan) {
+  for (std::size_t i = 0; i < schedule.steps.size(); ++i) {
+    const Step& step = schedule.steps[i];
+    if (module.add(schedule, step, plan.nested[i])) continue;
+    for (std::size_t body = 0; body < step.nested.size(); ++body) {
+      emit_gpu_kernels(module, step.nested[body], plan.nested[i].bodies[body]);
+    }
   }
 }
 
@@ -81,7 +84,7 @@ Stages compile_to_text(const ir::Program& program, std::string_view target) {
     emit_host_program(builder, schedule, plan);
   } else {
     GpuModule module(builder);
-    emit_gpu_kernels(module, schedule);
+    emit_gpu_kernels(module, schedule, plan);
   }
   std::string mlir = builder.text();
   return {std::move(mlir),

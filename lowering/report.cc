@@ -54,7 +54,8 @@ class Reporter {
         continue;
       }
       if (step.kernel) ++kernels;
-      text += indent + describe(schedule, step) + "\n";
+      text += indent + describe(schedule, step) +
+              (plan.nested[i].is_serial ? " in one thread\n" : "\n");
       for (std::size_t body = 0; body < step.nested.size(); ++body) {
         add(step.nested[body], plan.nested[i].bodies[body], indent + "  ");
       }

@@ -93,5 +93,15 @@ inline constexpr int kMaxUnrolledCost = 2048;
 inline constexpr std::int64_t kMaxStagedBytes = 40 << 10;
 /// A block sorts this many elements in shared memory. Longer rows are then merged.
 inline constexpr std::int64_t kSortedRun = 1024;
+/// One thread runs a whole loop or branch if no step in it takes more instructions than this, which
+/// last about as long as a launch, and if it has no more than this many kernels.
+inline constexpr std::int64_t kMaxSerialWork = 600;
+inline constexpr int kMaxSerialKernels = 256;
+/// CUDA passes a kernel at most 4,096 bytes.
+inline constexpr std::size_t kMaxKernelPointers = 512;
+/// A series of this many calls on the driver is replayed as a CUDA graph.
+inline constexpr std::int64_t kMinGraphCalls = 3, kMaxGraphCalls = 4096;
+/// A longer loop replays one graph of about this many calls again and again.
+inline constexpr std::int64_t kLoopGraphCalls = 256;
 
 }  // namespace weft::lowering

@@ -2,13 +2,17 @@
 
 #include <utility>
 
+#include "weft/ir/lists.h"
 #include "weft/ir/primitives.h"
+#include "weft/lowering/emit/gpu_serial.h"
 #include "weft/lowering/emit/gpu_sort.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
 
-std::optional<std::vector<Launch>> GpuModule::add(const Schedule& schedule, const Step& step) {
+std::optional<std::vector<Launch>> GpuModule::add(const Schedule& schedule, const Step& step,
+                                                  const NestedPlan& nested) {
+  if (nested.is_serial) return std::vector{serial_control(step, nested)};
   if (step.equation && step.equation->op.is(ir::kArgsort)) {
     return sort(schedule.types[step.equation->inputs[0]], step);
   }
@@ -28,6 +32,15 @@ Launch GpuModule::launch(const std::string& fingerprint, std::vector<BufferId> b
     known.grid = emit(known.kernel);
   }
   return {known.kernel, known.grid, std::move(buffers)};
+}
+
+// Equal loops are rare, so each gets a fingerprint of its own.
+Launch GpuModule::serial_control(const Step& step, const NestedPlan& nested) {
+  Launch whole = launch(
+      "control " + std::to_string(emitted_.size()), detail::joined(step.reads, step.writes),
+      [&](const std::string& name) { return emit_serial_control(builder_, step, nested, name); });
+  whole.takes_arena = true;
+  return whole;
 }
 
 // The passes write to two pairs of buffers in turn. The last one writes only the result.

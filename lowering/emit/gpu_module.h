@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "weft/lowering/buffer_plan.h"
 #include "weft/lowering/emit/gpu_kernel.h"
 #include "weft/lowering/schedule.h"
 
@@ -17,6 +18,8 @@ struct Launch {
   Grid grid;
   /// The kernel's parameters. Each points at global memory, aligned to 16 bytes.
   std::vector<BufferId> buffers;
+  /// Whether the schedule's arena is one more parameter.
+  bool takes_arena = false;
 };
 
 class GpuModule {
@@ -24,14 +27,17 @@ class GpuModule {
   explicit GpuModule(Builder& builder) : builder_(builder) {}
 
   /// Emits the kernels that do a step, unless equal ones exist, and gives their launches in order.
-  /// Gives nothing for a step that is the runtime's: a copy, control flow, a library call.
-  std::optional<std::vector<Launch>> add(const Schedule& schedule, const Step& step);
+  /// Gives nothing for a step that is the runtime's: a copy, a library call, or control flow
+  /// that is not serial.
+  std::optional<std::vector<Launch>> add(const Schedule& schedule, const Step& step,
+                                         const NestedPlan& nested);
 
  private:
   /// `emit` defines a kernel of the given name, unless one has this fingerprint.
   Launch launch(const std::string& fingerprint, std::vector<BufferId> buffers,
                 const std::function<Grid(const std::string&)>& emit);
   std::vector<Launch> sort(const ir::Type& keys, const Step& step);
+  Launch serial_control(const Step& step, const NestedPlan& nested);
 
   Builder& builder_;
   /// By fingerprint, and without their buffers.

@@ -1,5 +1,6 @@
 #include "weft/runtime/cuda/gpu.h"
 
+#include <exception>
 #include <tuple>
 #include <utility>
 
@@ -15,6 +16,8 @@ namespace {
 constexpr std::size_t kMaxPendingUploads = 4096;
 constexpr std::int64_t kMaxPendingBytes = std::int64_t{256} << 20;
 
+constinit thread_local bool is_capturing = false;
+
 }  // namespace
 
 Gpu& Gpu::at(int index) {
@@ -29,6 +32,30 @@ Gpu::Gpu(int index) : index_(index) {
   driver().retain_context(&context_, device);
   const Scope scope(*this);
   driver().create_stream(&stream_, CU_STREAM_NON_BLOCKING);
+  driver().create_stream(&capture_stream_, CU_STREAM_NON_BLOCKING);
+}
+
+CUstream Gpu::stream() const { return is_capturing ? capture_stream_ : stream_; }
+
+std::shared_ptr<CUgraph_st> Gpu::capture(const std::function<void()>& queue) {
+  const std::scoped_lock lock(capture_mutex_);
+  driver().begin_capture(capture_stream_, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+  is_capturing = true;
+  std::exception_ptr failure;
+  try {
+    queue();
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  is_capturing = false;
+  CUgraph graph = nullptr;
+  const CUresult status = driver().end_capture.unchecked(capture_stream_, &graph);
+  std::shared_ptr<CUgraph_st> owner(graph, [](CUgraph used) {
+    if (used != nullptr) std::ignore = driver().destroy_capture.unchecked(used);
+  });
+  if (failure) std::rethrow_exception(failure);
+  check(status, "cuStreamEndCapture");
+  return owner;
 }
 
 // A destructor cannot report. What makes one of these calls fail makes the next call fail too.

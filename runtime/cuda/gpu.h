@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <mutex>
 
@@ -46,8 +47,12 @@ class Gpu {
 
   int index() const { return index_; }
   CUcontext context() const { return context_; }
-  CUstream stream() const { return stream_; }
+  /// Where this thread queues its work: the GPU's one stream, except inside `capture`.
+  CUstream stream() const;
   Cliques& cliques() { return cliques_; }
+
+  /// Notes the work that `queue` asks for, and runs none of it. Other threads go on as before.
+  std::shared_ptr<CUgraph_st> capture(const std::function<void()>& queue);
 
   /// Waits for all that has been queued. `peers` is the communicator of the caller's launch, if
   /// any.
@@ -69,6 +74,9 @@ class Gpu {
   CUcontext context_ = nullptr;
   CUstream stream_ = nullptr;
   Cliques cliques_;
+
+  std::mutex capture_mutex_;
+  CUstream capture_stream_ = nullptr;
 
   std::mutex uploads_mutex_;
   std::deque<Upload> uploads_;

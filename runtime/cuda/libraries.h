@@ -76,6 +76,13 @@ struct Driver {
   WEFT_ENTRY(unload_module, cuModuleUnload);
   WEFT_ENTRY(find_kernel, cuModuleGetFunction);
   WEFT_ENTRY(launch, cuLaunchKernel);
+  WEFT_ENTRY(begin_capture, cuStreamBeginCapture);
+  WEFT_ENTRY(end_capture, cuStreamEndCapture);
+  WEFT_ENTRY(destroy_capture, cuGraphDestroy);
+  WEFT_ENTRY(instantiate_graph, cuGraphInstantiateWithFlags);
+  WEFT_ENTRY(upload_graph, cuGraphUpload);
+  WEFT_ENTRY(launch_graph, cuGraphLaunch);
+  WEFT_ENTRY(destroy_graph, cuGraphExecDestroy);
 };
 
 /// In C++ the header overloads this function, so its type is spelt out and then checked.

@@ -19,14 +19,22 @@ struct Handle {
       : workspace(allocate(gpu.index(), (common_chip() == "sm_90" ? 32 : 4) << 20)) {
     const Gpu::Scope scope(gpu);
     blas().create(&handle);
-    // This resets the workspace, so it comes first. With a workspace of its own, bits repeat.
-    blas().set_stream(handle, gpu.stream());
-    blas().set_workspace(handle, workspace->data(), workspace->bytes());
     blas().set_math_mode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
+  }
+
+  /// The stream changes while a graph is captured.
+  void use(CUstream wanted) {
+    if (wanted == stream) return;
+    stream = nullptr;
+    // This resets the workspace, so it comes first. With a workspace of its own, bits repeat.
+    blas().set_stream(handle, wanted);
+    blas().set_workspace(handle, workspace->data(), workspace->bytes());
+    stream = wanted;
   }
 
   SharedBuffer workspace;
   cublasHandle_t handle = nullptr;
+  CUstream stream = nullptr;
   std::mutex mutex;
 };
 
@@ -85,8 +93,10 @@ HostFunction prepare_matmul(const Matmul& matmul) {
     const cublasComputeType_t compute = is_double   ? CUBLAS_COMPUTE_64F
                                         : may_round ? CUBLAS_COMPUTE_32F_FAST_TF32
                                                     : CUBLAS_COMPUTE_32F;
-    Handle& state = *handles()[Gpu::of(context).index()].find();
+    const Gpu& gpu = Gpu::of(context);
+    Handle& state = *handles()[gpu.index()].find();
     const std::scoped_lock lock(state.mutex);
+    state.use(gpu.stream());
     blas().gemm(state.handle, b.operation, a.operation, n, m, k, scalar(1), buffers[1], type,
                 b.leading, b.batch, buffers[0], type, a.leading, a.batch, scalar(0), buffers[2],
                 type, c.leading, c.batch, batch, compute, CUBLAS_GEMM_DEFAULT);

@@ -2,45 +2,15 @@
 
 #include <array>
 #include <limits>
-#include <mutex>
 #include <utility>
 
 #include "weft/ir/fail.h"
 #include "weft/runtime/cuda/gpu.h"
 #include "weft/runtime/cuda/interlock.h"
+#include "weft/runtime/cuda/retired.h"
 
 namespace weft::runtime::cuda {
 namespace {
-
-/// Modules whose programs are gone. Their kernels may still be queued, and a destructor can neither
-/// wait nor report, so they are unloaded later.
-class Retired {
- public:
-  static Retired& on(int gpu) {
-    static auto& lists = *new PerGpu<Retired>;
-    return lists[gpu].get([] { return std::make_unique<Retired>(); });
-  }
-
-  void add(CUmodule module) {
-    const std::scoped_lock lock(mutex_);
-    modules_.push_back(module);
-  }
-
-  /// One wait serves a whole batch.
-  void unload_if_many(Gpu& gpu) {
-    constexpr std::size_t kBatch = 16;
-    std::unique_lock lock(mutex_);
-    if (modules_.size() < kBatch) return;
-    const std::vector<CUmodule> modules = std::exchange(modules_, {});
-    lock.unlock();
-    gpu.wait();
-    for (const CUmodule module : modules) driver().unload_module(module);
-  }
-
- private:
-  std::mutex mutex_;
-  std::vector<CUmodule> modules_;
-};
 
 CUmodule compile(const std::string& ptx) {
   std::array<char, 4096> log = {};
@@ -76,7 +46,9 @@ struct Module::Loaded {
   Loaded(int gpu, const std::string& ptx) : retired(Retired::on(gpu)), module(compile(ptx)) {}
   Loaded(const Loaded&) = delete;
   Loaded& operator=(const Loaded&) = delete;
-  ~Loaded() { retired.add(module); }
+  ~Loaded() {
+    retired.add([unused = module] { driver().unload_module(unused); });
+  }
 
   Retired& retired;
   CUmodule module;
@@ -93,7 +65,7 @@ void Module::load(int gpu) const {
   const BetweenCollectives interlock;
   loaded_[gpu].get([&] {
     const Gpu::Scope scope(Gpu::at(gpu));
-    Retired::on(gpu).unload_if_many(Gpu::at(gpu));
+    Retired::on(gpu).destroy_if_many();
     auto loaded = std::make_unique<Loaded>(gpu, ptx_);
     for (const std::string& name : kernel_names_) {
       loaded->kernels.push_back(load_kernel(loaded->module, name));

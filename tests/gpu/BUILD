@@ -26,6 +26,7 @@ cc_library(
     "first_steps_test": 2,
     "fusions_test": 1,
     "kernels_test": 1,
+    "loops_test": 1,
     "nccl_test": 2,
     "runtime_test": 1,
 }.items()]
