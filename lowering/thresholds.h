@@ -87,6 +87,10 @@ inline constexpr std::int64_t kTermsPerThread = 16;
 inline constexpr std::int64_t kMaxKeptTrips = 4;
 /// Threads load and store 16 bytes at a time in a kernel that visits this many elements.
 inline constexpr std::int64_t kMinVectorisedElements = 4096;
+/// Where they cannot, each takes this many elements in a kernel of at least this size. With one
+/// each, too few loads would be in flight to keep the memory busy.
+inline constexpr int kScalarsPerThread = 4;
+inline constexpr std::int64_t kMinElementsInParts = 1 << 19;
 /// Lanes and kept trips repeat a kernel's code. Neither may take it past this cost.
 inline constexpr int kMaxUnrolledCost = 2048;
 /// What a block may take of its 48 KiB of shared memory for tiles or for staged rows.

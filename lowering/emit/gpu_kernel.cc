@@ -35,6 +35,8 @@ class GpuKernelEmitter final : public GraphEmitter {
     }
     if (strategy_.tiling) {
       emit_tile(*strategy_.tiling);
+    } else if (strategy_.parts > 1) {
+      emit_parts(block_ * strategy_.grid.threads + thread_);
     } else {
       const Value team = block_ * (strategy_.grid.threads / strategy_.team.size) + team_.number();
       emit_row(team);
@@ -103,6 +105,33 @@ class GpuKernelEmitter final : public GraphEmitter {
          [&] { write_roots(); });
   }
 
+  /// One element from each part of the first loop. The last part may be shorter than the others.
+  void emit_parts(Value thread) {
+    const LoopId cut = strategy_.outer[0];
+    const std::int64_t extent = kernel_.extents[cut], parts = strategy_.parts;
+    const std::int64_t length = ir::ceil_div(extent, parts);
+    std::vector<Counter> others = unflatten(thread, strategy_.outer);
+    const Value first = others.back().first;
+    others.pop_back();
+    const auto all_at_once = [&] {
+      std::vector<Region> trips;
+      for (int part = 0; part < parts; ++part) {
+        trips.push_back({{scalar_counter(cut, first + part * length)}});
+        revisit(trips.back(), [&] { compute_roots(); });
+      }
+      for (Region& trip : trips) revisit(trip, [&] { write_roots(); });
+    };
+    const auto one_by_one = [&] {
+      builder_.for_loop(first, index_constant(extent), index_constant(length),
+                        [&](Value i) { within({scalar_counter(cut, i)}, [&] { write_roots(); }); });
+    };
+    when(first < length, std::move(others), [&] {
+      for (const Root& root : kernel_.roots) hoist(nodes_of(root), set_of(cut));
+      if (extent % parts == 0) return all_at_once();
+      builder_.if_then(first < extent - (parts - 1) * length, all_at_once, one_by_one);
+    });
+  }
+
   void write_row() {
     const Loops& inner = strategy_.inner;
     if (inner.empty()) return when(team_.member() == 0, {}, [&] { write_roots(); });
@@ -116,9 +145,13 @@ class GpuKernelEmitter final : public GraphEmitter {
     }
   }
 
+  void compute_roots() {
+    for (const Root& root : kernel_.roots) value(root.value);
+  }
+
   /// All values come before any store, because a root may overwrite an input.
   void write_roots() {
-    for (const Root& root : kernel_.roots) value(root.value);
+    compute_roots();
     for (const Root& root : kernel_.roots) {
       if (root.combiner) {
         const Value terms = splat(value(root.value), lanes_in(root.loops));

@@ -215,6 +215,19 @@ Grid grid_of_teams(const Kernel& kernel, GpuStrategy& strategy) {
   return {ceil_div(teams, threads / strategy.team.size), threads};
 }
 
+bool is_worth_parts(const Kernel& kernel) {
+  return kernel.trips(set_of(kernel.nest)) >= kMinElementsInParts &&
+         kernel.extents[kernel.nest[0]] >= kScalarsPerThread &&
+         kScalarsPerThread * total_cost(kernel) <= kMaxUnrolledCost;
+}
+
+void plan_parts(const Kernel& kernel, GpuStrategy& strategy) {
+  strategy.parts = kScalarsPerThread;
+  const std::int64_t threads = ceil_div(kernel.extents[kernel.nest[0]], strategy.parts) *
+                               kernel.trips(set_of(std::span(kernel.nest).subspan(1)));
+  strategy.grid = {ceil_div(threads, kBlockThreads), kBlockThreads};
+}
+
 // Tiles.
 
 /// A tile is 32 by 32. If one loop is shorter than that, the other side grows instead. Where rows
@@ -293,6 +306,10 @@ GpuStrategy choose_gpu_strategy(const Kernel& kernel) {
   } else if (!kernel.nest.empty()) {
     strategy.outer = kernel.nest;
     strategy.outer_lanes = vector_lanes(kernel, kernel.nest.back(), kernel.nest.size() == 1);
+    if (strategy.outer_lanes == 1 && is_worth_parts(kernel)) {
+      plan_parts(kernel, strategy);
+      return strategy;
+    }
   }
   strategy.grid = grid_of_teams(kernel, strategy);
   return strategy;

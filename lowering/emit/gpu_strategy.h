@@ -50,7 +50,11 @@ struct GpuStrategy {
   /// A thread takes this many neighbouring trips of the last outer loop at once. If that is the
   /// only loop, the trips that are left over go to one more thread each.
   int outer_lanes = 1;
-  /// By loop: likewise, where it is the last of some loops that a team shares.
+  /// Where vectors are impossible, the first outer loop may be cut into this many parts, and a
+  /// thread takes one trip of each. Its loads are then in flight together, and share index
+  /// arithmetic.
+  int parts = 1;
+  /// By loop: the lanes, where it is the last of some loops that a team shares.
   std::vector<int> inner_lanes;
   /// The vectors of the last outer loop, and the teams that stand by for them. There are more teams
   /// where that keeps the columns of a warp in one row.

@@ -119,6 +119,23 @@ TEST(Elementwise, BroadcastsSlicesPadsAndGathers) {
   }
 }
 
+TEST(Elementwise, ThreadsTakeSeveralScalarsWhereVectorsAreImpossible) {
+  const auto unaligned = [](Inputs x) {
+    const Array shifted = roll(x[0], 1, {.axis = -1}) + 1;
+    return Arrays{shifted, max(shifted)};
+  };
+  const std::int64_t size = kMinElementsInParts;
+  for (const Shape& shape : {Shape{size + 1}, Shape{512, size / 512}, Shape{6, size / 4 - 1}}) {
+    const Case program(unaligned, {integers(shape)});
+    EXPECT_TRUE(program.matches_evaluator(kExactly));
+    // A warp's four sectors of data straddle five, and it also reads the element that wraps around.
+    if (is_simulated()) EXPECT_LT(counted(program).traffic, (5 + 1 + 5) / 8.0);
+  }
+  const auto tally = [](Inputs x) { return Arrays{zeros({100, 512}).at(x[0]).add(x[1])}; };
+  EXPECT_TRUE(Case(tally, {integers({1027}, i32, 0, 99), integers({1027, 512})})
+                  .matches_evaluator(kExactly));
+}
+
 TEST(Elementwise, ManyOperandsStayWithinTheLimitOfParameters) {
   Arrays operands;
   for (int i = 0; i < 600; ++i) operands.push_back(integers({3}, f32, -9, 9, i));
