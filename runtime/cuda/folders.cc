@@ -36,7 +36,7 @@ std::vector<std::string> library_folders() {
   }
   for (const Path& programs : folders_in("PATH")) add_installed_in(programs / "..");
   for (const Path& home : folders_in("HOME")) add_installed_in(home / ".local");
-  add_installed_in("/usr/local/cuda");
+  if (folders_in("CUDA_HOME").empty()) add_installed_in("/usr/local/cuda");
   return folders;
 }
 

@@ -48,3 +48,9 @@ cc_test(
     env_inherit = ["CONDA_PREFIX"],
     deps = ["//tests/examples:process"],
 )
+
+sh_test(
+    name = "bundle_steps_test",
+    srcs = ["bundle_steps_test.sh"],
+    data = ["//tools/gpu_bundle:steps.sh"],
+)

@@ -19,11 +19,11 @@ std::string with_gpus(int count) {
   return "LD_LIBRARY_PATH=$PWD/tools/gpu_simulator WEFT_SIM_GPUS=" + std::to_string(count) + " ";
 }
 
-/// Shows a program the simulated driver, and neither cuBLAS nor NCCL.
-std::string with_driver_alone() {
-  const std::string folder = fresh_folder();
+/// Shows a program the simulated driver, and no cuBLAS or NCCL but what `folder` gets later.
+std::string with_driver_alone(const std::string& folder) {
   run("cp tools/gpu_simulator/libcuda.so.1 " + folder);
-  return "LD_LIBRARY_PATH=" + folder + " WEFT_SIM_GPUS=2 ";
+  return "PATH=/none CONDA_PREFIX= HOME=/none CUDA_HOME=/none LD_LIBRARY_PATH=" + folder +
+         " WEFT_SIM_GPUS=2 ";
 }
 
 bool is_installed(const char* library) { return dlopen(library, RTLD_LAZY) != nullptr; }
@@ -57,15 +57,56 @@ TEST(Platform, AskingForCudaSaysWhatIsMissing) {
   if (!is_installed("libcuda.so.1")) EXPECT_TRUE(refuses(program, "cannot load the NVIDIA driver"));
 }
 
-TEST(Platform, AMissingLibraryIsNamedWhenItIsNeeded) {
-  if (is_installed("libnccl.so.2") || is_installed("libcublas.so.13") ||
-      is_installed("libcublas.so.12")) {
-    GTEST_SKIP() << "the loader finds the real libraries";
+class Libraries : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    if (is_installed("libnccl.so.2") || is_installed("libcublas.so.13") ||
+        is_installed("libcublas.so.12")) {
+      GTEST_SKIP() << "the loader finds the real libraries";
+    }
   }
-  const std::string setting = with_driver_alone();
+
+  void install(const std::string& library, const std::string& path) const {
+    run("install -D tools/gpu_simulator/" + library + " " + folder_ + "/" + path);
+  }
+
+  /// It has products and collectives.
+  Process train(const std::string& setting) const {
+    return run(with_driver_alone(folder_) + setting + " examples/mnist --devices 2 --epochs 1" +
+               " --batch 8" + few_digits(folder_, 16, 9));
+  }
+
+  const std::string folder_ = fresh_folder();
+};
+
+TEST_F(Libraries, AMissingOneIsNamedWhenItIsNeeded) {
+  const std::string setting = with_driver_alone(folder_);
   EXPECT_EQ(run(setting + "examples/rule30 --devices 1").status, 0);
   EXPECT_THAT(run(setting + "examples/rule30 --devices 2").err, HasSubstr("cannot load NCCL"));
-  EXPECT_THAT(run(setting + "examples/mnist --devices 1").err, HasSubstr("cannot load cuBLAS"));
+  const std::string error = run(setting + "examples/mnist --devices 1").err;
+  EXPECT_THAT(error, HasSubstr("cannot load cuBLAS"));
+  EXPECT_THAT(error, HasSubstr("LD_LIBRARY_PATH"));
+}
+
+TEST_F(Libraries, AreFoundWherePipPutsThem) {
+  const std::string packages = ".local/lib/python3.12/site-packages/nvidia/";
+  install("libcublas.so.13", packages + "cu13/lib/libcublas.so.13");
+  install("libnccl.so.2", packages + "nccl/lib/libnccl.so.2");
+  run("mkdir " + folder_ + "/.local/bin");
+  for (const std::string& setting : {"VIRTUAL_ENV=" + folder_ + "/.local", "HOME=" + folder_,
+                                     "PATH=/none:" + folder_ + "/.local/bin"}) {
+    const Process process = train(setting);
+    EXPECT_EQ(process.status, 0) << setting << '\n' << process.err;
+  }
+}
+
+TEST_F(Libraries, CublasIsOneThatTheDriverCanRun) {
+  install("libnccl.so.2", "lib64/libnccl.so.2");
+  install("libcublas.so.13", "lib64/libcublas.so.13");
+  const std::string old_driver = "WEFT_SIM_DRIVER=12040 CUDA_HOME=" + folder_;
+  EXPECT_THAT(train(old_driver).err, HasSubstr("cannot load cuBLAS (libcublas.so.12"));
+  install("libcublas.so.13", "lib64/libcublas.so.12");
+  EXPECT_EQ(train(old_driver).status, 0);
 }
 
 TEST(Platform, ProcessesOfOneMachineDivideItsGpus) {
