@@ -18,6 +18,8 @@ inline constexpr std::int64_t kMinLibraryMatmul = 4096;
 inline constexpr int kMaxKernelCost = 400;
 inline constexpr int kMaxKernelBuffers = 32;
 inline constexpr int kMaxKernelReductions = 8;
+/// A chain of views ends where its index arithmetic, written out as a tree, has this many nodes.
+inline constexpr int kMaxIndexTreeNodes = 256;
 /// A value that costs no more than this is recomputed by each user instead of being stored.
 inline constexpr int kMaxRecomputedCost = 4;
 /// An array of this many elements that is made of iotas and small arrays alone is computed again by

@@ -247,6 +247,10 @@ class Fuser {
     if (equation.op.is(ir::kGather) || equation.op.is(ir::kSlice)) {
       if (updated_by_[uses_.buffer[equation.inputs[0]]] >= request.step) return false;
     }
+    if (equation.op.is(ir::kReshape) &&
+        !kernel(request.step).can_reshape(request.at, program_.type(equation.outputs[0]).shape)) {
+      return false;
+    }
     // Views are free, and stopping at one would copy its operand for nothing.
     return has_room(request.step, equation.op.family() == ir::Family::kShape ? 4 : 1);
   }

@@ -7,6 +7,7 @@
 
 #include "weft/ir/dims.h"
 #include "weft/lowering/elementwise.h"
+#include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
 namespace {
@@ -206,6 +207,25 @@ std::int64_t Kernel::trips(LoopSet loops) const {
   std::int64_t count = 1;
   for (; loops != 0; loops &= loops - 1) count *= extents[std::countr_zero(loops)];
   return count;
+}
+
+bool Kernel::can_reshape(const Position& at, const Shape& shape) const {
+  const Affine offset = offset_of(at, shape);
+  const Range range = range_of(offset);
+  const auto size = static_cast<double>(ir::product(shape));
+  const double reach = std::max(static_cast<double>(range.high), -static_cast<double>(range.low));
+  // The new position is bounded by twice the offset, and a stride then multiplies it.
+  constexpr double kSafeFromOverflow = 0x1p58;
+  if (reach > size && reach * size > kSafeFromOverflow) return false;
+
+  std::vector<const Affine*> unvisited = {&offset};
+  for (int visits = 0; !unvisited.empty(); ++visits) {
+    if (visits > kMaxIndexTreeNodes) return false;
+    const Affine& index = *unvisited.back();
+    unvisited.pop_back();
+    for (const auto& summand : index.summands) unvisited.push_back(&nodes[summand.node].index);
+  }
+  return true;
 }
 
 std::optional<std::int64_t> Kernel::stride_along(const Affine& offset, LoopId loop) const {

@@ -160,6 +160,10 @@ struct Kernel {
   /// the borders of clamps.
   std::optional<std::int64_t> stride_along(const Affine& offset, LoopId loop) const;
 
+  /// Whether `at` can be carried through one more reshape of an array of this shape. Each reshape
+  /// between transposes multiplies the factors of an index, and doubles the tree of its nodes.
+  bool can_reshape(const Position& at, const Shape& shape) const;
+
   /// Ends the building. Drops dead nodes, puts operands before their users, fuses multiplications
   /// with additions, and merges loops that always move together.
   void finish();

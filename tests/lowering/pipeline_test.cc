@@ -119,6 +119,19 @@ TEST(Fusion, ViewsOfViews) {
   EXPECT_TRUE(Case(views, {data({4, 5, 6})}).matches_evaluator());
 }
 
+TEST(Fusion, AChainOfTransposesAndReshapesOfAnyLength) {
+  for (const auto& [rounds, shape] :
+       {std::pair(8, Shape{300, 200}), std::pair(6, Shape{1000, 999}),
+        std::pair(100, Shape{31, 17}), std::pair(30, Shape{3, 5, 7})}) {
+    const auto shuffle = [&](Inputs x) {
+      Array cards = x[0];
+      for (int i = 0; i < rounds; ++i) cards = transpose(cards).reshape(shape);
+      return Arrays{cards};
+    };
+    EXPECT_TRUE(Case(shuffle, {data(shape)}).matches_evaluator()) << shape;
+  }
+}
+
 TEST(Products, LargeOnesReadTransposedOperandsInPlace) {
   const Case product([](Inputs x) { return Arrays{matmul(x[0].T(), x[1].T())}; },
                      {data({40, 30}), data({50, 40}, 1)});
