@@ -10,6 +10,7 @@
 #include "weft/core/switches.h"
 #include "weft/ir/fail.h"
 #include "weft/ir/fingerprint.h"
+#include "weft/ir/large_stack.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/verify.h"
 #include "weft/lowering/passes/devices.h"
@@ -137,7 +138,8 @@ Listing list(const ir::Program& program, std::string_view target) {
   const ir::Program pruned = checked_and_pruned(lowering::inline_calls(program));
   Listing listing{format_as(lowering::eliminate_dead_code(lowering::simplify(pruned))), "", "", ""};
   for (const ir::Program& part : device_programs(pruned)) {
-    const lowering::Stages stages = lowering::compile_to_text(part, target);
+    lowering::Stages stages;
+    on_large_stack([&] { stages = lowering::compile_to_text(part, target); });
     listing.mlir += stages.mlir;
     listing.assembly += stages.assembly;
     listing.report += stages.report;

@@ -5,6 +5,7 @@ weft_layer(
     visibility = ["//runtime:__pkg__"],
     deps = [
         "@env//:fmt",
-        "@env//:openblas",
+        "@env//:openmp",
+        "@env//:private_openblas",
     ],
 )

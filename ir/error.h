@@ -4,6 +4,8 @@
 #include <source_location>
 #include <stdexcept>
 
+#include "weft/ir/float_state.h"
+
 namespace weft {
 
 using Location = std::source_location;
@@ -34,7 +36,8 @@ const Site& current_site();
 /// Throws the `Error` that stands for a `std::bad_alloc`.
 [[noreturn]] void throw_out_of_memory();
 
-/// Makes a site current until the end of the scope.
+/// Makes a site current until the end of the scope. This is also where a thread passes between the
+/// user's code and Weft's, so it switches the floating-point state.
 class SiteScope {
  public:
   explicit SiteScope(const Site& site);
@@ -44,6 +47,7 @@ class SiteScope {
 
  private:
   Site outer_;
+  FloatState outer_floats_;
 };
 
 /// Opens every public function. The outermost one wins, so that an error inside an operation that

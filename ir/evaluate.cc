@@ -3,17 +3,12 @@
 #include <new>
 #include <vector>
 
-#include <xmmintrin.h>
-
 #include "weft/ir/elements.h"
 #include "weft/ir/fail.h"
 #include "weft/ir/storage.h"
 
 namespace weft::ir {
 namespace {
-
-/// The bits of the MXCSR register that flush subnormal results and operands.
-constexpr unsigned kFlushBits = 0x8040;
 
 /// For each variable, the last equation that needs it. Outputs are needed beyond them all.
 std::vector<std::size_t> last_uses(const Program& program) {
@@ -93,15 +88,6 @@ void evaluate(const Program& program, std::span<const View> inputs, std::span<co
   for (std::size_t i = 0; i < program.equations().size(); ++i) frame.run_equation(i);
   const std::vector<View> values = frame.views(program.outputs());
   for (std::size_t i = 0; i < outputs.size(); ++i) copy_bytes(values[i], outputs[i]);
-}
-
-// Writing the register stalls the processor, so nested scopes leave it alone.
-FlushSubnormals::FlushSubnormals() : outer_mode_(_mm_getcsr()) {
-  if ((outer_mode_ & kFlushBits) != kFlushBits) _mm_setcsr(outer_mode_ | kFlushBits);
-}
-
-FlushSubnormals::~FlushSubnormals() {
-  if ((outer_mode_ & kFlushBits) != kFlushBits) _mm_setcsr(outer_mode_);
 }
 
 }  // namespace weft::ir

@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "weft/ir/float_state.h"
 #include "weft/ir/program.h"
 
 namespace weft::ir {
@@ -15,15 +16,8 @@ void evaluate(const Program& program, std::span<const View> inputs, std::span<co
 void convert_elements(const View& source, const View& target);
 
 /// Flushes subnormal numbers to zero on this thread, and restores the caller's mode afterwards.
-class FlushSubnormals {
- public:
-  FlushSubnormals();
-  FlushSubnormals(const FlushSubnormals&) = delete;
-  FlushSubnormals& operator=(const FlushSubnormals&) = delete;
-  ~FlushSubnormals();
-
- private:
-  unsigned outer_mode_;
+struct FlushSubnormals : detail::FloatScope {
+  FlushSubnormals() : FloatScope(detail::FloatState::of_weft().flushing_subnormals(true)) {}
 };
 
 }  // namespace weft::ir

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "weft/ir/elements.h"
+#include "weft/ir/float_state.h"
 
 namespace weft::ir {
 namespace {
@@ -34,6 +35,7 @@ std::ostream& operator<<(std::ostream& out, const Type& type) { return out << fo
 
 Scalar Scalar::astype(DType target) const {
   if (target == dtype) return *this;
+  const detail::FloatScope own_floats;
   // Byte arrays may be accessed as any element type, which `bits` may not.
   alignas(8) unsigned char source[8], wide[8], converted[8] = {};
   std::memcpy(source, &bits, sizeof bits);
@@ -43,6 +45,7 @@ Scalar Scalar::astype(DType target) const {
 }
 
 std::string format_as(const Scalar& scalar) {
+  const detail::FloatScope own_floats;
   if (scalar.dtype == bool_) return scalar.as<bool>() ? "true" : "false";
   if (is_signed_integer(scalar.dtype)) return fmt::to_string(scalar.as<std::int64_t>());
   if (is_unsigned_integer(scalar.dtype)) return fmt::to_string(scalar.as<std::uint64_t>());

@@ -1,6 +1,7 @@
 #include "weft/lowering/pipeline.h"
 
 #include "weft/ir/evaluate.h"
+#include "weft/ir/large_stack.h"
 #include "weft/lowering/buffer_plan.h"
 #include "weft/lowering/dump.h"
 #include "weft/lowering/emit/gpu_module.h"
@@ -59,7 +60,6 @@ runtime::HostFunction timed(runtime::HostFunction code, Location location) {
 
 CompiledProgram::CompiledProgram(const ir::Program& program, Platform platform) {
   const std::string_view target = platform == Platform::kCpu ? "cpu" : runtime::cuda::common_chip();
-  dump_stages(program, target);
   const auto compile = [&] {
     const Schedule schedule = lower(program, target);
     const BufferPlan plan = plan_buffers(schedule, platform);
@@ -67,12 +67,16 @@ CompiledProgram::CompiledProgram(const ir::Program& program, Platform platform) 
                                        : compile_for_gpu(schedule, plan);
     reusable_inputs_ = plan.reusable_inputs;
   };
-  if (!runtime::is_profiling()) {
-    compile();
-    return;
-  }
-  runtime::in_span({"compile", "compile", location_of(program)}, std::nullopt, compile);
-  code_ = timed(std::move(code_), location_of(program));
+  detail::on_large_stack([&] {
+    dump_stages(program, target);
+    if (!runtime::is_profiling()) return compile();
+    runtime::in_span({"compile", "compile", location_of(program)}, std::nullopt, compile);
+    code_ = timed(std::move(code_), location_of(program));
+  });
+}
+
+void CompiledProgram::run(runtime::Context& context, void* const* buffers) const {
+  detail::on_large_stack([&] { code_(context, buffers); });
 }
 
 Stages compile_to_text(const ir::Program& program, std::string_view target) {

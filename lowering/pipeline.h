@@ -17,7 +17,7 @@ class CompiledProgram {
 
   /// `buffers` has the inputs and then the outputs, in the memory of the context's device. Throws
   /// what a host call throws.
-  void run(runtime::Context& context, void* const* buffers) const { code_(context, buffers); }
+  void run(runtime::Context& context, void* const* buffers) const;
 
   /// For each output, the inputs whose memory it may be given, best first. An input can serve only
   /// one output.

@@ -43,11 +43,6 @@ COMMON_HEADERS = [
     visibility = ["//visibility:public"],
 ) for name, copts, more in [
     ("library_headers", [], []),
-    (
-        "runtime_headers",
-        ["-fopenmp"],
-        [],
-    ),
     ("simulator_headers", SIMULATOR_COPTS, []),
     (
         "test_headers",

@@ -2,7 +2,7 @@
 # Defines `lint [FILE...]` and `format [FILE...]`. Sourced by ./dev, inside the environment.
 
 # Bazel's flags, as far as they change what clang-tidy sees. Paths are relative to include_folder.
-readonly TIDY_FLAGS=(-x c++ "${CXX_FLAGS[@]}" -Wextra -DNDEBUG -fopenmp -I. -Iweft
+readonly TIDY_FLAGS=(-x c++ "${CXX_FLAGS[@]}" -Wextra -DNDEBUG -I. -Iweft
   -Wno-pragma-once-outside-header)
 
 readonly CUDA_HEADERS=targets/x86_64-linux/include

@@ -5,7 +5,7 @@ load(":precompiled.bzl", "include_precompiled")
 # For what tests are made of. They spend their time in the library, so they build unoptimised.
 TEST_COPTS = ["-O0"] + include_precompiled("test_headers")
 
-def weft_layer(name, visibility, deps = [], copts = [], private_deps = [], precompiled = "library_headers"):
+def weft_layer(name, visibility, deps = [], private_deps = []):
     """One folder of the library, as `name` (its code) and `name_headers`.
 
     Tests of internals take the headers and link libweft.so, so that none of them links LLVM.
@@ -14,9 +14,7 @@ def weft_layer(name, visibility, deps = [], copts = [], private_deps = [], preco
       name: the folder. Its headers are included as "weft/<name>/...".
       visibility: the layers above it.
       deps: the layers below it, and outside libraries.
-      copts: compiler flags.
       private_deps: outside libraries whose headers the layers above do not see.
-      precompiled: the target of //tools that suits `copts`.
     """
     native.cc_library(
         name = name + "_headers",
@@ -28,9 +26,9 @@ def weft_layer(name, visibility, deps = [], copts = [], private_deps = [], preco
     native.cc_library(
         name = name,
         srcs = native.glob(["**/*.cc"]),
-        copts = copts + ["-fno-semantic-interposition"] + include_precompiled(precompiled),
+        copts = ["-fno-semantic-interposition"] + include_precompiled("library_headers"),
         deps = deps + [name + "_headers"],
-        implementation_deps = private_deps + ["//tools:" + precompiled],
+        implementation_deps = private_deps + ["//tools:library_headers"],
         visibility = visibility + ["//:__pkg__"],
         alwayslink = True,
     )

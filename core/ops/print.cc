@@ -222,6 +222,7 @@ std::string elements_text(const Array& array) {
 
 std::string format_as(const Array& array) {
   if (detail::is_absent(array)) return "<no value>";
+  const detail::FloatScope own_floats;
   if (!detail::is_tracer(array)) return elements_text(array);
   std::string text = "Traced<" + format_as(array.type()) + ">";
   try {

@@ -8,8 +8,10 @@
 #include "weft/ir/dims.h"
 #include "weft/ir/elements.h"
 #include "weft/ir/factorisations.h"
+#include "weft/ir/large_stack.h"
 #include "weft/ir/primitives/checks.h"
 #include "weft/ir/primitives/lapack.h"
+#include "weft/ir/team.h"
 
 namespace weft::ir {
 namespace {
@@ -58,7 +60,10 @@ Type per_row(const Type& matrices, DType dtype) {
 std::vector<Type> square_type(const Op& op, Types operands) { return {only_square(op, operands)}; }
 
 std::vector<Type> eigh_type(const Op& op, Types operands) {
+  // LAPACK counts a workspace of 2 n^2 + 6 n + 1 elements in 32 bits.
+  constexpr int kMaxRows = 32'766;
   const Type& a = only_square(op, operands);
+  if (Matrices(a).rows > kMaxRows) fail("LAPACK takes at most {} rows, but got {}", kMaxRows, a);
   return {per_row(a, a.dtype), a};
 }
 
@@ -76,7 +81,10 @@ std::vector<Type> determinant_type(const Op& op, Types operands) {
 std::vector<Type> qr_type(const Op& op, Types operands) {
   expect_operand_count(op, operands, 1);
   const auto [batch, rows, columns] = expect_matrices(operands[0]);
+  // LAPACK counts a workspace of up to 64 elements for each column in 32 bits.
+  constexpr int kMaxColumns = std::numeric_limits<int>::max() / 64;
   const int inner = op.as<Qr>().complete ? rows : std::min(rows, columns);
+  if (std::max(inner, columns) > kMaxColumns) fail("{} is too large for LAPACK", operands[0]);
   return {{operands[0].dtype, join(batch, {rows, inner})},
           {operands[0].dtype, join(batch, {inner, columns})}};
 }
@@ -135,11 +143,9 @@ void for_each_matrix(const View& a, F f) {
       f(lapack, Item<T>{matrices.batch, index}, matrices.rows, matrices.columns);
     }
   };
-  if (a.type.dtype == f32) {
-    run(Lapack<float>{});
-  } else {
-    run(Lapack<double>{});
-  }
+  const detail::BlasTeam team;
+  detail::on_large_stack(
+      [&] { a.type.dtype == f32 ? run(Lapack<float>{}) : run(Lapack<double>{}); });
 }
 
 /// The same, for the ops that have nothing to write if the matrices are empty.

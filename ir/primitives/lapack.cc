@@ -49,9 +49,9 @@ void symmetrise(std::int64_t n, const T* a, T* target) {
 /// The length of a work array, which LAPACK reports in a float that may have been rounded down.
 template <class T>
 int workspace_size(T reported) {
+  detail::invariant(reported >= 0, "the type rules refuse a workspace that overflows");
   const double size = std::ceil(static_cast<double>(reported) * (1 + 1e-6)) + 1;
-  if (size > std::numeric_limits<int>::max()) detail::fail("the matrix is too large for LAPACK");
-  return static_cast<int>(size);
+  return static_cast<int>(std::min<double>(size, std::numeric_limits<int>::max()));
 }
 
 /// Calls `f(work, length)` once to ask how much room it needs, and then with that room.

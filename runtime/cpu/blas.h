@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <limits>
-#include <type_traits>
 
 #include <cblas.h>
 
@@ -24,6 +23,9 @@ struct BlasLayout {
   bool is_transposed;
   blasint leading_stride;
 
+  std::int64_t offset(std::int64_t row, std::int64_t column) const {
+    return is_transposed ? column * leading_stride + row : row * leading_stride + column;
+  }
   CBLAS_TRANSPOSE flag() const { return is_transposed ? CblasTrans : CblasNoTrans; }
 };
 
@@ -34,18 +36,9 @@ struct Gemm {
   blasint c_row_stride;
   bool accumulates = false;
 
+  /// Splits a large product over the team.
   template <class T>
-  void operator()(const T* a_data, const T* b_data, T* c_data) const {
-    const auto call = [&](auto gemm) {
-      gemm(CblasRowMajor, a.flag(), b.flag(), m, n, k, 1, a_data, a.leading_stride, b_data,
-           b.leading_stride, accumulates ? 1 : 0, c_data, c_row_stride);
-    };
-    if constexpr (std::is_same_v<T, float>) {
-      call(cblas_sgemm);
-    } else {
-      call(cblas_dgemm);
-    }
-  }
+  void operator()(const T* a_data, const T* b_data, T* c_data) const;
 };
 
 }  // namespace weft::runtime

@@ -1,7 +1,10 @@
 #include "weft/runtime/cpu/conv.h"
 
+#include <algorithm>
 #include <cstring>
 #include <memory>
+#include <optional>
+#include <utility>
 
 #include "weft/ir/dims.h"
 #include "weft/ir/elements.h"
@@ -51,6 +54,7 @@ dnnl::primitive_desc_base describe(const ir::Conv& conv, ConvPart part) {
   dnnl::memory::dims gaps = list_of(conv.dilation);
   for (auto& gap : gaps) --gap;
 
+  const detail::LibraryTeam team;
   const dnnl::engine& engine = onednn_engine();
   const dnnl::primitive_attr attributes = onednn_attributes();
   constexpr auto kDirect = dnnl::algorithm::convolution_direct;
@@ -111,6 +115,29 @@ ConvArrays<void*> arrays_of(ConvPart part, void* const* buffers) {
   return ConvArrays<void*>::of(part, buffers[0], buffers[1], buffers[2]);
 }
 
+std::optional<HostFunction> on_onednn(const ir::Conv& conv, ConvPart part,
+                                      const HostFunction& by_patches) {
+  // oneDNN counts within an image or a kernel in 32 bits.
+  const auto image_bytes = [](const Shape& images) { return 4 * ir::product(images) / images[0]; };
+  const std::int64_t weights = ir::product(conv.kernel);
+  if (!std::in_range<int>(
+          std::max({image_bytes(conv.input), image_bytes(conv.output()), 4 * weights})) ||
+      !is_optimised(describe(conv, part))) {
+    return std::nullopt;
+  }
+  const auto plans = std::make_shared<PlanPerTeam<OnednnConvolution>>(
+      [conv, part] { return OnednnConvolution(conv, part); });
+  return [plans, part, weights, by_patches](Context& context, void* const* buffers) {
+    const ConvArrays<void*> arrays = arrays_of(part, buffers);
+    // oneDNN may pad the cotangent with zeros, which would spread a NaN or an infinite weight.
+    if (part == ConvPart::kInput &&
+        !ir::all_finite(static_cast<const float*>(arrays.kernel), weights)) {
+      return by_patches(context, buffers);
+    }
+    plans->get()(arrays);
+  };
+}
+
 }  // namespace
 
 HostFunction prepare_conv(const ir::Op& op, DType dtype) {
@@ -132,19 +159,8 @@ HostFunction prepare_conv(const ir::Op& op, DType dtype) {
                                                                              void* const* buffers) {
     convolve_patches(geometry, part, dtype, arrays_of(part, buffers));
   };
-  if (dtype != f32 || !is_optimised(describe(conv, part))) return by_patches;
-
-  const auto plans = std::make_shared<PlanPerTeam<OnednnConvolution>>(
-      [conv, part] { return OnednnConvolution(conv, part); });
-  return [plans, part, weights, by_patches](Context& context, void* const* buffers) {
-    const ConvArrays<void*> arrays = arrays_of(part, buffers);
-    // oneDNN may pad the cotangent with zeros, which would spread a NaN or an infinite weight.
-    if (part == ConvPart::kInput &&
-        !ir::all_finite(static_cast<const float*>(arrays.kernel), weights)) {
-      return by_patches(context, buffers);
-    }
-    plans->get()(arrays);
-  };
+  if (dtype != f32) return by_patches;
+  return on_onednn_while_it_lasts([&] { return on_onednn(conv, part, by_patches); }, by_patches);
 }
 
 }  // namespace weft::runtime

@@ -9,8 +9,11 @@
 #include <thread>
 #include <vector>
 
+#include <pthread.h>
+
 #include "weft/ir/evaluate.h"
 #include "weft/ir/fail.h"
+#include "weft/ir/large_stack.h"
 #include "weft/runtime/cpu/doorbell.h"
 #include "weft/runtime/cpu/exchange.h"
 #include "weft/runtime/cpu/shared_memory.h"
@@ -63,7 +66,10 @@ struct Job {
 class Worker {
  public:
   Worker(int rank, Doorbell& caller) : rank_(rank), caller_(caller) {
-    std::thread([this] { serve(); }).detach();
+    std::thread([this] {
+      detail::openmp::unbind_this_thread();
+      detail::on_large_stack([this] { serve(); });
+    }).detach();
   }
 
   void start(const Job& job) {
@@ -132,6 +138,15 @@ class Launcher {
   std::map<int, Network> networks_;
 };
 
+/// Never destroyed, as its threads never end. The child of a `fork` lacks them, and starts anew.
+Launcher& launcher() {
+  static Launcher* current = [] {
+    pthread_atfork(nullptr, nullptr, [] { current = new Launcher; });
+    return new Launcher;
+  }();
+  return *current;
+}
+
 void check_not_inside_launch() {
   if (inside_launch) {
     detail::fail("cannot use the devices from a callback inside another pmap, which holds them");
@@ -143,9 +158,7 @@ void check_not_inside_launch() {
 void launch(int ranks, const std::function<void(Context&)>& body) {
   detail::invariant(ranks >= 1, "a launch has at least one rank");
   check_not_inside_launch();
-  // Never destroyed, as its threads never end.
-  static auto* const launcher = new Launcher;
-  launcher->launch(ranks, body);
+  launcher().launch(ranks, body);
 }
 
 void launch(std::span<const Device> devices, std::uint64_t program_hash,

@@ -1,6 +1,7 @@
 #include "weft/runtime/cpu/matmul.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -47,7 +48,7 @@ HostFunction on_openblas(const Matmul& matmul) {
              static_cast<T*>(buffers[2]) + i * matmul.c.batch);
       }
     };
-    // OpenBLAS threads each product by itself, unless it is called from a parallel loop.
+    // Each product is split over the team, unless this loop is.
     if (matmul.batch >= team_size()) {
       parallel_for(matmul.batch, multiply);
     } else {
@@ -77,6 +78,7 @@ dnnl::matmul::primitive_desc describe(const Matmul& matmul) {
   const auto c =
       describe(matmul.batch, matmul.c.batch, matmul.m, matmul.n, {false, gemm.c_row_stride});
   if (!a || !b || !c) return {};
+  const detail::LibraryTeam team;
   return {onednn_engine(), a, b, c, onednn_attributes(), /*allow_empty=*/true};
 }
 
@@ -105,6 +107,7 @@ void mirror_lower_triangle(T* matrix, std::int64_t size, std::int64_t stride) {
 /// Writes the lower triangle of a a', of which it takes only the terms from `begin` to `end`.
 template <class T>
 void gram_triangle(const Gemm& gemm, const T* a, std::int64_t begin, std::int64_t end, T* c) {
+  const detail::BlasTeam alone(1);
   const std::int64_t term_stride = gemm.a.is_transposed ? gemm.a.leading_stride : 1;
   const auto call = [&](auto syrk) {
     syrk(CblasRowMajor, CblasLower, gemm.a.flag(), gemm.m, static_cast<blasint>(end - begin), 1,
@@ -117,8 +120,25 @@ void gram_triangle(const Gemm& gemm, const T* a, std::int64_t begin, std::int64_
   }
 }
 
-/// Each thread sums a part of the terms. OpenBLAS would split the rows, and with few of those its
-/// threads spend their time passing panels to each other.
+/// Each thread takes a band of rows, with an equal share of the triangle's area.
+template <class T>
+void gram_triangle_in_bands(const Gemm& gemm, const T* a, std::int64_t bands, T* c) {
+  const auto first_row = [&](std::int64_t band) {
+    return static_cast<blasint>(gemm.m *
+                                std::sqrt(static_cast<double>(band) / static_cast<double>(bands)));
+  };
+  parallel_for(bands, [&](std::int64_t begin, std::int64_t end) {
+    Gemm left = gemm;
+    left.n = first_row(begin);
+    left.m = first_row(end) - left.n;
+    const T* const rows = a + gemm.a.offset(left.n, 0);
+    T* const band = c + std::int64_t{left.n} * gemm.c_row_stride;
+    left(rows, a, band);
+    gram_triangle(left, rows, 0, gemm.k, band + left.n);
+  });
+}
+
+/// Each thread sums a part of the terms, which suits few rows better.
 template <class T>
 void gram_triangle_in_parts(const Gemm& gemm, const T* a, std::int64_t parts, T* c) {
   const std::int64_t stride = gemm.c_row_stride, size = gemm.m * stride;
@@ -153,7 +173,7 @@ HostFunction as_gram_matrix(const Matmul& matmul) {
     if (threads > 1 && gemm.k / threads >= kMinTermsPerRow * gemm.m) {
       gram_triangle_in_parts(gemm, a, threads, c);
     } else {
-      gram_triangle(gemm, a, 0, gemm.k, c);
+      gram_triangle_in_bands(gemm, a, threads, c);
     }
     mirror_lower_triangle(c, gemm.m, gemm.c_row_stride);
   };
@@ -167,10 +187,13 @@ HostFunction prepare_matmul(const Matmul& matmul) {
   if (matmul.batch * matmul.m * matmul.n * matmul.k < kSmallProduct) {
     return on_openblas<float>(matmul);
   }
-  if (matmul.batch == 1) {
-    if (std::optional<HostFunction> sgemm = prepare_sgemm(gemm_of(matmul))) return *sgemm;
-  }
-  return is_optimised(describe(matmul)) ? on_onednn(matmul) : on_openblas<float>(matmul);
+  const auto prepare_onednn = [&]() -> std::optional<HostFunction> {
+    if (matmul.batch == 1) {
+      if (std::optional<HostFunction> sgemm = prepare_sgemm(gemm_of(matmul))) return sgemm;
+    }
+    return is_optimised(describe(matmul)) ? std::optional(on_onednn(matmul)) : std::nullopt;
+  };
+  return on_onednn_while_it_lasts(prepare_onednn, on_openblas<float>(matmul));
 }
 
 HostFunction prepare_matmul_with_itself(const Matmul& matmul) {

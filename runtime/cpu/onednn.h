@@ -5,10 +5,12 @@
 #include <initializer_list>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include <dnnl.hpp>
 
+#include "weft/runtime/abi.h"
 #include "weft/runtime/cpu/threads.h"
 
 namespace weft::runtime {
@@ -20,6 +22,11 @@ dnnl::primitive_attr onednn_attributes();
 
 /// Whether oneDNN has code for this that is faster than its own reference loops.
 bool is_optimised(const dnnl::primitive_desc_base& description);
+
+/// What `prepare` gives, if anything, and else `without_onednn`. That also takes over once oneDNN's
+/// static or thread-local objects may be gone, as in the destructor of a user's global.
+HostFunction on_onednn_while_it_lasts(const std::function<std::optional<HostFunction>()>& prepare,
+                                      HostFunction without_onednn);
 
 class OnednnPrimitive {
  public:
@@ -48,8 +55,9 @@ class PlanPerTeam {
   const Plan& get() {
     const int threads = team_size();
     const std::scoped_lock lock(mutex_);
-    const auto found = plans_.find(threads);
-    return (found != plans_.end() ? found : plans_.emplace(threads, make_()).first)->second;
+    if (const auto found = plans_.find(threads); found != plans_.end()) return found->second;
+    const detail::LibraryTeam team(threads);
+    return plans_.emplace(threads, make_()).first->second;
   }
 
  private:

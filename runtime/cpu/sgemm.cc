@@ -30,6 +30,7 @@ Operands operands_in(void* const* buffers) {
 }
 
 dnnl::status multiply(const Gemm& gemm, const Operands& at) {
+  const detail::LibraryTeam team;
   return dnnl::sgemm(gemm.a.is_transposed ? 'T' : 'N', gemm.b.is_transposed ? 'T' : 'N', gemm.m,
                      gemm.n, gemm.k, 1, at.a, gemm.a.leading_stride, at.b, gemm.b.leading_stride,
                      gemm.accumulates ? 1 : 0, at.c, gemm.c_row_stride);

@@ -1,34 +1,21 @@
-// The threads that one CPU device computes with: its OpenMP team. Internal.
+// Loops that a CPU device splits over its team of threads. Internal.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
 
+#include "weft/ir/machine.h"
+#include "weft/ir/team.h"
+
 namespace weft::runtime {
 
-/// The cores that this process may run on.
-int core_count();
-
-/// The threads that the next parallel loop of this thread may use.
-int team_size();
-
-/// Gives this thread a team of another size until the end of the scope.
-class TeamScope {
- public:
-  explicit TeamScope(int threads);
-  TeamScope(const TeamScope&) = delete;
-  TeamScope& operator=(const TeamScope&) = delete;
-  ~TeamScope();
-
- private:
-  int threads_, outer_threads_;
-};
+using detail::core_count, detail::team_size, detail::TeamScope;
 
 using RangeFunction = void (*)(const void* closure, std::int64_t begin, std::int64_t end);
 void split_over_team(RangeFunction function, const void* closure, std::int64_t units);
 
 /// Gives each thread of the team one even share of the units, as `f(begin, end)`, which must not
-/// throw. The threads flush subnormals.
+/// throw. They all have the caller's floating-point state.
 template <class F>
 void parallel_for(std::int64_t units, const F& f) {
   split_over_team([](const void* closure, std::int64_t begin,

@@ -7,6 +7,7 @@
 #include <gtest/gtest.h>
 
 #include "tests/support/expect.h"
+#include "weft/ir/evaluate.h"
 #include "weft/runtime/abi.h"
 #include "weft/runtime/buffer.h"
 #include "weft/runtime/cpu/threads.h"
@@ -48,7 +49,8 @@ TEST(Buffer, ReusesFreedBlocksAndReportsFailure) {
   EXPECT_TRUE(throws([] { Buffer::allocate(-1); }, "cannot allocate"));
 }
 
-TEST(Abi, ParallelForDoesEachUnitOnceWithSubnormalsFlushed) {
+TEST(Abi, ParallelForDoesEachUnitOnceAndFlushesSubnormalsIfTheCallerDoes) {
+  const ir::FlushSubnormals flush;
   const TeamScope team(3);
   for (const int units : {0, 1, 2, 100}) {
     std::vector<float> values(units, 1e-40F);

@@ -98,6 +98,28 @@ TEST(Matmul, MatchesALoopInPanelsThatEndAnywhere) {
   }
 }
 
+TEST(Matmul, MatchesALoopInBlocksAndBandsForEveryTeam) {
+  const Matmul blocks[] = {{f64, 1, 131, 97, 130, {0, 133, 1}, {0, 1, 130}, {0, 99, 1}},
+                           {f64, 1, 3, 900, 700, {0, 1, 3}, {0, 900, 1}, {0, 900, 1}},
+                           {f64, 1, 5, 6, 90'000, {0, 90'000, 1}, {0, 6, 1}, {0, 6, 1}}};
+  const std::int64_t rows = 131, terms = 257;
+  std::vector<double> a = small_integers<double>(rows * terms, 1), expected(rows * rows);
+  void* const by_gemm[] = {a.data(), a.data(), expected.data()};
+  Context context;
+  for (const int threads : {1, 2, 6}) {
+    const TeamScope team(threads);
+    for (const Matmul& matmul : blocks) check_matmul<double>(matmul, prepare_matmul(matmul));
+    for (const MatrixStrides in : {MatrixStrides{0, terms, 1}, MatrixStrides{0, 1, rows}}) {
+      const Matmul gram{f64, 1, rows, rows, terms, in, {0, in.column, in.row}, {0, rows, 1}};
+      std::vector<double> result(rows * rows, 99);
+      void* const buffers[] = {a.data(), a.data(), result.data()};
+      prepare_matmul(gram)(context, by_gemm);
+      prepare_matmul_with_itself(gram)(context, buffers);
+      EXPECT_EQ(result, expected) << threads;
+    }
+  }
+}
+
 TEST(Matmul, RunsOnSeveralThreadsWithDifferentTeams) {
   const Matmul matmul{f32, 1, 40, 70, 50, {0, 50, 1}, {0, 1, 50}, {0, 70, 1}};
   const HostFunction multiply = prepare_matmul(matmul);

@@ -1,0 +1,96 @@
+#include "weft/ir/team.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "weft/ir/float_state.h"
+#include "weft/ir/machine.h"
+
+namespace weft::detail {
+namespace {
+
+/// That of the innermost `TeamScope`, or else 0.
+constinit thread_local int scoped_threads = 0;
+/// What a thread of a `LibraryTeam` gets back at its end.
+constinit thread_local FloatState own_floats;
+constinit thread_local bool has_changed_threads = false;
+/// That of the `BlasTeam`, or else 0.
+constinit thread_local int blas_threads = 0;
+
+/// A new thread keeps the floating-point state of its creator, and the user's regions get it too.
+void start_threads_in_users_state(int threads) {
+  constinit thread_local int started = 1;
+  if (threads <= started || openmp::passes_on_float_state()) return;
+  const FloatScope users(FloatState::of_user());
+  openmp::run_on_team(started = threads, [](const void*, int, int) {}, nullptr);
+}
+
+}  // namespace
+
+int team_size() {
+  if (scoped_threads == 1) return 1;
+  const int wanted =
+      scoped_threads > 0 ? scoped_threads : std::min(openmp::wanted_threads(), core_count());
+  return std::min(wanted, openmp::certain_threads());
+}
+
+TeamScope::TeamScope(int threads) : outer_threads_(std::exchange(scoped_threads, threads)) {}
+
+TeamScope::~TeamScope() { scoped_threads = outer_threads_; }
+
+void run_on_team(openmp::Task task, const void* closure) {
+  const auto run = [=, floats = FloatState::current()](int thread, int threads) {
+    const FloatScope same_floats(floats);
+    const TeamScope alone(1);
+    task(closure, thread, threads);
+  };
+  const int size = team_size();
+  if (size == 1) return task(closure, 0, 1);
+  start_threads_in_users_state(size);
+  openmp::run_on_team(
+      size,
+      [](const void* data, int thread, int threads) {
+        (*static_cast<decltype(run)*>(data))(thread, threads);
+      },
+      &run);
+}
+
+LibraryTeam::LibraryTeam(int threads) : size_(threads) {
+  if (threads == 1 || openmp::passes_on_float_state()) return;
+  if (std::exchange(has_changed_threads, true)) return;
+  start_threads_in_users_state(threads);
+  const FloatState floats = FloatState::current();
+  const auto adopt = [](const void* wanted, int /*thread*/, int /*threads*/) {
+    own_floats = FloatState::current();
+    static_cast<const FloatState*>(wanted)->install();
+  };
+  openmp::run_on_team(changed_threads_ = threads, adopt, &floats);
+}
+
+LibraryTeam::~LibraryTeam() {
+  if (changed_threads_ == 0) return;
+  has_changed_threads = false;
+  openmp::run_on_team(
+      changed_threads_, [](const void*, int, int) { own_floats.install(); }, nullptr);
+}
+
+// OpenBLAS is linked to LLVM's runtime, whichever one the rest uses.
+BlasTeam::BlasTeam(int threads) {
+  static auto& mutex = *new std::mutex;
+  if (threads > 1 && openmp::is_llvms()) turn_ = std::unique_lock(mutex, std::try_to_lock);
+  if (turn_) team_.emplace(threads);
+  blas_threads = turn_ ? threads : 1;
+}
+
+BlasTeam::~BlasTeam() { blas_threads = 0; }
+
+// The linker's --wrap sends OpenBLAS's question here. To answer 1 through OpenMP would dismiss the
+// threads that the next kernel needs.
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): --wrap sets the names.
+extern "C" int __real_omp_get_max_threads();
+extern "C" int __wrap_omp_get_max_threads() {
+  return blas_threads > 0 ? blas_threads : __real_omp_get_max_threads();
+}
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+
+}  // namespace weft::detail
