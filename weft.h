@@ -15,6 +15,7 @@
 #include "weft/library/optim.h"
 #include "weft/library/random.h"
 #include "weft/runtime/device.h"
+#include "weft/runtime/release_memory.h"
 #include "weft/transforms/check_grads.h"
 #include "weft/transforms/check_rules.h"
 #include "weft/transforms/collectives.h"

@@ -1,5 +1,7 @@
 // Freed blocks are kept for the next request of their size. A block can be handed out while queued
 // work still uses it, because the GPU's one stream orders its next user after that work.
+#include <algorithm>
+#include <atomic>
 #include <bit>
 #include <mutex>
 #include <unordered_map>
@@ -33,6 +35,7 @@ class Allocator {
     if (const CUdeviceptr block = take_cached(bytes)) return block;
     const BetweenCollectives interlock;
     const Gpu::Scope scope(gpu_);
+    if (is_hoarding()) free_cached();
     if (const CUdeviceptr block = take_fresh(bytes)) return block;
     free_cached();
     if (const CUdeviceptr block = take_fresh(bytes)) return block;
@@ -46,29 +49,17 @@ class Allocator {
   void give_back(CUdeviceptr block, std::int64_t bytes) {
     const std::scoped_lock lock(mutex_);
     cached_[bytes].push_back(block);
+    used_bytes_ -= bytes;
+    cached_bytes_ += bytes;
   }
 
- private:
-  CUdeviceptr take_cached(std::int64_t bytes) {
-    const std::scoped_lock lock(mutex_);
-    const auto shelf = cached_.find(bytes);
-    if (shelf == cached_.end() || shelf->second.empty()) return 0;
-    const CUdeviceptr block = shelf->second.back();
-    shelf->second.pop_back();
-    return block;
-  }
-
-  static CUdeviceptr take_fresh(std::int64_t bytes) {
-    CUdeviceptr block = 0;
-    const CUresult status = driver().allocate.unchecked(&block, bytes);
-    if (status == CUDA_ERROR_OUT_OF_MEMORY) return 0;
-    check(status, "cuMemAlloc");
-    return block;
-  }
-
+  /// It needs the GPU's context, and `BetweenCollectives`.
   void free_cached() {
     std::unique_lock lock(mutex_);
     const auto shelves = std::exchange(cached_, {});
+    cached_bytes_ = 0;
+    peak_bytes_ = used_bytes_;
+    ++epoch_;
     lock.unlock();
     gpu_.wait();
     for (const auto& [bytes, blocks] : shelves) {
@@ -76,14 +67,56 @@ class Allocator {
     }
   }
 
+  std::int64_t epoch() const { return epoch_; }
+
+ private:
+  /// A program that repeats itself seldom leaves more than a few times what it needs at once.
+  bool is_hoarding() {
+    constexpr std::int64_t kAlwaysAllowed = 64 << 20, kTimesPeak = 4;
+    const std::scoped_lock lock(mutex_);
+    return cached_bytes_ > std::max(kAlwaysAllowed, kTimesPeak * peak_bytes_);
+  }
+
+  /// The caller holds the lock.
+  void note_use(std::int64_t bytes) {
+    used_bytes_ += bytes;
+    peak_bytes_ = std::max(peak_bytes_, used_bytes_);
+  }
+
+  CUdeviceptr take_cached(std::int64_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    const auto shelf = cached_.find(bytes);
+    if (shelf == cached_.end() || shelf->second.empty()) return 0;
+    const CUdeviceptr block = shelf->second.back();
+    shelf->second.pop_back();
+    cached_bytes_ -= bytes;
+    note_use(bytes);
+    return block;
+  }
+
+  CUdeviceptr take_fresh(std::int64_t bytes) {
+    CUdeviceptr block = 0;
+    const CUresult status = driver().allocate.unchecked(&block, bytes);
+    if (status == CUDA_ERROR_OUT_OF_MEMORY) return 0;
+    check(status, "cuMemAlloc");
+    const std::scoped_lock lock(mutex_);
+    note_use(bytes);
+    return block;
+  }
+
   Gpu& gpu_;
   std::mutex mutex_;
   std::unordered_map<std::int64_t, std::vector<CUdeviceptr>> cached_;
+  std::int64_t cached_bytes_ = 0, used_bytes_ = 0, peak_bytes_ = 0;
+  std::atomic<std::int64_t> epoch_ = 0;
 };
 
+/// The first use of it starts the driver.
+constinit Lazy<PerGpu<Allocator>> allocators;
+
 Allocator& allocator_of(int gpu) {
-  static auto& allocators = *new PerGpu<Allocator>;
-  return allocators[gpu].get([&] { return std::make_unique<Allocator>(Gpu::at(gpu)); });
+  return allocators.get([] { return std::make_unique<PerGpu<Allocator>>(); })[gpu].get(
+      [&] { return std::make_unique<Allocator>(Gpu::at(gpu)); });
 }
 
 class GpuBuffer : public Buffer {
@@ -101,5 +134,18 @@ SharedBuffer allocate(int gpu, std::int64_t bytes) {
   if (bytes == 0) return std::make_shared<Buffer>(nullptr, 0, Buffer::Owner::kDerived, Memory{gpu});
   return std::make_shared<GpuBuffer>(gpu, bytes);
 }
+
+void free_cached_blocks() {
+  PerGpu<Allocator>* const all = allocators.find();
+  for (int gpu = 0; all != nullptr && gpu < gpu_count(); ++gpu) {
+    Allocator* const allocator = (*all)[gpu].find();
+    if (allocator == nullptr) continue;
+    const BetweenCollectives interlock;
+    const Gpu::Scope scope(Gpu::at(gpu));
+    allocator->free_cached();
+  }
+}
+
+std::int64_t memory_epoch(int gpu) { return allocator_of(gpu).epoch(); }
 
 }  // namespace weft::runtime::cuda

@@ -14,6 +14,10 @@ namespace weft::runtime::cuda {
 
 /// Throws `Error` if there is no room, after which work can go on.
 SharedBuffer allocate(int gpu, std::int64_t bytes);
+/// Gives the blocks that no array uses back to the driver, on all GPUs that have been used.
+void free_cached_blocks();
+/// It changes whenever blocks go back to the driver, after which an address may mean other memory.
+std::int64_t memory_epoch(int gpu);
 
 /// Queues a copy from the host. `source` is held until it is done, and must not change.
 void upload(int gpu, void* target, std::shared_ptr<const void> source, std::int64_t bytes);

@@ -6,6 +6,7 @@
 #include "weft/runtime/cuda/discovery.h"
 #include "weft/runtime/cuda/gpu.h"
 #include "weft/runtime/cuda/interlock.h"
+#include "weft/runtime/cuda/memory.h"
 #include "weft/runtime/cuda/retired.h"
 
 namespace weft::runtime::cuda {
@@ -34,6 +35,7 @@ Graph record(Gpu& gpu, const std::function<void()>& queue) {
 struct Replay::Sighting {
   struct Key {
     int gpu;
+    std::int64_t memory_epoch;
     Precision precision;
     std::vector<void*> addresses;
     friend bool operator==(const Key&, const Key&) = default;
@@ -50,7 +52,8 @@ Replay::~Replay() = default;
 void Replay::run(const Context& context, std::vector<void*> addresses,
                  const std::function<void()>& queue) {
   Gpu& gpu = Gpu::of(context);
-  Sighting::Key key{gpu.index(), context.precision, std::move(addresses)};
+  Sighting::Key key{gpu.index(), memory_epoch(gpu.index()), context.precision,
+                    std::move(addresses)};
   std::unique_lock lock(mutex_);
   const auto known = std::ranges::find(sightings_, key, &Sighting::key);
   if (known == sightings_.end()) {

@@ -120,6 +120,15 @@ TEST(Graphs, ManySetsOfAddressesEachGetTheirOwnResult) {
   }
 }
 
+TEST(Graphs, AreRecordedAnewAfterMemoryWasReleased) {
+  const auto step = jit(layers);
+  const Array x = on_gpu(zeros({32, 32})), w = on_gpu(eye(32));
+  for (int i = 0; i < 9; ++i) {
+    EXPECT_EQ(step(x, w).to_vector<float>().back(), 3);
+    if (i % 3 == 2) release_memory();
+  }
+}
+
 TEST(Graphs, ALongLoopReplaysOneGraph) {
   for (const int trips : {4096, 4097, 4353, 5000}) {
     const auto f = jit(

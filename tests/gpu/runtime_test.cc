@@ -125,6 +125,21 @@ TEST(Gpu, CachedBlocksAreFreedToMakeRoom) {
   EXPECT_TRUE(equals(kept, arange(5)));
 }
 
+TEST(Gpu, TheCacheIsBoundedAndCanBeEmptied) {
+  SKIP_UNLESS_SIMULATED();
+  const auto held = [] {
+    const std::string report = SIMULATOR(weft_sim_report)(), label = "not freed on GPU 0: ";
+    return std::stoll(report.substr(report.find(label) + label.size()));
+  };
+  release_memory();
+  const std::int64_t before = held();
+  const std::vector<float> values = counting(250'000);
+  for (int size = 200'000; size < 200'300; ++size) on_gpu(array(std::span(values).first(size)));
+  EXPECT_LT(held() - before, 66 << 20);
+  release_memory();
+  EXPECT_EQ(held(), before);
+}
+
 TEST(Gpu, EveryFailedCallIsReportedAndTheNextRunWorks) {
   SKIP_UNLESS_SIMULATED();
   int size = 40;

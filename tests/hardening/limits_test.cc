@@ -117,6 +117,34 @@ TEST_F(Limits, AnAllocationThatFails) {
   if (!kIsSanitized) EXPECT_ERROR(zeros({16 * kMebibyte}, u8).to_vector<double>(), "out of memory");
 }
 
+TEST_F(Limits, FreedArraysLeaveRoomForOthersAfterAFailure) {
+  if (kIsSanitized) GTEST_SKIP() << "a sanitizer keeps freed memory";
+  std::int64_t reached = 0;
+  const auto hoard = [&] {
+    for (std::vector<Array> arrays;; reached += 4 * kMebibyte) arrays.push_back(ones({kMebibyte}));
+  };
+  EXPECT_TRUE(throws(hoard, "out of memory"));
+  EXPECT_NO_THROW(std::vector<char>(reached / 2));
+  EXPECT_EQ(jit([](Array x) { return sum(tanh(x) + 1); })(zeros({1000})).item<int>(), 1000);
+}
+
+TEST(Memory, IsGivenBackOnRequest) {
+  if (kIsSanitized) GTEST_SKIP() << "a sanitizer keeps freed memory";
+  ones({16 * kMebibyte});
+  const std::int64_t cached = memory_use().resident;
+  release_memory();
+  EXPECT_GT(cached - memory_use().resident, 60 * kMebibyte);
+}
+
+TEST_F(Limits, SizesThatLapackCannotCount) {
+  const auto trace = [](auto f, const Shape& shape) { make_ir([&] { f(zeros(shape)); })(); };
+  const auto eigh = [](Array a) { linalg::eigh(a); };
+  const auto qr = [](Array a) { linalg::qr(a); };
+  trace(eigh, {32'766, 32'766});
+  EXPECT_TRUE(throws([&] { trace(eigh, {32'767, 32'767}); }, "at most 32766 rows"));
+  EXPECT_TRUE(throws([&] { trace(qr, {2, 1 << 26}); }, "too large for LAPACK"));
+}
+
 TEST_F(Limits, Nesting) {
   std::function<Array(const Array&)> for_ever;
   for_ever = [&](const Array& x) { return cond(x > 0, for_ever, negative, x - 1); };
