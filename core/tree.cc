@@ -6,26 +6,6 @@
 
 namespace weft::detail {
 
-Structure::Structure() = default;
-Structure::Structure(const Structure&) = default;
-Structure::Structure(Structure&&) noexcept = default;
-Structure& Structure::operator=(const Structure&) = default;
-Structure& Structure::operator=(Structure&&) noexcept = default;
-Structure::~Structure() = default;
-
-bool Structure::operator==(const Structure& other) const {
-  const auto are_equal = [](const Object& a, const Object& b) {
-    return a.equal == b.equal && a.equal(a.value.get(), b.value.get());
-  };
-  return bytes_ == other.bytes_ && std::ranges::equal(objects_, other.objects_, are_equal);
-}
-
-void Structure::add_bytes(std::string_view bytes) { bytes_ += bytes; }
-
-void Structure::add_object(std::shared_ptr<const void> value, Equal equal) {
-  objects_.push_back({std::move(value), equal});
-}
-
 void LeafCollector::leaf(const Array& array) { leaves.push_back(array); }
 
 PathCollector::PathCollector() = default;
@@ -35,10 +15,12 @@ void PathCollector::enter(std::string_view name) { names.emplace_back(name); }
 void PathCollector::enter(std::int64_t position) { names.push_back(std::to_string(position)); }
 void PathCollector::leave() { names.pop_back(); }
 
-void PathCollector::leaf(const Array& /*array*/) {
+void PathCollector::leaf(const Array& /*array*/) { paths.push_back(path()); }
+
+std::string PathCollector::path() const {
   std::string path;
   for (const std::string& name : names) path += (&name == names.data() ? "" : ".") + name;
-  paths.push_back(std::move(path));
+  return path;
 }
 
 void throw_structure_mismatch(const std::vector<std::string>& first,

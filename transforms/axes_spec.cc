@@ -19,9 +19,20 @@ LeafAxes axes_for_leaves(const AxesSpec& spec, const char* option,
   }
   LeafAxes axes;
   for (std::size_t part = 0; part < leaf_counts.size(); ++part) {
-    axes.insert(axes.end(), leaf_counts[part], spec.entries_[spec.is_list_ ? part : 0].axis);
+    axes.insert(axes.end(), leaf_counts[part], axis_of_part(spec, part));
   }
   return axes;
+}
+
+std::optional<int> axis_of_part(const AxesSpec& spec, std::size_t part) {
+  if (!spec.is_list_) return spec.entries_[0].axis;
+  return part < spec.entries_.size() ? spec.entries_[part].axis : std::nullopt;
+}
+
+void throw_shared_by_two_axes() {
+  fail(
+      "two values share an object through std::shared_ptr, but are mapped over different axes: "
+      "give them one axis, or give each an object of its own");
 }
 
 std::int64_t mapped_extent(std::span<const Array> leaves, std::span<const std::optional<int>> axes,

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <map>
 #include <optional>
 #include <span>
 #include <tuple>
@@ -25,6 +26,8 @@ using LeafAxes = std::vector<std::optional<int>>;
 /// another length. Errors call the spec `option`.
 LeafAxes axes_for_leaves(const AxesSpec& spec, const char* option,
                          std::span<const std::size_t> leaf_counts);
+/// The entry for one part, or `none` if the list is too short.
+std::optional<int> axis_of_part(const AxesSpec& spec, std::size_t part);
 
 }  // namespace detail
 
@@ -51,31 +54,63 @@ class AxesSpec {
  private:
   friend detail::LeafAxes detail::axes_for_leaves(const AxesSpec& spec, const char* option,
                                                   std::span<const std::size_t> leaf_counts);
+  friend std::optional<int> detail::axis_of_part(const AxesSpec& spec, std::size_t part);
   std::vector<MappedAxis> entries_;
   bool is_list_ = false;
 };
 
 namespace detail {
 
-/// How many leaves each element of a tuple or vector has, or each member of a struct. Any other
+/// Calls `use` on each element of a tuple or a sequence, or on each member of a struct. Any other
 /// tree is a single part.
-template <class T>
-std::vector<std::size_t> leaf_counts_of_parts(const T& tree) {
-  [[maybe_unused]] const auto count = [](const auto&... parts) {
-    return std::vector<std::size_t>{tree_leaves(parts).size()...};
-  };
-  if constexpr (TupleTree<T>) {
-    return std::apply(count, tree);
-  } else if constexpr (StructTree<T>) {
-    return std::apply(count, tie_members(tree));
-  } else if constexpr (kIsA<T, std::vector>) {
-    std::vector<std::size_t> counts;
-    counts.reserve(tree.size());
-    for (const typename T::value_type& part : tree) counts.push_back(tree_leaves(part).size());
-    return counts;
+template <class T, class Use>
+void for_each_part(const T& tree, const Use& use) {
+  [[maybe_unused]] const auto use_all = [&](const auto&... parts) -> void { (use(parts), ...); };
+  if constexpr (kKindOf<T> == TreeKind::kTuple) {
+    std::apply(use_all, tree);
+  } else if constexpr (kKindOf<T> == TreeKind::kStruct) {
+    with_members(tree, use_all);
+  } else if constexpr (kKindOf<T> == TreeKind::kSequence || kKindOf<T> == TreeKind::kFixedArray) {
+    for (const typename T::value_type& part : tree) use(part);
   } else {
-    return count(tree);
+    use(tree);
   }
+}
+
+/// Counts the leaves of trees, leaving out those of a shared object that it has counted before.
+class LeafCounter : public TreeVisitor {
+ public:
+  template <class T>
+  std::size_t count(const T& tree) {
+    count_ = 0;
+    visit_(tree);
+    return count_;
+  }
+  void leaf(const Array& /*array*/) { ++count_; }
+
+ private:
+  std::size_t count_ = 0;
+  Visit<LeafCounter> visit_{*this};
+};
+
+[[noreturn]] void throw_shared_by_two_axes();
+
+/// How many of the tree's leaves each part has. An object that several parts share belongs to the
+/// first, so this throws if `spec` gives them different axes.
+template <class T>
+std::vector<std::size_t> leaf_counts_of_parts(const T& tree, const AxesSpec& spec) {
+  std::vector<std::size_t> counts;
+  LeafCounter counter;
+  for_each_part(tree, [&](const auto& part) { counts.push_back(counter.count(part)); });
+  if constexpr (holds<T>(Content::kSharedPointer)) {
+    std::map<std::optional<int>, LeafCounter> counters;
+    std::size_t i = 0;
+    for_each_part(tree, [&](const auto& part) {
+      if (counters[axis_of_part(spec, i)].count(part) != counts[i]) throw_shared_by_two_axes();
+      ++i;
+    });
+  }
+  return counts;
 }
 
 /// The extent that all mapped axes share. Throws if an axis is out of range, if extents differ from

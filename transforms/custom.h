@@ -35,7 +35,8 @@ FlatFunction rule_from_reverse(std::function<ForwardPass(std::span<const Array>)
 Arrays gradient_for_each_leaf(const Arrays& gradient, const std::vector<std::size_t>& part_counts,
                               const std::vector<std::size_t>& argument_counts);
 
-/// A function that binds an op around the one that it wraps. `Binder` does so on flat functions.
+/// A function that binds an op around the one that it wraps. `Binder` does so on flat functions,
+/// and its `kept` makes the arguments fit for as long as it needs them.
 template <class F, class Binder>
 class Steered {
  public:
@@ -48,7 +49,7 @@ class Steered {
   auto operator()(Args&&... args) const {
     using Tuple = Arguments<F, Args...>;
     const CallSite site(site_.operation, site_.location);
-    const Tuple arguments(std::forward<Args>(args)...);
+    const Tuple arguments = Binder::kept(Tuple(std::forward<Args>(args)...));
     if (is_eager()) return call_user(function_, Tuple(arguments));
     std::optional<ResultOf<F, Tuple>> result;
     const Arrays leaves =
@@ -63,6 +64,11 @@ class Steered {
 };
 
 struct Recompute {
+  template <class Tuple>
+  static Tuple kept(Tuple arguments) {
+    return arguments;
+  }
+
   template <class Tuple, class Result>
   Arrays operator()(const FlatFunction& f, const Tuple& arguments, const Result& /*result*/) const {
     return checkpoint_flat(f, tree_leaves(arguments));
@@ -73,6 +79,11 @@ struct Recompute {
 
 template <class Rule>
 struct WithJvp {
+  template <class Tuple>
+  static Tuple kept(Tuple arguments) {
+    return self_contained(std::move(arguments));
+  }
+
   template <class Tuple, class Result>
   Arrays operator()(const FlatFunction& f, const Tuple& arguments,
                     const std::optional<Result>& /*result*/) const {
@@ -80,7 +91,8 @@ struct WithJvp {
       auto both = std::tuple_cat(rebuild_like(arguments, leaves),
                                  rebuild_like(arguments, leaves.subspan(leaves.size() / 2)));
       auto [y, dy] = call_user(*rule, std::move(both));
-      const std::pair<Result, Result> duals(std::move(y), std::move(dy));
+      // If the two shared an object, its leaves would count once.
+      const std::pair<Result, Result> duals(self_contained(std::move(y)), std::move(dy));
       check_same_structure(duals.first, duals.second);
       return tree_leaves(duals);
     };
@@ -92,16 +104,25 @@ struct WithJvp {
 
 template <class Forward, class Backward>
 struct WithVjp {
+  /// `backward` gives a gradient for each argument, so no two may share an object.
+  template <class... Args>
+  static std::tuple<Args...> kept(std::tuple<Args...> arguments) {
+    return std::apply(
+        [](Args&... each) { return std::tuple<Args...>(self_contained(std::move(each))...); },
+        arguments);
+  }
+
   template <class Tuple, class Result>
   Arrays operator()(const FlatFunction& f, const Tuple& arguments,
                     const std::optional<Result>& /*result*/) const {
     const auto flat_forward = [rules = *this, arguments](std::span<const Array> leaves) {
       auto [y, residuals] = call_user(*rules.forward, rebuild_like(arguments, leaves));
-      const Result result(std::move(y));
+      // The result's cotangent needs leaves of its own, even if it is among the residuals.
+      const Result result(self_contained(std::move(y)));
       return ForwardPass{
           tree_leaves(result), tree_leaves(residuals),
           rules.flat_backward(std::tuple<decltype(residuals), Result>(residuals, result),
-                              leaf_counts_of_parts(arguments))};
+                              leaf_counts_of_parts(arguments, {}))};
     };
     return custom_jvp_flat(f, rule_from_reverse(flat_forward), tree_leaves(arguments));
   }
@@ -111,7 +132,16 @@ struct WithVjp {
     return [backward = backward, like = std::move(like),
             counts = std::move(argument_counts)](std::span<const Array> leaves) {
       const auto gradient = call_user(*backward, rebuild_like(like, leaves));
-      return gradient_for_each_leaf(tree_leaves(gradient), leaf_counts_of_parts(gradient), counts);
+      // One object may be the gradient of several arguments, as in a sum, and counts for each.
+      Arrays of_parts;
+      std::vector<std::size_t> part_counts;
+      for_each_part(gradient, [&](const auto& part) {
+        const Arrays own = tree_leaves(part);
+        of_parts.insert(of_parts.end(), own.begin(), own.end());
+        part_counts.push_back(own.size());
+      });
+      return gradient_for_each_leaf(counts.size() > 1 ? of_parts : tree_leaves(gradient),
+                                    part_counts, counts);
     };
   }
 

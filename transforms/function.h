@@ -68,11 +68,32 @@ auto deduce_arguments() {
   }
 }
 
+/// Stands for an argument that cannot be copied, so that the compiler says that it is no tree
+/// instead of failing deep inside `std::tuple`.
+template <class T>
+struct Uncopyable : T {
+  Uncopyable(const T&);
+  Uncopyable(const Uncopyable&);
+};
+
+template <class T>
+auto deduce_copyable() {
+  if constexpr (holds<T>(Content::kUncopyable) && !std::is_final_v<T>) {
+    refuse_as_tree<Uncopyable<T>>();
+    return std::type_identity<Uncopyable<T>>();
+  } else {
+    return std::type_identity<T>();
+  }
+}
+
+template <class T>
+using Copyable = typename decltype(deduce_copyable<T>())::type;
+
 /// The tuple in which a transformation holds the arguments of `F`. A number becomes an array unless
 /// the parameter is declared as a number. A transformed function names the function that it wraps
 /// as `WeftWrapped`, and that one decides.
 template <class F, class... Args>
-using Arguments = typename decltype(deduce_arguments<F, std::decay_t<Args>...>())::type;
+using Arguments = typename decltype(deduce_arguments<F, Copyable<std::decay_t<Args>>...>())::type;
 
 /// Stands for the result of a call that a `static_assert` has refused. It passes for any tree, so
 /// that no more errors follow from the first.
@@ -100,7 +121,8 @@ inline constexpr bool kTakesAll = false;
 template <class F, class... Args>
 inline constexpr bool kTakesAll<F, std::tuple<Args...>> = takes<F, Args...>();
 
-/// Calls the user's function on a tuple of arguments, and turns the result into a tree.
+/// Calls the user's function on a tuple of arguments, and turns the result into a tree, which may
+/// outlive them in a cache.
 template <class F, class Tuple>
 auto call_user(F& f, Tuple arguments) {
   static_assert(kTakesAll<F, Tuple>,
@@ -113,7 +135,7 @@ auto call_user(F& f, Tuple arguments) {
     return none;
   } else {
     using Result = decltype(std::apply(f, std::move(arguments)));
-    return Carried<Result>(std::apply(f, std::move(arguments)));
+    return self_contained(Carried<Result>(std::apply(f, std::move(arguments))));
   }
 }
 

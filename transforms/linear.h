@@ -21,20 +21,14 @@ namespace detail {
 /// The fallback for a function of two arguments. It picks Weft's `pow` in `vjp(pow, x, y)`.
 using BinaryOperation = Array (*)(Operand, Operand);
 
-template <class Part>
-using IsArray = std::is_same<Part, Array>;
-
-template <class Part>
-using IsRefusedPart = std::bool_constant<!std::is_same_v<Part, Array> && !StaticValue<Part>>;
-
 template <class T>
 constexpr void check_differentiable() {
-  static_assert(any_part<IsArray, T>() || any_part<IsRefusedPart, T>(),
+  static_assert(holds<T>(Content::kArray | Content::kRefused),
                 "The argument to differentiate has no Array in it: declare it, or its members, as "
                 "Array and not as a number.");
-  static_assert(!any_part<IsArray, T>() || !any_part<std::is_floating_point, T>(),
+  static_assert(!holds<T>(Content::kArray) || !holds<T>(Content::kFloat),
                 "The argument to differentiate has a float or double in it, which would come back "
-                "looking like a derivative: make it an Array, or pass it separately.");
+                "looking like a derivative: make it an Array or a Static, or pass it separately.");
 }
 
 /// The results of `f`, and their derivatives along `tangents`.
@@ -86,7 +80,9 @@ template <class Result, class... Args>
 class Pushforward {
  public:
   Pushforward(LinearMap map, std::tuple<Args...> arguments, Result result)
-      : map_(std::move(map)), arguments_(std::move(arguments)), result_(std::move(result)) {}
+      : map_(std::move(map)),
+        arguments_(self_contained(std::move(arguments))),
+        result_(self_contained(std::move(result))) {}
 
   Result operator()(const Args&... tangents, Location location = Location::current()) const {
     const CallSite site("linearize", location);
@@ -108,8 +104,8 @@ class Pullback {
   Pullback(const char* name, LinearMap map, Tuple arguments, Result result)
       : name_(name),
         map_(std::move(map)),
-        arguments_(std::move(arguments)),
-        result_(std::move(result)) {}
+        arguments_(self_contained(std::move(arguments))),
+        result_(self_contained(std::move(result))) {}
 
   auto operator()(const Result& cotangent, Location location = Location::current()) const {
     const CallSite site(name_, location);

@@ -41,8 +41,8 @@ struct OverDevices {
   FlatFunction operator()(FlatFunction f, const Tuple& arguments,
                           const std::optional<Result>& result) const {
     return [this, f = std::move(f), &arguments, &result](std::span<const Array> leaves) {
-      return pmap_flat(options, f, leaves, leaf_counts_of_parts(arguments),
-                       [&result] { return leaf_counts_of_parts(*result); });
+      return pmap_flat(options, f, leaves, leaf_counts_of_parts(arguments, options.in_axes),
+                       [&] { return leaf_counts_of_parts(*result, options.out_axes); });
     };
   }
 

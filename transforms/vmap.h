@@ -49,11 +49,12 @@ class Vmapped {
     std::vector<std::size_t> result_counts;
     const auto flat = [&](std::span<const Array> rows) {
       Arrays leaves = flatten_function(f_, arguments, result)(rows);
-      result_counts = leaf_counts_of_parts(*result);
+      result_counts = leaf_counts_of_parts(*result, options_.out_axes);
       return leaves;
     };
-    const Arrays leaves = vmap_flat(flat, tree_leaves(arguments), options_,
-                                    leaf_counts_of_parts(arguments), result_counts);
+    const Arrays leaves =
+        vmap_flat(flat, tree_leaves(arguments), options_,
+                  leaf_counts_of_parts(arguments, options_.in_axes), result_counts);
     return rebuild_like(*result, leaves);
   }
 

@@ -22,7 +22,7 @@ template <class T>
 class Unravel {
  public:
   explicit Unravel(const T& tree)
-      : pattern_(map_leaves(tree, [this](const Array& leaf) {
+      : pattern_(map_leaves(self_contained(tree), [this](const Array& leaf) {
           types_.push_back(leaf.type());
           return Array();
         })) {}

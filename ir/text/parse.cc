@@ -238,7 +238,7 @@ class Parser {
 
   /// Takes one out of `unread`. Its default tells what kind of value to expect.
   Attribute read_attribute(const Primitive& primitive, std::vector<Attribute>& unread) {
-    const auto found = std::ranges::find(unread, scanner_.peek_word(), &Attribute::name);
+    const auto found = std::ranges::find(unread, scanner_.peek_member_name(), &Attribute::name);
     if (found == unread.end()) {
       scanner_.fail_expecting(unread.empty() ? "`]`"
                                              : fmt::format("`]` or a parameter of {} ({})",
@@ -246,7 +246,7 @@ class Parser {
     }
     Attribute attribute = std::move(*found);
     unread.erase(found);
-    scanner_.take_word();
+    scanner_.skip_member_name();
     scanner_.expect('=');
     if (std::holds_alternative<Closure>(attribute.value)) {
       attribute.value = read_closure(primitive);

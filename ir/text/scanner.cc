@@ -22,6 +22,7 @@ constexpr std::string_view kEscapeLetters = "\"\\ntr", kEscaped = "\"\\\n\t\r";
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; }
 bool is_in_name(char c) { return is_letter(c) || is_digit(c); }
+bool is_in_member_name(char c) { return is_in_name(c) || c == '$' || (c & 0x80) != 0; }
 bool is_in_number(char c) { return is_in_name(c) || c == '.' || c == '-' || c == '+'; }
 bool is_control(char c) { return static_cast<unsigned char>(c) < ' ' || c == '\x7f'; }
 bool continues_character(char c) { return (static_cast<unsigned char>(c) & 0xc0) == 0x80; }
@@ -103,6 +104,14 @@ bool Scanner::accept(std::string_view word) {
 std::string_view Scanner::expect_name(std::string_view what) {
   if (!is_name(peek_word())) fail_expecting(what);
   return take_word();
+}
+
+std::string_view Scanner::peek_member_name() const {
+  std::size_t end = position_;
+  while (end < text_.size() && is_in_member_name(text_[end]) && !gap_length(text_.substr(end))) {
+    ++end;
+  }
+  return text_.substr(position_, end - position_);
 }
 
 std::string Scanner::expect_string() {

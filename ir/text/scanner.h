@@ -40,6 +40,9 @@ class Scanner {
   std::string_view take_word();
   bool accept(std::string_view word);
   std::string_view expect_name(std::string_view what);
+  /// The name of a C++ member that comes next, which may have letters outside ASCII, or nothing.
+  std::string_view peek_member_name() const;
+  void skip_member_name() { advance(peek_member_name().size()); }
   /// The inverse of `in_quotes`.
   std::string expect_string();
 
