@@ -3,12 +3,17 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
+#include <cstring>
 #include <filesystem>
 #include <system_error>
+#include <tuple>
 #include <utility>
+#include <vector>
 
 #include <fcntl.h>
+#include <linux/limits.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "weft/ir/fail.h"
@@ -37,6 +42,27 @@ void sync_folder(const std::filesystem::path& folder) {
   close(descriptor);
 }
 
+/// Extended attributes, of which the access control list is one.
+void copy_attributes(const char* from, int to) {
+  fremovexattr(to, "system.posix_acl_access");  // What a new file inherits from its folder.
+  std::vector<char> names(XATTR_LIST_MAX), value(XATTR_SIZE_MAX);
+  const ssize_t end = listxattr(from, names.data(), names.size());
+  for (const char* name = names.data(); name - names.data() < end; name += std::strlen(name) + 1) {
+    const ssize_t size = getxattr(from, name, value.data(), value.size());
+    if (size >= 0) fsetxattr(to, name, value.data(), size, 0);
+  }
+}
+
+/// Gives a new file who owns and who may use the old one, as far as this process may. A process
+/// that may not change the owner can often change the group. The owner comes last, because only a
+/// file's owner can be sure to change the rest.
+void copy_access(const char* from, const struct stat& old, int to) {
+  std::ignore = fchown(to, -1, old.st_gid);
+  copy_attributes(from, to);
+  fchmod(to, old.st_mode & ALLPERMS);
+  std::ignore = fchown(to, old.st_uid, -1);
+}
+
 }  // namespace
 
 OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
@@ -51,8 +77,8 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
   // A rename would ignore that the old file is read-only.
   check(!exists || access(path_.c_str(), W_OK) == 0);
   target_ = follow_links(path_);
-  create_temporary();
-  if (exists) fchmod(descriptor_, old.st_mode & ALLPERMS);
+  create_temporary(exists ? S_IRUSR | S_IWUSR : DEFFILEMODE);
+  if (exists) copy_access(path_.c_str(), old, descriptor_);
 }
 
 OutputFile::~OutputFile() {
@@ -60,12 +86,12 @@ OutputFile::~OutputFile() {
   if (!temporary_.empty()) unlink(temporary_.c_str());
 }
 
-void OutputFile::create_temporary() {
+void OutputFile::create_temporary(mode_t mode) {
   static std::atomic<unsigned> serial = 0;
   const std::string prefix = folder_of(target_) / (".weft-" + std::to_string(getpid()) + "-");
   do {
     temporary_ = prefix + std::to_string(serial++) + ".tmp";
-    descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, DEFFILEMODE);
+    descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   } while (descriptor_ < 0 && errno == EEXIST);
   check(descriptor_ >= 0);
 }

@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include <sys/types.h>
+
 #include "weft/core/array.h"
 
 namespace weft::io {
@@ -25,7 +27,7 @@ class OutputFile {
 
  private:
   void check(bool succeeded) const;
-  void create_temporary();
+  void create_temporary(mode_t mode);
 
   std::string path_;
   /// The path with symbolic links followed, so that a link stays a link.
