@@ -4,42 +4,13 @@
 // truncated, of another format or not what was expected throws an `Error` that names it.
 #pragma once
 
-#include <concepts>
 #include <map>
 #include <string>
-#include <string_view>
-#include <vector>
 
 #include "weft/core/array.h"
 #include "weft/core/tree.h"
-
-namespace weft::io {
-
-/// A file's name, from any string or a `std::filesystem::path`, whose header is slow to compile.
-class Path {
- public:
-  template <std::convertible_to<std::string_view> Text>
-  Path(const Text& text) : text_(std::string_view(text)) {}
-  template <class FilesystemPath>
-    requires std::same_as<typename FilesystemPath::string_type, std::string>
-  Path(const FilesystemPath& path) : text_(path.native()) {}
-
-  const std::string& text() const { return text_; }
-
- private:
-  std::string text_;
-};
-
-}  // namespace weft::io
-
-namespace weft::detail {
-
-void save_leaves(const io::Path& path, const std::vector<std::string>& names,
-                 const std::vector<Array>& leaves);
-std::vector<Array> load_leaves(const io::Path& path, const std::vector<std::string>& names,
-                               const std::vector<Array>& like);
-
-}  // namespace weft::detail
+#include "weft/library/io/path.h"
+#include "weft/library/io/saved_tree.h"
 
 namespace weft::io {
 
@@ -52,19 +23,23 @@ void save_npy(const Path& path, Operand array);
 /// Reads an IDX file, gzipped or not.
 Array load_idx(const Path& path, Location location = Location::current());
 
-/// Writes a tree's arrays as safetensors, under their `tree_paths`. Static members are not stored.
+/// Writes a tree as safetensors: its arrays under their `tree_paths`, and its numbers, enums,
+/// strings and containers of them in the metadata.
 template <class T>
 void save(const Path& path, const T& tree, Location location = Location::current()) {
   const detail::CallSite site("save", location);
-  detail::save_leaves(path, tree_paths(tree), tree_leaves(tree));
+  detail::TreeContents(tree).save(path);
 }
 
 /// Reads a safetensors file into a copy of `like`. The file must hold exactly its arrays, with the
 /// same names, shapes and dtypes. A weak leaf accepts any dtype, and an unassigned one any array.
+/// Another member keeps the value that it has in `like` only if the file has none for it.
 template <class T>
 T load(const Path& path, const T& like, Location location = Location::current()) {
   const detail::CallSite site("load", location);
-  return tree_unflatten(like, detail::load_leaves(path, tree_paths(like), tree_leaves(like)));
+  detail::TreeContents contents(like);
+  contents.load(path);
+  return detail::Rebuild(detail::NextLoaded{contents})(like);
 }
 
 /// Reads all arrays of a safetensors file, by name.

@@ -1,5 +1,7 @@
 #include "tests/fuzz/readers.h"
 
+#include <array>
+#include <cstdint>
 #include <cstring>
 #include <filesystem>
 #include <functional>
@@ -7,6 +9,8 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <variant>
+#include <vector>
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -53,6 +57,30 @@ void check_round_trip(const std::map<std::string, Array>& arrays) {
   for (const auto& [name, array] : arrays) check_round_trip(array);
 }
 
+/// One of each way in which a member that is not an array is saved.
+struct Members {
+  struct Epoch {
+    std::int8_t number;
+    float loss;
+  };
+  bool is_done;
+  std::string name;
+  std::vector<Epoch> history;
+  std::map<std::string, std::optional<double>> scores;
+  std::variant<std::uint64_t, std::array<long double, 2>> either;
+  std::vector<Array> arrays;
+};
+
+/// Most files do not fit this tree, and must be refused with an `Error`.
+bool has_members(const std::string& path) {
+  try {
+    io::load(path, Members{});
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 template <class Read>
 bool accepts(const Read& read) {
   std::optional<decltype(read())> contents;
@@ -76,7 +104,8 @@ bool reads(std::string_view reader, std::string_view bytes) {
   if (reader == "npy") return accepts([&] { return io::load_npy(holding(bytes)); });
   if (reader == "idx") return accepts([&] { return io::load_idx(holding(bytes)); });
   require(reader == "safetensors", "there is no such reader");
-  return accepts([&] { return io::load(holding(bytes)); });
+  const std::string path = holding(bytes);
+  return has_members(path) || accepts([&] { return io::load(path); });
 }
 
 }  // namespace weft::testing

@@ -7,3 +7,9 @@ weft_test(
     gpus = 1,
     deps = ["@env//:zlib"],
 )
+
+weft_test(
+    name = "members_test",
+    srcs = ["members_test.cc"],
+    data = glob(["fixtures/release_1_*"]),
+)
