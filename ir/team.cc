@@ -77,7 +77,7 @@ LibraryTeam::~LibraryTeam() {
 // OpenBLAS is linked to LLVM's runtime, whichever one the rest uses.
 BlasTeam::BlasTeam(int threads) {
   static auto& mutex = *new std::mutex;
-  if (threads > 1 && openmp::is_llvms()) turn_ = std::unique_lock(mutex, std::try_to_lock);
+  if (threads > 1 && openmp::is_llvms()) turn_ = std::unique_lock(mutex);
   if (turn_) team_.emplace(threads);
   blas_threads = turn_ ? threads : 1;
 }

@@ -44,11 +44,11 @@ class LibraryTeam {
   int changed_threads_ = 0;
 };
 
-/// Likewise for OpenBLAS. It has one size of team for the whole process, so while one caller has a
-/// team, the others work alone.
+/// Likewise for OpenBLAS. It has one size of team for the whole process, so callers with more than
+/// one thread take turns.
 class BlasTeam {
  public:
-  explicit BlasTeam(int threads = team_size());
+  explicit BlasTeam(int threads);
   BlasTeam(const BlasTeam&) = delete;
   BlasTeam& operator=(const BlasTeam&) = delete;
   ~BlasTeam();

@@ -134,8 +134,13 @@ struct Item {
   }
 };
 
+/// From how many elements of a matrix a routine gets OpenBLAS's threads. In some routines those
+/// spin for each other at every panel, which gains little, and costs a time slice on a busy
+/// machine.
+constexpr std::int64_t kMinThreaded = 1 << 14, kMinThreadedInPanels = 1 << 22;
+
 /// Calls `f(lapack, item, rows, columns)` for each matrix of `a`.
-template <class F>
+template <std::int64_t kMinElementsForTeam = kMinThreaded, class F>
 void for_each_matrix(const View& a, F f) {
   const Matrices matrices(a.type);
   const auto run = [&]<class T>(Lapack<T> lapack) {
@@ -143,34 +148,37 @@ void for_each_matrix(const View& a, F f) {
       f(lapack, Item<T>{matrices.batch, index}, matrices.rows, matrices.columns);
     }
   };
-  const detail::BlasTeam team;
+  const bool is_large = std::int64_t{matrices.rows} * matrices.columns >= kMinElementsForTeam;
+  const detail::BlasTeam team(is_large ? detail::team_size() : 1);
   detail::on_large_stack(
       [&] { a.type.dtype == f32 ? run(Lapack<float>{}) : run(Lapack<double>{}); });
 }
 
 /// The same, for the ops that have nothing to write if the matrices are empty.
-template <class F>
+template <std::int64_t kMinElementsForTeam = kMinThreaded, class F>
 void for_each_nonempty_matrix(const View& a, F f) {
-  if (a.type.size() > 0) for_each_matrix(a, f);
+  if (a.type.size() > 0) for_each_matrix<kMinElementsForTeam>(a, f);
 }
 
 void evaluate_cholesky(const Op& /*op*/, Views operands, Views results) {
-  for_each_nonempty_matrix(operands[0], [&](auto lapack, auto item, int n, int /*columns*/) {
-    lapack.cholesky(n, item.of(operands[0]), item.of(results[0]));
-  });
+  for_each_nonempty_matrix<kMinThreadedInPanels>(
+      operands[0], [&](auto lapack, auto item, int n, int /*columns*/) {
+        lapack.cholesky(n, item.of(operands[0]), item.of(results[0]));
+      });
 }
 
 void evaluate_eigh(const Op& /*op*/, Views operands, Views results) {
-  for_each_nonempty_matrix(operands[0], [&](auto lapack, auto item, int n, int /*columns*/) {
-    lapack.eigh(n, item.of(operands[0]), item.of(results[0], 1), item.of(results[1]));
-  });
+  for_each_nonempty_matrix<kMinThreadedInPanels>(
+      operands[0], [&](auto lapack, auto item, int n, int /*columns*/) {
+        lapack.eigh(n, item.of(operands[0]), item.of(results[0], 1), item.of(results[1]));
+      });
 }
 
 void evaluate_qr(const Op& /*op*/, Views operands, Views results) {
   // A complete q is the identity if the matrix has no columns.
   if (results[0].type.size() == 0) return;
   const int inner = Matrices(results[0].type).columns;
-  for_each_matrix(operands[0], [&](auto lapack, auto item, int m, int n) {
+  for_each_matrix<kMinThreadedInPanels>(operands[0], [&](auto lapack, auto item, int m, int n) {
     lapack.qr(m, n, inner, item.of(operands[0]), item.of(results[0]), item.of(results[1]));
   });
 }
