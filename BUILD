@@ -36,7 +36,7 @@ cc_library(
 
 cc_library(
     name = "umbrella",
-    hdrs = ["weft.h"],
+    hdrs = glob(["*.h"]),
     include_prefix = "weft",
 )
 

@@ -16,8 +16,10 @@ load("@bazel_tools//tools/sh:sh_configure.bzl", "sh_configure")
 
 sh_configure()
 
-load("//third_party:env.bzl", "conda_env")
+load("//third_party:env.bzl", "conda_env", "mpich_env")
 
 conda_env(name = "env")
+
+mpich_env(name = "mpich")
 
 register_toolchains("@env//:toolchain")

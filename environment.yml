@@ -25,7 +25,7 @@ dependencies:
   - cli11=2.7.2
   # Loaded at run time, and only when used
   - openmpi=5.0.10
-  # CUDA's headers, without its libraries. Those of cuBLAS are in third_party/cublas.txt.
+  # CUDA's headers, without its libraries. third_party/ pins those of cuBLAS and NCCL.
   - cuda-version=13.0
   - cuda-cudart-dev_linux-64=13.0.96
   - cuda-crt-dev_linux-64=13.0.88

@@ -1,6 +1,20 @@
 // Weft: composable transformations of C++ functions. This is the only header that programs need.
 #pragma once
 
+#include "weft/runtime/build_checks.h"
+
+// <complex.h> and X11 define these ordinary words as macros.
+#pragma push_macro("Bool")
+#pragma push_macro("Complex")
+#pragma push_macro("I")
+#pragma push_macro("None")
+#pragma push_macro("Status")
+#undef Bool
+#undef Complex
+#undef I
+#undef None
+#undef Status
+
 #include "weft/core/array.h"
 #include "weft/core/interpreter.h"
 #include "weft/core/ops/ops.h"
@@ -15,7 +29,9 @@
 #include "weft/library/optim.h"
 #include "weft/library/random.h"
 #include "weft/runtime/device.h"
+#include "weft/runtime/keep_loaded.h"
 #include "weft/runtime/release_memory.h"
+#include "weft/runtime/tsan_suppressions.h"
 #include "weft/transforms/check_grads.h"
 #include "weft/transforms/check_rules.h"
 #include "weft/transforms/collectives.h"
@@ -31,3 +47,9 @@
 #include "weft/transforms/primitive.h"
 #include "weft/transforms/rewrite.h"
 #include "weft/transforms/vmap.h"
+
+#pragma pop_macro("Bool")
+#pragma pop_macro("Complex")
+#pragma pop_macro("I")
+#pragma pop_macro("None")
+#pragma pop_macro("Status")

@@ -10,7 +10,7 @@
 #include "weft/ir/fail.h"
 #include "weft/lowering/pipeline.h"
 #include "weft/lowering/schedule.h"
-#include "weft/runtime/device.h"
+#include "weft/runtime/platform.h"
 
 namespace weft::lowering {
 namespace {
@@ -31,9 +31,9 @@ void dump_stages(const ir::Program& program, std::string_view target) {
   const char* folder = std::getenv("WEFT_DUMP");
   if (folder == nullptr || *folder == '\0') return;
   static std::atomic<int> count = 0;
+  const auto [process, processes] = runtime::place_for_file_names();
   const std::string stem =
-      (process_count() == 1 ? "" : fmt::format("process{}.", process_index())) +
-      fmt::format("{:04}.", ++count);
+      (processes == 1 ? "" : fmt::format("process{}.", process)) + fmt::format("{:04}.", ++count);
   const auto write = [&](const char* name, const std::string& text) {
     write_file(std::filesystem::path(folder) / (stem + name), text);
   };

@@ -2,7 +2,7 @@ load("//tools:rules.bzl", "weft_layer")
 
 weft_layer(
     name = "runtime",
-    private_deps = ["//third_party/nccl"],
+    private_deps = ["@env//:nccl"],
     visibility = ["//lowering:__pkg__"],
     deps = [
         "//ir",

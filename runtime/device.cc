@@ -1,9 +1,11 @@
 #include "weft/runtime/device.h"
 
+#include <algorithm>
 #include <atomic>
 #include <charconv>
 #include <cstdlib>
 #include <fstream>
+#include <iterator>
 #include <optional>
 #include <ostream>
 
@@ -15,10 +17,14 @@
 namespace weft {
 namespace {
 
+using detail::kThisProcess;
 using detail::Platform;
 
 /// Each device is a thread, with a channel to every other one.
 constexpr int kMaxCpuDevices = 1024;
+
+/// Marks a name whose number counts within the process.
+constexpr std::string_view kLocalPrefix = "local ";
 
 /// Zero until it is set or first needed.
 constinit std::atomic<int> cpu_device_count = 0;
@@ -68,12 +74,20 @@ Platform choose_platform() {
   return *platform;
 }
 
-/// The devices of the processes from `first` up to `last`.
-std::vector<Device> devices_of(Platform platform, int first, int last) {
+std::vector<Device> devices_of(Platform platform, int process) {
   const int count = runtime::devices_per_process(platform);
   std::vector<Device> found;
-  for (int process = first; process < last; ++process) {
-    for (int index = 0; index < count; ++index) found.push_back(Device({platform, process, index}));
+  found.reserve(count);
+  for (int index = 0; index < count; ++index) {
+    found.push_back(runtime::device_at(platform, process, index));
+  }
+  return found;
+}
+
+std::vector<Device> devices_of_all(Platform platform) {
+  std::vector<Device> found;
+  for (int process = 0; process < process_count(); ++process) {
+    std::ranges::copy(devices_of(platform, process), std::back_inserter(found));
   }
   return found;
 }
@@ -92,29 +106,52 @@ int devices_per_process(Platform platform) {
   return cpu_device_count;
 }
 
+Device device_at(Platform platform, int process, int index) {
+  return Device({platform, process == current_place().index ? kThisProcess : process, index});
+}
+
+/// A trace of a `pmap` on this process alone stays right if the processes get new numbers.
+std::vector<std::string> names_of(std::span<const Device> devices) {
+  const bool counts_locally = current_place().count > 1 && std::ranges::all_of(devices, is_local);
+  std::vector<std::string> names;
+  for (const Device device : devices) {
+    names.push_back(counts_locally ? std::string(kLocalPrefix) + device.platform() + ':' +
+                                         std::to_string(address_of(device).index)
+                                   : format_as(device));
+  }
+  return names;
+}
+
 Device device_named(std::string_view name) {
+  const bool counts_locally = name.starts_with(kLocalPrefix);
+  if (counts_locally) name.remove_prefix(kLocalPrefix.size());
   const std::size_t colon = name.find(':');
   const Platform platform = known_platform(name.substr(0, colon));
-  const int each = devices_per_process(platform), count = each * process_count();
+  const int each = devices_per_process(platform);
+  const int count = counts_locally ? each : each * current_place().count;
   const std::string_view number = colon == std::string_view::npos ? "" : name.substr(colon + 1);
   int id = -1;
   if (std::from_chars(number.begin(), number.end(), id).ptr != number.end() || id < 0 ||
       id >= count) {
     detail::fail("there is no device {}; that platform has {}", name, count);
   }
-  return Device({platform, id / each, id % each});
+  return device_at(platform, counts_locally ? kThisProcess : id / each, id % each);
 }
 
 }  // namespace runtime
 
 Device::Device() {
-  static const Device first({choose_platform(), weft::process_index(), 0});
+  static const Device first({choose_platform(), kThisProcess, 0});
   address_ = first.address_;
 }
 
 int Device::id() const {
-  if (address_.process == 0) return address_.index;
-  return address_.process * runtime::devices_per_process(address_.platform) + address_.index;
+  if (process_index() == 0) return address_.index;
+  return process_index() * runtime::devices_per_process(address_.platform) + address_.index;
+}
+
+int Device::process_index() const {
+  return runtime::is_local(*this) ? runtime::current_place().index : address_.process;
 }
 
 std::string Device::platform() const { return runtime::is_gpu(*this) ? "cuda" : "cpu"; }
@@ -129,22 +166,20 @@ std::string format_as(Device device) {
 
 std::ostream& operator<<(std::ostream& out, Device device) { return out << format_as(device); }
 
-std::vector<Device> devices() {
-  return devices_of(runtime::default_platform(), 0, process_count());
-}
+std::vector<Device> devices() { return devices_of_all(runtime::default_platform()); }
 
 std::vector<Device> devices(std::string_view platform, Location location) {
   const detail::CallSite site("devices", location);
-  return devices_of(known_platform(platform), 0, process_count());
+  return devices_of_all(known_platform(platform));
 }
 
 std::vector<Device> local_devices() {
-  return devices_of(runtime::default_platform(), process_index(), process_index() + 1);
+  return devices_of(runtime::default_platform(), kThisProcess);
 }
 
 std::vector<Device> local_devices(std::string_view platform, Location location) {
   const detail::CallSite site("local_devices", location);
-  return devices_of(known_platform(platform), process_index(), process_index() + 1);
+  return devices_of(known_platform(platform), kThisProcess);
 }
 
 int device_count() { return local_device_count() * process_count(); }

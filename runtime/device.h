@@ -14,6 +14,9 @@ namespace detail {
 
 enum class Platform : std::uint8_t { kCpu, kCuda };
 
+/// A device of this process holds no number for it, because `use_communicator` may change that.
+inline constexpr int kThisProcess = -1;
+
 struct DeviceAddress {
   Platform platform;
   int process;
@@ -22,6 +25,9 @@ struct DeviceAddress {
 
   friend auto operator<=>(const DeviceAddress&, const DeviceAddress&) = default;
 };
+
+/// Takes the bits of the communicator and of `MPI_COMM_WORLD`. See weft/mpi.h.
+void use_communicator(std::uintptr_t communicator, std::uintptr_t world, Location location);
 
 }  // namespace detail
 
@@ -46,7 +52,7 @@ class Device {
   /// The name of the processor or the card.
   std::string kind() const;
   /// The process that owns the device.
-  int process_index() const { return address_.process; }
+  int process_index() const;
 
   friend bool operator==(Device, Device) = default;
   friend detail::DeviceAddress address_of(Device device) { return device.address_; }
@@ -76,9 +82,10 @@ int local_device_count();
 /// `WEFT_CPU_DEVICES`, or else one per core.
 void set_cpu_device_count(int count, Location location = Location::current());
 
-/// This process's rank under `mpirun` or `srun`, and else 0.
+/// This process's rank in the communicator of `use_communicator`, or under `mpirun` or `srun`, and
+/// else 0.
 int process_index();
-/// How many processes the launcher started, and else 1.
+/// How many processes that communicator has, or the launcher has started, and else 1.
 int process_count();
 /// Waits until every process has called it.
 void barrier(Location location = Location::current());

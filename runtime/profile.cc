@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "weft/ir/fail.h"
+#include "weft/runtime/platform.h"
 
 namespace weft::runtime {
 namespace {
@@ -55,7 +56,7 @@ class TraceFile {
     if (is_new) {
       write(
           fmt::format(R"({{"ph":"M","name":"thread_name","pid":{},"tid":{},"args":{{"name":{}}}}})",
-                      process_index(), entry->second, quoted(track)));
+                      process_, entry->second, quoted(track)));
     }
     const Location& at = activity.location;
     // A copy that the compiler has added comes from no line.
@@ -64,8 +65,8 @@ class TraceFile {
                        : R"("line":)" + quoted(fmt::format("{}:{}", at.file_name(), at.line()));
     write(fmt::format(R"({{"ph":"X","cat":"{}","name":{},"pid":{},"tid":{},"ts":{:.3f},)"
                       R"("dur":{:.3f},"tts":{:.3f},"tdur":{:.3f},"args":{{{}}}}})",
-                      activity.category, quoted(activity.name), process_index(), entry->second,
-                      begin.wall, end.wall - begin.wall, begin.cpu, end.cpu - begin.cpu, line));
+                      activity.category, quoted(activity.name), process_, entry->second, begin.wall,
+                      end.wall - begin.wall, begin.cpu, end.cpu - begin.cpu, line));
   }
 
  private:
@@ -74,8 +75,8 @@ class TraceFile {
   static TraceFile* open_if_wanted() {
     const char* setting = std::getenv("WEFT_PROFILE");
     if (setting == nullptr || *setting == '\0') return nullptr;
-    const std::string path =
-        process_count() == 1 ? setting : fmt::format("{}.{}", setting, process_index());
+    const auto [process, processes] = place_for_file_names();
+    const std::string path = processes == 1 ? setting : fmt::format("{}.{}", setting, process);
     std::FILE* file = std::fopen(path.c_str(), "we");
     if (file == nullptr) {
       detail::fail("cannot write WEFT_PROFILE's file {}: {}", path, std::strerror(errno));
@@ -97,6 +98,7 @@ class TraceFile {
     file_ = nullptr;
   }
 
+  int process_ = place_for_file_names().index;
   std::mutex mutex_;
   std::FILE* file_;
   bool is_first_ = true;

@@ -11,7 +11,7 @@ namespace weft::runtime {
 Memory memory_of(Device device) {
   if (!is_local(device)) {
     detail::fail("{} belongs to process {}; process {} can put arrays only on its local_devices()",
-                 format_as(device), device.process_index(), process_index());
+                 format_as(device), device.process_index(), current_place().index);
   }
   return is_gpu(device) ? Memory{address_of(device).index} : kHost;
 }

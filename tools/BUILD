@@ -2,6 +2,7 @@ load("//tools/gpu_simulator:rules.bzl", "SIMULATOR_COPTS")
 load(":precompiled.bzl", "precompiled_headers")
 
 exports_files([
+    "environment.sh",
     "libweft.map",
     "mpirun.sh",
 ])

@@ -51,5 +51,7 @@ environment() (
 activate() {
   CONDA_PREFIX=$(environment "$1")
   WEFT_CUBLAS_PREFIX=$(environment "$ROOT/third_party/cublas.txt")
-  export CONDA_PREFIX WEFT_CUBLAS_PREFIX JAVA_HOME=$CONDA_PREFIX/lib/jvm PATH=$CONDA_PREFIX/bin:$PATH
+  WEFT_NCCL_PREFIX=$(environment "$ROOT/third_party/nccl.txt")
+  export CONDA_PREFIX WEFT_CUBLAS_PREFIX WEFT_NCCL_PREFIX
+  export JAVA_HOME=$CONDA_PREFIX/lib/jvm PATH=$CONDA_PREFIX/bin:$PATH
 }

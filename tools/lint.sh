@@ -2,7 +2,7 @@
 # Defines `lint [FILE...]` and `format [FILE...]`. Sourced by ./dev, inside the environment.
 
 # Bazel's flags, as far as they change what clang-tidy sees. Paths are relative to include_folder.
-readonly TIDY_FLAGS=(-x c++ "${CXX_FLAGS[@]}" -Wextra -DNDEBUG -I. -Iweft
+readonly TIDY_FLAGS=(-x c++ "${CXX_FLAGS[@]}" -Wextra -DNDEBUG -I. -iquote weft
   -Wno-pragma-once-outside-header)
 
 readonly CUDA_HEADERS=targets/x86_64-linux/include
@@ -29,7 +29,6 @@ classify_files() {
     [[ -f $file ]] || continue
     case /$file in
       /../*) die "not in the checkout: $file" ;;
-      /third_party/*.h) ;;
       *.cc) CPP+=("$file") TIDY+=("$file") ;;
       *.h) CPP+=("$file") && if (($# > 0)); then TIDY+=("$file"); fi ;;
       */BUILD | */WORKSPACE | *.bzl | *.BUILD.tpl) STARLARK+=("$file") ;;
@@ -74,7 +73,7 @@ tidy_file() {
   if report=$("$LINTERS/bin/clang-tidy" --quiet --config-file=weft/.clang-tidy "weft/$1" -- "${TIDY_FLAGS[@]}" \
     --sysroot="$CONDA_PREFIX/x86_64-conda-linux-gnu/sysroot" -isystem "$CONDA_PREFIX/include" \
     -isystem "$CONDA_PREFIX/$CUDA_HEADERS" -isystem "$WEFT_CUBLAS_PREFIX/$CUDA_HEADERS" \
-    -isystem weft/third_party/nccl --gcc-toolchain="$CONDA_PREFIX" 2>&1); then
+    -isystem "$WEFT_NCCL_PREFIX/include" --gcc-toolchain="$CONDA_PREFIX" 2>&1); then
     touch "$passed"
   else
     sed -E '/^[0-9]+ (warning|error).* generated/d; /^Error while processing/d; s#^[^:]*/weft/##' <<<"$report"

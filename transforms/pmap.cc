@@ -25,14 +25,14 @@ std::int64_t row_count(const PmapOptions& options, std::span<const Array> leaves
   const std::int64_t listed = std::ranges::count_if(options.devices, runtime::is_local);
   if (listed == 0 && !options.devices.empty()) {
     fail("none of the {} listed devices belongs to process {}, so that must not call this pmap",
-         options.devices.size(), process_index());
+         options.devices.size(), runtime::current_place().index);
   }
   if (listed > 0 && !options.axis_size && std::ranges::none_of(axes, is_mapped)) return listed;
   const std::int64_t rows = mapped_extent(leaves, axes, options.axis_size);
   if (rows == 0) fail("the mapped axis has size 0, and there must be a row for at least 1 device");
   if (listed > 0 && rows != listed) {
     fail("the mapped axis has size {}, but {} devices{} are listed: give one device for each row",
-         rows, listed, process_count() > 1 ? " of this process" : "");
+         rows, listed, runtime::current_place().count > 1 ? " of this process" : "");
   }
   return rows;
 }
@@ -43,9 +43,9 @@ std::vector<std::string> device_names(const PmapOptions& options, std::int64_t r
   if (!options.devices.empty() && ranks_per_row > 1) {
     fail("nested pmaps cannot list devices; drop .devices");
   }
-  const bool spans_processes = options.devices.empty() && process_count() > 1 && !is_inside_pmap();
-  return each(spans_processes ? row_devices_of_all_processes(rows, ranks_per_row) : options.devices,
-              [](Device device) { return format_as(device); });
+  const bool spans_processes = options.devices.empty() && !is_inside_pmap() && process_count() > 1;
+  return runtime::names_of(spans_processes ? row_devices_of_all_processes(rows, ranks_per_row)
+                                           : options.devices);
 }
 
 /// For WEFT_DISABLE_JIT: the same values from `vmap`, which needs no trace. The rows of the results
@@ -79,7 +79,7 @@ Arrays pmap_flat(const PmapOptions& options, const FlatFunction& f, std::span<co
                  const std::function<LeafCounts()>& result_counts) {
   const LeafAxes in_axes = axes_for_leaves(options.in_axes, "in_axes", argument_counts);
   const std::int64_t size = row_count(options, leaves, in_axes);
-  if (should_skip_tracing() && process_count() == 1) {
+  if (should_skip_tracing() && runtime::current_place().count == 1) {
     return emulated_pmap(options, size, f, leaves, argument_counts, result_counts);
   }
 

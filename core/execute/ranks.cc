@@ -18,7 +18,7 @@ std::vector<Device> first_rows(int process, std::int64_t rows, std::int64_t rank
   devices.reserve(rows);
   for (std::int64_t row = 0; row < rows; ++row) {
     const auto index = static_cast<int>(row * ranks_per_row);
-    devices.emplace_back(DeviceAddress{runtime::default_platform(), process, index});
+    devices.push_back(runtime::device_at(runtime::default_platform(), process, index));
   }
   return devices;
 }
@@ -52,7 +52,7 @@ void check_enough_devices(std::int64_t rows, std::int64_t ranks_per_row) {
   fail(
       "cannot map {}{} rows over {} devices{}. Use fewer rows (shard() groups them), or use vmap{}",
       product, needed, local_device_count(),
-      process_count() > 1 ? ", which are those of this process" : "", or_more);
+      runtime::current_place().count > 1 ? ", which are those of this process" : "", or_more);
 }
 
 std::vector<Device> row_devices_of_all_processes(std::int64_t rows, std::int64_t ranks_per_row) {
@@ -64,9 +64,8 @@ std::vector<Device> row_devices_of_all_processes(std::int64_t rows, std::int64_t
 }
 
 std::vector<Device> rank_devices(const ir::Pmap& pmap, std::int64_t ranks_per_row) {
-  const std::vector<Device> rows = pmap.devices.empty()
-                                       ? first_rows(process_index(), pmap.size, ranks_per_row)
-                                       : listed_rows(pmap);
+  const std::vector<Device> rows =
+      pmap.devices.empty() ? first_rows(kThisProcess, pmap.size, ranks_per_row) : listed_rows(pmap);
   std::vector<Device> devices;
   for (const Device row : rows) {
     DeviceAddress address = address_of(row);

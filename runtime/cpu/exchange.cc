@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "weft/ir/fail.h"
+#include "weft/runtime/cpu/handover.h"
 #include "weft/runtime/cpu/threads.h"
 
 namespace weft::runtime {
@@ -31,6 +32,7 @@ void Exchange::swap_messages(int rank, std::span<const int> peers, std::uint64_t
     Slot& slot = outgoing.slots[++outgoing.sent % 2];
     if (bytes > 0) std::memcpy(slot.message, message, bytes);
     slot.tag = tag;
+    hand_over(&slot);
     slot.number = outgoing.sent;
     members_[peer].doorbell.ring();
   }
@@ -56,6 +58,7 @@ void Exchange::receive(int rank, int peer, std::uint64_t tag) {
     if (is_deadlocked(rank)) fail_to_meet(rank, peer);
     members_[rank].doorbell.sleep_until(is_over);
   }
+  take_over(&slot);
   if (aborted_) unwind(rank);
   if (slot.number != number || slot.tag != tag) fail_to_meet(rank, peer);
 }

@@ -16,6 +16,7 @@
 #include "weft/ir/large_stack.h"
 #include "weft/runtime/cpu/doorbell.h"
 #include "weft/runtime/cpu/exchange.h"
+#include "weft/runtime/cpu/handover.h"
 #include "weft/runtime/cpu/shared_memory.h"
 #include "weft/runtime/cpu/threads.h"
 #include "weft/runtime/mpi/transport.h"
@@ -74,6 +75,7 @@ class Worker {
 
   void start(const Job& job) {
     job_ = job;
+    hand_over(this);
     is_busy_ = true;
     doorbell_.ring();
   }
@@ -84,8 +86,10 @@ class Worker {
   [[noreturn]] void serve() {
     for (bool may_spin = false;;) {
       doorbell_.wait_until(may_spin, [this] { return is_busy_.load(); });
+      take_over(this);
       job_.run(rank_);
       may_spin = job_.may_spin;
+      hand_over(this);
       is_busy_ = false;
       caller_.ring();
     }
@@ -116,6 +120,7 @@ class Launcher {
     job.run(0);
     for (const auto& worker : workers) {
       doorbell_.wait_until(job.may_spin, [&] { return worker->is_done(); });
+      take_over(worker.get());
     }
     if (const std::exception_ptr error = network.exchange.error()) std::rethrow_exception(error);
   }
@@ -167,8 +172,9 @@ void launch(std::span<const Device> devices, std::uint64_t program_hash,
   check_not_inside_launch();
   const mpi::Roster roster(devices);
   detail::invariant(!roster.own_ranks.empty(), "a launch has a rank in this process");
-  mpi::Meeting::hold(roster.processes, program_hash, [&](mpi::Meeting& meeting) {
-    launch(static_cast<int>(roster.own_ranks.size()), [&](Context& context) {
+  const auto ranks = static_cast<int>(roster.own_ranks.size());
+  mpi::Meeting::hold(roster.processes, program_hash, ranks, [&](mpi::Meeting& meeting) {
+    launch(ranks, [&](Context& context) {
       context.rank = roster.own_ranks[context.rank];
       const auto communicator =
           mpi::connect_across_processes(meeting, roster, context.rank, *context.communicator);

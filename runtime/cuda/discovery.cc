@@ -2,12 +2,11 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <cstdlib>
-#include <utility>
 #include <vector>
 
 #include "weft/ir/fail.h"
 #include "weft/runtime/cuda/libraries.h"
+#include "weft/runtime/mpi/launcher.h"
 
 namespace weft::runtime::cuda {
 namespace {
@@ -54,19 +53,6 @@ Card describe(int ordinal) {
   return {ordinal, name, 10 * major + minor};
 }
 
-/// This process's position among those of its machine, and their number, as the launcher gives
-/// them.
-std::pair<int, int> place_on_machine() {
-  for (const auto& [position, count] :
-       {std::pair("OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"),
-        std::pair("SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE")}) {
-    if (std::getenv(position) == nullptr || std::getenv(count) == nullptr) continue;
-    const int own = std::atoi(std::getenv(position)), all = std::atoi(std::getenv(count));
-    if (own >= 0 && own < all) return {own, all};
-  }
-  return {0, 1};
-}
-
 std::vector<Card> find_cards() {
   const int visible = start_driver();
   if (visible == 0)
@@ -81,7 +67,7 @@ std::vector<Card> find_cards() {
          newest.capability / 10, newest.capability % 10);
   }
   // NCCL refuses two ranks on one GPU. With too few to go round, each has been shown its own.
-  const auto [position, processes] = place_on_machine();
+  const auto [position, processes] = mpi::place_among_gpu_users();
   const auto share = std::ssize(cards) / processes;
   if (share == 0) return cards;
   return {cards.begin() + position * share, cards.begin() + (position + 1) * share};

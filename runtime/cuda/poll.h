@@ -3,8 +3,8 @@
 
 #include "weft/ir/fail.h"
 #include "weft/runtime/communicator.h"
-#include "weft/runtime/device.h"
 #include "weft/runtime/mpi/waiting.h"
+#include "weft/runtime/platform.h"
 
 namespace weft::runtime::cuda {
 
@@ -15,7 +15,7 @@ void poll_until(Communicator* peers, const Condition& holds) {
   for (const mpi::Patience patience; !holds(); patience.pause()) {
     if (peers == nullptr) continue;
     peers->throw_if_failed();
-    if (process_count() > 1 && patience.has_run_out()) {
+    if (is_working_with_other_processes() && patience.has_run_out()) {
       detail::fail(
           "the GPU has not finished in {} s, so another process may never have joined a "
           "collective. If the work is just long, raise WEFT_COLLECTIVE_TIMEOUT",

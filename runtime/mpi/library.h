@@ -1,64 +1,91 @@
-// Open MPI, loaded at run time so that a program that no launcher started never needs it. Internal.
+// The functions of MPI. They are found at run time, so that work on one process needs no MPI, and
+// so that Weft uses the same one as the program. Internal.
 #pragma once
 
-#include <mpi.h>
+#include <cstdint>
 
 #include "weft/ir/dtype.h"
 #include "weft/runtime/communicator.h"
+#include "weft/runtime/mpi/abi.h"
+#include "weft/runtime/mpi/funnel.h"
 #include "weft/runtime/shared_library.h"
 
 namespace weft::runtime::mpi {
 
-struct Library {
-  Library();
-  void* variable(const char* symbol) const;
+/// Throws `Error` unless an MPI function has succeeded.
+void check(int status);
 
-  SharedLibrary file;
+template <class... Parameters>
+struct Function {
+  Function(const SharedLibrary& file, const char* name)
+      : direct(reinterpret_cast<int (*)(Parameters...)>(file.find(name))) {}
 
-#define WEFT_MPI(function) reinterpret_cast<decltype(&(function))>(file.find(#function))
-  decltype(&MPI_Abort) abort = WEFT_MPI(MPI_Abort);
-  decltype(&MPI_Comm_create_group) comm_create_group = WEFT_MPI(MPI_Comm_create_group);
-  decltype(&MPI_Comm_dup) comm_dup = WEFT_MPI(MPI_Comm_dup);
-  decltype(&MPI_Comm_group) comm_group = WEFT_MPI(MPI_Comm_group);
-  decltype(&MPI_Comm_rank) comm_rank = WEFT_MPI(MPI_Comm_rank);
-  decltype(&MPI_Comm_set_errhandler) comm_set_errhandler = WEFT_MPI(MPI_Comm_set_errhandler);
-  decltype(&MPI_Comm_size) comm_size = WEFT_MPI(MPI_Comm_size);
-  decltype(&MPI_Error_string) error_string = WEFT_MPI(MPI_Error_string);
-  decltype(&MPI_Finalize) finalize = WEFT_MPI(MPI_Finalize);
-  decltype(&MPI_Finalized) finalized = WEFT_MPI(MPI_Finalized);
-  decltype(&MPI_Group_free) group_free = WEFT_MPI(MPI_Group_free);
-  decltype(&MPI_Group_incl) group_incl = WEFT_MPI(MPI_Group_incl);
-  decltype(&MPI_Iallgatherv) iallgatherv = WEFT_MPI(MPI_Iallgatherv);
-  decltype(&MPI_Iallreduce) iallreduce = WEFT_MPI(MPI_Iallreduce);
-  decltype(&MPI_Ialltoallv) ialltoallv = WEFT_MPI(MPI_Ialltoallv);
-  decltype(&MPI_Init_thread) init_thread = WEFT_MPI(MPI_Init_thread);
-  decltype(&MPI_Initialized) initialized = WEFT_MPI(MPI_Initialized);
-  decltype(&MPI_Iprobe) iprobe = WEFT_MPI(MPI_Iprobe);
-  decltype(&MPI_Irecv) irecv = WEFT_MPI(MPI_Irecv);
-  decltype(&MPI_Ireduce_scatter) ireduce_scatter = WEFT_MPI(MPI_Ireduce_scatter);
-  decltype(&MPI_Isend) isend = WEFT_MPI(MPI_Isend);
-  decltype(&MPI_Op_create) op_create = WEFT_MPI(MPI_Op_create);
-  decltype(&MPI_Query_thread) query_thread = WEFT_MPI(MPI_Query_thread);
-  decltype(&MPI_Recv) recv = WEFT_MPI(MPI_Recv);
-  decltype(&MPI_Testall) testall = WEFT_MPI(MPI_Testall);
-  decltype(&MPI_Type_commit) type_commit = WEFT_MPI(MPI_Type_commit);
-  decltype(&MPI_Type_contiguous) type_contiguous = WEFT_MPI(MPI_Type_contiguous);
-#undef WEFT_MPI
+  /// Any thread may call this. Throws `Error` if the function fails.
+  void operator()(Parameters... arguments) const {
+    call_mpi([&] { check(direct(arguments...)); });
+  }
 
-  // In mpi.h these handles are the addresses of the library's variables.
-  MPI_Comm comm_world = static_cast<MPI_Comm>(variable("ompi_mpi_comm_world"));
-  MPI_Datatype byte = static_cast<MPI_Datatype>(variable("ompi_mpi_byte"));
-  MPI_Errhandler errors_return = static_cast<MPI_Errhandler>(variable("ompi_mpi_errors_return"));
+  int (*direct)(Parameters...);
 };
 
-/// Loads the library on first use. Throws `Error` if it is missing.
+struct Library {
+  using Combine = void (*)(void* left, void* right, int* count, const void* type);
+  using CopyAttribute = int (*)(Handle, int key, void* state, void* value, void* copy,
+                                int* has_copy);
+  using DeleteAttribute = int (*)(Handle, int key, void* value, void* state);
+
+  SharedLibrary file;
+  Abi abi = abi_of(file);
+
+  Function<Handle, int> abort{file, "MPI_Abort"};
+  Function<Handle, Handle, int, Handle*> comm_create_group{file, "MPI_Comm_create_group"};
+  Function<CopyAttribute, DeleteAttribute, int*, void*> comm_create_keyval{
+      file, "MPI_Comm_create_keyval"};
+  Function<Handle, Handle*> comm_dup{file, "MPI_Comm_dup"};
+  Function<Handle, Handle*> comm_group{file, "MPI_Comm_group"};
+  Function<Handle, int*> comm_rank{file, "MPI_Comm_rank"};
+  Function<Handle, int, void*> comm_set_attr{file, "MPI_Comm_set_attr"};
+  Function<Handle, Handle> comm_set_errhandler{file, "MPI_Comm_set_errhandler"};
+  Function<Handle, int*> comm_size{file, "MPI_Comm_size"};
+  Function<Handle, int*> comm_test_inter{file, "MPI_Comm_test_inter"};
+  Function<int, char*, int*> error_string{file, "MPI_Error_string"};
+  Function<> finalize{file, "MPI_Finalize"};
+  Function<int*> finalized{file, "MPI_Finalized"};
+  Function<Handle*> group_free{file, "MPI_Group_free"};
+  Function<Handle, int, const int*, Handle*> group_incl{file, "MPI_Group_incl"};
+  // The first parameter of these two is always `abi.in_place`.
+  Function<std::intptr_t, int, Handle, void*, const int*, const int*, Handle, Handle, Handle*>
+      iallgatherv{file, "MPI_Iallgatherv"};
+  Function<std::intptr_t, void*, int, Handle, Handle, Handle, Handle*> iallreduce{file,
+                                                                                  "MPI_Iallreduce"};
+  Function<const void*, const int*, const int*, Handle, void*, const int*, const int*, Handle,
+           Handle, Handle*>
+      ialltoallv{file, "MPI_Ialltoallv"};
+  Function<int*, char***, int, int*> init_thread{file, "MPI_Init_thread"};
+  Function<int*> initialized{file, "MPI_Initialized"};
+  Function<int, int, Handle, int*, Status*> iprobe{file, "MPI_Iprobe"};
+  Function<void*, int, Handle, int, int, Handle, Handle*> irecv{file, "MPI_Irecv"};
+  Function<const void*, void*, const int*, Handle, Handle, Handle, Handle*> ireduce_scatter{
+      file, "MPI_Ireduce_scatter"};
+  Function<int*> is_thread_main{file, "MPI_Is_thread_main"};
+  Function<const void*, int, Handle, int, int, Handle, Handle*> isend{file, "MPI_Isend"};
+  Function<Combine, int, Handle*> op_create{file, "MPI_Op_create"};
+  Function<int*> query_thread{file, "MPI_Query_thread"};
+  Function<void*, int, Handle, int, int, Handle, Status*> recv{file, "MPI_Recv"};
+  Function<Handle*, int*, Status*> test{file, "MPI_Test"};
+  Function<Handle*> type_commit{file, "MPI_Type_commit"};
+  Function<int, Handle, Handle*> type_contiguous{file, "MPI_Type_contiguous"};
+};
+
+/// Whether the process has an MPI already. Asking loads nothing.
+bool is_mpi_loaded();
+
+/// The program's own MPI, or else the launcher's, which is loaded on first use. Throws `Error` if
+/// it is missing.
 const Library& library();
 
 /// The type of a dtype's elements, and the operator that reduces such types.
-MPI_Datatype type_of(DType dtype);
-MPI_Op operator_of(Reduction reduction);
-
-/// Throws `Error` unless an MPI function has succeeded.
-void check(int status);
+Handle type_of(DType dtype);
+Handle operator_of(Reduction reduction);
 
 }  // namespace weft::runtime::mpi

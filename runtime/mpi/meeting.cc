@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "weft/ir/fail.h"
+#include "weft/runtime/mpi/funnel.h"
 
 namespace weft::runtime::mpi {
 namespace {
@@ -18,7 +19,7 @@ struct History {
   /// How many this process has had with each other one.
   std::map<int, std::uint64_t> counts;
   /// For each set of processes. One that a failure has left operations on is dropped.
-  std::map<std::vector<int>, MPI_Comm> communicators;
+  std::map<std::vector<int>, Handle> communicators;
 };
 
 History& history() {
@@ -44,25 +45,30 @@ std::string current_exception_text() {
 
 }  // namespace
 
-void Meeting::hold(const std::vector<int>& processes, std::uint64_t program_hash,
+void Meeting::hold(const std::vector<int>& processes, std::uint64_t program_hash, int threads,
                    const std::function<void(Meeting&)>& work) {
-  World& world = *World::get();
+  World& world = World::join();
+  world.check_usable();
   const std::scoped_lock lock(history().mutex);
-  MPI_Comm& communicator = history().communicators[processes];
+  Handle& communicator = history().communicators[processes];
   Meeting meeting(world, processes, program_hash);
-  meeting.lacks_communicator_ = communicator == nullptr;
+  meeting.lacks_communicator_ = communicator == 0;
   world.is_in_launch = true;
   try {
     meeting.tell_all(Note::Kind::kArrived, current_call());
     meeting.await_all(Stage::kArrived);
     if (meeting.lacks_communicator_) communicator = world.connect(processes);
     meeting.communicator_ = communicator;
-    work(meeting);
+    if (threads > 1 && world.is_for_main_thread_only()) {
+      funnel_calls_during([&] { work(meeting); });
+    } else {
+      work(meeting);
+    }
     meeting.tell_all(Note::Kind::kFinished);
     meeting.await_all(Stage::kFinished);
     world.is_in_launch = false;
   } catch (...) {
-    communicator = nullptr;
+    communicator = 0;
     world.is_in_launch = false;
     const std::string own =
         fmt::format("process {} has failed: {}", world.index(), current_exception_text());

@@ -20,12 +20,13 @@ namespace weft::runtime::mpi {
 class Meeting {
  public:
   /// Waits for the `processes`, which are in ascending order and include this one, and then calls
-  /// `work`. Returns once all have finished, and throws as soon as any has failed.
-  static void hold(const std::vector<int>& processes, std::uint64_t program_hash,
+  /// `work`. Returns once all have finished, and throws as soon as any has failed. `threads` is how
+  /// many of them `work` calls MPI from, counting its own.
+  static void hold(const std::vector<int>& processes, std::uint64_t program_hash, int threads,
                    const std::function<void(Meeting&)>& work);
 
   /// Ranks the processes in the order of their list.
-  MPI_Comm communicator() const { return communicator_; }
+  Handle communicator() const { return communicator_; }
 
   // Any thread may call these.
 
@@ -53,7 +54,7 @@ class Meeting {
 
   World& world_;
   std::uint64_t program_hash_;
-  MPI_Comm communicator_ = nullptr;
+  Handle communicator_ = 0;
   bool lacks_communicator_ = false;
   std::mutex mutex_;
   std::vector<Peer> peers_;

@@ -12,6 +12,7 @@
 #include "weft/runtime/cpu/reduce.h"
 #include "weft/runtime/cpu/threads.h"
 #include "weft/runtime/mpi/wire.h"
+#include "weft/runtime/platform.h"
 
 namespace weft::runtime::mpi {
 namespace {
@@ -286,7 +287,7 @@ Roster::Roster(std::span<const Device> devices) {
     const int process = devices[rank].process_index();
     const auto position = std::ranges::lower_bound(processes, process) - processes.begin();
     seats.push_back({static_cast<int>(position), rank_counts[process]++});
-    if (process == process_index()) own_ranks.push_back(rank);
+    if (is_local(devices[rank])) own_ranks.push_back(rank);
   }
 }
 

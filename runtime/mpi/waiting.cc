@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <condition_variable>
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
@@ -47,16 +46,18 @@ void Patience::pause() const {
 }
 
 Watchdog::Watchdog(std::string awaited)
-    : thread_([awaited = std::move(awaited), limit = timeout()](const std::stop_token& stop) {
-        std::mutex mutex;
-        std::unique_lock lock(mutex);
-        std::condition_variable_any().wait_for(lock, stop, limit, [] { return false; });
-        if (stop.stop_requested()) return;
+    : thread_([awaited = std::move(awaited), limit = timeout(), end = end_of_scope_.get_future()] {
+        if (end.wait_for(limit) == std::future_status::ready) return;
         fmt::println(stderr, "weft: waited {} s (WEFT_COLLECTIVE_TIMEOUT) for {}", limit.count(),
                      awaited);
         std::fflush(nullptr);
         std::_Exit(EXIT_FAILURE);
       }) {}
+
+Watchdog::~Watchdog() {
+  end_of_scope_.set_value();
+  thread_.join();
+}
 
 Requests::~Requests() {
   if (requests_.empty()) return;
@@ -67,11 +68,13 @@ Requests::~Requests() {
 }
 
 bool Requests::are_done() {
-  int done = 0;
-  check(library().testall(static_cast<int>(requests_.size()), requests_.data(), &done,
-                          MPI_STATUSES_IGNORE));
-  if (done != 0) requests_.clear();
-  return done != 0;
+  for (; !requests_.empty(); requests_.pop_back()) {
+    int is_done = 0;
+    Status status;
+    library().test(&requests_.back(), &is_done, &status);
+    if (is_done == 0) return false;
+  }
+  return true;
 }
 
 }  // namespace weft::runtime::mpi

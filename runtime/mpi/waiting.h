@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <future>
 #include <memory>
 #include <string>
 #include <thread>
@@ -34,9 +35,14 @@ class Patience {
 class Watchdog {
  public:
   explicit Watchdog(std::string awaited);
+  Watchdog(const Watchdog&) = delete;
+  Watchdog& operator=(const Watchdog&) = delete;
+  ~Watchdog();
 
  private:
-  std::jthread thread_;
+  // Not a std::jthread, whose stop token needs a newer libstdc++ than a plug-in's host may have.
+  std::promise<void> end_of_scope_;
+  std::thread thread_;
 };
 
 /// Operations in flight, and the memory that they use. MPI cannot cancel a collective, so if they
@@ -49,7 +55,7 @@ class Requests {
   ~Requests();
 
   /// The place for the next operation's request.
-  MPI_Request* next() { return &requests_.emplace_back(); }
+  Handle* next() { return &requests_.emplace_back(); }
 
   template <class T>
   std::shared_ptr<T> keep(std::shared_ptr<T> memory) {
@@ -61,7 +67,7 @@ class Requests {
   bool are_done();
 
  private:
-  std::vector<MPI_Request> requests_;
+  std::vector<Handle> requests_;
   std::vector<std::shared_ptr<const void>> kept_;
 };
 

@@ -21,9 +21,9 @@ class CollectiveWire final : public Wire {
     Parts whole(dtype);
     whole.add(count);
     Requests requests;
-    check(library().iallreduce(MPI_IN_PLACE, requests.keep(data)->data(), whole.total,
-                               type_of(dtype), operator_of(reduction), port_.communicator,
-                               requests.next()));
+    library().iallreduce(library().abi.in_place, requests.keep(data)->data(), whole.total,
+                         type_of(dtype), operator_of(reduction), port_.communicator,
+                         requests.next());
     port_.await(requests);
   }
 
@@ -32,9 +32,9 @@ class CollectiveWire final : public Wire {
     Requests requests;
     const auto kept = requests.keep(std::make_shared<Parts>(parts));
     SharedBuffer result = requests.keep(Buffer::allocate(parts.bytes(own_)));
-    check(library().ireduce_scatter(requests.keep(data)->data(), result->data(),
-                                    kept->counts.data(), type_of(parts.dtype),
-                                    operator_of(reduction), port_.communicator, requests.next()));
+    library().ireduce_scatter(requests.keep(data)->data(), result->data(), kept->counts.data(),
+                              type_of(parts.dtype), operator_of(reduction), port_.communicator,
+                              requests.next());
     port_.await(requests);
     return result;
   }
@@ -42,10 +42,10 @@ class CollectiveWire final : public Wire {
   void all_gather(const Parts& parts, const SharedBuffer& data) override {
     Requests requests;
     const auto kept = requests.keep(std::make_shared<Parts>(parts));
-    MPI_Datatype type = type_of(parts.dtype);
-    check(library().iallgatherv(MPI_IN_PLACE, 0, type, requests.keep(data)->data(),
-                                kept->counts.data(), kept->offsets.data(), type, port_.communicator,
-                                requests.next()));
+    const Handle type = type_of(parts.dtype);
+    library().iallgatherv(library().abi.in_place, 0, type, requests.keep(data)->data(),
+                          kept->counts.data(), kept->offsets.data(), type, port_.communicator,
+                          requests.next());
     port_.await(requests);
   }
 
@@ -53,10 +53,10 @@ class CollectiveWire final : public Wire {
     Requests requests;
     const auto kept = requests.keep(std::make_shared<Parts>(parts));
     const int *counts = kept->counts.data(), *offsets = kept->offsets.data();
-    MPI_Datatype type = type_of(parts.dtype);
+    const Handle type = type_of(parts.dtype);
     SharedBuffer result = requests.keep(Buffer::allocate(parts.bytes()));
-    check(library().ialltoallv(requests.keep(data)->data(), counts, offsets, type, result->data(),
-                               counts, offsets, type, port_.communicator, requests.next()));
+    library().ialltoallv(requests.keep(data)->data(), counts, offsets, type, result->data(), counts,
+                         offsets, type, port_.communicator, requests.next());
     port_.await(requests);
     return result;
   }
@@ -149,13 +149,13 @@ void Parts::add(std::int64_t count) {
 }
 
 void Port::send(Requests& requests, Route route, DType dtype, int count, const void* data) const {
-  check(library().isend(data, count, type_of(dtype), route.process, route.outgoing_tag,
-                        communicator, requests.next()));
+  library().isend(data, count, type_of(dtype), route.process, route.outgoing_tag, communicator,
+                  requests.next());
 }
 
 void Port::receive(Requests& requests, Route route, DType dtype, int count, void* data) const {
-  check(library().irecv(data, count, type_of(dtype), route.process, route.incoming_tag,
-                        communicator, requests.next()));
+  library().irecv(data, count, type_of(dtype), route.process, route.incoming_tag, communicator,
+                  requests.next());
 }
 
 std::unique_ptr<Wire> Wire::connect(const Port& port, std::vector<Route> routes, int own,

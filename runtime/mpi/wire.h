@@ -36,7 +36,7 @@ struct Route {
 
 /// What all operations of one device go through.
 struct Port {
-  MPI_Comm communicator;
+  Handle communicator;
   /// Throws if the launch fails meanwhile.
   std::function<void(Requests&)> await;
 

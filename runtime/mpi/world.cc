@@ -1,86 +1,129 @@
 #include "weft/runtime/mpi/world.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstddef>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <string>
+#include <thread>
+#include <utility>
+
+#include <sys/ioctl.h>
+#include <sys/stat.h>
 
 #include "weft/ir/fail.h"
+#include "weft/runtime/lazy.h"
 
 namespace weft::runtime::mpi {
 namespace {
 
 constexpr int kNoteTag = 0, kConnectTag = 1;
 
-/// How many processes the launcher says that it has started. Slurm sets its variable only under
-/// `srun`. The last is that of other MPIs, which then get an error and not many jobs of one.
-int launched_count() {
-  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "PMI_SIZE"}) {
-    if (const char* setting = std::getenv(name)) {
-      return static_cast<int>(std::strtol(setting, nullptr, 10));
-    }
-  }
-  return 1;
+/// Never destroyed, because the process uses it while it exits.
+Lazy<World>& instance() {
+  static auto* const world = new Lazy<World>;
+  return *world;
 }
 
-bool is_mpi_started() {
-  int is_started = 0;
-  check(library().initialized(&is_started));
-  return is_started != 0;
+/// For the questions that MPI answers on any thread, at any level.
+int ask(const Function<int*>& question) {
+  int answer = 0;
+  check(question.direct(&answer));
+  return answer;
 }
 
-/// Tells whether it was Weft that started MPI, and not the program.
-bool start_mpi() {
-  const bool was_started = is_mpi_started();
-  int level = 0;
-  check(was_started ? library().query_thread(&level)
-                    : library().init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &level));
-  if (level < MPI_THREAD_MULTIPLE) {
-    detail::fail("MPI must be initialised with MPI_THREAD_MULTIPLE, because devices are threads");
+bool allows_main_thread_only() {
+  return ask(library().query_thread) < library().abi.thread_serialized;
+}
+
+/// MPICH's launcher drops the output that it has not read yet when a process aborts.
+void let_launcher_read(int stream) {
+  constexpr int kMostMilliseconds = 1000;
+  struct stat file = {};
+  if (fstat(stream, &file) != 0 || !S_ISFIFO(file.st_mode)) return;
+  for (int waited = 0, unread = 0; waited < kMostMilliseconds; ++waited) {
+    if (ioctl(stream, FIONREAD, &unread) != 0 || unread == 0) return;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
-  return !was_started;
 }
 
 }  // namespace
 
-World* World::get() {
-  // Never destroyed, because the process uses it while it exits.
-  static World* const world = launched_count() > 1 ? new World(launched_count()) : nullptr;
+void check_mpi_is_usable() {
+  if (ask(library().finalized) != 0) {
+    detail::fail("cannot reach other processes after MPI_Finalize");
+  }
+  if (ask(library().initialized) == 0) detail::fail("MPI_Init has not been called yet");
+  if (allows_main_thread_only() && ask(library().is_thread_main) == 0) {
+    detail::fail(
+        "only the thread that initialised MPI can reach other processes. Call this there, or ask "
+        "MPI_Init_thread for MPI_THREAD_SERIALIZED");
+  }
+}
+
+Place place_in(Handle communicator) {
+  Place place;
+  library().comm_rank(communicator, &place.index);
+  library().comm_size(communicator, &place.count);
+  return place;
+}
+
+World* World::find() { return instance().find(); }
+
+World& World::join() { return instance().get(of_launcher); }
+
+void World::join_on(Handle communicator) {
+  bool has_joined = false;
+  instance().get([&] {
+    const Watchdog watchdog("the other processes to call use_communicator");
+    has_joined = true;
+    return std::unique_ptr<World>(new World(communicator));
+  });
+  if (!has_joined) {
+    detail::fail("it is too late: call this once, before the first use of several processes");
+  }
+}
+
+std::unique_ptr<World> World::of_launcher() {
+  const Watchdog watchdog("the other processes to start working with this one");
+  const bool starts_mpi = ask(library().initialized) == 0;
+  if (int level = 0; starts_mpi) {
+    library().init_thread(nullptr, nullptr, library().abi.thread_multiple, &level);
+  }
+  check_mpi_is_usable();
+  const Place launched = place_in_job(), found = place_in(library().abi.comm_world);
+  if (found.count != launched.count) {
+    detail::fail(
+        "the launcher has started {} processes, but MPI connects {}. Use the mpirun of the same "
+        "MPI, or srun with the right --mpi, or name the library in WEFT_MPI_LIBRARY",
+        launched.count, found.count);
+  }
+  if (found.index != launched.index) {
+    detail::fail("the launcher numbers this process {}, but MPI {}. Call use_communicator first",
+                 launched.index, found.index);
+  }
+  std::unique_ptr<World> world(new World(library().abi.comm_world));
+  if (starts_mpi) {
+    on_exit([](int status, void* own) { static_cast<World*>(own)->end_mpi(status); }, world.get());
+  }
   return world;
 }
 
-World::World(int expected_count) : inboxes_(expected_count) {
-  const Watchdog watchdog("the other processes to start using Weft");
-  const bool owns_mpi = start_mpi();
-  check(library().comm_dup(library().comm_world, &communicator_));
-  check(library().comm_set_errhandler(communicator_, library().errors_return));
-  check(library().comm_rank(communicator_, &index_));
-  int found = 0;
-  check(library().comm_size(communicator_, &found));
-  if (found != expected_count) {
-    detail::fail(
-        "the launcher has started {} processes, but MPI connects {}. Use Open MPI's mpirun, or "
-        "srun --mpi=pmix",
-        expected_count, found);
-  }
-  if (owns_mpi) {
-    on_exit([](int status, void* world) { static_cast<World*>(world)->leave(status); }, this);
-  }
+World::World(Handle communicator)
+    : place_(place_in(communicator)),
+      is_for_main_thread_only_(allows_main_thread_only()),
+      inboxes_(place_.count) {
+  // On a copy, Weft's messages never meet the program's.
+  library().comm_dup(communicator, &communicator_);
+  library().comm_set_errhandler(communicator_, library().abi.errors_return);
+  take_leave_at_finalize();
 }
 
-/// The others cannot start without this process, and a launcher sees nothing wrong if it ends well
-/// before it has used Weft. So it then joins them, which makes `leave` the next exit handler.
-void World::watch_for_early_exit() {
-  const auto join = [](int status, void* /*unused*/) {
-    try {
-      if (status == 0 && !is_mpi_started()) get();
-    } catch (const Error&) {
-      // If MPI cannot start here, the processes that need it report that.
-    }
-  };
-  if (launched_count() > 1) on_exit(join, nullptr);
+void World::check_usable() const {
+  if (getpid() != owner_) detail::fail("the child of a fork cannot reach other processes");
+  check_mpi_is_usable();
 }
 
 void World::send(int process, const Note& note) {
@@ -88,19 +131,20 @@ void World::send(int process, const Note& note) {
   while (!outbox_.empty() && outbox_.front().are_done()) outbox_.pop_front();
   Requests& requests = outbox_.emplace_back();
   const auto bytes = static_cast<int>(offsetof(Note, text) + std::strlen(note.text));
-  check(library().isend(requests.keep(std::make_shared<Note>(note)).get(), bytes, library().byte,
-                        process, kNoteTag, communicator_, requests.next()));
+  library().isend(requests.keep(std::make_shared<Note>(note)).get(), bytes, library().abi.byte,
+                  process, kNoteTag, communicator_, requests.next());
 }
 
 void World::receive() {
   const std::scoped_lock lock(mutex_);
   while (true) {
     int has_arrived = 0;
-    MPI_Status status;
-    check(library().iprobe(MPI_ANY_SOURCE, kNoteTag, communicator_, &has_arrived, &status));
+    Status status;
+    library().iprobe(library().abi.any_source, kNoteTag, communicator_, &has_arrived, &status);
     if (has_arrived == 0) return;
-    check(library().recv(&inboxes_[status.MPI_SOURCE].emplace_back(), sizeof(Note), library().byte,
-                         status.MPI_SOURCE, kNoteTag, communicator_, MPI_STATUS_IGNORE));
+    const int source = status.fields[library().abi.source_field];
+    library().recv(&inboxes_[source].emplace_back(), sizeof(Note), library().abi.byte, source,
+                   kNoteTag, communicator_, &status);
   }
 }
 
@@ -113,35 +157,59 @@ std::optional<Note> World::take(int process, std::uint64_t sequence) {
   return note;
 }
 
-MPI_Comm World::connect(std::span<const int> processes) const {
+Handle World::connect(std::span<const int> processes) const {
   const Watchdog watchdog("the other processes to connect");
-  MPI_Group all = nullptr, members = nullptr;
-  MPI_Comm connected = nullptr;
-  check(library().comm_group(communicator_, &all));
-  check(library().group_incl(all, static_cast<int>(processes.size()), processes.data(), &members));
-  check(library().comm_create_group(communicator_, members, kConnectTag, &connected));
-  check(library().comm_set_errhandler(connected, library().errors_return));
-  check(library().group_free(&members));
-  check(library().group_free(&all));
+  Handle all = 0, members = 0, connected = 0;
+  library().comm_group(communicator_, &all);
+  library().group_incl(all, static_cast<int>(processes.size()), processes.data(), &members);
+  library().comm_create_group(communicator_, members, kConnectTag, &connected);
+  library().comm_set_errhandler(connected, library().abi.errors_return);
+  library().group_free(&members);
+  library().group_free(&all);
   return connected;
 }
 
+/// `MPI_Finalize` begins by deleting the attributes of `MPI_COMM_SELF`, while MPI still works.
+void World::take_leave_at_finalize() {
+  const auto never_copy = [](Handle, int, void*, void*, void*, int* has_copy) {
+    *has_copy = 0;
+    return 0;
+  };
+  const auto on_delete = [](Handle, int, void* world, void*) {
+    try {
+      static_cast<World*>(world)->take_leave();
+    } catch (const Error& error) {
+      // No exception may pass through MPI.
+      fmt::println(stderr, "weft: {}", error.what());
+    }
+    return 0;
+  };
+  int key = 0;
+  library().comm_create_keyval(never_copy, on_delete, &key, nullptr);
+  library().comm_set_attr(library().abi.comm_self, key, this);
+}
+
 /// MPI wants all processes to end together. One that waits for this one is told so meanwhile.
-void World::leave(int status) {
+/// Gives false if another does not answer.
+bool World::take_leave() {
+  if (std::exchange(has_left_, true)) return true;
+  for (int process = 0; process < count(); ++process) {
+    if (process != index()) send(process, {.kind = Note::Kind::kExited});
+  }
+  for (const Patience patience; !have_all_exited(); patience.pause()) {
+    if (has_lost_patience && patience.has_run_out()) return false;
+  }
+  return true;
+}
+
+void World::end_mpi(int status) {
   // The program may have ended MPI itself.
-  if (int is_over = 0; library().finalized(&is_over) != MPI_SUCCESS || is_over != 0) return;
+  if (getpid() != owner_ || ask(library().finalized) != 0) return;
   std::fflush(nullptr);
   if (status != 0) end_job("has exited with status " + std::to_string(status), status);
   if (is_in_launch) end_job("has exited in the middle of a pmap", EXIT_FAILURE);
-  for (int process = 0; process < count(); ++process) {
-    if (process != index_) send(process, {.kind = Note::Kind::kExited});
-  }
-  for (const Patience patience; !have_all_exited(); patience.pause()) {
-    if (has_lost_patience && patience.has_run_out()) {
-      end_job("has exited, and another does not answer", EXIT_FAILURE);
-    }
-  }
-  library().finalize();
+  if (!take_leave()) end_job("has exited, and another does not answer", EXIT_FAILURE);
+  library().finalize.direct();
 }
 
 bool World::have_all_exited() {
@@ -155,8 +223,9 @@ bool World::have_all_exited() {
 }
 
 void World::end_job(std::string_view reason, int status) const {
-  fmt::println(stderr, "weft: process {} {}, which ends the job", index_, reason);
-  library().abort(library().comm_world, status);
+  fmt::println(stderr, "weft: process {} {}, which ends the job", index(), reason);
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) let_launcher_read(stream);
+  library().abort.direct(library().abi.comm_world, status);
   std::_Exit(status);
 }
 

@@ -6,12 +6,16 @@
 #include <cstdint>
 #include <deque>
 #include <list>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
 
+#include <unistd.h>
+
+#include "weft/runtime/mpi/launcher.h"
 #include "weft/runtime/mpi/library.h"
 #include "weft/runtime/mpi/waiting.h"
 
@@ -30,13 +34,28 @@ struct Note {
   char text[1000] = {};
 };
 
+/// Throws `Error` unless MPI is running, and this thread may call it.
+void check_mpi_is_usable();
+
+Place place_in(Handle communicator);
+
 class World {
  public:
-  /// Joins the job on first use. Null if no launcher has started this process beside others.
-  static World* get();
+  /// Null until this process has joined the others.
+  static World* find();
+  /// Joins all that the launcher has started, unless this process has joined already. It starts MPI
+  /// if the program has not, and waits for the others.
+  static World& join();
+  /// Joins the processes of one of the program's communicators. Throws `Error` if it is too late.
+  static void join_on(Handle communicator);
 
-  int index() const { return index_; }
-  int count() const { return static_cast<int>(inboxes_.size()); }
+  Place place() const { return place_; }
+  int index() const { return place_.index; }
+  int count() const { return place_.count; }
+
+  /// Throws `Error` if this thread cannot call MPI now.
+  void check_usable() const;
+  bool is_for_main_thread_only() const { return is_for_main_thread_only_; }
 
   /// Never waits.
   void send(int process, const Note& note);
@@ -46,7 +65,7 @@ class World {
   std::optional<Note> take(int process, std::uint64_t sequence);
 
   /// All of the processes must call this at the same time.
-  MPI_Comm connect(std::span<const int> processes) const;
+  Handle connect(std::span<const int> processes) const;
 
   /// Whether MPI is in use, so that an exit now cannot be orderly.
   std::atomic<bool> is_in_launch = false;
@@ -54,15 +73,20 @@ class World {
   std::atomic<bool> has_lost_patience = false;
 
  private:
-  explicit World(int expected_count);
+  explicit World(Handle communicator);
+  static std::unique_ptr<World> of_launcher();
 
-  [[gnu::constructor]] static void watch_for_early_exit();
-  void leave(int status);
+  void take_leave_at_finalize();
+  bool take_leave();
   bool have_all_exited();
+  void end_mpi(int status);
   [[noreturn]] void end_job(std::string_view reason, int status) const;
 
-  int index_ = 0;
-  MPI_Comm communicator_ = nullptr;
+  Place place_;
+  bool is_for_main_thread_only_;
+  pid_t owner_ = getpid();
+  Handle communicator_ = 0;
+  bool has_left_ = false;
   std::mutex mutex_;
   std::vector<std::deque<Note>> inboxes_;
   std::list<Requests> outbox_;

@@ -11,11 +11,11 @@ cc_test(
     data = ["@env//:ptxas"],
     env = {"PTXAS": "$(rootpath @env//:ptxas)"},
     deps = [
-        "//third_party/nccl",
         "//tools:test_headers",
         "//tools/gpu_simulator:counters",
         "@env//:fmt",
         "@env//:gtest",
+        "@env//:nccl",
         "@env//:rpath",
     ],
 )

@@ -43,9 +43,11 @@ archive() {
   file=$("$ROOT/dev" package)
   mkdir weft && tar -xzf "$file" -C weft --strip-components=1
   test -s weft/share/weft/licenses/onednn/LICENSE
-  cp -r "$ROOT"/tests/{compatibility,mistakes,package/own_runtimes.cc,package/use_tree.sh} .
+  cp -r "$ROOT"/tests/{compatibility,mistakes,package/*.cc,package/use_tree.sh,package/in_users_builds.sh} .
   copy_llvm
   out_of_reach ./use_tree.sh
+  CXX=$(environment "$ROOT/environment.yml")/bin/clang++ ./in_users_builds.sh "$PWD/weft" \
+    flags_are_refused tsan_reports_only_the_users_races
 }
 
 fetch_content() {

@@ -63,4 +63,6 @@ loads_only_the_tree_and_glibc by_cmake/mnist by_pkg_config/mnist "$tree/bin/weft
 beside_its_own_runtimes
 tools_work
 public_api_is_kept
+./in_users_builds.sh "$tree" needs_no_more_than_gcc_12 plugin_loads_twice flags_are_refused \
+  flags_and_macros_work tsan_reports_only_the_users_races
 mistakes/check.sh "${compile[@]}"

@@ -11,9 +11,38 @@ load("//tools:rules.bzl", "TEST_COPTS", "weft_program")
         "@env//:fmt",
     ],
 ) for name in [
+    "alone",
     "mishaps",
     "together",
 ]]
+
+OWN_MPI = {
+    "own_mpich": "@mpich",
+    "own_open_mpi": "@env//:open_mpi",
+    "own_standard_abi": "@mpich//:standard_abi",
+}
+
+[weft_program(
+    name = name,
+    testonly = True,
+    srcs = ["own_mpi.cc"],
+    copts = TEST_COPTS,
+    deps = [
+        mpi,
+        "//tests/support",
+        "@env//:fmt",
+    ],
+) for name, mpi in OWN_MPI.items()]
+
+cc_test(
+    name = "launcher_test",
+    srcs = ["launcher_test.cc"],
+    copts = ["-O0"],
+    deps = [
+        "//:runtime_alone",
+        "@env//:gtest",
+    ],
+)
 
 cc_test(
     name = "jobs_test",
@@ -21,10 +50,13 @@ cc_test(
     srcs = ["jobs_test.cc"],
     copts = ["-O0"],
     data = [
+        "mpich.sh",
+        ":alone",
         ":mishaps",
         ":together",
         "//tests/runtime:stress_test",
-    ],
+        "@mpich//:mpiexec",
+    ] + OWN_MPI.keys(),
     env_inherit = ["CONDA_PREFIX"],
     deps = ["//tests/examples:process"],
 )

@@ -11,7 +11,6 @@
 
 #include "tests/support/callback.h"
 #include "tests/support/files.h"
-#include "weft/runtime/mpi/library.h"
 
 using namespace weft;
 
@@ -29,13 +28,10 @@ void suffer(std::string_view mishap) {
 int main(int /*argc*/, char** argv) {
   const std::string_view mishap = argv[1];
   const char* rank = std::getenv("OMPI_COMM_WORLD_RANK");
+  if (rank == nullptr) rank = std::getenv("PMI_RANK");
   if (mishap.ends_with("_at_once") && rank != nullptr) {
     if (rank == std::string("1")) suffer(mishap);
     sleep(1);
-  }
-  const bool starts_mpi = mishap == "none_with_own_mpi";
-  if (int level = 0; starts_mpi) {
-    runtime::mpi::library().init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &level);
   }
 
   set_cpu_device_count(2);
@@ -49,7 +45,6 @@ int main(int /*argc*/, char** argv) {
   };
   pmap(f, {.axis_name = "i"})(ones({2}));
   barrier();
-  if (starts_mpi) runtime::mpi::library().finalize();
 
   const bool has_mpi =
       weft::testing::read_file("/proc/self/maps").find("libmpi") != std::string::npos;

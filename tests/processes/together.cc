@@ -69,7 +69,8 @@ void expect_job_to_work() {
 
 TEST(Processes, SeeTheirOwnDevicesAmongAll) {
   ASSERT_GT(process_count(), 1);
-  EXPECT_EQ(std::to_string(process_index()), std::getenv("OMPI_COMM_WORLD_RANK"));
+  const char* rank = std::getenv("OMPI_COMM_WORLD_RANK");
+  EXPECT_EQ(std::to_string(process_index()), rank != nullptr ? rank : std::getenv("PMI_RANK"));
   const std::vector<Device> all = devices();
   ASSERT_EQ(all.size(), 2 * process_count());
   EXPECT_EQ(device_count(), all.size());
@@ -85,7 +86,8 @@ TEST(Processes, SeeTheirOwnDevicesAmongAll) {
 
 TEST(Processes, WaitForAllAtABarrier) {
   const auto file_of = [](int process) {
-    return ::testing::TempDir() + "/barrier" + std::to_string(process_count() * 10 + process);
+    return ::testing::TempDir() + "/barrier" + std::to_string(getppid()) + "." +
+           std::to_string(process);
   };
   std::this_thread::sleep_for(std::chrono::milliseconds(200 * process_index()));
   write_file(file_of(process_index()), "");

@@ -50,7 +50,7 @@ simulator_part(
 
 simulator_part(
     name = "nccl",
-    deps = ["//third_party/nccl"],
+    deps = ["@env//:nccl"],
 )
 
 stand_in(

@@ -7,12 +7,12 @@ readonly VERSION
 
 # The conda-forge packages whose code is in the tree. GCC's have no licence files of their own.
 readonly BUNDLED_PACKAGES=(llvmdev mlir llvm-openmp onednn libopenblas libzlib zstd fmt nlohmann_json
-  cli11 openmpi)
+  cli11)
 
-# The public headers are those that weft.h reaches.
+# The public headers are those that the top-level ones reach.
 copy_headers() {
   (cd "$(include_folder)" &&
-    clang++ "${CXX_FLAGS[@]}" -x c++ -MM -I. weft/weft.h | grep -o '\bweft/[^ ]*\.h\b' | sort -u |
+    clang++ "${CXX_FLAGS[@]}" -x c++ -MM -I. weft/*.h | grep -o '\bweft/[^ ]*\.h\b' | sort -u |
     xargs cp --parents -t "$1/include")
 }
 
@@ -38,13 +38,38 @@ copy_libraries() {
   ln -s libstdc++.so.6 "$tree/lib/weft/libstdc++.so"
 }
 
+# Prints the offset in a library of its demand for a version of another's symbols.
+version_demand() {
+  local table entry
+  read -r table entry < <(llvm-readelf --version-info "$1" | awk -v version="$2" '
+    /Offset:/ { table = $4 }
+    $2 == "Name:" && $3 == version { print table, $1 }') || die "$1 does not ask for $2"
+  echo $((table + ${entry%:}))
+}
+
+# A plug-in gets the libstdc++ that its host has loaded, which may be GCC 12's. oneDNN takes one
+# later function, __cxa_call_terminate, so it gets std::terminate, which ends the process too.
+make_onednn_load_with_gcc_12() {
+  local library=$1/lib/weft/libdnnl.so.3 old new field
+  patchelf --clear-symbol-version __cxa_call_terminate "$library"
+  patchelf --rename-dynamic-symbols <(echo __cxa_call_terminate _ZSt9terminatev) "$library"
+  # patchelf leaves the demand for that version, so it gets the hash and the name of an old one.
+  old=$(version_demand "$library" CXXABI_1.3)
+  new=$(version_demand "$library" CXXABI_1.3.15)
+  for field in 0 8; do
+    dd if="$library" of="$library" bs=1 count=4 skip=$((old + field)) seek=$((new + field)) \
+      conv=notrunc status=none
+  done
+}
+
+patchelf() { "$(environment "$ROOT/tools/package/environment.yml")/bin/patchelf" "$@"; }
+
 # shellcheck disable=SC2016 # The loader expands $ORIGIN.
 make_relocatable() {
-  local tree=$1 patchelf
-  patchelf=$(environment "$ROOT/tools/package/environment.yml")/bin/patchelf
-  "$patchelf" --force-rpath --set-rpath '$ORIGIN/weft' "$tree/lib/libweft.so"
-  "$patchelf" --force-rpath --set-rpath '$ORIGIN/../lib:$ORIGIN/../lib/weft' "$tree/bin/weft-opt"
-  "$patchelf" --force-rpath --set-rpath '$ORIGIN:$ORIGIN/..' "$tree"/lib/weft/gpu_simulator/*
+  local tree=$1
+  patchelf --force-rpath --set-rpath '$ORIGIN/weft' "$tree/lib/libweft.so"
+  patchelf --force-rpath --set-rpath '$ORIGIN/../lib:$ORIGIN/../lib/weft' "$tree/bin/weft-opt"
+  patchelf --force-rpath --set-rpath '$ORIGIN:$ORIGIN/..' "$tree"/lib/weft/gpu_simulator/*
 }
 
 write_build_files() {
@@ -52,6 +77,7 @@ write_build_files() {
   for file in cmake/Weft/WeftConfig{,Version}.cmake pkgconfig/weft.pc; do
     sed "s/@VERSION@/$VERSION/" "$ROOT/tools/package/${file##*/}.in" >"$tree/lib/$file"
   done
+  grep '^race:' "$ROOT/runtime/tsan_suppressions.h" >"$tree/share/weft/tsan.supp"
 }
 
 # The examples come with the headers of fmt and CLI11, so that they build with nothing else.
@@ -61,18 +87,22 @@ copy_examples() {
   mkdir "$examples/third_party" && cp -r "$CONDA_PREFIX"/include/{fmt,CLI} "$examples/third_party"
 }
 
+# Takes the folder to copy into, an environment and one of its packages.
+copy_licence() {
+  local licences=$1 prefix=$2 name=$3 unpacked
+  unpacked=$(sed -n 's/.*"extracted_package_dir": "\(.*\)".*/\1/p' "$prefix/conda-meta/$name"-[0-9]*.json)
+  [[ -d $unpacked/info/licenses ]] ||
+    die "the licence of $name has left the package cache; remove $prefix and try again"
+  cp -r "$unpacked/info/licenses" "$licences/$name"
+}
+
 copy_licences() {
-  local licences=$1/share/weft/licenses name unpacked
-  mkdir -p "$licences/"{weft,nccl} && cp "$ROOT/LICENSE" "$licences/weft"
-  cp "$ROOT/third_party/nccl/LICENSE.txt" "$licences/nccl"
+  local licences=$1/share/weft/licenses name
+  mkdir -p "$licences/weft" && cp "$ROOT/LICENSE" "$licences/weft"
   cp -r "$ROOT/third_party/gcc" "$licences"
   cp "$CONDA_PREFIX/share/licenses/gcc-libs/RUNTIME.LIBRARY.EXCEPTION" "$licences/gcc"
-  for name in "${BUNDLED_PACKAGES[@]}"; do
-    unpacked=$(sed -n 's/.*"extracted_package_dir": "\(.*\)".*/\1/p' "$CONDA_PREFIX/conda-meta/$name"-[0-9]*.json)
-    [[ -d $unpacked/info/licenses ]] ||
-      die "the licence of $name has left the package cache; remove $CONDA_PREFIX and try again"
-    cp -r "$unpacked/info/licenses" "$licences/$name"
-  done
+  for name in "${BUNDLED_PACKAGES[@]}"; do copy_licence "$licences" "$CONDA_PREFIX" "$name"; done
+  copy_licence "$licences" "$WEFT_NCCL_PREFIX" nccl
 }
 
 # Fills an empty folder.
@@ -82,6 +112,7 @@ make_tree() {
   copy_headers "$tree"
   copy_binaries "$tree"
   copy_libraries "$tree"
+  make_onednn_load_with_gcc_12 "$tree"
   make_relocatable "$tree"
   write_build_files "$tree"
   copy_examples "$tree"
