@@ -12,6 +12,7 @@
 #include "weft/core/switches.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/evaluate.h"
+#include "weft/ir/lists.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/passes/rewrite.h"
 #include "weft/runtime/platform.h"
@@ -90,12 +91,23 @@ void evaluate_and_check(const ir::Op& op, std::span<const ir::View> operands,
   check_for_nans(op, current_site().location, operands, results);
 }
 
-Arrays run_evaluator(const ir::Op& op, Arrays operands, std::vector<ir::Type> result_types) {
+/// The address of an array's elements if they are whole in the host's memory, and else null.
+void* elements_on_host(const Array& array) {
+  if (const ir::Scalar* number = literal_value(array))
+    return const_cast<std::uint64_t*>(&number->bits);
+  const DataNode& data = *data_of(array);
+  return !data.layout && data.buffer->memory().is_host() ? data.buffer->data() : nullptr;
+}
+
+Arrays run_evaluator(const ir::Op& op, std::span<const Array> operands,
+                     std::vector<ir::Type> result_types) {
   const Device device = home_device(operands);
   std::vector<ir::View> views;
   views.reserve(operands.size() + result_types.size());
-  for (Array& operand : operands) {
-    void* elements = make_contiguous(operand);
+  Arrays copies;
+  for (const Array& operand : operands) {
+    void* elements = elements_on_host(operand);
+    if (!elements) elements = make_contiguous(copies.emplace_back(operand));
     views.push_back({operand.type(), elements});
   }
   Arrays results;
@@ -106,10 +118,11 @@ Arrays run_evaluator(const ir::Op& op, Arrays operands, std::vector<ir::Type> re
     results.push_back(make_array(std::move(type), std::move(buffer), device));
     views.push_back({results.back().type(), elements});
   }
-  std::optional<ir::FlushSubnormals> flush;
-  if (!runtime::is_gpu(device)) flush.emplace();
-  evaluate_and_check(op, std::span(views).first(operands.size()),
-                     std::span(views).last(results.size()));
+  const auto inputs = std::span(views).first(operands.size());
+  const auto outputs = std::span(views).last(results.size());
+  std::optional<ir::SubnormalScope> subnormals;
+  if (!runtime::is_gpu(device)) subnormals.emplace(ir::subnormals_for(inputs, outputs));
+  evaluate_and_check(op, inputs, outputs);
   if (!runtime::is_gpu(device)) return results;
   for (Array& result : results) {
     result = make_array_from_host(result.type(), data_of(result)->buffer, device);
@@ -120,34 +133,36 @@ Arrays run_evaluator(const ir::Op& op, Arrays operands, std::vector<ir::Type> re
 }  // namespace
 
 Arrays compute(const ir::Op& op, std::span<const Array> operands) {
-  Arrays held(operands.begin(), operands.end());
-  for (Array& operand : held) {
+  for (const Array& operand : operands) {
     if (is_absent(operand) || is_tracer(operand)) throw_unusable(operand);
-    Access::set_weak(operand, false);
   }
+  const auto held = [&] {
+    return each(operands, [](const Array& x) { return with_weakness(x, false); });
+  };
   const std::vector<ir::Type> operand_types = types_of(operands);
   std::vector<ir::Type> result_types = op.result_types(operand_types);
 
   if (op.is(ir::kConstant)) return {literal(op.as<ir::Constant>().value)};
-  if (op.is(ir::kStopGradient) || op.is(ir::kBarrier)) return held;
-  if (op.is(ir::kReshape) && data_of(held[0])) {
-    make_contiguous(held[0], memory_of(held[0]));
-    const DataNode& data = *data_of(held[0]);
+  if (op.is(ir::kStopGradient) || op.is(ir::kBarrier)) return held();
+  if (op.is(ir::kReshape) && data_of(operands[0])) {
+    Array whole = operands[0];
+    make_contiguous(whole, memory_of(whole));
+    const DataNode& data = *data_of(whole);
     return {make_array(std::move(result_types[0]), data.buffer, data.device)};
   }
-  if (op.is(ir::kSlice) && is_on_gpu(held[0]) &&
-      is_contiguous(op.as<ir::Slice>(), held[0].shape())) {
-    return {copy_contiguous(op.as<ir::Slice>(), held[0], std::move(result_types[0]))};
+  if (op.is(ir::kSlice) && is_on_gpu(operands[0]) &&
+      is_contiguous(op.as<ir::Slice>(), operands[0].shape())) {
+    return {copy_contiguous(op.as<ir::Slice>(), operands[0], std::move(result_types[0]))};
   }
   // A function with a custom derivative did not ask to be compiled.
   if (op.family() == ir::Family::kCall && (!op.is(ir::kCall) || switches().disable_jit)) {
-    return eval(op.programs()[0], held);
+    return eval(op.programs()[0], operands);
   }
 
-  if (should_compile(op, held, operand_types, result_types)) {
-    return run_compiled(op, std::move(held));
+  if (should_compile(op, operands, operand_types, result_types)) {
+    return run_compiled(op, held());
   }
-  return run_evaluator(op, std::move(held), std::move(result_types));
+  return run_evaluator(op, operands, std::move(result_types));
 }
 
 }  // namespace weft::detail

@@ -1,6 +1,7 @@
 #include "weft/ir/evaluate.h"
 
 #include <new>
+#include <optional>
 #include <vector>
 
 #include "weft/ir/elements.h"
@@ -77,6 +78,10 @@ Storage allocate_storage(const Type& type) {
 }
 
 void evaluate(const Op& op, std::span<const View> operands, std::span<const View> results) {
+  std::optional<SubnormalScope> keep;
+  if (op.programs().empty() && subnormals_for(operands, results) == Subnormals::kKeep) {
+    keep.emplace(Subnormals::kKeep);
+  }
   op.primitive()->evaluate(op, operands, results);
 }
 

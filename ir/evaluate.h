@@ -3,21 +3,17 @@
 
 #include <span>
 
-#include "weft/ir/float_state.h"
 #include "weft/ir/program.h"
+#include "weft/ir/subnormals.h"
 
 namespace weft::ir {
 
-/// Fills `results`, which must not overlap the operands.
+/// Fills `results`, which must not overlap the operands. An op on f64 keeps subnormals, and any
+/// other runs in the caller's mode.
 void evaluate(const Op& op, std::span<const View> operands, std::span<const View> results);
 void evaluate(const Program& program, std::span<const View> inputs, std::span<const View> outputs);
 
 /// Converts every element as the `convert` primitive does.
 void convert_elements(const View& source, const View& target);
-
-/// Flushes subnormal numbers to zero on this thread, and restores the caller's mode afterwards.
-struct FlushSubnormals : detail::FloatScope {
-  FlushSubnormals() : FloatScope(detail::FloatState::of_weft().flushing_subnormals(true)) {}
-};
 
 }  // namespace weft::ir

@@ -27,16 +27,17 @@ void emit_gpu_kernels(GpuModule& module, const Schedule& schedule, const BufferP
   }
 }
 
-runtime::HostFunction compile_for_cpu(const Schedule& schedule, const BufferPlan& plan) {
+runtime::HostFunction compile_for_cpu(const Schedule& schedule, const BufferPlan& plan,
+                                      ir::Subnormals subnormals) {
   Builder builder(Platform::kCpu);
   std::vector<runtime::HostCall> calls = emit_host_program(builder, schedule, plan);
   return [calls = std::move(calls), code = load_on_host(builder, kEntryName),
-          arena_bytes = plan.arena_bytes,
+          arena_bytes = plan.arena_bytes, subnormals,
           guard_pages = plan.guard_pages](runtime::Context& context, void* const* buffers) {
     const auto arena = arena_bytes > 0 ? runtime::Buffer::allocate(arena_bytes) : nullptr;
     for (const std::int64_t page : guard_pages) runtime::add_guard_page(*arena, page);
     context.calls = calls;
-    const ir::FlushSubnormals flush;
+    const ir::SubnormalScope subnormal_scope(subnormals);
     const auto entry = reinterpret_cast<Entry>(code.entry);
     if (entry(&context, buffers, arena ? arena->data() : nullptr) != 0) {
       std::rethrow_exception(context.error);
@@ -63,8 +64,9 @@ CompiledProgram::CompiledProgram(const ir::Program& program, Platform platform) 
   const auto compile = [&] {
     const Schedule schedule = lower(program, target);
     const BufferPlan plan = plan_buffers(schedule, platform);
-    code_ = platform == Platform::kCpu ? compile_for_cpu(schedule, plan)
-                                       : compile_for_gpu(schedule, plan);
+    code_ = platform == Platform::kCpu
+                ? compile_for_cpu(schedule, plan, ir::subnormals_for(program))
+                : compile_for_gpu(schedule, plan);
     reusable_inputs_ = plan.reusable_inputs;
   };
   detail::on_large_stack([&] {

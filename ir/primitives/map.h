@@ -1,8 +1,6 @@
 // Applies a function of wide scalars to whole arrays, with broadcasting. Internal.
 #pragma once
 
-#include <cfloat>
-#include <cmath>
 #include <cstdint>
 #include <type_traits>
 #include <utility>
@@ -19,16 +17,6 @@ using BlockKernel = void (*)(const Op& op, const WideBlock* operands, std::int64
 /// Runs a kernel whose results have the dtype `wide`. The result may be an operand's own memory.
 void map_blocks(BlockKernel kernel, DType wide, const Op& op, Views operands, const View& result);
 
-/// The processor flushes subnormals by itself, but not where the C library looks at the bits.
-template <class Wide>
-Wide flushed(Wide value) {
-  if constexpr (std::is_floating_point_v<Wide>) {
-    return std::fabs(value) < DBL_MIN ? std::copysign(0.0, value) : value;
-  } else {
-    return value;
-  }
-}
-
 /// The kernel for a function object `F`. One that takes the op first can read its parameters.
 template <class F, class Wide, int... kOperand>
 void apply_to_block(const Op& op, const WideBlock* operands, std::int64_t count, void* results) {
@@ -42,7 +30,7 @@ void apply_to_block(const Op& op, const WideBlock* operands, std::int64_t count,
   };
   for (std::int64_t i = 0; i < count; ++i) {
     static_cast<Wide*>(results)[i] =
-        flushed(apply(flushed(reinterpret_cast<const Wide*>(&operands[kOperand])[i])...));
+        apply(reinterpret_cast<const Wide*>(&operands[kOperand])[i]...);
   }
 }
 

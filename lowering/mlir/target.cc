@@ -111,7 +111,7 @@ std::unique_ptr<llvm::TargetMachine> make_machine(const Processor& processor) {
 void set_host_attributes(llvm::Function& function) {
   function.setDoesNotThrow();
   // Constants must fold as the code would compute them.
-  function.addFnAttr("denormal-fp-math", "preserve-sign,preserve-sign");
+  function.addFnAttr("denormal-fp-math-f32", "preserve-sign,preserve-sign");
   function.addFnAttr("prefer-vector-width", std::to_string(8 * host_vector_bytes()));
 }
 

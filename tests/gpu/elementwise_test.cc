@@ -22,12 +22,6 @@ Column on_gpu(const Instance& instance, const std::vector<Column>& operands) {
   return column;
 }
 
-/// A GPU keeps subnormals, and so does the evaluator here, except that it flushes a computed f64.
-ir::Scalar as_evaluated(ir::Scalar x) {
-  if (x.dtype != f64 || std::fpclassify(x.as<double>()) != FP_SUBNORMAL) return x;
-  return ir::Scalar::of(std::copysign(0.0, x.as<double>()));
-}
-
 class Elementwise : public ::testing::TestWithParam<const ir::Primitive*> {};
 
 TEST_P(Elementwise, EqualsTheEvaluator) {
@@ -38,7 +32,7 @@ TEST_P(Elementwise, EqualsTheEvaluator) {
     const std::uint64_t steps = tolerance(instance);
     for (std::int64_t i = 0; i < expected.type.size(); ++i) {
       if (actual.at(i) == expected.at(i)) continue;
-      if (agree(as_evaluated(actual.at(i)), expected.at(i), steps)) continue;
+      if (agree(actual.at(i), expected.at(i), steps)) continue;
       std::string row;
       for (const Column& column : operands) row += format_as(column.at(i)) + " ";
       ADD_FAILURE() << instance.operands.back() << " to " << instance.result << ": " << row

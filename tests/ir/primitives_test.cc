@@ -96,11 +96,16 @@ TEST(Elementwise, KeepsNanAndSignedZero) {
   EXPECT_TRUE(equals(bind_one(kNeg, {a}), array({0.F, -0.F, kNan, -1.F})));
 }
 
-TEST(Elementwise, ArithmeticFlushesSubnormalsAndMovementDoesNot) {
-  const Array tiny = array({1e-310});
-  EXPECT_EQ(bind_one(kLog, {tiny}).item<double>(), -kInf);
-  EXPECT_EQ(bind_one(kExp, {array({-720.0})}).item<double>(), 0);
-  EXPECT_EQ(bind_one(kSelect, {array({true}), tiny, tiny}).item<double>(), 1e-310);
+TEST(Elementwise, F32ArithmeticFlushesSubnormalsAndMovementDoesNot) {
+  const Array tiny = array({1e-40F});
+  EXPECT_EQ(bind_one(kLog, {tiny}).item<float>(), -kInf);
+  EXPECT_EQ(bind_one(kExp, {array({-100.F})}).item<float>(), 0);
+  EXPECT_EQ(bind_one(kSelect, {array({true}), tiny, tiny}).item<float>(), 1e-40F);
+}
+
+TEST(Elementwise, F64ArithmeticKeepsSubnormals) {
+  EXPECT_EQ(bind_one(kLog, {array({1e-310})}).item<double>(), std::log(1e-310));
+  EXPECT_EQ(bind_one(kExp, {array({-720.0})}).item<double>(), std::exp(-720.0));
 }
 
 TEST(Elementwise, BroadcastsAcrossBlocks) {

@@ -19,7 +19,9 @@ using ir::Scalar;
 
 void expect_the_evaluators_results(const Instance& instance) {
   const std::vector<int> lane_counts = {1, 3, host_vector_bytes() / 4};
-  const ir::FlushSubnormals flush;
+  const bool is_f64 =
+      instance.result == f64 || (instance.operands.back() == f64 && !is_float(instance.result));
+  const ir::SubnormalScope subnormals(is_f64 ? ir::Subnormals::kKeep : ir::Subnormals::kFlush);
   std::vector<Column> columns = operand_columns(instance);
   const Column expected = evaluated(instance, columns);
   const std::int64_t count = expected.type.size();
