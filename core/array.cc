@@ -2,13 +2,27 @@
 
 #include "weft/core/interpreter.h"
 #include "weft/core/storage.h"
+#include "weft/core/watch.h"
+#include "weft/ir/elements.h"
 #include "weft/ir/evaluate.h"
 #include "weft/ir/fail.h"
+#include "weft/runtime/transfer.h"
 
 namespace weft {
 
 using detail::CallSite;
 using detail::fail;
+
+namespace {
+
+void check_in_range(const ir::View& elements, DType target) {
+  if (const std::optional<ir::Scalar> outlier = ir::first_out_of_range(elements, target)) {
+    fail("{} does not fit in {}; read it as a wider type, or convert it with astype first",
+         format_as(*outlier), format_as(target));
+  }
+}
+
+}  // namespace
 
 void detail::throw_empty_array(Location location) {
   const CallSite site("Array", location);
@@ -18,12 +32,50 @@ void detail::throw_empty_array(Location location) {
 Array::Array(ir::Scalar number, bool weak)
     : node_(std::make_shared<const detail::NumberNode>(
           detail::NumberNode{{detail::Node::Kind::kNumber, {number.dtype, {}}}, number})),
+      recipe_(),
       weak_(weak) {}
 
-Array::Array(const Array&) noexcept = default;
-Array& Array::operator=(const Array&) & noexcept = default;
-Array& Array::operator=(Array&&) & noexcept = default;
-Array::~Array() = default;
+Array::Array(const Array& other) noexcept
+    : node_(other.node_),
+      recipe_(other.recipe_),
+      weak_(other.weak_),
+      is_default_(other.is_default_) {
+  detail::note_read(other);
+}
+
+Array& Array::operator=(const Array& other) & noexcept {
+  if (this != &other) *this = Array(other);
+  return *this;
+}
+
+Array& Array::operator=(Array&& other) & noexcept {
+  if (this == &other) return *this;
+  if (is_watched() &&
+      (node_ != other.node_ || weak_ != other.weak_ || is_default_ != other.is_default_)) {
+    detail::report_assignment(*this);
+  }
+  if (other.is_watched()) detail::report_assignment(other);
+  weak_ = other.weak_;
+  is_default_ = other.is_default_;
+  node_ = std::move(other.node_);
+  recipe_ = std::move(other.recipe_);
+  return *this;
+}
+
+void Array::release() noexcept {
+  if (is_watched()) detail::report_destruction(*this);
+  std::destroy_at(&node_);
+  std::destroy_at(&recipe_);
+}
+
+Array detail::unborrowed(Array array) {
+  const DataNode* data = data_of(array);
+  if (!data || data->layout || !data->buffer->is_borrowed()) return array;
+  SharedBuffer copy = runtime::copy_of({data->buffer}, data->type.bytes(), runtime::kHost);
+  Array owned = make_array_from_host(data->type, std::move(copy), data->device);
+  Access::set_origin(owned, Access::is_default(array), Access::recipe(array));
+  return with_weakness(std::move(owned), array.is_weak());
+}
 
 Operand::Operand(Array array, Location location) : Array(std::move(array)), location_(location) {
   type(location);
@@ -72,20 +124,23 @@ Array::operator bool() const {
   return item<bool>(location);
 }
 
-ir::Scalar Array::only_element(const char* operation, Location location) const {
-  const CallSite site(operation, location);
+ir::Scalar Array::only_element(DType target, Location location) const {
+  const CallSite site("item", location);
   if (size(location) != 1) {
     fail("{} has {} elements, not one; index it, or use to_vector()", format_as(type()), size());
   }
   ir::Scalar element{dtype(), 0};
   std::memcpy(&element.bits, detail::host_data(*this).get(), itemsize(dtype()));
+  check_in_range({type(), &element.bits}, target);
   return element;
 }
 
 void Array::read(DType dtype, void* target, Location location) const {
   const CallSite site("to_vector", location);
   const std::shared_ptr<const void> elements = detail::host_data(*this);
-  ir::convert_elements({type(), const_cast<void*>(elements.get())}, {{dtype, shape()}, target});
+  const ir::View source{type(), const_cast<void*>(elements.get())};
+  check_in_range(source, dtype);
+  ir::convert_elements(source, {{dtype, shape()}, target});
 }
 
 }  // namespace weft

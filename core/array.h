@@ -1,6 +1,7 @@
 // `Array`, the value that every Weft program computes with, and `Operand`, what operations take.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <iosfwd>
 #include <memory>
@@ -38,10 +39,37 @@ struct Node {
   ir::Type type;
 };
 
+/// How to compute a default f32 array in f64. See core/default_floats.h.
+struct Recipe;
+
 /// The library's way into an `Array`.
 struct Access;
 
 [[noreturn]] void throw_empty_array(Location location);
+
+// How handles tell a cached trace about themselves. See core/watch.h.
+
+/// How many recordings of reads are open on all threads, and how many have ever begun.
+extern std::atomic<int> open_recordings;
+extern std::atomic<std::uint32_t> begun_recordings;
+void record_read(const Array& handle) noexcept;
+inline void note_read(const Array& handle) {
+  if (open_recordings.load(std::memory_order_relaxed) != 0) [[unlikely]]
+    record_read(handle);
+}
+void report_assignment(const Array& handle) noexcept;
+
+/// For a scope, what this thread reads is not something that a traced function has captured.
+class UnwatchedReads {
+ public:
+  UnwatchedReads();
+  UnwatchedReads(const UnwatchedReads&) = delete;
+  UnwatchedReads& operator=(const UnwatchedReads&) = delete;
+  ~UnwatchedReads();
+
+ private:
+  bool outer_;
+};
 
 }  // namespace detail
 
@@ -49,7 +77,7 @@ struct Access;
 class Array {
  public:
   /// No array yet. Assign one before using it.
-  Array() = default;
+  Array() noexcept : node_(), recipe_() {}
 
   /// A weak scalar: it takes the dtype of the array that it meets.
   template <Number T>
@@ -58,14 +86,23 @@ class Array {
   // Only variables can be assigned to, so `x[0] = v` does not compile. Write `x.at(0).set(v)`.
   // Reference counts are kept out of line, so that users' files compile faster.
   Array(const Array&) noexcept;
-  Array(Array&&) noexcept = default;
+  Array(Array&& other) noexcept
+      : node_(std::move(other.node_)),
+        recipe_(std::move(other.recipe_)),
+        weak_(other.weak_),
+        is_default_(other.is_default_) {
+    if (other.is_watched()) detail::report_assignment(other);
+  }
   Array& operator=(const Array&) & noexcept;
   Array& operator=(Array&&) & noexcept;
-  ~Array();
+  ~Array() {
+    if (node_ || is_watched()) release();
+  }
 
   /// The dtype and the shape together.
   const ir::Type& type(Location location = Location::current()) const {
     if (!node_) detail::throw_empty_array(location);
+    detail::note_read(*this);
     return node_->type;
   }
   /// The extents of all axes.
@@ -86,13 +123,13 @@ class Array {
   /// The part that each of `devices()` holds.
   std::vector<Array> shards(Location location = Location::current()) const;
 
-  /// The only element, converted to `T`.
+  /// The only element, converted to `T`. Throws if that is an integer too narrow for it.
   template <Number T>
   T item(Location location = Location::current()) const {
-    return only_element("item", location).as<T>();
+    return only_element(dtype_of<T>(), location).template as<T>();
   }
 
-  /// All elements in row-major order, converted to `T`.
+  /// All elements in row-major order, converted to `T`. It throws as `item` does.
   template <Number T>
   std::vector<T> to_vector(Location location = Location::current()) const {
     // std::vector<bool> has no data().
@@ -141,11 +178,24 @@ class Array {
  private:
   friend struct detail::Access;
   Array(ir::Scalar number, bool weak);
-  ir::Scalar only_element(const char* operation, Location location) const;
+  ir::Scalar only_element(DType target, Location location) const;
   void read(DType dtype, void* target, Location location) const;
+  void release() noexcept;
+  bool is_watched() const { return is_watched_.load(std::memory_order_relaxed); }
 
-  std::shared_ptr<const detail::Node> node_;
+  // The unions leave it to `release` to destroy these, so a moved-from handle ends without a call.
+  union {
+    std::shared_ptr<const detail::Node> node_;  // NOLINT(readability-identifier-naming)
+  };
+  union {
+    std::shared_ptr<const detail::Recipe> recipe_;  // NOLINT(readability-identifier-naming)
+  };
   bool weak_ = false;
+  bool is_default_ = false;
+  /// Whether a trace has read this very handle. Copies do not inherit it.
+  mutable std::atomic<bool> is_watched_ = false;
+  /// Tells which traces the handle is older than. Assigning to it does not change that.
+  std::uint32_t birth_ = detail::begun_recordings.load(std::memory_order_relaxed);
 };
 
 /// The array as NumPy prints it. It also lets fmt print an array.
@@ -182,6 +232,16 @@ struct Access {
   static Array number(ir::Scalar value) { return {value, false}; }
   static bool is_bare_number(const Operand& operand) { return operand.is_bare_number_; }
   static void set_weak(Array& array, bool weak) { array.weak_ = weak; }
+  static bool is_default(const Array& array) { return array.is_default_; }
+  static const std::shared_ptr<const Recipe>& recipe(const Array& array) { return array.recipe_; }
+  static void set_origin(Array& array, bool is_default, std::shared_ptr<const Recipe> recipe) {
+    array.is_default_ = is_default;
+    array.recipe_ = std::move(recipe);
+  }
+  static std::uint32_t birth(const Array& handle) { return handle.birth_; }
+  static void set_watched(const Array& handle, bool is_watched) {
+    handle.is_watched_.store(is_watched, std::memory_order_relaxed);
+  }
 };
 
 /// Whether the handle is default-constructed or moved from. Transformations use such a handle for a
@@ -206,6 +266,8 @@ const ir::Scalar* literal_value(const Array& array);
 Array copy_from_host(const ir::Type& type, const void* data);
 /// An array that reads the caller's memory in place.
 Array borrow_from_host(const ir::Type& type, const void* data);
+/// The same array, or a copy if it reads the caller's memory.
+Array unborrowed(Array array);
 /// The elements in host memory, which stay valid while the pointer is held. Throws if the value is
 /// not known.
 std::shared_ptr<const void> host_data(const Array& array);

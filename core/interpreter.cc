@@ -9,18 +9,30 @@
 
 #include <cxxabi.h>
 
+#include "weft/core/default_floats.h"
 #include "weft/core/eager.h"
+#include "weft/core/level.h"
 #include "weft/core/storage.h"
 #include "weft/core/variables.h"
+#include "weft/ir/custom.h"
 #include "weft/ir/fail.h"
+#include "weft/ir/lists.h"
 #include "weft/ir/primitives.h"
 
 namespace weft {
 namespace detail {
 
-struct Run {
+struct Run : std::enable_shared_from_this<Run> {
+  Run(InterpreterBase& runner, const Run* outer, const char* runner_name)
+      : interpreter(&runner),
+        below(outer),
+        height(outer ? outer->height + 1 : 1),
+        name(runner_name),
+        type(&typeid(runner)) {}
+
   InterpreterBase* interpreter;
   const Run* below;
+  int height;
   /// These two name the interpreter, which a leaked tracer outlives.
   const char* name;
   const std::type_info* type;
@@ -30,7 +42,8 @@ struct Run {
 
 namespace {
 
-thread_local const Run* top_of_stack = nullptr;
+// Every operation touches this, and the default model would call the dynamic linker.
+[[gnu::tls_model("initial-exec")]] constinit thread_local const Run* top_of_stack = nullptr;
 
 /// Hides the interpreters above `top` for a scope.
 class StackCut {
@@ -81,9 +94,7 @@ std::string describe(const Tracer& tracer) {
   return text;
 }
 
-}  // namespace
-
-Arrays bind_all(const ir::Op& op, std::span<const Array> operands) {
+Arrays dispatch(const ir::Op& op, std::span<const Array> operands) {
   const Run* run = top_of_stack;
   while (run && !is_concerned(*run, op, operands)) run = run->below;
   const StackCut cut(run ? run->below : nullptr);
@@ -94,11 +105,38 @@ Arrays bind_all(const ir::Op& op, std::span<const Array> operands) {
   }
 }
 
+}  // namespace
+
+Arrays bind_all(const ir::Op& op, std::span<const Array> operands) {
+  if (op.is(ir::kCaptured)) {
+    return {*static_cast<const Array*>(op.as<ir::Captured>().array.code.get())};
+  }
+  if (std::ranges::none_of(operands, is_default)) return dispatch(op, operands);
+  Arrays results = dispatch(op, each(operands, as_chosen));
+  follow_op(op, operands, results);
+  return results;
+}
+
 Array bind_one(const ir::Op& op, std::span<const Array> operands) {
   return std::move(bind_all(op, operands).front());
 }
 
 bool is_eager() { return top_of_stack == nullptr; }
+
+Level Level::of(const Node& node) {
+  return node.kind == Node::Kind::kTracer ? Level(static_cast<const Tracer&>(node).run) : Level();
+}
+
+Level Level::top() { return top_of_stack ? Level(top_of_stack->shared_from_this()) : Level(); }
+
+int Level::height() const { return run_ ? run_->height : 0; }
+
+bool Level::is_live() const { return !run_ || is_on_stack(run_.get()); }
+
+Arrays Level::run(const std::function<Arrays()>& f) const {
+  const StackCut cut(run_.get());
+  return f();
+}
 
 bool is_tracer(const Array& array) {
   return !is_absent(array) && Access::node(array)->kind == Node::Kind::kTracer;
@@ -122,7 +160,7 @@ Activation::Activation(InterpreterBase& interpreter) {
     fail("this {} is running already: make a second one to nest them",
          interpreter.name_in_errors());
   }
-  run_ = std::make_shared<Run>(&interpreter, top_of_stack, interpreter.name_, &typeid(interpreter));
+  run_ = std::make_shared<Run>(interpreter, top_of_stack, interpreter.name_);
   outer_ = std::exchange(interpreter.run_, run_);
   top_of_stack = run_.get();
 }
@@ -168,6 +206,8 @@ void throw_unusable(const Array& array) {
 Array known_array(const Array& array) {
   if (is_absent(array)) throw_unusable(array);
   if (!is_tracer(array)) return array;
+  note_read(array);
+  const UnwatchedReads interpreters_own;
   const Tracer& tracer = as_tracer(array);
   if (const Array* known = interpreter_of(array).known_value(array)) return known_array(*known);
   fail(
@@ -190,6 +230,22 @@ void check_inputs(const ir::Program& program, std::span<const Array> inputs) {
   }
 }
 
+/// The results of one equation of a program that runs on these inputs.
+Arrays results_of(const ir::Equation& equation, const Arrays& operands, const ir::Program& program,
+                  std::span<const Array> inputs) {
+  const ir::Op& op = equation.op;
+  // A constant stays a literal, which each trace that meets it records for itself.
+  if (op.is(ir::kConstant)) return {literal(op.as<ir::Constant>().value)};
+  if (op.is(ir::kConvert) && program.type(equation.outputs[0]).dtype == f64) {
+    const std::span<const ir::Var> vars = program.inputs();
+    const std::size_t i = std::ranges::find(vars, equation.inputs[0]) - vars.begin();
+    if (i < inputs.size() && inputs[i].dtype() == f32) {
+      return {is_default(inputs[i]) ? widen(inputs[i]) : widen_on_request(inputs[i])};
+    }
+  }
+  return bind_all(op, operands);
+}
+
 }  // namespace
 }  // namespace detail
 
@@ -208,12 +264,8 @@ std::vector<Array> eval(const ir::Program& program, std::span<const Array> input
   variables.assign(program.inputs(), {inputs.begin(), inputs.end()});
   for (const ir::Equation& equation : program.equations()) {
     const detail::SiteScope equation_site(detail::site_of(equation));
-    const ir::Op& op = equation.op;
-    // A constant stays a literal, which each trace that meets it records for itself.
-    variables.assign(equation.outputs,
-                     op.is(ir::kConstant)
-                         ? detail::Arrays{detail::literal(op.as<ir::Constant>().value)}
-                         : detail::bind_all(op, variables.take(equation.inputs)));
+    variables.assign(equation.outputs, detail::results_of(equation, variables.take(equation.inputs),
+                                                          program, inputs));
   }
   return variables.take(program.outputs());
 }

@@ -1,5 +1,6 @@
 #include "weft/core/placement.h"
 
+#include "weft/core/default_floats.h"
 #include "weft/core/interpreter.h"
 #include "weft/core/storage.h"
 #include "weft/ir/dims.h"
@@ -33,12 +34,13 @@ Array put_leaf(const Array& leaf, Device device) {
   if (is_tracer(leaf)) return leaf;
   Array whole = leaf;
   // Devices with one memory share the buffer, since arrays are immutable.
-  return make_array(leaf.type(), whole_buffer(whole, runtime::memory_of(device)), device);
+  return with_origin_of(
+      make_array(leaf.type(), whole_buffer(whole, runtime::memory_of(device)), device), leaf);
 }
 
 Array put_leaf(const Array& leaf, const Sharding& sharding) {
   runtime::Layout layout = runtime::layout_of(sharding, leaf.shape());
-  return is_tracer(leaf) ? leaf : distribute(leaf, std::move(layout));
+  return is_tracer(leaf) ? leaf : with_origin_of(distribute(leaf, std::move(layout)), leaf);
 }
 
 Array replicate_leaf(const Array& leaf, const std::vector<Device>& devices) {
@@ -54,14 +56,19 @@ Array replicate_leaf(const Array& leaf, const std::vector<Device>& devices) {
   for (const Device device : devices) {
     shards.push_back(runtime::copy_of({buffer}, leaf.type().bytes(), runtime::memory_of(device)));
   }
-  return make_sharded(type, std::move(layout), std::move(shards));
+  Array copies = make_sharded(type, std::move(layout), std::move(shards));
+  if (is_default(leaf)) follow_op(ir::kBroadcast({type.shape}), {&leaf, 1}, {&copies, 1});
+  return copies;
 }
 
 Array unreplicate_leaf(const Array& leaf) {
   const Shape row = without_leading(leaf, 1);
   if (leaf.shape(0) == 0) fail("{} has no first row", format_as(leaf.type()));
   if (const DataNode* data = data_of(leaf); data && data->layout && data->layout->is_by_rows) {
-    return make_array({leaf.dtype(), row}, data->shards.front(), data->device);
+    const Array first = make_array({leaf.dtype(), row}, data->shards.front(), data->device);
+    if (!is_default(leaf)) return first;
+    return made_by(first, {&leaf, 1},
+                   [](std::span<const Array> wide) { return Arrays{unreplicate_leaf(wide[0])}; });
   }
   const ir::Slice first{.start = Dims::filled(leaf.ndim(), 0),
                         .step = Dims::filled(leaf.ndim(), 1),
@@ -80,7 +87,7 @@ Array shard_leaf(const Array& leaf, const std::vector<Device>& devices) {
   const Shape shape = ir::join({count, leaf.shape(0) / count}, row);
   Array rows = bind_one(ir::kReshape({shape}), {leaf});
   if (is_tracer(rows)) return rows;
-  return distribute(std::move(rows), runtime::layout_by_rows(devices, shape));
+  return with_origin_of(distribute(rows, runtime::layout_by_rows(devices, shape)), rows);
 }
 
 Array unshard_leaf(const Array& leaf) {

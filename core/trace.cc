@@ -1,5 +1,7 @@
 #include "weft/core/trace.h"
 
+#include "weft/core/default_floats.h"
+#include "weft/core/eager.h"
 #include "weft/ir/fail.h"
 #include "weft/ir/limits.h"
 #include "weft/ir/lists.h"
@@ -24,6 +26,8 @@ class Staging final : public InterpreterBase {
     std::vector<ir::Var> outputs = variables(f(tracers(inputs)));
     return std::move(recorder_).finish(std::move(outputs));
   }
+
+  Array add_input(const ir::Type& type) { return make_tracer(recorder_.add_input(type), type); }
 
  private:
   bool intercepts(const ir::Op& /*op*/) override { return true; }
@@ -55,6 +59,7 @@ ir::Var Recorder::add_input(ir::Type type) {
 }
 
 ir::Var Recorder::capture(const Array& array) {
+  note_read(array);
   if (const ir::Scalar* value = literal_value(array)) {
     const auto [entry, is_new] = var_of_literal_.try_emplace({value->dtype, value->bits});
     if (is_new) entry->second = record(ir::kConstant({*value}), {}).front();
@@ -63,7 +68,7 @@ ir::Var Recorder::capture(const Array& array) {
   const auto [entry, is_new] = var_of_node_.try_emplace(Access::node(array).get());
   if (is_new) {
     entry->second = captured_inputs_.emplace_back(builder_.add_input(array.type()));
-    captured_.push_back(with_weakness(array, false));
+    captured_.push_back(with_weakness(as_chosen(array), false));
   }
   return entry->second;
 }
@@ -88,6 +93,17 @@ Traced trace(const char* name, const FlatFunction& f, std::span<const ir::Type> 
         ir::kMaxNesting);
   }
   return Staging(name).run(f, types);
+}
+
+Array add_input_beside(const Array& tracer, const ir::Type& type) {
+  return static_cast<Staging&>(interpreter_of(tracer)).add_input(type);
+}
+
+Arrays in_one_program(std::int64_t size, const std::function<Arrays()>& f) {
+  if (!is_eager() || size <= kMaxEvaluatedWork) return f();
+  const Traced traced =
+      trace(current_site().operation, [&](std::span<const Array>) { return f(); }, {});
+  return bind_all(ir::Op(ir::kCall).with_programs({traced.program}), traced.captured);
 }
 
 bool is_tracing() { return open_traces > 0; }

@@ -1,6 +1,8 @@
 // Recording operations into a `Program`. Internal.
 #pragma once
 
+#include <cstdint>
+#include <functional>
 #include <map>
 #include <span>
 #include <unordered_map>
@@ -39,6 +41,13 @@ class Recorder {
 
 /// Records every operation that `f` does on inputs of these types. Errors call the trace `name`.
 Traced trace(const char* name, const FlatFunction& f, std::span<const ir::Type> types);
+
+/// Gives the trace that `tracer` belongs to one more input, after all that it has so far.
+Array add_input_beside(const Array& tracer, const ir::Type& type);
+
+/// `f()`. Eagerly each operation on a large array is a kernel of its own, so where `size` elements
+/// are many, the operations of `f` are compiled together.
+Arrays in_one_program(std::int64_t size, const std::function<Arrays()>& f);
 
 /// Whether this thread is inside a call of `trace`.
 bool is_tracing();

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "weft/core/default_floats.h"
 #include "weft/core/interpreter.h"
 
 namespace weft::detail {
@@ -17,7 +18,8 @@ class Variables {
 
   void assign(std::span<const ir::Var> vars, Arrays values) {
     for (std::size_t i = 0; i < vars.size(); ++i) {
-      if (uses_[vars[i]] > 0) values_[vars[i]] = with_weakness(std::move(values[i]), false);
+      if (uses_[vars[i]] > 0)
+        values_[vars[i]] = with_weakness(as_chosen(std::move(values[i])), false);
     }
   }
 

@@ -15,6 +15,16 @@ struct Data {
 /// elsewhere a captured array becomes an input, so that the compiled code suits any values.
 extern const PrimitiveWith<Data> kArray;
 
+struct Captured {
+  DType dtype;
+  Shape shape;
+  /// Holds an `Array`.
+  Closure array;
+};
+/// Like `kArray`, for an array that a transformation around `make_ir` is tracing. Binding the op
+/// gives that array back, so it is never computed.
+extern const PrimitiveWith<Captured> kCaptured;
+
 /// Calls its nested program. Reverse mode keeps only the operands, and computes the rest again.
 extern const Primitive kCheckpoint;
 

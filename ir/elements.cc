@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <utility>
 
 #include "weft/ir/evaluate.h"
 
@@ -58,6 +59,20 @@ void narrow_run(const Wide* source, std::int64_t count, T* target) {
   for (std::int64_t i = 0; i < count; ++i) target[i] = narrow_one<T>(source[i]);
 }
 
+template <class T, class Wide>
+bool is_in_range(Wide value) {
+  if constexpr (std::is_same_v<T, bool> || !std::is_integral_v<T>) {
+    return true;
+  } else if constexpr (std::is_integral_v<Wide>) {
+    return std::in_range<T>(value);
+  } else {
+    // Unlike the greatest integer, the one past it is a power of two, which a double holds.
+    using Limits = std::numeric_limits<T>;
+    return std::trunc(value) >= static_cast<double>(Limits::min()) &&
+           value < std::ldexp(1.0, Limits::digits);
+  }
+}
+
 }  // namespace
 
 void widen(DType dtype, const void* source, std::int64_t stride, std::int64_t count, void* wide) {
@@ -70,6 +85,29 @@ void narrow(DType from, const void* wide, std::int64_t count, DType to, void* ta
     with_element_type(to, [&]<class T>(T) {
       narrow_run(static_cast<const Wide*>(wide), count, static_cast<T*>(target));
     });
+  });
+}
+
+bool covers(DType target, DType source) {
+  if (target == source || !is_integer(target) || source == bool_) return true;
+  return is_integer(source) && itemsize(target) > itemsize(source) &&
+         (is_signed_integer(target) || is_unsigned_integer(source));
+}
+
+std::optional<Scalar> first_out_of_range(const View& elements, DType target) {
+  const DType source = elements.type.dtype;
+  if (covers(target, source)) return std::nullopt;
+  return with_wide_type(source, [&]<class Wide>(Wide) -> std::optional<Scalar> {
+    const std::int64_t size = elements.type.size();
+    Wide block[kBlock];
+    for (std::int64_t done = 0; done < size; done += kBlock) {
+      Wide* const end = block + std::min(kBlock, size - done);
+      widen(source, element_at(elements, done), 1, end - block, block);
+      const Wide* outlier = with_element_type(
+          target, [&]<class T>(T) { return std::find_if_not(block, end, is_in_range<T, Wide>); });
+      if (outlier != end) return Scalar::of(*outlier).astype(source);
+    }
+    return std::nullopt;
   });
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <optional>
 #include <type_traits>
 #include <vector>
 
@@ -85,6 +86,13 @@ bool all_finite(const T* elements, std::int64_t count) {
   // With no early exit the loop can be vectorised.
   return std::count_if(elements, elements + count, [](T x) { return std::isfinite(x); }) == count;
 }
+
+/// Whether `target` has the range for every value of `source`. A float has, thanks to its
+/// infinities.
+bool covers(DType target, DType source);
+/// The first element that would wrap or saturate on its way to `target`. Dropping a fraction does
+/// not count.
+std::optional<Scalar> first_out_of_range(const View& elements, DType target);
 
 /// Copies all elements to an array of the same size in bytes.
 void copy_bytes(const View& source, const View& target);

@@ -33,7 +33,10 @@ Primitive::Primitive(const char* name, Definition definition)
 
 std::vector<const Primitive*> all_primitives() {
   const std::scoped_lock lock(registry().mutex);
-  return registry().primitives;
+  std::vector<const Primitive*> primitives = registry().primitives;
+  std::erase_if(primitives,
+                [](const Primitive* primitive) { return (*primitive)->is_placeholder; });
+  return primitives;
 }
 
 void Op::expect_params_type(const std::type_info& type) const {

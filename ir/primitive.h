@@ -89,6 +89,8 @@ class Primitive {
     const std::type_info* params_type = nullptr;
     /// The rules of a `weft::Primitive`. Those of the built-in ones are in each layer's tables.
     const detail::UserRules* user_rules = nullptr;
+    /// Whether it only stands for an array, so that no interpreter, compiler or parser meets it.
+    bool is_placeholder = false;
   };
 
   /// Registers a primitive, which must live as long as the process.
@@ -107,7 +109,7 @@ class Primitive {
   Definition definition_;
 };
 
-/// Every registered primitive, by id.
+/// Every registered primitive but the placeholders, in the order of their ids.
 std::vector<const Primitive*> all_primitives();
 
 /// What an equation applies. Cheap to copy.

@@ -65,6 +65,12 @@ Var ProgramBuilder::add_input(Type type) {
 
 std::vector<Var> ProgramBuilder::add(Op op, std::vector<Var> inputs, Location location) {
   const detail::CallSite site(op.primitive().name(), location);
+  // Eager differentiation builds a small program on each call, and would spend its time growing it.
+  constexpr std::size_t kFirstCapacity = 8;
+  if (equations_.empty()) {
+    equations_.reserve(kFirstCapacity);
+    types_.reserve(types_.size() + kFirstCapacity);
+  }
   std::vector<Var> outputs;
   for (Type& result : op.result_types(types_at(types_, inputs))) {
     outputs.push_back(static_cast<Var>(types_.size()));

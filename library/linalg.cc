@@ -21,7 +21,7 @@ using detail::transposed;
 
 DType lapack_dtype(DType dtype) { return detail::accumulator_dtype(detail::float_dtype(dtype)); }
 
-Array for_lapack(const Array& a) { return detail::strict::convert(a, lapack_dtype(a.dtype())); }
+Array for_lapack(const Array& a) { return detail::in_accumulator(detail::as_float(a)); }
 
 void check_square(const Array& a) {
   if (a.ndim() < 2 || a.shape(-1) != a.shape(-2)) {
@@ -58,10 +58,11 @@ Array solve_with(Solver solver, const Operand& a, const Operand& b, bool b_holds
     fail("cannot solve {} for the right-hand side {}: the leading axes do not broadcast", a.type(),
          b.type());
   }
-  const DType dtype = lapack_dtype(detail::Promotion(a, b).dtype());
+  const detail::Promotion promotion(a, b);
+  const DType dtype = lapack_dtype(promotion.dtype());
   const Array x =
-      solver(detail::strict::convert(a, dtype),
-             detail::strict::broadcast(detail::strict::convert(sides, dtype),
+      solver(promotion.convert(a, dtype),
+             detail::strict::broadcast(promotion.convert(sides, dtype),
                                        ir::join(*batch, {sides.shape(-2), sides.shape(-1)})));
   return b_holds_vectors ? squeeze(x, {.axis = -1}) : x;
 }
@@ -170,7 +171,7 @@ Array det(Operand a) {
   const auto row = [&](int i) { return matrices[{ellipsis, i, slice()}]; };
   switch (matrices.shape(-1)) {
     case 1:
-      return squeeze(matrices, {.axis = {kRows, kColumns}});
+      return detail::unborrowed(squeeze(matrices, {.axis = {kRows, kColumns}}));
     case 2:
       return cross(row(0), row(1));
     case 3:
@@ -213,8 +214,8 @@ Array norm(Operand x, const NormOptions& options) {
   if (!is_plain && axes.size() != 1 && axes.size() != 2) {
     fail("a norm is over one axis or two, but got {} axes of {}", axes.size(), x.type());
   }
-  const Array result =
-      norm_over(for_lapack(x), axes, options.ord).astype(detail::float_dtype(x.dtype()));
+  const Array result = detail::strict::convert(norm_over(for_lapack(x), axes, options.ord),
+                                               detail::float_dtype(x.dtype()));
   return options.keepdims ? result.reshape(detail::with_unit_axes(x.shape(), axes)) : result;
 }
 

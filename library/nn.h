@@ -4,6 +4,7 @@
 #include <concepts>
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -67,7 +68,8 @@ Array layer_norm(Operand x, const LayerNormOptions& options);
 Array layer_norm(Operand x, Operand gain, Operand bias, const LayerNormOptions& options = {});
 
 struct OneHotOptions {
-  DType dtype = f32;
+  /// By default f32.
+  std::optional<DType> dtype = {};
   Axis axis = -1;
 };
 /// A new axis with 1 at each label and 0 elsewhere. A label that is out of range has no 1.

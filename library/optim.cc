@@ -11,7 +11,7 @@ using namespace detail;
 Array detail::norm_of_leaves(const Arrays& leaves) {
   Array total = 0.0F;
   for (const Array& leaf : leaves) {
-    if (is_float(leaf.dtype())) total += sum(square(leaf.astype(accumulator_dtype(leaf.dtype()))));
+    if (is_float(leaf.dtype())) total += sum(square(in_accumulator(leaf)));
   }
   return sqrt(total);
 }
@@ -20,14 +20,14 @@ Arrays detail::clip_norm_of_leaves(Arrays leaves, const Array& max_norm) {
   const Array norm = norm_of_leaves(leaves);
   const Array scale = where(norm <= max_norm, 1, max_norm / norm);
   for (Array& leaf : leaves) {
-    if (is_float(leaf.dtype())) leaf = weak_like((leaf * scale).astype(leaf.dtype()), leaf);
+    if (is_float(leaf.dtype())) leaf = weak_like(strict::convert(leaf * scale, leaf.dtype()), leaf);
   }
   return leaves;
 }
 
 Array detail::clip_leaf(const Array& leaf, const Array& limit) {
   if (!is_float(leaf.dtype())) return leaf;
-  const Array bound = limit.astype(leaf.dtype());
+  const Array bound = promote_for_update(leaf, with_weakness(limit, true)).second;
   return weak_like(clip(leaf, -bound, bound), leaf);
 }
 
@@ -105,7 +105,8 @@ Array Optimizer::first_step() { return array(0); }
 
 Array Optimizer::zero_moment(const Array& leaf) {
   // The squares of small gradients would vanish in f16.
-  return zeros(leaf.shape(), accumulator_dtype(leaf.dtype()));
+  return is_default(leaf) ? zeros(leaf.shape())
+                          : zeros(leaf.shape(), accumulator_dtype(leaf.dtype()));
 }
 
 Optimizer::Leaves Optimizer::update_leaves(Leaves leaves, const Arrays& gradients) const {
@@ -123,17 +124,19 @@ Optimizer::Leaves Optimizer::update_leaves(Leaves leaves, const Arrays& gradient
     Array& value = leaves.values[i];
     if (!is_float(value.dtype())) continue;
     check_like_parameter("the gradient", gradients[i], value);
-    const DType wide = accumulator_dtype(value.dtype());
-    Leaf leaf{value.astype(wide), gradients[i].astype(wide), {}, {}};
+    const auto [parameter, gradient] = promote_for_update(in_accumulator(value), gradients[i]);
+    Leaf leaf{parameter, gradient, {}, {}};
     const auto exchange_moments = [&] {
       if (moment_count_ > 0) std::swap(leaf.first_moment, leaves.first_moments[i]);
       if (moment_count_ > 1) std::swap(leaf.second_moment, leaves.second_moments[i]);
     };
     exchange_moments();
     if (moment_count_ > 0) check_like_parameter("the state", leaf.first_moment, value);
-    const Array moved = leaf.value - rate.astype(wide) * direction_(leaf, leaves.step);
+    const Array step_size = promote_for_update(parameter, with_weakness(rate, true)).second;
+    const Array moved = leaf.value - step_size * direction_(leaf, leaves.step);
     exchange_moments();
-    value = weak_like(moved.astype(value.dtype()), value);
+    value = weak_like(strict::convert(moved, is_default(value) ? parameter.dtype() : value.dtype()),
+                      value);
   }
   leaves.step += 1;
   return leaves;

@@ -5,7 +5,6 @@
 #include <numbers>
 #include <span>
 
-#include "weft/core/eager.h"
 #include "weft/core/ops/internal.h"
 #include "weft/core/trace.h"
 
@@ -45,14 +44,10 @@ void check_integer_scalar(const char* what, const Array& x) {
     fail("{} must be a scalar, not {}; vmap over several", what, format_as(x.type()));
 }
 
-/// `draw()`. Eagerly each operation on a large array is a kernel of its own, so there they are
-/// compiled together.
+/// `draw()`, with the operations that make an array of this shape compiled together.
 Array in_one_kernel(const Shape& shape, const std::function<Array()>& draw) {
   check_shape(shape);
-  if (!is_eager() || ir::product(shape) <= kMaxEvaluatedWork) return draw();
-  const Traced traced =
-      detail::trace("random", [&](std::span<const Array>) { return Arrays{draw()}; }, {});
-  return bind_one(ir::Op(ir::kCall).with_programs({traced.program}), traced.captured);
+  return in_one_program(ir::product(shape), [&] { return Arrays{draw()}; }).front();
 }
 
 /// A u64 that no other key or count gives. The count is a u32 or a u64.

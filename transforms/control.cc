@@ -7,103 +7,15 @@
 #include "weft/core/ops/internal.h"
 #include "weft/core/switches.h"
 #include "weft/ir/lists.h"
+#include "weft/transforms/branches.h"
 #include "weft/transforms/closed_op.h"
+#include "weft/transforms/loop_state.h"
 
 namespace weft::detail {
 namespace {
 
-Mask weakness_of(std::span<const Array> arrays) {
-  return each(arrays, [](const Array& array) { return array.is_weak(); });
-}
-
-Arrays weak_where(std::span<const Array> arrays, const Mask& weak) {
-  Arrays marked = joined(arrays);
-  for (std::size_t i = 0; i < weak.size(); ++i) Access::set_weak(marked[i], weak[i]);
-  return marked;
-}
-
 void check_not_empty(std::span<const Array> arrays) {
   if (std::ranges::any_of(arrays, is_absent)) throw_empty_array(current_site().location);
-}
-
-/// A trace of the user's function, and what it returned: ended tracers, good for their types.
-struct Body {
-  Traced traced;
-  Arrays returned;
-};
-
-Body trace_body(const FlatFunction& f, std::span<const ir::Type> types, const Mask& weak) {
-  Arrays returned;
-  const auto marked = [&](std::span<const Array> inputs) {
-    return returned = f(weak_where(inputs, weak));
-  };
-  Traced traced = trace(current_site().operation, marked, types);
-  return {std::move(traced), std::move(returned)};
-}
-
-/// Whether `array` can stand where the type is `wanted`. A weak one is converted, if that promotes.
-bool fits(const Array& array, const ir::Type& wanted) {
-  const auto promoted = [&] { return Promotion().add(array).add(scalar_of(0, wanted.dtype)); };
-  return array.shape() == wanted.shape &&
-         (array.dtype() == wanted.dtype || (array.is_weak() && promoted().dtype() == wanted.dtype));
-}
-
-/// The trace with its first outputs converted to these types, which they fit.
-Traced converted(Body body, const std::vector<ir::Type>& types) {
-  const ir::Program& program = body.traced.program;
-  if (before(program.output_types(), std::ssize(types)) == types) return std::move(body.traced);
-  const auto convert = [&](std::span<const Array> inputs) {
-    Arrays outputs = eval(program, inputs);
-    for (std::size_t i = 0; i < types.size(); ++i) {
-      outputs[i] = promote_to(with_weakness(outputs[i], true), types[i].dtype);
-    }
-    return outputs;
-  };
-  return {trace(current_site().operation, convert, program.input_types()).program,
-          std::move(body.traced.captured)};
-}
-
-/// " (leaf 2)" where that helps to find it.
-std::string which_leaf(std::size_t leaf, std::size_t count) {
-  return count > 1 ? " (leaf " + std::to_string(leaf) + " of its tree)" : "";
-}
-
-/// Promotes each weak leaf of a carry with what the body returns for it. Tells whether any changed.
-bool promote_carry(Arrays& carry, std::span<const Array> returned) {
-  bool has_changed = false;
-  for (std::size_t i = 0; i < carry.size(); ++i) {
-    if (!carry[i].is_weak()) continue;
-    const Promotion common = Promotion().add(carry[i]).add(returned[i]);
-    if (common.dtype() == carry[i].dtype() && common.is_weak()) continue;
-    carry[i] = common.mark(promote_to(carry[i], common.dtype()));
-    has_changed = true;
-  }
-  return has_changed;
-}
-
-void check_carry(const Arrays& carry, std::span<const Array> returned) {
-  for (std::size_t i = 0; i < carry.size(); ++i) {
-    if (fits(returned[i], carry[i].type())) continue;
-    fail(
-        "the carry changes type: it goes in as {}{}, and the body returns {}. Make the initial "
-        "value and the body's result agree in dtype and shape",
-        carry[i].type(), which_leaf(i, carry.size()), returned[i].type());
-  }
-}
-
-/// Traces a loop's body on the carry and on rows of these types, until the carry's types settle.
-Body trace_loop(const FlatFunction& f, Arrays& carry, const std::vector<ir::Type>& row_types = {},
-                const Mask& weak_rows = {}) {
-  check_not_empty(carry);
-  const auto trace_once = [&] {
-    return trace_body(f, joined(types_of(carry), row_types), joined(weakness_of(carry), weak_rows));
-  };
-  Body body = trace_once();
-  while (promote_carry(carry, body.returned)) body = trace_once();
-
-  check_carry(carry, body.returned);
-  body.traced = converted(body, types_of(carry));
-  return body;
 }
 
 Arrays run(const Traced& traced, std::span<const Array> inputs) {
@@ -116,10 +28,19 @@ void check_answer(const Array& answer) {
   }
 }
 
-Traced trace_test(const FlatFunction& test, std::span<const Array> carry) {
-  Body traced = trace_body(test, types_of(carry), weakness_of(carry));
-  check_answer(traced.returned[0]);
-  return std::move(traced.traced);
+/// The traces of a `while_loop`, which agree on what is carried.
+std::pair<Traced, Traced> trace_test_and_body(const FlatFunction& test, const FlatFunction& body,
+                                              LoopState& state) {
+  const auto checked_test = [&](std::span<const Array> carry) {
+    Arrays answer = test(carry);
+    check_answer(answer[0]);
+    return answer;
+  };
+  while (true) {
+    Traced traced_body = state.trace_body(body);
+    Traced traced_test = state.trace(checked_test);
+    if (!state.lacks_twins()) return {std::move(traced_test), std::move(traced_body)};
+  }
 }
 
 void check_max_steps(std::int64_t max_steps) {
@@ -188,15 +109,6 @@ DType counter_dtype(const Operand& low, const Operand& high) {
 }
 
 // With WEFT_DISABLE_JIT, loops are those of C++, so that a debugger sees values in their bodies.
-
-/// Replaces the carry with the first of `returned`, in the types that a trace would settle to.
-void take_next_carry(Arrays& carry, std::span<const Array> returned) {
-  promote_carry(carry, returned);
-  check_carry(carry, returned);
-  for (std::size_t i = 0; i < carry.size(); ++i) {
-    carry[i] = weak_like(promote_to(returned[i], carry[i].dtype()), carry[i]);
-  }
-}
 
 /// Tells whether the loop is done. It stops early if rows of a `vmap` may differ in the answer.
 bool untraced_while(const FlatFunction& test, const FlatFunction& body, Arrays& carry,
@@ -269,39 +181,19 @@ Arrays cond_flat(const Array& index, std::span<const FlatFunction> branches,
     return branches[std::clamp(index.item<int>(), 0, static_cast<int>(branches.size()) - 1)](
         operands);
   }
-  const std::vector<Body> bodies = each(branches, [&](const FlatFunction& branch) {
-    return trace_body(branch, types_of(operands), weakness_of(operands));
-  });
-
-  const Arrays& first = bodies[0].returned;
-  std::vector<ir::Type> types;
-  Mask weak;
-  for (std::size_t i = 0; i < first.size(); ++i) {
-    Promotion common;
-    for (const Body& body : bodies) common.add(body.returned[i]);
-    types.push_back({common.dtype(), first[i].shape()});
-    weak.push_back(common.is_weak());
-    if (std::ranges::all_of(bodies, [&](const Body& b) { return fits(b.returned[i], types[i]); })) {
-      continue;
-    }
-    const auto other = std::ranges::find_if(
-        bodies, [&](const Body& body) { return body.returned[i].type() != first[i].type(); });
-    fail("the branches give different types{}: {} and {}. Make them agree in dtype and shape",
-         which_leaf(i, first.size()), first[i].type(), other->returned[i].type());
-  }
-  const auto traces = each(bodies, [&](const Body& body) { return converted(body, types); });
-  return weak_where(closed_cond(index, traces)(operands), weak);
+  return traced_cond(index, branches, operands);
 }
 
 Arrays while_flat(const FlatFunction& test, const FlatFunction& body, Arrays init,
                   const LoopOptions& options) {
   if (should_skip_tracing() && untraced_while(test, body, init, options.max_steps)) return init;
-  const Traced traced_body = trace_loop(body, init).traced;
-  const Traced traced_test = trace_test(test, init);
-  const Arrays last = options.max_steps
-                          ? bounded_while(traced_test, traced_body, init, *options.max_steps)
-                          : closed_while({0}, traced_test, traced_body)(init);
-  return weak_where(last, weakness_of(init));
+  check_not_empty(init);
+  LoopState state(std::move(init));
+  const auto [traced_test, traced_body] = trace_test_and_body(test, body, state);
+  const Arrays start = state.carry_operands();
+  return state.results_from(options.max_steps
+                                ? bounded_while(traced_test, traced_body, start, *options.max_steps)
+                                : closed_while({0}, traced_test, traced_body)(start));
 }
 
 Arrays fori_flat(const Operand& low, const Operand& high, const FlatFunction& body,
@@ -341,12 +233,18 @@ Arrays scan_flat(const FlatFunction& body, Arrays init, const Arrays& xs,
   if (should_skip_tracing() && length > 0) {
     return untraced_scan(body, std::move(init), xs, length, options.reverse);
   }
-  const auto row_types =
-      each(xs, [](const Array& x) { return ir::Type{x.dtype(), ir::drop(x.shape(), {0})}; });
-  auto [traced, returned] = trace_loop(body, init, row_types, weakness_of(xs));
-  const ir::Scan params{0, std::ssize(init), length, options.reverse};
-  return weak_where(closed_scan(params, std::move(traced))(joined(init, xs)),
-                    weakness_of(joined(init, from(returned, std::ssize(init)))));
+  check_not_empty(init);
+  LoopState state(std::move(init), xs);
+  Traced traced = state.trace_body(body);
+  const Arrays start = state.carry_operands();
+  const ir::Scan params{0, std::ssize(start), length, options.reverse};
+  Arrays results = state.results_from(
+      closed_scan(params, std::move(traced))(joined(start, state.row_operands())));
+  state.attach_recipes(results,
+                       [options](const FlatFunction& wide, Arrays carry, const Arrays& rows) {
+                         return scan_flat(wide, std::move(carry), rows, options);
+                       });
+  return results;
 }
 
 }  // namespace weft::detail

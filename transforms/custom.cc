@@ -7,6 +7,7 @@
 #include "weft/ir/custom.h"
 #include "weft/ir/lists.h"
 #include "weft/transforms/closed_op.h"
+#include "weft/transforms/default_arguments.h"
 #include "weft/transforms/rules/support.h"
 
 namespace weft::detail {
@@ -63,14 +64,7 @@ std::optional<Arrays> plain_values(std::span<const Array> leaves) {
   return values;
 }
 
-}  // namespace
-
-Arrays checkpoint_flat(const FlatFunction& f, std::span<const Array> leaves) {
-  return closed_call(ir::kCheckpoint, trace("checkpoint", f, types_of(leaves)))(leaves);
-}
-
-Arrays custom_jvp_flat(const FlatFunction& f, FlatFunction rule, std::span<const Array> leaves) {
-  if (std::ranges::none_of(leaves, is_tracer)) return f(leaves);
+Arrays bind_custom_jvp(const FlatFunction& f, FlatFunction rule, std::span<const Array> leaves) {
   const std::vector<ir::Type> types = types_of(leaves);
 
   // Where the values are known, nothing of the user's is traced, so C++ can branch on them.
@@ -101,6 +95,43 @@ Arrays custom_jvp_flat(const FlatFunction& f, FlatFunction rule, std::span<const
   return bind_all(op.with_programs({with_inputs(primal.program, types_of(operands),
                                                 flagged_positions(is_read))}),
                   operands);
+}
+
+/// The arguments, with the default ones in f64 if another is f64.
+Arrays widened_beside_f64(std::span<const Array> leaves) {
+  const auto is_f64 = [](const Array& leaf) { return leaf.dtype() == f64 && !leaf.is_weak(); };
+  if (std::ranges::none_of(leaves, is_f64)) return joined(leaves);
+  return each(leaves, [](const Array& leaf) {
+    if (leaf.dtype() == f32) note_promotion();
+    return is_default(leaf) ? wide_value(leaf).value_or(leaf) : leaf;
+  });
+}
+
+}  // namespace
+
+Arrays checkpoint_flat(const FlatFunction& f, std::span<const Array> leaves) {
+  const CallTrace callee("checkpoint", f, types_of(leaves), default_flags(leaves),
+                         CallTrace::Recipes::kKept);
+  return callee.call(joined(leaves), callee.default_results(),
+                     closed_call(ir::kCheckpoint, callee.traced()));
+}
+
+Arrays custom_jvp_flat(const FlatFunction& f, FlatFunction rule, std::span<const Array> leaves) {
+  if (std::ranges::none_of(leaves, is_tracer)) return f(leaves);
+  const Arrays arguments = widened_beside_f64(leaves);
+  // The rule cannot be given further arguments, so inside, a default f32 has no f64 value.
+  const Mask defaults = default_flags(arguments);
+  Mask default_results;
+  const auto marked = [&](std::span<const Array> inputs) {
+    Arrays results = f(default_where(joined(inputs), defaults));
+    default_results = default_flags(results);
+    return each(results, as_chosen);
+  };
+  const auto marked_rule = [rule = std::move(rule), defaults](std::span<const Array> inputs) {
+    return rule(default_where(joined(inputs), defaults));
+  };
+  Arrays results = bind_custom_jvp(marked, marked_rule, each(arguments, as_chosen));
+  return default_where(std::move(results), default_results);
 }
 
 FlatFunction rule_from_reverse(std::function<ForwardPass(std::span<const Array>)> forward) {

@@ -143,13 +143,21 @@ auto call_user(F& f, Tuple arguments) {
 template <class F, class Tuple>
 using ResultOf = decltype(call_user(std::declval<F&>(), std::declval<Tuple>()));
 
+/// `rebuild_like` for a pattern that a transformation holds, which no trace must take for something
+/// that its function captures.
+template <class T>
+T rebuild_unwatched(const T& like, std::span<const Array> leaves) {
+  const UnwatchedReads unwatched;
+  return rebuild_like(like, leaves);
+}
+
 /// `f` as a function from the leaves of `arguments` to the leaves of its result. Each call leaves
 /// the result in `result`, as the pattern for `rebuild_like`. It refers to all three.
 template <class F, class Tuple>
 FlatFunction flatten_function(F& f, const Tuple& arguments,
                               std::optional<ResultOf<F, Tuple>>& result) {
   return [&f, &arguments, &result](std::span<const Array> leaves) {
-    return tree_leaves(result.emplace(call_user(f, rebuild_like(arguments, leaves))));
+    return tree_leaves(result.emplace(call_user(f, rebuild_unwatched(arguments, leaves))));
   };
 }
 

@@ -1,5 +1,7 @@
 #include "weft/transforms/grad.h"
 
+#include "weft/transforms/default_arguments.h"
+#include "weft/transforms/default_derivatives.h"
 #include "weft/transforms/rules.h"
 #include "weft/transforms/rules/support.h"
 
@@ -16,6 +18,15 @@ void check_floats(std::span<const Array> primals) {
     }
   }
 }
+
+void check_loss(const ir::Type& type) {
+  if (type.rank() != 0 || !is_float(type.dtype)) {
+    fail("the function must give a float scalar, but gives {}: {}", format_as(type),
+         type.rank() != 0 ? "reduce it, as with sum, or use jacrev" : "convert it with astype");
+  }
+}
+
+bool is_f64(const Array& x) { return x.dtype() == f64; }
 
 /// The identity matrix over the elements of all arrays together, cut into a batch for each array.
 std::vector<Batched> standard_basis(std::span<const Array> arrays, std::int64_t total) {
@@ -50,26 +61,80 @@ Blocks images_of_basis(const FlatFunction& linear, std::span<const Array> inputs
   return blocks;
 }
 
+/// The gradient of the first of the results, which must be a float scalar.
+std::pair<Arrays, Arrays> gradient_of_first(const FlatFunction& f, std::span<const Array> primals) {
+  auto [values, derivative] = LinearMap::derivative(f, primals, /*first_only=*/true);
+  check_loss(values.front().type());
+  const Array seed = with_weakness(scalar_of(1, values.front().dtype()), true);
+  return {std::move(values), derivative.transpose({&seed, 1})};
+}
+
+/// `f`, with one more result in front, which is the one to differentiate. A bare double gets an f64
+/// gradient even if it has made only default f32 arrays, so then that is the f64 value of the
+/// first.
+Arrays with_loss_in_front(const FlatFunction& f, std::span<const Array> arguments) {
+  const Arrays results = f(arguments);
+  const Array& loss = results.front();
+  const bool widens =
+      is_default(loss) && loss.ndim() == 0 && std::ranges::any_of(arguments, is_f64);
+  return joined(Arrays{widens ? loss.astype(f64) : loss}, results);
+}
+
+Arrays all_blocks(const Blocks& blocks) {
+  Arrays all;
+  for (const Arrays& row : blocks) all.insert(all.end(), row.begin(), row.end());
+  return all;
+}
+
+using JacobianFunction = Blocks (*)(const FlatFunction& f, std::span<const Array> primals);
+
+/// Makes a block default if its result and its primal are.
+Blocks with_origins(Blocks blocks, const Mask& default_results, std::span<const Array> primals,
+                    const DerivativeRecipes& recipes, JacobianFunction jacobian) {
+  if (count_flags(default_results) == 0) return blocks;
+  for (const std::int64_t result : flagged_positions(default_results)) {
+    blocks[result] = default_where(std::move(blocks[result]), default_flags(primals));
+  }
+  Arrays all = all_blocks(blocks);
+  recipes.attach(all, primals, [jacobian](const FlatFunction& wide, std::span<const Array> at) {
+    return all_blocks(jacobian(wide, at));
+  });
+  auto next = all.begin();
+  for (Arrays& row : blocks) {
+    for (Array& block : row) block = std::move(*next++);
+  }
+  return blocks;
+}
+
 }  // namespace
 
 std::pair<Arrays, Arrays> value_and_gradient(const FlatFunction& f,
                                              std::span<const Array> primals) {
   check_floats(primals);
-  auto [values, derivative] = LinearMap::derivative(f, primals, /*first_only=*/true);
-  const ir::Type& type = values.front().type();
-  if (type.rank() != 0 || !is_float(type.dtype)) {
-    fail("the function must give a float scalar, but gives {}: {}", format_as(type),
-         type.rank() != 0 ? "reduce it, as with sum, or use jacrev" : "convert it with astype");
+  if (std::ranges::none_of(primals, is_default) && std::ranges::none_of(primals, is_f64)) {
+    return gradient_of_first(f, primals);
   }
-  Arrays gradient = derivative.transpose(Arrays{scalar_of(1, type.dtype)});
+  DerivativeRecipes recipes;
+  const FlatFunction with_loss = [&](std::span<const Array> x) { return with_loss_in_front(f, x); };
+  auto [values, gradient] =
+      gradient_of_first(recipes.observed(with_loss, /*first_only=*/true), primals);
+  values.erase(values.begin());
+  recipes.attach(gradient, primals, [](const FlatFunction& wide, std::span<const Array> at) {
+    return value_and_gradient(wide, at).second;
+  });
   return {std::move(values), std::move(gradient)};
 }
 
 Blocks jacobian_by_columns(const FlatFunction& f, std::span<const Array> primals) {
   check_floats(primals);
-  Blocks blocks = images_of_basis(
-      [&](std::span<const Array> tangents) { return push_forward(f, primals, tangents).second; },
-      primals);
+  DerivativeRecipes recipes;
+  Mask default_results;
+  const auto derivative = [&](std::span<const Array> tangents) {
+    auto [values, derivatives] = push_forward(recipes.observed(f), primals, tangents);
+    default_results = default_flags(values);
+    return std::move(derivatives);
+  };
+  Blocks blocks = images_of_basis(derivative, primals);
   for (Arrays& row : blocks) {
     for (std::size_t i = 0; i < row.size(); ++i) {
       const int rank = row[i].ndim();
@@ -77,12 +142,13 @@ Blocks jacobian_by_columns(const FlatFunction& f, std::span<const Array> primals
       row[i] = strict::reshape(strict::move_axis(row[i], 0, rank - 1), shape);
     }
   }
-  return blocks;
+  return with_origins(std::move(blocks), default_results, primals, recipes, jacobian_by_columns);
 }
 
 Blocks jacobian_by_rows(const FlatFunction& f, std::span<const Array> primals) {
   check_floats(primals);
-  const auto [values, derivative] = LinearMap::derivative(f, primals);
+  DerivativeRecipes recipes;
+  const auto [values, derivative] = LinearMap::derivative(recipes.observed(f), primals);
   const Blocks by_input = images_of_basis(
       [&](std::span<const Array> cotangents) { return derivative.transpose(cotangents); }, values);
   Blocks blocks(values.size());
@@ -92,7 +158,7 @@ Blocks jacobian_by_rows(const FlatFunction& f, std::span<const Array> primals) {
       blocks[result].push_back(strict::reshape(by_input[i][result], shape));
     }
   }
-  return blocks;
+  return with_origins(std::move(blocks), default_flags(values), primals, recipes, jacobian_by_rows);
 }
 
 }  // namespace weft::detail

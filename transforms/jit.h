@@ -37,7 +37,7 @@ template <class F>
 using Jitted = detail::Staged<F, detail::Unwrapped>;
 
 /// `f`, compiled. It is traced again only for arguments of a new structure, type or static value,
-/// and it sees what it captures as that was when it was traced.
+/// or after an array that it captures was assigned to. Other captured values stay as traced.
 template <class F = detail::UnaryOperation>
 Jitted<F> jit(F f, JitOptions options = {}, Location location = Location::current()) {
   return {std::move(f),

@@ -1,5 +1,7 @@
 #include "weft/transforms/linear.h"
 
+#include "weft/transforms/default_arguments.h"
+#include "weft/transforms/default_derivatives.h"
 #include "weft/transforms/rules.h"
 #include "weft/transforms/rules/support.h"
 
@@ -9,19 +11,20 @@ namespace {
 /// A tangent or cotangent from the user, as an array of exactly `type`.
 Array conform(const char* kind, const Array& given, const ir::Type& type) {
   const ir::Type& actual = given.type(current_site().location);
-  const bool converts = given.is_weak() || !is_float(type.dtype);
+  const bool converts =
+      given.is_weak() || !is_float(type.dtype) || (is_default(given) && type.dtype == f64);
   if (actual.shape != type.shape || (actual.dtype != type.dtype && !converts)) {
     fail("the {} of {} must have that shape and dtype, but is {}", kind, format_as(type),
          format_as(actual));
   }
-  return strict::convert(given, type.dtype);
+  return type.dtype == f64 ? promote_to(given, f64) : as_chosen(strict::convert(given, type.dtype));
 }
 
-std::vector<Dual> zip(std::span<const Array> primals, std::span<const Array> tangents) {
-  std::vector<Dual> duals;
-  duals.reserve(primals.size());
-  for (std::size_t i = 0; i < primals.size(); ++i) duals.push_back({primals[i], tangents[i]});
-  return duals;
+/// Whether none of the tangents or cotangents is a float that the user chose.
+bool are_default_or_weak(std::span<const Array> seeds) {
+  return std::ranges::all_of(seeds, [](const Array& seed) {
+    return is_default(seed) || seed.is_weak() || !is_float(seed.dtype());
+  });
 }
 
 std::vector<ir::Type> types_at_site(std::span<const Array> arrays) {
@@ -35,16 +38,31 @@ std::vector<ir::Type> types_at_site(std::span<const Array> arrays) {
 
 std::pair<Arrays, Arrays> push_forward(const FlatFunction& f, std::span<const Array> primals,
                                        std::span<const Array> tangents) {
-  std::vector<Dual> inputs = zip(primals, tangents);
-  for (auto& [x, dx] : inputs) {
+  Arrays conforming;
+  for (std::size_t i = 0; i < primals.size(); ++i) {
     // A bare number has no dtype of its own to insist on.
-    if (x.is_weak() && is_float(dx.dtype(current_site().location))) dx = with_weakness(dx, true);
-    dx = conform("tangent", dx, x.type(current_site().location));
+    const bool yields =
+        primals[i].is_weak() && is_float(tangents[i].dtype(current_site().location));
+    conforming.push_back(conform("tangent", yields ? with_weakness(tangents[i], true) : tangents[i],
+                                 primals[i].type(current_site().location)));
   }
+  const auto wide_tangent = [&](std::size_t i) { return promote_to(tangents[i], f64); };
+  DerivativeRecipes recipes;
   Arrays values, derivatives;
-  for (const auto& [y, dy] : jvp_flat(f, std::move(inputs))) {
+  for (const auto& [y, dy] :
+       jvp_with_defaults(recipes.observed(f), primals, conforming, wide_tangent)) {
     values.push_back(y);
-    derivatives.push_back(or_zeros(dy, y.type()));
+    derivatives.push_back(as_chosen(or_zeros(dy, y.type())));
+  }
+  if (std::ranges::any_of(values, is_default) && are_default_or_weak(tangents)) {
+    derivatives = default_where(std::move(derivatives), default_flags(values));
+    Arrays inputs = joined(primals, conforming);
+    for (const std::int64_t i : flagged_positions(default_flags(primals))) {
+      inputs[primals.size() + i] = to_default(tangents[i]);
+    }
+    recipes.attach(derivatives, inputs, [](const FlatFunction& wide, std::span<const Array> both) {
+      return push_forward(wide, both.first(both.size() / 2), both.last(both.size() / 2)).second;
+    });
   }
   return {std::move(values), std::move(derivatives)};
 }
@@ -74,15 +92,27 @@ std::pair<Arrays, LinearMap> LinearMap::derivative(const FlatFunction& f,
   // With the primals known and the tangents unknown, forward mode computes the values at once, and
   // leaves a record of what it does to the tangents.
   Arrays values;
+  std::vector<std::size_t> widened;
   const auto tangents_of_results = [&](std::span<const Array> tangents) {
+    const auto wide_tangent = [&](std::size_t i) {
+      widened.push_back(i);
+      return add_unknown_beside(tangents[i], {f64, tangents[i].shape()});
+    };
     Arrays results;
-    for (auto& [y, dy] : jvp_flat(f, zip(primals, tangents))) {
+    for (auto& [y, dy] : jvp_with_defaults(f, primals, tangents, wide_tangent)) {
       if (!first_only || values.empty()) results.push_back(or_zeros(dy, y.type()));
       values.push_back(std::move(y));
     }
     return results;
   };
-  LinearMap map = record(tangents_of_results, types_at_site(primals));
+  const Meetings start = meetings();
+  LinearMap map = record(std::ref(tangents_of_results), types_at_site(primals));
+  map.widened_ = std::move(widened);
+  map.has_promoted_ = meetings_since(start).promotions > 0;
+  if (std::ranges::any_of(values, is_default)) {
+    map.default_inputs_ = default_flags(primals);
+    map.default_outputs_ = before(default_flags(values), std::ssize(map.outputs_));
+  }
   return {std::move(values), std::move(map)};
 }
 
@@ -91,12 +121,16 @@ Arrays LinearMap::apply(std::span<const Array> tangents) const {
   for (std::size_t i = 0; i < tangents.size(); ++i) {
     inputs.push_back(conform("tangent", tangents[i], input_types_[i]));
   }
+  for (const std::size_t i : widened_) {
+    inputs.push_back(has_promoted_ ? promote_to(tangents[i], f64) : tangents[i].astype(f64));
+  }
   const Arrays computed = eval(program_, inputs);
   auto next = computed.begin();
   Arrays results;
   for (const auto& [type, is_zero] : outputs_)
     results.push_back(is_zero ? zeros_of(type) : *next++);
-  return results;
+  return are_default_or_weak(tangents) ? default_where(std::move(results), default_outputs_)
+                                       : results;
 }
 
 Arrays LinearMap::transpose(std::span<const Array> cotangents) const {
@@ -110,14 +144,26 @@ Arrays LinearMap::transpose(std::span<const Array> cotangents) const {
   const Arrays computed = transpose_flat(program_, inputs, seeds);
   Arrays results;
   for (std::size_t i = 0; i < input_types_.size(); ++i) {
-    results.push_back(or_zeros(computed[residuals_.size() + i], input_types_[i]));
+    results.push_back(as_chosen(or_zeros(computed[residuals_.size() + i], input_types_[i])));
+  }
+  if (count_flags(default_outputs_) == std::ssize(outputs_) && are_default_or_weak(cotangents)) {
+    results = default_where(std::move(results), default_inputs_);
+  }
+  for (std::size_t k = 0; k < widened_.size(); ++k) {
+    const std::size_t i = widened_[k], place = residuals_.size() + input_types_.size() + k;
+    if (is_absent(computed[place])) continue;
+    const Array& narrow = computed[residuals_.size() + i];
+    const Array total =
+        add_tangents(computed[place], is_absent(narrow) ? narrow : strict::convert(narrow, f64));
+    results[i] = has_promoted_ ? total : strict::convert(total, f32);
   }
   return results;
 }
 
 Array stop_gradient_of(const Array& leaf) {
-  if (!is_float(leaf.dtype(current_site().location)) || (is_eager() && !is_tracer(leaf)))
-    return leaf;
+  if (!is_float(leaf.dtype(current_site().location)) || (is_eager() && !is_tracer(leaf))) {
+    return unborrowed(leaf);
+  }
   return weak_like(bind_one(ir::kStopGradient, {leaf}), leaf);
 }
 

@@ -58,11 +58,17 @@ class LinearMap {
   LinearMap(ir::Program program, Arrays residuals, std::vector<ir::Type> input_types,
             std::vector<Output> outputs);
 
-  /// Takes the residuals and then the inputs.
+  /// Takes the residuals, then the inputs, and then those of `widened_` again, in f64.
   ir::Program program_;
   Arrays residuals_;
   std::vector<ir::Type> input_types_;
   std::vector<Output> outputs_;
+  /// The inputs that are default f32, and whose f64 values the function has used.
+  std::vector<std::size_t> widened_;
+  /// Whether an operation promoted an array to f64, so that those inputs have f64 gradients.
+  bool has_promoted_ = false;
+  /// Which primals and which results were default f32.
+  std::vector<bool> default_inputs_, default_outputs_;
 };
 
 /// One argument stands alone, and several stay a tuple.

@@ -6,43 +6,64 @@
 #include "weft/ir/custom.h"
 #include "weft/ir/fail.h"
 #include "weft/ir/lists.h"
+#include "weft/ir/primitives.h"
 #include "weft/transforms/axes.h"
+#include "weft/transforms/default_arguments.h"
 
 namespace weft::detail {
 namespace {
 
-ir::Op holding(const Array& array) { return ir::kArray({{array.type(), host_data(array)}}); }
+ir::Op holding(const Array& array) {
+  if (!is_tracer(array)) return ir::kArray({{array.type(), host_data(unborrowed(array))}});
+  return ir::kCaptured({array.dtype(), array.shape(), {"traced", std::make_shared<Array>(array)}});
+}
 
-ir::Program with_captures_held(const char* name, const FlatFunction& f,
-                               std::span<const ir::Type> types) {
-  const UnboundAxesAllowed unbound_axes_allowed;
-  const auto [program, captured] = trace(name, f, types);
+ir::Program with_captures_held(const Traced& traced) {
+  const auto& [program, captured] = traced;
   if (captured.empty()) return program;
-
   ir::ProgramBuilder builder;
   std::vector<ir::Var> inputs = each(captured, [&](const Array& array) {
-    return is_tracer(array) ? builder.add_input(array.type())
-                            : builder.add(holding(array), {}, current_site().location).front();
+    return builder.add(holding(array), {}, current_site().location).front();
   });
-  for (const ir::Type& type : types) inputs.push_back(builder.add_input(type));
+  for (const ir::Type& type : from(program.input_types(), std::ssize(captured))) {
+    inputs.push_back(builder.add_input(type));
+  }
   std::vector<ir::Var> outputs = builder.add_all(program, inputs);
   return std::move(builder).build(std::move(outputs));
+}
+
+bool holds(const ir::Program& program, const Array& tracer) {
+  return std::ranges::any_of(program.equations(), [&](const ir::Equation& equation) {
+    return equation.op.is(ir::kCaptured) &&
+           Access::node(bind_one(equation.op, std::span<const Array>())) == Access::node(tracer);
+  });
 }
 
 }  // namespace
 
 ir::Program program_of(const FlatFunction& f, std::span<const Array> leaves) {
   if (std::ranges::any_of(leaves, is_absent)) throw_empty_array(current_site().location);
-  return with_captures_held("make_ir", f, types_of(leaves));
+  const UnboundAxesAllowed unbound_axes_allowed;
+  // Where a default argument meets f64, the program converts that input, which `eval` then widens.
+  const auto marked = [&](std::span<const Array> inputs) {
+    const DefaultArguments arguments(inputs, default_flags(leaves), [&](std::size_t i) {
+      return bind_one(ir::kConvert({f64}), {inputs[i]});
+    });
+    return f(arguments.arrays());
+  };
+  return with_captures_held(trace("make_ir", marked, types_of(leaves)));
 }
 
-ir::Program closed_program(const char* name, const FlatFunction& f,
-                           std::span<const ir::Type> types) {
-  ir::Program program = with_captures_held(name, f, types);
-  if (program.inputs().size() != types.size()) {
-    fail("{} captures an array that is being traced: make that an operand", name);
+ir::Program closed_program(const char* name, const FlatFunction& f, std::span<const ir::Type> types,
+                           const std::optional<ir::Program>& source) {
+  const UnboundAxesAllowed unbound_axes_allowed;
+  const Traced traced = trace(name, f, types);
+  for (const Array& array : traced.captured) {
+    if (is_tracer(array) && !(source && holds(*source, array))) {
+      fail("{} captures an array that is being traced: make that an operand", name);
+    }
   }
-  return program;
+  return with_captures_held(traced);
 }
 
 }  // namespace weft::detail

@@ -12,10 +12,10 @@ namespace weft {
 namespace detail {
 
 ir::Program program_of(const FlatFunction& f, std::span<const Array> leaves);
-/// The same for inputs of these types, and with no others: it throws if `f`, which errors call
-/// `name`, captures a tracer.
-ir::Program closed_program(const char* name, const FlatFunction& f,
-                           std::span<const ir::Type> types);
+/// The same for inputs of these types. It throws if `f`, which errors call `name`, captures a
+/// tracer other than those that `source` holds.
+ir::Program closed_program(const char* name, const FlatFunction& f, std::span<const ir::Type> types,
+                           const std::optional<ir::Program>& source = {});
 
 template <class F>
 class ProgramMaker {
@@ -43,8 +43,8 @@ class ProgramMaker {
 /// A function that takes the arguments of `f` and gives the `ir::Program` that `f` traces to.
 ///
 /// The program's inputs are the leaves of the arguments, so `eval` runs it on those. An array that
-/// `f` captures becomes an `array` equation. Only a tracer of an enclosing transformation, which
-/// has no value to keep, becomes an extra input in front. Axis names need not be bound.
+/// `f` captures becomes an `array` equation, or a `captured` one if an enclosing transformation is
+/// tracing it. Such a program runs only inside that transformation. Axis names need not be bound.
 template <class F = detail::UnaryOperation>
 detail::ProgramMaker<F> make_ir(F f, Location location = Location::current()) {
   return {std::move(f), location};

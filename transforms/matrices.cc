@@ -17,7 +17,9 @@ Array solve_by_lu(const Array& a, const Array& b) {
 }
 
 Array inverse(const Array& a) {
-  return solve_by_lu(a, strict::broadcast(eye(a.shape().back(), a.dtype()), a.shape()));
+  const std::int64_t size = a.shape().back();
+  const Array identity = is_default(a) ? eye(size) : eye(size, a.dtype());
+  return solve_by_lu(a, strict::broadcast(identity, a.shape()));
 }
 
 }  // namespace weft::detail

@@ -19,6 +19,8 @@ class PartialInterpreter final : public Interpreter<Partial> {
     return is_absent(value.known) ? value.var : recorder_.capture(value.known);
   }
 
+  Array add_unknown(const ir::Type& type) { return wrap({{}, recorder_.add_input(type)}); }
+
  private:
   Partial lift(const Array& constant) override { return {constant}; }
 
@@ -46,6 +48,10 @@ class PartialInterpreter final : public Interpreter<Partial> {
 };
 
 }  // namespace
+
+Array add_unknown_beside(const Array& tracer, const ir::Type& type) {
+  return static_cast<PartialInterpreter&>(interpreter_of(tracer)).add_unknown(type);
+}
 
 Traced pruned(Traced traced) {
   const ir::Program& program = traced.program;

@@ -12,6 +12,7 @@
 #include "weft/runtime/platform.h"
 #include "weft/transforms/axes.h"
 #include "weft/transforms/closed_op.h"
+#include "weft/transforms/default_arguments.h"
 #include "weft/transforms/vmap.h"
 
 namespace weft::detail {
@@ -67,7 +68,8 @@ Arrays emulated_pmap(const PmapOptions& options, std::int64_t size, const FlatFu
   const LeafAxes out_axes = axes_for_leaves(options.out_axes, "out_axes", counts);
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (out_axes[i] != 0 || is_tracer(results[i])) continue;
-    results[i] = distribute(results[i], runtime::layout_by_rows(devices, results[i].shape()));
+    const runtime::Layout layout = runtime::layout_by_rows(devices, results[i].shape());
+    results[i] = with_origin_of(distribute(results[i], layout), results[i]);
   }
   return results;
 }
@@ -96,16 +98,19 @@ Arrays pmap_flat(const PmapOptions& options, const FlatFunction& f, std::span<co
                   .in_mapped = each(in_axes, is_mapped),
                   .out_mapped = {},
                   .devices = device_names(options, size, 1)};
-  Traced body = [&] {
+  // A recipe would have to launch a pmap, which other processes would not expect.
+  const CallTrace body = [&] {
     const AxisScope scope(params);
-    return trace("pmap", f, row_types);
+    return CallTrace("pmap", f, row_types, default_flags(operands), CallTrace::Recipes::kDropped);
   }();
 
+  for (const std::size_t i : body.widened()) params.in_mapped.push_back(is_mapped(in_axes[i]));
   const LeafAxes out_axes = axes_for_leaves(options.out_axes, "out_axes", result_counts());
   params.out_mapped = each(out_axes, is_mapped);
   // Only now is it known how many devices each row takes.
-  params.devices = device_names(options, size, lowering::ranks_per_row(body.program));
-  Arrays results = closed_pmap(std::move(params), std::move(body))(operands);
+  params.devices = device_names(options, size, lowering::ranks_per_row(body.traced().program));
+  Arrays results = body.call(std::move(operands), body.default_results(),
+                             closed_pmap(std::move(params), body.traced()));
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (const std::optional<int> axis = out_axes[i]) {
       results[i] = mapped_axis_from_front(results[i], *axis);

@@ -40,8 +40,9 @@ struct OverDevices {
   template <class Tuple, class Result>
   FlatFunction operator()(FlatFunction f, const Tuple& arguments,
                           const std::optional<Result>& result) const {
-    return [this, f = std::move(f), &arguments, &result](std::span<const Array> leaves) {
-      return pmap_flat(options, f, leaves, leaf_counts_of_parts(arguments, options.in_axes),
+    return [this, f = std::move(f), counts = leaf_counts_of_parts(arguments, options.in_axes),
+            &result](std::span<const Array> leaves) {
+      return pmap_flat(options, f, leaves, counts,
                        [&] { return leaf_counts_of_parts(*result, options.out_axes); });
     };
   }

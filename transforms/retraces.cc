@@ -82,8 +82,8 @@ std::string RetraceWatch::cause() const {
   const auto most_changed =
       std::ranges::max_element(values_, {}, [](const auto& entry) { return entry.second.size(); });
   if (most_changed == values_.end() || most_changed->second.size() < 2) {
-    return "it captures a value that is being traced, or the named axes around it change. Pass "
-           "such a value as an argument";
+    return "it captures a value that is being traced or keeps being replaced, or the named axes "
+           "around it change. Pass such a value as an argument";
   }
   const auto& [path, number] = most_changed->first;
   const std::vector<Part>& values = most_changed->second;

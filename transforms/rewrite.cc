@@ -141,7 +141,8 @@ ir::Program rewrite_program(const ir::Program& program, const Rule& rule) {
   const auto run = [&](std::span<const Array> inputs) {
     return Rewriting(program, inputs).run(rule);
   };
-  return pruned({closed_program("the rewrite rule", run, program.input_types()), {}}).program;
+  return pruned({closed_program("the rewrite rule", run, program.input_types(), program), {}})
+      .program;
 }
 
 }  // namespace

@@ -142,7 +142,7 @@ class Staged {
     const CallSite site(shared_->cache.site().operation, shared_->cache.site().location);
     TraceCache::Call call = prepare(TraceCache::Purpose::kRun, std::forward<Args>(args)...);
     const Arrays results = shared_->cache.run(call);
-    return rebuild_like(**static_cast<const std::optional<Result>*>(call.result), results);
+    return rebuild_unwatched(**static_cast<const std::optional<Result>*>(call.result), results);
   }
 
   /// Compiles for these arguments without running, to show what the compiler makes of it.

@@ -1,5 +1,7 @@
-// Arithmetic, comparisons, logic and bits.
+// Arithmetic, logic and bits.
+#include <cmath>
 #include <cstdlib>
+#include <optional>
 
 #include "weft/core/ops/internal.h"
 
@@ -12,31 +14,47 @@ namespace {
 /// Beyond this, the rounding errors of multiplications outgrow those of the `pow` primitive.
 constexpr std::int64_t kMaxMultipliedExponent = 16;
 
+using BinaryOperation = Array (*)(Operand, Operand);
+
+/// Makes the whole `operation` one step of the recipe of its result, so that the choices inside it
+/// are made again in f64.
+Array as_one_step(BinaryOperation operation, Array result, const Array& x, const Array& y) {
+  return made_by(std::move(result), std::array{x, y}, [operation](std::span<const Array> wide) {
+    return Arrays{operation(wide[0].astype(f64), wide[1].astype(f64))};
+  });
+}
+
 /// The two operands of an operation, in one dtype. It is the call site while it lives.
 class Promoted {
  public:
   /// `adjust` turns the common dtype into the one that the operation works in.
   Promoted(const char* name, const Operand& left, const Operand& right,
            DType (*adjust)(DType) = nullptr)
-      : site_(name, left.location()), promotion_(left, right) {
-    if (left.shape() != right.shape()) broadcast_shape(left.type(), right.type());
-    const DType common = adjust ? adjust(promotion_.dtype()) : promotion_.dtype();
-    operands_ = {promote_to(left, common), promote_to(right, common)};
-  }
+      : site_(name, left.location()),
+        promotion_(left, right),
+        operands_(converted(left, right, adjust)) {}
 
   const Array& x() const { return operands_[0]; }
   const Array& y() const { return operands_[1]; }
   DType dtype() const { return x().dtype(); }
 
   Array result(Array value) const { return promotion_.mark(std::move(value)); }
+  /// The same for an operation that chooses between results.
+  Array result_of(BinaryOperation operation, Array value) const {
+    return result(is_default(value) ? as_one_step(operation, std::move(value), x(), y()) : value);
+  }
   Array apply(const ir::Primitive& primitive) const { return result(test(primitive)); }
   /// For a primitive that gives bools, which are never weak.
   Array test(const ir::Primitive& primitive) const { return bind_one(primitive, operands_); }
-  Array test_swapped(const ir::Primitive& primitive) const {
-    return bind_one(primitive, {y(), x()});
-  }
 
  private:
+  std::array<Array, 2> converted(const Array& left, const Array& right,
+                                 DType (*adjust)(DType)) const {
+    if (left.shape() != right.shape()) broadcast_shape(left.type(), right.type());
+    const DType common = adjust ? adjust(promotion_.dtype()) : promotion_.dtype();
+    return {promotion_.convert(left, common), promotion_.convert(right, common)};
+  }
+
   CallSite site_;
   Promotion promotion_;
   std::array<Array, 2> operands_;
@@ -52,6 +70,28 @@ DType bits_dtype(DType dtype) {
 
 DType shift_dtype(DType dtype) { return numeric_dtype(bits_dtype(dtype)); }
 DType truth_dtype(DType /*dtype*/) { return bool_; }
+
+/// Whether f32 would round 32-bit integers before a weak float of at least `least` cancels their
+/// leading digits, as in `seconds - 1.7e9`.
+bool would_cancel(const Array& x, const Array& y, double least) {
+  if (x.is_weak() == y.is_weak()) return false;
+  const Array &number = x.is_weak() ? x : y, &array = x.is_weak() ? y : x;
+  if (!meets_integers(number, array) || itemsize(array.dtype()) < 4) return false;
+  const ir::Scalar* literal = literal_value(number);
+  return !literal || std::abs(literal->as<double>()) >= least;
+}
+
+/// A smaller term cannot cancel much of an integer that f32 rounds.
+constexpr double kLeastCancellingTerm = 0x1p22;
+
+/// The f32 result of an operation that is done in f64.
+Array rounded_once(const char* name, BinaryOperation operation, const Operand& x,
+                   const Operand& y) {
+  const CallSite site(name, x.location());
+  const Promotion promotion(x, y);
+  const Array result = operation(strict::convert(x, f64), strict::convert(y, f64)).astype(f32);
+  return promotion.mark(promotion.is_default() ? as_one_step(operation, result, x, y) : result);
+}
 
 Array unary(const char* name, const ir::Primitive& primitive, const Operand& x) {
   const CallSite site(name, x.location());
@@ -78,9 +118,22 @@ Array constant_power(const Array& x, std::int64_t exponent) {
     fail("cannot raise {} to the negative power {}; convert it to a float first",
          format_as(x.type()), exponent);
   }
-  const Array product =
-      multiply_repeatedly(x.astype(accumulator_dtype(x.dtype())), std::abs(exponent));
-  return (exponent < 0 ? 1 / product : product).astype(x.dtype());
+  const Array product = multiply_repeatedly(in_accumulator(x), std::abs(exponent));
+  return strict::convert(exponent < 0 ? 1 / product : product, x.dtype());
+}
+
+/// An integer exponent cannot vary smoothly, so x^0 is a constant even at x = 0. And it must keep
+/// its parity, which a narrow float would round away.
+Array float_to_integer_power(const Array& x, const Array& exponent) {
+  const Array base = where(exponent == 0, 1, as_chosen(x));
+  const DType exact = itemsize(exponent.dtype()) < 4 ? promote_types(x.dtype(), f32) : f64;
+  const Array power =
+      bind_one(ir::kPow, {strict::convert(base, exact), strict::convert(exponent, exact)})
+          .astype(x.dtype());
+  if (!is_default(x)) return power;
+  return made_by(power, std::array{x, exponent}, [](std::span<const Array> wide) {
+    return Arrays{float_to_integer_power(wide[0], wide[1])};
+  });
 }
 
 /// Squares and multiplies once for each bit of the exponent.
@@ -107,11 +160,13 @@ std::optional<std::int64_t> multiplied_exponent(const Operand& y, DType dtype) {
 }  // namespace
 
 Array add(Operand x, Operand y) {
+  if (would_cancel(x, y, kLeastCancellingTerm)) return rounded_once("add", add, x, y);
   const Promoted both("add", x, y);
   return both.apply(both.dtype() == bool_ ? ir::kOr : ir::kAdd);
 }
 
 Array subtract(Operand x, Operand y) {
+  if (would_cancel(x, y, kLeastCancellingTerm)) return rounded_once("subtract", subtract, x, y);
   const Promoted both("subtract", x, y);
   if (both.dtype() == bool_) fail("bools have no subtraction; use ^, or convert them with astype");
   return both.apply(ir::kSub);
@@ -127,6 +182,7 @@ Array maximum(Operand x, Operand y) { return Promoted("maximum", x, y).apply(ir:
 Array minimum(Operand x, Operand y) { return Promoted("minimum", x, y).apply(ir::kMin); }
 
 Array floor_divide(Operand x, Operand y) {
+  if (would_cancel(x, y, 0)) return rounded_once("floor_divide", floor_divide, x, y);
   const Promoted both("floor_divide", x, y, numeric_dtype);
   if (is_unsigned_integer(both.dtype())) return both.apply(ir::kDiv);
   const Array rest = both.apply(ir::kRem);
@@ -138,20 +194,22 @@ Array floor_divide(Operand x, Operand y) {
   // floor(x / y) can be one too great, when the division rounds up to a whole number.
   // A division by 0 leaves NaN as the rest, but its quotient is infinite.
   const Array quotient = round(where(both.y() == 0, both.x(), both.x() - rest) / both.y());
-  return both.result(where(rounded_up(rest, both.y()), quotient - 1, quotient));
+  return both.result_of(floor_divide, where(rounded_up(rest, both.y()), quotient - 1, quotient));
 }
 
 Array fmod(Operand x, Operand y) {
+  if (would_cancel(x, y, 0)) return rounded_once("fmod", fmod, x, y);
   const Promoted both("fmod", x, y, numeric_dtype);
   return both.result(bind_one(ir::kRem, {both.x(), modulus(both.y())}));
 }
 
 Array remainder(Operand x, Operand y) {
+  if (would_cancel(x, y, 0)) return rounded_once("remainder", remainder, x, y);
   const Promoted both("remainder", x, y, numeric_dtype);
   const Array divisor = modulus(both.y());
   const Array rest = bind_one(ir::kRem, {both.x(), divisor});
   if (is_unsigned_integer(both.dtype())) return both.result(rest);
-  return both.result(where(rounded_up(rest, divisor), rest + divisor, rest));
+  return both.result_of(remainder, where(rounded_up(rest, divisor), rest + divisor, rest));
 }
 
 Array pow(Operand x, Operand y) {
@@ -161,12 +219,7 @@ Array pow(Operand x, Operand y) {
   }
   if (!is_float(both.dtype())) return both.result(integer_power(both.x(), both.y()));
   if (is_float(y.dtype())) return both.apply(ir::kPow);
-  // An integer exponent cannot vary smoothly, so x^0 is a constant even at x = 0. And it must keep
-  // its parity, which a narrow float would round away.
-  const Array base = where(y == 0, 1, both.x());
-  const DType exact = itemsize(y.dtype()) < 4 ? promote_types(both.dtype(), f32) : f64;
-  return both.result(
-      bind_one(ir::kPow, {base.astype(exact), y.astype(exact)}).astype(both.dtype()));
+  return both.result(float_to_integer_power(both.x(), y));
 }
 
 Array power(Operand x, Operand y) { return pow(std::move(x), std::move(y)); }
@@ -177,8 +230,12 @@ Array negative(Operand x) {
   return unary("negative", ir::kNeg, x);
 }
 
-Array abs(Operand x) { return x.dtype() == bool_ ? std::move(x) : unary("abs", ir::kAbs, x); }
-Array sign(Operand x) { return x.dtype() == bool_ ? std::move(x) : unary("sign", ir::kSign, x); }
+Array abs(Operand x) {
+  return x.dtype() == bool_ ? unborrowed(std::move(x)) : unary("abs", ir::kAbs, x);
+}
+Array sign(Operand x) {
+  return x.dtype() == bool_ ? unborrowed(std::move(x)) : unary("sign", ir::kSign, x);
+}
 Array square(Operand x) { return Promoted("square", x, x, numeric_dtype).apply(ir::kMul); }
 
 Array reciprocal(Operand x) {
@@ -202,15 +259,6 @@ Array where(Operand condition, Operand on_true, Operand on_false) {
   const CallSite site("where", condition.location());
   const Promoted both("where", on_true, on_false);
   return both.result(strict::select(strict::convert(condition, bool_), both.x(), both.y()));
-}
-
-Array equal(Operand x, Operand y) { return Promoted("equal", x, y).test(ir::kEqual); }
-Array not_equal(Operand x, Operand y) { return Promoted("not_equal", x, y).test(ir::kNotEqual); }
-Array less(Operand x, Operand y) { return Promoted("less", x, y).test(ir::kLess); }
-Array less_equal(Operand x, Operand y) { return Promoted("less_equal", x, y).test(ir::kLessEqual); }
-Array greater(Operand x, Operand y) { return Promoted("greater", x, y).test_swapped(ir::kLess); }
-Array greater_equal(Operand x, Operand y) {
-  return Promoted("greater_equal", x, y).test_swapped(ir::kLessEqual);
 }
 
 Array logical_not(Operand x) {
@@ -252,7 +300,7 @@ Array right_shift(Operand x, Operand count) {
 
 Array bitcast(Operand x, DType dtype) {
   const CallSite site("bitcast", x.location());
-  return strict::bitcast(x, dtype);
+  return unborrowed(as_chosen(strict::bitcast(x, dtype)));
 }
 
 }  // namespace weft

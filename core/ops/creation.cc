@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "weft/core/ops/internal.h"
+#include "weft/ir/lists.h"
 
 namespace weft {
 
@@ -44,7 +45,10 @@ void collect_numbers(const NestedList& list, const Shape& shape, int depth,
 DType common_dtype(const std::vector<ir::Scalar>& numbers) {
   DType dtype = numbers.empty() ? f32 : bool_;
   for (const ir::Scalar& number : numbers) dtype = wider_dtype(dtype, number.dtype);
-  return dtype;
+  const auto is_rounded_by_f32 = [](const ir::Scalar& number) {
+    return is_integer(number.dtype) && number.as<float>() != number.as<double>();
+  };
+  return dtype == f32 && std::ranges::any_of(numbers, is_rounded_by_f32) ? f64 : dtype;
 }
 
 ir::Type type_of(const HostElements& elements, const Shape* shape) {
@@ -56,10 +60,22 @@ ir::Type type_of(const HostElements& elements, const Shape* shape) {
 /// The dtype of an array that is made from bare numbers of this dtype.
 DType default_dtype(DType dtype) { return is_float(dtype) ? f32 : is_integer(dtype) ? i32 : dtype; }
 
-Array filled(const Shape& shape, const Array& value, DType dtype) {
+Array filled(const Shape& shape, const Array& value) {
   check_shape(shape);
   check_broadcasts_to(value.type(), shape);
-  return strict::broadcast(promote_to(value, dtype), shape);
+  return unborrowed(strict::broadcast(value, shape));
+}
+
+/// A number in the dtype that was asked for, or else in the default f32.
+Array number_in(int number, std::optional<DType> dtype) {
+  return dtype ? scalar_of(number, *dtype) : to_default(number);
+}
+
+/// `make(f32)` as a default array, whose f64 value is `make(f64)`.
+template <class Make>
+Array made_by_default(const Make& make) {
+  return made_by(make(f32), {},
+                 [make](std::span<const Array> /*none*/) { return Arrays{make(f64)}; });
 }
 
 /// How many steps start before the end. A long double holds any distance between integers.
@@ -93,13 +109,32 @@ Array integer_range(std::int64_t start, std::int64_t stop, std::int64_t step, DT
   return strict::convert(progression(start, step, count, exact), dtype);
 }
 
+Array float_range(double start, double stop, double step, DType dtype) {
+  const std::int64_t count = step_count(stop - start, step, false);
+  if (start == 0 && step == 1) return integer_range(0, count, 1, dtype);
+  return strict::convert(progression(start, step, count, f64), dtype);
+}
+
+double read_bound(const Array& bound) {
+  return (is_default(bound) ? wide_value(bound).value_or(bound) : bound).item<double>();
+}
+
+/// `linspace` between f64 bounds.
+Array evenly_spaced(const Array& first, const Array& last, std::int64_t count, bool has_endpoint) {
+  const Shape row = broadcast_shape(first.type(), last.type());
+  const std::int64_t intervals = has_endpoint ? count - 1 : count;
+  const Array steps = positions_along(0, row.size() + 1, count, f64);
+  const Array values = first + steps * ((last - first) / std::max<std::int64_t>(intervals, 1));
+  return has_endpoint && count > 1 ? where(steps == intervals, last, values) : values;
+}
+
 }  // namespace
 
 Array detail::nested_array(const NestedList& values, std::optional<DType> dtype) {
   const CallSite site("array", values.location);
   if (holds_arrays(values)) {
     const Array stacked = stack_items(values);
-    return strict::convert(stacked, dtype.value_or(stacked.dtype()));
+    return dtype ? stacked.astype(*dtype) : with_weakness(unborrowed(stacked), false);
   }
   const Shape shape = leading_shape(values);
   std::vector<ir::Scalar> numbers;
@@ -124,6 +159,11 @@ Array detail::borrow_elements(HostElements elements, const Shape& shape, Locatio
   return borrow_from_host(type_of(elements, &shape), elements.data);
 }
 
+void detail::throw_not_contiguous(Location location) {
+  const CallSite site("borrow", location);
+  fail("the elements do not lie side by side in memory; copy them with array()");
+}
+
 Array array(const NestedList& values) { return nested_array(values, {}); }
 
 Array array(const NestedList& values, const Shape& shape) {
@@ -131,26 +171,29 @@ Array array(const NestedList& values, const Shape& shape) {
   return reshape(array(values), shape);
 }
 
-Array zeros(const Shape& shape, DType dtype, Location location) {
+Array zeros(const Shape& shape, std::optional<DType> dtype, Location location) {
   const CallSite site("zeros", location);
-  return filled(shape, 0, dtype);
+  return filled(shape, number_in(0, dtype));
 }
 
-Array ones(const Shape& shape, DType dtype, Location location) {
+Array ones(const Shape& shape, std::optional<DType> dtype, Location location) {
   const CallSite site("ones", location);
-  return filled(shape, 1, dtype);
+  return filled(shape, number_in(1, dtype));
 }
 
 Array full(const Shape& shape, Operand value, std::optional<DType> dtype) {
   const CallSite site("full", value.location());
-  if (dtype) return filled(shape, value, *dtype);
-  if (detail::is_bare_number(value)) return filled(shape, value, default_dtype(value.dtype()));
-  return weak_like(filled(shape, value, value.dtype()), value);
+  if (dtype) return filled(shape, promote_to(value, *dtype));
+  if (!detail::is_bare_number(value)) return weak_like(filled(shape, value), value);
+  return filled(shape, Promotion().add(value).convert(value, default_dtype(value.dtype())));
 }
 
 Array full_like(Operand x, Operand value, std::optional<DType> dtype) {
   const CallSite site("full_like", x.location());
-  return with_weakness(filled(x.shape(), value, dtype.value_or(x.dtype())), x.is_weak() && !dtype);
+  if (dtype) return filled(x.shape(), promote_to(value, *dtype));
+  // Only the dtype of `x` matters, so its elements need never be computed in f64.
+  const Array like = is_default(x) ? to_default(0) : scalar_of(0, x.dtype());
+  return weak_like(filled(x.shape(), promote_for_update(like, value).second), x);
 }
 
 Array zeros_like(Operand x) { return full_like(std::move(x), 0); }
@@ -173,45 +216,58 @@ Array arange(Operand start, Operand stop, Operand step, std::optional<DType> dty
   const DType result =
       dtype.value_or(bounds.is_weak() ? default_dtype(bounds.dtype()) : bounds.dtype());
   if (!is_float(bounds.dtype())) {
-    return integer_range(start.item<std::int64_t>(), stop.item<std::int64_t>(),
-                         step.item<std::int64_t>(), result);
+    const auto make = [first = start.item<std::int64_t>(), end = stop.item<std::int64_t>(),
+                       stride = step.item<std::int64_t>(),
+                       result](std::span<const Array> /*none*/) {
+      return Arrays{integer_range(first, end, stride, result)};
+    };
+    return is_float(result) ? make({}).front() : reproducible(make({}).front(), make);
   }
-  const auto first = start.item<double>(), stride = step.item<double>();
-  const std::int64_t count = step_count(stop.item<double>() - first, stride, false);
-  if (first == 0 && stride == 1) return integer_range(0, count, 1, result);
-  return strict::convert(progression(first, stride, count, f64), result);
+  const auto make = [first = read_bound(start), end = read_bound(stop), stride = read_bound(step)](
+                        DType chosen) { return float_range(first, end, stride, chosen); };
+  return !dtype && result == f32 && bounds.is_default() ? made_by_default(make) : make(result);
 }
 
 Array linspace(Operand start, Operand stop, std::int64_t count, const LinspaceOptions& options) {
   const CallSite site("linspace", start.location());
   if (count < 0) fail("cannot make {} values", count);
-  const Shape row = broadcast_shape(start.type(), stop.type());
-  const Array first = start.astype(f64), last = stop.astype(f64);
-  const std::int64_t intervals = options.endpoint ? count - 1 : count;
-  const Array steps = positions_along(0, row.size() + 1, count, f64);
-  Array values = first + steps * ((last - first) / std::max<std::int64_t>(intervals, 1));
-  if (options.endpoint && count > 1) values = where(steps == intervals, last, values);
-
+  broadcast_shape(start.type(), stop.type());
+  const auto in_f64 = [count, has_endpoint = options.endpoint](std::span<const Array> ends) {
+    return Arrays{evenly_spaced(ends[0].astype(f64), ends[1].astype(f64), count, has_endpoint)};
+  };
+  const Arrays ends{start, stop};
   if (const std::optional<DType> dtype = options.dtype) {
+    const Array values = in_f64(*dtype == f64 ? ends : each(ends, as_chosen)).front();
     return (is_float(*dtype) ? values : floor(values)).astype(*dtype);
   }
-  if (detail::is_bare_number(start) && detail::is_bare_number(stop)) return values.astype(f32);
+
   const Promotion bounds(start, stop);
-  return bounds.mark(values.astype(float_dtype(bounds.dtype())));
+  const bool are_numbers = detail::is_bare_number(start) && detail::is_bare_number(stop);
+  const DType dtype = are_numbers ? f32 : float_dtype(bounds.dtype());
+  const auto to_f64 = [&](const Array& end) {
+    return dtype == f64 ? promote_to(end, f64) : strict::convert(end, f64);
+  };
+  Array values = in_f64(each(ends, to_f64)).front().astype(dtype);
+  if (bounds.is_default()) values = made_by(std::move(values), ends, in_f64);
+  return are_numbers ? values : bounds.mark(values);
 }
 
 Array linspace(Operand start, Operand stop, std::int64_t count, DType dtype) {
   return linspace(std::move(start), std::move(stop), count, {.dtype = dtype});
 }
 
-Array eye(std::int64_t size, DType dtype, Location location) {
+Array eye(std::int64_t size, std::optional<DType> dtype, Location location) {
   return eye(size, size, 0, dtype, location);
 }
 
-Array eye(std::int64_t rows, std::int64_t columns, std::int64_t k, DType dtype, Location location) {
+Array eye(std::int64_t rows, std::int64_t columns, std::int64_t k, std::optional<DType> dtype,
+          Location location) {
   const CallSite site("eye", location);
   check_shape({rows, columns});
-  return (diagonal_numbers(rows, columns) == std::clamp(k, -rows, columns)).astype(dtype);
+  const auto make = [=](DType chosen) {
+    return (diagonal_numbers(rows, columns) == std::clamp(k, -rows, columns)).astype(chosen);
+  };
+  return dtype ? make(*dtype) : made_by_default(make);
 }
 
 detail::NestedList::NestedList(std::initializer_list<NestedList> list, Location caller)

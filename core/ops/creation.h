@@ -1,5 +1,5 @@
 // Making arrays: from C++ data, or from a shape and a rule. Data keeps its C++ type, and all else
-// defaults to f32 or i32.
+// defaults to f32 or i32. A default f32 that meets f64 has the value that f64 would have given.
 #pragma once
 
 #include <concepts>
@@ -7,9 +7,11 @@
 #include <cstdint>
 #include <initializer_list>
 #include <iterator>
+#include <memory>
 #include <optional>
 #include <span>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "weft/core/array.h"
@@ -41,11 +43,22 @@ struct NestedList {
 Array nested_array(const NestedList& values, std::optional<DType> dtype);
 
 template <class Range>
-using ElementOf = std::iter_value_t<decltype(std::begin(std::declval<const Range&>()))>;
+using IteratorOf = decltype(std::begin(std::declval<Range&>()));
+template <class Range>
+using ElementOf = std::iter_value_t<IteratorOf<Range>>;
 template <class Range>
 concept NumberRange = Number<ElementOf<Range>>;
+
+/// A range whose type promises that its elements lie side by side. Having `data()` does not: a row
+/// of a column-major matrix has that too.
 template <class Range>
-concept NumberBlock = NumberRange<Range> && requires(const Range& range) { std::data(range); };
+concept ContiguousRange = std::contiguous_iterator<IteratorOf<Range>> &&
+                          requires(Range& range) { std::end(range) - std::begin(range); };
+/// A range whose elements are in memory, though perhaps not side by side.
+template <class Range>
+concept StoredNumbers =
+    NumberRange<Range> && std::is_lvalue_reference_v<std::iter_reference_t<IteratorOf<Range>>> &&
+    requires(Range& range) { std::data(range); };
 
 template <class T>
 inline constexpr bool kIsSpan = false;
@@ -60,17 +73,38 @@ struct HostElements {
 };
 Array copy_elements(HostElements elements, const Shape* shape, Location location);
 Array borrow_elements(HostElements elements, const Shape& shape, Location location);
+[[noreturn]] void throw_not_contiguous(Location location);
+
+template <ContiguousRange Range>
+HostElements contiguous_elements(Range& range) {
+  return {dtype_of<ElementOf<Range>>(), std::to_address(std::begin(range)),
+          static_cast<std::size_t>(std::end(range) - std::begin(range))};
+}
 
 template <NumberRange Range>
-Array copy_range(const Range& range, const Shape* shape, Location location) {
+Array copy_range(Range& range, const Shape* shape, Location location) {
   using T = ElementOf<Range>;
-  if constexpr (NumberBlock<Range>) {
-    return copy_elements({dtype_of<T>(), std::data(range), std::size(range)}, shape, location);
+  if constexpr (ContiguousRange<Range>) {
+    return copy_elements(contiguous_elements(range), shape, location);
   } else {
     // std::vector<bool> has no data().
     std::vector<std::conditional_t<std::is_same_v<T, bool>, char, T>> elements;
     for (const T element : range) elements.push_back(element);
     return copy_elements({dtype_of<T>(), elements.data(), elements.size()}, shape, location);
+  }
+}
+
+template <StoredNumbers Range>
+HostElements elements_in_place(Range& range, Location location) {
+  if constexpr (ContiguousRange<Range>) {
+    return contiguous_elements(range);
+  } else {
+    const auto* const first = std::data(range);
+    std::size_t count = 0;
+    for (const auto& element : range) {
+      if (&element != first + count++) throw_not_contiguous(location);
+    }
+    return {dtype_of<ElementOf<Range>>(), first, count};
   }
 }
 
@@ -88,34 +122,36 @@ Array array(const detail::NestedList& values, const Shape& shape);
 
 /// A one-dimensional copy of a range of numbers.
 template <detail::NumberRange Range>
-Array array(const Range& values) {
+Array array(Range&& values) {
   return detail::copy_range(values, nullptr, Location());
 }
 /// The same, converted to `dtype`.
 template <detail::NumberRange Range, std::same_as<DType> D>
-Array array(const Range& values, D dtype, Location location = Location::current()) {
+Array array(Range&& values, D dtype, Location location = Location::current()) {
   return detail::copy_range(values, nullptr, location).astype(dtype, location);
 }
 /// A copy of numbers in row-major order. One extent may be -1, to be inferred.
 template <detail::NumberRange Range>
-Array array(const Range& values, const Shape& shape, Location location = Location::current()) {
+Array array(Range&& values, const Shape& shape, Location location = Location::current()) {
   return detail::copy_range(values, &shape, location);
 }
 
-/// An array that reads the caller's memory, which must outlive it and stay unchanged.
+/// An array that reads the caller's memory, which must outlive it and stay unchanged. Throws
+/// unless the elements lie side by side.
 template <class Range>
-  requires detail::NumberBlock<std::remove_cvref_t<Range>> &&
+  requires detail::StoredNumbers<const std::remove_cvref_t<Range>> &&
            (std::is_lvalue_reference_v<Range> || detail::kIsSpan<std::remove_cv_t<Range>>)
 Array borrow(Range&& values, const Shape& shape = {-1}, Location location = Location::current()) {
-  using T = detail::ElementOf<std::remove_cvref_t<Range>>;
-  return detail::borrow_elements({dtype_of<T>(), std::data(values), std::size(values)}, shape,
+  return detail::borrow_elements(detail::elements_in_place(std::as_const(values), location), shape,
                                  location);
 }
 
 /// An array of zeros.
-Array zeros(const Shape& shape, DType dtype = f32, Location location = Location::current());
+Array zeros(const Shape& shape, std::optional<DType> dtype = {},
+            Location location = Location::current());
 /// An array of ones.
-Array ones(const Shape& shape, DType dtype = f32, Location location = Location::current());
+Array ones(const Shape& shape, std::optional<DType> dtype = {},
+           Location location = Location::current());
 /// `value` broadcast to `shape`.
 Array full(const Shape& shape, Operand value, std::optional<DType> dtype = {});
 
@@ -143,9 +179,10 @@ Array linspace(Operand start, Operand stop, std::int64_t count = 50,
 Array linspace(Operand start, Operand stop, std::int64_t count, DType dtype);
 
 /// The identity matrix.
-Array eye(std::int64_t size, DType dtype = f32, Location location = Location::current());
-/// A matrix with ones on diagonal `k`, counted upwards from the main one.
-Array eye(std::int64_t rows, std::int64_t columns, std::int64_t k = 0, DType dtype = f32,
+Array eye(std::int64_t size, std::optional<DType> dtype = {},
           Location location = Location::current());
+/// A matrix with ones on diagonal `k`, counted upwards from the main one.
+Array eye(std::int64_t rows, std::int64_t columns, std::int64_t k = 0,
+          std::optional<DType> dtype = {}, Location location = Location::current());
 
 }  // namespace weft

@@ -49,7 +49,7 @@ Array diag(Operand x, std::int64_t k) {
   if (x.ndim() != 1) fail("needs a vector or a matrix, not {}", format_as(x.type()));
   const std::int64_t size = x.size() + std::abs(k);
   check_shape({size, size});
-  if (x.size() == 0) return weak_like(zeros({size, size}, x.dtype()), x);
+  if (x.size() == 0) return weak_like(zeros_of({x.dtype(), {size, size}}), x);
   const std::int64_t first = first_on_diagonal(k, size), last = first + (x.size() - 1) * (size + 1);
   const Array flat = strict::pad(x, scalar_of(0, x.dtype()), {first, size * size - last - 1, size});
   return weak_like(flat.reshape({size, size}), x);

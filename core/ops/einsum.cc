@@ -138,7 +138,8 @@ void sum_all_but(Term& term, const Dims& kept) {
     if (!ir::contains(kept, term.labels[axis])) axes.push_back(axis);
   }
   if (axes.empty()) return;
-  term = {sum(term.array, {.axis = axes}).astype(term.array.dtype()), ir::drop(term.labels, axes)};
+  term = {strict::convert(sum(term.array, {.axis = axes}), term.array.dtype()),
+          ir::drop(term.labels, axes)};
 }
 
 /// The pair whose product shrinks the data most. It is greedy, and good for chains and networks.
@@ -205,8 +206,9 @@ Array einsum(const Subscripts& subscripts, const std::vector<Array>& operands) {
                                                  : explicit_result(text.substr(arrow + 2), extents);
   const Promotion promotion(operands);
   const DType dtype = promotion.dtype() == bool_ ? i64 : promotion.dtype();
-  for (Term& term : terms) term.array = promote_to(term.array, dtype);
-  return promotion.mark(contract(std::move(terms), result, extents).astype(promotion.dtype()));
+  for (Term& term : terms) term.array = promotion.convert(term.array, dtype);
+  return promotion.mark(
+      strict::convert(contract(std::move(terms), result, extents), promotion.dtype()));
 }
 
 }  // namespace weft

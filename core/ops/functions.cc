@@ -13,11 +13,11 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 Array real_function(const char* name, const ir::Op& op, const Operand& x) {
   const CallSite site(name, x.location());
-  return weak_like(bind_one(op, {strict::convert(x, float_dtype(x.dtype()))}), x);
+  return weak_like(bind_one(op, {as_float(x)}), x);
 }
 
 Array rounding(const char* name, const ir::Op& op, const Operand& x) {
-  return is_float(x.dtype()) ? real_function(name, op, x) : Array(x);
+  return is_float(x.dtype()) ? real_function(name, op, x) : unborrowed(x);
 }
 
 /// `compute` on the operands as floats. It works in at least f32, and its result is rounded once.
@@ -26,10 +26,9 @@ Array real_function(const char* name, const Operand& x, const Operand& y, const 
   const CallSite site(name, x.location());
   const Promotion promotion(x, y);
   const DType dtype = float_dtype(promotion.dtype());
-  const auto widen = [&](const Array& operand) {
-    return strict::convert(strict::convert(operand, dtype), accumulator_dtype(dtype));
-  };
-  return promotion.mark(strict::convert(compute(widen(x), widen(y)), dtype));
+  const Array a = in_accumulator(promotion.convert(x, dtype));
+  const Array b = in_accumulator(promotion.convert(y, dtype));
+  return promotion.mark(strict::convert(compute(a, b), dtype));
 }
 
 double greatest_finite(DType dtype) {
@@ -75,11 +74,15 @@ Array digamma(Operand x) { return real_function("digamma", ir::kPolygamma({0}), 
 Array round(Operand x, int decimals) {
   const CallSite site("round", x.location());
   if (decimals == 0 || (decimals > 0 && !is_float(x.dtype()))) return round(std::move(x));
-  const Array wide = x.astype(f64);
+  const Array wide = strict::convert(x, f64);
   const double scale = std::pow(10.0, std::min(std::abs(static_cast<double>(decimals)), 308.0));
   const Array rounded = decimals > 0 ? round(wide * scale) / scale : round(wide / scale) * scale;
   // A number that overflows when it is scaled has no digits that far down.
-  return weak_like(where(isfinite(rounded), rounded, wide).astype(x.dtype()), x);
+  const Array result = weak_like(where(isfinite(rounded), rounded, wide).astype(x.dtype()), x);
+  if (!is_default(x)) return result;
+  return made_by(result, std::array<Array, 1>{x}, [decimals](std::span<const Array> operands) {
+    return Arrays{round(operands[0], decimals)};
+  });
 }
 
 Array rsqrt(Operand x) {
@@ -146,7 +149,7 @@ Array nan_to_num(Operand x) { return nan_to_num(std::move(x), {}); }
 
 Array nan_to_num(Operand x, const NanToNumOptions& options) {
   const CallSite site("nan_to_num", x.location());
-  if (!is_float(x.dtype())) return std::move(x);
+  if (!is_float(x.dtype())) return unborrowed(std::move(x));
   const double greatest = greatest_finite(x.dtype());
   Array result = where(isnan(x), options.nan, x);
   result = where(x == kInfinity, options.posinf.value_or(greatest), result);
@@ -157,12 +160,12 @@ Array isclose(Operand x, Operand y, const CloseOptions& options) {
   const CallSite site("isclose", x.location());
   // In f64, integers keep more digits and the tolerances do not underflow.
   const DType common = Promotion(x, y).dtype();
-  const auto widen = [&](const Array& operand) {
-    return (is_float(x.dtype()) && is_float(y.dtype()) ? operand.astype(common) : operand)
-        .astype(f64);
+  const auto in_f64 = [&](const Array& operand) {
+    const bool are_floats = is_float(x.dtype()) && is_float(y.dtype());
+    return strict::convert(are_floats ? operand.astype(common) : operand, f64);
   };
   broadcast_shape(x.type(), y.type());
-  const Array a = widen(x), b = widen(y);
+  const Array a = in_f64(x), b = in_f64(y);
   const Array is_near = abs(a - b) <= options.atol + options.rtol * abs(b);
   const Array close = a == b || (is_near && isfinite(b));
   return options.equal_nan ? close || (isnan(a) && isnan(b)) : close;

@@ -37,11 +37,11 @@ class Lookup {
   Array fill(const Array& gathered, int trailing, const std::optional<Array>& fill_value) const {
     if (mode_ != Mode::kFill) return gathered;
     const Array inside = positions_ >= 0 && positions_ < extent_;
-    const Array marker =
-        promote_to(fill_value.value_or(default_fill(gathered.dtype())), gathered.dtype());
+    const auto [values, marker] = fill_value ? promote_for_update(gathered, *fill_value)
+                                             : std::pair(gathered, default_fill(gathered.dtype()));
     check_broadcasts_to(marker.type(), gathered.shape());
     return strict::select(inside.reshape(ir::join(inside.shape(), Dims::filled(trailing, 1))),
-                          gathered, marker);
+                          values, marker);
   }
 
  private:
@@ -122,9 +122,9 @@ Array dynamic_slice(Operand x, const std::vector<Array>& starts, const Shape& si
 Array dynamic_update_slice(Operand x, Operand update, const std::vector<Array>& starts) {
   const CallSite site("dynamic_update_slice", x.location());
   const auto [windows, indices] = place_window(x, update.shape(), starts);
-  if (update.size() == 0) return std::move(x);
-  return weak_like(
-      strict::scatter(ir::kScatterSet, x, promote_to(update, x.dtype()), indices, windows), x);
+  if (update.size() == 0) return unborrowed(std::move(x));
+  const auto [target, values] = promote_for_update(x, update);
+  return weak_like(strict::scatter(ir::kScatterSet, target, values, indices, windows), target);
 }
 
 Array segment_sum(Operand data, Operand segment_ids, std::int64_t segment_count) {
@@ -135,14 +135,15 @@ Array segment_sum(Operand data, Operand segment_ids, std::int64_t segment_count)
          format_as(data.type()));
   }
   const Shape row = ir::subrange(data.shape(), rank, data.ndim()), window = ir::join(1, row);
-  const DType dtype = data.dtype() == bool_ ? i32 : data.dtype();
+  const DType dtype = total_dtype(data.dtype(), segment_ids.size());
   const Array ids = as_indices(segment_ids, segment_count);
-  Array totals = zeros(ir::join(segment_count, row), accumulator_dtype(dtype));
+  const Shape shape = ir::join(segment_count, row);
+  Array totals = is_default(data) ? zeros(shape) : zeros(shape, accumulator_dtype(dtype));
   if (totals.size() > 0 && data.size() > 0) {
-    const Array rows = data.astype(totals.dtype()).reshape(ir::join(ids.shape(), window));
+    const Array rows = strict::convert(data, totals.dtype()).reshape(ir::join(ids.shape(), window));
     totals = strict::scatter(ir::kScatterAdd, totals, rows, std::array{ids}, {0, window, false});
   }
-  return weak_like(totals.astype(dtype), data);
+  return weak_like(strict::convert(totals, dtype), data);
 }
 
 }  // namespace weft

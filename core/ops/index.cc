@@ -211,17 +211,22 @@ Array scatter_selection(const ir::PrimitiveWith<ir::Windows>& update, const Arra
                          windows);
 }
 
+/// A weak array takes the dtype of stronger values, as it would in a sum.
+Array yielding_to(const Array& values, const Array& x) {
+  if (!x.is_weak()) return x;
+  const Promotion promotion = Promotion().add(x).add(values);
+  return promotion.mark(promotion.convert(x));
+}
+
 Array updated(const char* name, const ir::PrimitiveWith<ir::Windows>& update, const Array& x,
               const Index& index, const Array& values, const UpdateOptions& options) {
   const CallSite site(name, index.location());
   const bool clamp = choose("mode", options.mode, {"drop", "clip"}) == 1;
   const Selection selection = Resolver(x.type()).resolve(index.items());
-  // A weak array takes the dtype of stronger values, as it would in a sum.
-  const Promotion promotion = x.is_weak() ? Promotion(std::array{x, values}) : Promotion().add(x);
-  const Array target = promote_to(x, promotion.dtype());
-  const Array arranged = arrange_values(promote_to(values, promotion.dtype()), selection);
-  if (x.size() == 0 || arranged.size() == 0) return promotion.mark(target);
-  return promotion.mark(scatter_selection(update, target, arranged, selection, clamp));
+  const auto [target, converted] = promote_for_update(yielding_to(values, x), values);
+  const Array arranged = arrange_values(converted, selection);
+  if (x.size() == 0 || arranged.size() == 0) return unborrowed(target);
+  return weak_like(scatter_selection(update, target, arranged, selection, clamp), target);
 }
 
 }  // namespace

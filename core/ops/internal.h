@@ -6,7 +6,9 @@
 #include <initializer_list>
 #include <span>
 #include <string_view>
+#include <utility>
 
+#include "weft/core/default_floats.h"
 #include "weft/core/interpreter.h"
 #include "weft/core/ops/ops.h"
 #include "weft/ir/dims.h"
@@ -24,41 +26,63 @@ class Promotion {
   Promotion(const Operand& x, const Operand& y) { add(x).add(y); }
   explicit Promotion(std::span<const Array> arrays);
 
-  Promotion& add(const Array& x) { return add(x.dtype(), x.is_weak() ? kWeak : kStrong); }
+  Promotion& add(const Array& x) { return add(x, x.is_weak() ? kWeak : kStrong); }
   Promotion& add(const Operand& x) {
-    return add(x.dtype(), !x.is_weak() ? kStrong : is_bare_number(x) ? kBare : kWeak);
+    return add(x, !x.is_weak() ? kStrong : is_bare_number(x) ? kBare : kWeak);
   }
 
   DType dtype() const { return dtype_; }
   bool is_weak() const { return firmness_ != kStrong; }
-  /// Gives a result the weakness that the operands have together.
-  Array mark(Array result) const { return with_weakness(std::move(result), is_weak()); }
+  /// Whether an f32 result would be that by default, and not because of an operand that the user
+  /// made so. A bare float such as `0.5f` chooses f32 for integers, but yields to a default array.
+  bool is_default() const { return !has_chosen_float_ && (has_default_ || !has_weak_float_); }
+
+  /// `promote_to` for one of the operands. It keeps track of a default f32.
+  Array convert(const Array& x, DType dtype) const;
+  Array convert(const Array& x) const { return convert(x, dtype_); }
+  /// Gives a result the weakness that the operands have together. It is no view of a `borrow`.
+  Array mark(Array result) const { return with_weakness(unborrowed(std::move(result)), is_weak()); }
 
  private:
   /// How firmly an operand holds on to its dtype.
   enum Firmness : std::uint8_t { kNothing, kBare, kWeak, kStrong };
-  Promotion& add(DType dtype, Firmness firmness);
+  Promotion& add(const Array& x, Firmness firmness);
 
   DType dtype_ = bool_;
   Firmness firmness_ = kNothing;
+  /// Which kinds of float narrower than f64 are among the operands.
+  bool has_default_ = false, has_weak_float_ = false, has_chosen_float_ = false;
 };
 
-/// `x` as a strong array of the dtype that it is promoted to. Throws if `x` is a weak integer that
-/// is known not to fit.
+/// `x` as a strong array of the dtype that it is promoted to, which counts as chosen. If `x` is a
+/// weak integer that does not fit, this throws, or else the traced code does when it runs.
 Array promote_to(const Array& x, DType dtype);
+/// An array, as weak as it was, and values to put into it, in one dtype. That is the array's,
+/// unless it is a default f32 and the values are f64.
+std::pair<Array, Array> promote_for_update(const Array& x, const Array& values);
+/// The dtype to compare in: the common one, or a wider one where that would change the answer.
+DType comparison_dtype(const Operand& x, const Operand& y);
+/// Whether `number` is a weak float of the user's that takes the integers `array` to f32.
+bool meets_integers(const Array& number, const Array& array);
 /// The dtype that numbers of these dtypes have together. Unlike arrays, integers stay integers.
 DType wider_dtype(DType a, DType b);
 /// Throws if an integer would change on its way to another integer dtype.
 void check_fits(ir::Scalar value, DType dtype);
 /// A float dtype stays. Integers of 64 bits give f64, and all else f32.
 DType float_dtype(DType dtype);
-/// `x` in its `float_dtype`, as weak as it was.
+/// `x` in its `float_dtype`, as weak as it was. For integers, f32 is a default.
 Array as_float(const Array& x);
+/// The dtype that sums and products of `count` elements have: 64 bits for integers, and for bools
+/// the `index_dtype` that holds the count.
+DType total_dtype(DType dtype, std::int64_t count);
 /// f32 for f16 and bf16, which are too coarse to accumulate in. Other dtypes stay.
 DType accumulator_dtype(DType dtype);
-/// `result`, as weak as `source`.
+/// `x` as a strong array of its `accumulator_dtype`.
+Array in_accumulator(const Array& x);
+/// `result`, as weak as `source`. Even if the operation had nothing to do, it is no view of a
+/// `borrow`.
 inline Array weak_like(Array result, const Array& source) {
-  return with_weakness(std::move(result), source.is_weak());
+  return with_weakness(unborrowed(std::move(result)), source.is_weak());
 }
 
 // Axes and shapes. These throw for the user's mistakes.

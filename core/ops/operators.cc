@@ -5,7 +5,7 @@
 
 namespace weft {
 
-Array operator+(Operand x) { return std::move(x); }
+Array operator+(Operand x) { return detail::unborrowed(std::move(x)); }
 Array operator-(Operand x) { return negative(std::move(x)); }
 Array operator~(Operand x) { return bitwise_not(std::move(x)); }
 Array operator!(const Array& x) { return logical_not(Operand(x, Location())); }
@@ -40,7 +40,8 @@ Array& Array::operator>>=(Operand y) & { return *this = Operand(*this, y.locatio
 
 Array Array::astype(DType dtype, Location location) const {
   const detail::CallSite site("astype", location);
-  return detail::strict::convert(Operand(*this, location), dtype);
+  if (this->dtype(location) == f32 && dtype == f64) return detail::widen_on_request(*this);
+  return detail::unborrowed(detail::as_chosen(detail::strict::convert(*this, dtype)));
 }
 
 Array Array::reshape(const Shape& shape, Location location) const {

@@ -63,7 +63,7 @@ Array searchsorted(Operand sorted, Operand values, const SearchOptions& options)
   const CallSite site("searchsorted", sorted.location());
   const bool from_right = choose("side", options.side, {"left", "right"}) == 1;
   if (sorted.ndim() != 1) fail("searches a vector, not {}", format_as(sorted.type()));
-  const DType dtype = Promotion(sorted, values).dtype();
+  const DType dtype = comparison_dtype(sorted, values);
   const Array table = strict::stop_gradient(promote_to(sorted, dtype));
   const Array keys = strict::stop_gradient(promote_to(values, dtype));
 
@@ -87,7 +87,8 @@ Array interp(Operand x, Operand points, Operand values, const InterpOptions& opt
   }
   const Promotion promotion = Promotion(points, values).add(x);
   const DType dtype = float_dtype(promotion.dtype());
-  const Array at = x.astype(dtype), xs = points.astype(dtype), ys = values.astype(dtype);
+  const auto convert = [&](const Array& operand) { return promotion.convert(operand, dtype); };
+  const Array at = convert(x), xs = convert(points), ys = convert(values);
 
   const Array upper = clip(searchsorted(xs, at, {.side = "right"}), 1, xs.size() - 1);
   const Array lower = upper - 1;
@@ -96,8 +97,8 @@ Array interp(Operand x, Operand points, Operand values, const InterpOptions& opt
   // Repeated points make a step. Dividing by their width would put NaN into the derivative.
   const Array is_step = width == 0;
   Array result = where(is_step, y1, y0 + (at - x0) / where(is_step, 1, width) * (y1 - y0));
-  result = where(at < xs[0], options.left.value_or(ys[0]).astype(dtype), result);
-  return promotion.mark(where(at > xs[-1], options.right.value_or(ys[-1]).astype(dtype), result));
+  result = where(at < xs[0], convert(options.left.value_or(ys[0])), result);
+  return promotion.mark(where(at > xs[-1], convert(options.right.value_or(ys[-1])), result));
 }
 
 }  // namespace weft

@@ -66,8 +66,8 @@ Array pad(Operand x, const PadWidths& widths, const PadOptions& options) {
   check_shape(shape);
   if (mode == Mode::kConstant) {
     check_broadcasts_to(options.constant_values.type(x.location()), {});
-    const Array value = promote_to(options.constant_values, x.dtype());
-    return weak_like(strict::pad(x, value, {low, high, Dims::filled(x.ndim(), 0)}), x);
+    const auto [inner, value] = promote_for_update(x, options.constant_values);
+    return weak_like(strict::pad(inner, value, {low, high, Dims::filled(x.ndim(), 0)}), inner);
   }
   Array result = x;
   for (int axis = 0; axis < x.ndim(); ++axis)

@@ -12,7 +12,8 @@ namespace {
 Array multiply_labelled(const Operand& a, const Operand& b, ir::Dot labels) {
   const Promotion promotion(a, b);
   const DType dtype = promotion.dtype() == bool_ ? i32 : promotion.dtype();
-  const Array product = strict::dot(promote_to(a, dtype), promote_to(b, dtype), std::move(labels));
+  const Array product =
+      strict::dot(promotion.convert(a, dtype), promotion.convert(b, dtype), std::move(labels));
   return promotion.mark(strict::convert(product, promotion.dtype()));
 }
 

@@ -1,8 +1,11 @@
 // Which dtype operands have in common, and how they get there.
 #include <algorithm>
+#include <string>
 #include <utility>
 
 #include "weft/core/ops/internal.h"
+#include "weft/core/trace.h"
+#include "weft/ir/elements.h"
 
 namespace weft {
 namespace {
@@ -33,6 +36,42 @@ DType promote_types(DType a, DType b) {
 }
 
 namespace detail {
+namespace {
+
+/// Throws when the code runs, unless the scalar `holds` is true. The check is a call on the host,
+/// so it goes in a branch, which a loop passes quickly.
+void check_when_run(const Array& holds, const std::string& message) {
+  const auto branch = [&](bool fails) {
+    const auto body = [&](std::span<const Array> /*inputs*/) {
+      return fails ? bind_all(ir::kCheck({message}), Arrays{false}) : Arrays();
+    };
+    return trace(current_site().operation, body, {}).program;
+  };
+  bind_all(ir::Op(ir::kCond).with_programs({branch(true), branch(false)}),
+           Arrays{strict::convert(holds, i32)});
+}
+
+/// `check_fits` for each element of an integer array, which may be traced.
+void check_all_fit(const Array& x, DType dtype) {
+  if (const ir::Scalar* value = literal_value(x)) return check_fits(*value, dtype);
+  if (x.size() == 0) return;
+  if (!is_tracer(x) && !is_tracing()) {
+    for (const Array& extreme : {min(x), max(x)}) {
+      const bool is_signed = is_signed_integer(x.dtype());
+      check_fits(is_signed ? ir::Scalar::of(extreme.item<std::int64_t>())
+                           : ir::Scalar::of(extreme.item<std::uint64_t>()),
+                 dtype);
+    }
+    return;
+  }
+  const Array values = with_weakness(x, false), converted = strict::convert(x, dtype);
+  check_when_run(
+      all(strict::convert(converted, x.dtype()) == values && (converted < 0) == (values < 0)),
+      "a traced number does not fit in " + std::string(format_as(dtype)) +
+          "; use a wider dtype, or convert it with astype");
+}
+
+}  // namespace
 
 DType wider_dtype(DType a, DType b) {
   const DType wider = promote_types(a, b);
@@ -43,7 +82,13 @@ Promotion::Promotion(std::span<const Array> arrays) {
   for (const Array& array : arrays) add(array);
 }
 
-Promotion& Promotion::add(DType dtype, Firmness firmness) {
+Promotion& Promotion::add(const Array& x, Firmness firmness) {
+  DType dtype = x.dtype();
+  if (is_float(dtype) && dtype != f64) {
+    (detail::is_default(x) ? has_default_
+     : x.is_weak()         ? has_weak_float_
+                           : has_chosen_float_) = true;
+  }
   if (firmness > firmness_) {
     std::swap(dtype, dtype_);
     std::swap(firmness, firmness_);
@@ -52,10 +97,14 @@ Promotion& Promotion::add(DType dtype, Firmness firmness) {
     dtype_ = firmness == kStrong ? promote_types(dtype, dtype_) : wider_dtype(dtype, dtype_);
   } else if (kind_of(dtype) > kind_of(dtype_)) {
     // A strong array cannot say how wide a higher kind should be, so that takes the default.
-    dtype_ = firmness_ != kStrong ? dtype : is_float(dtype) ? f32 : i32;
+    dtype_ = firmness_ != kStrong ? dtype : is_float(dtype) ? float_dtype(dtype_) : i32;
     firmness_ = kWeak;
   }
   return *this;
+}
+
+Array Promotion::convert(const Array& x, DType dtype) const {
+  return dtype == f32 && is_default() ? to_default(x) : promote_to(x, dtype);
 }
 
 void check_fits(ir::Scalar value, DType dtype) {
@@ -67,19 +116,47 @@ void check_fits(ir::Scalar value, DType dtype) {
 }
 
 Array promote_to(const Array& x, DType dtype) {
-  if (x.is_weak() && x.dtype() != dtype) {
-    if (const ir::Scalar* value = literal_value(x)) check_fits(*value, dtype);
+  if (x.dtype() == dtype && !x.is_weak() && !is_default(x)) return x;
+  if (x.dtype() == f32 && dtype == f64) return widen(x);
+  if (x.is_weak() && is_integer(x.dtype()) && is_integer(dtype) && !ir::covers(dtype, x.dtype())) {
+    check_all_fit(x, dtype);
   }
-  return strict::convert(x, dtype);
+  return as_chosen(strict::convert(x, dtype));
+}
+
+std::pair<Array, Array> promote_for_update(const Array& x, const Array& values) {
+  const Promotion promotion = Promotion().add(x).add(values);
+  if (x.dtype() == f32 && values.dtype() == f64 && !values.is_weak()) {
+    if (is_default(x)) return {widen(x), values};
+    note_promotion();
+  }
+  if (!is_default(x) || !promotion.is_default())
+    return {as_chosen(x), promote_to(values, x.dtype())};
+  return {x, to_default(values)};
+}
+
+bool meets_integers(const Array& number, const Array& array) {
+  return number.is_weak() && is_float(number.dtype()) && !is_default(number) && !array.is_weak() &&
+         !is_float(array.dtype()) && float_dtype(array.dtype()) == f32;
 }
 
 DType float_dtype(DType dtype) {
   return is_float(dtype) ? dtype : itemsize(dtype) == 8 ? f64 : f32;
 }
 
-Array as_float(const Array& x) { return weak_like(strict::convert(x, float_dtype(x.dtype())), x); }
+Array as_float(const Array& x) {
+  if (is_float(x.dtype())) return x;
+  return weak_like(float_dtype(x.dtype()) == f32 ? to_default(x) : strict::convert(x, f64), x);
+}
+
+DType total_dtype(DType dtype, std::int64_t count) {
+  if (dtype == bool_) return index_dtype(count);
+  return is_float(dtype) ? dtype : is_signed_integer(dtype) ? i64 : u64;
+}
 
 DType accumulator_dtype(DType dtype) { return dtype == f16 || dtype == bf16 ? f32 : dtype; }
+
+Array in_accumulator(const Array& x) { return strict::convert(x, accumulator_dtype(x.dtype())); }
 
 }  // namespace detail
 }  // namespace weft

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "weft/core/ops/internal.h"
+#include "weft/core/trace.h"
 
 namespace weft {
 
@@ -39,7 +40,7 @@ class ReducedAxes {
   }
 
   Array result(const Array& reduced, DType dtype) const {
-    const Array converted = strict::convert(reduced, dtype);
+    const Array converted = unborrowed(strict::convert(reduced, dtype));
     return with_weakness(keepdims_ ? with_kept_axes(converted) : converted,
                          x_.is_weak() && dtype != bool_);
   }
@@ -55,16 +56,18 @@ class ReducedAxes {
   bool keepdims_;
 };
 
-Array in_accumulator(const Array& x, DType dtype) {
-  return strict::convert(x, accumulator_dtype(dtype));
+/// Integers are widened inside the reduction's kernel, so that no wide copy of them is stored.
+Array accumulate(const ReducedAxes& axes, const Reduction& reduction, const Array& x) {
+  if (is_float(x.dtype())) return axes.reduce(reduction, in_accumulator(x));
+  const DType dtype = total_dtype(x.dtype(), axes.count());
+  const auto reduce = [&] { return Arrays{axes.reduce(reduction, strict::convert(x, dtype))}; };
+  return in_one_program(x.size(), reduce).front();
 }
 
 Array total(const char* name, const Reduction& reduction, const Operand& x,
             const ReduceOptions& options) {
   const ReducedAxes axes(name, x, options.axis, options.keepdims);
-  const DType least = is_unsigned_integer(x.dtype()) ? u32 : i32;
-  const DType dtype = promote_types(x.dtype(), least);
-  return axes.result(axes.reduce(reduction, in_accumulator(x, dtype)), dtype);
+  return axes.result(accumulate(axes, reduction, x), total_dtype(x.dtype(), axes.count()));
 }
 
 Array extreme(const char* name, const Reduction& reduction, const Operand& x,
@@ -82,7 +85,11 @@ Array truth(const char* name, const Reduction& reduction, const Operand& x,
 
 /// The variance in the accumulator's dtype. Two passes avoid the cancellation in E[x^2] - E[x]^2.
 Array variance(const ReducedAxes& axes, const Array& x, std::int64_t ddof) {
-  const Array values = in_accumulator(x, float_dtype(x.dtype()));
+  if (is_integer(x.dtype()) && itemsize(x.dtype()) == 4) {
+    // f32 would round away the differences between large integers.
+    return to_default(variance(axes, strict::convert(x, f64), ddof));
+  }
+  const Array values = in_accumulator(as_float(x));
   const Array centre = axes.reduce(ir::kReduceSum, values) / axes.count();
   const Array squares = axes.reduce(ir::kReduceSum, square(values - axes.aligned(centre)));
   const double freedom = static_cast<double>(axes.count()) - static_cast<double>(ddof);
@@ -112,8 +119,9 @@ Array running(const char* name, const ir::PrimitiveWith<ir::Cumulative>& primiti
   const int axis = options.axis ? normalize_axis(options.axis, x.type()) : 0;
   const ir::Op op = primitive({axis, options.reverse});
   if (op.is(ir::kCumMax) || op.is(ir::kCumMin)) return weak_like(bind_one(op, {values}), x);
-  const DType dtype = x.dtype() == bool_ ? i32 : x.dtype();
-  return weak_like(strict::convert(bind_one(op, {in_accumulator(values, dtype)}), dtype), x);
+  const DType dtype = total_dtype(x.dtype(), values.shape()[axis]);
+  const Array totals = bind_one(op, {strict::convert(values, accumulator_dtype(dtype))});
+  return weak_like(strict::convert(totals, dtype), x);
 }
 
 }  // namespace
@@ -140,7 +148,10 @@ Array all(Operand x, const ReduceOptions& options) {
 Array mean(Operand x, const ReduceOptions& options) {
   const ReducedAxes axes("mean", x, options.axis, options.keepdims);
   const DType dtype = float_dtype(x.dtype());
-  return axes.result(axes.reduce(ir::kReduceSum, in_accumulator(x, dtype)) / axes.count(), dtype);
+  // The sum of integers of at most 32 bits is exact.
+  const bool is_exact = !is_float(x.dtype()) && dtype == f32;
+  const Array sum = accumulate(axes, ir::kReduceSum, is_exact ? Array(x) : as_float(x));
+  return axes.result((is_exact ? to_default(sum) : sum) / axes.count(), dtype);
 }
 
 Array var(Operand x, const VarianceOptions& options) {
@@ -156,7 +167,7 @@ Array stddev(Operand x, const VarianceOptions& options) {
 Array logsumexp(Operand x, const ReduceOptions& options) {
   const ReducedAxes axes("logsumexp", x, options.axis, options.keepdims);
   const DType dtype = float_dtype(x.dtype());
-  const Array values = in_accumulator(x, dtype);
+  const Array values = in_accumulator(as_float(x));
   // The result does not depend on the shift, so neither does its derivative.
   const Array greatest = axes.reduce(ir::kReduceMax, strict::stop_gradient(values));
   const Array shift = where(isfinite(greatest), greatest, 0);

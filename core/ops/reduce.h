@@ -13,7 +13,7 @@ struct ReduceOptions {
   detail::Flag keepdims = false;
 };
 
-/// The sum. Bools and narrow integers widen to 32 bits.
+/// The sum. Integers widen to 64 bits, and bools are counted in i32 if that has room.
 Array sum(Operand x);
 Array sum(Operand x, const ReduceOptions& options);
 /// The product, which widens likewise.

@@ -16,7 +16,7 @@ void require_arrays(const std::vector<Array>& arrays, Location location) {
 
 Array join(Arrays arrays, int axis) {
   const Promotion promotion(arrays);
-  for (Array& array : arrays) array = promote_to(array, promotion.dtype());
+  for (Array& array : arrays) array = promotion.convert(array);
   return promotion.mark(strict::concatenate(arrays, axis));
 }
 
@@ -38,7 +38,7 @@ Array replicate_axes(const Array& x, const Dims& counts, bool each_element) {
     check_shape(copies);
     merged.push_back(extent * count);
   }
-  if (merged == x.shape()) return x;
+  if (merged == x.shape()) return unborrowed(x);
   return weak_like(strict::reshape(strict::broadcast(strict::reshape(x, spaced), copies), merged),
                    x);
 }
@@ -60,12 +60,12 @@ Array roll_axes(const Array& x, const Axes& axes, const Rotate& rotate) {
 
 Array reshape(Operand x, const Shape& shape) {
   const CallSite site("reshape", x.location());
-  return weak_like(strict::reshape(x, infer_shape(shape, x.type())), x);
+  return with_weakness(strict::reshape(x, infer_shape(shape, x.type())), x.is_weak());
 }
 
 Array ravel(Operand x) {
   const CallSite site("ravel", x.location());
-  return weak_like(strict::reshape(x, x.size()), x);
+  return with_weakness(strict::reshape(x, x.size()), x.is_weak());
 }
 
 Array transpose(Operand x) {
@@ -178,8 +178,7 @@ Array stack(const std::vector<Array>& arrays, const JoinOptions& options, Locati
       fail("cannot stack {} and {}: the shapes must be equal", format_as(first),
            format_as(array.type()));
     }
-    rows.push_back(
-        strict::reshape(promote_to(array, promotion.dtype()), ir::inserted(first.shape, axis, 1)));
+    rows.push_back(strict::reshape(promotion.convert(array), ir::inserted(first.shape, axis, 1)));
   }
   return promotion.mark(strict::concatenate(rows, axis));
 }
@@ -284,7 +283,7 @@ Array diff(Operand x, const DiffOptions& options) {
     const Array earlier = part_between(result, axis, none, -1);
     result = x.dtype() == bool_ ? later != earlier : later - earlier;
   }
-  return result;
+  return unborrowed(result);
 }
 
 std::vector<Array> meshgrid(const std::vector<Array>& vectors, const MeshgridOptions& options,

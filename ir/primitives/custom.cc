@@ -27,6 +27,19 @@ void evaluate_array(const Op& op, std::span<const View> /*operands*/,
               results[0].type.bytes(), results[0].as<std::byte>());
 }
 
+std::vector<Type> captured_type(const Op& op, std::span<const Type> operands) {
+  if (!operands.empty()) detail::fail("takes no operand, but {} were given", operands.size());
+  const auto& [dtype, shape, array] = op.as<Captured>();
+  expect_valid_shape(shape);
+  if (!array.code) detail::fail("\"{}\" holds no array", array.name);
+  return {{dtype, shape}};
+}
+
+void evaluate_captured(const Op& /*op*/, std::span<const View> /*operands*/,
+                       std::span<const View> /*results*/) {
+  detail::fail("a program that holds a traced array can only be run by eval");
+}
+
 std::vector<Type> type_as_call(const Op& op, std::span<const Type> operands) {
   return kCall->type(op, operands);
 }
@@ -91,6 +104,10 @@ void evaluate_custom_linear(const Op& op, std::span<const View> operands,
 }  // namespace
 
 const PrimitiveWith<Data> kArray("array", {Family::kHost, array_type, evaluate_array});
+const PrimitiveWith<Captured> kCaptured("captured", {.family = Family::kHost,
+                                                     .type = captured_type,
+                                                     .evaluate = evaluate_captured,
+                                                     .is_placeholder = true});
 const Primitive kCheckpoint("checkpoint", {Family::kCall, type_as_call, evaluate_as_call});
 const PrimitiveWith<CustomJvp> kCustomJvp("custom_jvp",
                                           {Family::kCall, custom_jvp_type, evaluate_as_call});

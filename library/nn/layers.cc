@@ -17,8 +17,7 @@ template <class Compute>
 Array on_floats(const char* name, const Operand& x, const Compute& compute) {
   const CallSite site(name, x.location());
   const DType dtype = float_dtype(x.dtype());
-  return weak_like(strict::convert(compute(strict::convert(x, accumulator_dtype(dtype))), dtype),
-                   x);
+  return weak_like(strict::convert(compute(in_accumulator(as_float(x))), dtype), x);
 }
 
 Array logistic(const Array& x) { return bind_one(ir::kLogistic, {x}); }
@@ -40,7 +39,7 @@ Array shifted(const Array& x, const Axes& axes) {
 
 Array relu(Operand x) {
   const CallSite site("nn::relu", x.location());
-  return x.dtype() == bool_ ? Array(x) : where(x <= 0, 0, Array(x));
+  return x.dtype() == bool_ ? unborrowed(x) : where(x <= 0, 0, Array(x));
 }
 
 Array leaky_relu(Operand x, Operand negative_slope) {
@@ -115,7 +114,11 @@ Array one_hot(Operand labels, std::int64_t class_count, const OneHotOptions& opt
   check_shape(ir::inserted(labels.shape(), axis, class_count));
   const Array classes =
       positions_along(axis, labels.ndim() + 1, class_count, index_dtype(class_count));
-  return (expand_dims(std::move(labels), axis) == classes).astype(options.dtype);
+  const Array result = (expand_dims(labels, axis) == classes).astype(options.dtype.value_or(f32));
+  if (options.dtype) return result;
+  return made_by(result, std::array{as_chosen(labels)}, [=](std::span<const Array> operands) {
+    return Arrays{one_hot(operands[0], class_count, {.dtype = f64, .axis = axis})};
+  });
 }
 
 Array one_hot(Operand labels, std::int64_t class_count, DType dtype) {
@@ -129,7 +132,8 @@ Array dropout(Operand key, Operand x, Operand rate) {
     if (!(value >= 0 && value <= 1)) fail("the rate must be from 0 to 1, not {}", value);
   }
   const Array values = as_float(x), keep = 1 - rate;
-  const Array scale = where(keep > 0, keep, 1).astype(values.dtype());
+  const Array scale =
+      promote_for_update(values, with_weakness(where(keep > 0, keep, 1), true)).second;
   return weak_like(where(random::bernoulli(std::move(key), keep, x.shape()), values / scale, 0), x);
 }
 

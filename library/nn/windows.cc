@@ -157,7 +157,8 @@ Array conv(Operand x, Operand kernel, const ConvOptions& options) {
     return conv(expand_dims(std::move(x), 0), std::move(kernel), options)[0];
   const Promotion promotion(x, kernel);
   const DType dtype = float_dtype(promotion.dtype());
-  Array input = spread(x.astype(dtype), per_axis("input dilation", options.input_dilation, count));
+  Array input = spread(promotion.convert(x, dtype),
+                       per_axis("input dilation", options.input_dilation, count));
 
   ir::Conv parameters{{},
                       kernel.shape(),
@@ -173,7 +174,8 @@ Array conv(Operand x, Operand kernel, const ConvOptions& options) {
       resolve(options.padding, spatial_extents(input, count), window, parameters.stride);
   input = crop(input, parameters.low, parameters.high);
   parameters.input = input.shape();
-  return promotion.mark(bind_one(ir::kConv(std::move(parameters)), {input, kernel.astype(dtype)}));
+  return promotion.mark(
+      bind_one(ir::kConv(std::move(parameters)), {input, promotion.convert(kernel, dtype)}));
 }
 
 Array max_pool(Operand x, const Shape& window, const PoolOptions& options) {
@@ -185,12 +187,13 @@ Array max_pool(Operand x, const Shape& window, const PoolOptions& options) {
 Array avg_pool(Operand x, const Shape& window, const PoolOptions& options) {
   const CallSite site("nn::avg_pool", x.location());
   const DType dtype = float_dtype(x.dtype());
-  const Array totals = sum_pool(x.astype(accumulator_dtype(dtype)), window, options);
+  const Array totals = sum_pool(in_accumulator(as_float(x)), window, options);
   const Shape one_channel = ir::join(spatial_extents(x, window.size()), 1);
+  const Array one = is_default(totals) ? to_default(1) : scalar_of(1, totals.dtype());
   const Array counts = options.count_include_pad
                            ? Array(ir::product(window))
-                           : sum_pool(ones(one_channel, totals.dtype()), window, options);
-  return weak_like((totals / counts).astype(dtype), x);
+                           : sum_pool(full(one_channel, one), window, options);
+  return weak_like(strict::convert(totals / counts, dtype), x);
 }
 
 Padding::Padding(const char* name) : value(std::string(name)) {}

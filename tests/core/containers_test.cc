@@ -245,6 +245,8 @@ TEST(SharedObjects, WhatIsKeptForLaterSharesNothing) {
   const auto list = std::make_shared<List>(1, array(3.f));
   const auto pullback =
       vjp([](const std::shared_ptr<List>& x) { return square(x->at(0)); }, list).second;
+  // If the list had to move the array that the function captures, the call would throw.
+  list->reserve(100);
   const auto constant = jit([list] { return list; });
   constant();
   list->resize(100, array(0.f));

@@ -260,8 +260,8 @@ TEST_F(Ops, Diagonals) {
   EXPECT_GIVES(diagonal(cube, {.offset = 1, .axis1 = 2, .axis2 = 1}),
                array({{2, 5}, {8, 11}}, i32));
   EXPECT_GIVES(diagonal(empty), zeros({0}, f32));
-  EXPECT_GIVES(trace(cube), array({8, 10}, i32));
-  EXPECT_GIVES(trace(n, {.offset = 1}), array(8, i32));
+  EXPECT_GIVES(trace(cube), array({8, 10}, i64));
+  EXPECT_GIVES(trace(n, {.offset = 1}), array(8, i64));
   EXPECT_GIVES(tril(n), array({{3, 0, 0}, {1, -5, 0}}, i32));
   EXPECT_GIVES(tril(cube, -1),
                array({0, 0, 2, 0, 4, 5, 0, 0, 8, 0, 10, 11}, i32).reshape({2, 3, 2}));
@@ -271,11 +271,11 @@ TEST_F(Ops, Diagonals) {
 TEST_F(Ops, Reductions) {
   EXPECT_GIVES(sum(x), array(1.75, f32));
   EXPECT_GIVES(sum(cube, {.axis = {2, 0}, .keepdims = true}),
-               array({14, 22, 30}, i32).reshape({1, 3, 1}));
-  EXPECT_GIVES(sum(n, {.axis = Dims{}}), array({{3, -1, 4}, {1, -5, 9}}, i32));
+               array({14, 22, 30}, i64).reshape({1, 3, 1}));
+  EXPECT_GIVES(sum(n, {.axis = Dims{}}), array({{3, -1, 4}, {1, -5, 9}}, i64));
   EXPECT_GIVES(sum(scalar), array(2.5, f32));
   EXPECT_GIVES(sum(empty, {.axis = 0}), array({0, 0, 0}, f32));
-  EXPECT_GIVES(prod(n, {.axis = -1}), array({-12, -45}, i32));
+  EXPECT_GIVES(prod(n, {.axis = -1}), array({-12, -45}, i64));
   EXPECT_GIVES(mean(n, {.axis = 0}), array({2, -3, 6.5}, f32));
   EXPECT_GIVES(var(x, {.axis = 1, .ddof = 1}), array({3.083333, 7.5625}, f32), kClose);
   EXPECT_GIVES(var(scalar, {.ddof = 1}), array(kNan, f32), kClose);
@@ -293,7 +293,7 @@ TEST_F(Ops, Reductions) {
   EXPECT_GIVES(argmin(n, {.axis = 0, .keepdims = true}), array({{1, 1, 0}}, i32));
   EXPECT_GIVES(argmin(mask), array(1, i32));
   EXPECT_GIVES(argmax(scalar), array(0, i32));
-  EXPECT_GIVES(cumsum(n), array({3, 2, 6, 7, 2, 11}, i32));
+  EXPECT_GIVES(cumsum(n), array({3, 2, 6, 7, 2, 11}, i64));
   EXPECT_GIVES(cumsum(mask), array({1, 1, 2}, i32));
   EXPECT_GIVES(cumsum(scalar), array({2.5}, f32));
   EXPECT_GIVES(cumsum(empty, {.axis = 0}), zeros({0, 3}, f32));

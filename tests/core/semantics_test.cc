@@ -117,10 +117,10 @@ TEST(Casts, TypeMixedSign) {
 
 TEST(Casts, TypeOfResults) {
   EXPECT_GIVES(array(7) / array(2), array(3.5F));
-  EXPECT_GIVES(sum(array({200, 200}, u8)), array(400U));
+  EXPECT_GIVES(sum(array({200, 200}, u8)), array(400, u64));
   EXPECT_GIVES(sum(bools({1, 1})), array(2));
   EXPECT_GIVES(mean(array({1, 2})), array(1.5F));
-  EXPECT_GIVES(cumsum(array({100, 100}, i8)), array({100, -56}, i8));
+  EXPECT_GIVES(cumsum(array({100, 100}, i8)), array({100, 200}, i64));
 }
 
 /// A dtype's name, with a "~" in front if the array is weak.
@@ -135,17 +135,17 @@ TEST(Promotion, Table) {
       u8   u8   u16  u32  u64  i16  i16  i32  i64  f16 bf16 f32 f64 u8   ~f32
       u16  u16  u16  u32  u64  i32  i32  i32  i64  f16 bf16 f32 f64 u16  ~f32
       u32  u32  u32  u32  u64  i64  i64  i64  i64  f16 bf16 f32 f64 u32  ~f32
-      u64  u64  u64  u64  u64  f64  f64  f64  f64  f16 bf16 f32 f64 u64  ~f32
+      u64  u64  u64  u64  u64  f64  f64  f64  f64  f16 bf16 f32 f64 u64  ~f64
       i8   i16  i32  i64  f64  i8   i16  i32  i64  f16 bf16 f32 f64 i8   ~f32
       i16  i16  i32  i64  f64  i16  i16  i32  i64  f16 bf16 f32 f64 i16  ~f32
       i32  i32  i32  i64  f64  i32  i32  i32  i64  f16 bf16 f32 f64 i32  ~f32
-      i64  i64  i64  i64  f64  i64  i64  i64  i64  f16 bf16 f32 f64 i64  ~f32
+      i64  i64  i64  i64  f64  i64  i64  i64  i64  f16 bf16 f32 f64 i64  ~f64
       f16  f16  f16  f16  f16  f16  f16  f16  f16  f16 f32  f32 f64 f16  f16
       bf16 bf16 bf16 bf16 bf16 bf16 bf16 bf16 bf16 f32 bf16 f32 f64 bf16 bf16
       f32  f32  f32  f32  f32  f32  f32  f32  f32  f32 f32  f32 f64 f32  f32
       f64  f64  f64  f64  f64  f64  f64  f64  f64  f64 f64  f64 f64 f64  f64
       ~i32 u8   u16  u32  u64  i8   i16  i32  i64  f16 bf16 f32 f64 ~i64 ~f64
-      ~f32 ~f32 ~f32 ~f32 ~f32 ~f32 ~f32 ~f32 ~f32 f16 bf16 f32 f64 ~f64 ~f64)");
+      ~f32 ~f32 ~f32 ~f32 ~f64 ~f32 ~f32 ~f32 ~f64 f16 bf16 f32 f64 ~f64 ~f64)");
   std::vector<Array> operands;
   for (const DType dtype : {bool_, u8, u16, u32, u64, i8, i16, i32, i64, f16, bf16, f32, f64}) {
     operands.push_back(array(1, dtype));
@@ -372,7 +372,7 @@ TEST(Reductions, RedTopK) {
   EXPECT_GIVES(top_k(floats({1, 3, 3, 2}), 2).second, array({1, 2}));
   EXPECT_GIVES(top_k(floats({1, kNan, 2}), 2).first, floats({kNan, 2}));
   EXPECT_GIVES(top_k(floats({1, kNan, 2}), 2).second, array({1, 2}));
-  EXPECT_GIVES(cumsum(array({1, 2, 3}), {.reverse = true}), array({6, 5, 3}));
+  EXPECT_GIVES(cumsum(array({1, 2, 3}), {.reverse = true}), array({6, 5, 3}, i64));
 }
 
 TEST(Indexing, IdxGatherOob) {
@@ -481,7 +481,7 @@ TEST(Rewrites, JitSameOpTwice) {
   EXPECT_GIVES(concatenate({sum(x, {.axis = 0}), sum(x, {.axis = 1}), x[{slice(), 0}],
                             x[{slice(), 1}], x.at({0, 0}).set(9), x},
                            {.axis = none}),
-               array({4, 6, 3, 7, 1, 3, 2, 4, 9, 2, 3, 4, 1, 2, 3, 4}));
+               array({4, 6, 3, 7, 1, 3, 2, 4, 9, 2, 3, 4, 1, 2, 3, 4}, i64));
 }
 
 }  // namespace

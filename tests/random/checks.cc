@@ -87,6 +87,7 @@ Fault compare(const std::string& what, const Arrays& actual, const Arrays& expec
     const Array &x = actual[i], &y = expected[i];
     const Fault fault = x.type() != y.type()  ? "its type is " + format_as(x.type())
                         : is_float(x.dtype()) ? compare_elements<double>(x, y, tolerances[i])
+                        : x.dtype() == u64    ? compare_elements<std::uint64_t>(x, y, 0)
                                               : compare_elements<std::int64_t>(x, y, 0);
     if (fault) return fmt::format("{} {}, {}: {}", what, i, format_as(y.type()), *fault);
   }

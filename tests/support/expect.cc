@@ -30,6 +30,7 @@ AssertionResult compare(const Array& actual, const Array& expected, const Matche
 }  // namespace
 
 AssertionResult equals(const Array& actual, const Array& expected) {
+  if (expected.dtype() == u64) return compare<std::uint64_t>(actual, expected, std::equal_to());
   if (!is_float(expected.dtype())) return compare<std::int64_t>(actual, expected, std::equal_to());
   return compare<double>(actual, expected, [](double a, double b) {
     return std::isnan(b) ? std::isnan(a) : a == b && std::signbit(a) == std::signbit(b);

@@ -224,7 +224,7 @@ TEST(Control, SequentialMapIsALoopOverRows) {
     return joined(sequential_map([](const Pair& p) { return Pair(sum(p.first), -p.second); },
                                  Pair(xs, xs[{slice(), 0}])));
   };
-  EXPECT_TRUE(gives(f, {array({{1, 2}, {3, 4}})}, array({3, 7, -1, -3})));
+  EXPECT_TRUE(gives(f, {array({{1, 2}, {3, 4}})}, array({3, 7, -1, -3}, i64)));
 }
 
 TEST(Control, AnEagerLoopCompilesOnceForAllValues) {

@@ -100,14 +100,6 @@ TEST(Jit, TheCacheDropsWhatHasGoneUnusedLongest) {
   EXPECT_EQ(f.trace_count(), 1002);
 }
 
-TEST(Jit, SeesCapturesAsTheyWereWhenTraced) {
-  Array offset = array({1.f, 2.f});
-  const auto f = jit([&](const Array& x) { return x + offset; });
-  EXPECT_TRUE(equals(f(10.f), array({11.f, 12.f})));
-  offset = array({5.f, 5.f});
-  EXPECT_TRUE(equals(f(20.f), array({21.f, 22.f})));
-}
-
 TEST(Jit, ATraceThatCapturedATracerIsNotKept) {
   Array factor;
   const auto scale = jit([&](const Array& x) { return x * factor; });
@@ -246,13 +238,6 @@ TEST(MakeIr, GivesAProgramThatRunsOnTheSameArguments) {
   EXPECT_TRUE(gives(run, {array({1.f, 0.f})}, array({2.f, 4.f})));
   EXPECT_TRUE(
       gives(grad([&](const Array& x) { return sum(run(x)); }), {ones({2})}, array({4.f, 6.f})));
-}
-
-TEST(MakeIr, ACapturedTracerIsALeadingInput) {
-  const auto f = [](const Array& w) {
-    return eval(make_ir([&](const Array& x) { return x - w; })(w), {w, 3 * w})[0];
-  };
-  EXPECT_TRUE(equals(jit(f)(array(2.f)), array(4.f)));
 }
 
 }  // namespace

@@ -22,7 +22,7 @@ TEST(Semantics, VmapRank) {
 TEST(Semantics, VmapAxes) {
   const Array x = array({{1, 2, 3}, {4, 5, 6}});
   EXPECT_TRUE(
-      gives(vmap(cumsum, {.in_axes = 1, .out_axes = 1}), {x}, array({{1, 2, 3}, {5, 7, 9}})));
+      gives(vmap(cumsum, {.in_axes = 1, .out_axes = 1}), {x}, array({{1, 2, 3}, {5, 7, 9}}, i64)));
   EXPECT_TRUE(gives(vmap(argmax, {.in_axes = -1}), {x}, array({1, 1, 1})));
   EXPECT_TRUE(gives(vmap([](Array r) { return r.reshape({2, 1}); }, {.in_axes = 1}), {x},
                     array({1, 4, 2, 5, 3, 6}).reshape({3, 2, 1})));

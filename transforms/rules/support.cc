@@ -32,10 +32,10 @@ Arrays conformed(Arrays given, std::span<const ir::Type> types, const char* what
     if (is_absent(given[i])) {
       given[i] = zeros_of(type);
     } else if (given[i].is_weak() && (given[i].ndim() == 0 || given[i].shape() == type.shape)) {
-      given[i] = strict::broadcast(strict::convert(given[i], type.dtype), type.shape);
+      given[i] = strict::broadcast(promote_to(given[i], type.dtype), type.shape);
     }
     if (given[i].type() != type) fail("{} is {}, but must be {}", what, given[i].type(), type);
-    Access::set_weak(given[i], false);
+    given[i] = with_weakness(as_chosen(std::move(given[i])), false);
   }
   return given;
 }
