@@ -75,14 +75,14 @@ LibraryTeam::~LibraryTeam() {
 }
 
 // OpenBLAS is linked to LLVM's runtime, whichever one the rest uses.
-BlasTeam::BlasTeam(int threads) {
+BlasTeam::BlasTeam(int threads) : outer_threads_(blas_threads) {
   static auto& mutex = *new std::mutex;
   if (threads > 1 && openmp::is_llvms()) turn_ = std::unique_lock(mutex);
   if (turn_) team_.emplace(threads);
   blas_threads = turn_ ? threads : 1;
 }
 
-BlasTeam::~BlasTeam() { blas_threads = 0; }
+BlasTeam::~BlasTeam() { blas_threads = outer_threads_; }
 
 // The linker's --wrap sends OpenBLAS's question here. To answer 1 through OpenMP would dismiss the
 // threads that the next kernel needs.

@@ -56,6 +56,7 @@ class BlasTeam {
  private:
   std::unique_lock<std::mutex> turn_;
   std::optional<LibraryTeam> team_;
+  int outer_threads_;
 };
 
 }  // namespace weft::detail

@@ -75,6 +75,14 @@ TEST(OpenMp, ResultsAreRightOnThreadsWithTeamsOfTheirOwnSizes) {
   }
 }
 
+// From this size on, OpenBLAS's own threads do the factorisations.
+TEST(OpenMp, ALargeFactorisationIsRight) {
+  const Array a = cos(arange(1 << 22).astype(f64) * 1e-3).reshape({-1, 64}) + eye(1 << 16, 64);
+  const auto [q, r] = linalg::qr(a);
+  EXPECT_TRUE(allclose(matmul(q, r), a));
+  EXPECT_TRUE(allclose(matmul(q.T(), q), eye(64)));
+}
+
 // Rounded upward, 1 + 2^-30 would be the float after 1.
 TEST(OpenMp, TheRoundingOfTheUsersThreadsIsNeitherUsedNorChanged) {
   const Array a = concatenate({ones({600, 1}), full({600, 499}, 0x1p-40F)}, {.axis = 1});
