@@ -10,25 +10,31 @@ namespace {
 
 constexpr std::uint32_t kFlushBits = 0x8040;
 
+/// Reading MXCSR or the flags takes ten times as long as writing, so it is done as seldom as can
+/// be.
 struct Thread {
-  /// What `install` has left while the state is Weft's. Reading a register would cost more.
+  /// It is true to the registers only while it is Weft's, and then apart from the flags.
   FloatState installed;
+  /// The user's state when it was last read.
   FloatState of_user;
 };
 
 [[gnu::tls_model("initial-exec")]] constinit thread_local Thread thread;
 
-FloatState read_registers() {
-  FloatState state{.sse = _mm_getcsr()};
-  _FPU_GETCW(state.x87);
+std::uint16_t read_x87_control() {
+  std::uint16_t control = 0;
+  _FPU_GETCW(control);
+  return control;
+}
+
+std::uint8_t read_x87_flags() {
   std::uint16_t status = 0;
   __asm__ volatile("fnstsw %0" : "=a"(status));
-  state.x87_flags = status & _MM_EXCEPT_MASK;
-  return state;
+  return status & _MM_EXCEPT_MASK;
 }
 
 /// The x87 unit would trap on a flag that is left over, once its exception is unmasked.
-void set_x87(std::uint16_t control, std::uint8_t flags) {
+[[gnu::noinline]] void set_x87(std::uint16_t control, std::uint8_t flags) {
   std::fenv_t environment;
   std::fegetenv(&environment);
   environment.__control_word = control;
@@ -39,7 +45,8 @@ void set_x87(std::uint16_t control, std::uint8_t flags) {
 }  // namespace
 
 FloatState FloatState::current() {
-  return thread.installed.is_wefts ? thread.installed : read_registers();
+  if (thread.installed.is_wefts) return thread.installed;
+  return thread.of_user = {_mm_getcsr(), read_x87_control(), read_x87_flags()};
 }
 
 FloatState FloatState::of_weft() {
@@ -47,9 +54,7 @@ FloatState FloatState::of_weft() {
   return {.sse = _MM_MASK_MASK, .x87 = _FPU_DEFAULT, .is_wefts = true};
 }
 
-FloatState FloatState::of_user() {
-  return thread.installed.is_wefts ? thread.of_user : read_registers();
-}
+FloatState FloatState::of_user() { return thread.installed.is_wefts ? thread.of_user : current(); }
 
 FloatState FloatState::flushing_subnormals(bool flushes) const {
   FloatState changed = *this;
@@ -57,15 +62,14 @@ FloatState FloatState::flushing_subnormals(bool flushes) const {
   return changed;
 }
 
-// Writing a register stalls the processor, so one that is right is left alone. Flags that are
-// raised do not matter to Weft.
+// Weft's state has the user's flags, because changing a flag or raising a new one stalls a
+// processor.
 void FloatState::install() const {
   if (is_wefts && thread.installed.is_wefts && sse == thread.installed.sse) return;
-  const FloatState before = read_registers();
-  if (!thread.installed.is_wefts) thread.of_user = before;
-  if (x87 != before.x87 || (!is_wefts && x87_flags != before.x87_flags)) set_x87(x87, x87_flags);
-  const std::uint32_t wanted = is_wefts ? sse | (before.sse & _MM_EXCEPT_MASK) : sse;
-  if (wanted != before.sse) _mm_setcsr(wanted);
+  if (x87 != read_x87_control() || (!is_wefts && x87_flags != read_x87_flags())) {
+    set_x87(x87, x87_flags);
+  }
+  _mm_setcsr(is_wefts ? sse | (thread.of_user.sse & _MM_EXCEPT_MASK) : sse);
   thread.installed = *this;
 }
 
