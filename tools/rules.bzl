@@ -31,6 +31,7 @@ def weft_layer(name, visibility, deps = [], private_deps = []):
         implementation_deps = private_deps + ["//tools:library_headers"],
         visibility = visibility + ["//:__pkg__"],
         alwayslink = True,
+        linkstatic = True,
     )
 
 def weft_program(name, deps = [], **kwargs):
