@@ -20,6 +20,25 @@ constexpr std::int64_t kSmallBytes = 64;
 /// An array keeps as many bytes of sources as it has itself, within these bounds.
 constexpr std::int64_t kLeastBudget = 1 << 20, kGreatestBudget = 16 << 20;
 constexpr std::size_t kMaxSources = 64;
+/// The least budget holds only while the sources that fit it take less than this in all. Else a
+/// list of each batch's mean would keep every batch.
+constexpr std::int64_t kMaxBytesOfSmallSources = 32 << 20;
+
+constinit std::atomic<std::int64_t> bytes_of_small_sources = 0;
+
+std::shared_ptr<const Source> new_source(const Array& array, std::int64_t cost) {
+  const std::int64_t counted = cost <= kLeastBudget ? cost : 0;
+  bytes_of_small_sources += counted;
+  return {new Source{Access::node(array), cost}, [counted](const Source* source) {
+            bytes_of_small_sources -= counted;
+            delete source;
+          }};
+}
+
+std::int64_t budget_of(const ir::Type& type) {
+  const std::int64_t least = bytes_of_small_sources <= kMaxBytesOfSmallSources ? kLeastBudget : 0;
+  return std::clamp(type.bytes(), least, kGreatestBudget);
+}
 
 bool is_counted(const Array& leaf) { return !is_tracer(leaf) && leaf.type().bytes() > kSmallBytes; }
 
@@ -49,8 +68,7 @@ void Ingredients::add(const Array& array) {
     is_complete_ = false;
   } else if (is_counted(array)) {
     // The caller may change or free borrowed memory as soon as the operation has returned.
-    sources_.push_back(std::make_shared<const Source>(
-        Source{Access::node(unborrowed(array)), array.type().bytes()}));
+    sources_.push_back(new_source(unborrowed(array), array.type().bytes()));
     terms_.push_back({.source = sources_.back()});
   } else {
     terms_.push_back({.array = Access::node(unborrowed(array))});
@@ -78,7 +96,7 @@ void Ingredients::keep(const Sources& sources) {
 std::shared_ptr<const Recipe> Ingredients::recipe_for(const ir::Type& type, Term value) const {
   auto recipe = std::make_shared<Recipe>();
   recipe->value = std::move(value);
-  std::int64_t room = std::clamp(type.bytes(), kLeastBudget, kGreatestBudget);
+  std::int64_t room = budget_of(type);
   for (const auto& source : sources_) {
     if (source->cost > room || recipe->kept.size() == kMaxSources) continue;
     room -= source->cost;
@@ -134,8 +152,7 @@ std::unique_ptr<Recipe> recipe_of_value(const Array& wide) {
   }
   // A program that has met f64 needs the memory for it. At half its cost, the value fits the budget
   // of the next array of its shape.
-  recipe->kept = {
-      std::make_shared<const Source>(Source{Access::node(wide), wide.type().bytes() / 2})};
+  recipe->kept = {new_source(wide, wide.type().bytes() / 2)};
   recipe->value.source = recipe->kept.front();
   return recipe;
 }

@@ -38,6 +38,14 @@ std::vector<ir::Type> types_at_site(std::span<const Array> arrays) {
 
 std::pair<Arrays, Arrays> push_forward(const FlatFunction& f, std::span<const Array> primals,
                                        std::span<const Array> tangents) {
+  // A default f32 meets f64 in its own tangent.
+  for (std::size_t i = 0; i < primals.size(); ++i) {
+    const DType dtype = tangents[i].dtype(current_site().location);
+    if (!is_default(primals[i]) || dtype != f64 || tangents[i].is_weak()) continue;
+    Arrays widened(primals.begin(), primals.end());
+    widened[i] = widen(primals[i]);
+    return push_forward(f, widened, tangents);
+  }
   Arrays conforming;
   for (std::size_t i = 0; i < primals.size(); ++i) {
     // A bare number has no dtype of its own to insist on.

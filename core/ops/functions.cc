@@ -153,7 +153,12 @@ Array nan_to_num(Operand x, const NanToNumOptions& options) {
   const double greatest = greatest_finite(x.dtype());
   Array result = where(isnan(x), options.nan, x);
   result = where(x == kInfinity, options.posinf.value_or(greatest), result);
-  return where(x == -kInfinity, options.neginf.value_or(-greatest), result);
+  result = where(x == -kInfinity, options.neginf.value_or(-greatest), result);
+  if (!is_default(x)) return result;
+  // What is infinite in f32 may not be in f64.
+  return made_by(result, std::array<Array, 1>{x}, [options](std::span<const Array> wide) {
+    return Arrays{nan_to_num(wide[0], options)};
+  });
 }
 
 Array isclose(Operand x, Operand y, const CloseOptions& options) {

@@ -19,6 +19,12 @@ namespace weft::detail {
 
 // Promotion.
 
+/// Such a result is weak, because no float of the user's chose f64. So `x / sqrt(sum(counts))`
+/// keeps the dtype of `x`.
+inline bool is_f64_of_integers(DType result, DType operand) {
+  return result == f64 && is_integer(operand);
+}
+
 /// The dtype that some operands have in common. Add each of them, then ask.
 class Promotion {
  public:
@@ -41,7 +47,10 @@ class Promotion {
   Array convert(const Array& x, DType dtype) const;
   Array convert(const Array& x) const { return convert(x, dtype_); }
   /// Gives a result the weakness that the operands have together. It is no view of a `borrow`.
-  Array mark(Array result) const { return with_weakness(unborrowed(std::move(result)), is_weak()); }
+  Array mark(Array result) const {
+    const bool yields = is_weak() || is_f64_of_integers(result.dtype(), dtype_);
+    return with_weakness(unborrowed(std::move(result)), yields);
+  }
 
  private:
   /// How firmly an operand holds on to its dtype.
@@ -82,7 +91,8 @@ Array in_accumulator(const Array& x);
 /// `result`, as weak as `source`. Even if the operation had nothing to do, it is no view of a
 /// `borrow`.
 inline Array weak_like(Array result, const Array& source) {
-  return with_weakness(unborrowed(std::move(result)), source.is_weak());
+  const bool yields = source.is_weak() || is_f64_of_integers(result.dtype(), source.dtype());
+  return with_weakness(unborrowed(std::move(result)), yields);
 }
 
 // Axes and shapes. These throw for the user's mistakes.

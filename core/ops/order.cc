@@ -30,6 +30,14 @@ Array elements_at(const Array& vector, const Array& indices) {
   return take(vector, indices, {.axis = 0, .mode = "clip"});
 }
 
+/// Elements that are equal as a default f32 may have another order in f64.
+Array sorted_again_in_f64(const Array& result, const Array& x,
+                          const std::function<Array(const Array&)>& operation) {
+  if (!is_default(x)) return result;
+  return made_by(result, {&x, 1},
+                 [operation](std::span<const Array> wide) { return Arrays{operation(wide[0])}; });
+}
+
 }  // namespace
 
 Array sort(Operand x) { return sort(std::move(x), {}); }
@@ -40,7 +48,9 @@ Array sort(Operand x, const SortOptions& options) {
   const auto sort_rows = [&](const Array& rows) {
     return strict::gather_along(rows, order_of_rows(rows, options.descending), rows.ndim() - 1);
   };
-  return weak_like(along_axis(x, options.axis, sort_rows), x);
+  const Array sorted = weak_like(along_axis(x, options.axis, sort_rows), x);
+  return sorted_again_in_f64(sorted, x,
+                             [options](const Array& wide) { return sort(wide, options); });
 }
 
 Array argsort(Operand x, const SortOptions& options) {
@@ -56,7 +66,9 @@ std::pair<Array, Array> top_k(Operand x, std::int64_t k) {
     fail("cannot take {} elements from the last axis of {}", k, format_as(x.type()));
   }
   const Array indices = strict::slice_axis(order_of_rows(x, true), last, 0, k);
-  return {weak_like(strict::gather_along(x, indices, last), x), indices};
+  const Array values = weak_like(strict::gather_along(x, indices, last), x);
+  return {sorted_again_in_f64(values, x, [k](const Array& wide) { return top_k(wide, k).first; }),
+          indices};
 }
 
 Array searchsorted(Operand sorted, Operand values, const SearchOptions& options) {

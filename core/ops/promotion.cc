@@ -151,7 +151,8 @@ Array as_float(const Array& x) {
 
 DType total_dtype(DType dtype, std::int64_t count) {
   if (dtype == bool_) return index_dtype(count);
-  return is_float(dtype) ? dtype : is_signed_integer(dtype) ? i64 : u64;
+  // A u64 would turn into f64 beside a signed integer.
+  return is_float(dtype) || dtype == u64 ? dtype : i64;
 }
 
 DType accumulator_dtype(DType dtype) { return dtype == f16 || dtype == bf16 ? f32 : dtype; }

@@ -42,7 +42,7 @@ class ReducedAxes {
   Array result(const Array& reduced, DType dtype) const {
     const Array converted = unborrowed(strict::convert(reduced, dtype));
     return with_weakness(keepdims_ ? with_kept_axes(converted) : converted,
-                         x_.is_weak() && dtype != bool_);
+                         (x_.is_weak() && dtype != bool_) || is_f64_of_integers(dtype, x_.dtype()));
   }
 
  private:

@@ -19,22 +19,23 @@ Array ravel_leaves(const Arrays& leaves) {
   return with_weakness(flat, false);
 }
 
-Arrays unravel_leaves(const Array& flat, const std::vector<ir::Type>& types) {
+Arrays unravel_leaves(const Array& flat, const std::vector<RavelledLeaf>& parts) {
   std::int64_t size = 0;
   bool has_one_dtype = true;
-  for (const ir::Type& type : types) {
+  for (const auto& [type, is_default] : parts) {
     size += type.size();
-    has_one_dtype = has_one_dtype && type.dtype == types.front().dtype;
+    has_one_dtype = has_one_dtype && type.dtype == parts.front().type.dtype;
   }
   if (flat.shape() != Shape{size}) {
     fail("the tree needs a vector of {} elements, not {}", size, format_as(flat.type()));
   }
   Arrays leaves;
   std::int64_t start = 0;
-  for (const ir::Type& type : types) {
+  for (const auto& [type, is_default] : parts) {
     const Array leaf = strict::slice_axis(flat, 0, start, type.size()).reshape(type.shape);
     // A tree of one dtype follows the vector's, so that it can be unravelled in another precision.
-    leaves.push_back(has_one_dtype ? leaf : leaf.astype(type.dtype));
+    // So does a default f32, which must not round an f64.
+    leaves.push_back(has_one_dtype || is_default ? leaf : leaf.astype(type.dtype));
     start += type.size();
   }
   return leaves;

@@ -15,7 +15,12 @@ namespace detail {
 /// Stacks the first leaves of all trees, then the second, and so on.
 std::vector<Array> stack_leaves(const std::vector<std::vector<Array>>& trees);
 Array ravel_leaves(const std::vector<Array>& leaves);
-std::vector<Array> unravel_leaves(const Array& flat, const std::vector<ir::Type>& types);
+
+struct RavelledLeaf {
+  ir::Type type;
+  bool is_default;
+};
+std::vector<Array> unravel_leaves(const Array& flat, const std::vector<RavelledLeaf>& parts);
 
 /// The inverse of `tree_ravel`. It keeps the types of the leaves, and none of their data.
 template <class T>
@@ -23,17 +28,17 @@ class Unravel {
  public:
   explicit Unravel(const T& tree)
       : pattern_(map_leaves(self_contained(tree), [this](const Array& leaf) {
-          types_.push_back(leaf.type());
+          parts_.push_back({leaf.type(), Access::is_default(leaf)});
           return Array();
         })) {}
 
   T operator()(const Operand& flat) const {
     const CallSite site("unravel", flat.location());
-    return tree_unflatten(pattern_, unravel_leaves(flat, types_));
+    return tree_unflatten(pattern_, unravel_leaves(flat, parts_));
   }
 
  private:
-  std::vector<ir::Type> types_;
+  std::vector<RavelledLeaf> parts_;
   T pattern_;
 };
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstdio>
 
+#include "weft/core/default_floats.h"
 #include "weft/core/ops/internal.h"
 #include "weft/core/placement.h"
 #include "weft/core/trace.h"
@@ -137,6 +138,19 @@ Result<Arrays> run_chains(const FlatDensity& log_density, const Layout& layout,
       pmap(one_chain, {.devices = before(devices_of(options), chains)})(starts));
 }
 
+/// A start that is f32 only by default is taken in f64 if the density computes with it in f64.
+std::vector<Arrays> widened_if_needed(std::vector<Arrays> inits, const FlatDensity& density) {
+  if (std::ranges::none_of(inits[0], is_default)) return inits;
+  const Layout layout(inits[0], density.paths, 0);
+  const Meetings start = meetings();
+  trace_density(density, layout);
+  if (meetings_since(start).promotions == 0) return inits;
+  for (Arrays& leaves : inits) {
+    for (Array& leaf : leaves) leaf = is_default(leaf) ? widen(leaf) : leaf;
+  }
+  return inits;
+}
+
 bool are_keys(const Array& keys) {
   return keys.dtype() == u32 && keys.ndim() == 2 && keys.shape(0) > 0 && keys.shape(1) == 2;
 }
@@ -174,9 +188,10 @@ Result<Arrays> sample_leaves(const FlatDensity& density, const std::vector<Array
     fail("{} chains have {} keys: give one for each, or one u32[2] for all", chains, key.shape(0));
   }
 
-  const Layout layout(inits[0], density.paths, 0);
+  const std::vector<Arrays> starts = widened_if_needed(inits, density);
+  const Layout layout(starts[0], density.paths, 0);
   Arrays positions;
-  for (const Arrays& init : inits) {
+  for (const Arrays& init : starts) {
     layout.check_fits(init, std::ssize(positions));
     positions.push_back(layout.ravel(init));
   }

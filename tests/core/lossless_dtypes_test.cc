@@ -13,20 +13,34 @@ namespace {
 constexpr int kLargeInt = 2'000'000'000;
 
 TEST(Totals, OfIntegersHave64Bits) {
-  EXPECT_GIVES(sum(full({60000, 784}, 100, u8)), array(4'704'000'000, u64));
+  EXPECT_GIVES(sum(full({60000, 784}, 100, u8)), array(4'704'000'000, i64));
   const Array large = array({kLargeInt, kLargeInt}), bytes = array({200, 200}, u8);
   EXPECT_GIVES(sum(large), array(4'000'000'000, i64));
   EXPECT_GIVES(prod(large), array(4'000'000'000'000'000'000, i64));
   EXPECT_GIVES(trace(diag(large)), array(4'000'000'000, i64));
-  EXPECT_GIVES(cumsum(bytes), array({200, 400}, u64));
-  EXPECT_GIVES(cumprod(bytes), array({200, 40'000}, u64));
-  EXPECT_GIVES(segment_sum(bytes, array({0, 0}), 1), array({400}, u64));
+  EXPECT_GIVES(cumsum(bytes), array({200, 400}, i64));
+  EXPECT_GIVES(cumprod(bytes), array({200, 40'000}, i64));
+  EXPECT_GIVES(segment_sum(bytes, array({0, 0}), 1), array({400}, i64));
 }
 
 TEST(Totals, ACountOfBoolsFitsAnI32Carry) {
   const Array flags = array({true, false, true});
   const auto add_count = [&](const Array&, const Array& count) { return count + sum(flags); };
   EXPECT_GIVES(fori_loop(0, 3, add_count, array(0)), array(6));
+}
+
+TEST(Totals, LeaveAProgramInItsOwnFloatDType) {
+  const Array counts = array({1, 3}), labels = array({0, 1});
+  for (const DType dtype : {bf16, f32}) {
+    const Array x = array({2, 4}, dtype);
+    EXPECT_GIVES(x * (counts / sum(counts)), array({0.5, 3}, dtype));
+    EXPECT_GIVES(x / sqrt(sum(counts)), array({1, 2}, dtype));
+    EXPECT_GIVES(x * mean(cumsum(counts)), array({5, 10}, dtype));
+    EXPECT_GIVES(x * (segment_sum(counts, labels, 2) / 4), array({0.5, 3}, dtype));
+    const auto halve = [&](Array, Array y) { return y * rsqrt(sum(counts)); };
+    EXPECT_GIVES(fori_loop(0, 2, halve, x), array({0.5, 1}, dtype));
+  }
+  EXPECT_GIVES(arange(9)[cumsum(counts.astype(u32)) + labels], array({1, 5}));
 }
 
 TEST(Totals, ElementwiseArithmeticStillWraps) {
@@ -86,6 +100,10 @@ TEST(TracedNumbers, ThatDoNotFitThrowWhenTheCodeRuns) {
       throws_for([&] { return jit([&](const Array& k) { return bytes.at(0).set(k); })(256); }));
   EXPECT_TRUE(
       throws_for([&] { return fori_loop(0, 300, [](Array i, Array x) { return x ^ i; }, bytes); }));
+}
+
+TEST(Infinities, OfADefaultF32MayBeFiniteInF64) {
+  EXPECT_GIVES(ones({}, f64) * nan_to_num(full({}, 1e100)), array(1e100, f64));
 }
 
 TEST(MixedLists, KeepTheirIntegers) {

@@ -117,7 +117,7 @@ TEST(Casts, TypeMixedSign) {
 
 TEST(Casts, TypeOfResults) {
   EXPECT_GIVES(array(7) / array(2), array(3.5F));
-  EXPECT_GIVES(sum(array({200, 200}, u8)), array(400, u64));
+  EXPECT_GIVES(sum(array({200, 200}, u8)), array(400, i64));
   EXPECT_GIVES(sum(bools({1, 1})), array(2));
   EXPECT_GIVES(mean(array({1, 2})), array(1.5F));
   EXPECT_GIVES(cumsum(array({100, 100}, i8)), array({100, 200}, i64));

@@ -136,6 +136,17 @@ TEST(Memory, IsGivenBackOnRequest) {
   EXPECT_GT(cached - memory_use().resident, 60 * kMebibyte);
 }
 
+TEST(Memory, MeansOfIntegersDoNotKeepAllTheirBatches) {
+  if (kIsSanitized) GTEST_SKIP() << "a sanitizer keeps freed memory";
+  const auto brightness = jit([](Array pixels) { return mean(pixels / 255.); });
+  brightness(full({500'000}, 0, u8));
+  const std::int64_t before = memory_use().resident;
+  std::vector<Array> history(400);
+  for (Array& entry : history) entry = brightness(full({500'000}, 51, u8));
+  EXPECT_LT(memory_use().resident - before, 48 * kMebibyte);
+  EXPECT_NEAR(history.back().item<double>(), 0.2, 1e-6);
+}
+
 TEST_F(Limits, SizesThatLapackCannotCount) {
   const auto trace = [](auto f, const Shape& shape) { make_ir([&] { f(zeros(shape)); })(); };
   const auto eigh = [](Array a) { linalg::eigh(a); };

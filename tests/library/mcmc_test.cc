@@ -384,5 +384,17 @@ TEST(McmcSummary, SaysNanWhereTheDrawsCannotTell) {
   EXPECT_ERROR(mcmc::summary(ones({2, 0})), "at least one draw");
 }
 
+TEST(Sampling, ADefaultStartTakesThePrecisionOfTheDensity) {
+  SKIP_ON_A_SIMULATOR();
+  for (const DType dtype : {f32, f64}) {
+    const auto draws_from = [&](const Array& start) {
+      return mcmc::sample(gaussian(eye(3, dtype)), start, random::key(1),
+                          {.warmup = 20, .draws = 5})
+          .draws;
+    };
+    EXPECT_TRUE(equals(draws_from(full({3}, 0.1)), draws_from(full({3}, 0.1, dtype))));
+  }
+}
+
 }  // namespace
 }  // namespace weft::testing

@@ -313,7 +313,7 @@ TEST(Jvp, IntegersHaveZeroTangents) {
 TEST(Jvp, RefusesTangentsThatDoNotFit) {
   const auto first = [](const std::vector<Array>& x) { return x[0]; };
   EXPECT_ERROR(jvp(sin, ones({2}), ones({3})), "of f32[2] must have that shape and dtype");
-  EXPECT_ERROR(jvp(sin, ones({2}), ones({2}, f64)), "but is f64[2]");
+  EXPECT_ERROR(jvp(sin, ones({2}, f32), ones({2}, f64)), "but is f64[2]");
   EXPECT_ERROR(jvp(first, std::vector<Array>{1.0}, {1.0, 2.0}), "structure");
   EXPECT_ERROR(vjp(sin, ones({2})).second(ones({3})), "the cotangent of f32[2]");
   EXPECT_ERROR(linearize(sin, ones({2})).second(1.0), "the tangent of f32[2]");

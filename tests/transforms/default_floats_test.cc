@@ -229,6 +229,24 @@ TEST(DefaultPrimals, ABareDoubleKeepsTheDigitsOfItsGradient) {
   EXPECT_GIVES(grad([](const Array& x) { return x * tenths()[0]; })(3.0), array(0.1), kExact);
 }
 
+TEST(DefaultPrimals, BecomeF64BesideAnF64Tangent) {
+  const auto [value, slope] = jvp([](Array w) { return w * w; }, tenths(), 0.1 * doubles());
+  EXPECT_TRUE(is_close(value, expected([](double w) { return w * w; }), kExact));
+  EXPECT_TRUE(is_close(slope, expected([](double w) { return 2 * w * 0.1; }), kExact));
+}
+
+TEST(DefaultLeaves, AreUnravelledInTheVectorsF64) {
+  const auto [flat, unravel] = tree_ravel(std::pair(doubles(), zeros({4})));
+  EXPECT_TRUE(equals(unravel(flat + 0.1).second, 0.1 * doubles()));
+}
+
+TEST(DefaultElements, AreSortedByTheirF64Values) {
+  const Array close = 1 + 1e-9 * array({2, 0, 3, 1});
+  const Array in_order = array({1., 1 + 1e-9, 1 + 2e-9, 1 + 3e-9});
+  EXPECT_TRUE(is_close(sort(close) * doubles(), in_order, kExact));
+  EXPECT_TRUE(is_close(top_k(close, 4).first * doubles(), flip(in_order), kExact));
+}
+
 TEST(DefaultPrimals, TrainInF64OnF64Data) {
   const auto loss = [](const Array& w) { return sum(square(w - exact_tenths())); };
   const auto optimizer = optim::sgd(0.5);
