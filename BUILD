@@ -9,13 +9,17 @@ LAYERS = [
 
 cc_binary(
     name = "libweft.so",
-    additional_linker_inputs = ["//tools:libweft.map"],
+    additional_linker_inputs = [
+        "//tools:libweft.lds",
+        "//tools:libweft.map",
+    ],
     linkopts = [
         "-Wl,-z,defs",
         "-Wl,-soname,libweft.so",
         # The library's threads and state last as long as the process. See runtime/lifetime.cc.
         "-Wl,-z,nodelete",
         "-Wl,--wrap=__cxa_atexit,--wrap=__cxa_thread_atexit",
+        "-Wl,-T,$(location //tools:libweft.lds)",
         "-Wl,-Bsymbolic-functions",
         "-Wl,--version-script=$(location //tools:libweft.map)",
     ],

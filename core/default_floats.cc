@@ -7,6 +7,7 @@
 #include "weft/core/recipe.h"
 #include "weft/core/replay.h"
 #include "weft/ir/custom.h"
+#include "weft/ir/large_stack.h"
 
 namespace weft::detail {
 namespace {
@@ -83,7 +84,8 @@ std::optional<Array> wide_value(const Array& array) {
   if (!has_live_recipe(array)) return std::nullopt;
   const std::shared_ptr<const Recipe>& recipe = Access::recipe(array);
   if (recipe->value.step) *recipe->value.step->has_met_f64 = true;
-  const std::optional<Array> value = follow_recipe(recipe->shortest());
+  const std::optional<Array> value =
+      on_large_stack([&] { return follow_recipe(recipe->shortest()); });
   if (value) recipe->shortcut.get([&] { return recipe_of_value(*value); });
   return value;
 }

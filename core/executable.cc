@@ -112,6 +112,7 @@ void collect_device_programs(const ir::Program& program, std::vector<ir::Program
 }  // namespace
 
 std::shared_ptr<const Executable> compile(const ir::Program& program) {
+  if (!has_large_stack()) return on_large_stack([&] { return compile(program); });
   // Never destroyed, because jitted functions in static storage may outlive it.
   static ExecutableCache& cache = *new ExecutableCache;
 
@@ -138,8 +139,8 @@ Listing list(const ir::Program& program, std::string_view target) {
   const ir::Program pruned = checked_and_pruned(lowering::inline_calls(program));
   Listing listing{format_as(lowering::eliminate_dead_code(lowering::simplify(pruned))), "", "", ""};
   for (const ir::Program& part : device_programs(pruned)) {
-    lowering::Stages stages;
-    on_large_stack([&] { stages = lowering::compile_to_text(part, target); });
+    const lowering::Stages stages =
+        on_large_stack([&] { return lowering::compile_to_text(part, target); });
     listing.mlir += stages.mlir;
     listing.assembly += stages.assembly;
     listing.report += stages.report;

@@ -16,6 +16,7 @@
 #include "weft/core/variables.h"
 #include "weft/ir/custom.h"
 #include "weft/ir/fail.h"
+#include "weft/ir/large_stack.h"
 #include "weft/ir/lists.h"
 #include "weft/ir/primitives.h"
 
@@ -251,6 +252,9 @@ Arrays results_of(const ir::Equation& equation, const Arrays& operands, const ir
 
 std::vector<Array> eval(const ir::Program& program, std::span<const Array> inputs,
                         Location location) {
+  if (!detail::has_large_stack()) {
+    return detail::on_large_stack([&] { return eval(program, inputs, location); });
+  }
   const detail::CallSite site("eval", location);
   detail::check_inputs(program, inputs);
 

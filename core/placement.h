@@ -17,7 +17,7 @@ Array replicate_leaf(const Array& leaf, const std::vector<Device>& devices);
 Array unreplicate_leaf(const Array& leaf);
 Array shard_leaf(const Array& leaf, const std::vector<Device>& devices);
 Array unshard_leaf(const Array& leaf);
-void wait_for(const std::vector<Array>& leaves);
+void wait_for(const std::vector<Array>& leaves, Location location);
 
 /// Moves each leaf with `place`, keeping its weakness.
 template <class T, class Place>
@@ -77,8 +77,7 @@ T unshard(const T& tree, Location location = Location::current()) {
 /// work is queued.
 template <class T>
 T block_until_ready(T tree, Location location = Location::current()) {
-  const detail::CallSite site("block_until_ready", location);
-  detail::wait_for(tree_leaves(tree));
+  detail::wait_for(tree_leaves(tree), location);
   return tree;
 }
 

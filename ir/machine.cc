@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <fstream>
 #include <string>
 #include <utility>
@@ -9,6 +10,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "weft/ir/fail.h"
 #include "weft/ir/openmp.h"
 
 namespace weft::detail {
@@ -87,6 +89,14 @@ std::optional<std::int64_t> mappable_bytes() {
   std::optional<std::int64_t> room = room_under(RLIMIT_AS, kAllPages);
   tighten(room, room_under(RLIMIT_DATA, kDataPages));
   return room;
+}
+
+void require_room(std::int64_t bytes) {
+  if (mappable_bytes().value_or(bytes) >= bytes) return;
+  // Freed memory may still be mapped, and `malloc` can use it.
+  void* const volatile probe = std::malloc(bytes);
+  if (probe != nullptr) return std::free(probe);
+  fail("out of memory: this needs room for {} MiB more under the process's limit", bytes >> 20);
 }
 
 }  // namespace weft::detail

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdint>
 #include <cstdlib>
 #include <initializer_list>
 #include <vector>
@@ -39,6 +40,11 @@ namespace {
 
 constinit std::atomic<bool> is_forked = false;
 
+enum class Membership : std::uint8_t { kNone, kJoined, kEnding };
+constinit thread_local Membership membership = Membership::kNone;
+/// It is made on loading, so its destructor comes before those of the user's keys.
+pthread_key_t notice_of_end;
+
 bool is_any_set(std::initializer_list<const char*> variables) {
   return std::ranges::any_of(variables, [](const char* name) { return std::getenv(name); });
 }
@@ -48,6 +54,9 @@ bool is_any_set(std::initializer_list<const char*> variables) {
 [[gnu::constructor]] void prepare() {
   if (!is_any_set({"KMP_BLOCKTIME", "OMP_WAIT_POLICY"})) kmp_set_defaults("KMP_BLOCKTIME=1");
   pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
+  pthread_key_create(&notice_of_end, [](void* /*unused*/) { membership = Membership::kEnding; });
+  // It takes the loader's lock, which a plug-in's initialiser holds while it waits for our threads.
+  is_llvms();
 }
 
 template <class Function>
@@ -77,7 +86,20 @@ bool is_llvms() {
   return is_same;
 }
 
+// LLVM's runtime unpins a thread when it first meets it.
+bool join() {
+  if (membership != Membership::kNone) return membership == Membership::kJoined;
+  membership = Membership::kJoined;
+  pthread_setspecific(notice_of_end, &membership);
+  cpu_set_t pinned;
+  const bool is_known = sched_getaffinity(0, sizeof pinned, &pinned) == 0;
+  omp_get_max_threads();
+  if (is_known && !binds_threads()) sched_setaffinity(0, sizeof pinned, &pinned);
+  return true;
+}
+
 int allowed_cores() {
+  join();
   cpu_set_t cores;
   if (binds_threads() || sched_getaffinity(getpid(), sizeof cores, &cores) != 0) {
     return omp_get_num_procs();

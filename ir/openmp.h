@@ -8,6 +8,10 @@ namespace weft::detail::openmp {
 
 bool is_llvms();
 
+/// Comes before this thread's other calls. It is false once the thread is ending, because the
+/// runtime may then have forgotten it.
+bool join();
+
 /// The cores of the process, however OpenMP has bound its threads.
 int allowed_cores();
 /// Lets a new thread run on all of those, and not only where its creator was bound.

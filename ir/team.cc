@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "weft/ir/blocked_signals.h"
 #include "weft/ir/float_state.h"
 #include "weft/ir/machine.h"
 
@@ -17,21 +18,29 @@ constinit thread_local bool has_changed_threads = false;
 /// That of the `BlasTeam`, or else 0.
 constinit thread_local int blas_threads = 0;
 
-/// A new thread keeps the floating-point state of its creator, and the user's regions get it too.
-void start_threads_in_users_state(int threads) {
+/// Starts the team's threads ahead of their first work, and gives how many there are. OpenMP would
+/// end the process if it had no room for one. And a thread keeps its creator's signal mask and
+/// floating-point state, also for the user's regions.
+int start_threads(int threads) {
+  constexpr std::int64_t kStackBytes = 10 << 20;
   constinit thread_local int started = 1;
-  if (threads <= started || openmp::passes_on_float_state()) return;
+  if (threads <= started) return threads;
+  const std::int64_t bytes = (threads - started) * kStackBytes;
+  if (mappable_bytes().value_or(bytes) < bytes) return started;
+  const BlockedSignals blocked;
   const FloatScope users(FloatState::of_user());
-  openmp::run_on_team(started = threads, [](const void*, int, int) {}, nullptr);
+  const openmp::FixedSize size(threads);
+  openmp::run_on_team(threads, [](const void*, int, int) {}, nullptr);
+  return started = threads;
 }
 
 }  // namespace
 
 int team_size() {
-  if (scoped_threads == 1) return 1;
+  if (scoped_threads == 1 || !openmp::join()) return 1;
   const int wanted =
       scoped_threads > 0 ? scoped_threads : std::min(openmp::wanted_threads(), core_count());
-  return std::min(wanted, openmp::certain_threads());
+  return start_threads(std::min(wanted, openmp::certain_threads()));
 }
 
 TeamScope::TeamScope(int threads) : outer_threads_(std::exchange(scoped_threads, threads)) {}
@@ -46,7 +55,6 @@ void run_on_team(openmp::Task task, const void* closure) {
   };
   const int size = team_size();
   if (size == 1) return task(closure, 0, 1);
-  start_threads_in_users_state(size);
   openmp::run_on_team(
       size,
       [](const void* data, int thread, int threads) {
@@ -58,7 +66,6 @@ void run_on_team(openmp::Task task, const void* closure) {
 LibraryTeam::LibraryTeam(int threads) : size_(threads) {
   if (threads == 1 || openmp::passes_on_float_state()) return;
   if (std::exchange(has_changed_threads, true)) return;
-  start_threads_in_users_state(threads);
   const FloatState floats = FloatState::current();
   const auto adopt = [](const void* wanted, int /*thread*/, int /*threads*/) {
     own_floats = FloatState::current();
@@ -84,10 +91,12 @@ BlasTeam::BlasTeam(int threads) : outer_threads_(blas_threads) {
 
 BlasTeam::~BlasTeam() { blas_threads = outer_threads_; }
 
-// The linker's --wrap sends OpenBLAS's question here. To answer 1 through OpenMP would dismiss the
+// The linker's --wrap sends OpenBLAS's questions here. To answer 1 through OpenMP would dismiss the
 // threads that the next kernel needs.
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): --wrap sets the names.
 extern "C" int __real_omp_get_max_threads();
+extern "C" int __real_omp_in_parallel();
+extern "C" int __wrap_omp_in_parallel() { return blas_threads > 0 ? 0 : __real_omp_in_parallel(); }
 extern "C" int __wrap_omp_get_max_threads() {
   return blas_threads > 0 ? blas_threads : __real_omp_get_max_threads();
 }

@@ -62,7 +62,10 @@ void check_like_parameter(const char* what, const Array& array, const Array& par
 
 Schedule linear_schedule(double initial, double final, std::int64_t steps, Location location) {
   check_steps("optim::linear_schedule", steps, location);
-  return [=](const Array& step) { return final + (initial - final) * (1 - progress(step, steps)); };
+  return [=](const Array& step) {
+    const detail::FloatScope own_floats;
+    return final + (initial - final) * (1 - progress(step, steps));
+  };
 }
 
 Schedule exponential_decay(double initial, std::int64_t steps, double factor,
@@ -77,6 +80,7 @@ Schedule exponential_decay(double initial, std::int64_t steps, double factor,
 Schedule cosine_decay_schedule(double initial, std::int64_t steps, double alpha,
                                Location location) {
   check_steps("optim::cosine_decay_schedule", steps, location);
+  const detail::FloatScope own_floats;
   return warmup_cosine_decay_schedule(initial, initial, 0, steps, alpha * initial);
 }
 
@@ -84,6 +88,7 @@ Schedule warmup_cosine_decay_schedule(double initial, double peak, std::int64_t 
                                       std::int64_t total_steps, double final, Location location) {
   check_steps("optim::warmup_cosine_decay_schedule", total_steps - warmup_steps, location);
   return [=](const Array& step) {
+    const detail::FloatScope own_floats;
     const Array falling =
         final +
         (peak - final) * half_cosine(progress(step - warmup_steps, total_steps - warmup_steps));

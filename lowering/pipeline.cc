@@ -2,6 +2,7 @@
 
 #include "weft/ir/evaluate.h"
 #include "weft/ir/large_stack.h"
+#include "weft/ir/machine.h"
 #include "weft/lowering/buffer_plan.h"
 #include "weft/lowering/dump.h"
 #include "weft/lowering/emit/gpu_module.h"
@@ -62,6 +63,9 @@ runtime::HostFunction timed(runtime::HostFunction code, Location location) {
 CompiledProgram::CompiledProgram(const ir::Program& program, Platform platform) {
   const std::string_view target = platform == Platform::kCpu ? "cpu" : runtime::cuda::common_chip();
   const auto compile = [&] {
+    // LLVM aborts when it runs out.
+    constexpr std::int64_t kLeastBytes = 24 << 20, kBytesPerVariable = 4 << 10;
+    detail::require_room(kLeastBytes + kBytesPerVariable * program.var_count());
     const Schedule schedule = lower(program, target);
     const BufferPlan plan = plan_buffers(schedule, platform);
     code_ = platform == Platform::kCpu

@@ -3,6 +3,7 @@ load(":precompiled.bzl", "precompiled_headers")
 
 exports_files([
     "environment.sh",
+    "libweft.lds",
     "libweft.map",
     "mpirun.sh",
 ])

@@ -104,6 +104,8 @@ struct TraceCache::Entry {
   /// Whether calls can skip all that concerns default f32.
   bool is_plain = false;
 
+  /// Not `mutex`, which stays held in the child if the traced function forks.
+  std::mutex compile_mutex;
   std::atomic<bool> is_compiled = false;
   std::shared_ptr<const Executable> executable;
 
@@ -124,7 +126,7 @@ struct TraceCache::Entry {
 
   const Executable& compiled() {
     if (!is_compiled.load(std::memory_order_acquire)) {
-      const std::lock_guard lock(mutex);
+      const std::lock_guard lock(compile_mutex);
       if (!executable) executable = compile(trace->call.traced().program);
       is_compiled.store(true, std::memory_order_release);
     }

@@ -4,6 +4,7 @@
 #include <limits>
 #include <vector>
 
+#include "weft/ir/blas_memory.h"
 #include "weft/ir/define.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/elements.h"
@@ -149,6 +150,7 @@ void for_each_matrix(const View& a, F f) {
     }
   };
   const bool is_large = std::int64_t{matrices.rows} * matrices.columns >= kMinElementsForTeam;
+  const detail::BlasMemory memory(1);
   const detail::BlasTeam team(is_large ? detail::team_size() : 1);
   detail::on_large_stack(
       [&] { a.type.dtype == f32 ? run(Lapack<float>{}) : run(Lapack<double>{}); });

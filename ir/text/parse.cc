@@ -11,6 +11,7 @@
 
 #include <fmt/format.h>
 
+#include "weft/ir/large_stack.h"
 #include "weft/ir/limits.h"
 #include "weft/ir/lists.h"
 #include "weft/ir/primitives.h"
@@ -277,7 +278,7 @@ class Parser {
 
 Program parse(std::string_view text, const ParseOptions& options, Location location) {
   const detail::CallSite site("parse", location);
-  return Parser(text, options, location).read_text();
+  return detail::on_large_stack([&] { return Parser(text, options, location).read_text(); });
 }
 
 }  // namespace weft::ir

@@ -49,11 +49,14 @@ std::int64_t start_of(std::int64_t part, std::int64_t parts, std::int64_t extent
 
 }  // namespace
 
+int Gemm::blocks() const {
+  const double most = static_cast<double>(m) * n * k / kMinBlockProduct;
+  return most < 2 ? 1 : static_cast<int>(std::min<double>(team_size(), most));
+}
+
 template <class T>
 void Gemm::operator()(const T* a_data, const T* b_data, T* c_data) const {
-  const double most_blocks = static_cast<double>(m) * n * k / kMinBlockProduct;
-  const int blocks =
-      most_blocks < 2 ? 1 : static_cast<int>(std::min<double>(team_size(), most_blocks));
+  const int blocks = this->blocks();
   if (blocks == 1) return multiply(*this, a_data, b_data, c_data);
   const std::int64_t down = blocks_down(*this, blocks), across = blocks / down;
   parallel_for(blocks, [&](std::int64_t begin, std::int64_t end) {

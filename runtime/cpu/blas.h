@@ -36,7 +36,9 @@ struct Gemm {
   blasint c_row_stride;
   bool accumulates = false;
 
-  /// Splits a large product over the team.
+  /// Into how many parts the team splits it.
+  int blocks() const;
+
   template <class T>
   void operator()(const T* a_data, const T* b_data, T* c_data) const;
 };

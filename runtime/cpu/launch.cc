@@ -11,6 +11,7 @@
 
 #include <pthread.h>
 
+#include "weft/ir/blocked_signals.h"
 #include "weft/ir/evaluate.h"
 #include "weft/ir/fail.h"
 #include "weft/ir/large_stack.h"
@@ -25,7 +26,7 @@
 namespace weft::runtime {
 namespace {
 
-constinit thread_local bool inside_launch = false;
+constinit thread_local bool inside_launch = false, is_worker = false;
 
 /// What connects a number of ranks. It is kept from one launch to the next.
 struct Network {
@@ -48,6 +49,8 @@ struct Job {
   void run(int rank) const {
     inside_launch = true;
     try {
+      // Else each call on the runtime would pass from the user's code into Weft's, and back.
+      const detail::SiteScope inside_weft({"pmap", {}});
       const TeamScope team_scope(team);
       const ir::FlushSubnormals flush;
       Context context;
@@ -67,7 +70,9 @@ struct Job {
 class Worker {
  public:
   Worker(int rank, Doorbell& caller) : rank_(rank), caller_(caller) {
+    const detail::BlockedSignals blocked;
     std::thread([this] {
+      is_worker = true;
       detail::openmp::unbind_this_thread();
       detail::on_large_stack([this] { serve(); });
     }).detach();
@@ -159,6 +164,8 @@ void check_not_inside_launch() {
 }
 
 }  // namespace
+
+bool is_device_thread() { return is_worker; }
 
 void launch(int ranks, const std::function<void(Context&)>& body) {
   detail::invariant(ranks >= 1, "a launch has at least one rank");

@@ -20,4 +20,7 @@ void launch(int ranks, const std::function<void(Context&)>& body);
 void launch(std::span<const Device> devices, std::uint64_t program_hash,
             const std::function<void(Context&)>& body);
 
+/// Whether this is one of the threads that `launch` keeps, which never end.
+bool is_device_thread();
+
 }  // namespace weft::runtime

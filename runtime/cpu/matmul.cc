@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 
+#include "weft/ir/blas_memory.h"
 #include "weft/ir/fail.h"
 #include "weft/runtime/buffer.h"
 #include "weft/runtime/cpu/blas.h"
@@ -48,6 +49,7 @@ HostFunction on_openblas(const Matmul& matmul) {
              static_cast<T*>(buffers[2]) + i * matmul.c.batch);
       }
     };
+    const detail::BlasMemory memory(matmul.batch > 1 ? team_size() : gemm.blocks());
     // Each product is split over the team, unless this loop is.
     if (matmul.batch >= team_size()) {
       parallel_for(matmul.batch, multiply);
@@ -169,7 +171,8 @@ HostFunction as_gram_matrix(const Matmul& matmul) {
     constexpr std::int64_t kMinTermsPerRow = 2;
     const auto* const a = static_cast<const T*>(buffers[0]);
     T* const c = static_cast<T*>(buffers[2]);
-    const std::int64_t threads = team_size();
+    const int threads = team_size();
+    const detail::BlasMemory memory(threads);
     if (threads > 1 && gemm.k / threads >= kMinTermsPerRow * gemm.m) {
       gram_triangle_in_parts(gemm, a, threads, c);
     } else {

@@ -3,9 +3,14 @@
 #include <atomic>
 #include <cstdlib>
 #include <string_view>
+#include <thread>
 #include <unordered_map>
 
+#include <pthread.h>
+#include <unistd.h>
+
 #include "weft/runtime/buffer.h"
+#include "weft/runtime/cpu/launch.h"
 
 // Runs in turn with the destructors of the user's and oneDNN's `thread_local`s, which one of Weft's
 // own would not (runtime/lifetime.cc).
@@ -19,13 +24,37 @@ namespace {
 
 constinit std::atomic<bool> is_process_ending = false;
 constinit thread_local bool is_thread_ending = false;
+constinit std::atomic<int> visitors = 0;
 
-bool is_gone() { return is_thread_ending || is_process_ending; }
+/// While one lasts that is allowed, `exit` waits before it destroys oneDNN's objects.
+struct Visit {
+  Visit() { ++visitors; }
+  Visit(const Visit&) = delete;
+  Visit& operator=(const Visit&) = delete;
+  ~Visit() { --visitors; }
 
-/// Also on loading, because the main thread may leave oneDNN to others until it exits.
-[[gnu::constructor]] void watch_this_thread() {
-  __cxa_thread_atexit_impl([](void* /*unused*/) { is_thread_ending = true; }, nullptr,
-                           static_cast<void*>(&__dso_handle));
+  static bool is_allowed() {
+    return !is_thread_ending && !is_process_ending && detail::openmp::join();
+  }
+};
+
+void end_visits() {
+  is_process_ending = true;
+  while (visitors > 0) std::this_thread::yield();
+}
+
+void watch_this_thread() {
+  const auto notice = [](void* /*unused*/) {
+    is_thread_ending = true;
+    if (gettid() == getpid()) end_visits();
+  };
+  __cxa_thread_atexit_impl(notice, nullptr, static_cast<void*>(&__dso_handle));
+}
+
+/// The main thread may leave oneDNN to others until it exits.
+[[gnu::constructor]] void watch_from_the_start() {
+  watch_this_thread();
+  pthread_atfork(nullptr, nullptr, [] { visitors = 0; });
 }
 
 // `exit` destroys its own thread's variables before all static ones. Either kind goes in the
@@ -33,22 +62,26 @@ bool is_gone() { return is_thread_ending || is_process_ending; }
 void watch_for_the_end() {
   constinit thread_local bool is_watching = false;
   if (std::exchange(is_watching, true)) return;
-  watch_this_thread();
+  // That takes the loader's lock, which a plug-in's initialiser holds while it waits for a device.
+  if (!is_device_thread()) watch_this_thread();
   [[maybe_unused]] static const int once =
-      on_exit([](int /*status*/, void* /*unused*/) { is_process_ending = true; }, nullptr);
+      on_exit([](int /*status*/, void* /*unused*/) { end_visits(); }, nullptr);
 }
 
 }  // namespace
 
 HostFunction on_onednn_while_it_lasts(const std::function<std::optional<HostFunction>()>& prepare,
                                       HostFunction without_onednn) {
-  std::optional<HostFunction> with_onednn = is_gone() ? std::nullopt : prepare();
+  const Visit preparing;
+  std::optional<HostFunction> with_onednn = Visit::is_allowed() ? prepare() : std::nullopt;
   if (!with_onednn) return without_onednn;
   return [with = std::move(*with_onednn), without = std::move(without_onednn)](
              Context& context, void* const* buffers) {
-    if (is_gone()) return without(context, buffers);
-    with(context, buffers);
-    watch_for_the_end();
+    if (const Visit running; Visit::is_allowed()) {
+      with(context, buffers);
+      return watch_for_the_end();
+    }
+    without(context, buffers);
   };
 }
 

@@ -56,11 +56,15 @@ class PlanPerTeam {
     const int threads = team_size();
     const std::scoped_lock lock(mutex_);
     if (const auto found = plans_.find(threads); found != plans_.end()) return found->second;
+    // oneDNN would remember a failure to make its code.
+    detail::require_room(kCodeBytes);
     const detail::LibraryTeam team(threads);
     return plans_.emplace(threads, make_()).first->second;
   }
 
  private:
+  static constexpr std::int64_t kCodeBytes = 16 << 20;
+
   std::function<Plan()> make_;
   std::mutex mutex_;
   std::map<int, Plan> plans_;

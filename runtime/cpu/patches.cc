@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <vector>
 
+#include "weft/ir/blas_memory.h"
 #include "weft/ir/dims.h"
 #include "weft/runtime/buffer.h"
 #include "weft/runtime/cpu/blas.h"
+#include "weft/runtime/cpu/threads.h"
 
 namespace weft::runtime {
 namespace {
@@ -108,6 +110,7 @@ class PatchConvolution {
 
 void convolve_patches(const ir::ConvGeometry& geometry, ConvPart computed, DType dtype,
                       ir::ConvArrays<void*> arrays) {
+  const detail::BlasMemory memory(team_size());
   if (dtype == f32) {
     PatchConvolution<float>(geometry, arrays).compute(computed);
   } else {

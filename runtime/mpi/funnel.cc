@@ -9,6 +9,7 @@
 #include <thread>
 #include <utility>
 
+#include "weft/ir/blocked_signals.h"
 #include "weft/ir/error.h"
 #include "weft/ir/openmp.h"
 
@@ -43,6 +44,7 @@ class TaskQueue {
 TaskQueue& deputy() {
   static TaskQueue* const tasks = [] {
     auto* queue = new TaskQueue;
+    const detail::BlockedSignals blocked;
     std::thread([queue] {
       detail::openmp::unbind_this_thread();
       while (true) queue->run_next();

@@ -11,6 +11,14 @@ load("//tools:rules.bzl", "weft_test")
     "stack_test": 0,
 }.items()]
 
+weft_test(
+    name = "process_test",
+    srcs = [
+        "process_test.cc",
+        "//tests/hardening:memory.h",
+    ],
+)
+
 # The precompiled headers were made without OpenMP.
 cc_test(
     name = "openmp_test",

@@ -27,6 +27,7 @@ std::string results(int size) {
   std::vector<double> numbers;
   for (const Array& result :
        {costly(x), cos(x) / 3, matmul(m, m)[0], linalg::slogdet(m).second, array(0.1).astype(bf16),
+        optim::cosine_decay_schedule(0.1, 7, 0.1)(3), optim::linear_schedule(0.3, 0.01, 7)(3),
         random::normal(random::key(1), {3}), pmap(cos)(x.reshape({1, -1}))}) {
     for (const double number : result.to_vector<double>()) numbers.push_back(number);
   }

@@ -38,6 +38,19 @@ TEST(Fork, ChildrenAndTheirChildrenComputeAsTheParentDoes) {
   EXPECT_TRUE(computes_right(300));
 }
 
+TEST(Fork, FromInsideATracedFunction) {
+  pid_t child = -1;
+  const auto forking = jit([&](Array x) {
+    child = fork();
+    return x + 1;
+  });
+  const int result = forking(1).item<int>();
+  if (child == 0) _exit(result);
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(WEXITSTATUS(status), 2);
+}
+
 TEST(Fork, AChildThrowsIfAnotherThreadWasInsideWeft) {
   std::latch is_tracing(1), has_forked(1);
   const auto slow = jit([&](Array x) {

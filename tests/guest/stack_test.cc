@@ -1,4 +1,5 @@
 // Weft on a thread or a fibre that has little stack.
+#include <string>
 #include <vector>
 
 #include <pthread.h>
@@ -14,6 +15,12 @@ constexpr std::size_t kSmallStack = 128 << 10;
 void use_the_compiler_and_the_libraries(int size) {
   const auto f = jit([](Array x) { return tanh(matmul(x, x + 1) - 1) + x; });
   EXPECT_TRUE(is_close(f(zeros({size, size})), full({size, size}, -0.761594156F)));
+  Array sum_of_tenths = zeros({});
+  for (int i = 0; i < 250; ++i) sum_of_tenths += 0.1;
+  EXPECT_NEAR(sum_of_tenths.astype(f64).item<double>(), 25, 1e-12);
+  std::string nested = "{ lambda . let in () }";
+  for (int i = 0; i < 250; ++i) nested = "{ lambda . let = call " + nested + " in () }";
+  EXPECT_TRUE(eval(ir::parse(nested), std::vector<Array>()).empty());
   EXPECT_NE(f.lower(zeros({3, 3})).assembly(), "");
   EXPECT_TRUE(equals(linalg::inv(4 * eye(size)), eye(size) / 4));
   EXPECT_TRUE(

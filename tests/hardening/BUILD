@@ -1,5 +1,7 @@
 load("//tools:rules.bzl", "weft_test")
 
+exports_files(["memory.h"])
+
 weft_test(
     name = "limits_test",
     srcs = [

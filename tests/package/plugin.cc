@@ -15,3 +15,11 @@ extern "C" int compute() {
   const auto f = [](const Array& x) { return pmean(sum(kTriple(x)), "i"); };
   return pmap(f, {.axis_name = "i"})(rows)[0].item<int>();
 }
+
+namespace {
+/// The loader holds its lock while this runs.
+const Array kSquares = [] {
+  set_cpu_device_count(2);
+  return pmap([](const Array& x) { return matmul(x, x); })(ones({2, 256, 256}));
+}();
+}  // namespace
