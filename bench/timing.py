@@ -1,7 +1,8 @@
 """How the peers time a workload. main.cc does the same for Weft.
 
-Each prints one JSON line per workload: the first call's time (trace, compile and run) and the median
-time of later calls, each call waited for. With --save, DIR/NAME.K.npy holds output leaf K as float32.
+Each prints one JSON line per workload: the first call's time (trace, compile and run) and the
+median time of later calls, each call waited for. With --save, DIR/NAME.K.npy holds output leaf K as
+float32.
 """
 
 import argparse

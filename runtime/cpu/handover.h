@@ -2,23 +2,27 @@
 // see their atomics, and would look into a race for every element of an array. Internal.
 #pragma once
 
+// When Weft itself is instrumented, the hints would hide its own races.
+#if !__has_feature(thread_sanitizer)
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the sanitizer's names.
 extern "C" [[gnu::weak]] void __tsan_acquire(const void* key);
 extern "C" [[gnu::weak]] void __tsan_release(const void* key);
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+#endif
 
 namespace weft::runtime {
 
-/// When Weft itself is instrumented, the hints would hide its own races.
-inline constexpr bool kGivesHints = !__has_feature(thread_sanitizer);
-
 /// What this thread has done so far happens before what follows a later `take_over(key)`.
-inline void hand_over(const void* key) {
-  if (kGivesHints && __tsan_release != nullptr) __tsan_release(key);
+inline void hand_over([[maybe_unused]] const void* key) {
+#if !__has_feature(thread_sanitizer)
+  if (__tsan_release != nullptr) __tsan_release(key);
+#endif
 }
 
-inline void take_over(const void* key) {
-  if (kGivesHints && __tsan_acquire != nullptr) __tsan_acquire(key);
+inline void take_over([[maybe_unused]] const void* key) {
+#if !__has_feature(thread_sanitizer)
+  if (__tsan_acquire != nullptr) __tsan_acquire(key);
+#endif
 }
 
 }  // namespace weft::runtime

@@ -58,7 +58,7 @@ TEST(OpenMp, ResultsAreRightAndTheUsersSettingsStay) {
 
 TEST(OpenMp, ResultsAreRightInsideTheUsersRegions) {
   set_cpu_device_count(2);
-  for (const int threads : {1, 2}) {
+  for ([[maybe_unused]] const int threads : {1, 2}) {
 #pragma omp parallel num_threads(threads)
     expect_right_results();
   }
