@@ -15,6 +15,7 @@
 #include "weft/ir/fail.h"
 #include "weft/ir/lists.h"
 #include "weft/ir/primitives.h"
+#include "weft/ir/unwritten.h"
 #include "weft/lowering/passes/rewrite.h"
 
 namespace weft::detail {
@@ -101,6 +102,10 @@ ir::Program with_nan_checks(const ir::Program& program) {
   if (!switches().debug_nans) return program;
   return lowering::rewrite(
       program, [](lowering::Rewriter& rewriter, const ir::Op& op, const lowering::Vars& inputs) {
+        // Memory that nothing has written may hold NaN.
+        if (op.is(ir::kUnwritten)) {
+          return lowering::Vars{rewriter.constant({op.as<ir::Convert>().dtype, 0})};
+        }
         lowering::Vars outputs = rewriter.add_all(op, inputs);
         const auto may_be_nan = [&](ir::Var var) { return is_float(rewriter.type(var).dtype); };
         if (computes(op) && std::ranges::any_of(outputs, may_be_nan)) {

@@ -3,6 +3,7 @@
 #include "weft/lowering/fusion/fuse.h"
 #include "weft/lowering/passes/defer_scan_outputs.h"
 #include "weft/lowering/passes/hoist_invariants.h"
+#include "weft/lowering/passes/in_place.h"
 #include "weft/lowering/passes/legalize_for_nccl.h"
 #include "weft/lowering/passes/passes.h"
 #include "weft/lowering/passes/widen_bf16_products.h"
@@ -20,6 +21,7 @@ ir::Program optimise(ir::Program program, std::string_view target) {
   program = defer_scan_outputs(program);
   program = expand_scans(program);
   program = simplify(program);
+  program = mask_updates(program);
   // The second `simplify` lets a convolution and its gradient share their patches.
   if (platform == Platform::kCuda) program = simplify(expand_convolutions(program));
   program = lower_dots(program, platform);
@@ -30,7 +32,7 @@ ir::Program optimise(ir::Program program, std::string_view target) {
     program = prepare_scatters(program);
     program = prepare_sorts(program);
   }
-  return eliminate_dead_code(program);
+  return order_reads_first(eliminate_dead_code(program));
 }
 
 Schedule lower(const ir::Program& program, std::string_view target) {

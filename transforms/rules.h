@@ -63,6 +63,9 @@ Traced pruned(Traced traced);
 struct LinearOperand {
   Array value;
   ir::Type type;
+  /// The sum of a buffer's cotangents so far, perhaps in a wider dtype. An op whose nested programs
+  /// read only a little of the buffer may be given it, and gives it back with its own added.
+  Array sum = {};
   bool is_linear() const { return is_absent(value); }
 };
 /// From the results' cotangents to one for each operand. An absent cotangent is zero. Called only
@@ -71,9 +74,10 @@ using TransposeRule = std::function<Arrays(const ir::Op&, std::span<const Array>
                                            std::span<const LinearOperand>)>;
 
 /// Transposes a program that is linear in its absent inputs, giving a cotangent or an absent array
-/// for each input. Equations that depend on no linear input are computed first.
+/// for each input. Equations that depend on no linear input are computed first. An input that has
+/// an array in `sums`, which may be the shorter, gets its cotangent added to that, in that dtype.
 Arrays transpose_flat(const ir::Program& program, std::span<const Array> inputs,
-                      std::span<const Array> cotangents);
+                      std::span<const Array> cotangents, std::span<const Array> sums = {});
 
 // Batching.
 

@@ -1,10 +1,14 @@
 // Transposition: a linear program is run backwards, from its outputs' cotangents to its inputs'.
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "weft/ir/fail.h"
+#include "weft/ir/lists.h"
 #include "weft/ir/primitives.h"
+#include "weft/lowering/passes/in_place.h"
+#include "weft/transforms/cotangent_sum.h"
 #include "weft/transforms/rules.h"
 #include "weft/transforms/rules/support.h"
 #include "weft/transforms/rules/user.h"
@@ -40,9 +44,20 @@ Arrays transpose_op(const ir::Op& op, std::span<const Array> cotangents,
 class Transposer {
  public:
   explicit Transposer(const ir::Program& program)
-      : program_(program), values_(program.var_count()), cotangents_(program.var_count()) {}
+      : program_(program),
+        values_(program.var_count()),
+        sums_(program.var_count()),
+        summed_with_(program.var_count()) {
+    std::iota(summed_with_.begin(), summed_with_.end(), 0);
+    for (const auto& [op, inputs, outputs, location] : program.equations()) {
+      if (op.is(ir::kReshape) && lowering::is_buffer(program.type(inputs[0]))) {
+        summed_with_[outputs[0]] = summed_with_[inputs[0]];
+      }
+    }
+  }
 
-  Arrays run(std::span<const Array> inputs, std::span<const Array> cotangents) && {
+  Arrays run(std::span<const Array> inputs, std::span<const Array> cotangents,
+             std::span<const Array> sums) && {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       values_[program_.inputs()[i]] = with_weakness(inputs[i], false);
     }
@@ -50,11 +65,12 @@ class Transposer {
     for (const ir::Equation& equation : program_.equations()) {
       if (any_flagged(needed, equation.outputs)) compute_unless_linear(equation);
     }
+    accumulate(program_.inputs().first(sums.size()), sums);
     accumulate(program_.outputs(), cotangents);
     for (auto it = program_.equations().rbegin(); it != program_.equations().rend(); ++it) {
       pull_back(*it);
     }
-    return take_cotangents(program_.inputs());
+    return take_cotangents(program_.inputs(), sums);
   }
 
  private:
@@ -76,14 +92,40 @@ class Transposer {
   }
 
   void pull_back(const ir::Equation& equation) {
-    const Arrays cotangents = take_cotangents(equation.outputs);
-    if (std::ranges::all_of(cotangents, is_absent)) return;
     const SiteScope site(site_of(equation));
+    const Arrays cotangents = take_cotangents(equation.outputs, {});
+    if (std::ranges::all_of(cotangents, is_absent)) return;
     std::vector<LinearOperand> operands;
     operands.reserve(equation.inputs.size());
     for (const ir::Var var : equation.inputs)
       operands.push_back({values_[var], program_.type(var)});
-    accumulate(equation.inputs, transpose_op(equation.op, cotangents, operands));
+
+    const ir::Op& op = equation.op;
+    if (lowering::is_read(op) && cotangents[0].size() > 0 &&
+        lowering::is_small_part(cotangents[0].type(), operands[0].type)) {
+      const auto index = [&](const LinearOperand& x) { return fixed_operand(op, x); };
+      sum_of(equation.inputs[0])
+          .add({op, operands[0].type, each(from(operands, 1), index), cotangents[0]});
+      return;
+    }
+    if (!op.programs().empty()) lend_sums(equation, operands);
+    accumulate(equation.inputs, transpose_op(op, cotangents, operands));
+  }
+
+  /// An op that reads little of a buffer adds to its sum in place.
+  void lend_sums(const ir::Equation& equation, std::span<LinearOperand> operands) {
+    const auto can_lend = [&](ir::Var var) {
+      return sum_of(var).has_array() && lowering::is_buffer(program_.type(var));
+    };
+    if (std::ranges::none_of(equation.inputs, can_lend)) return;
+    const std::vector<double> reads = count_reads(equation.op, operands.size());
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      const ir::Type& type = operands[i].type;
+      if (can_lend(equation.inputs[i]) && reads[i] > 0 &&
+          reads[i] * lowering::kMinPartsPerBuffer <= static_cast<double>(type.size())) {
+        operands[i].sum = sum_of(equation.inputs[i]).lend(type.shape);
+      }
+    }
   }
 
   /// A variable that is used several times gets the sum of its uses' cotangents.
@@ -92,29 +134,40 @@ class Transposer {
     for (std::size_t i = 0; i < vars.size(); ++i) {
       const ir::Var var = vars[i];
       if (is_absent(cotangents[i]) || !is_linear(var)) continue;
-      invariant(cotangents[i].type() == program_.type(var), "a cotangent has its variable's type");
-      cotangents_[var] = add_tangents(cotangents_[var], with_weakness(cotangents[i], false));
+      invariant(cotangents[i].shape() == program_.type(var).shape,
+                "a cotangent has its variable's shape");
+      sum_of(var).add(with_weakness(cotangents[i], false));
     }
   }
 
-  /// Moving them out frees each cotangent as soon as it has been used.
-  Arrays take_cotangents(std::span<const ir::Var> vars) {
+  /// Moving them out frees each cotangent as soon as it has been used. One that started from an
+  /// array in `starts` keeps that dtype.
+  Arrays take_cotangents(std::span<const ir::Var> vars, std::span<const Array> starts) {
     Arrays taken;
     taken.reserve(vars.size());
-    for (const ir::Var var : vars) taken.push_back(std::exchange(cotangents_[var], Array()));
+    for (std::size_t i = 0; i < vars.size(); ++i) {
+      const bool has_start = i < starts.size() && !is_absent(starts[i]);
+      taken.push_back(sums_[vars[i]].take(has_start ? starts[i].type() : program_.type(vars[i])));
+    }
     return taken;
   }
 
+  CotangentSum& sum_of(ir::Var var) { return sums_[summed_with_[var]]; }
+
   const ir::Program& program_;
-  /// Both are indexed by variable. The linear variables are those that have no value.
-  Arrays values_, cotangents_;
+  // By variable.
+  /// The linear variables are those that have no value.
+  Arrays values_;
+  std::vector<CotangentSum> sums_;
+  /// A reshaped buffer has no sum of its own, so that reads of both add to one array.
+  std::vector<ir::Var> summed_with_;
 };
 
 }  // namespace
 
 Arrays transpose_flat(const ir::Program& program, std::span<const Array> inputs,
-                      std::span<const Array> cotangents) {
-  return Transposer(program).run(inputs, cotangents);
+                      std::span<const Array> cotangents, std::span<const Array> sums) {
+  return Transposer(program).run(inputs, cotangents, sums);
 }
 
 }  // namespace weft::detail

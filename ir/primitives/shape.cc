@@ -8,6 +8,7 @@
 #include "weft/ir/elements.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/primitives/checks.h"
+#include "weft/ir/unwritten.h"
 #include "weft/ir/walk.h"
 
 namespace weft::ir {
@@ -41,6 +42,15 @@ std::vector<Type> constant_type(const Op& op, Types operands) {
 void evaluate_constant(const Op& op, Views /*operands*/, Views results) {
   const Scalar& value = op.as<Constant>().value;
   std::memcpy(results[0].data, &value.bits, itemsize(value.dtype));
+}
+
+std::vector<Type> unwritten_type(const Op& op, Types operands) {
+  expect_operand_count(op, operands, 0);
+  return {{op.as<Convert>().dtype, {}}};
+}
+
+void evaluate_unwritten(const Op& /*op*/, Views /*operands*/, Views results) {
+  fill_with_zeros(results[0]);
 }
 
 std::vector<Type> iota_type(const Op& op, Types operands) {
@@ -196,6 +206,7 @@ constexpr Primitive::Definition movement(decltype(Primitive::Definition::type) t
 }  // namespace
 
 const PrimitiveWith<Constant> kConstant("constant", movement(constant_type, evaluate_constant));
+const PrimitiveWith<Convert> kUnwritten("unwritten", movement(unwritten_type, evaluate_unwritten));
 const PrimitiveWith<Iota> kIota("iota", movement(iota_type, evaluate_iota));
 const PrimitiveWith<Reshape> kReshape("reshape", movement(reshape_type, evaluate_reshape));
 const PrimitiveWith<Reshape> kBroadcast("broadcast", movement(broadcast_type, evaluate_broadcast));

@@ -6,6 +6,7 @@
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/rule_table.h"
+#include "weft/ir/unwritten.h"
 #include "weft/lowering/fusion/gpu_rules.h"
 
 namespace weft::lowering {
@@ -63,6 +64,10 @@ NodeId elementwise(const Context& context, const Position& at) {
 
 NodeId constant(const Context& context, const Position& /*at*/) {
   return context.kernel.constant(context.equation.op.as<ir::Constant>().value);
+}
+
+NodeId unwritten(const Context& context, const Position& /*at*/) {
+  return context.kernel.constant({result_type(context).dtype, 0});
 }
 
 NodeId iota(const Context& context, const Position& at) {
@@ -364,6 +369,7 @@ const ElementRule* find_rule(const ir::Op& op) {
   static constexpr ElementRule kElementwise = elementwise;
   static const auto& rules = *new ir::RuleTable<ElementRule>{
       {ir::kConstant, constant},
+      {ir::kUnwritten, unwritten},
       {ir::kIota, iota},
       {ir::kBroadcast, broadcast},
       {ir::kReshape, reshape},

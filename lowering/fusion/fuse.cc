@@ -11,12 +11,14 @@
 
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives.h"
+#include "weft/ir/unwritten.h"
 #include "weft/lowering/elementwise.h"
 #include "weft/lowering/fusion/elements.h"
 #include "weft/lowering/fusion/gpu_rules.h"
 #include "weft/lowering/fusion/kernel_steps.h"
 #include "weft/lowering/fusion/request.h"
 #include "weft/lowering/fusion/uses.h"
+#include "weft/lowering/passes/in_place.h"
 #include "weft/lowering/passes/passes.h"
 #include "weft/lowering/thresholds.h"
 
@@ -122,19 +124,22 @@ class Fuser {
       }
     }
     for (std::size_t i = constants; i < equation.inputs.size(); ++i) {
-      add_copy(equation.outputs[i - constants], equation.inputs[i]);
+      start_from(equation.outputs[i - constants], equation.inputs[i]);
+    }
+    for (const ir::Var buffer : updated_buffers(program_, equation)) {
+      updated_by_[uses_.buffer[buffer]] = id;
     }
     for (const ir::Var output : equation.outputs) load_requested(output);
   }
 
   void place_sequential(const ir::Equation& equation) {
-    const bool is_scatter = equation.op.family() == ir::Family::kIndex;
-    const StepId id = add_kernel(program_.type(equation.inputs[is_scatter ? 1 : 0]).shape);
+    const bool updates = is_scatter(equation.op);
+    const StepId id = add_kernel(program_.type(equation.inputs[updates ? 1 : 0]).shape);
     steps_[id].takes_more_roots = false;
     kernel(id).roots.push_back(
         sequential_root(context_for(equation, id, own_loops(kernel(id))), platform_));
-    if (is_scatter) {
-      add_copy(equation.outputs[0], equation.inputs[0]);
+    if (updates) {
+      start_from(equation.outputs[0], equation.inputs[0]);
       updated_by_[uses_.buffer[equation.inputs[0]]] = id;
     }
     load_requested(equation.outputs[0]);
@@ -244,15 +249,24 @@ class Fuser {
       }
     }
     // Reading a few elements after their array's update would force that update to copy the array.
-    if (equation.op.is(ir::kGather) || equation.op.is(ir::kSlice)) {
-      if (updated_by_[uses_.buffer[equation.inputs[0]]] >= request.step) return false;
-    }
+    if (is_read(equation.op) && is_updated_before(equation.inputs[0], request.step)) return false;
     if (equation.op.is(ir::kReshape) &&
         !kernel(request.step).can_reshape(request.at, program_.type(equation.outputs[0]).shape)) {
       return false;
     }
     // Views are free, and stopping at one would copy its operand for nothing.
     return has_room(request.step, equation.op.family() == ir::Family::kShape ? 4 : 1);
+  }
+
+  /// Whether the array, or one that it is a view of, is updated in this step or an earlier one.
+  bool is_updated_before(ir::Var array, StepId step) const {
+    for (int views = 0; views <= kMaxFollowedViews; ++views) {
+      if (updated_by_[uses_.buffer[array]] >= step) return true;
+      const ir::Equation* producer = uses_.producer[array];
+      if (!producer || !is_view(producer->op)) break;
+      array = producer->inputs[0];
+    }
+    return false;
   }
 
   std::optional<Teams> teams_for(const ir::Equation& equation, StepId id,
@@ -293,9 +307,9 @@ class Fuser {
   StepId sibling_or_new_kernel(const Shape& domain, StepId user) {
     const auto newest = static_cast<StepId>(steps_.size()) - 1;
     for (StepId id = newest; id > std::max(user, newest - kSiblingWindow); --id) {
-      // Moving a read past an update or a loop would cost them a copy.
+      // Moving a read past an update, a loop or a branch would cost them a copy.
       const OpenStep& open = steps_[id];
-      if (open.step.kind == Step::Kind::kCopy) break;
+      if (open.step.kind == Step::Kind::kCopy || open.step.kind == Step::Kind::kBranch) break;
       if (open.step.kernel && open.takes_more_roots && kernel(id).domain == domain &&
           has_room(id) && std::ssize(kernel(id).extents) < kMaxLoops / 2) {
         return id;
@@ -404,6 +418,22 @@ class Fuser {
     add_step({Step::Kind::kCopy, {from}, {target}, {{target, from}}});
   }
 
+  /// Gives a buffer that is about to be updated its first contents. A GPU fills even an unwritten
+  /// one, which is quick there, so that its checking tools see no read of fresh memory.
+  void start_from(BufferId target, ir::Var source) {
+    const bool may_skip =
+        platform_ == Platform::kCpu && program_.type(source).bytes() > kMaxStackBuffer;
+    if (!may_skip || !is_unwritten(source)) add_copy(target, source);
+  }
+
+  bool is_unwritten(ir::Var var) const {
+    const ir::Equation* producer = uses_.producer[var];
+    while (producer && (producer->op.is(ir::kBroadcast) || producer->op.is(ir::kReshape))) {
+      producer = uses_.producer[producer->inputs[0]];
+    }
+    return producer && producer->op.is(ir::kUnwritten);
+  }
+
   Kernel& kernel(StepId id) { return steps_[id].step.kernel.value(); }
   const Kernel& kernel(StepId id) const { return steps_[id].step.kernel.value(); }
 
@@ -414,7 +444,7 @@ class Fuser {
   std::deque<OpenStep> steps_;
   // By variable.
   std::vector<std::vector<Request>> requests_;
-  /// The first step that needs the variable in memory, and the first scatter into a copy of it.
+  /// The first step that needs the variable in memory, and the first that updates a copy of it.
   std::vector<StepId> needed_by_, updated_by_;
 };
 

@@ -3,6 +3,7 @@
 #include "weft/ir/dims.h"
 #include "weft/ir/lists.h"
 #include "weft/ir/primitives.h"
+#include "weft/ir/unwritten.h"
 #include "weft/lowering/passes/passes.h"
 #include "weft/lowering/passes/rewrite.h"
 
@@ -46,7 +47,8 @@ std::optional<Vars> expand_scan(Rewriter& rewriter, const ir::Op& op, const Vars
   Vars state = part(inputs, scan.constants, scan.carries);
   for (const ir::Var y : body.outputs().subspan(scan.carries)) {
     const ir::Type& row = body.type(y);
-    state.push_back(rewriter.filled({row.dtype, ir::inserted(row.shape, 0, scan.length)}, {}));
+    state.push_back(rewriter.add(ir::kBroadcast({ir::inserted(row.shape, 0, scan.length)}),
+                                 {rewriter.add(ir::kUnwritten({row.dtype}), {})}));
   }
   if (scan.length == 0) return state;
   if (xs == 0 && std::ssize(state) == scan.carries) return std::nullopt;

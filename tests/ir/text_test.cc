@@ -102,7 +102,8 @@ TEST(Text, Version1StillOpensAndMeansTheSame) {
 TEST(Text, EveryPrimitiveRoundTrips) {
   std::set<std::string_view> names;
   for (const Program& program : {parse(testing::read_file("tests/ir/version_1.ir")),
-                                 with_custom_rules(), parse(with("= \"my.knobs\""))}) {
+                                 with_custom_rules(), parse(with("= \"my.knobs\"")),
+                                 parse("{ lambda . let a:f32[] = unwritten[dtype=f32] in (a) }")}) {
     EXPECT_TRUE(round_trips(program));
     add_names(program, names);
   }

@@ -44,8 +44,9 @@ TEST(DefaultSeeds, ReachEveryPrimitiveAndDtype) {
     reached.add(lowering::eliminate_dead_code(random_program(seed, Flavour::kMixed).program));
   }
   for (const ir::Primitive* primitive : ir::all_primitives()) {
-    // A reverse rule's stand-in exists only between linearization and transposition.
-    if (needs_devices(*primitive) || primitive->name() == std::string("custom_linear")) continue;
+    // Only reverse mode and the compiler make these two.
+    const std::string name = primitive->name();
+    if (needs_devices(*primitive) || name == "custom_linear" || name == "unwritten") continue;
     EXPECT_TRUE(reached.primitives.contains(primitive)) << primitive->name();
   }
   EXPECT_EQ(reached.dtypes.size(), 13);

@@ -33,10 +33,16 @@ void expect_maps_like_a_loop(const Function& f, const Array& rows) {
   EXPECT_TRUE(is_close(jit(grad(summed(vmap(f))))(rows), stack(slopes)));
 }
 
-/// The elements that all scans in a program stack.
+/// The elements that all scans in a program stack, and that its loops have room to record.
 std::int64_t stacked_elements(const ir::Program& program) {
   std::int64_t count = 0;
+  std::vector<bool> is_unwritten(program.var_count());
   for (const ir::Equation& equation : program.equations()) {
+    if (equation.op.is(ir::kCall)) count += stacked_elements(equation.op.programs()[0]);
+    if (equation.op.name() == "unwritten") is_unwritten[equation.outputs[0]] = true;
+    if (equation.op.is(ir::kBroadcast) && is_unwritten[equation.inputs[0]]) {
+      count += program.type(equation.outputs[0]).size();
+    }
     if (!equation.op.is(ir::kScan)) continue;
     for (std::size_t i = equation.op.as<ir::Scan>().carries; i < equation.outputs.size(); ++i) {
       count += program.type(equation.outputs[i]).size();
@@ -336,9 +342,9 @@ TEST(Residuals, InvariantsAreStoredOnceAndXsAreNotCopied) {
     return sum(fori_loop(0, kSteps, outer, ones({kWidth})));
   };
   const Array w = zeros({kWidth, kWidth});
-  // Of each step only the carry is kept, and with it the branch taken.
+  // Of each step only the carry is kept.
   EXPECT_EQ(stacked_elements(make_ir(grad(scanned))(w, ones({kSteps, kWidth}))), kSteps * kWidth);
-  EXPECT_EQ(stacked_elements(make_ir(grad(bounded))(w)), kSteps * (kWidth + 1));
+  EXPECT_EQ(stacked_elements(make_ir(grad(bounded))(w)), kSteps * kWidth);
   EXPECT_EQ(stacked_elements(make_ir(grad(nested))(w)), kSteps * 2 * kWidth);
 }
 

@@ -249,7 +249,7 @@ bool is_among(const ir::Primitive& primitive, const std::set<std::string>& names
 }
 
 /// With no operand, there is no tangent and no batch to meet.
-const std::set<std::string> kWithoutOperands = {"constant", "iota", "array"};
+const std::set<std::string> kWithoutOperands = {"constant", "unwritten", "iota", "array"};
 
 TEST(Registry, TheCasesAboveCoverEveryArrayPrimitive) {
   for (const ir::Primitive* primitive : ir::all_primitives()) {

@@ -32,9 +32,9 @@ std::vector<Partial> partial_call(const ir::Op& op, std::span<const Partial> ope
 
 Arrays transpose_call(const ir::Op& op, std::span<const Array> cotangents,
                       std::span<const LinearOperand> operands) {
-  const Arrays inputs = transpose_inputs(operands, cotangents);
-  auto [callee, present] = transpose_program(op.programs()[0], presence(inputs));
-  return spread(closed_call(op, std::move(callee))(inputs), present);
+  const Arrays inputs = transpose_inputs(operands, cotangents), sums = sums_of(operands);
+  auto [callee, present] = transpose_program(op.programs()[0], inputs, sums);
+  return spread(closed_call(op, std::move(callee))(joined(inputs, sums)), present);
 }
 
 std::vector<Batched> batch_call(const ir::Op& op, std::span<const Batched> operands,
@@ -84,7 +84,7 @@ Arrays transpose_checkpoint(const ir::Op& op, std::span<const Array> cotangents,
                             std::span<const LinearOperand> operands) {
   const Arrays saved = transpose_inputs(operands, {});
   const Arrays behind_barrier = spread(ClosedOp{ir::kBarrier, {}}(saved), presence(saved));
-  return transpose_flat(op.programs()[0], behind_barrier, cotangents);
+  return transpose_flat(op.programs()[0], behind_barrier, cotangents, sums_of(operands));
 }
 
 /// Primals and tangents pass separate barriers, so that the known stay apart from the unknown.

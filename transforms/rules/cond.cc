@@ -4,8 +4,10 @@
 
 #include "weft/core/ops/ops.h"
 #include "weft/ir/dims.h"
+#include "weft/transforms/rules/active_rows.h"
 #include "weft/transforms/rules/families.h"
-#include "weft/transforms/rules/loops.h"
+#include "weft/transforms/rules/indexed_buffers.h"
+#include "weft/transforms/rules/prepare_loops.h"
 #include "weft/transforms/rules/support.h"
 
 namespace weft::detail {
@@ -43,11 +45,13 @@ Arrays transpose_cond(const ir::Op& op, std::span<const Array> cotangents,
                       std::span<const LinearOperand> operands) {
   const Array& index = fixed_operand(op, operands[0]);
   const Arrays inputs = transpose_inputs(operands.subspan(1), cotangents);
+  const Arrays sums = sums_of(operands.subspan(1));
   const auto branches =
       transform_branches(op, [&](const ir::Program& branch, const Mask& at_least) {
-        return transpose_program(branch, presence(inputs), at_least);
+        return transpose_program(branch, inputs, sums, at_least);
       });
-  return joined(Arrays(1), spread(bind_branches(index, branches, inputs), branches[0].flags));
+  const Arrays results = bind_branches(index, branches, joined(inputs, sums));
+  return joined(Arrays(1), spread(results, branches[0].flags));
 }
 
 /// The known part of a branch, giving the residuals of all branches: its own, and zeros for the
@@ -101,32 +105,59 @@ std::vector<Partial> partial_cond(const ir::Op& op, std::span<const Partial> ope
                 record(recorder, closed_cond(index, rests), flagged(operands, unknown)));
 }
 
+/// The mapped buffers that some branch updates, each with one result that it becomes.
+Updates find_updates(std::span<const ir::Program> branches, std::span<const Batched> operands) {
+  Updates updates;
+  Mask is_free = mapped_flags(operands), has_operand(branches[0].outputs().size());
+  for (const ir::Program& branch : branches) {
+    const std::vector<int> sources = find_indexed_buffers(branch).sources;
+    for (int result = 0; result < std::ssize(sources); ++result) {
+      const int operand = sources[result];
+      if (operand == IndexedBuffers::kNone || !is_free[operand] || has_operand[result] ||
+          branch.type(branch.outputs()[result]) != row_type(operands[operand])) {
+        continue;
+      }
+      is_free[operand] = false;
+      has_operand[result] = true;
+      updates.emplace_back(result, operand);
+    }
+  }
+  return updates;
+}
+
 /// Runs one branch for the rows that take it. Unless that is harmless, it is skipped if none does.
 Arrays run_if_taken(const ir::Program& branch, std::span<const Batched> operands,
-                    const Array& taken, const BatchAxis& axis) {
+                    const Array& taken, const Updates& updates, const BatchAxis& axis) {
   const auto run = [&](std::span<const Array> values) {
     return run_on_active_rows(branch, as_batched(values.subspan(1), mapped_flags(operands)),
-                              values[0], axis, Reversible::kYes);
+                              values[0], updates, axis, Reversible::kYes);
   };
   const Arrays values = joined(Arrays{taken}, values_of(operands));
   if (is_harmless(branch, operands, Reversible::kYes)) return run(values);
 
-  const auto skip = [&](std::span<const Array> /*values*/) { return zero_rows(branch, axis.size); };
+  const auto skip = [&](std::span<const Array> given) {
+    Arrays results = zero_rows(branch, axis.size);
+    for (const auto& [result, operand] : updates) results[result] = given[1 + operand];
+    return results;
+  };
   const std::vector<ir::Type> types = types_of(values);
   return closed_cond(any(taken).astype(i32),
                      std::vector{trace("vmap", skip, types), trace("vmap", run, types)})(values);
 }
 
-Arrays run_branch_of_each_row(std::span<const ir::Program> branches, const Array& indices,
-                              std::span<const Batched> operands, const BatchAxis& axis) {
+/// A buffer goes from branch to branch, and each updates its own rows, so that there is only one.
+Arrays run_branch_of_each_row(const std::vector<ir::Program>& branches, const Array& indices,
+                              std::vector<Batched> operands, const BatchAxis& axis) {
   if (axis.size == 0) return zero_rows(branches[0], 0);
+  const Updates updates = find_updates(branches, operands);
   const Array clamped = clip(indices, 0, std::ssize(branches) - 1);
   Arrays results;
   for (std::int64_t i = 0; i < std::ssize(branches); ++i) {
-    refuse_collectives(branches[i], axis);
     const Array taken = clamped == i;
-    Arrays outputs = run_if_taken(branches[i], operands, taken, axis);
-    results = i == 0 ? std::move(outputs) : select_rows(taken, outputs, results);
+    const Arrays outputs = run_if_taken(branches[i], operands, taken, updates, axis);
+    for (const auto& [result, operand] : updates) operands[operand].value = outputs[result];
+    results = i == 0 ? outputs : select_rows(taken, outputs, results);
+    for (const auto& [result, operand] : updates) results[result] = outputs[result];
   }
   return results;
 }
@@ -136,7 +167,9 @@ std::vector<Batched> batch_cond(const ir::Op& op, std::span<const Batched> opera
   const auto& [index, varies] = operands[0];
   operands = operands.subspan(1);
   if (varies) {
-    const Arrays results = run_branch_of_each_row(op.programs(), index, operands, axis);
+    for (const ir::Program& branch : op.programs()) refuse_collectives(branch, axis);
+    const Arrays results = run_branch_of_each_row(each(op.programs(), with_direct_access), index,
+                                                  joined(operands), axis);
     return as_batched(results, Mask(results.size(), true));
   }
   const auto branches =

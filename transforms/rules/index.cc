@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "weft/lowering/passes/in_place.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/support.h"
 
@@ -60,7 +61,7 @@ Array writes_last(Places places, Shape shape) {
   const Array numbers = strict::reshape(strict::iota(dtype, {count}, 0),
                                         ir::join(grid, Dims::filled(shape.size(), 1)));
   const Array writer = strict::broadcast(numbers, ir::join(grid, places.windows.window));
-  return places.read(places.update(ir::kScatterSet, zeros_of({dtype, shape}), writer)) == writer;
+  return places.read(places.update(ir::kScatterSet, unwritten({dtype, shape}), writer)) == writer;
 }
 
 // Forward mode.
@@ -109,20 +110,52 @@ std::vector<Dual> jvp_scatter_multiply(const ir::Op& op, std::span<const Dual> o
   return {{y, add_into(places, y.type(), through_x, dvalues * places.read(x))}};
 }
 
+/// 1 where a candidate is the extreme, in a dtype that can count them.
+Array wins(const Array& candidate, const Array& winner) {
+  return strict::convert((candidate == winner) | isnan(candidate),
+                         accumulator_dtype(winner.dtype()));
+}
+
+Array weighted(const Array& tangent, const Array& weight) {
+  return is_absent(tangent) ? tangent : strict::convert(tangent, weight.dtype()) * weight;
+}
+
+Array tangent_of_extremes(const Places& places, const Dual& x, const Dual& values, const Array& y) {
+  const Array x_wins = wins(x.primal, y), value_wins = wins(values.primal, places.read(y));
+  const Array total = add_into(places, x_wins.type(), weighted(x.tangent, x_wins),
+                               weighted(values.tangent, value_wins));
+  return strict::convert(total / places.update(ir::kScatterAdd, x_wins, value_wins), y.dtype());
+}
+
+/// The same, touching nothing but the windows, so that a loop of such updates stays in place.
+Array tangent_of_few_extremes(const Places& places, const Dual& x, const Dual& values,
+                              const Array& y) {
+  const Array winners = places.read(y);
+  const Array x_wins = wins(places.read(x.primal), winners),
+              value_wins = wins(values.primal, winners);
+  Array ties = x_wins + value_wins;
+  if (places.may_overlap()) {
+    const Array counts =
+        places.update(ir::kScatterSet, unwritten({ties.dtype(), y.shape()}), x_wins);
+    ties = places.read(places.update(ir::kScatterAdd, counts, value_wins));
+  }
+  const auto share = [&](const Array& tangent, const Array& has_won) {
+    // A window that is dropped has no winner.
+    return strict::convert(weighted(tangent, has_won / maximum(ties, 1)), y.dtype());
+  };
+  const Array kept = is_absent(x.tangent) ? x.tangent
+                                          : places.update(ir::kScatterSet, x.tangent,
+                                                          share(places.read(x.tangent), x_wins));
+  return add_into(places, y.type(), kept,
+                  is_absent(values.tangent) ? Array() : share(values.tangent, value_wins));
+}
+
 /// The elements that tie for the extreme share its derivative evenly.
 std::vector<Dual> jvp_scatter_extreme(const ir::Op& op, std::span<const Dual> operands) {
-  const auto& [x, dx] = operands[0];
-  const auto& [values, dvalues] = operands[1];
-  const Places places = places_of(op, operands);
   const Array y = bind_one(op, primals_of(operands));
-  const auto wins = [](const Array& candidate, const Array& winner) {
-    return strict::convert((candidate == winner) | isnan(candidate), candidate.dtype());
-  };
-  const Array x_wins = wins(x, y);
-  const Array value_wins = wins(values, places.read(y));
-  const Array total = add_into(places, y.type(), is_absent(dx) ? dx : dx * x_wins,
-                               is_absent(dvalues) ? dvalues : dvalues * value_wins);
-  return {{y, total / places.update(ir::kScatterAdd, x_wins, value_wins)}};
+  const bool are_few = lowering::is_small_part(operands[1].primal.type(), y.type());
+  const auto tangent = are_few ? tangent_of_few_extremes : tangent_of_extremes;
+  return {{y, tangent(places_of(op, operands), operands[0], operands[1], y)}};
 }
 
 // Transposition. The indices get no cotangents.

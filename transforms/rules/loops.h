@@ -26,29 +26,13 @@ auto settle_carries(Mask& inputs, std::int64_t first, std::int64_t count,
 /// Computes now what a loop's body derives from its first inputs alone, which are `constants`.
 /// Gives the rest of the body, which captures those values.
 Traced hoist_invariants(const ir::Program& body, std::span<const Array> constants);
+/// Whether that would find anything in a body without calls.
+bool has_invariants(const ir::Program& body, std::int64_t constants);
 
-/// Whether a program is differentiated in reverse mode later, for all that is known.
-enum class Reversible : bool { kNo, kYes };
-
-/// Whether a program can be run on the rows of a batch that do not want it to be, even if none
-/// does.
-bool is_harmless(const ir::Program& program, std::span<const Batched> operands,
-                 Reversible reversible);
-
-/// Runs a program for the rows of a batch that are `active`, of which there must be one unless it
-/// is harmless. The results are mapped, and their other rows hold anything. Those rows have no
-/// effects, and add nothing to a gradient, not even NaN.
-Arrays run_on_active_rows(const ir::Program& program, std::span<const Batched> operands,
-                          const Array& active, const BatchAxis& axis, Reversible reversible);
-
-/// Zeros in place of the results of a program on so many rows.
-Arrays zero_rows(const ir::Program& program, std::int64_t count);
-
-/// The rows of `chosen` where `active` is true, and else those of `others`.
-Arrays select_rows(const Array& active, std::span<const Array> chosen,
-                   std::span<const Array> others);
-
-/// Throws if a collective in the program is over the axis, whose rows may not all reach it.
-void refuse_collectives(const ir::Program& program, const BatchAxis& axis);
+using OpTest = bool (*)(const ir::Op&);
+/// Whether the test holds for an op of the program, or for one that is nested in it.
+bool any_op(const ir::Program& program, OpTest test);
+/// It has an effect, may never end, waits for other devices, or runs C++ code that may throw.
+bool must_not_be_speculated(const ir::Op& op);
 
 }  // namespace weft::detail

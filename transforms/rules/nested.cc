@@ -27,6 +27,11 @@ Transformed trace_sparse(const FlatFunction& f, std::span<const ir::Type> types,
   return {std::move(traced), std::move(flags)};
 }
 
+Transformed trace_sparse(const FlatFunction& f, std::span<const Array> like) {
+  const auto type = [](const Array& x) { return is_absent(x) ? ir::Type() : x.type(); };
+  return trace_sparse(f, each(like, type), presence(like));
+}
+
 Arrays instantiated(Arrays arrays, const Mask& flags, std::span<const ir::Type> types) {
   for (std::size_t i = 0; i < flags.size(); ++i) {
     if (flags[i]) arrays[i] = or_zeros(arrays[i], types[i]);
@@ -64,12 +69,19 @@ Arrays transpose_on(const ir::Program& program, std::span<const Array> inputs) {
   return transpose_flat(program, inputs.first(operand_count), inputs.subspan(operand_count));
 }
 
-Transformed transpose_program(const ir::Program& program, const Mask& present,
+Arrays sums_of(std::span<const LinearOperand> operands) {
+  return each(operands, [](const LinearOperand& x) { return x.sum; });
+}
+
+Transformed transpose_program(const ir::Program& program, const Arrays& inputs, const Arrays& sums,
                               const Mask& at_least) {
-  const auto backward = [&](std::span<const Array> inputs) {
-    return instantiated(transpose_on(program, inputs), at_least, program.input_types());
+  const auto backward = [&](std::span<const Array> all) {
+    const Arrays results =
+        transpose_flat(program, all.first(sums.size()),
+                       all.subspan(sums.size(), program.outputs().size()), all.last(sums.size()));
+    return instantiated(results, at_least, program.input_types());
   };
-  return trace_sparse(backward, joined(program.input_types(), program.output_types()), present);
+  return trace_sparse(backward, joined(inputs, sums));
 }
 
 Mask mapped_flags(std::span<const Batched> operands) {

@@ -28,6 +28,8 @@ FlatFunction evaluator_of(const ir::Program& program);
 /// that may give some.
 Transformed trace_sparse(const FlatFunction& f, std::span<const ir::Type> types,
                          const Mask& present);
+/// The same for inputs that have the types of these arrays, and are absent where they are.
+Transformed trace_sparse(const FlatFunction& f, std::span<const Array> like);
 /// Replaces the absent arrays that are flagged with zeros. `flags` may be the shorter.
 Arrays instantiated(Arrays arrays, const Mask& flags, std::span<const ir::Type> types);
 
@@ -54,8 +56,10 @@ Transformed jvp_program(const ir::Program& program, const Mask& present, const M
 Arrays transpose_inputs(std::span<const LinearOperand> operands, std::span<const Array> cotangents);
 /// `transpose_flat` on such a list.
 Arrays transpose_on(const ir::Program& program, std::span<const Array> inputs);
-/// The program from such a list to the operands' cotangents.
-Transformed transpose_program(const ir::Program& program, const Mask& present,
+/// For each operand the sum of cotangents that it has been given, or an absent array.
+Arrays sums_of(std::span<const LinearOperand> operands);
+/// The program from such a list, and then the sums, to the operands' cotangents.
+Transformed transpose_program(const ir::Program& program, const Arrays& inputs, const Arrays& sums,
                               const Mask& at_least = {});
 
 // Batching.

@@ -1,10 +1,15 @@
 // Rules for `scan`. Its operands are constants, carries and xs; its results are carries and ys.
 
+#include "weft/transforms/rules/scan.h"
+
+#include <cmath>
 #include <utility>
 
 #include "weft/ir/dims.h"
+#include "weft/transforms/cotangent_sum.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/loops.h"
+#include "weft/transforms/rules/prepare_loops.h"
 #include "weft/transforms/rules/support.h"
 
 namespace weft::detail {
@@ -17,15 +22,19 @@ ir::Scan for_flagged(ir::Scan params, const Mask& flags) {
   return params;
 }
 
+Arrays run_all_steps(const ir::Scan& params, const Traced& body, const Arrays& operands) {
+  return closed_scan(params, body)(operands);
+}
+
 /// Transforms the body of a scan over `inputs`, of which some may be absent, and runs it. Carries
 /// that start absent and do not stay so start as zeros.
 template <class Transform>
 Arrays scan_sparse(const ir::Scan& params, const Arrays& inputs, std::span<const ir::Type> types,
-                   const Transform& transform) {
+                   const Transform& transform, const ScanRunner& run = run_all_steps) {
   Mask present = presence(inputs);
-  auto [body, results] = settle_carries(present, params.constants, params.carries, transform);
-  const ClosedOp scan = closed_scan(for_flagged(params, present), std::move(body));
-  return spread(scan(instantiated(inputs, present, types)), results);
+  const auto [body, results] = settle_carries(present, params.constants, params.carries, transform);
+  return spread(run(for_flagged(params, present), body, instantiated(inputs, present, types)),
+                results);
 }
 
 std::vector<Dual> jvp_scan(const ir::Op& op, std::span<const Dual> operands) {
@@ -39,41 +48,33 @@ std::vector<Dual> jvp_scan(const ir::Op& op, std::span<const Dual> operands) {
                             }));
 }
 
-/// The backward scan runs the other way. It carries the sums of the constants' cotangents and the
-/// carries' cotangents, so its results line up with the forward scan's operands.
-///
-///   inputs:  constants | sums, carries' cotangents | xs, ys' cotangents
-///   results:             sums, carries' cotangents | xs' cotangents
+/// What the cotangents of a constant are added to, over `length` steps that each read so many of
+/// its windows.
+Array starting_sum(const LinearOperand& constant, std::int64_t length, double reads) {
+  if (!constant.is_linear() || !is_absent(constant.sum)) return constant.sum;
+  const double terms = static_cast<double>(length) * (std::isinf(reads) ? 1 : reads);
+  return zeros_of({dtype_of_sum(constant.type.dtype, terms), constant.type.shape});
+}
+
+/// `transpose_flat`, with the cotangents of the first inputs added to `sums`: read by read where
+/// the program reads only parts, and else at the end.
+Arrays transpose_step(const ir::Program& body, const Arrays& inputs, const Arrays& cotangents,
+                      const Arrays& sums, const std::vector<double>& reads) {
+  const Mask is_read_whole =
+      each(before(reads, std::ssize(sums)), [](double n) { return std::isinf(n); });
+  const Mask in_place = inverted(is_read_whole);
+  Arrays results =
+      transpose_flat(body, inputs, cotangents, spread(flagged(sums, in_place), in_place));
+  for (const std::int64_t i : flagged_positions(is_read_whole)) {
+    if (!is_absent(results[i])) results[i] = strict::convert(results[i], sums[i].dtype());
+    results[i] = add_tangents(sums[i], results[i]);
+  }
+  return results;
+}
+
 Arrays transpose_scan(const ir::Op& op, std::span<const Array> cotangents,
                       std::span<const LinearOperand> operands) {
-  const ir::Program& body = op.programs()[0];
-  const ir::Scan& forward = op.as<ir::Scan>();
-  const std::int64_t constants = forward.constants, carries = forward.carries;
-  const std::int64_t first_x = constants + carries, xs = std::ssize(operands) - first_x;
-  const auto types = joined(before(body.input_types(), constants), body.input_types(),
-                            from(body.output_types(), carries));
-
-  const auto step = [&](std::span<const Array> inputs, const Mask& at_least) {
-    const auto state = inputs.subspan(constants, first_x);
-    const auto rows = inputs.subspan(constants + first_x);
-    Arrays results =
-        transpose_flat(body, joined(before(inputs, constants), Arrays(carries), before(rows, xs)),
-                       joined(from(state, constants), from(rows, xs)));
-    for (std::int64_t i = 0; i < constants; ++i) results[i] = add_tangents(state[i], results[i]);
-    return instantiated(std::move(results), at_least, body.input_types());
-  };
-  const auto trace_step = [&](const Mask& present, const Mask& at_least) {
-    return trace_sparse([&](std::span<const Array> inputs) { return step(inputs, at_least); },
-                        types, present);
-  };
-
-  const Arrays values = transpose_inputs(operands, {});
-  const Arrays sums =
-      instantiated(Arrays(constants), inverted(presence(before(values, constants))), types);
-  const Arrays inputs = joined(before(values, constants), sums, before(cotangents, carries),
-                               from(values, first_x), from(cotangents, carries));
-  return scan_sparse({constants, first_x, forward.length, !forward.reverse}, inputs, types,
-                     trace_step);
+  return transpose_steps(op.as<ir::Scan>(), op.programs()[0], cotangents, operands, run_all_steps);
 }
 
 /// The rest of a split body, whose inputs begin with all residuals, with those that differ from
@@ -101,39 +102,20 @@ ClosedOp with_invariants_hoisted(ir::Scan params, const ir::Program& body) {
   return closed_call(ir::kCall, trace("scan", run, types));
 }
 
-/// The known scan stacks what the unknown one needs of each step. What does not change from step to
-/// step is computed before it and stored once, and xs and ys are passed on as they are.
 std::vector<Partial> partial_scan(const ir::Op& op, std::span<const Partial> operands,
                                   Recorder& recorder) {
   const auto& params = op.as<ir::Scan>();
   Mask unknown = unknown_flags(operands);
-  const Split split = settle_carries(unknown, params.constants, params.carries,
-                                     [&](const Mask& inputs, const Mask& carries) {
-                                       return split_program(op.programs()[0], inputs, carries);
-                                     });
-
-  ir::Scan known = for_flagged(params, inverted(unknown));
-  const Arrays values = known_values(operands, unknown);
-  const Arrays inputs = from(values, known.constants);
-  Traced body = hoist_invariants(split.known.program,
-                                 joined(split.known.captured, before(values, known.constants)));
-  known.constants = 0;
-  const Mask carries(known.carries, true);
-  const Mask is_carry = joined(Mask(body.captured.size(), false), carries,
-                               Mask(inputs.size() - carries.size(), false), carries);
-  const auto sources = forward_residuals(body.program, split.residual_count, is_carry);
-  const Arrays results = closed_scan(known, body)(inputs);
-
-  const auto residuals = as_known(picked(joined(body.captured, inputs, results), sources));
-  const Mask is_stacked =
-      each(sources, [&](std::int64_t source) { return source >= std::ssize(body.captured); });
-  ir::Scan rest = for_flagged(params, unknown);
-  rest.constants += count_flags(inverted(is_stacked));
-  const ClosedOp scan =
-      with_invariants_hoisted(rest, with_stacked_residuals_last(split, is_stacked));
-  const auto rest_operands = joined(flagged(residuals, inverted(is_stacked)),
-                                    flagged(operands, unknown), flagged(residuals, is_stacked));
-  return merged(split.flags, results, record(recorder, scan, rest_operands));
+  const Split body = settle_carries(unknown, params.constants, params.carries,
+                                    [&](const Mask& inputs, const Mask& carries) {
+                                      return split_program(op.programs()[0], inputs, carries);
+                                    });
+  const SplitScan scan =
+      split_scan(params, body, unknown, known_values(operands, unknown), run_all_steps);
+  const auto rest_operands =
+      joined(as_known(scan.invariants), flagged(operands, unknown), as_known(scan.stacked));
+  return merged(body.flags, scan.known,
+                record(recorder, with_invariants_hoisted(scan.params, scan.body), rest_operands));
 }
 
 std::vector<Batched> batch_scan(const ir::Op& op, std::span<const Batched> operands,
@@ -159,8 +141,69 @@ std::vector<Batched> batch_scan(const ir::Op& op, std::span<const Batched> opera
 
 }  // namespace
 
+/// The known scan stacks what the unknown one needs of each step. What does not change from step to
+/// step is computed before it and stored once, and xs and ys are passed on as they are.
+SplitScan split_scan(const ir::Scan& params, const Split& body, const Mask& unknown,
+                     const Arrays& values, const ScanRunner& run) {
+  ir::Scan known = for_flagged(params, inverted(unknown));
+  const Arrays inputs = from(values, known.constants);
+  Traced step = hoist_invariants(body.known.program,
+                                 joined(body.known.captured, before(values, known.constants)));
+  known.constants = 0;
+  const Mask carries(known.carries, true);
+  const Mask is_carry = joined(Mask(step.captured.size(), false), carries,
+                               Mask(inputs.size() - carries.size(), false), carries);
+  const auto sources = forward_residuals(step.program, body.residual_count, is_carry);
+  const Arrays results = run(known, step, inputs);
+
+  const Arrays residuals = picked(joined(step.captured, inputs, results), sources);
+  const Mask is_stacked =
+      each(sources, [&](std::int64_t source) { return source >= std::ssize(step.captured); });
+  ir::Scan rest = for_flagged(params, unknown);
+  rest.constants += count_flags(inverted(is_stacked));
+  return {results, rest, with_stacked_residuals_last(body, is_stacked),
+          flagged(residuals, inverted(is_stacked)), flagged(residuals, is_stacked)};
+}
+
+/// The backward scan runs the other way. It carries the sums of the constants' cotangents and the
+/// carries' cotangents, so its results line up with the forward scan's operands.
+///
+///   inputs:  constants | sums, carries' cotangents | xs, ys' cotangents
+///   results:             sums, carries' cotangents | xs' cotangents
+Arrays transpose_steps(const ir::Scan& forward, const ir::Program& body,
+                       std::span<const Array> cotangents, std::span<const LinearOperand> operands,
+                       const ScanRunner& run) {
+  const std::int64_t constants = forward.constants, carries = forward.carries;
+  const std::int64_t first_x = constants + carries, xs = std::ssize(operands) - first_x;
+  auto types = joined(before(body.input_types(), constants), body.input_types(),
+                      from(body.output_types(), carries));
+  const std::vector<double> reads = count_reads(body);
+  Arrays sums;
+  for (std::int64_t i = 0; i < constants; ++i) {
+    sums.push_back(starting_sum(operands[i], forward.length, reads[i]));
+    if (!is_absent(sums[i])) types[constants + i] = sums[i].type();
+  }
+
+  const auto trace_step = [&](const Mask& present, const Mask& at_least) {
+    const auto step = [&](std::span<const Array> inputs) {
+      const auto state = inputs.subspan(constants, first_x);
+      const auto rows = inputs.subspan(constants + first_x);
+      const Arrays results = transpose_step(
+          body, joined(before(inputs, constants), Arrays(carries), before(rows, xs)),
+          joined(from(state, constants), from(rows, xs)), before(state, constants), reads);
+      return instantiated(results, at_least, body.input_types());
+    };
+    return trace_sparse(step, types, present);
+  };
+  const Arrays values = transpose_inputs(operands, {});
+  const Arrays inputs = joined(before(values, constants), sums, before(cotangents, carries),
+                               from(values, first_x), from(cotangents, carries));
+  return scan_sparse({constants, first_x, forward.length, !forward.reverse}, inputs, types,
+                     trace_step, run);
+}
+
 void add_scan_rules(Rules& rules) {
-  rules.jvp.add(ir::kScan, jvp_scan);
+  rules.jvp.add(ir::kScan, on_prepared_loop(jvp_scan));
   rules.partial.add(ir::kScan, partial_scan);
   rules.transpose.add(ir::kScan, transpose_scan);
   rules.batch.add(ir::kScan, batch_scan);

@@ -6,11 +6,17 @@
 #include "weft/ir/dims.h"
 #include "weft/ir/fail.h"
 #include "weft/ir/primitives.h"
+#include "weft/ir/unwritten.h"
 
 namespace weft::detail {
 
 Array or_zeros(const Array& array, const ir::Type& type) {
   return is_absent(array) ? zeros_of(type) : array;
+}
+
+Array unwritten(const ir::Type& type) {
+  return strict::broadcast(bind_one(ir::kUnwritten({type.dtype}), std::span<const Array>()),
+                           type.shape);
 }
 
 Array pad_axis(const Array& x, const Array& value, int axis, std::int64_t low, std::int64_t high,

@@ -15,6 +15,8 @@ namespace weft::detail {
 
 /// The array itself, or zeros if it is absent.
 Array or_zeros(const Array& array, const ir::Type& type);
+/// An array to write into, whose other elements are never used.
+Array unwritten(const ir::Type& type);
 /// `x` with copies of the scalar `value` before, after and between its elements along one axis.
 Array pad_axis(const Array& x, const Array& value, int axis, std::int64_t low, std::int64_t high,
                std::int64_t interior = 0);

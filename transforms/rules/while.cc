@@ -1,13 +1,16 @@
 // Rules for `while`. Reverse mode needs somewhere to keep each step's residuals, so it works only
-// where a bound on the steps lets the loop become a scan.
+// where the steps are bounded.
 
 #include <utility>
 
 #include "weft/core/ops/ops.h"
 #include "weft/ir/fail.h"
+#include "weft/transforms/rules/active_rows.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/loops.h"
+#include "weft/transforms/rules/prepare_loops.h"
 #include "weft/transforms/rules/support.h"
+#include "weft/transforms/rules/tape.h"
 
 namespace weft::detail {
 namespace {
@@ -22,8 +25,21 @@ ir::While for_flagged(ir::While params, const Mask& flags) {
   return params;
 }
 
+Arrays run_with_invariants_first(const ir::Op& op, std::span<const Array> operands) {
+  const auto& [constants, max_steps] = op.as<ir::While>();
+  const auto varying = [&, count = constants](const ir::Program& program) {
+    return hoist_invariants(program, operands.first(count));
+  };
+  return closed_while({0, max_steps}, varying(test_of(op)),
+                      varying(body_of(op)))(operands.subspan(constants));
+}
+
 std::vector<Dual> jvp_while(const ir::Op& op, std::span<const Dual> operands) {
   ir::While params = op.as<ir::While>();
+  // Reverse mode then sums an invariant's cotangents over the steps, and pulls them back once.
+  if (params.max_steps >= 0 && has_invariants(body_of(op), params.constants)) {
+    return jvp_flat(std::bind_front(run_with_invariants_first, op), joined(operands));
+  }
   params.constants *= 2;
   const Arrays inputs = interleaved(operands);
   const std::vector<ir::Type> types = doubled(body_of(op).input_types());
@@ -40,64 +56,70 @@ std::vector<Dual> jvp_while(const ir::Op& op, std::span<const Dual> operands) {
   return paired(spread(loop(instantiated(inputs, present, types)), results));
 }
 
-/// A scan of `max_steps` steps, which do nothing once the test has failed.
-Arrays run_as_scan(const ir::Op& op, std::span<const Array> operands) {
-  const auto& params = op.as<ir::While>();
-  const Arrays constants = before(operands, params.constants);
-  const Arrays init = from(operands, params.constants);
-  const std::vector<ir::Type> types = types_of(init);
-  // Inside the branch, the scan's own rule would no longer see what is invariant.
-  const Traced step = hoist_invariants(body_of(op), constants);
-  const Traced idle = trace("while_loop", [](auto carry) { return joined(carry); }, types);
-  const auto step_or_idle = [&](std::span<const Array> carry) {
-    const Array goes_on = eval(test_of(op), joined(constants, carry))[0];
-    return closed_cond(goes_on.astype(i32), std::vector{idle, step})(carry);
-  };
-  return closed_scan({0, std::ssize(init), params.max_steps},
-                     trace("while_loop", step_or_idle, types))(init);
+/// A loop's body and test, split by which operands are unknown at some step.
+struct SplitLoop {
+  Mask unknown;
+  Split body, test;
+};
+
+SplitLoop split_loop(const ir::Op& op, Mask unknown) {
+  Split body = settle_carries(unknown, op.as<ir::While>().constants, carry_count(op),
+                              [&](const Mask& inputs, const Mask& carries) {
+                                return split_program(body_of(op), inputs, carries);
+                              });
+  return {unknown, std::move(body), split_program(test_of(op), unknown)};
 }
 
-std::vector<Partial> partial_bounded(const ir::Op& op, std::span<const Partial> operands,
-                                     Recorder& recorder) {
-  const PartialResult result = partial_flat(
-      [&](std::span<const Array> inputs) { return run_as_scan(op, inputs); },
-      each(operands, [](const Partial& x) { return x.known; }), body_of(op).input_types(), {});
-  const Mask is_known = presence(result.known);
-  const auto unknown = record(recorder, closed_call(ir::kCall, result.rest),
-                              flagged(operands, unknown_flags(operands)));
-  return merged(inverted(is_known), flagged(result.known, is_known), unknown);
-}
-
-/// A loop of its own computes the known results, and the whole loop runs again for the others.
-std::vector<Partial> partial_unbounded(const ir::Op& op, std::span<const Partial> operands,
-                                       Recorder& recorder) {
-  const auto& params = op.as<ir::While>();
-  Mask unknown = unknown_flags(operands);
-  const Split body = settle_carries(unknown, params.constants, carry_count(op),
-                                    [&](const Mask& inputs, const Mask& carries) {
-                                      return split_program(body_of(op), inputs, carries);
-                                    });
-  const Split test = split_program(test_of(op), unknown);
-  if (test.flags[0]) return record(recorder, {op, {}}, operands);
-
-  const ClosedOp known_loop = closed_while(for_flagged(params, inverted(unknown)),
-                                           without_residuals(test), without_residuals(body));
-  const Arrays known = known_loop(known_values(operands, unknown));
+/// The loop without its effects, in a call so that its transpose is compiled as a whole.
+ClosedOp silent_loop(const ir::Op& op) {
   const ir::Op silent = op.with_programs(each(op.programs(), without_effects));
-  return merged(body.flags, known, flagged(record(recorder, {silent, {}}, operands), body.flags));
+  const auto run = [&](std::span<const Array> operands) { return bind_all(silent, operands); };
+  return closed_call(ir::kCall, trace("while_loop", run, body_of(op).input_types()));
 }
 
+/// A loop of its own computes the known results, and the whole loop runs again for the others. So
+/// no residuals are kept, whose size would be that of the bound.
 std::vector<Partial> partial_while(const ir::Op& op, std::span<const Partial> operands,
                                    Recorder& recorder) {
-  const bool is_bounded = op.as<ir::While>().max_steps >= 0;
-  return (is_bounded ? partial_bounded : partial_unbounded)(op, operands, recorder);
+  const auto [unknown, body, test] = split_loop(op, unknown_flags(operands));
+  if (test.flags[0]) return record(recorder, {op, {}}, operands);
+
+  const ClosedOp known_loop = closed_while(for_flagged(op.as<ir::While>(), inverted(unknown)),
+                                           without_residuals(test), without_residuals(body));
+  const Arrays known = known_loop(known_values(operands, unknown));
+  return merged(body.flags, known,
+                flagged(record(recorder, silent_loop(op), operands), body.flags));
 }
 
-Arrays transpose_while(const ir::Op& /*op*/, std::span<const Array> /*cotangents*/,
-                       std::span<const LinearOperand> /*operands*/) {
-  fail(
-      "reverse mode cannot go through a while_loop, or a fori_loop with traced bounds, unless its "
-      "steps are bounded: add {{.max_steps = n}}, or use scan");
+/// The loop is a scan that stops early. Its known part runs to record residuals, and its linear
+/// part then goes back over the steps that were recorded.
+Arrays transpose_while(const ir::Op& op, std::span<const Array> cotangents,
+                       std::span<const LinearOperand> operands) {
+  const auto& params = op.as<ir::While>();
+  if (params.max_steps < 0) {
+    fail(
+        "reverse mode cannot go through a while_loop, or a fori_loop with traced bounds, unless "
+        "its "
+        "steps are bounded: add {{.max_steps = n}}, or use scan");
+  }
+  const Arrays values = transpose_inputs(operands, {});
+  const auto [linear, body, test] = split_loop(op, inverted(presence(values)));
+  if (test.flags[0]) fail_not_linear(op);
+
+  const Arrays known = flagged(values, inverted(linear));
+  Traced goes_on = without_residuals(test);
+  goes_on.captured =
+      joined(goes_on.captured, before(known, for_flagged(params, inverted(linear)).constants));
+  Tape tape(params.max_steps);
+  const SplitScan scan = split_scan({params.constants, carry_count(op), params.max_steps}, body,
+                                    linear, known, tape.recorder(goes_on));
+
+  const auto fixed = [](const Array& x) { return LinearOperand{x, x.type()}; };
+  const auto scan_operands =
+      joined(each(scan.invariants, fixed), flagged(operands, linear), each(scan.stacked, fixed));
+  const Arrays results = transpose_steps(scan.params, scan.body, flagged(cotangents, body.flags),
+                                         scan_operands, tape.rewinder());
+  return spread(from(results, std::ssize(scan.invariants)), linear);
 }
 
 /// Goes on while any row does, and carries which rows are active. Finished rows keep their values.
@@ -111,15 +133,19 @@ Arrays loop_until_all_rows_end(const ir::Op& op, std::span<const Batched> operan
     const Arrays next = eval(body_of(op), inputs);
     return joined(next, eval(test_of(op), joined(before(inputs, params.constants), next)));
   };
-  const ir::Program row_step = trace("vmap", step_and_test, body_of(op).input_types()).program;
+  const ir::Program row_step =
+      with_direct_access(trace("vmap", step_and_test, body_of(op).input_types()).program);
   const Mask mapped =
       joined(before(mapped_flags(operands), params.constants), Mask(carry_count(op), true));
   const Reversible reversible = params.max_steps >= 0 ? Reversible::kYes : Reversible::kNo;
+  Updates carries;
+  for (int i = 0; i < carry_count(op); ++i) carries.emplace_back(i, params.constants + i);
   const auto step = [&](std::span<const Array> state) {
     const Array& active = state.back();
     const auto rows = as_batched(state.first(mapped.size()), mapped);
-    return select_rows(active, run_on_active_rows(row_step, rows, active, axis, reversible),
-                       state.subspan(params.constants));
+    Arrays next = run_on_active_rows(row_step, rows, active, carries, axis, reversible);
+    next.back() = next.back() && active;
+    return next;
   };
   const auto any_active = [](std::span<const Array> state) { return Arrays{any(state.back())}; };
 
@@ -150,7 +176,7 @@ std::vector<Batched> batch_while(const ir::Op& op, std::span<const Batched> oper
 }  // namespace
 
 void add_while_rules(Rules& rules) {
-  rules.jvp.add(ir::kWhile, jvp_while);
+  rules.jvp.add(ir::kWhile, on_prepared_loop(jvp_while));
   rules.partial.add(ir::kWhile, partial_while);
   rules.transpose.add(ir::kWhile, transpose_while);
   rules.batch.add(ir::kWhile, batch_while);

@@ -1,0 +1,160 @@
+#include "weft/transforms/rules/indexed_buffers.h"
+
+#include <algorithm>
+
+#include "weft/ir/custom.h"
+#include "weft/lowering/passes/in_place.h"
+#include "weft/transforms/rules/nested.h"
+#include "weft/transforms/rules/support.h"
+
+namespace weft::detail {
+namespace {
+
+constexpr int kNone = IndexedBuffers::kNone;
+
+Mask both(const Mask& a, const Mask& b) { return inverted(either(inverted(a), inverted(b))); }
+
+/// The operands before those that an op's nested programs take.
+int own_operands(const ir::Op& op) { return op.is(ir::kCond) ? 1 : 0; }
+
+/// A constant may not be given back, and a carry must be, in its own place.
+IndexedBuffers indexed_by_loop(const ir::Op& op, std::int64_t constants, std::int64_t carries) {
+  IndexedBuffers loop = find_indexed_buffers(op.programs().back());
+  if (op.is(ir::kWhile)) {
+    loop.inputs = both(loop.inputs, find_indexed_buffers(op.programs()[0]).inputs);
+  }
+  std::fill(loop.inputs.begin() + constants + carries, loop.inputs.end(), false);
+  for (std::int64_t i = 0; i < std::ssize(loop.sources); ++i) {
+    if (i < carries && loop.sources[i] == constants + i) continue;
+    if (i < carries) loop.inputs[constants + i] = false;
+    if (loop.sources[i] != kNone) loop.inputs[loop.sources[i]] = false;
+  }
+  return loop;
+}
+
+/// The branches must agree on where each result comes from.
+IndexedBuffers indexed_by_branches(const ir::Op& op) {
+  IndexedBuffers all = find_indexed_buffers(op.programs()[0]);
+  for (const ir::Program& program : op.programs().subspan(1)) {
+    const IndexedBuffers branch = find_indexed_buffers(program);
+    all.inputs = both(all.inputs, branch.inputs);
+    for (std::size_t i = 0; i < all.sources.size(); ++i) {
+      if (all.sources[i] == branch.sources[i]) continue;
+      for (const int source : {all.sources[i], branch.sources[i]}) {
+        if (source != kNone) all.inputs[source] = false;
+      }
+    }
+  }
+  all.inputs.insert(all.inputs.begin(), own_operands(op), false);
+  for (int& source : all.sources) source += source == kNone ? 0 : own_operands(op);
+  return all;
+}
+
+/// The same as for a program, about an equation's operands and results.
+IndexedBuffers indexed_by(const ir::Program& program, const ir::Equation& equation) {
+  const auto& [op, inputs, outputs, location] = equation;
+  if (op.is(ir::kScan))
+    return indexed_by_loop(op, op.as<ir::Scan>().constants, op.as<ir::Scan>().carries);
+  if (op.is(ir::kWhile))
+    return indexed_by_loop(op, op.as<ir::While>().constants, std::ssize(outputs));
+  if (op.is(ir::kCond) || op.is(ir::kCall) || op.is(ir::kCheckpoint))
+    return indexed_by_branches(op);
+  IndexedBuffers own{Mask(inputs.size()), std::vector(outputs.size(), kNone)};
+  if (lowering::is_read(op)) {
+    own.inputs[0] = lowering::is_small_part(program.type(outputs[0]), program.type(inputs[0]));
+  } else if (op.is(ir::kReshape) || (lowering::is_scatter(op) && inputs.size() > 2)) {
+    own.inputs[0] = true;
+    own.sources[0] = 0;
+  }
+  return own;
+}
+
+/// The scatter, with every window dropped unless `updates` is true.
+Array update_if(const Array& updates, const ir::Op& op, Arrays operands) {
+  ir::Windows windows = op.as<ir::Windows>();
+  for (int i = 0; i < windows.axes.size(); ++i) {
+    const std::int64_t extent = operands[0].shape()[windows.axes[i]];
+    Array index = as_indices(operands[2 + i], extent);
+    if (windows.clamp) index = clip(index, 0, extent - windows.window[windows.axes[i]]);
+    operands[2 + i] = strict::select(updates, index, scalar_of(-1, index.dtype()));
+  }
+  windows.clamp = false;
+  return bind_one(op.with(windows), operands);
+}
+
+struct FilteredRun {
+  const std::function<Array(const Array&)>& filter;
+  const Array& updates;
+
+  /// The inputs that are flagged are indexed buffers that have not been filtered.
+  Arrays run(const ir::Program& program, std::span<const Array> inputs, const Mask& is_raw) const {
+    Arrays values(program.var_count());
+    Mask raw(program.var_count());
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      values[program.inputs()[i]] = inputs[i];
+      raw[program.inputs()[i]] = is_raw[i];
+    }
+    for (const ir::Equation& equation : program.equations()) {
+      const SiteScope site(site_of(equation));
+      const Mask raw_operands = picked(raw, equation.inputs);
+      const Arrays results = apply(equation.op, picked(values, equation.inputs), raw_operands);
+      for (std::size_t i = 0; i < results.size(); ++i) values[equation.outputs[i]] = results[i];
+      if (count_flags(raw_operands) == 0) continue;
+      const std::vector<int> sources = indexed_by(program, equation).sources;
+      for (std::size_t i = 0; i < sources.size(); ++i) {
+        raw[equation.outputs[i]] = sources[i] != kNone && raw_operands[sources[i]];
+      }
+    }
+    return picked(values, program.outputs());
+  }
+
+  Arrays apply(const ir::Op& op, const Arrays& operands, const Mask& is_raw) const {
+    if (op.is(ir::kConstant)) return {literal(op.as<ir::Constant>().value)};
+    if (count_flags(is_raw) == 0 || op.is(ir::kReshape)) return bind_all(op, operands);
+    if (lowering::is_read(op)) return {filter(bind_one(op, operands))};
+    if (lowering::is_scatter(op)) return {update_if(updates, op, operands)};
+    const auto filtered = [&](const ir::Program& nested) {
+      const auto body = [&](std::span<const Array> inputs) {
+        return run(nested, inputs, from(is_raw, own_operands(op)));
+      };
+      return trace("vmap", body, nested.input_types());
+    };
+    return bind_with_programs(op, each(op.programs(), filtered), operands);
+  }
+};
+
+}  // namespace
+
+IndexedBuffers find_indexed_buffers(const ir::Program& program) {
+  Mask is_indexed = each(program.input_types(), lowering::is_buffer);
+  std::vector<int> source(program.var_count(), kNone);
+  for (const std::int64_t i : flagged_positions(is_indexed)) {
+    source[program.inputs()[i]] = static_cast<int>(i);
+  }
+  for (const ir::Equation& equation : program.equations()) {
+    const std::vector<int> operands = picked(source, equation.inputs);
+    if (std::ranges::count(operands, kNone) == std::ssize(operands)) continue;
+    const IndexedBuffers own = indexed_by(program, equation);
+    for (const int whole : flagged(operands, inverted(own.inputs))) {
+      if (whole != kNone) is_indexed[whole] = false;
+    }
+    for (std::size_t i = 0; i < own.sources.size(); ++i) {
+      if (own.sources[i] != kNone) source[equation.outputs[i]] = operands[own.sources[i]];
+    }
+  }
+  const auto if_indexed = [&](int input) {
+    return input != kNone && is_indexed[input] ? input : kNone;
+  };
+  return {is_indexed, each(picked(source, program.outputs()), if_indexed)};
+}
+
+Arrays run_filtered(const ir::Program& program, std::span<const Array> inputs,
+                    const std::function<Array(const Array&)>& filter, const Array& updates) {
+  const Mask is_indexed = find_indexed_buffers(program).inputs;
+  Arrays filtered = joined(inputs);
+  for (const std::int64_t i : flagged_positions(inverted(is_indexed)))
+    filtered[i] = filter(inputs[i]);
+  return FilteredRun{filter, updates}.run(program, filtered, is_indexed);
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,20 @@
+// A loop that touches a few elements of a buffer at each trip is fast because the compiler sees
+// through its views and choices. Its derivative would make each of them whole, so the body is first
+// rewritten to say plainly which elements it touches. Internal.
+#pragma once
+
+#include "weft/transforms/rules.h"
+
+namespace weft::detail {
+
+/// The program without calls of jitted functions, without results that only pass through a loop or
+/// a branch, and with direct reads and then updates of its buffers.
+ir::Program with_direct_access(const ir::Program& program);
+
+/// The rule for a loop whose programs are like that, and whose carries all change.
+JvpRule on_prepared_loop(JvpRule rule);
+
+/// Makes `x[i][j]` one read of `x`.
+ir::Program narrow_reads(const ir::Program& program);
+
+}  // namespace weft::detail
