@@ -79,6 +79,11 @@ const Case kCases[] = {
     {"ReadsAnUnchangedCarry", BODY(return {q, t / 2 + sum(sin(q[i]))})},
     {"ReadsSeveralElements", BODY(return {q, t / 2 + x[{i, 0}] * x[{i - 1, 1}] + x[i + 1][2]})},
     {"ReadsAWindow", BODY(return {q, t / 2 + sum(square(x[i + arange(3)]))})},
+    {"ReadsATransposition",
+     BODY(return {q.at(i).set(sin(q.T()[{slice(), i - 1}])), t / 2 + q.T()[2][i]})},
+    {"ReadsWithSteps",
+     BODY(return {q.at({i, slice(0, 4, 2)}).set(sin(q[{i - 1, slice(3, none, -2)}])),
+                  t / 2 + sum(sin(q[slice(none, none, -3)][i + arange(2)]))})},
     {"ReadsAFlatView", BODY(return {filled(q, i), t / 2 + sin(q.reshape({-1})[3 * i])})},
     {"ReadsInABranch", BODY(return {q, cond(
                                            i % 3 == 0, [&] { return t * sin(x[i][0]); },

@@ -1,6 +1,7 @@
 // `x[i][j]` reads a row, and then an element of it. The cotangent of that row would be made whole
-// for the one element, so the second read becomes one of `x` itself.
+// for the one element, so the second read becomes one of `x` itself. So does a read of `x.T()`.
 #include <algorithm>
+#include <cstdlib>
 
 #include "weft/ir/dims.h"
 #include "weft/ir/lists.h"
@@ -21,7 +22,7 @@ class WindowRead {
 
   /// Whether the op is such a read, with indices that an i64 holds.
   bool is_valid() const {
-    if (op_.is(ir::kSlice)) return op_.as<ir::Slice>().step == Dims::filled(window().size(), 1);
+    if (op_.is(ir::kSlice)) return true;
     return op_.is(ir::kGather) && op_.as<ir::Windows>().clamp &&
            std::ranges::none_of(from(inputs_, 1),
                                 [&](ir::Var x) { return rewriter_.type(x).dtype == u64; });
@@ -35,8 +36,12 @@ class WindowRead {
     return op_.result_types(each(inputs_, [&](ir::Var x) { return rewriter_.type(x); }))[0];
   }
 
+  std::int64_t step(int axis) const {
+    return op_.is(ir::kSlice) && window()[axis] > 1 ? op_.as<ir::Slice>().step[axis] : 1;
+  }
+
   bool is_indexed(int axis) const {
-    return op_.is(ir::kSlice) ? last_start(axis) > 0
+    return op_.is(ir::kSlice) ? last_start(axis) > 0 || step(axis) != 1
                               : ir::contains(op_.as<ir::Windows>().axes, axis);
   }
 
@@ -68,47 +73,116 @@ Dims long_axes(const Shape& shape) {
   return axes;
 }
 
-/// Whether `part` reads from the one window of `block`, seen with other axes of extent 1.
+/// Whether `part` reads from the one window of `block`, seen with other axes of extent 1, and spans
+/// fewer elements than that has.
 bool can_combine(const WindowRead& block, const WindowRead& part, const Shape& seen) {
+  const Dims in_block = long_axes(block.window()), in_part = long_axes(seen);
+  if (ir::pick(block.window(), in_block) != ir::pick(seen, in_part)) return false;
+  auto spanned = static_cast<double>(part.type().size());
   for (int axis = 0; axis < seen.size(); ++axis) {
     if (seen[axis] == 1 && part.is_indexed(axis)) return false;
+    if (part.window()[axis] <= 1 || seen[axis] == 1) continue;
+    const auto own = static_cast<int>(in_block[ir::position(in_part, axis)]);
+    spanned *= static_cast<double>(std::abs(block.step(own) * part.step(axis)));
   }
-  return ir::pick(block.window(), long_axes(block.window())) == ir::pick(seen, long_axes(seen));
+  return spanned < static_cast<double>(ir::product(seen));
 }
 
+ir::Var add_narrowed(Rewriter& rewriter, const ir::Op& op, const Vars& inputs);
+
+/// The same slice of each window.
+ir::Var slice_windows(Rewriter& rewriter, ir::Var windows, const ir::Slice& slice) {
+  const Shape shape = rewriter.type(windows).shape;
+  if (slice.step == Dims::filled(slice.step.size(), 1)) return windows;
+  const Shape grid = ir::subrange(shape, 0, shape.size() - slice.shape.size());
+  return rewriter.add(
+      ir::kSlice({ir::join(Dims::filled(grid.size(), 0), slice.start),
+                  ir::join(Dims::filled(grid.size(), 1), slice.step), ir::join(grid, slice.shape)}),
+      {windows});
+}
+
+/// Gathers the windows that span the elements of `part`, and takes those from them.
 ir::Var combined(Rewriter& rewriter, const WindowRead& block, const WindowRead& part,
                  const Shape& seen) {
-  ir::Windows windows{{}, block.window(), true};
+  const auto number = [&](std::int64_t value) { return rewriter.constant(ir::Scalar::of(value)); };
+  const int rank = block.window().size();
+  ir::Windows spans{{}, block.window(), true};
+  ir::Slice taken{Dims::filled(rank, 0), Dims::filled(rank, 1), block.window()};
   Vars operands = {block.array()};
   const Dims in_block = long_axes(block.window()), in_part = long_axes(seen);
-  for (int axis = 0; axis < windows.window.size(); ++axis) {
-    Vars starts;
-    if (block.is_indexed(axis)) starts.push_back(rewriter.reshape(block.start(axis), {}));
+  for (int axis = 0; axis < rank; ++axis) {
+    bool is_indexed = block.is_indexed(axis);
+    ir::Var start = is_indexed ? rewriter.reshape(block.start(axis), {}) : number(0);
     if (ir::contains(in_block, axis)) {
       const auto own = static_cast<int>(in_part[ir::position(in_block, axis)]);
-      windows.window[axis] = part.window()[own];
-      if (part.is_indexed(own)) starts.push_back(part.start(own));
+      taken.shape[axis] = part.window()[own];
+      taken.step[axis] = block.step(axis) * part.step(own);
+      if (part.is_indexed(own)) {
+        const ir::Var offset = rewriter.add(ir::kMul, {part.start(own), number(block.step(axis))});
+        start = rewriter.add(ir::kAdd, {start, offset});
+        is_indexed = true;
+      }
     }
-    if (starts.empty()) continue;
-    windows.axes.push_back(axis);
-    operands.push_back(starts.size() == 1 ? starts[0] : rewriter.add(ir::kAdd, starts));
+    spans.window[axis] = std::abs(taken.step[axis]) * (taken.shape[axis] - 1) + 1;
+    if (taken.step[axis] < 0) {
+      taken.start[axis] = spans.window[axis] - 1;
+      start = rewriter.add(ir::kSub, {start, number(taken.start[axis])});
+    }
+    if (!is_indexed) continue;
+    spans.axes.push_back(axis);
+    operands.push_back(start);
   }
-  return rewriter.reshape(rewriter.add(ir::kGather(windows), operands), part.type().shape);
+  return rewriter.reshape(
+      slice_windows(rewriter, add_narrowed(rewriter, ir::kGather(spans), operands), taken),
+      part.type().shape);
+}
+
+/// Reads first, and then transposes what was read.
+ir::Var read_before_transposing(Rewriter& rewriter, const ir::Equation& transposition,
+                                const ir::Op& read, Vars inputs) {
+  const Dims permutation = transposition.op.as<ir::Transpose>().permutation;
+  const Dims inverse = ir::inverse_permutation(permutation);
+  inputs[0] = transposition.inputs[0];
+  ir::Var part = -1;
+  if (read.is(ir::kSlice)) {
+    const auto& [start, step, shape] = read.as<ir::Slice>();
+    part = add_narrowed(
+        rewriter,
+        ir::kSlice({ir::pick(start, inverse), ir::pick(step, inverse), ir::pick(shape, inverse)}),
+        inputs);
+  } else {
+    const auto& [axes, window, clamp] = read.as<ir::Windows>();
+    part = add_narrowed(
+        rewriter, ir::kGather({ir::pick(permutation, axes), ir::pick(window, inverse), clamp}),
+        inputs);
+  }
+  const int grid_rank = rewriter.type(part).rank() - permutation.size();
+  Dims order = Dims::range(0, grid_rank);
+  for (const std::int64_t axis : permutation) order.push_back(grid_rank + axis);
+  return rewriter.transpose(part, order);
 }
 
 std::optional<Vars> narrow(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
   if (!lowering::is_read(op)) return std::nullopt;
+  const WindowRead part(rewriter, op, inputs);
+  const ir::Type seen = rewriter.type(inputs[0]);
+  if (part.type().size() == 0 || !lowering::is_small_part(part.type(), seen)) return std::nullopt;
+
   const ir::Equation* source = rewriter.producer(inputs[0]);
+  if (source && source->op.is(ir::kTranspose)) {
+    return Vars{read_before_transposing(rewriter, *source, op, inputs)};
+  }
   while (source && source->op.is(ir::kReshape)) source = rewriter.producer(source->inputs[0]);
   if (!source) return std::nullopt;
-
-  const WindowRead block(rewriter, source->op, source->inputs), part(rewriter, op, inputs);
-  const ir::Type seen = rewriter.type(inputs[0]);
-  if (!block.is_valid() || !part.is_valid() || !lowering::is_small_part(part.type(), seen) ||
-      !can_combine(block, part, seen.shape)) {
+  const WindowRead block(rewriter, source->op, source->inputs);
+  if (!block.is_valid() || !part.is_valid() || !can_combine(block, part, seen.shape))
     return std::nullopt;
-  }
   return Vars{combined(rewriter, block, part, seen.shape)};
+}
+
+ir::Var add_narrowed(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
+  const std::optional<Vars> narrowed = narrow(rewriter, op, inputs);
+  return narrowed ? narrowed->front() : rewriter.add(op, inputs);
 }
 
 }  // namespace
