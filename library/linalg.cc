@@ -1,10 +1,10 @@
 #include "weft/library/linalg.h"
 
-#include <cmath>
 #include <optional>
 
 #include "weft/core/interpreter.h"
 #include "weft/core/ops/internal.h"
+#include "weft/core/ops/numerics.h"
 #include "weft/core/ops/ops.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/factorisations.h"
@@ -67,68 +67,16 @@ Array solve_with(Solver solver, const Operand& a, const Operand& b, bool b_holds
   return b_holds_vectors ? squeeze(x, {.axis = -1}) : x;
 }
 
-// Norms.
-
-constexpr int kRows = -2, kColumns = -1;
-
-/// The greatest along the last axis for a positive order, and else the least.
-Array extreme(const Array& magnitudes, double order) {
-  if (order < 0) return min(magnitudes, {.axis = -1});
-  if (magnitudes.shape(-1) == 0) return sum(magnitudes, {.axis = -1});
-  return max(magnitudes, {.axis = -1});
-}
-
-Array vector_norm(const Array& x, double order) {
-  const ReduceOptions last{.axis = -1};
-  if (std::isinf(order)) return extreme(abs(x), order);
-  if (order == 0) return sum((x != 0).astype(x.dtype()), last);
-  if (order == 1) return sum(abs(x), last);
-  return pow(sum(pow(abs(x), order), last), 1 / order);
-}
-
-/// The singular values of matrices that are not wide: the greater half of the eigenvalues of
-/// [[0, a], [a^T, 0]]. Those of a^T a would lose the small ones.
-Array singular_values(const Array& tall) {
-  const std::int64_t n = tall.shape(kColumns);
-  const Array a = tall.shape(kRows) > n ? qr(tall).second : tall;
-  const Array nothing = zeros_like(a);
-  const Array both = concatenate({concatenate({nothing, a}, {.axis = kColumns}),
-                                  concatenate({transposed(a), nothing}, {.axis = kColumns})},
-                                 {.axis = kRows});
-  return abs(eigvalsh(both)[{ellipsis, slice(n, none)}]);
-}
-
-Array matrix_norm(const Array& x, const NormOrder& ord) {
-  const auto tall = [&] { return x.shape(kRows) < x.shape(kColumns) ? transposed(x) : x; };
-  if (const auto* name = std::get_if<std::string>(&ord.value)) {
-    detail::choose("ord", *name, {"fro", "nuc"});
-    return sum(singular_values(tall()), {.axis = -1});
-  }
-  const double order = std::get<double>(ord.value);
-  if (std::isinf(order)) return extreme(sum(abs(x), {.axis = kColumns}), order);
-  if (std::fabs(order) == 1) return extreme(sum(abs(x), {.axis = kRows}), order);
-  if (order == -2) return extreme(singular_values(tall()), order);
-  if (order != 2)
-    fail("matrices have no norm of order {}; use 1, 2, infinity or their negatives", order);
-  // This needs no QR, so it has a derivative at any rank.
-  const Array a = tall();
-  return sqrt(extreme(eigvalsh(matmul(transposed(a), a)), order));
-}
-
-bool is_euclidean(const NormOrder& ord, int axes) {
-  if (const auto* name = std::get_if<std::string>(&ord.value)) return axes == 2 && *name == "fro";
-  if (const auto* order = std::get_if<double>(&ord.value)) return axes == 1 && *order == 2;
-  return true;
-}
-
-Array norm_over(const Array& x, const Dims& axes, const NormOrder& ord) {
-  if (is_euclidean(ord, axes.size())) return sqrt(sum(x * x, {.axis = axes}));
-  const Array moved = transpose(x, ir::join(ir::drop(Dims::range(0, x.ndim()), axes), axes));
-  if (axes.size() == 2) return matrix_norm(moved, ord);
-  if (const auto* name = std::get_if<std::string>(&ord.value)) {
-    fail("vectors have no norm \"{}\"; give a number as ord, or two axes", *name);
-  }
-  return vector_norm(moved, std::get<double>(ord.value));
+/// A small f32 determinant is a polynomial that fuses. In f64 its products of two elements are
+/// exact, so they may cancel, and none leaves the range.
+Array determinants_of(const Array& matrices) {
+  const std::int64_t n = matrices.shape(-1);
+  if (n == 1) return detail::unborrowed(squeeze(matrices, {.axis = {-2, -1}}));
+  if (matrices.dtype() == f64 || (n != 2 && n != 3)) return bind_one(ir::kDet, {matrices});
+  const Array wide = detail::strict::convert(matrices, f64);
+  const auto row = [&](int i) { return wide[{ellipsis, i, slice()}]; };
+  return detail::strict::convert(
+      n == 2 ? cross(row(0), row(1)) : sum(row(0) * cross(row(1), row(2)), {.axis = -1}), f32);
 }
 
 }  // namespace
@@ -166,19 +114,7 @@ Array inv(Operand a) {
 
 Array det(Operand a) {
   const CallSite site("det", a.location());
-  const Array matrices = square_for_lapack(a);
-  // Small determinants are polynomials that fuse, and have all their derivatives when singular.
-  const auto row = [&](int i) { return matrices[{ellipsis, i, slice()}]; };
-  switch (matrices.shape(-1)) {
-    case 1:
-      return detail::unborrowed(squeeze(matrices, {.axis = {kRows, kColumns}}));
-    case 2:
-      return cross(row(0), row(1));
-    case 3:
-      return sum(row(0) * cross(row(1), row(2)), {.axis = -1});
-    default:
-      return bind_one(ir::kDet, {matrices});
-  }
+  return detail::as_one_operation(square_for_lapack(a), determinants_of);
 }
 
 std::pair<Array, Array> slogdet(Operand a) {
@@ -203,23 +139,5 @@ Array eigvalsh(Operand a) {
   const CallSite site("eigvalsh", a.location());
   return eigh(std::move(a)).first;
 }
-
-Array norm(Operand x) { return norm(std::move(x), {}); }
-
-Array norm(Operand x, const NormOptions& options) {
-  const CallSite site("norm", x.location());
-  const std::optional<Dims>& given = options.axis.list();
-  const Dims axes = given ? detail::normalize_axes(*given, x.type()) : Dims::range(0, x.ndim());
-  const bool is_plain = !given && std::holds_alternative<None>(options.ord.value);
-  if (!is_plain && axes.size() != 1 && axes.size() != 2) {
-    fail("a norm is over one axis or two, but got {} axes of {}", axes.size(), x.type());
-  }
-  const Array result = detail::strict::convert(norm_over(for_lapack(x), axes, options.ord),
-                                               detail::float_dtype(x.dtype()));
-  return options.keepdims ? result.reshape(detail::with_unit_axes(x.shape(), axes)) : result;
-}
-
-NormOrder::NormOrder(None absent) : value(absent) {}
-NormOrder::NormOrder(const char* name) : value(std::string(name)) {}
 
 }  // namespace weft::linalg

@@ -3,24 +3,49 @@
 #include <numbers>
 
 #include "weft/core/ops/internal.h"
+#include "weft/core/ops/numerics.h"
 
 namespace weft {
 
 using namespace detail;
 
-Array detail::norm_of_leaves(const Arrays& leaves) {
-  Array total = 0.0F;
+namespace {
+
+/// The sum of the squares of all float elements, each divided by `unit` to keep that in range.
+struct Squares {
+  Array total, unit;
+};
+
+Squares squares_of(const Arrays& leaves) {
+  Arrays floats;
   for (const Array& leaf : leaves) {
-    if (is_float(leaf.dtype())) total += sum(square(in_accumulator(leaf)));
+    if (is_float(leaf.dtype())) floats.push_back(in_accumulator(leaf));
   }
-  return sqrt(total);
+  Array greatest = 0.0F, total = 0.0F;
+  for (const Array& x : floats) {
+    greatest = maximum(greatest, greatest_magnitude(x, Dims::range(0, x.ndim())));
+  }
+  const Array unit = weak_like(unit_for(greatest), greatest), inverse = 1 / unit;
+  for (const Array& x : floats) total += sum(square(x * inverse));
+  return {total, unit};
+}
+
+}  // namespace
+
+Array detail::norm_of_leaves(const Arrays& leaves) {
+  const auto [total, unit] = squares_of(leaves);
+  return sqrt(total) * unit;
 }
 
 Arrays detail::clip_norm_of_leaves(Arrays leaves, const Array& max_norm) {
-  const Array norm = norm_of_leaves(leaves);
-  const Array scale = where(norm <= max_norm, 1, max_norm / norm);
+  // The norm itself may be out of range, so the leaves shrink in two steps.
+  const auto [total, unit] = squares_of(leaves);
+  const Array fits = sqrt(total) * unit <= max_norm;
+  const Array into_units = where(fits, 1, 1 / unit);
+  const Array onto_limit = where(fits, 1, where(fits, 1, max_norm) / sqrt(where(fits, 1, total)));
   for (Array& leaf : leaves) {
-    if (is_float(leaf.dtype())) leaf = weak_like(strict::convert(leaf * scale, leaf.dtype()), leaf);
+    if (!is_float(leaf.dtype())) continue;
+    leaf = weak_like(strict::convert(leaf * into_units * onto_limit, leaf.dtype()), leaf);
   }
   return leaves;
 }
@@ -165,9 +190,10 @@ Optimizer adamw(Schedule rate, const AdamWOptions& options) {
   const auto direction = [options](Optimizer::Leaf& leaf, const Array& step) {
     const auto [b1, b2, eps, weight_decay] = options;
     leaf.first_moment = b1 * leaf.first_moment + (1 - b1) * leaf.gradient;
-    leaf.second_moment = b2 * leaf.second_moment + (1 - b2) * square(leaf.gradient);
+    leaf.second_moment = b2 * leaf.second_moment + (1 - b2) * leaf.gradient * leaf.gradient;
     const Array average = leaf.first_moment / gathered_weight(b1, step);
-    const Array scaled = average / (sqrt(leaf.second_moment / gathered_weight(b2, step)) + eps);
+    const Array size = sqrt(leaf.second_moment) * rsqrt(gathered_weight(b2, step));
+    const Array scaled = average / (size + eps);
     return weight_decay == 0 ? scaled : scaled + weight_decay * leaf.value;
   };
   return {std::move(rate), 2, direction};

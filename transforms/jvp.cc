@@ -48,11 +48,15 @@ std::vector<Dual> jvp_flat(const FlatFunction& f, std::vector<Dual> inputs) {
   return JvpInterpreter().run_flat(f, std::move(inputs));
 }
 
+bool is_jvp_tracer(const Array& array) {
+  if (!is_tracer(array)) return false;
+  const InterpreterBase& interpreter = interpreter_of(array);
+  return typeid(interpreter) == typeid(JvpInterpreter);
+}
+
 bool is_traced_only_by_jvp(const Array& array) {
-  if (!is_tracer(array)) return true;
-  InterpreterBase& interpreter = interpreter_of(array);
-  return typeid(interpreter) == typeid(JvpInterpreter) &&
-         is_traced_only_by_jvp(*interpreter.known_value(array));
+  return !is_tracer(array) ||
+         (is_jvp_tracer(array) && is_traced_only_by_jvp(*interpreter_of(array).known_value(array)));
 }
 
 }  // namespace weft::detail

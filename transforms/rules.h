@@ -28,6 +28,8 @@ struct Dual {
 using JvpRule = std::function<std::vector<Dual>(const ir::Op&, std::span<const Dual>)>;
 
 std::vector<Dual> jvp_flat(const FlatFunction& f, std::vector<Dual> inputs);
+/// Whether the next transformation to see an op on this array is forward mode.
+bool is_jvp_tracer(const Array& array);
 /// Whether the array is a plain value, or has only tangents attached to one.
 bool is_traced_only_by_jvp(const Array& array);
 

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "weft/core/ops/internal.h"
+#include "weft/core/ops/numerics.h"
 
 namespace weft {
 
@@ -106,6 +107,20 @@ Array rounded_up(const Array& truncated_remainder, const Array& y) {
 /// As in NumPy, an integer modulo 0 is 0.
 Array modulus(const Array& y) { return is_float(y.dtype()) ? y : where(y == 0, 1, y); }
 
+/// `x`, with the sign of `y` where it is a zero. Only -0 + -0 and -0 - 0 are -0.
+Array with_zeros_signed_as(const Array& x, const Array& y) {
+  return is_float(x.dtype()) ? where(y < 0, -(0 - x), x + 0) : x;
+}
+
+/// floor(x / y) can be one too great, when the division rounds up to a whole number.
+Array floored_quotient(const Array& x, const Array& y) {
+  const Array rest = bind_one(ir::kRem, {x, y});
+  // A division by 0 leaves NaN as the rest, but its quotient is infinite.
+  const Array truncated = round(where(y == 0, x, x - rest) / y);
+  const Array size = abs(where(rounded_up(rest, y), truncated - 1, truncated));
+  return where(signbit(x) == signbit(y), size, -size);
+}
+
 Array multiply_repeatedly(const Array& x, std::uint64_t count) {
   if (count == 0) return ones_like(x);
   if (count == 1) return x;
@@ -113,13 +128,26 @@ Array multiply_repeatedly(const Array& x, std::uint64_t count) {
   return count % 2 == 0 ? half * half : half * half * x;
 }
 
+/// 1 / x^count rounds least, but the product may leave the range, and the slope goes through its
+/// square. (1 / x)^count does neither.
+Array inverse_power(const Array& x, std::uint64_t count) {
+  if (count == 1) return 1 / x;
+  return as_one_operation(x, [count](const Array& base) {
+    const Array smooth = multiply_repeatedly(1 / base, count);
+    const Array product = multiply_repeatedly(strict::stop_gradient(base), count);
+    return with_slopes_of(smooth, where(product == 0 || isinf(product), smooth, 1 / product));
+  });
+}
+
 Array constant_power(const Array& x, std::int64_t exponent) {
   if (exponent < 0 && !is_float(x.dtype())) {
     fail("cannot raise {} to the negative power {}; convert it to a float first",
          format_as(x.type()), exponent);
   }
-  const Array product = multiply_repeatedly(in_accumulator(x), std::abs(exponent));
-  return strict::convert(exponent < 0 ? 1 / product : product, x.dtype());
+  const Array base = in_accumulator(x);
+  return strict::convert(
+      exponent < 0 ? inverse_power(base, -exponent) : multiply_repeatedly(base, exponent),
+      x.dtype());
 }
 
 /// An integer exponent cannot vary smoothly, so x^0 is a constant even at x = 0. And it must keep
@@ -185,16 +213,12 @@ Array floor_divide(Operand x, Operand y) {
   if (would_cancel(x, y, 0)) return rounded_once("floor_divide", floor_divide, x, y);
   const Promoted both("floor_divide", x, y, numeric_dtype);
   if (is_unsigned_integer(both.dtype())) return both.apply(ir::kDiv);
-  const Array rest = both.apply(ir::kRem);
-  if (is_integer(both.dtype())) {
-    const Array quotient = both.apply(ir::kDiv);
-    return both.result(
-        where(rest != 0 && sign(both.x()) != sign(both.y()), quotient - 1, quotient));
+  if (is_float(both.dtype())) {
+    const Array quotient = floored_quotient(in_accumulator(both.x()), in_accumulator(both.y()));
+    return both.result_of(floor_divide, strict::convert(quotient, both.dtype()));
   }
-  // floor(x / y) can be one too great, when the division rounds up to a whole number.
-  // A division by 0 leaves NaN as the rest, but its quotient is infinite.
-  const Array quotient = round(where(both.y() == 0, both.x(), both.x() - rest) / both.y());
-  return both.result_of(floor_divide, where(rounded_up(rest, both.y()), quotient - 1, quotient));
+  const Array rest = both.apply(ir::kRem), quotient = both.apply(ir::kDiv);
+  return both.result(where(rest != 0 && sign(both.x()) != sign(both.y()), quotient - 1, quotient));
 }
 
 Array fmod(Operand x, Operand y) {
@@ -209,7 +233,8 @@ Array remainder(Operand x, Operand y) {
   const Array divisor = modulus(both.y());
   const Array rest = bind_one(ir::kRem, {both.x(), divisor});
   if (is_unsigned_integer(both.dtype())) return both.result(rest);
-  return both.result_of(remainder, where(rounded_up(rest, divisor), rest + divisor, rest));
+  return both.result_of(remainder, where(rounded_up(rest, divisor), rest + divisor,
+                                         with_zeros_signed_as(rest, divisor)));
 }
 
 Array pow(Operand x, Operand y) {

@@ -38,6 +38,28 @@ Array sorted_again_in_f64(const Array& result, const Array& x,
                  [operation](std::span<const Array> wide) { return Arrays{operation(wide[0])}; });
 }
 
+struct Point {
+  Array x, y;
+};
+
+/// The line through two points, at `x`. It is measured from the nearer one, so that it is exact at
+/// both, and in halves, whose differences cannot overflow. Values that play no part are replaced
+/// before they are used, or else they would put NaN into the derivative.
+Array on_line(const Point& left, const Point& right, const Array& x) {
+  const Array is_step = left.x == right.x;
+  const Array is_left_nearer = !is_step && x - left.x < right.x - x;
+  const Array near_y = where(is_left_nearer, left.y, right.y);
+  const Array offset = x - where(is_left_nearer, left.x, right.x);
+
+  const Array has_slope = !is_step && isfinite(left.y) && isfinite(right.y);
+  const Array half_run = where(has_slope, right.x * 0.5 - left.x * 0.5, 1);
+  const Array half_rise = where(has_slope, right.y, 0) * 0.5 - where(has_slope, left.y, 0) * 0.5;
+  // An infinite value holds all the way to the other point.
+  const Array far_y = where(is_left_nearer, right.y, left.y);
+  const Array infinity = where(is_step || offset == 0 || isfinite(far_y), 0, far_y);
+  return near_y + offset / half_run * half_rise + strict::stop_gradient(infinity);
+}
+
 }  // namespace
 
 Array sort(Operand x) { return sort(std::move(x), {}); }
@@ -99,18 +121,19 @@ Array interp(Operand x, Operand points, Operand values, const InterpOptions& opt
   }
   const Promotion promotion = Promotion(points, values).add(x);
   const DType dtype = float_dtype(promotion.dtype());
-  const auto convert = [&](const Array& operand) { return promotion.convert(operand, dtype); };
+  const auto convert = [&](const Array& operand) {
+    return in_accumulator(promotion.convert(operand, dtype));
+  };
   const Array at = convert(x), xs = convert(points), ys = convert(values);
 
   const Array upper = clip(searchsorted(xs, at, {.side = "right"}), 1, xs.size() - 1);
-  const Array lower = upper - 1;
-  const Array x0 = elements_at(xs, lower), y0 = elements_at(ys, lower), y1 = elements_at(ys, upper);
-  const Array width = elements_at(xs, upper) - x0;
-  // Repeated points make a step. Dividing by their width would put NaN into the derivative.
-  const Array is_step = width == 0;
-  Array result = where(is_step, y1, y0 + (at - x0) / where(is_step, 1, width) * (y1 - y0));
-  result = where(at < xs[0], convert(options.left.value_or(ys[0])), result);
-  return promotion.mark(where(at > xs[-1], convert(options.right.value_or(ys[-1])), result));
+  const auto point = [&](const Array& i) { return Point{elements_at(xs, i), elements_at(ys, i)}; };
+  const Array is_before = at<xs[0], is_after = at> xs[-1];
+  const Point left = point(upper - 1), right = point(upper);
+  Array result = on_line(left, right, where(is_before || is_after, right.x, at));
+  result = where(is_before, convert(options.left.value_or(ys[0])), result);
+  result = where(is_after, convert(options.right.value_or(ys[-1])), result);
+  return promotion.mark(strict::convert(result, dtype));
 }
 
 }  // namespace weft

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "weft/core/ops/internal.h"
+#include "weft/core/ops/numerics.h"
 #include "weft/core/trace.h"
 
 namespace weft {
@@ -9,6 +10,8 @@ namespace weft {
 using namespace detail;
 
 namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 using Reduction = ir::PrimitiveWith<ir::Reduce>;
 
@@ -20,6 +23,8 @@ class ReducedAxes {
         x_(x),
         axes_(selected_axes(axes, x.type())),
         keepdims_(keepdims) {}
+
+  const Dims& list() const { return axes_; }
 
   /// The elements that go into each result.
   std::int64_t count() const { return ir::product(ir::pick(x_.shape(), axes_)); }
@@ -35,9 +40,7 @@ class ReducedAxes {
   }
 
   /// A reduced array in a shape that broadcasts against the operand.
-  Array aligned(const Array& reduced) const {
-    return reduced.ndim() == 0 ? reduced : with_kept_axes(reduced);
-  }
+  Array aligned(const Array& reduced) const { return aligned_with(x_, axes_, reduced); }
 
   Array result(const Array& reduced, DType dtype) const {
     const Array converted = unborrowed(strict::convert(reduced, dtype));
@@ -83,17 +86,42 @@ Array truth(const char* name, const Reduction& reduction, const Operand& x,
   return axes.result(axes.reduce(reduction, strict::convert(x, bool_)), bool_);
 }
 
-/// The variance in the accumulator's dtype. Two passes avoid the cancellation in E[x^2] - E[x]^2.
-Array variance(const ReducedAxes& axes, const Array& x, std::int64_t ddof) {
-  if (is_integer(x.dtype()) && itemsize(x.dtype()) == 4) {
-    // f32 would round away the differences between large integers.
-    return to_default(variance(axes, strict::convert(x, f64), ddof));
-  }
-  const Array values = in_accumulator(as_float(x));
-  const Array centre = axes.reduce(ir::kReduceSum, values) / axes.count();
-  const Array squares = axes.reduce(ir::kReduceSum, square(values - axes.aligned(centre)));
-  const double freedom = static_cast<double>(axes.count()) - static_cast<double>(ddof);
-  return squares / (freedom > 0 ? freedom : std::numeric_limits<double>::quiet_NaN());
+/// A measure of how far floats lie from their mean, given the degrees of freedom.
+using Spread = Array (*)(const Array& x, const Dims& axes, double freedom);
+
+Array variance(const Array& x, const Dims& axes, double freedom) {
+  // The unit need only make room for the number of terms, and reverse mode multiplies by its
+  // square.
+  const auto [values, unit] = deviations_of(x, axes, 1, 0x1p16);
+  return strict::reduce(ir::kReduceSum, square(values), axes) / freedom * square(unit);
+}
+
+Array standard_deviation(const Array& x, const Dims& axes, double freedom) {
+  const auto [values, unit] = deviations_of(x, axes, 0, kInfinity);
+  return sqrt(strict::reduce(ir::kReduceSum, square(values), axes) / freedom) * unit;
+}
+
+Array spread_of(const char* name, Spread spread, const Operand& x, const VarianceOptions& options) {
+  const ReducedAxes axes(name, x, options.axis, options.keepdims);
+  const double freedom =
+      static_cast<double>(axes.count()) - static_cast<double>(options.ddof.value);
+  const auto measure = [spread, freedom, list = axes.list()](const Array& values) {
+    return spread(values, list, freedom > 0 ? freedom : std::numeric_limits<double>::quiet_NaN());
+  };
+  // f32 would round away the differences between large integers.
+  const bool needs_f64 = is_integer(x.dtype()) && itemsize(x.dtype()) == 4;
+  const Array result =
+      as_one_operation(needs_f64 ? strict::convert(x, f64) : in_accumulator(as_float(x)), measure);
+  return axes.result(needs_f64 ? to_default(result) : result, float_dtype(x.dtype()));
+}
+
+Array log_of_sum_of_exps(const Array& x, const Dims& axes) {
+  // The result does not depend on the shift, so neither does its derivative.
+  const Array greatest = strict::reduce(ir::kReduceMax, strict::stop_gradient(x), axes);
+  const Array shift = where(isfinite(greatest), greatest, 0);
+  const Array excess = sum_of_exps_less_one(x - aligned_with(x, axes, shift), axes);
+  // Terms of -inf have the slope 0, also where there are no others.
+  return greatest + log1p(where(greatest == -kInfinity, 0, excess));
 }
 
 Array position_of_extreme(const char* name, const Reduction& reduction, const Operand& x,
@@ -155,24 +183,17 @@ Array mean(Operand x, const ReduceOptions& options) {
 }
 
 Array var(Operand x, const VarianceOptions& options) {
-  const ReducedAxes axes("var", x, options.axis, options.keepdims);
-  return axes.result(variance(axes, x, options.ddof.value), float_dtype(x.dtype()));
+  return spread_of("var", variance, x, options);
 }
 
 Array stddev(Operand x, const VarianceOptions& options) {
-  const ReducedAxes axes("stddev", x, options.axis, options.keepdims);
-  return axes.result(sqrt(variance(axes, x, options.ddof.value)), float_dtype(x.dtype()));
+  return spread_of("stddev", standard_deviation, x, options);
 }
 
 Array logsumexp(Operand x, const ReduceOptions& options) {
   const ReducedAxes axes("logsumexp", x, options.axis, options.keepdims);
-  const DType dtype = float_dtype(x.dtype());
-  const Array values = in_accumulator(as_float(x));
-  // The result does not depend on the shift, so neither does its derivative.
-  const Array greatest = axes.reduce(ir::kReduceMax, strict::stop_gradient(values));
-  const Array shift = where(isfinite(greatest), greatest, 0);
-  const Array shifted_sum = axes.reduce(ir::kReduceSum, exp(values - axes.aligned(shift)));
-  return axes.result(log(shifted_sum) + shift, dtype);
+  const auto reduce = [list = axes.list()](const Array& v) { return log_of_sum_of_exps(v, list); };
+  return axes.result(as_one_operation(in_accumulator(as_float(x)), reduce), float_dtype(x.dtype()));
 }
 
 Array argmax(Operand x, const ArgOptions& options) {

@@ -1,5 +1,5 @@
 // LAPACK stores matrices by columns, so it sees each of ours transposed. That does not matter for
-// symmetric matrices and determinants, and `lu` simply factorises the transpose.
+// symmetric matrices, and `lu` simply factorises the transpose.
 #include "weft/ir/primitives/lapack.h"
 
 #include <algorithm>
@@ -61,49 +61,6 @@ int with_workspace(F f) {
   f(&reported, -1);
   std::vector<T> work(workspace_size(reported));
   return f(work.data(), static_cast<int>(work.size()));
-}
-
-/// The factorisation a^T = p l u, stored by columns.
-template <class T>
-struct Factors {
-  Factors(int size, const T* a) : n(size), lu(n * n), pivots(n) {
-    if (n > 0) Lapack<T>::lu(size, a, lu.data(), pivots.data());
-  }
-
-  T at(std::int64_t row, std::int64_t column) const { return lu[column * n + row]; }
-
-  T sign_of_permutation() const {
-    T sign = 1;
-    for (std::int64_t i = 0; i < n; ++i) sign = pivots[i] == i + 1 ? sign : -sign;
-    return sign;
-  }
-
-  std::int64_t n;
-  std::vector<T> lu;
-  std::vector<std::int32_t> pivots;
-};
-
-/// Writes det(p) adj(u) by rows. It grows by one border at a time and never divides, so that zero
-/// pivots do no harm: adj([[u, c], [0, d]]) = [[d adj(u), -adj(u) c], [0, det(u)]].
-template <class T>
-void signed_adjugate_of_upper(const Factors<T>& factors, T* adjugate) {
-  const std::int64_t n = factors.n;
-  std::fill_n(adjugate, n * n, T{});
-  T determinant = factors.sign_of_permutation();
-  for (std::int64_t border = 0; border < n; ++border) {
-    const T pivot = factors.at(border, border);
-    for (std::int64_t i = 0; i < border; ++i) {
-      T* row = adjugate + i * n;
-      T total = 0;
-      for (std::int64_t j = i; j < border; ++j) {
-        total -= row[j] * factors.at(j, border);
-        row[j] *= pivot;
-      }
-      row[border] = total;
-    }
-    adjugate[border * n + border] = determinant;
-    determinant *= pivot;
-  }
 }
 
 /// Solves a triangular system row by row, so that each unknown depends on the earlier ones alone.
@@ -199,33 +156,6 @@ template <class T>
 void Lapack<T>::lu(int n, const T* a, T* factors, std::int32_t* pivots) {
   std::copy_n(a, std::int64_t{n} * n, factors);
   routine<T>(LAPACKE_sgetrf_work, LAPACKE_dgetrf_work)(kByColumns, n, n, factors, n, pivots);
-}
-
-template <class T>
-Lapack<T>::Determinant Lapack<T>::determinant(int n, const T* a) {
-  const Factors<T> factors(n, a);
-  // The wide exponent keeps a partial product from overflowing when the whole does not.
-  long double value = factors.sign_of_permutation();
-  T sign = factors.sign_of_permutation();
-  double log_magnitude = 0;
-  for (int i = 0; i < n; ++i) {
-    const T pivot = factors.at(i, i);
-    value *= pivot;
-    sign *= pivot == 0 || std::isnan(pivot) ? pivot : std::copysign(T{1}, pivot);
-    log_magnitude += std::log(std::fabs(static_cast<double>(pivot)));
-  }
-  return {static_cast<T>(value), sign == 0 ? 0 : sign, static_cast<T>(log_magnitude)};
-}
-
-template <class T>
-void Lapack<T>::cofactors(int n, const T* a, T* result) {
-  // The cofactors of a are adj(a^T) = det(p) adj(u) l^-1 p^T. LAPACK sees the transpose of that.
-  const Factors<T> factors(n, a);
-  signed_adjugate_of_upper(factors, result);
-  routine<T>(cblas_strsm, cblas_dtrsm)(CblasColMajor, CblasLeft, CblasLower, CblasTrans, CblasUnit,
-                                       n, n, 1, factors.lu.data(), n, result, n);
-  routine<T>(LAPACKE_slaswp_work, LAPACKE_dlaswp_work)(kByColumns, n, result, n, 1, n,
-                                                       factors.pivots.data(), -1);
 }
 
 template <class T>

@@ -23,7 +23,22 @@ using Spectrum = std::vector<std::complex<double>>;
 
 constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
 
-double mean_of(const Series& x) { return std::reduce(x.begin(), x.end()) / std::ssize(x); }
+/// A number to measure from, so that the digits that all of `x` share are not rounded.
+double origin_of(const Series& x) { return std::isfinite(x[0]) ? x[0] : 0; }
+
+/// The mean of equal numbers is exact, so a chain that is stuck has the variance 0.
+double mean_of(const Series& x) {
+  const double origin = origin_of(x);
+  double total = 0;
+  for (const double value : x) total += value - origin;
+  return origin + total / std::ssize(x);
+}
+
+/// A power of two in whose multiples the squares of `x` are in range.
+double unit_of(const Series& x) {
+  const double greatest = std::abs(std::ranges::max(x, {}, [](double v) { return std::abs(v); }));
+  return greatest > 0 && std::isfinite(greatest) ? std::ldexp(1.0, std::ilogb(greatest)) : 1;
+}
 
 Series centred(Series x) {
   const double mean = mean_of(x);
@@ -134,14 +149,20 @@ std::pair<double, double> highest_density_interval(Series draws) {
   return {draws[best], draws[best + span]};
 }
 
-Summary::Row row_of(std::string name, const std::vector<Series>& chains) {
+Summary::Row row_of(std::string name, std::vector<Series> chains) {
   Series all;
   for (const Series& chain : chains) all.insert(all.end(), chain.begin(), chain.end());
   const auto [low, high] = highest_density_interval(all);
+  const double unit = unit_of(all), origin = origin_of(all) / unit;
+  const auto standardise = [&](Series& draws) {
+    for (double& draw : draws) draw = draw / unit - origin;
+  };
+  standardise(all);
+  std::ranges::for_each(chains, standardise);
   const bool can_split = chains[0].size() >= 4;
   return {std::move(name),
-          mean_of(all),
-          std::sqrt(variance_of(all)),
+          (origin + mean_of(all)) * unit,
+          std::sqrt(variance_of(all)) * unit,
           low,
           high,
           can_split ? effective_sample_size(chains) : kUnknown,

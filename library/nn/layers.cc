@@ -1,9 +1,13 @@
 // Activations, normalisation and the other layers that have no windows.
+#include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numbers>
 
 #include "weft/core/ops/internal.h"
+#include "weft/core/ops/numerics.h"
 #include "weft/library/nn.h"
+#include "weft/library/nn/gated.h"
 #include "weft/library/random.h"
 
 namespace weft::nn {
@@ -13,14 +17,21 @@ using namespace detail;
 namespace {
 
 /// `compute` on `x` as a float. It works in at least f32, and its result is rounded once.
-template <class Compute>
-Array on_floats(const char* name, const Operand& x, const Compute& compute) {
+Array on_floats(const char* name, const Operand& x, std::function<Array(const Array&)> compute) {
   const CallSite site(name, x.location());
-  const DType dtype = float_dtype(x.dtype());
-  return weak_like(strict::convert(compute(in_accumulator(as_float(x))), dtype), x);
+  const Array result = as_one_operation(in_accumulator(as_float(x)), std::move(compute));
+  return weak_like(strict::convert(result, float_dtype(x.dtype())), x);
 }
 
 Array logistic(const Array& x) { return bind_one(ir::kLogistic, {x}); }
+
+Array normal_distribution(const Array& x) { return 0.5 * erfc(x * -std::sqrt(0.5)); }
+
+/// (1 + tanh(u)) / 2 is the logistic function of 2 u, which is cheaper and does not cancel.
+Array nearly_normal_distribution(const Array& x) {
+  const double slope = 2 * std::sqrt(2 / std::numbers::pi);
+  return logistic(x * (slope + slope * 0.044715 * square(x)));
+}
 
 /// Unlike `maximum` and `abs`, a choice of one branch has the right derivatives at 0.
 Array smooth_ramp(const Array& x) {
@@ -33,6 +44,18 @@ Array shifted(const Array& x, const Axes& axes) {
   const Dims selected = selected_axes(axes, x.type());
   const Array greatest = strict::reduce(ir::kReduceMax, strict::stop_gradient(x), selected);
   return x - strict::reshape(greatest, with_unit_axes(x.shape(), selected));
+}
+
+Array log_chances(const Array& x, const Dims& axes) {
+  const auto aligned = [&](const Array& reduced) { return aligned_with(x, axes, reduced); };
+  const Array greatest = strict::reduce(ir::kReduceMax, x, axes);
+  const Array fixed = strict::stop_gradient(greatest);
+  // The result does not depend on the shift, so that may have a derivative or not. With one, the
+  // slope of the likeliest class is a sum over the others, and without, 1 less its own chance. That
+  // cancels if it dominates. Compiled, both logits are the same and are computed once.
+  const Array dominates = sum_of_exps_less_one(strict::stop_gradient(x) - aligned(fixed), axes) < 1;
+  const Array logits = x - aligned(where(dominates, greatest, fixed));
+  return logits - aligned(log1p(sum_of_exps_less_one(logits, axes)));
 }
 
 }  // namespace
@@ -62,37 +85,34 @@ Array log_sigmoid(Operand x) {
 }
 
 Array silu(Operand x) {
-  return on_floats("nn::silu", x, [](const Array& v) { return v * logistic(v); });
+  return on_floats("nn::silu", x, [](const Array& v) { return gated(v, logistic); });
 }
 
 Array gelu(Operand x, const GeluOptions& options) {
-  return on_floats("nn::gelu", x, [&](const Array& v) {
-    if (!options.approximate) return 0.5 * v * erfc(v * -std::sqrt(0.5));
-    // (1 + tanh(u)) / 2 is the logistic function of 2 u, which is cheaper and does not cancel.
-    const double slope = 2 * std::sqrt(2 / std::numbers::pi);
-    return v * logistic(v * (slope + slope * 0.044715 * square(v)));
-  });
+  const auto distribution = options.approximate ? nearly_normal_distribution : normal_distribution;
+  return on_floats("nn::gelu", x, [=](const Array& v) { return gated(v, distribution); });
 }
 
 Array softmax(Operand x, const SoftmaxOptions& options) {
-  return on_floats("nn::softmax", x, [&](const Array& v) {
+  return on_floats("nn::softmax", x, [options](const Array& v) {
     const Array weights = exp(shifted(v, options.axis));
     return weights / sum(weights, {.axis = options.axis, .keepdims = true});
   });
 }
 
 Array log_softmax(Operand x, const SoftmaxOptions& options) {
-  return on_floats("nn::log_softmax", x, [&](const Array& v) {
-    const Array logits = shifted(v, options.axis);
-    return logits - log(sum(exp(logits), {.axis = options.axis, .keepdims = true}));
+  return on_floats("nn::log_softmax", x, [options](const Array& v) {
+    return log_chances(v, selected_axes(options.axis, v.type()));
   });
 }
 
 Array layer_norm(Operand x, const LayerNormOptions& options) {
-  return on_floats("nn::layer_norm", x, [&](const Array& v) {
-    const ReduceOptions along{.axis = options.axis, .keepdims = true};
-    const Array centred = v - mean(v, along);
-    return centred * rsqrt(mean(square(centred), along) + options.epsilon);
+  return on_floats("nn::layer_norm", x, [options](const Array& v) {
+    const Dims axes = selected_axes(options.axis, v.type());
+    const auto [centred, unit] = deviations_of(v, axes, std::sqrt(std::max(options.epsilon, 0.0)),
+                                               std::numeric_limits<double>::infinity());
+    const Array variance = mean(square(centred), {.axis = axes});
+    return centred * aligned_with(v, axes, rsqrt(variance + options.epsilon / unit / unit));
   });
 }
 
@@ -131,7 +151,7 @@ Array dropout(Operand key, Operand x, Operand rate) {
     const auto value = known->as<double>();
     if (!(value >= 0 && value <= 1)) fail("the rate must be from 0 to 1, not {}", value);
   }
-  const Array values = as_float(x), keep = 1 - rate;
+  const Array values = as_float(x), keep = 1 - weak_like(in_accumulator(rate), rate);
   const Array scale =
       promote_for_update(values, with_weakness(where(keep > 0, keep, 1), true)).second;
   return weak_like(where(random::bernoulli(std::move(key), keep, x.shape()), values / scale, 0), x);

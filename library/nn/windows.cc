@@ -132,8 +132,10 @@ Array pool(const Array& x, const Shape& window, const PoolOptions& options, ir::
 /// `maximum`, except that one operand gets the whole derivative: the earlier, if they tie.
 Array first_greatest(const Array& earlier, const Array& later) {
   if (!is_float(earlier.dtype())) return maximum(earlier, later);
-  // The choice loses an earlier NaN, so that is added back. Adding -0 changes nothing.
-  const Array lost = where(isnan(earlier), strict::stop_gradient(earlier), -0.0);
+  // The choice loses an earlier NaN, and a 0 after a -0, so those are added back. Adding -0 changes
+  // nothing.
+  const Array first = strict::stop_gradient(earlier), second = strict::stop_gradient(later);
+  const Array lost = where(isnan(first), first, where(second == 0, second, -0.0));
   return where(earlier >= later, earlier, later) + lost;
 }
 

@@ -12,6 +12,8 @@ namespace {
 using std::numbers::ln2;
 using std::numbers::log2e;
 
+constexpr int kLift = 64;
+
 /// What log(2) exceeds its nearest float by.
 double ln2_remainder(Value x) { return by_dtype(x, -1.904654299957768e-9, 2.3190468138462996e-17); }
 
@@ -50,16 +52,18 @@ Value scaled_exp(Value x, int power) {
 
 Value half_exp_of_magnitude(Value x) { return scaled_exp(at_most(abs(x), overflow_bound(x)), -1); }
 
+/// exp(x) 2^kLift, for x <= 0. One factor is enough for that, since it is never subnormal.
+Value lifted_exp_of_negative(Value x) {
+  x = at_least(x, underflow_bound(x));
+  const Rounded n = round_product(x, log2e, exponent_bias(x) + kLift);
+  return exp_near_zero(reduce(x, n.value)) * power_of_two(n.bits);
+}
+
 }  // namespace
 
 Value exp(Value x) { return scaled_exp(clamp_to_range(x), 0); }
 
-Value exp_of_negative(Value x) {
-  constexpr int kLift = 64;  // Keeps the first factor from being subnormal.
-  x = at_least(x, underflow_bound(x));
-  const Rounded n = round_product(x, log2e, exponent_bias(x) + kLift);
-  return exp_near_zero(reduce(x, n.value)) * power_of_two(n.bits) * std::ldexp(1.0, -kLift);
-}
+Value exp_of_negative(Value x) { return lifted_exp_of_negative(x) * std::ldexp(1.0, -kLift); }
 
 Value extended_exp(Extended x) {
   const Value high = clamp_to_range(x.high);
@@ -87,8 +91,9 @@ Value expm1(Value x) {
 }
 
 Value logistic(Value x) {
-  const Value small = exp_of_negative(-abs(x));
-  return select(has_sign(x), small, 1) / (small + 1);
+  const Value small = lifted_exp_of_negative(-abs(x));
+  const double one = std::ldexp(1.0, kLift);
+  return select(has_sign(x), small, one) / (small + one);
 }
 
 Value sinh(Value x) {

@@ -75,6 +75,10 @@ std::optional<Vars> remove_oversized_windows(Rewriter& rewriter, const ir::Op& o
 
 std::optional<Vars> remove_identities(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
   if (op.is(ir::kStopGradient)) return inputs;
+  if (op.is(ir::kSelect) && inputs[1] == inputs[2] &&
+      rewriter.type(inputs[0]).shape == rewriter.type(inputs[1]).shape) {
+    return Vars{inputs[1]};
+  }
   if (op.is(ir::kConvert)) return Vars{rewriter.convert(inputs[0], op.as<ir::Convert>().dtype)};
   if (op.is(ir::kReshape) || op.is(ir::kBroadcast)) {
     const ir::Type result{rewriter.type(inputs[0]).dtype, op.as<ir::Reshape>().shape};

@@ -59,7 +59,7 @@ TEST(Semantics, AdPowZero) {
   EXPECT_TRUE(gives(grad([](Array x, Array n) { return sum(pow(x, n)); }),
                     {floats(0), array({0, 1, 2})}, floats(1)));
   EXPECT_TRUE(gives(joined(vmap(grad<0, 1>(pow))), {floats({0, 0, 0, -2}), floats({0, 1, 2, 2})},
-                    floats({kNan, 1, 0, -4, 0, 0, 0, kNan}), kTight));
+                    floats({0, 1, 0, -4, 0, 0, 0, kNan}), kTight));
 }
 
 TEST(Semantics, AdWhereNan) {
@@ -80,7 +80,7 @@ TEST(Semantics, AdZeroTimesInf) {
 
 TEST(Semantics, AdLogsumexp) {
   EXPECT_TRUE(gives(vmap(grad(logsumexp)), {floats({{-kInf, 0}, {-kInf, -kInf}, {1000, 1000}})},
-                    floats({{0, 1}, {kNan, kNan}, {0.5, 0.5}}), kTight));
+                    floats({{0, 1}, {0, 0}, {0.5, 0.5}}), kTight));
   EXPECT_TRUE(gives(grad([](Array x) { return nn::log_softmax(x)[0]; }), {floats({0, -kInf})},
                     floats({0, 0}), kTight));
 }
@@ -281,7 +281,8 @@ TEST(Grad, TransposedEquationsKeepTheirLines) {
     EXPECT_EQ(equation.location.line(), line) << equation.op.name();
     names += std::string(equation.op.name()) + " ";
   }
-  EXPECT_EQ(names, "dot tanh mul sub slice reduce_sum broadcast pad mul dot ");
+  EXPECT_EQ(names,
+            "dot tanh add abs neg logistic mul sub mul slice reduce_sum broadcast pad mul dot ");
 }
 
 TEST(Grad, NamesMistakes) {

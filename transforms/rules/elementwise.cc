@@ -5,6 +5,8 @@
 #include <numbers>
 #include <utility>
 
+#include "weft/core/ops/numerics.h"
+#include "weft/ir/lists.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/support.h"
 
@@ -37,34 +39,58 @@ Array share_of_max(In x, In y) { return where(x > y, 1, choose_number(x == y, 0.
 /// a / (x * x + y * y), without the overflow of the squares.
 Array over_squared_norm(In a, In x, In y) {
   const Array norm = hypot(x, y);
-  return a / norm / norm;
+  return where(isinf(norm), 0, a) / norm / norm;
+}
+
+/// 1 - x * x. The factors do not cancel, but in a derivative a factor of 0 would meet the pole.
+Array one_less_square(In x) { return with_slopes_of(1 - x * x, (1 - x) * (1 + x)); }
+
+/// The slopes of logistic and tanh are even, so they are taken on the side where nothing cancels.
+Array logistic_tail(In x) { return bind_one(ir::kLogistic, {-abs(x)}); }
+
+Array slope_of_logistic(In x) {
+  const Array tail = logistic_tail(x);
+  return tail * (1 - tail);
+}
+
+Array slope_of_tanh(In x) {
+  const Array tail = logistic_tail(x + x);
+  return tail * (4 - 4 * tail);
+}
+
+/// The slope of x^y in x. For a small y it is y x^y / x, since y - 1 would be rounded, and its
+/// power could overflow. x^0 is a constant even at 0.
+Array slope_of_power(In x, In y) {
+  const Array divides = y > -1 && y < 0.5 && x != 0 && isfinite(x);
+  const Array base = where(x == 0 && y == 0, 1, x);
+  return y * bind_one(ir::kPow, {base, where(divides, y, y - 1)}) / where(divides, x, 1);
 }
 
 constexpr std::pair<const ir::Primitive&, UnaryTangent> kUnaryTangents[] = {
     {ir::kNeg, [](In, In, In dx) { return -dx; }},
     {ir::kAbs, [](In x, In, In dx) { return dx * choose_number(x >= 0, 1, -1, x.dtype()); }},
     {ir::kSqrt, [](In, In y, In dx) { return dx * (0.5 / y); }},
-    {ir::kCbrt, [](In, In y, In dx) { return dx / (3 * y * y); }},
+    {ir::kCbrt, [](In, In y, In dx) { return dx * (1.0 / 3 / y / y); }},
     {ir::kExp, [](In, In y, In dx) { return dx * y; }},
     {ir::kExp2, [](In, In y, In dx) { return dx * (y * ln2); }},
     {ir::kExpm1, [](In x, In, In dx) { return dx * exp(x); }},
     {ir::kLog, [](In x, In, In dx) { return dx / x; }},
-    {ir::kLog2, [](In x, In, In dx) { return dx / (x * ln2); }},
+    {ir::kLog2, [](In x, In, In dx) { return dx * ((1 / ln2) / x); }},
     {ir::kLog10, [](In x, In, In dx) { return dx * ((1 / ln10) / x); }},
     {ir::kLog1p, [](In x, In, In dx) { return dx / (1 + x); }},
-    {ir::kLogistic, [](In, In y, In dx) { return dx * (y * (1 - y)); }},
+    {ir::kLogistic, [](In x, In, In dx) { return dx * slope_of_logistic(x); }},
     {ir::kSin, [](In x, In, In dx) { return dx * cos(x); }},
     {ir::kCos, [](In x, In, In dx) { return dx * -sin(x); }},
     {ir::kTan, [](In, In y, In dx) { return dx * (1 + y * y); }},
-    {ir::kAsin, [](In x, In, In dx) { return dx / sqrt((1 - x) * (1 + x)); }},
-    {ir::kAcos, [](In x, In, In dx) { return dx / -sqrt((1 - x) * (1 + x)); }},
+    {ir::kAsin, [](In x, In, In dx) { return dx / sqrt(one_less_square(x)); }},
+    {ir::kAcos, [](In x, In, In dx) { return dx / -sqrt(one_less_square(x)); }},
     {ir::kAtan, [](In x, In, In dx) { return dx / (1 + x * x); }},
     {ir::kSinh, [](In x, In, In dx) { return dx * cosh(x); }},
     {ir::kCosh, [](In x, In, In dx) { return dx * sinh(x); }},
-    {ir::kTanh, [](In, In y, In dx) { return dx * (1 - y * y); }},
+    {ir::kTanh, [](In x, In, In dx) { return dx * slope_of_tanh(x); }},
     {ir::kAsinh, [](In x, In, In dx) { return dx / hypot(x, 1); }},
-    {ir::kAcosh, [](In x, In, In dx) { return dx / (sqrt(x - 1) * sqrt(x + 1)); }},
-    {ir::kAtanh, [](In x, In, In dx) { return dx / ((1 - x) * (1 + x)); }},
+    {ir::kAcosh, [](In x, In, In dx) { return dx * (rsqrt(x - 1) / sqrt(x + 1)); }},
+    {ir::kAtanh, [](In x, In, In dx) { return dx / one_less_square(x); }},
     {ir::kErf, [](In x, In, In dx) { return dx * (2 * inv_sqrtpi * exp(-(x * x))); }},
     {ir::kErfc, [](In x, In, In dx) { return dx * (-2 * inv_sqrtpi * exp(-(x * x))); }},
     {ir::kErfinv, [](In, In y, In dx) { return dx * (0.5 / inv_sqrtpi * exp(y * y)); }},
@@ -85,7 +111,7 @@ constexpr std::pair<const ir::Primitive&, BinaryTangents> kBinaryTangents[] = {
      {[](In, In, In, In dx) { return dx; },
       [](In x, In y, In z, In dy) { return dy * round((z - x) / y); }}},
     {ir::kPow,
-     {[](In x, In y, In, In dx) { return dx * (y * bind_one(ir::kPow, {x, y - 1})); },
+     {[](In x, In y, In, In dx) { return dx * slope_of_power(x, y); },
       [](In x, In, In z, In dy) { return dy * (z * log(one_if_zero(x))); }}},
     {ir::kAtan2,
      {[](In x, In y, In, In dx) { return dx * over_squared_norm(y, x, y); },
@@ -130,6 +156,26 @@ JvpRule binary_rule(BinaryTangents tangents) {
     const Array through_x = is_absent(dx) ? Array() : tangents.through_x(x, y, z, dx);
     const Array through_y = is_absent(dy) ? Array() : tangents.through_y(x, y, z, dy);
     return with_tangent(z, add_tangents(through_x, through_y));
+  };
+}
+
+/// The slopes of these magnify the rounding of their steps, or overflow f16 on the way.
+constexpr const ir::Primitive* kDelicateSlopes[] = {
+    &ir::kErf, &ir::kErfc, &ir::kErfinv, &ir::kTan, &ir::kAtan, &ir::kAtan2, &ir::kPow, &ir::kRem,
+};
+
+Dual converted(const Dual& x, DType dtype) {
+  return {strict::convert(x.primal, dtype),
+          is_absent(x.tangent) ? Array() : strict::convert(x.tangent, dtype)};
+}
+
+/// `rule`, which for a delicate slope works in f32 on f16 and bf16.
+JvpRule with_enough_digits(const ir::Primitive& primitive, JvpRule rule) {
+  if (std::ranges::count(kDelicateSlopes, &primitive) == 0) return rule;
+  return [rule = std::move(rule)](const ir::Op& op, std::span<const Dual> operands) {
+    const DType dtype = operands[0].primal.dtype();
+    const auto widened = [&](const Dual& x) { return converted(x, accumulator_dtype(dtype)); };
+    return std::vector{converted(rule(op, each(operands, widened)).front(), dtype)};
   };
 }
 
@@ -222,8 +268,12 @@ std::vector<Batched> batch_elementwise(const ir::Op& op, std::span<const Batched
 }  // namespace
 
 void add_elementwise_rules(Rules& rules) {
-  for (const auto& [primitive, row] : kUnaryTangents) rules.jvp.add(primitive, unary_rule(row));
-  for (const auto& [primitive, row] : kBinaryTangents) rules.jvp.add(primitive, binary_rule(row));
+  for (const auto& [primitive, row] : kUnaryTangents) {
+    rules.jvp.add(primitive, with_enough_digits(primitive, unary_rule(row)));
+  }
+  for (const auto& [primitive, row] : kBinaryTangents) {
+    rules.jvp.add(primitive, with_enough_digits(primitive, binary_rule(row)));
+  }
   for (const ir::Primitive* primitive : kWithoutSlope) rules.jvp.add(*primitive, jvp_zero);
   rules.jvp.add(
       {{ir::kSelect, jvp_select}, {ir::kConvert, jvp_convert}, {ir::kPolygamma, jvp_polygamma}});

@@ -44,16 +44,25 @@ std::vector<Dual> jvp_cholesky(const ir::Op& op, std::span<const Dual> operands)
   return {{l, tril(matmul(l, where(on_diagonal(l), both * 0.5, tril(both))))}};
 }
 
+/// `x / gaps` off the diagonal, and 0 on it. The eigenvectors of a repeated eigenvalue have no
+/// derivative, so a gap of 0 gives infinity. But 0 stays 0, which keeps them out of the gradient of
+/// a function that does not use them.
+Array over_gaps(const Array& x, const Array& gaps) {
+  const Array is_diagonal = on_diagonal(gaps), is_tie = gaps == 0;
+  // Twice this factor makes any other number overflow.
+  const Array huge = scalar_of(x.dtype() == f64 ? 0x1p1023 : 0x1p127, x.dtype());
+  const Array factor = where(is_tie && !is_diagonal, huge, 1);
+  return where(is_diagonal, 0, x / where(is_tie, 1, gaps) * factor * factor);
+}
+
 std::vector<Dual> jvp_eigh(const ir::Op& op, std::span<const Dual> operands) {
   const auto& [a, da] = operands[0];
   const Arrays results = bind_all(op, {&a, 1});
   const Array &values = results[0], &vectors = results[1];
   const Array rotated = matmul(transposed(vectors), matmul(symmetric_part(da), vectors));
   const Array gaps = expand_dims(values, -2) - expand_dims(values, -1);
-  const Array diagonal_mask = on_diagonal(a);
-  const Array mixing = where(diagonal_mask, 0, rotated / where(diagonal_mask, 1, gaps));
   return {{values, diagonal(rotated, {.axis1 = -2, .axis2 = -1})},
-          {vectors, matmul(vectors, mixing)}};
+          {vectors, matmul(vectors, over_gaps(rotated, gaps))}};
 }
 
 /// The tangents of a reduced q and r.
@@ -108,13 +117,36 @@ std::vector<Dual> jvp_slogdet(const ir::Op& op, std::span<const Dual> operands) 
   return {{results[0], {}}, {results[1], inner_product(transposed(inverse(a)), da)}};
 }
 
+/// For each element of each matrix, the matrix without that element's row and column.
+Array minors_of(const Array& a) {
+  const std::int64_t n = a.shape(-1);
+  const Array kept = arange(n - 1), others = kept + (kept >= expand_dims(arange(n), 1));
+  const Array narrowed = take(a, others, {.axis = -1, .mode = "clip"});
+  return swapaxes(take(narrowed, others, {.axis = -3, .mode = "clip"}), -3, -2);
+}
+
+/// Each cofactor is the determinant of a minor. This holds at any rank, but takes n^5 steps.
+Array cofactors_tangent_by_minors(const Array& a, const Array& da) {
+  const Array is_even = diagonal_numbers(a.shape(-2), a.shape(-1)) % 2 == 0;
+  const Array tangent = inner_product(bind_one(ir::kCofactors, {minors_of(a)}), minors_of(da));
+  return where(is_even, tangent, -tangent);
+}
+
 /// The cofactors are det(a) a^-T.
-std::vector<Dual> jvp_cofactors(const ir::Op& op, std::span<const Dual> operands) {
-  const auto& [a, da] = operands[0];
-  const Array cofactors = bind_one(op, {a}), inverse_transpose = transposed(inverse(a));
+Array cofactors_tangent_by_inverse(const Array& a, const Array& cofactors, const Array& da) {
+  const Array inverse_transpose = transposed(inverse(a));
   const Array growth = expand_dims(inner_product(inverse_transpose, da), {-2, -1});
-  return {{cofactors,
-           growth * cofactors - matmul(inverse_transpose, matmul(transposed(da), cofactors))}};
+  return growth * cofactors - matmul(inverse_transpose, matmul(transposed(da), cofactors));
+}
+
+std::vector<Dual> jvp_cofactors(const ir::Op& op, std::span<const Dual> operands) {
+  constexpr std::int64_t kMaxRowsForMinors = 16;
+  const auto& [a, da] = operands[0];
+  if (a.shape(-1) < 2) return jvp_zero(op, operands);
+  const Array cofactors = bind_one(op, {a});
+  return {{cofactors, a.shape(-1) <= kMaxRowsForMinors
+                          ? cofactors_tangent_by_minors(a, da)
+                          : cofactors_tangent_by_inverse(a, cofactors, da)}};
 }
 
 // Solves. The first operand is the matrix, and the last is the right-hand side.
