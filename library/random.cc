@@ -6,7 +6,10 @@
 #include <span>
 
 #include "weft/core/ops/internal.h"
+#include "weft/core/ops/numerics.h"
 #include "weft/core/trace.h"
+#include "weft/library/random/normal_tail.h"
+#include "weft/library/random/words_below.h"
 
 namespace weft::random {
 
@@ -81,6 +84,16 @@ Array unit_floats(const Array& key, const Shape& shape, DType dtype) {
   });
 }
 
+/// `transform` of floats in [0, 1). Those of f16 and bf16 are too few to reach the tails of a
+/// distribution, so it works in f32 and is rounded.
+template <class Transform>
+Array from_unit_floats(const Array& key, const Shape& shape, DType dtype,
+                       const Transform& transform) {
+  return in_one_kernel(shape, [&] {
+    return strict::convert(transform(unit_floats(key, shape, accumulator_dtype(dtype))), dtype);
+  });
+}
+
 /// Horner's rule, with the coefficient of the highest power first.
 Array polynomial(std::span<const float> coefficients, const Array& x) {
   Array sum = coefficients.front();
@@ -107,6 +120,67 @@ Array next_up(const Array& x) {
   const Array word = strict::bitcast(x, unsigned_dtype(itemsize(x.dtype())));
   const Array neighbour = strict::bitcast(where(x > 0, word + 1, word - 1), x.dtype());
   return where(x == 0, least_normal(x.dtype()), neighbour);
+}
+
+Array next_down(const Array& x) { return -next_up(-x); }
+
+/// The float above -1. At -1 the inverse of the normal distribution function is infinite.
+double above_minus_one(DType dtype) { return std::ldexp(1.0, -1 - fraction_bits(dtype)) - 1; }
+
+/// Floats in [0, 1), stretched to [low, high).
+Array stretched(const Array& unit, const Array& low, const Array& high) {
+  check_broadcasts_to(low.type(), unit.shape());
+  check_broadcasts_to(high.type(), unit.shape());
+  // Bounds whose distance overflows are halved.
+  const Array scale = where(isinf(high - low), 2, scalar_of(1, unit.dtype()));
+  const Array start = low / scale, draws = (unit * (high / scale - start) + start) * scale;
+  // Rounding can reach `high`. A `clip` would halve the derivative of a draw that is exactly `low`.
+  const Array last = with_slopes_of(high, next_down(strict::stop_gradient(high)));
+  const Array below = where(draws >= high, last, draws);
+  return where(below < low, low, below);
+}
+
+/// Normal draws between two bounds, by inverting the distribution function as JAX does.
+Array central_normal(const Array& unit, const Array& low, const Array& high) {
+  constexpr double kSqrt2 = std::numbers::sqrt2;
+  const Array levels = stretched(unit, erf(low / kSqrt2), erf(high / kSqrt2));
+  return kSqrt2 * erfinv(where(levels <= -1, above_minus_one(unit.dtype()), levels));
+}
+
+/// Whether it is a number that is known to be less than `limit`.
+bool is_known_below(const Array& x, double limit) {
+  const ir::Scalar* known = literal_value(x);
+  return known && known->as<double>() < limit;
+}
+
+bool is_known_above(const Array& x, double limit) {
+  const ir::Scalar* known = literal_value(x);
+  return known && known->as<double>() > limit;
+}
+
+/// Normal draws between any two bounds. In a tail, `erf` is too near to 1 to be inverted.
+Array bounded_normal(const Array& unit, const Array& low, const Array& high) {
+  if (is_known_below(low, kNormalTail) && is_known_above(high, -kNormalTail)) {
+    return central_normal(unit, low, high);
+  }
+  // Each method gets harmless bounds where the other is used, to keep NaN out of the derivative.
+  const Array is_right = low >= kNormalTail, is_tail = is_right || high <= -kNormalTail;
+  const Array central = central_normal(unit, where(is_tail, 0, low), where(is_tail, 1, high));
+  const Array inner = where(is_tail, where(is_right, low, -high), kNormalTail);
+  const Array outer = where(is_tail, where(is_right, high, -low), 2 * kNormalTail);
+  const Array tail = normal_tail_quantile(unit, inner, outer);
+  return where(is_tail, where(is_right, tail, -tail), central);
+}
+
+/// Whether a uniform draw is below the f32 `p`. The floats in [0, 1) are 2^-23 apart, which would
+/// round up the chance of a rare event, so for those more bits of the same hash fill the gaps.
+Array is_drawn_below(const Array& key, const Shape& shape, const Array& p) {
+  constexpr double kRare = 0x1p-13;
+  const Array coarse = unit_floats(key, shape, f32);
+  if (is_known_above(p, kRare)) return coarse < p;
+  const Array fine = in_one_kernel(
+      shape, [&] { return (hash_positions(key, shape) >> 40).astype(i32).astype(f32) * 0x1p-47; });
+  return where(p <= kRare, fine, 0) < p - coarse;
 }
 
 /// A bound of `randint`, moved into the range of `dtype`, or for an upper bound to just past it.
@@ -147,7 +221,7 @@ Array items_at(const Array& x, const Axis& axis, const Array& indices) {
 
 Array weighted_indices(const Array& key, const Array& weights, const Shape& shape, bool replace) {
   if (replace) {
-    const Array totals = cumsum(weights);
+    const Array totals = cumsum(weights / unit_for(greatest_magnitude(weights, {0})));
     return searchsorted(totals, totals[-1] * (1 - uniform(key, shape, totals.dtype())));
   }
   const Array scores = gumbel(key, weights.shape(), weights.dtype()) + log(weights);
@@ -193,13 +267,8 @@ Array bits(Operand key, const Shape& shape, DType dtype) {
 Array uniform(Operand key, const Shape& shape, const UniformOptions& options) {
   const CallSite site("random::uniform", key.location());
   const Array unit = unit_floats(key, shape, options.dtype);
-  const Array low = options.minval.astype(options.dtype),
-              high = options.maxval.astype(options.dtype);
-  check_broadcasts_to(low.type(), shape);
-  check_broadcasts_to(high.type(), shape);
-  // A `maximum` would halve the derivative wherever the draw is exactly `low`.
-  const Array scaled = unit * (high - low) + low;
-  return where(scaled < low, low, scaled);
+  return stretched(unit, options.minval.astype(options.dtype),
+                   options.maxval.astype(options.dtype));
 }
 
 Array uniform(Operand key, const Shape& shape, DType dtype) {
@@ -209,11 +278,9 @@ Array uniform(Operand key, const Shape& shape, DType dtype) {
 
 Array normal(Operand key, const Shape& shape, DType dtype) {
   const CallSite site("random::normal", key.location());
-  // The inverse of the distribution function is infinite at -1, so the draws start just above it.
-  const double above_minus_one = std::ldexp(1.0, -1 - fraction_bits(dtype)) - 1;
-  return in_one_kernel(shape, [&] {
-    const Array draws = 2 * unit_floats(key, shape, dtype) + above_minus_one;
-    return std::numbers::sqrt2 * (dtype == f32 ? erfinv_as_in_jax(draws) : erfinv(draws));
+  return from_unit_floats(key, shape, dtype, [](const Array& unit) {
+    const Array levels = 2 * unit + above_minus_one(unit.dtype());
+    return std::numbers::sqrt2 * (unit.dtype() == f32 ? erfinv_as_in_jax(levels) : erfinv(levels));
   });
 }
 
@@ -225,23 +292,27 @@ Array truncated_normal(Operand key, Operand lower, Operand upper) {
 
 Array truncated_normal(Operand key, Operand lower, Operand upper, const Shape& shape, DType dtype) {
   const CallSite site("random::truncated_normal", key.location());
-  constexpr double kSqrt2 = std::numbers::sqrt2;
+  const Array unit = unit_floats(key, shape, accumulator_dtype(dtype));
   const Array low = lower.astype(dtype), high = upper.astype(dtype);
-  const Array draws =
-      uniform(std::move(key), shape, {erf(low / kSqrt2), erf(high / kSqrt2), dtype});
-  return clip(kSqrt2 * erfinv(draws), next_up(strict::stop_gradient(low)),
-              -next_up(-strict::stop_gradient(high)));
+  check_broadcasts_to(low.type(), shape);
+  check_broadcasts_to(high.type(), shape);
+  const Array draws = bounded_normal(unit, in_accumulator(low), in_accumulator(high)).astype(dtype);
+  const Array inside = clip(strict::stop_gradient(draws), next_up(strict::stop_gradient(low)),
+                            next_down(strict::stop_gradient(high)));
+  // A draw that has been rounded onto a bound still moves with that bound.
+  return is_tracer(draws) ? with_slopes_of(draws, inside) : inside;
 }
 
 Array exponential(Operand key, const Shape& shape, DType dtype) {
   const CallSite site("random::exponential", key.location());
-  return in_one_kernel(shape, [&] { return -log1p(-unit_floats(key, shape, dtype)); });
+  return from_unit_floats(key, shape, dtype, [](const Array& unit) { return -log1p(-unit); });
 }
 
 Array gumbel(Operand key, const Shape& shape, DType dtype) {
   const CallSite site("random::gumbel", key.location());
-  return in_one_kernel(
-      shape, [&] { return -log(-log(unit_floats(key, shape, dtype) + least_normal(dtype))); });
+  return from_unit_floats(key, shape, dtype, [](const Array& unit) {
+    return -log(-log(unit + least_normal(unit.dtype())));
+  });
 }
 
 Array bernoulli(Operand key, Operand p) { return bernoulli(std::move(key), p, p.shape()); }
@@ -249,7 +320,8 @@ Array bernoulli(Operand key, Operand p) { return bernoulli(std::move(key), p, p.
 Array bernoulli(Operand key, Operand p, const Shape& shape) {
   const CallSite site("random::bernoulli", key.location());
   check_broadcasts_to(p.type(), shape);
-  return unit_floats(key, shape, p.is_weak() ? f32 : float_dtype(p.dtype())) < p;
+  if (!p.is_weak() && float_dtype(p.dtype()) == f64) return unit_floats(key, shape, f64) < p;
+  return is_drawn_below(key, shape, as_chosen(strict::convert(p, f32)));
 }
 
 Array randint(Operand key, const Shape& shape, Operand minval, Operand maxval, DType dtype) {
@@ -259,17 +331,8 @@ Array randint(Operand key, const Shape& shape, Operand minval, Operand maxval, D
   check_broadcasts_to(maxval.type(), shape);
   const Array low = limit_bound(minval, dtype, 0), high = limit_bound(maxval, dtype, 1);
   const DType word = itemsize(dtype) == 8 ? u64 : u32;
-  // The whole range of a word has the span 0, and the primitive's remainder by 0 changes nothing.
   const Array span = where(high <= low, 1, high - low).astype(word);
-  const auto reduced = [&](const Array& x) { return bind_one(ir::kRem, {x, span}); };
-
-  // Two words together, modulo the span, are far less biased than one.
-  const auto [high_key, low_key] = split(std::move(key));
-  const Array half_word = reduced(scalar_of(std::uint64_t{1} << (4 * itemsize(word)), word));
-  const Array whole_word = reduced(half_word * half_word);
-  const Array offset =
-      reduced(bits(high_key, shape, word)) * whole_word + reduced(bits(low_key, shape, word));
-  return (low.astype(word) + reduced(offset)).astype(dtype);
+  return (low.astype(word) + words_below(key, shape, span)).astype(dtype);
 }
 
 Array categorical(Operand key, Operand logits, const CategoricalOptions& options) {
@@ -279,9 +342,14 @@ Array categorical(Operand key, Operand logits, const CategoricalOptions& options
   const Shape& shape = options.shape.empty() ? batch : options.shape;
   check_broadcasts_to({logits.dtype(), batch}, shape);
   const int drawn_axis = shape.size() - batch.size() + axis;
-  const Array noise = gumbel(std::move(key), ir::inserted(shape, drawn_axis, logits.shape()[axis]),
-                             float_dtype(logits.dtype()));
-  return argmax(noise + logits, {.axis = drawn_axis});
+  // Large logits would round the noise, and the first of those that then tie would be favoured.
+  const Array scores = in_accumulator(as_float(strict::stop_gradient(logits)));
+  const Array greatest = strict::reduce(ir::kReduceMax, scores, {axis});
+  const Array is_large = abs(greatest) > 256 && isfinite(greatest);
+  const Array shift = aligned_with(scores, {axis}, where(is_large, greatest, 0));
+  const Array noise =
+      gumbel(std::move(key), ir::inserted(shape, drawn_axis, logits.shape()[axis]), scores.dtype());
+  return argmax(noise + (scores - shift), {.axis = drawn_axis});
 }
 
 Array permutation(Operand key, Operand x, const PermutationOptions& options) {
@@ -305,7 +373,8 @@ Array choice(Operand key, Operand x, const Shape& shape, const ChoiceOptions& op
   if (const std::optional<Array>& p = options.p) {
     if (p->shape() != Shape{count})
       fail("{} items need as many weights, not {}", count, format_as(p->type()));
-    return items_at(x, options.axis, weighted_indices(key, as_float(*p), shape, options.replace));
+    const Array weights = in_accumulator(as_float(*p));
+    return items_at(x, options.axis, weighted_indices(key, weights, shape, options.replace));
   }
   return items_at(x, options.axis,
                   options.replace ? randint(key, shape, 0, count)

@@ -1,5 +1,5 @@
 // Random numbers with no hidden state. A key is a u32[2], and one key always gives the same
-// numbers: those that JAX gives. Use each key once, and `split` it to get more.
+// numbers: JAX's, unless those are biased. Use each key once, and `split` it to get more.
 #pragma once
 
 #include <cstdint>
