@@ -5,3 +5,9 @@ weft_layer(
     visibility = ["//transforms:__pkg__"],
     deps = ["//lowering"],
 )
+
+filegroup(
+    name = "numeric_headers",
+    srcs = glob(["ops/*.h"]),
+    visibility = ["//tests/accuracy:__pkg__"],
+)

@@ -8,3 +8,9 @@ weft_layer(
         "@env//:zlib",
     ],
 )
+
+filegroup(
+    name = "numeric_headers",
+    srcs = glob(["*.h"]),
+    visibility = ["//tests/accuracy:__pkg__"],
+)
