@@ -7,6 +7,7 @@
 #include "weft/lowering/passes/legalize_for_nccl.h"
 #include "weft/lowering/passes/passes.h"
 #include "weft/lowering/passes/widen_bf16_products.h"
+#include "weft/lowering/passes/widen_scatters.h"
 
 namespace weft::lowering {
 
@@ -27,6 +28,7 @@ ir::Program optimise(ir::Program program, std::string_view target) {
   program = lower_dots(program, platform);
   program = legalize(program, platform);
   program = hoist_invariants(program);
+  program = widen_scatters(program, platform);
   if (platform == Platform::kCuda) {
     program = split_long_rows(program);
     program = prepare_scatters(program);

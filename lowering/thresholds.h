@@ -41,11 +41,28 @@ inline constexpr std::int64_t kMaxInlineReduction = 4096;
 inline constexpr std::int64_t kMinAccumulatedRows = 64;
 /// The elements in a chunk.
 inline constexpr std::int64_t kChunkSize = 16384;
-/// Any other sum along a longer axis is done in blocks, so that it keeps its precision.
+/// Any other sum along a longer axis is done in blocks, which threads can share.
 inline constexpr std::int64_t kMaxFlatSum = 32768;
 inline constexpr std::int64_t kSumBlock = 4096;
 /// Costly values in a row of up to this length are kept between the passes over the row.
 inline constexpr std::int64_t kMaxCachedRow = 4096;
+
+// Long accumulations. Each operation in f32 can be off by 6e-8 of the total so far, and the errors
+// of all the stages of a sum must stay under 1e-5 together.
+
+/// A kernel adds or multiplies at most this many terms one after the other in f32.
+inline constexpr std::int64_t kMaxPlainTerms = 64;
+/// A scatter has only one stage, and applies this many updates to one element as they come.
+inline constexpr std::int64_t kMaxPlainUpdates = 128;
+/// A long convolution is cut into parts of at most this many terms, such as 3 by 3 by 64.
+inline constexpr std::int64_t kMaxConvolutionPart = 576;
+/// The totals of a longer row of long sums are kept in a buffer, and not on the stack.
+inline constexpr std::int64_t kMaxTotalsOnStack = 4096;
+/// Sorting a window of a scatter costs about as much as converting this many elements, and counting
+/// it this many.
+inline constexpr std::int64_t kSortingCost = 64, kCountingCost = 16;
+/// On a GPU the host must wait for that count, which takes as long as converting this many.
+inline constexpr std::int64_t kWaitingCost = 1 << 23;
 
 // Loops and memory.
 

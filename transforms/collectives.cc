@@ -128,7 +128,13 @@ Array psum_leaf(const Array& x, const AxisNames& axes, const GroupOptions& optio
 }
 
 Array pmean_leaf(const Array& x, const AxisNames& axes, const GroupOptions& options) {
-  return psum_leaf(as_float(x), axes, options) / psum_leaf(1, axes, options);
+  const Array values = as_float(x), count = psum_leaf(1, axes, options);
+  if (accumulator_dtype(values.dtype()) == values.dtype()) {
+    return psum_leaf(values, axes, options) / count;
+  }
+  // The sum of halves, and even their count, may be out of their range.
+  const Array mean = psum_leaf(in_accumulator(values), axes, options) / count;
+  return weak_like(strict::convert(mean, values.dtype()), x);
 }
 
 Array pmax_leaf(const Array& x, const AxisNames& axes, const GroupOptions& options) {

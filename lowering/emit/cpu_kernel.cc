@@ -1,7 +1,6 @@
 #include "weft/lowering/emit/cpu_kernel.h"
 
 #include <algorithm>
-#include <bit>
 #include <map>
 #include <set>
 
@@ -10,6 +9,7 @@
 #include "weft/lowering/emit/cpu_shuffles.h"
 #include "weft/lowering/emit/cpu_tiles.h"
 #include "weft/lowering/emit/graph.h"
+#include "weft/lowering/emit/totals.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
@@ -48,6 +48,7 @@ class CpuKernelEmitter final : public GraphEmitter {
     Pointer row;
     /// If the vector loop is one of those folded over: a vector for each element of the row.
     std::optional<Pointer> spread;
+    std::optional<RowSettler> settler;
   };
 
   /// One of the parts into which a vector loop is cut.
@@ -81,9 +82,16 @@ class CpuKernelEmitter final : public GraphEmitter {
   /// Emits what happens once the first `depth` loops of the nest are bound.
   void emit_level(int depth, const Piece& piece) {
     write_roots(depth);
-    if (depth == std::ssize(kernel_.nest)) return;
+    if (depth < std::ssize(kernel_.nest)) emit_loop(depth, piece);
+    count_accumulated_rows(depth);
+  }
+
+  void emit_loop(int depth, const Piece& piece) {
     hoist_roots(depth);
     const LoopId loop = kernel_.nest[depth];
+    if (kernel_.roots[0].running && kernel_.ordered == set_of(loop)) {
+      start_running_sums(kernel_.roots[0]);
+    }
     const auto body = [&] {
       if (depth + 1 == std::ssize(kernel_.nest)) prefetch_in(kRootsPass, loop);
       if_owned(depth + 1, [&] { emit_level(depth + 1, piece); });
@@ -136,7 +144,7 @@ class CpuKernelEmitter final : public GraphEmitter {
       if (root->combiner) {
         accumulate(*root, elements);
       } else {
-        write(root->slot, root->offset, elements);
+        write(root->slot, root->offset, root->running ? add_running(*root, elements) : elements);
       }
     }
   }
@@ -223,14 +231,7 @@ class CpuKernelEmitter final : public GraphEmitter {
 
   // Vector loops.
 
-  /// The longest vector for `count` elements. LLVM handles any length within one register well,
-  /// and beyond that only powers of two.
-  int vector_length(std::int64_t count) const {
-    const auto lanes = static_cast<unsigned>(std::min<std::int64_t>(strategy_.lanes, count));
-    return static_cast<int>(count <= strategy_.register_lanes ? lanes : std::bit_floor(lanes));
-  }
-
-  int lanes_for(LoopId loop) const { return vector_length(kernel_.extents[loop]); }
+  int lanes_for(LoopId loop) const { return strategy_.vector_length(kernel_.extents[loop]); }
 
   void vector_loop(LoopId loop, const Piece& piece, const Builder::Body& body) {
     const int lanes = lanes_for(loop);
@@ -255,7 +256,7 @@ class CpuKernelEmitter final : public GraphEmitter {
   /// mask, and touch no memory outside the buffers.
   void emit_tail(LoopId loop, std::int64_t first, std::int64_t end, const Builder::Body& body) {
     for (int lanes = 0; first < end; first += lanes) {
-      lanes = vector_length(end - first);
+      lanes = strategy_.vector_length(end - first);
       within({{loop, builder_.index(first), lanes, {first, first + lanes - 1}}}, body);
     }
   }
@@ -299,6 +300,23 @@ class CpuKernelEmitter final : public GraphEmitter {
         builder_.store(accumulator.spread.value_or(accumulator.row), i * lanes,
                        identity(*root.combiner, dtype, lanes));
       });
+      if (!must_settle(kernel_, strategy_, root)) continue;
+      const Pointer settled = root.totals_slot
+                                  ? builder_.advance(buffers_[*root.totals_slot], chunk * row_bytes)
+                                  : builder_.stack(row_bytes * lanes);
+      accumulator.settler.emplace(
+          builder_,
+          RowSettler::Row{accumulator.spread.value_or(accumulator.row), settled,
+                          root.row_size * lanes, is_spread ? lanes : strategy_.register_lanes},
+          kMaxPlainTerms);
+    }
+  }
+
+  /// The loops that a root folds over come first, so each trip of the last of them adds one row.
+  void count_accumulated_rows(int depth) {
+    for (const Root& root : kernel_.roots) {
+      if (!root.combiner || kernel_.loops_in(root.offset) != loops_from(depth)) continue;
+      if (const auto& settler = accumulators_.at(&root).settler) settler->count_trip();
     }
   }
 
@@ -316,6 +334,7 @@ class CpuKernelEmitter final : public GraphEmitter {
     for (const Root& root : kernel_.roots) {
       if (!root.combiner) continue;
       const Accumulator& accumulator = accumulators_.at(&root);
+      if (accumulator.settler) accumulator.settler->finish();
       if (!accumulator.spread) continue;
       const int lanes = lanes_for(strategy_.vector_loop);
       for_each_element(root, [&, spread = *accumulator.spread](Value i) {
@@ -326,7 +345,72 @@ class CpuKernelEmitter final : public GraphEmitter {
     }
   }
 
+  // Running sums. Every one of them is a result, so they are kept in f64.
+
+  /// The lanes that each sum of the row has, which are several if the vector loop is further out.
+  int running_width() const {
+    const LoopId loop = strategy_.vector_loop;
+    const bool is_outside = loop != kNoLoop && (loops_inside_ordered(kernel_) & set_of(loop)) == 0;
+    return is_outside ? lanes_for(loop) : 1;
+  }
+
+  /// The part of the root's offset that these loops make.
+  Affine offset_along(const Root& root, LoopSet loops) const {
+    Affine offset;
+    for (const auto& summand : root.offset.summands) {
+      if ((kernel_.nodes[summand.node].depends & loops) != 0) offset.summands.push_back(summand);
+    }
+    return offset;
+  }
+
+  void start_running_sums(const Root& root) {
+    const std::int64_t size = root.row_size * running_width();
+    if (root.totals_slot) {
+      const Affine plane = offset_along(root, ~(loops_inside_ordered(kernel_) | kernel_.ordered));
+      const Value first = index_value(plane) / kernel_.trips(kernel_.ordered);
+      running_sums_ = builder_.advance(buffers_[*root.totals_slot], first * itemsize(f64));
+    } else {
+      running_sums_ = builder_.stack(size * itemsize(f64));
+    }
+    for_each_vector(builder_, size, strategy_.register_lanes, [&](Value offset, int lanes) {
+      builder_.store(running_sums_, offset, identity(ir::kAdd, f64, lanes));
+    });
+  }
+
+  Value add_running(const Root& root, Value term) {
+    const Affine offset = offset_along(root, loops_inside_ordered(kernel_)) * running_width();
+    const Value wide = cast(splat(term, lanes_in(root.loops)), f64);
+    if (running_width() == 1) {
+      const Value sums = load(running_sums_, offset, f64) + wide;
+      store(running_sums_, offset, sums);
+      return cast(sums, f32);
+    }
+    const Value first = index_value(offset);
+    const Value sums = builder_.load(running_sums_, first, f64, wide.lanes) + wide;
+    builder_.store(running_sums_, first, sums);
+    return cast(sums, f32);
+  }
+
   // Reductions.
+
+  /// The loop in which a reduction is settled, and after how many of its trips.
+  struct Settling {
+    LoopId loop;
+    std::int64_t period;
+  };
+
+  std::optional<Settling> settling_of(const Node& reduction, LoopId shared_loop) const {
+    std::int64_t inner_terms = 1;
+    for (auto loop = reduction.loops.rbegin(); loop != reduction.loops.rend(); ++loop) {
+      const std::int64_t trips =
+          *loop == shared_loop ? vector_trips(kernel_, strategy_, *loop) : kernel_.extents[*loop];
+      if (would_drift(reduction.op.value().primitive(), reduction.dtype, inner_terms * trips)) {
+        return Settling{*loop, kMaxPlainTerms / inner_terms};
+      }
+      inner_terms *= trips;
+    }
+    return std::nullopt;
+  }
 
   /// Inside the vector loop, each lane does its own reduction. Elsewhere the lanes share one.
   Value emit_reduction(NodeId id) override {
@@ -339,14 +423,25 @@ class CpuKernelEmitter final : public GraphEmitter {
     const int lanes = outer_lanes == 1 ? lanes_for(shared_loop) : outer_lanes;
 
     const Value zero = builder_.index(0);
-    const Pointer total = builder_.stack(std::int64_t{lanes} * itemsize(node.dtype));
+    const std::int64_t bytes = std::int64_t{lanes} * itemsize(node.dtype);
+    const Pointer total = builder_.stack(bytes);
     builder_.store(total, zero, identity(combiner, node.dtype, lanes));
     const std::map<NodeId, Row> rows = rows_to_keep(node, outer_lanes);
+    const std::optional<Settling> settling = settling_of(node, shared_loop);
+    std::optional<RowSettler> settler;
+    if (settling) {
+      settler.emplace(builder_, RowSettler::Row{total, builder_.stack(bytes), lanes, lanes},
+                      settling->period);
+    }
 
-    const auto emit_loop = [&](LoopId loop, const Builder::Body& body) {
-      loop == shared_loop ? vector_loop(loop, {zero, 1}, body) : scalar_loop(loop, body);
+    const auto emit_own_loop = [&](LoopId loop, const Builder::Body& body) {
+      const auto trip = [&] {
+        body();
+        if (settling && settler && loop == settling->loop) settler->count_trip();
+      };
+      loop == shared_loop ? vector_loop(loop, {zero, 1}, trip) : scalar_loop(loop, trip);
     };
-    nest_around(term, node.loops, emit_loop, [&] {
+    nest_around(term, node.loops, emit_own_loop, [&] {
       if (shared_loop != kNoLoop) prefetch_in(id, shared_loop);
       const int here = lanes_in(node.depends | set_of(node.loops));
       for (const auto& [kept, row] : rows) {
@@ -356,6 +451,7 @@ class CpuKernelEmitter final : public GraphEmitter {
       fold_into(total, zero, combiner, splat(value(term), here));
     });
 
+    if (settler) settler->finish();
     for (const auto& [kept, row] : rows) remember_row(kept, row);
     const Value totals = builder_.load(total, zero, node.dtype, lanes);
     return outer_lanes == 1 ? fold_lanes(combiner, totals) : totals;
@@ -392,6 +488,7 @@ class CpuKernelEmitter final : public GraphEmitter {
   /// The values of `strategy_.owned_index` that this thread has.
   Value first_owned_, end_of_owned_;
   std::map<const Root*, Accumulator> accumulators_;
+  Pointer running_sums_;
   /// For the trip of the vector loop that is being emitted.
   std::map<const ShortRows*, Pointer> columns_;
 };

@@ -1,6 +1,7 @@
 #include "weft/lowering/emit/cpu_strategy.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 #include <set>
 
@@ -118,7 +119,9 @@ bool can_vectorise(const Kernel& kernel, LoopId loop) {
   // Accumulators that are spread over lanes live on the stack.
   constexpr std::int64_t kMaxSpreadRow = 64;
   const auto has_room = [&](const Root& root) {
-    return (kernel.loops_in(root.offset) & set_of(loop)) != 0 || root.row_size <= kMaxSpreadRow;
+    const LoopSet along_row =
+        root.running ? loops_inside_ordered(kernel) : kernel.loops_in(root.offset);
+    return (along_row & set_of(loop)) != 0 || root.row_size <= kMaxSpreadRow;
   };
   return (kernel.ordered & set_of(loop)) == 0 && std::ranges::all_of(kernel.roots, has_room);
 }
@@ -290,6 +293,45 @@ CpuStrategy choose_strategy(const Kernel& kernel) {
   share_out_rows(kernel, strategy);
   strategy.is_worth_keeping = find_worth_keeping(kernel);
   return strategy;
+}
+
+int CpuStrategy::vector_length(std::int64_t count) const {
+  const auto most = static_cast<unsigned>(std::min<std::int64_t>(lanes, count));
+  return static_cast<int>(count <= register_lanes ? most : std::bit_floor(most));
+}
+
+std::int64_t vector_trips(const Kernel& kernel, const CpuStrategy& strategy, LoopId loop) {
+  const std::vector<std::int64_t> points = cut_points(kernel, loop);
+  std::int64_t trips = 0;
+  for (std::size_t i = 0; i + 1 < points.size(); ++i) {
+    for (std::int64_t left = points[i + 1] - points[i]; left > 0;) {
+      const int lanes = strategy.vector_length(left);
+      trips += left / lanes;
+      left %= lanes;
+    }
+  }
+  return trips;
+}
+
+bool must_settle(const Kernel& kernel, const CpuStrategy& strategy, const Root& root) {
+  if (!root.combiner) return false;
+  std::int64_t terms = 1;
+  for (const LoopId loop : kernel.nest) {
+    if ((kernel.loops_in(root.offset) & set_of(loop)) != 0) continue;
+    terms *=
+        loop == strategy.vector_loop ? vector_trips(kernel, strategy, loop) : kernel.extents[loop];
+  }
+  const std::int64_t in_chunk =
+      ir::ceil_div(terms, strategy.units) * ir::ceil_div(strategy.units, kernel.chunks);
+  return would_drift(*root.combiner, kernel.nodes[root.value].dtype, in_chunk);
+}
+
+LoopSet loops_inside_ordered(const Kernel& kernel) {
+  LoopSet inside = 0;
+  for (const LoopId loop : kernel.nest) {
+    inside = (kernel.ordered & set_of(loop)) != 0 ? 0 : inside | set_of(loop);
+  }
+  return inside;
 }
 
 std::vector<std::int64_t> cut_points(const Kernel& kernel, LoopId loop) {

@@ -42,9 +42,20 @@ struct CpuStrategy {
 
   /// By node: whether it is costly, and is used both in a reduction and outside it.
   std::vector<bool> is_worth_keeping;
+
+  /// The longest vector for `count` elements. LLVM handles any length within one register well,
+  /// and beyond that only powers of two.
+  int vector_length(std::int64_t count) const;
 };
 
 CpuStrategy choose_strategy(const Kernel& kernel);
+
+/// How often the body of a loop runs if the loop is vectorised, tails included.
+std::int64_t vector_trips(const Kernel& kernel, const CpuStrategy& strategy, LoopId loop);
+/// Whether one chunk of an accumulating root has so many terms that its sums would drift.
+bool must_settle(const Kernel& kernel, const CpuStrategy& strategy, const Root& root);
+/// The loops of the nest that come after the last ordered one.
+LoopSet loops_inside_ordered(const Kernel& kernel);
 
 /// The points at which a loop is cut so that each border of a pad or a concatenation lies between
 /// two parts. They ascend from 0 to the loop's extent.

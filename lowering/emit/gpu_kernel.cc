@@ -10,6 +10,7 @@
 #include "weft/lowering/emit/gpu_atomic.h"
 #include "weft/lowering/emit/gpu_strategy.h"
 #include "weft/lowering/emit/graph.h"
+#include "weft/lowering/emit/totals.h"
 
 namespace weft::lowering {
 namespace {
@@ -31,7 +32,8 @@ class GpuKernelEmitter final : public GraphEmitter {
     for (const Root& root : kernel_.roots) {
       if (!root.combiner) continue;
       totals_.try_emplace(&root, *root.combiner,
-                          identity(*root.combiner, kernel_.nodes[root.value].dtype));
+                          identity(*root.combiner, kernel_.nodes[root.value].dtype),
+                          shared_trips(strategy_.inner));
     }
     if (strategy_.tiling) {
       emit_tile(*strategy_.tiling);
@@ -54,6 +56,11 @@ class GpuKernelEmitter final : public GraphEmitter {
 
   std::int64_t vectors_in(const Loops& loops, int lanes) const {
     return kernel_.trips(set_of(loops)) / lanes;
+  }
+
+  /// The most trips that one member makes where the team shares these loops.
+  std::int64_t shared_trips(const Loops& loops) const {
+    return ir::ceil_div(vectors_in(loops, strategy_.lanes_for(loops)), strategy_.team.size);
   }
 
   Counter scalar_counter(LoopId loop, Value at) const {
@@ -136,10 +143,7 @@ class GpuKernelEmitter final : public GraphEmitter {
     const Loops& inner = strategy_.inner;
     if (inner.empty()) return when(team_.member() == 0, {}, [&] { write_roots(); });
     for (const Root& root : kernel_.roots) hoist(nodes_of(root), set_of(inner));
-    if (!strategy_.keeps_rows) {
-      share_loop(inner, {}, [&](const Values&) { return write_roots(), Values{}; });
-      return;
-    }
+    if (!strategy_.keeps_rows) return share_loop(inner, [&] { write_roots(); });
     for (Trip& trip : kept_trips(inner)) {
       builder_.if_then(trip.has_work, [&] { revisit(trip.region, [&] { write_roots(); }); });
     }
@@ -172,15 +176,11 @@ class GpuKernelEmitter final : public GraphEmitter {
   }
 
   /// The members of the team take turns at the vectors of these loops.
-  Values share_loop(const Loops& loops, const Values& initial,
-                    const std::function<Values(const Values&)>& body) {
+  void share_loop(const Loops& loops, const Builder::Body& body) {
     const int lanes = strategy_.lanes_for(loops);
-    return builder_.for_loop(
-        team_.member(), index_constant(vectors_in(loops, lanes)),
-        index_constant(strategy_.team.size), initial, [&](Value vector, Values carried) {
-          within(counters_at(vector, loops, lanes), [&] { carried = body(carried); });
-          return carried;
-        });
+    builder_.for_loop(team_.member(), index_constant(vectors_in(loops, lanes)),
+                      index_constant(strategy_.team.size),
+                      [&](Value vector) { within(counters_at(vector, loops, lanes), body); });
   }
 
   /// Likewise with no loop, so that a later pass finds the values of an earlier one.
@@ -226,9 +226,9 @@ class GpuKernelEmitter final : public GraphEmitter {
                 [&] { own = combine(combiner, own, select(trip.has_work, value(term), nothing)); });
       }
     } else {
-      own = share_loop(node.loops, {nothing}, [&](const Values& so_far) {
-        return Values{combine(combiner, so_far[0], value(term))};
-      })[0];
+      const ThreadTotal total(combiner, nothing, shared_trips(node.loops));
+      share_loop(node.loops, [&] { total.add(value(term)); });
+      own = total.value();
     }
 
     if (columns == 1) own = fold_lanes(combiner, own);
@@ -243,7 +243,8 @@ class GpuKernelEmitter final : public GraphEmitter {
     const NodeId term = node.operands[0];
     if (node.loops.empty()) return value(term);
     const ir::Primitive& combiner = node.op.value().primitive();
-    const ThreadTotal total(combiner, identity(combiner, node.dtype, lanes_in(node.depends)));
+    const ThreadTotal total(combiner, identity(combiner, node.dtype, lanes_in(node.depends)),
+                            kernel_.trips(set_of(node.loops)));
     nest_around(
         term, node.loops, [&](LoopId loop, const Builder::Body& body) { scalar_loop(loop, body); },
         [&] { total.add(value(term)); });
@@ -257,7 +258,8 @@ class GpuKernelEmitter final : public GraphEmitter {
     const Value nothing = identity(combiner, kernel_.nodes[root.value].dtype);
     const Value length = index_constant(kernel_.extents[loop]);
     hoist(nodes_of(root), set_of(loop));
-    const auto advance = [&](Value first, const Values& before) {
+    const ThreadTotal before(combiner, nothing, shared_trips(strategy_.inner));
+    const auto advance = [&](Value first) {
       const Counter at = scalar_counter(loop, first + team_.member());
       const Value has_work = has_row & (at.first < length);
       const auto load_term = [&] {
@@ -267,13 +269,11 @@ class GpuKernelEmitter final : public GraphEmitter {
       };
       const Team::Folds folds = team_.fold(
           combiner, builder_.if_else(has_work, load_term, [&] { return Values{nothing}; })[0]);
-      when(has_work, {at}, [&] {
-        store(buffers_[root.slot], root.offset, combine(combiner, before[0], folds.prefix));
-      });
-      return Values{combine(combiner, before[0], folds.total)};
+      when(has_work, {at},
+           [&] { store(buffers_[root.slot], root.offset, before.with(folds.prefix)); });
+      before.add(folds.total);
     };
-    builder_.for_loop(index_constant(0), length, index_constant(strategy_.team.size), {nothing},
-                      advance);
+    builder_.for_loop(index_constant(0), length, index_constant(strategy_.team.size), advance);
   }
 
   // Tiles.

@@ -7,8 +7,8 @@
 #include "weft/ir/lists.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/emit/control.h"
-#include "weft/lowering/emit/gpu_team.h"
 #include "weft/lowering/emit/graph.h"
+#include "weft/lowering/emit/totals.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
@@ -29,15 +29,16 @@ class SerialKernelEmitter final : public GraphEmitter {
  private:
   bool is_ordered(LoopId loop) const { return (kernel_.ordered & set_of(loop)) != 0; }
 
-  ThreadTotal new_total(const ir::Primitive& combiner, NodeId term) {
-    return {combiner, builder_.constant(ir::identity_of(combiner, kernel_.nodes[term].dtype))};
+  ThreadTotal new_total(const ir::Primitive& combiner, NodeId term, LoopSet loops) {
+    return {combiner, builder_.constant(ir::identity_of(combiner, kernel_.nodes[term].dtype)),
+            kernel_.trips(loops)};
   }
 
   void emit_loops(std::span<const LoopId> loops) {
     if (loops.empty()) return write_roots();
     for (const Root& root : kernel_.roots) hoist(nodes_of(root), set_of(loops));
     if (const Root& root = kernel_.roots[0]; root.running && is_ordered(loops[0])) {
-      running_total_.emplace(new_total(*root.running, root.value));
+      running_total_.emplace(new_total(*root.running, root.value, kernel_.ordered));
     }
     scalar_loop(loops[0], [&] { emit_loops(loops.subspan(1)); });
   }
@@ -62,7 +63,7 @@ class SerialKernelEmitter final : public GraphEmitter {
     const Node& node = kernel_.nodes[id];
     const NodeId term = node.operands[0];
     if (node.loops.empty()) return value(term);
-    const ThreadTotal total = new_total(node.op.value().primitive(), term);
+    const ThreadTotal total = new_total(node.op.value().primitive(), term, set_of(node.loops));
     nest_around(
         term, node.loops, [&](LoopId loop, const Builder::Body& body) { scalar_loop(loop, body); },
         [&] { total.add(value(term)); });

@@ -15,22 +15,6 @@ Value combine(const ir::Primitive& combiner, Value a, Value b) {
 
 }  // namespace
 
-ThreadTotal::ThreadTotal(const ir::Primitive& combiner, Value identity)
-    : combiner_(combiner),
-      identity_(identity),
-      slot_(identity.builder->stack(std::int64_t{identity.lanes} * itemsize(identity.dtype))) {
-  identity.builder->store(slot_, identity.builder->index(0), identity);
-}
-
-void ThreadTotal::add(Value term) const {
-  term.builder->store(slot_, term.builder->index(0), combine(combiner_, value(), term));
-}
-
-Value ThreadTotal::value() const {
-  Builder& builder = *identity_.builder;
-  return builder.load(slot_, builder.index(0), identity_.dtype, identity_.lanes);
-}
-
 Value fold_lanes(const ir::Primitive& combiner, Value vector) {
   Value total = lanes_of(vector, 0, 1);
   for (int lane = 1; lane < vector.lanes; ++lane) {

@@ -1,5 +1,4 @@
-// Folding on a GPU: by one thread, and by a team of the threads of a block, which use warp shuffles
-// and shared memory.
+// Folding on a GPU by a team of the threads of a block, which use warp shuffles and shared memory.
 #pragma once
 
 #include <optional>
@@ -8,20 +7,6 @@
 #include "weft/lowering/mlir/builder.h"
 
 namespace weft::lowering {
-
-/// What one thread has folded so far, in a stack slot that LLVM turns into registers.
-class ThreadTotal {
- public:
-  ThreadTotal(const ir::Primitive& combiner, Value identity);
-
-  void add(Value term) const;
-  Value value() const;
-
- private:
-  const ir::Primitive& combiner_;
-  Value identity_;
-  Pointer slot_;
-};
 
 Value fold_lanes(const ir::Primitive& combiner, Value vector);
 

@@ -212,14 +212,17 @@ Root cumulative(const Context& context, Platform platform) {
     return at;
   };
   const NodeId term = read(context, 0, position_of(step));
-  if (platform == Platform::kCuda) {
+  const ir::Primitive& combiner = *op.primitive()->combiner;
+  // A long sum cannot go on from its last result, which has been rounded.
+  if (platform == Platform::kCuda || would_drift(combiner, dtype, shape[axis])) {
     Root root = store_result(context, offset_of(position_of(step), shape), term);
-    if (kernel.ordered != 0) root.running = op.primitive()->combiner;
+    if (kernel.ordered != 0) root.running = &combiner;
+    root.row_size = ir::strides_of(shape)[axis];
     return root;
   }
   const Affine last_step = kernel.clamp(step - 1, {0, shape[axis] - 1});
   const NodeId so_far = load_own_result(context, offset_of(position_of(last_step), shape));
-  const NodeId total = kernel.apply(*op.primitive()->combiner, dtype, {so_far, term});
+  const NodeId total = kernel.apply(combiner, dtype, {so_far, term});
   return store_result(context, offset_of(position_of(step), shape),
                       kernel.choose(step - 1, total, term));
 }

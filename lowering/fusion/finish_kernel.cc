@@ -177,7 +177,8 @@ class ByteWriter {
   void write_one(const Affine::Summand& summand) { write(summand.node, summand.factor); }
   void write_one(const Affine& index) { write(index.constant, index.summands); }
   void write_one(const Root& root) {
-    write(root.slot, root.offset, root.value, root.loops, root.row_size);
+    write(root.slot, root.offset, root.value, root.loops, root.row_size,
+          root.totals_slot.value_or(-1));
     for (const ir::Primitive* combiner : {root.combiner, root.atomic, root.running}) {
       write(combiner ? combiner->id() : -1);
     }

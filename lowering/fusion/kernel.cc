@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "weft/ir/dims.h"
+#include "weft/ir/primitives.h"
 #include "weft/lowering/elementwise.h"
 #include "weft/lowering/thresholds.h"
 
@@ -40,6 +41,10 @@ LoopSet set_of(std::span<const LoopId> loops) {
   LoopSet set = 0;
   for (const LoopId loop : loops) set |= set_of(loop);
   return set;
+}
+
+bool would_drift(const ir::Primitive& combiner, DType dtype, std::int64_t terms) {
+  return &combiner == &ir::kAdd && dtype == f32 && terms > kMaxPlainTerms;
 }
 
 Affine Affine::of(NodeId node) {

@@ -112,9 +112,15 @@ struct Root {
   std::int64_t row_size = 0;
   /// On a GPU, if set: the value is combined with the element in memory, atomically.
   const ir::Primitive* atomic = nullptr;
-  /// On a GPU, if set: what is stored is the fold of the values so far along the ordered loop.
+  /// If set, what is stored is the fold of the values so far along the ordered loop. A CPU has this
+  /// only for long sums, of which `row_size` advance together.
   const ir::Primitive* running = nullptr;
+  /// On a CPU: room for the totals of long sums, if their row is too long for the stack.
+  std::optional<int> totals_slot = {};
 };
+
+/// Whether folding this many terms one after the other is a sum that would lose too many digits.
+bool would_drift(const ir::Primitive& combiner, DType dtype, std::int64_t terms);
 
 struct Kernel {
   /// A kernel with a loop for each axis that is longer than 1.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weft/ir/dims.h"
+#include "weft/lowering/emit/cpu_strategy.h"
 #include "weft/lowering/emit/gpu_strategy.h"
 #include "weft/lowering/thresholds.h"
 
@@ -38,6 +39,23 @@ Kernel combining_kernel(const Root& root, std::int64_t chunks, DType dtype, Buff
   return kernel;
 }
 
+/// Gives a buffer to each root whose totals are too many for a CPU's stack.
+void add_room_for_totals(Schedule& schedule, Kernel& kernel) {
+  for (Root& root : kernel.roots) {
+    if (root.row_size <= kMaxTotalsOnStack) continue;
+    ir::Type type;
+    if (root.running) {
+      type = {f64, {kernel.trips(root.loops & ~kernel.ordered)}};
+    } else if (must_settle(kernel, choose_strategy(kernel), root)) {
+      type = {f32, {kernel.chunks, root.row_size}};
+    } else {
+      continue;
+    }
+    root.totals_slot = kernel.slot_of(static_cast<BufferId>(schedule.types.size()));
+    schedule.types.push_back(type);
+  }
+}
+
 /// Flags the nodes that some reduction reads.
 std::vector<bool> find_reduced(const Kernel& kernel) {
   std::vector<bool> is_reduced(kernel.nodes.size());
@@ -66,7 +84,10 @@ Step kernel_step(Kernel kernel) {
   Step step{.kind = Step::Kind::kKernel};
   const std::vector<bool> is_reduced = find_reduced(kernel);
   for (int slot = 0; slot < std::ssize(kernel.buffers); ++slot) {
-    if (std::ranges::count(kernel.roots, slot, &Root::slot) > 0) {
+    const auto writes = [&](const Root& root) {
+      return root.slot == slot || root.totals_slot == slot;
+    };
+    if (std::ranges::any_of(kernel.roots, writes)) {
       step.writes.push_back(kernel.buffers[slot]);
       continue;
     }
@@ -89,6 +110,7 @@ void append_kernel(Schedule& schedule, Kernel kernel, detail::Platform platform)
     kernel.chunks = platform == detail::Platform::kCpu ? choose_chunks(kernel)
                                                        : choose_gpu_strategy(kernel).grid.blocks;
   }
+  if (platform == detail::Platform::kCpu) add_room_for_totals(schedule, kernel);
   std::vector<Kernel> followers;
   for (const Root& root : kernel.roots) {
     if (!root.combiner || kernel.chunks == 1) continue;

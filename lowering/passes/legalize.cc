@@ -2,9 +2,12 @@
 
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives.h"
+#include "weft/lowering/passes/collisions.h"
+#include "weft/lowering/passes/convolve_in_parts.h"
 #include "weft/lowering/passes/passes.h"
 #include "weft/lowering/passes/reduce_in_blocks.h"
 #include "weft/lowering/passes/rewrite.h"
+#include "weft/lowering/passes/widen_scatters.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
@@ -12,8 +15,20 @@ namespace {
 
 using detail::Platform;
 
+/// Each rounding in a product carries through to its end, so no order of the factors would help.
+bool is_long_product(const ir::Op& op, const ir::Type& operand) {
+  if (operand.dtype != f32) return false;
+  if (op.is(ir::kCumProd)) return operand.shape[op.as<ir::Cumulative>().axis] > kMaxPlainTerms;
+  return op.is(ir::kReduceProd) &&
+         ir::product(ir::pick(operand.shape, op.as<ir::Reduce>().axes)) > kMaxPlainTerms;
+}
+
 /// A GPU's long sums are left to `split_long_rows`.
 ir::Var add_legal(Rewriter& rewriter, const ir::Op& op, const Vars& inputs, Platform platform) {
+  if (is_long_product(op, rewriter.type(inputs[0]))) {
+    return rewriter.convert(rewriter.add(op, {rewriter.convert(inputs[0], f64)}), f32);
+  }
+  if (op.family() == ir::Family::kWindow) return convolve_in_parts(rewriter, op, inputs);
   if (!op.is(ir::kReduceSum) || platform != Platform::kCpu) return rewriter.add(op, inputs);
   const ir::Type type = rewriter.type(inputs[0]);
   const Dims& axes = op.as<ir::Reduce>().axes;
@@ -39,6 +54,13 @@ ir::Var accumulate_in_f32(Rewriter& rewriter, const ir::Op& op, Vars inputs, Pla
   return rewriter.convert(add_legal(rewriter, op, inputs, platform), dtype);
 }
 
+bool scatters_into_halves(const Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
+  if (!is_accumulating_scatter(op)) return false;
+  const DType dtype = rewriter.type(inputs[0]).dtype;
+  return (dtype == f16 || dtype == bf16) &&
+         most_collisions(rewriter, op.as<ir::Windows>(), inputs) > 1;
+}
+
 ir::Var write_piece_by_piece(Rewriter& rewriter, int axis, const Vars& pieces) {
   ir::Type type = rewriter.type(pieces[0]);
   type.shape[axis] = 0;
@@ -62,7 +84,14 @@ std::optional<Vars> legalize_op(Rewriter& rewriter, const ir::Op& op, const Vars
     const auto axis = static_cast<int>(op.as<ir::Concatenate>().axis);
     return Vars{write_piece_by_piece(rewriter, axis, inputs)};
   }
-  if (op.is(ir::kReduceSum)) return Vars{add_legal(rewriter, op, inputs, platform)};
+  if (op.family() == ir::Family::kReduce || op.family() == ir::Family::kWindow) {
+    return Vars{add_legal(rewriter, op, inputs, platform)};
+  }
+  if (scatters_into_halves(rewriter, op, inputs)) {
+    // A GPU has no atomic operation on halves, so it would convert the whole array in any case.
+    return Vars{platform == Platform::kCpu ? scatter_wider(rewriter, op, inputs, f32)
+                                           : scatter_into_wider_copy(rewriter, op, inputs, f32)};
+  }
   return std::nullopt;
 }
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include "weft/ir/dims.h"
@@ -121,6 +122,49 @@ ir::Var call_library(Rewriter& rewriter, const Product& product, Factor lhs, Fac
   return arrange(rewriter, {dot, labels}, result.labels).var;
 }
 
+/// The length of the parts of a long sum. One that leaves nothing over spares copies of the
+/// factors.
+std::int64_t part_length(std::int64_t terms) {
+  for (std::int64_t length = runtime::kPartTerms; length > runtime::kPartTerms / 2; --length) {
+    if (terms % length == 0) return length;
+  }
+  return runtime::kPartTerms;
+}
+
+/// Replaces the factor's summed axes by two: one for the parts, and one for the terms in each.
+Factor cut_into_parts(Rewriter& rewriter, const Factor& factor, const Dims& summed,
+                      const Labelled& parts) {
+  Dims before, after;
+  for (int axis = 0; axis < factor.labels.size(); ++axis) {
+    if (ir::contains(summed, factor.labels[axis])) continue;
+    (axis < ir::position(factor.labels, summed[0]) ? before : after).push_back(factor.labels[axis]);
+  }
+  const Labelled array{factor.labels, rewriter.type(factor.var).shape};
+  const std::int64_t terms = ir::product(array.extents(summed));
+  ir::Var rows = rewriter.reshape(
+      arrange(rewriter, factor, ir::join(before, ir::join(summed, after))).var,
+      {ir::product(array.extents(before)), terms, ir::product(array.extents(after))});
+  if (const std::int64_t missing = ir::product(parts.shape) - terms; missing > 0) {
+    rows = rewriter.add(ir::kPad({{0, 0, 0}, {0, missing, 0}, {0, 0, 0}}),
+                        {rows, rewriter.constant({f32, 0})});
+  }
+  const Shape shape = ir::join(array.extents(before), ir::join(parts.shape, array.extents(after)));
+  return {rewriter.reshape(rows, shape), ir::join(before, ir::join(parts.labels, after))};
+}
+
+/// Has the library multiply a batch of short parts of the sum, and adds those up in a kernel.
+ir::Var call_library_in_parts(Rewriter& rewriter, const Product& product, Factor lhs, Factor rhs) {
+  const std::int64_t terms = ir::product(product.lhs.extents(product.k));
+  const std::int64_t length = part_length(terms);
+  const std::int64_t part = std::ranges::max(ir::join(lhs.labels, rhs.labels)) + 1;
+  const Labelled parts{{part, part + 1}, {ir::ceil_div(terms, length), length}};
+  lhs = cut_into_parts(rewriter, lhs, product.k, parts);
+  rhs = cut_into_parts(rewriter, rhs, product.k, parts);
+  const Product batch({lhs.labels, rhs.labels, ir::inserted(product.result.labels, 0, part)},
+                      rewriter.type(lhs.var).shape, rewriter.type(rhs.var).shape);
+  return rewriter.add(ir::kReduceSum({{0}}), {call_library(rewriter, batch, lhs, rhs)});
+}
+
 std::optional<Vars> lower_dot(Rewriter& rewriter, const ir::Op& op, const Vars& inputs,
                               detail::Platform platform) {
   if (!op.is(ir::kDot)) return std::nullopt;
@@ -138,6 +182,12 @@ std::optional<Vars> lower_dot(Rewriter& rewriter, const ir::Op& op, const Vars& 
                      k = ir::product(product.lhs.extents(product.k));
   // With a vector among the three, memory is the limit and fusion is worth more than a library.
   const bool is_large = m > 1 && n > 1 && k > 1 && m * n >= ir::ceil_div(kMinLibraryMatmul, k);
+  // A long sum drifts. A CPU's runtime cuts it, and for cuBLAS the parts must fit in about as much
+  // memory as the factors.
+  if (platform == detail::Platform::kCuda && is_large && dtype == f32 &&
+      k > runtime::kMaxLibraryTerms && m * n / (m + n) <= runtime::kPartTerms) {
+    return Vars{call_library_in_parts(rewriter, product, lhs, rhs)};
+  }
   // Halves accumulate in f32, which only cuBLAS does by itself.
   if ((dtype == f16 || dtype == bf16) && !(is_large && platform == detail::Platform::kCuda)) {
     lhs.var = rewriter.convert(lhs.var, f32);

@@ -22,7 +22,8 @@ ir::Program simplify(const ir::Program& program);
 ir::Program expand_scans(const ir::Program& program);
 
 /// Rewrites what kernels and libraries do badly or not at all: accumulation in half precision, very
-/// long sums, very wide concatenations. It also drops barriers, so it must follow `simplify`.
+/// long sums, products and convolutions, very wide concatenations. It also drops barriers, so it
+/// must follow `simplify`.
 ir::Program legalize(const ir::Program& program, detail::Platform platform);
 
 /// Turns small products into a multiplication and a sum, and arranges large ones for `as_matmul`.

@@ -2,17 +2,21 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "weft/ir/dims.h"
 #include "weft/ir/elements.h"
 #include "weft/ir/fail.h"
 #include "weft/ir/primitives/taps.h"
 #include "weft/runtime/buffer.h"
+#include "weft/runtime/cpu/conv_pieces.h"
 #include "weft/runtime/cpu/onednn.h"
 #include "weft/runtime/cpu/patches.h"
+#include "weft/runtime/cpu/sum_of_parts.h"
 
 namespace weft::runtime {
 namespace {
@@ -91,12 +95,19 @@ class OnednnConvolution {
                                  : describe_copy(kernel_layout(conv), packed_)) {}
 
   void operator()(ConvArrays<void*> arrays) const {
-    const auto buffer = Buffer::allocate(static_cast<std::int64_t>(packed_.get_size()));
+    const auto buffer = Buffer::allocate(packed_bytes());
     void* packed = buffer->data();
-    if (!computes_kernel_) repack_({{DNNL_ARG_FROM, arrays.kernel}, {DNNL_ARG_TO, packed}});
-    convolve_(
-        {{roles_.input, arrays.input}, {roles_.kernel, packed}, {roles_.output, arrays.output}});
-    if (computes_kernel_) repack_({{DNNL_ARG_FROM, packed}, {DNNL_ARG_TO, arrays.kernel}});
+    if (!computes_kernel_) repack(arrays.kernel, packed);
+    on_packed({arrays.input, packed, arrays.output});
+    if (computes_kernel_) repack(packed, arrays.kernel);
+  }
+
+  std::int64_t packed_bytes() const { return static_cast<std::int64_t>(packed_.get_size()); }
+  void repack(void* from, void* to) const { repack_({{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}}); }
+  void on_packed(ConvArrays<void*> arrays) const {
+    convolve_({{roles_.input, arrays.input},
+               {roles_.kernel, arrays.kernel},
+               {roles_.output, arrays.output}});
   }
 
  private:
@@ -115,19 +126,64 @@ ConvArrays<void*> arrays_of(ConvPart part, void* const* buffers) {
   return ConvArrays<void*>::of(part, buffers[0], buffers[1], buffers[2]);
 }
 
+std::shared_ptr<PlanPerTeam<OnednnConvolution>> plans_for(const ir::Conv& conv, ConvPart part) {
+  return std::make_shared<PlanPerTeam<OnednnConvolution>>(
+      [conv, part] { return OnednnConvolution(conv, part); });
+}
+
+/// Writes the sum of the pieces' kernels.
+void sum_pieces(const ConvPieces& pieces, PlanPerTeam<OnednnConvolution>& plans,
+                ConvArrays<void*> arrays) {
+  // A piece with a small kernel is too little work for a team, and its sums take little memory.
+  constexpr std::int64_t kMaxWeightsPerThread = 1 << 18;
+  const bool shares_out =
+      pieces.count() >= team_size() && ir::product(pieces.conv().kernel) <= kMaxWeightsPerThread;
+  const OnednnConvolution& plan = [&]() -> const OnednnConvolution& {
+    const TeamScope team(shares_out ? 1 : team_size());
+    return plans.get();
+  }();
+  const auto convolve = [&](std::int64_t piece, float* kernel) {
+    const ConvPieces::Operands own = pieces.operands(piece, arrays.input, arrays.output);
+    plan.on_packed({own.input, kernel, own.output});
+  };
+  const auto packed = Buffer::allocate(plan.packed_bytes());
+  (shares_out ? sum_side_by_side : sum_in_turn)(
+      {pieces.count(), plan.packed_bytes() / itemsize(f32), convolve},
+      static_cast<float*>(packed->data()));
+  const TeamScope team(shares_out ? 1 : team_size());
+  plan.repack(packed->data(), arrays.kernel);
+}
+
+/// oneDNN would add the terms of all pixels one after the other.
+std::optional<HostFunction> kernel_in_pieces(const ir::Conv& conv) {
+  std::vector<std::pair<ConvPieces, std::shared_ptr<PlanPerTeam<OnednnConvolution>>>> kinds;
+  for (const ConvPieces& pieces : ConvPieces::of(conv)) {
+    if (!is_optimised(describe(pieces.conv(), ConvPart::kKernel))) return std::nullopt;
+    kinds.emplace_back(pieces, plans_for(pieces.conv(), ConvPart::kKernel));
+  }
+  return [kinds, weights = ir::product(conv.kernel)](Context& /*context*/, void* const* buffers) {
+    const auto sum_kind = [&](std::int64_t kind, float* kernel) {
+      sum_pieces(kinds[kind].first, *kinds[kind].second, {buffers[0], kernel, buffers[1]});
+    };
+    sum_in_turn({std::ssize(kinds), weights, sum_kind}, static_cast<float*>(buffers[2]));
+  };
+}
+
 std::optional<HostFunction> on_onednn(const ir::Conv& conv, ConvPart part,
                                       const HostFunction& by_patches) {
   // oneDNN counts within an image or a kernel in 32 bits.
   const auto image_bytes = [](const Shape& images) { return 4 * ir::product(images) / images[0]; };
   const std::int64_t weights = ir::product(conv.kernel);
   if (!std::in_range<int>(
-          std::max({image_bytes(conv.input), image_bytes(conv.output()), 4 * weights})) ||
-      !is_optimised(describe(conv, part))) {
+          std::max({image_bytes(conv.input), image_bytes(conv.output()), 4 * weights}))) {
     return std::nullopt;
   }
-  const auto plans = std::make_shared<PlanPerTeam<OnednnConvolution>>(
-      [conv, part] { return OnednnConvolution(conv, part); });
-  return [plans, part, weights, by_patches](Context& context, void* const* buffers) {
+  if (part == ConvPart::kKernel && ir::ConvGeometry(conv).output_pixels > ConvPieces::kMaxPixels) {
+    return kernel_in_pieces(conv);
+  }
+  if (!is_optimised(describe(conv, part))) return std::nullopt;
+  return [plans = plans_for(conv, part), part, weights, by_patches](Context& context,
+                                                                    void* const* buffers) {
     const ConvArrays<void*> arrays = arrays_of(part, buffers);
     // oneDNN may pad the cotangent with zeros, which would spread a NaN or an infinite weight.
     if (part == ConvPart::kInput &&

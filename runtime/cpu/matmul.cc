@@ -1,17 +1,20 @@
 #include "weft/runtime/cpu/matmul.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <functional>
 #include <memory>
 #include <optional>
 
 #include "weft/ir/blas_memory.h"
+#include "weft/ir/dims.h"
 #include "weft/ir/fail.h"
 #include "weft/runtime/buffer.h"
 #include "weft/runtime/cpu/blas.h"
 #include "weft/runtime/cpu/onednn.h"
 #include "weft/runtime/cpu/sgemm.h"
+#include "weft/runtime/cpu/sum_of_parts.h"
 #include "weft/runtime/cpu/threads.h"
 
 namespace weft::runtime {
@@ -30,18 +33,19 @@ BlasLayout layout_of(const MatrixStrides& strides, std::int64_t rows, std::int64
   return {true, blas_index(column)};
 }
 
-Gemm gemm_of(const Matmul& matmul) {
+Gemm gemm_of(const Matmul& matmul, bool accumulates = false) {
   return {.m = blas_index(matmul.m),
           .n = blas_index(matmul.n),
           .k = blas_index(matmul.k),
           .a = layout_of(matmul.a, matmul.m, matmul.k),
           .b = layout_of(matmul.b, matmul.k, matmul.n),
-          .c_row_stride = layout_of(matmul.c, matmul.m, matmul.n).leading_stride};
+          .c_row_stride = layout_of(matmul.c, matmul.m, matmul.n).leading_stride,
+          .accumulates = accumulates};
 }
 
 template <class T>
-HostFunction on_openblas(const Matmul& matmul) {
-  return [matmul, gemm = gemm_of(matmul)](Context& /*context*/, void* const* buffers) {
+HostFunction on_openblas(const Matmul& matmul, const Gemm& gemm) {
+  return [matmul, gemm](Context& /*context*/, void* const* buffers) {
     const auto multiply = [&](std::int64_t begin, std::int64_t end) {
       for (std::int64_t i = begin; i < end; ++i) {
         gemm(static_cast<const T*>(buffers[0]) + i * matmul.a.batch,
@@ -73,20 +77,25 @@ dnnl::memory::desc describe(std::int64_t batch, std::int64_t batch_stride, std::
 }
 
 /// Empty if oneDNN cannot take the strides.
-dnnl::matmul::primitive_desc describe(const Matmul& matmul) {
-  const Gemm gemm = gemm_of(matmul);
+dnnl::matmul::primitive_desc describe(const Matmul& matmul, const Gemm& gemm) {
   const auto a = describe(matmul.batch, matmul.a.batch, matmul.m, matmul.k, gemm.a);
   const auto b = describe(matmul.batch, matmul.b.batch, matmul.k, matmul.n, gemm.b);
   const auto c =
       describe(matmul.batch, matmul.c.batch, matmul.m, matmul.n, {false, gemm.c_row_stride});
   if (!a || !b || !c) return {};
+  dnnl::primitive_attr attributes = onednn_attributes();
+  if (gemm.accumulates) {
+    dnnl::post_ops add_to_result;
+    add_to_result.append_sum();
+    attributes.set_post_ops(add_to_result);
+  }
   const detail::LibraryTeam team;
-  return {onednn_engine(), a, b, c, onednn_attributes(), /*allow_empty=*/true};
+  return {onednn_engine(), a, b, c, attributes, /*allow_empty=*/true};
 }
 
-HostFunction on_onednn(const Matmul& matmul) {
+HostFunction on_onednn(const Matmul& matmul, const Gemm& gemm) {
   const auto plans = std::make_shared<PlanPerTeam<OnednnPrimitive>>(
-      [matmul] { return OnednnPrimitive(describe(matmul)); });
+      [matmul, gemm] { return OnednnPrimitive(describe(matmul, gemm)); });
   return [plans](Context& /*context*/, void* const* buffers) {
     plans->get()(
         {{DNNL_ARG_SRC, buffers[0]}, {DNNL_ARG_WEIGHTS, buffers[1]}, {DNNL_ARG_DST, buffers[2]}});
@@ -182,21 +191,72 @@ HostFunction as_gram_matrix(const Matmul& matmul) {
   };
 }
 
-}  // namespace
-
-HostFunction prepare_matmul(const Matmul& matmul) {
-  if (matmul.dtype == f64) return on_openblas<double>(matmul);
-  detail::invariant(matmul.dtype == f32, "the libraries multiply only f32 and f64");
+/// An f32 product on whichever library is faster.
+HostFunction in_one_call(const Matmul& matmul, bool accumulates) {
+  const Gemm gemm = gemm_of(matmul, accumulates);
   if (matmul.batch * matmul.m * matmul.n * matmul.k < kSmallProduct) {
-    return on_openblas<float>(matmul);
+    return on_openblas<float>(matmul, gemm);
   }
   const auto prepare_onednn = [&]() -> std::optional<HostFunction> {
     if (matmul.batch == 1) {
-      if (std::optional<HostFunction> sgemm = prepare_sgemm(gemm_of(matmul))) return sgemm;
+      if (std::optional<HostFunction> sgemm = prepare_sgemm(gemm)) return sgemm;
     }
-    return is_optimised(describe(matmul)) ? std::optional(on_onednn(matmul)) : std::nullopt;
+    if (!is_optimised(describe(matmul, gemm))) return std::nullopt;
+    return on_onednn(matmul, gemm);
   };
-  return on_onednn_while_it_lasts(prepare_onednn, on_openblas<float>(matmul));
+  return on_onednn_while_it_lasts(prepare_onednn, on_openblas<float>(matmul, gemm));
+}
+
+/// The product of only `count` of the terms.
+Matmul shortened(Matmul matmul, std::int64_t count) {
+  matmul.k = count;
+  return matmul;
+}
+
+/// The buffers of an f32 product that begins at one of the terms.
+std::array<void*, 3> from_term(const Matmul& matmul, void* const* buffers, std::int64_t term,
+                               void* result) {
+  return {static_cast<float*>(buffers[0]) + term * matmul.a.column,
+          static_cast<float*>(buffers[1]) + term * matmul.b.row, result};
+}
+
+/// A library sums each part from zero, and then adds it to the result, which costs next to nothing.
+HostFunction in_parts(const Matmul& matmul) {
+  if (matmul.k <= kMaxLibraryTerms) return in_one_call(matmul, /*accumulates=*/false);
+  const std::int64_t first_terms = (matmul.k - 1) % kPartTerms + 1;
+  return [=, first = in_one_call(shortened(matmul, first_terms), /*accumulates=*/false),
+          next = in_one_call(shortened(matmul, kPartTerms), /*accumulates=*/true)](
+             Context& context, void* const* buffers) {
+    first(context, buffers);
+    for (std::int64_t term = first_terms; term < matmul.k; term += kPartTerms) {
+      next(context, from_term(matmul, buffers, term, buffers[2]).data());
+    }
+  };
+}
+
+/// The sum of very many parts would drift in turn, so runs of them are added in f64.
+HostFunction in_runs(const Matmul& matmul, HostFunction (*prepare_run)(const Matmul&)) {
+  constexpr std::int64_t kRunTerms = 32 * kPartTerms;
+  if (matmul.k <= kRunTerms) return prepare_run(matmul);
+  const std::int64_t runs = ir::ceil_div(matmul.k, kRunTerms);
+  return [=, whole = prepare_run(shortened(matmul, kRunTerms)),
+          last = prepare_run(shortened(matmul, matmul.k - (runs - 1) * kRunTerms))](
+             Context& context, void* const* buffers) {
+    const auto multiply = [&](std::int64_t run, float* result) {
+      (run + 1 < runs ? whole : last)(context,
+                                      from_term(matmul, buffers, run * kRunTerms, result).data());
+    };
+    sum_in_turn({runs, matmul.batch * matmul.m * matmul.n, multiply},
+                static_cast<float*>(buffers[2]));
+  };
+}
+
+}  // namespace
+
+HostFunction prepare_matmul(const Matmul& matmul) {
+  if (matmul.dtype == f64) return on_openblas<double>(matmul, gemm_of(matmul));
+  detail::invariant(matmul.dtype == f32, "the libraries multiply only f32 and f64");
+  return in_runs(matmul, in_parts);
 }
 
 HostFunction prepare_matmul_with_itself(const Matmul& matmul) {
@@ -205,7 +265,9 @@ HostFunction prepare_matmul_with_itself(const Matmul& matmul) {
   const bool is_gram = matmul.batch == 1 && matmul.m == matmul.n &&
                        matmul.a.row == matmul.b.column && matmul.a.column == matmul.b.row;
   if (!is_gram || matmul.m < kMinRows || matmul.k < kMinTerms) return prepare_matmul(matmul);
-  return matmul.dtype == f64 ? as_gram_matrix<double>(matmul) : as_gram_matrix<float>(matmul);
+  if (matmul.dtype == f64) return as_gram_matrix<double>(matmul);
+  // OpenBLAS cuts the sums of a product of this size into parts by itself.
+  return in_runs(matmul, as_gram_matrix<float>);
 }
 
 }  // namespace weft::runtime

@@ -1,12 +1,15 @@
 #include "weft/runtime/cpu/patches.h"
 
 #include <algorithm>
+#include <type_traits>
 #include <vector>
 
 #include "weft/ir/blas_memory.h"
 #include "weft/ir/dims.h"
 #include "weft/runtime/buffer.h"
 #include "weft/runtime/cpu/blas.h"
+#include "weft/runtime/cpu/matmul.h"
+#include "weft/runtime/cpu/sum_of_parts.h"
 #include "weft/runtime/cpu/threads.h"
 
 namespace weft::runtime {
@@ -21,46 +24,69 @@ constexpr std::int64_t kBlockElements = 1 << 16, kLeastBlockPixels = 64;
 template <class T>
 class PatchConvolution {
  public:
-  PatchConvolution(const ir::ConvGeometry& geometry, ir::ConvArrays<void*> arrays)
-      : geometry_(geometry),
+  PatchConvolution(const ir::ConvGeometry& geometry, ConvPart part, ir::ConvArrays<void*> arrays)
+      : part_(part),
+        geometry_(geometry),
         input_(static_cast<T*>(arrays.input)),
         kernel_(static_cast<T*>(arrays.kernel)),
         output_(static_cast<T*>(arrays.output)),
         patch_size_(geometry.taps * geometry.group_inputs),
-        block_pixels_(std::min(geometry.output_pixels,
-                               std::max(kLeastBlockPixels, kBlockElements / patch_size_))),
+        block_pixels_(std::min(geometry.output_pixels, ideal_block_pixels())),
         patches_(Buffer::allocate(block_pixels_ * patch_size_ * std::int64_t{sizeof(T)})) {}
 
-  void compute(ConvPart part) {
-    if (part == ConvPart::kInput) std::fill_n(input_, ir::product(geometry_.conv.input), T{});
-    for (std::int64_t first = 0; first < geometry_.output_pixels; first += block_pixels_) {
-      const std::int64_t pixels = std::min(block_pixels_, geometry_.output_pixels - first);
-      find_input_pixels(first, pixels);
-      for (std::int64_t group = 0; group < geometry_.conv.groups; ++group) {
-        compute_block(part, first, blas_index(pixels), group);
+  void compute() {
+    if (part_ == ConvPart::kInput) std::fill_n(input_, ir::product(geometry_.conv.input), T{});
+    const std::int64_t blocks = ir::ceil_div(geometry_.output_pixels, block_pixels_);
+    if constexpr (std::is_same_v<T, float>) {
+      const auto compute_into = [&](std::int64_t block, float* kernel) {
+        kernel_ = kernel;
+        compute_block(block);
+      };
+      if (sums_in_f64()) {
+        return sum_in_turn({blocks, ir::product(geometry_.conv.kernel), compute_into}, kernel_);
       }
     }
+    for (std::int64_t block = 0; block < blocks; ++block) compute_block(block);
   }
 
  private:
-  void compute_block(ConvPart part, std::int64_t first, blasint pixels, std::int64_t group) {
+  /// The kernel is a sum over all the blocks, which would drift in f32.
+  bool sums_in_f64() const { return part_ == ConvPart::kKernel && std::is_same_v<T, float>; }
+
+  std::int64_t ideal_block_pixels() const {
+    const std::int64_t pixels = std::max(kLeastBlockPixels, kBlockElements / patch_size_);
+    // Each block then costs a pass over the kernel too, so they are larger.
+    return sums_in_f64() ? std::min(4 * pixels, kPartTerms) : pixels;
+  }
+
+  void compute_block(std::int64_t block) {
+    const std::int64_t first = block * block_pixels_;
+    const std::int64_t pixels = std::min(block_pixels_, geometry_.output_pixels - first);
+    find_input_pixels(first, pixels);
+    for (std::int64_t group = 0; group < geometry_.conv.groups; ++group) {
+      compute_group(first, blas_index(pixels), group);
+    }
+  }
+
+  void compute_group(std::int64_t first, blasint pixels, std::int64_t group) {
     const blasint size = blas_index(patch_size_), outputs = blas_index(geometry_.group_outputs);
     const blasint channels = blas_index(geometry_.output_channels);
     T* input = input_ + group * geometry_.group_inputs;
     T* kernel = kernel_ + group * outputs;
     T* output = output_ + first * channels + group * outputs;
-    if (part == ConvPart::kInput) {
+    if (part_ == ConvPart::kInput) {
       Gemm{pixels, size, outputs, {false, channels}, {true, channels}, size}(output, kernel,
                                                                              patches());
       add_patches_to(input);
       return;
     }
     read_patches_from(input);
-    if (part == ConvPart::kOutput) {
+    if (part_ == ConvPart::kOutput) {
       Gemm{pixels, outputs, size, {false, size}, {false, channels}, channels}(patches(), kernel,
                                                                               output);
     } else {
-      Gemm{size, outputs, pixels, {true, size}, {false, channels}, channels, first > 0}(
+      const bool accumulates = first > 0 && !sums_in_f64();
+      Gemm{size, outputs, pixels, {true, size}, {false, channels}, channels, accumulates}(
           patches(), output, kernel);
     }
   }
@@ -98,6 +124,7 @@ class PatchConvolution {
 
   T* patches() { return static_cast<T*>(patches_->data()); }
 
+  ConvPart part_;
   const ir::ConvGeometry& geometry_;
   T *input_, *kernel_, *output_;
   std::int64_t patch_size_, block_pixels_;
@@ -112,9 +139,9 @@ void convolve_patches(const ir::ConvGeometry& geometry, ConvPart computed, DType
                       ir::ConvArrays<void*> arrays) {
   const detail::BlasMemory memory(team_size());
   if (dtype == f32) {
-    PatchConvolution<float>(geometry, arrays).compute(computed);
+    PatchConvolution<float>(geometry, computed, arrays).compute();
   } else {
-    PatchConvolution<double>(geometry, arrays).compute(computed);
+    PatchConvolution<double>(geometry, computed, arrays).compute();
   }
 }
 

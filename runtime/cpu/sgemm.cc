@@ -56,7 +56,7 @@ dnnl::status multiply_columns(const Gemm& gemm, const Operands& at, std::int64_t
     part.n = static_cast<blasint>(std::min<std::int64_t>(kPanelSide, end - column));
     for (std::int64_t term = 0; term < gemm.k; term += kPanelSide) {
       part.k = static_cast<blasint>(std::min<std::int64_t>(kPanelSide, gemm.k - term));
-      part.accumulates = term > 0;
+      part.accumulates = gemm.accumulates || term > 0;
       for (std::int64_t row = 0; row < part.k; ++row) {
         std::copy_n(at.b + (term + row) * gemm.b.leading_stride + column, part.n,
                     panel + row * kPanelStride);

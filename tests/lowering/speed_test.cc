@@ -159,7 +159,8 @@ TEST(Prefetching, IsForKernelsThatOutgrowTheCache) {
 TEST(Scatters, OfWideRowsUseThreadsAndKeepTheOrderOfUpdates) {
   constexpr int kRows = 37, kWidth = 96, kUpdates = 6000;
   std::vector<int> rows;
-  std::vector<float> updates, sums(kRows * kWidth), lasts(kRows * kWidth);
+  std::vector<float> updates, lasts(kRows * kWidth);
+  std::vector<double> sums(kRows * kWidth);
   for (int i = 0; i < kUpdates; ++i) {
     // Some are out of range, and are dropped.
     rows.push_back(i * i % (kRows + 4));
@@ -174,7 +175,7 @@ TEST(Scatters, OfWideRowsUseThreadsAndKeepTheOrderOfUpdates) {
   const auto add = jit([](Array i, Array v) { return zeros({kRows, kWidth}).at(i).add(v); });
   const auto set = jit([](Array i, Array v) { return zeros({kRows, kWidth}).at(i).set(v); });
   EXPECT_THAT(add.lower(at, values).mlir(), HasSubstr("weft_parallel_for"));
-  EXPECT_TRUE(equals(add(at, values), array(sums, {kRows, kWidth})));
+  EXPECT_TRUE(equals(add(at, values), array(sums, {kRows, kWidth}).astype(f32)));
   EXPECT_TRUE(equals(set(at, values), array(lasts, {kRows, kWidth})));
 }
 

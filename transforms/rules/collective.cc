@@ -25,8 +25,9 @@ std::vector<Dual> jvp_extreme(const ir::Op& op, std::span<const Dual> operands) 
   const Array y = bind_one(op, {x});
   const ir::Op psum = ir::kPsum(op.as<ir::Collective>());
   const Array is_extreme = x == y;
-  const Array ties = bind_one(psum, {is_extreme.astype(x.dtype())});
-  return {{y, bind_one(psum, {where(is_extreme, dx, 0)}) / ties}};
+  const Array ties = bind_one(psum, {is_extreme.astype(accumulator_dtype(x.dtype()))});
+  const Array total = bind_one(psum, {in_accumulator(where(is_extreme, dx, 0))});
+  return {{y, strict::convert(total / ties, x.dtype())}};
 }
 
 TransposeRule transposes_to(const CollectivePrimitive& other) {
@@ -147,7 +148,10 @@ using Resolve = std::function<Batched(const ir::Op&, const Batched& x, const Par
 Resolve reduce_with(const ir::PrimitiveWith<ir::Reduce>& reduction) {
   return [&reduction](const ir::Op& op, const Batched& x, const Participants& all) -> Batched {
     if (op.as<ir::Collective>().groups.empty()) {
-      return {all.across_others(op, bind_one(reduction({{0}}), {x.value})), false};
+      // The batch's sum is only a part of the whole, so it must not be rounded to a half.
+      const Array terms = op.is(ir::kPsum) ? in_accumulator(x.value) : x.value;
+      const Array whole = all.across_others(op, bind_one(reduction({{0}}), {terms}));
+      return {strict::convert(whole, x.value.dtype()), false};
     }
     return all.to_members(bind_one(reduction({{1}}), {all.by_group(x)}));
   };

@@ -23,8 +23,10 @@ std::vector<Dual> jvp_extreme(const ir::Op& op, std::span<const Dual> operands) 
   const auto& [x, dx] = operands[0];
   const Dims& axes = op.as<ir::Reduce>().axes;
   const Array y = bind_one(op, {x});
-  const Array is_extreme = strict::convert(x == against_operand(y, x.shape(), axes), x.dtype());
-  return {{y, sum_over(dx * is_extreme, axes) / sum_over(is_extreme, axes)}};
+  const Array is_extreme =
+      strict::convert(x == against_operand(y, x.shape(), axes), accumulator_dtype(x.dtype()));
+  const Array share = sum_over(in_accumulator(dx) * is_extreme, axes) / sum_over(is_extreme, axes);
+  return {{y, strict::convert(share, x.dtype())}};
 }
 
 /// For each element, the product of the others along an axis. Dividing would fail at zeros.

@@ -1,0 +1,46 @@
+// Which updates of a scatter go to the same elements.
+#pragma once
+
+#include <cstdint>
+
+#include "weft/ir/dims.h"
+#include "weft/ir/primitives.h"
+#include "weft/lowering/passes/rewrite.h"
+
+namespace weft::lowering {
+
+/// The most windows of a scatter with these operands that can touch one element.
+std::int64_t most_collisions(const Rewriter& rewriter, const ir::Windows& windows,
+                             const Vars& inputs);
+
+/// A cell is what a window has at one position along the indexed axes. Unlike windows, two cells
+/// either go to the same place or do not overlap at all. They are numbered in row-major order.
+class Cells {
+ public:
+  Cells(const Rewriter& rewriter, const ir::Windows& windows, const Vars& inputs);
+
+  std::int64_t count() const { return count_; }
+  /// The elements of each.
+  std::int64_t width() const { return width_; }
+  /// The places that the array has for them.
+  std::int64_t place_count() const { return ir::product(extents_); }
+
+  // These add equations, whose work is in proportion to the cells and not to the array.
+
+  /// An integer that is no less than the number of cells that go to any one place.
+  ir::Var most_in_one_place(Rewriter& rewriter) const;
+  /// For each cell, the number of the first that goes to its place.
+  ir::Var first_in_same_place(Rewriter& rewriter) const;
+
+ private:
+  /// For each cell, the number of its place from 1 on, or 0 if it is dropped.
+  ir::Var places(Rewriter& rewriter) const;
+
+  ir::Windows windows_;
+  Vars indices_;
+  /// The array's extents along the indexed axes, and 1 along the others.
+  Shape extents_;
+  std::int64_t count_ = 0, width_ = 1;
+};
+
+}  // namespace weft::lowering

@@ -1,0 +1,36 @@
+// The equations that fusion would put into the kernel of another one. A pass that moves an equation
+// into a branch takes them along, or else their results would have to be stored.
+#pragma once
+
+#include <vector>
+
+#include "weft/lowering/passes/rewrite.h"
+
+namespace weft::lowering {
+
+class Feeders {
+ public:
+  explicit Feeders(const ir::Program& program);
+
+  struct Feed {
+    /// Gives the equation's operands.
+    ir::Program program;
+    /// The variables that its inputs stand for.
+    Vars sources;
+  };
+  /// It has views, and what else is computed element by element for this equation alone.
+  Feed of(const ir::Equation& user) const;
+
+ private:
+  bool can_copy(const ir::Equation& equation, bool has_other_users) const;
+  /// The variable whose memory this one has.
+  ir::Var unreshaped(ir::Var var) const;
+
+  const ir::Program& program_;
+  // By variable.
+  std::vector<const ir::Equation*> producer_;
+  std::vector<int> uses_;
+  std::vector<bool> is_updated_;
+};
+
+}  // namespace weft::lowering

@@ -1,0 +1,79 @@
+#include "weft/runtime/cpu/sum_of_parts.h"
+
+#include <algorithm>
+#include <exception>
+#include <vector>
+
+#include "weft/runtime/buffer.h"
+#include "weft/runtime/cpu/threads.h"
+
+namespace weft::runtime {
+namespace {
+
+/// Calls `f(i)` for each element, on the whole team if that pays.
+template <class F>
+void for_each_element(std::int64_t size, const F& f) {
+  constexpr std::int64_t kBytes = sizeof(double);
+  parallel_for_bytes(size * kBytes, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t i = begin / kBytes; i < end / kBytes; ++i) f(i);
+  });
+}
+
+template <class T>
+T* elements_of(const SharedBuffer& buffer) {
+  return static_cast<T*>(buffer->data());
+}
+
+/// The f64 sum of the parts from `begin` up to `end`, each of which passes through `scratch`.
+SharedBuffer sum_range(const Parts& parts, std::int64_t begin, std::int64_t end, float* scratch) {
+  SharedBuffer buffer = Buffer::allocate(parts.size * std::int64_t{sizeof(double)});
+  auto* const sums = elements_of<double>(buffer);
+  parts.compute(begin, scratch);
+  for_each_element(parts.size, [=](std::int64_t i) { sums[i] = scratch[i]; });
+  for (std::int64_t part = begin + 1; part < end; ++part) {
+    parts.compute(part, scratch);
+    for_each_element(parts.size, [=](std::int64_t i) { sums[i] += scratch[i]; });
+  }
+  return buffer;
+}
+
+void round_into(float* result, const double* sums, std::int64_t size) {
+  for_each_element(size, [=](std::int64_t i) { result[i] = static_cast<float>(sums[i]); });
+}
+
+}  // namespace
+
+void sum_in_turn(const Parts& parts, float* result) {
+  if (parts.count == 1) return parts.compute(0, result);
+  const SharedBuffer sums = sum_range(parts, 0, parts.count, result);
+  round_into(result, elements_of<double>(sums), parts.size);
+}
+
+void sum_side_by_side(const Parts& parts, float* result) {
+  const std::int64_t shares = std::min<std::int64_t>(team_size(), parts.count);
+  std::vector<SharedBuffer> sums(shares);
+  std::vector<std::exception_ptr> errors(shares);
+  const auto sum_share = [&](std::int64_t share) {
+    try {
+      const SharedBuffer scratch = Buffer::allocate(parts.size * std::int64_t{sizeof(float)});
+      sums[share] = sum_range(parts, parts.count * share / shares,
+                              parts.count * (share + 1) / shares, elements_of<float>(scratch));
+    } catch (...) {
+      errors[share] = std::current_exception();
+    }
+  };
+  parallel_for(shares, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t share = begin; share < end; ++share) sum_share(share);
+  });
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
+  auto* const total = elements_of<double>(sums[0]);
+  for (std::int64_t share = 1; share < shares; ++share) {
+    const double* const own = elements_of<double>(sums[share]);
+    for_each_element(parts.size, [=](std::int64_t i) { total[i] += own[i]; });
+  }
+  round_into(result, total, parts.size);
+}
+
+}  // namespace weft::runtime
