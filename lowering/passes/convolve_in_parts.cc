@@ -8,6 +8,7 @@
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/thresholds.h"
+#include "weft/runtime/cpu/conv.h"
 #include "weft/runtime/cpu/matmul.h"
 
 namespace weft::lowering {
@@ -130,8 +131,8 @@ ir::Var add_short(Rewriter& rewriter, const Convolution& whole) {
 ir::Var convolve_in_parts(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
   const Convolution whole{op.as<ir::Conv>(), op.is(ir::kConvInput), inputs[0], inputs[1]};
   if (op.is(ir::kConvKernel) || rewriter.type(inputs[0]).dtype != f32 ||
-      whole.terms() <= runtime::kMaxLibraryTerms || ir::contains(whole.conv.output(), 0) ||
-      ir::contains(whole.conv.input, 0)) {
+      whole.terms() <= runtime::kMaxLibraryTerms || runtime::sums_taps_apart(op) ||
+      ir::contains(whole.conv.output(), 0) || ir::contains(whole.conv.input, 0)) {
     return rewriter.add(op, inputs);
   }
   if (whole.terms() <= kMaxPlainTerms * kMaxConvolutionPart) return add_short(rewriter, whole);

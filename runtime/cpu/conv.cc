@@ -14,6 +14,7 @@
 #include "weft/ir/primitives/taps.h"
 #include "weft/runtime/buffer.h"
 #include "weft/runtime/cpu/conv_pieces.h"
+#include "weft/runtime/cpu/matmul.h"
 #include "weft/runtime/cpu/onednn.h"
 #include "weft/runtime/cpu/patches.h"
 #include "weft/runtime/cpu/sum_of_parts.h"
@@ -98,17 +99,15 @@ class OnednnConvolution {
     const auto buffer = Buffer::allocate(packed_bytes());
     void* packed = buffer->data();
     if (!computes_kernel_) repack(arrays.kernel, packed);
-    on_packed({arrays.input, packed, arrays.output});
+    convolve_(
+        {{roles_.input, arrays.input}, {roles_.kernel, packed}, {roles_.output, arrays.output}});
     if (computes_kernel_) repack(packed, arrays.kernel);
   }
 
   std::int64_t packed_bytes() const { return static_cast<std::int64_t>(packed_.get_size()); }
   void repack(void* from, void* to) const { repack_({{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}}); }
-  void on_packed(ConvArrays<void*> arrays) const {
-    convolve_({{roles_.input, arrays.input},
-               {roles_.kernel, arrays.kernel},
-               {roles_.output, arrays.output}});
-  }
+  /// It takes the kernel packed.
+  const OnednnPrimitive& primitive() const { return convolve_; }
 
  private:
   static dnnl::reorder::primitive_desc describe_copy(const Layout& from, const Layout& to) {
@@ -131,6 +130,19 @@ std::shared_ptr<PlanPerTeam<OnednnConvolution>> plans_for(const ir::Conv& conv, 
       [conv, part] { return OnednnConvolution(conv, part); });
 }
 
+/// Computes the packed kernels of pieces, for one thread at a time.
+ComputePart piece_convolver(const ConvPieces& pieces, const OnednnConvolution& plan,
+                            ConvArrays<void*> arrays) {
+  return [&pieces, arrays, call = OnednnCall(plan.primitive()),
+          scratch = Buffer::allocate(pieces.scratch_bytes())](std::int64_t piece,
+                                                              float* kernel) mutable {
+    const ConvArrays<int> roles = roles_of(ConvPart::kKernel);
+    const auto [input, output] =
+        pieces.operands(piece, {arrays.input, arrays.output}, scratch->data());
+    call({{roles.input, input}, {roles.kernel, kernel}, {roles.output, output}});
+  };
+}
+
 /// Writes the sum of the pieces' kernels.
 void sum_pieces(const ConvPieces& pieces, PlanPerTeam<OnednnConvolution>& plans,
                 ConvArrays<void*> arrays) {
@@ -138,20 +150,22 @@ void sum_pieces(const ConvPieces& pieces, PlanPerTeam<OnednnConvolution>& plans,
   constexpr std::int64_t kMaxWeightsPerThread = 1 << 18;
   const bool shares_out =
       pieces.count() >= team_size() && ir::product(pieces.conv().kernel) <= kMaxWeightsPerThread;
+  const int threads_per_piece = shares_out ? 1 : team_size();
   const OnednnConvolution& plan = [&]() -> const OnednnConvolution& {
-    const TeamScope team(shares_out ? 1 : team_size());
+    const TeamScope team(threads_per_piece);
     return plans.get();
   }();
-  const auto convolve = [&](std::int64_t piece, float* kernel) {
-    const ConvPieces::Operands own = pieces.operands(piece, arrays.input, arrays.output);
-    plan.on_packed({own.input, kernel, own.output});
-  };
+
+  const Parts parts{pieces.count(), plan.packed_bytes() / itemsize(f32)};
   const auto packed = Buffer::allocate(plan.packed_bytes());
-  (shares_out ? sum_side_by_side : sum_in_turn)(
-      {pieces.count(), plan.packed_bytes() / itemsize(f32), convolve},
-      static_cast<float*>(packed->data()));
-  const TeamScope team(shares_out ? 1 : team_size());
-  plan.repack(packed->data(), arrays.kernel);
+  auto* const sums = static_cast<float*>(packed->data());
+  if (shares_out) {
+    sum_side_by_side(parts, [&] { return piece_convolver(pieces, plan, arrays); }, sums);
+  } else {
+    sum_in_turn(parts, piece_convolver(pieces, plan, arrays), sums);
+  }
+  const TeamScope team(threads_per_piece);
+  plan.repack(sums, arrays.kernel);
 }
 
 /// oneDNN would add the terms of all pixels one after the other.
@@ -165,7 +179,7 @@ std::optional<HostFunction> kernel_in_pieces(const ir::Conv& conv) {
     const auto sum_kind = [&](std::int64_t kind, float* kernel) {
       sum_pieces(kinds[kind].first, *kinds[kind].second, {buffers[0], kernel, buffers[1]});
     };
-    sum_in_turn({std::ssize(kinds), weights, sum_kind}, static_cast<float*>(buffers[2]));
+    sum_in_turn({std::ssize(kinds), weights}, sum_kind, static_cast<float*>(buffers[2]));
   };
 }
 
@@ -196,6 +210,15 @@ std::optional<HostFunction> on_onednn(const ir::Conv& conv, ConvPart part,
 
 }  // namespace
 
+bool sums_taps_apart(const ir::Op& op) {
+  // With more channels oneDNN fills its vectors, and is the faster even in parts.
+  constexpr std::int64_t kMaxInputs = 32, kMaxTaps = 64;
+  const ir::ConvGeometry geometry(op.as<ir::Conv>());
+  return op.is(ir::kConvInput) && geometry.taps * geometry.group_outputs > kMaxLibraryTerms &&
+         geometry.group_inputs <= kMaxInputs && geometry.taps <= kMaxTaps &&
+         geometry.group_outputs <= kPartTerms;
+}
+
 HostFunction prepare_conv(const ir::Op& op, DType dtype) {
   detail::invariant(dtype == f32 || dtype == f64, "the libraries convolve only f32 and f64");
   const auto& conv = op.as<ir::Conv>();
@@ -211,11 +234,16 @@ HostFunction prepare_conv(const ir::Op& op, DType dtype) {
       if (bytes > 0) std::memset(buffers[2], 0, bytes);
     };
   }
-  HostFunction by_patches = [geometry = ir::ConvGeometry(conv), part, dtype](Context& /*context*/,
-                                                                             void* const* buffers) {
-    convolve_patches(geometry, part, dtype, arrays_of(part, buffers));
+  const auto patches_on = [&](MatrixLibrary library) -> HostFunction {
+    return [=, geometry = ir::ConvGeometry(conv)](Context& /*context*/, void* const* buffers) {
+      convolve_patches(geometry, part, dtype, library, arrays_of(part, buffers));
+    };
   };
+  HostFunction by_patches = patches_on(MatrixLibrary::kOpenblas);
   if (dtype != f32) return by_patches;
+  if (sums_taps_apart(op)) {
+    return on_onednn_while_it_lasts([&] { return patches_on(MatrixLibrary::kOnednn); }, by_patches);
+  }
   return on_onednn_while_it_lasts([&] { return on_onednn(conv, part, by_patches); }, by_patches);
 }
 

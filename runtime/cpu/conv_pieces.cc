@@ -79,14 +79,17 @@ void ConvPieces::copy_input(const Dims& corner, float* whole_input, float* own) 
                    {own + offset_of(to, conv_.input), ir::strides_of(conv_.input)});
 }
 
-ConvPieces::Operands ConvPieces::operands(std::int64_t piece, void* input, void* output) const {
+ConvPieces::Operands ConvPieces::operands(std::int64_t piece, Operands whole, void* scratch) const {
   const Dims corner = corner_of(piece);
-  auto* const whole_input = static_cast<float*>(input);
-  float* const own_output = static_cast<float*>(output) + offset_of(corner, output_);
-  if (cut_.axis == 0) return {whole_input + offset_of(corner, whole_.input), own_output, nullptr};
-  const SharedBuffer copy = Buffer::allocate(ir::product(conv_.input) * itemsize(f32));
-  copy_input(corner, whole_input, static_cast<float*>(copy->data()));
-  return {copy->data(), own_output, copy};
+  auto* const input = static_cast<float*>(whole.input);
+  float* const output = static_cast<float*>(whole.output) + offset_of(corner, output_);
+  if (cut_.axis == 0) return {input + offset_of(corner, whole_.input), output};
+  copy_input(corner, input, static_cast<float*>(scratch));
+  return {scratch, output};
+}
+
+std::int64_t ConvPieces::scratch_bytes() const {
+  return cut_.axis == 0 ? 0 : ir::product(conv_.input) * itemsize(f32);
 }
 
 }  // namespace weft::runtime

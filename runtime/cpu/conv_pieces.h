@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "weft/ir/primitives.h"
-#include "weft/runtime/buffer.h"
 
 namespace weft::runtime {
 
@@ -24,11 +23,11 @@ class ConvPieces {
 
   struct Operands {
     void *input, *output;
-    /// Holds the input if that is a part of an image, and so had to be copied.
-    SharedBuffer copy;
   };
-  /// Finds a piece in the arrays of the whole convolution.
-  Operands operands(std::int64_t piece, void* input, void* output) const;
+  /// Finds a piece in the arrays of the whole convolution. An input that is only a part of an image
+  /// is copied to `scratch`.
+  Operands operands(std::int64_t piece, Operands whole, void* scratch) const;
+  std::int64_t scratch_bytes() const;
 
  private:
   /// Along one axis of the output, `count` pieces of `length` follow each other from `first` on.

@@ -246,7 +246,7 @@ HostFunction in_runs(const Matmul& matmul, HostFunction (*prepare_run)(const Mat
       (run + 1 < runs ? whole : last)(context,
                                       from_term(matmul, buffers, run * kRunTerms, result).data());
     };
-    sum_in_turn({runs, matmul.batch * matmul.m * matmul.n, multiply},
+    sum_in_turn({runs, matmul.batch * matmul.m * matmul.n}, multiply,
                 static_cast<float*>(buffers[2]));
   };
 }

@@ -9,6 +9,7 @@
 #include "weft/runtime/buffer.h"
 #include "weft/runtime/cpu/blas.h"
 #include "weft/runtime/cpu/matmul.h"
+#include "weft/runtime/cpu/sgemm.h"
 #include "weft/runtime/cpu/sum_of_parts.h"
 #include "weft/runtime/cpu/threads.h"
 
@@ -24,8 +25,10 @@ constexpr std::int64_t kBlockElements = 1 << 16, kLeastBlockPixels = 64;
 template <class T>
 class PatchConvolution {
  public:
-  PatchConvolution(const ir::ConvGeometry& geometry, ConvPart part, ir::ConvArrays<void*> arrays)
+  PatchConvolution(const ir::ConvGeometry& geometry, ConvPart part, MatrixLibrary library,
+                   ir::ConvArrays<void*> arrays)
       : part_(part),
+        library_(library),
         geometry_(geometry),
         input_(static_cast<T*>(arrays.input)),
         kernel_(static_cast<T*>(arrays.kernel)),
@@ -43,7 +46,7 @@ class PatchConvolution {
         compute_block(block);
       };
       if (sums_in_f64()) {
-        return sum_in_turn({blocks, ir::product(geometry_.conv.kernel), compute_into}, kernel_);
+        return sum_in_turn({blocks, ir::product(geometry_.conv.kernel)}, compute_into, kernel_);
       }
     }
     for (std::int64_t block = 0; block < blocks; ++block) compute_block(block);
@@ -75,20 +78,27 @@ class PatchConvolution {
     T* kernel = kernel_ + group * outputs;
     T* output = output_ + first * channels + group * outputs;
     if (part_ == ConvPart::kInput) {
-      Gemm{pixels, size, outputs, {false, channels}, {true, channels}, size}(output, kernel,
-                                                                             patches());
+      multiply({pixels, size, outputs, {false, channels}, {true, channels}, size}, output, kernel,
+               patches());
       add_patches_to(input);
       return;
     }
     read_patches_from(input);
     if (part_ == ConvPart::kOutput) {
-      Gemm{pixels, outputs, size, {false, size}, {false, channels}, channels}(patches(), kernel,
-                                                                              output);
+      multiply({pixels, outputs, size, {false, size}, {false, channels}, channels}, patches(),
+               kernel, output);
     } else {
       const bool accumulates = first > 0 && !sums_in_f64();
-      Gemm{size, outputs, pixels, {true, size}, {false, channels}, channels, accumulates}(
-          patches(), output, kernel);
+      multiply({size, outputs, pixels, {true, size}, {false, channels}, channels, accumulates},
+               patches(), output, kernel);
     }
+  }
+
+  void multiply(const Gemm& gemm, const T* a, const T* b, T* c) const {
+    if constexpr (std::is_same_v<T, float>) {
+      if (library_ == MatrixLibrary::kOnednn) return multiply_on_onednn(gemm, a, b, c);
+    }
+    gemm(a, b, c);
   }
 
   void find_input_pixels(std::int64_t first, std::int64_t count) {
@@ -125,6 +135,7 @@ class PatchConvolution {
   T* patches() { return static_cast<T*>(patches_->data()); }
 
   ConvPart part_;
+  MatrixLibrary library_;
   const ir::ConvGeometry& geometry_;
   T *input_, *kernel_, *output_;
   std::int64_t patch_size_, block_pixels_;
@@ -133,16 +144,35 @@ class PatchConvolution {
   std::vector<std::int64_t> input_pixels_;
 };
 
+/// Images are independent, except in the gradient of the kernel, so each thread takes some.
+template <class T>
+void convolve(const ir::ConvGeometry& geometry, ConvPart part, MatrixLibrary library,
+              ir::ConvArrays<void*> arrays) {
+  constexpr std::int64_t kMinImagesPerThread = 4;
+  const std::int64_t images = geometry.conv.input[0], shares = team_size();
+  if (part == ConvPart::kKernel || images < kMinImagesPerThread * shares) {
+    return PatchConvolution<T>(geometry, part, library, arrays).compute();
+  }
+  run_shares(shares, [&](std::int64_t share) {
+    const std::int64_t first = images * share / shares;
+    ir::Conv own = geometry.conv;
+    own.input[0] = images * (share + 1) / shares - first;
+    const auto from_first = [&](void* all, const Shape& shape) {
+      return static_cast<T*>(all) + first * (ir::product(shape) / images);
+    };
+    PatchConvolution<T>(ir::ConvGeometry(own), part, library,
+                        {from_first(arrays.input, geometry.conv.input), arrays.kernel,
+                         from_first(arrays.output, geometry.output)})
+        .compute();
+  });
+}
+
 }  // namespace
 
 void convolve_patches(const ir::ConvGeometry& geometry, ConvPart computed, DType dtype,
-                      ir::ConvArrays<void*> arrays) {
-  const detail::BlasMemory memory(team_size());
-  if (dtype == f32) {
-    PatchConvolution<float>(geometry, computed, arrays).compute();
-  } else {
-    PatchConvolution<double>(geometry, computed, arrays).compute();
-  }
+                      MatrixLibrary library, ir::ConvArrays<void*> arrays) {
+  const detail::BlasMemory memory(library == MatrixLibrary::kOpenblas ? team_size() : 0);
+  (dtype == f32 ? convolve<float> : convolve<double>)(geometry, computed, library, arrays);
 }
 
 }  // namespace weft::runtime

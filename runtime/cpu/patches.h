@@ -6,8 +6,11 @@
 
 namespace weft::runtime {
 
+/// oneDNN has only f32.
+enum class MatrixLibrary : std::uint8_t { kOpenblas, kOnednn };
+
 /// Computes one of the three arrays from the others, in f32 or f64. None of them is empty.
 void convolve_patches(const ir::ConvGeometry& geometry, ir::ConvPart computed, DType dtype,
-                      ir::ConvArrays<void*> arrays);
+                      MatrixLibrary library, ir::ConvArrays<void*> arrays);
 
 }  // namespace weft::runtime

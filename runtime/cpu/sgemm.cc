@@ -113,6 +113,10 @@ std::optional<HostFunction> choose_for_avx2(const Gemm& gemm) {
 
 }  // namespace
 
+void multiply_on_onednn(const Gemm& gemm, const float* a, const float* b, float* c) {
+  check(multiply(gemm, {a, b, c}));
+}
+
 std::optional<HostFunction> prepare_sgemm(const Gemm& gemm) {
   constexpr blasint kMinExtent = 32;
   if (std::min({gemm.m, gemm.n, gemm.k}) < kMinExtent) return std::nullopt;

@@ -8,6 +8,8 @@
 
 namespace weft::runtime {
 
+void multiply_on_onednn(const Gemm& gemm, const float* a, const float* b, float* c);
+
 /// Empty where the primitive is at least as fast.
 std::optional<HostFunction> prepare_sgemm(const Gemm& gemm);
 

@@ -1,7 +1,6 @@
 #include "weft/runtime/cpu/sum_of_parts.h"
 
 #include <algorithm>
-#include <exception>
 #include <vector>
 
 #include "weft/runtime/buffer.h"
@@ -25,13 +24,14 @@ T* elements_of(const SharedBuffer& buffer) {
 }
 
 /// The f64 sum of the parts from `begin` up to `end`, each of which passes through `scratch`.
-SharedBuffer sum_range(const Parts& parts, std::int64_t begin, std::int64_t end, float* scratch) {
+SharedBuffer sum_range(Parts parts, const ComputePart& compute, std::int64_t begin,
+                       std::int64_t end, float* scratch) {
   SharedBuffer buffer = Buffer::allocate(parts.size * std::int64_t{sizeof(double)});
   auto* const sums = elements_of<double>(buffer);
-  parts.compute(begin, scratch);
+  compute(begin, scratch);
   for_each_element(parts.size, [=](std::int64_t i) { sums[i] = scratch[i]; });
   for (std::int64_t part = begin + 1; part < end; ++part) {
-    parts.compute(part, scratch);
+    compute(part, scratch);
     for_each_element(parts.size, [=](std::int64_t i) { sums[i] += scratch[i]; });
   }
   return buffer;
@@ -43,31 +43,20 @@ void round_into(float* result, const double* sums, std::int64_t size) {
 
 }  // namespace
 
-void sum_in_turn(const Parts& parts, float* result) {
-  if (parts.count == 1) return parts.compute(0, result);
-  const SharedBuffer sums = sum_range(parts, 0, parts.count, result);
+void sum_in_turn(Parts parts, const ComputePart& compute, float* result) {
+  if (parts.count == 1) return compute(0, result);
+  const SharedBuffer sums = sum_range(parts, compute, 0, parts.count, result);
   round_into(result, elements_of<double>(sums), parts.size);
 }
 
-void sum_side_by_side(const Parts& parts, float* result) {
+void sum_side_by_side(Parts parts, const std::function<ComputePart()>& prepare, float* result) {
   const std::int64_t shares = std::min<std::int64_t>(team_size(), parts.count);
   std::vector<SharedBuffer> sums(shares);
-  std::vector<std::exception_ptr> errors(shares);
-  const auto sum_share = [&](std::int64_t share) {
-    try {
-      const SharedBuffer scratch = Buffer::allocate(parts.size * std::int64_t{sizeof(float)});
-      sums[share] = sum_range(parts, parts.count * share / shares,
-                              parts.count * (share + 1) / shares, elements_of<float>(scratch));
-    } catch (...) {
-      errors[share] = std::current_exception();
-    }
-  };
-  parallel_for(shares, [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t share = begin; share < end; ++share) sum_share(share);
+  run_shares(shares, [&](std::int64_t share) {
+    const SharedBuffer scratch = Buffer::allocate(parts.size * std::int64_t{sizeof(float)});
+    sums[share] = sum_range(parts, prepare(), parts.count * share / shares,
+                            parts.count * (share + 1) / shares, elements_of<float>(scratch));
   });
-  for (const std::exception_ptr& error : errors) {
-    if (error) std::rethrow_exception(error);
-  }
   auto* const total = elements_of<double>(sums[0]);
   for (std::int64_t share = 1; share < shares; ++share) {
     const double* const own = elements_of<double>(sums[share]);

@@ -6,15 +6,15 @@
 
 namespace weft::runtime {
 
+/// How many parts there are, and the elements of each.
 struct Parts {
-  /// How many there are, and the elements of each.
   std::int64_t count, size;
-  std::function<void(std::int64_t part, float* elements)> compute;
 };
+using ComputePart = std::function<void(std::int64_t part, float* elements)>;
 
 /// Computes one part after the other, each with the whole team.
-void sum_in_turn(const Parts& parts, float* result);
-/// Gives each thread of the team a share of the parts.
-void sum_side_by_side(const Parts& parts, float* result);
+void sum_in_turn(Parts parts, const ComputePart& compute, float* result);
+/// Gives each thread of the team a share of the parts, and a function of its own from `prepare`.
+void sum_side_by_side(Parts parts, const std::function<ComputePart()>& prepare, float* result);
 
 }  // namespace weft::runtime

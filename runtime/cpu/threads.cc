@@ -1,5 +1,8 @@
 #include "weft/runtime/cpu/threads.h"
 
+#include <exception>
+#include <vector>
+
 #include "weft/runtime/cpu/handover.h"
 
 namespace weft::runtime {
@@ -22,6 +25,22 @@ void split_over_team(RangeFunction function, const void* closure, std::int64_t u
       },
       &run_share);
   take_over(&closure);
+}
+
+void run_shares(std::int64_t shares, const std::function<void(std::int64_t)>& f) {
+  std::vector<std::exception_ptr> errors(shares);
+  parallel_for(shares, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t share = begin; share < end; ++share) {
+      try {
+        f(share);
+      } catch (...) {
+        errors[share] = std::current_exception();
+      }
+    }
+  });
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
 }
 
 }  // namespace weft::runtime

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 
 #include "weft/ir/machine.h"
 #include "weft/ir/team.h"
@@ -23,7 +24,12 @@ void parallel_for(std::int64_t units, const F& f) {
                   &f, units);
 }
 
-/// Likewise for a pass over memory, which is split only where that pays, and between pages.
+/// Runs `f(share)` for a few shares side by side, and then throws what the first to fail has
+/// thrown.
+void run_shares(std::int64_t shares, const std::function<void(std::int64_t)>& f);
+
+/// Like `parallel_for`, for a pass over memory, which is split only where that pays, and between
+/// pages.
 template <class F>
 void parallel_for_bytes(std::int64_t bytes, const F& f) {
   constexpr std::int64_t kWorthSplitting = 1 << 19, kPage = 4096;
