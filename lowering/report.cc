@@ -11,8 +11,8 @@ std::string_view kind_of(const Kernel& kernel) {
     return node.kind == Node::Kind::kLoad && !node.loops.empty();
   };
   if (std::ranges::any_of(kernel.roots, &Root::running)) return "cumulative";
-  if (std::ranges::any_of(kernel.roots, &Root::atomic)) return "atomic";
   if (kernel.ordered != 0) return "sequential";
+  if (std::ranges::any_of(kernel.roots, &Root::atomic)) return "atomic";
   if (std::ranges::any_of(kernel.nodes, reads_own_result)) return "update";
   if (std::ranges::any_of(kernel.roots, &Root::combiner)) return "accumulation";
   return std::ranges::count(kernel.nodes, Node::Kind::kReduce, &Node::kind) > 0 ? "reduction"

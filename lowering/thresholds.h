@@ -70,6 +70,8 @@ inline constexpr std::int64_t kWaitingCost = 1 << 23;
 inline constexpr std::int64_t kMaxShuffledStride = 4;
 /// Given this many rows of at most this length, lanes take a row each with no gather or scatter.
 inline constexpr std::int64_t kMinShortRows = 32, kMaxShortRow = 16;
+/// A scatter of this many single elements computes its indices and updates in vectors.
+inline constexpr std::int64_t kMinVectorisedUpdates = 256;
 /// A transposition works in tiles, also on a GPU, if its two axes span this many elements.
 inline constexpr std::int64_t kMinTiledElements = 256;
 /// A kernel that walks through this many bytes cannot find them in a core's cache, and prefetches.

@@ -143,6 +143,8 @@ class CpuKernelEmitter final : public GraphEmitter {
     for (const auto& [root, elements] : due) {
       if (root->combiner) {
         accumulate(*root, elements);
+      } else if (root->atomic) {
+        update_lane_by_lane(*root, elements);
       } else {
         write(root->slot, root->offset, root->running ? add_running(*root, elements) : elements);
       }
@@ -272,6 +274,15 @@ class CpuKernelEmitter final : public GraphEmitter {
     builder_.store(slot, offset, combine(combiner, so_far, term));
   }
 
+  /// Several lanes may go to one element.
+  void update_lane_by_lane(const Root& root, Value updates) {
+    const Value offsets = index_value(root.offset);
+    for (int lane = 0; lane < lanes_in(root.loops); ++lane) {
+      const auto own = [&](Value x) { return x.lanes == 1 ? x : lanes_of(x, lane, 1); };
+      fold_into(buffers_[root.slot], own(offsets), *root.atomic, own(updates));
+    }
+  }
+
   Value fold_lanes(const ir::Primitive& combiner, Value vector) {
     if (vector.lanes == 1) return vector;
     const int half = vector.lanes / 2;
@@ -300,16 +311,24 @@ class CpuKernelEmitter final : public GraphEmitter {
         builder_.store(accumulator.spread.value_or(accumulator.row), i * lanes,
                        identity(*root.combiner, dtype, lanes));
       });
-      if (!must_settle(kernel_, strategy_, root)) continue;
-      const Pointer settled = root.totals_slot
-                                  ? builder_.advance(buffers_[*root.totals_slot], chunk * row_bytes)
-                                  : builder_.stack(row_bytes * lanes);
-      accumulator.settler.emplace(
-          builder_,
-          RowSettler::Row{accumulator.spread.value_or(accumulator.row), settled,
-                          root.row_size * lanes, is_spread ? lanes : strategy_.register_lanes},
-          kMaxPlainTerms);
+      if (must_settle(kernel_, strategy_, root)) start_settler(root, chunk, lanes);
     }
+  }
+
+  /// Each element of the root's row has `width` lanes.
+  void start_settler(const Root& root, Value chunk, int width) {
+    Accumulator& accumulator = accumulators_.at(&root);
+    const RowSettler::Row row{.recent = accumulator.spread.value_or(accumulator.row),
+                              .settled = room_for_totals(root, chunk * root.row_size, width),
+                              .size = root.row_size * width,
+                              .lanes = accumulator.spread ? width : strategy_.register_lanes};
+    accumulator.settler.emplace(builder_, row, kMaxPlainTerms);
+  }
+
+  /// A row of f64, on the stack or else from element `first` of the root's buffer for them.
+  Pointer room_for_totals(const Root& root, Value first, int width) {
+    if (!root.totals_slot) return builder_.stack(root.row_size * width * itemsize(f64));
+    return builder_.advance(buffers_[*root.totals_slot], first * itemsize(f64));
   }
 
   /// The loops that a root folds over come first, so each trip of the last of them adds one row.
@@ -365,13 +384,9 @@ class CpuKernelEmitter final : public GraphEmitter {
 
   void start_running_sums(const Root& root) {
     const std::int64_t size = root.row_size * running_width();
-    if (root.totals_slot) {
-      const Affine plane = offset_along(root, ~(loops_inside_ordered(kernel_) | kernel_.ordered));
-      const Value first = index_value(plane) / kernel_.trips(kernel_.ordered);
-      running_sums_ = builder_.advance(buffers_[*root.totals_slot], first * itemsize(f64));
-    } else {
-      running_sums_ = builder_.stack(size * itemsize(f64));
-    }
+    const Affine plane = offset_along(root, ~(loops_inside_ordered(kernel_) | kernel_.ordered));
+    const Value first = index_value(plane) / kernel_.trips(kernel_.ordered);
+    running_sums_ = room_for_totals(root, first, running_width());
     for_each_vector(builder_, size, strategy_.register_lanes, [&](Value offset, int lanes) {
       builder_.store(running_sums_, offset, identity(ir::kAdd, f64, lanes));
     });
@@ -423,15 +438,14 @@ class CpuKernelEmitter final : public GraphEmitter {
     const int lanes = outer_lanes == 1 ? lanes_for(shared_loop) : outer_lanes;
 
     const Value zero = builder_.index(0);
-    const std::int64_t bytes = std::int64_t{lanes} * itemsize(node.dtype);
-    const Pointer total = builder_.stack(bytes);
+    const Pointer total = builder_.stack(std::int64_t{lanes} * itemsize(node.dtype));
     builder_.store(total, zero, identity(combiner, node.dtype, lanes));
     const std::map<NodeId, Row> rows = rows_to_keep(node, outer_lanes);
     const std::optional<Settling> settling = settling_of(node, shared_loop);
     std::optional<RowSettler> settler;
     if (settling) {
-      settler.emplace(builder_, RowSettler::Row{total, builder_.stack(bytes), lanes, lanes},
-                      settling->period);
+      const Pointer settled = builder_.stack(std::int64_t{lanes} * itemsize(f64));
+      settler.emplace(builder_, RowSettler::Row{total, settled, lanes, lanes}, settling->period);
     }
 
     const auto emit_own_loop = [&](LoopId loop, const Builder::Body& body) {

@@ -50,7 +50,7 @@ std::int64_t ShortRows::cost(std::int64_t lanes) const {
 std::vector<ShortRows> find_short_rows(const Kernel& kernel, LoopId vector_loop) {
   std::vector<ShortRows> found;
   const auto reads_own_result = [](const Node& n) { return n.kind == kLoad && !n.loops.empty(); };
-  if (kernel.extents[vector_loop] < kMinShortRows ||
+  if (kernel.extents[vector_loop] < kMinShortRows || kernel.roots[0].atomic ||
       std::ranges::any_of(kernel.nodes, reads_own_result)) {
     return found;
   }

@@ -123,7 +123,9 @@ bool can_vectorise(const Kernel& kernel, LoopId loop) {
         root.running ? loops_inside_ordered(kernel) : kernel.loops_in(root.offset);
     return (along_row & set_of(loop)) != 0 || root.row_size <= kMaxSpreadRow;
   };
-  return (kernel.ordered & set_of(loop)) == 0 && std::ranges::all_of(kernel.roots, has_room);
+  const bool keeps_order = (kernel.ordered & set_of(loop)) == 0 ||
+                           (kernel.roots[0].atomic && loop == kernel.nest.back());
+  return keeps_order && std::ranges::all_of(kernel.roots, has_room);
 }
 
 /// Several registers at once hide the latency of long chains, until they no longer fit.

@@ -15,15 +15,8 @@ Pointer slot_holding(Value initial) {
   return slot;
 }
 
-void settle(Pointer recent, Pointer settled, Value offset, int lanes) {
-  Builder& builder = *offset.builder;
-  const Value before = builder.load(settled, offset, f32, lanes);
-  const Value addend = builder.load(recent, offset, f32, lanes);
-  const Value after = before + addend, lost = addend - (after - before);
-  builder.store(settled, offset, after);
-  // An infinite sum has lost nothing, and must not turn into NaN.
-  builder.store(recent, offset,
-                select(abs(lost) < std::numeric_limits<float>::infinity(), lost, 0));
+Value zeros(Builder& builder, DType dtype, int lanes) {
+  return splat(builder.constant({dtype, 0}), lanes);
 }
 
 }  // namespace
@@ -49,9 +42,15 @@ Value ThreadTotal::load(Pointer slot) const {
 }
 
 void ThreadTotal::add(Value term) const {
-  const Value zero = term.builder->index(0);
-  term.builder->store(recent_, zero, emit_elementwise(combiner_, std::vector{load(recent_), term}));
-  if (settled_) settle(recent_, *settled_, zero, identity_.lanes);
+  Builder& builder = *term.builder;
+  Value recent = emit_elementwise(combiner_, std::vector{load(recent_), term});
+  if (settled_) {
+    const Value before = load(*settled_), after = before + recent, lost = recent - (after - before);
+    builder.store(*settled_, builder.index(0), after);
+    // An infinite sum has lost nothing, and must not turn into NaN.
+    recent = select(abs(lost) < std::numeric_limits<float>::infinity(), lost, 0);
+  }
+  builder.store(recent_, builder.index(0), recent);
 }
 
 Value ThreadTotal::value() const {
@@ -69,8 +68,13 @@ RowSettler::RowSettler(Builder& builder, Row row, std::int64_t period)
       period_(builder.index(period)),
       trips_left_(slot_holding(period_)) {
   for_each_vector(builder, row.size, row.lanes, [&](Value offset, int lanes) {
-    builder.store(row.settled, offset, splat(builder.constant(ir::Scalar::of(0.F)), lanes));
+    builder.store(row.settled, offset, zeros(builder, f64, lanes));
   });
+}
+
+Value RowSettler::whole_sums(Value offset, int lanes) const {
+  return builder_.load(row_.settled, offset, f64, lanes) +
+         cast(builder_.load(row_.recent, offset, f32, lanes), f64);
 }
 
 void RowSettler::count_trip() const {
@@ -79,16 +83,15 @@ void RowSettler::count_trip() const {
   builder_.if_then(rarely(left == 0), [&] {
     builder_.store(trips_left_, zero, period_);
     for_each_vector(builder_, row_.size, row_.lanes, [&](Value offset, int lanes) {
-      settle(row_.recent, row_.settled, offset, lanes);
+      builder_.store(row_.settled, offset, whole_sums(offset, lanes));
+      builder_.store(row_.recent, offset, zeros(builder_, f32, lanes));
     });
   });
 }
 
 void RowSettler::finish() const {
   for_each_vector(builder_, row_.size, row_.lanes, [&](Value offset, int lanes) {
-    builder_.store(row_.recent, offset,
-                   builder_.load(row_.settled, offset, f32, lanes) +
-                       builder_.load(row_.recent, offset, f32, lanes));
+    builder_.store(row_.recent, offset, cast(whole_sums(offset, lanes), f32));
   });
 }
 

@@ -1,8 +1,7 @@
 // Sums of f32 that do not drift, however many terms they have.
 //
-// Terms go into a recent sum, which every so often is settled: added to the total, while it keeps
-// what that addition rounded away. No error then grows with the total. This is Kahan's summation
-// with several terms to a step, and needs no f64, which is slow on most GPUs.
+// Terms go into a recent sum, which every so often is settled: moved to a total that keeps more
+// digits. No error then grows with the number of terms.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +14,8 @@
 namespace weft::lowering {
 
 /// What one thread of a GPU has folded so far, in stack slots that LLVM turns into registers. A
-/// long sum is settled at every term.
+/// long sum is settled at every term and keeps what that rounded away, as in Kahan's summation,
+/// because most GPUs are slow in f64.
 class ThreadTotal {
  public:
   /// `add` will run up to `terms` times.
@@ -35,7 +35,7 @@ class ThreadTotal {
   std::optional<Pointer> settled_;
 };
 
-/// Settles a row of sums that a CPU's kernel adds to in memory.
+/// Settles a row of sums that a CPU's kernel adds to in memory, into a row of f64.
 class RowSettler {
  public:
   struct Row {
@@ -54,6 +54,8 @@ class RowSettler {
   void finish() const;
 
  private:
+  Value whole_sums(Value offset, int lanes) const;
+
   Builder& builder_;
   Row row_;
   Value period_;

@@ -8,6 +8,7 @@
 #include "weft/ir/rule_table.h"
 #include "weft/ir/unwritten.h"
 #include "weft/lowering/fusion/gpu_rules.h"
+#include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
 namespace {
@@ -327,7 +328,7 @@ NodeId gather(const Context& context, const Position& at) {
                                 context.kernel.constant({result_type(context).dtype, 0}));
 }
 
-/// Each thread of a GPU combines its update with the array by itself. A dropped one is neutral.
+/// Each thread or lane combines its update with the array by itself. A dropped one is neutral.
 Root atomic_scatter(const Context& context, const WindowElement& element, const Affine& offset) {
   Kernel& kernel = context.kernel;
   const ir::Primitive* combiner = context.equation.op.primitive()->combiner;
@@ -336,6 +337,12 @@ Root atomic_scatter(const Context& context, const WindowElement& element, const 
   Root root = store_result(context, offset, element.unless_dropped(update, neutral));
   root.atomic = combiner;
   return root;
+}
+
+/// Whether a CPU could otherwise use no vectors along the kernel's last loop.
+bool ends_in_long_ordered_loop(const Kernel& kernel) {
+  return !kernel.nest.empty() && (kernel.ordered & set_of(kernel.nest.back())) != 0 &&
+         kernel.extents[kernel.nest.back()] >= kMinVectorisedUpdates;
 }
 
 Root scatter(const Context& context, Platform platform) {
@@ -356,6 +363,9 @@ Root scatter(const Context& context, Platform platform) {
   // Where a GPU has no atomic operation, `prepare_scatters` has left no windows that collide.
   if (platform == Platform::kCuda && std::exchange(kernel.ordered, 0) != 0 &&
       has_atomic_update(context.equation.op, dtype)) {
+    return atomic_scatter(context, element, offset);
+  }
+  if (context.equation.op.primitive()->combiner && ends_in_long_ordered_loop(kernel)) {
     return atomic_scatter(context, element, offset);
   }
   const NodeId old = load_own_result(context, offset);

@@ -110,7 +110,8 @@ struct Root {
   /// own row of `row_size` elements.
   const ir::Primitive* combiner = nullptr;
   std::int64_t row_size = 0;
-  /// On a GPU, if set: the value is combined with the element in memory, atomically.
+  /// If set, the value is combined with the element in memory: atomically on a GPU, and one lane
+  /// after the other on a CPU.
   const ir::Primitive* atomic = nullptr;
   /// If set, what is stored is the fold of the values so far along the ordered loop. A CPU has this
   /// only for long sums, of which `row_size` advance together.
@@ -133,7 +134,8 @@ struct Kernel {
   std::vector<LoopId> nest;
   /// The trip count of every loop, those of reductions too.
   std::vector<std::int64_t> extents;
-  /// Loops whose trips depend on each other, and so cannot be vectorised or split over threads.
+  /// Loops whose trips depend on each other, and so cannot be split over threads. Only those of an
+  /// atomic root can be vectorised.
   LoopSet ordered = 0;
   /// The parts in which accumulating roots are computed. It depends on shapes alone, so that
   /// results do not depend on the number of threads.

@@ -42,17 +42,14 @@ Kernel combining_kernel(const Root& root, std::int64_t chunks, DType dtype, Buff
 /// Gives a buffer to each root whose totals are too many for a CPU's stack.
 void add_room_for_totals(Schedule& schedule, Kernel& kernel) {
   for (Root& root : kernel.roots) {
-    if (root.row_size <= kMaxTotalsOnStack) continue;
-    ir::Type type;
-    if (root.running) {
-      type = {f64, {kernel.trips(root.loops & ~kernel.ordered)}};
-    } else if (must_settle(kernel, choose_strategy(kernel), root)) {
-      type = {f32, {kernel.chunks, root.row_size}};
-    } else {
+    if (root.row_size <= kMaxTotalsOnStack ||
+        !(root.running || must_settle(kernel, choose_strategy(kernel), root))) {
       continue;
     }
+    const std::int64_t totals =
+        root.running ? kernel.trips(root.loops & ~kernel.ordered) : kernel.chunks * root.row_size;
     root.totals_slot = kernel.slot_of(static_cast<BufferId>(schedule.types.size()));
-    schedule.types.push_back(type);
+    schedule.types.push_back({f64, {totals}});
   }
 }
 

@@ -199,6 +199,18 @@ TEST(Scatters, OfRowsWithAnyNumberOfCollisions) {
   }
 }
 
+TEST(Scatters, LargeEnoughForAGpuToCountTheirCollisions) {
+  constexpr std::int64_t kRows = 13'000, kWidth = 512, kUpdates = 4200;
+  const auto last_row = [](Inputs x) {
+    return Arrays{segment_sum(broadcast_to(x[0], {kUpdates, kWidth}), x[1], kRows)[-1]};
+  };
+  const Case apart(last_row, {terms({kWidth}), kRows - 1 - (arange(kUpdates) >> 1)});
+  const Case crowded(last_row, {terms({kWidth}), full({kUpdates}, kRows - 1, i32)});
+  EXPECT_THAT(apart.listing("sm_80").report, HasSubstr("cond"));
+  EXPECT_TRUE(is_close(apart.run()[0], sums_of(2, {kWidth}), kFiveDigits));
+  EXPECT_TRUE(is_close(crowded.run()[0], sums_of(kUpdates, {kWidth}), kFiveDigits));
+}
+
 TEST(Scatters, OfWindowsThatOverlapInPart) {
   for (const std::int64_t columns : {12, 5000}) {
     for (const bool clamp : {false, true}) {
@@ -349,6 +361,7 @@ TEST(Convolutions, InPartsTakeEachTermOnce) {
                     {.stride = {2, 1}, .padding = "same", .dilation = {2, 3}, .groups = 2}));
   EXPECT_TRUE(check({2, 3, 700, 1}, {2, 3, 1, 2}, {.padding = {{4, 4}, {1, 2}}}));
   EXPECT_TRUE(check({1, 3, 25, 26, 2}, {2, 2, 2, 2, 2}, {.padding = "same"}));
+  EXPECT_TRUE(check({35, 7, 6, 6}, {5, 5, 3, 100}, {.padding = "same", .groups = 2}));
   EXPECT_TRUE(check({1, 4, 4, 260}, {3, 3, 130, 250}, {.padding = "same", .groups = 2}));
   EXPECT_TRUE(check({1, 12, 40, 2}, {35, 33, 2, 2}, {.padding = "same", .dilation = {1, 2}}));
   EXPECT_TRUE(check({2, 900, 1}, {2500, 1, 2}, {.stride = 2, .padding = "same"}));

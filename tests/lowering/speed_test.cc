@@ -179,6 +179,30 @@ TEST(Scatters, OfWideRowsUseThreadsAndKeepTheOrderOfUpdates) {
   EXPECT_TRUE(equals(set(at, values), array(lasts, {kRows, kWidth})));
 }
 
+TEST(Scatters, OfSingleElementsUseVectorsAndApplyEveryLane) {
+  constexpr int kBins = 7, kUpdates = lowering::kMinVectorisedUpdates + 21;
+  std::vector<int> bins, values, sums(kBins), greatest(kBins);
+  for (int i = 0; i < kUpdates; ++i) {
+    // Some are out of range, and are dropped.
+    bins.push_back(i * i % (kBins + 4));
+    values.push_back(i % 5 - 1);
+    if (bins.back() >= kBins) continue;
+    sums[bins.back()] += values.back();
+    greatest[bins.back()] = std::max(greatest[bins.back()], values.back());
+  }
+  const auto tally = jit([](Array i, Array v) {
+    const auto at = zeros({kBins}, v.dtype()).at(i);
+    return std::pair(at.add(v), at.max(v));
+  });
+  const auto add = jit([](Array x, Array i) { return x.at(i).add(1); });
+  EXPECT_THAT(add.lower(zeros({kBins}, i32), array(bins)).mlir(), HasSubstr("vector<"));
+  for (const DType dtype : {i8, i64, f16, bf16, f32, f64}) {
+    const auto [added, most] = tally(array(bins), array(values).astype(dtype));
+    EXPECT_TRUE(equals(added, array(sums).astype(dtype)));
+    EXPECT_TRUE(equals(most, array(greatest).astype(dtype)));
+  }
+}
+
 TEST(Scatters, WhoseLeadingIndexIsOneNumberAddEachUpdateOnce) {
   const auto add = jit([](Array layer, Array rows, Array updates) {
     return zeros({4, 10, 96}).at({layer, rows}).add(updates);
