@@ -7,6 +7,7 @@
 #include "weft/ir/primitives.h"
 #include "weft/lowering/emit/cpu_prefetch.h"
 #include "weft/lowering/emit/cpu_shuffles.h"
+#include "weft/lowering/emit/cpu_sums.h"
 #include "weft/lowering/emit/cpu_tiles.h"
 #include "weft/lowering/emit/graph.h"
 #include "weft/lowering/emit/totals.h"
@@ -366,66 +367,31 @@ class CpuKernelEmitter final : public GraphEmitter {
 
   // Running sums. Every one of them is a result, so they are kept in f64.
 
-  /// The lanes that each sum of the row has, which are several if the vector loop is further out.
-  int running_width() const {
-    const LoopId loop = strategy_.vector_loop;
-    const bool is_outside = loop != kNoLoop && (loops_inside_ordered(kernel_) & set_of(loop)) == 0;
-    return is_outside ? lanes_for(loop) : 1;
-  }
-
-  /// The part of the root's offset that these loops make.
-  Affine offset_along(const Root& root, LoopSet loops) const {
-    Affine offset;
-    for (const auto& summand : root.offset.summands) {
-      if ((kernel_.nodes[summand.node].depends & loops) != 0) offset.summands.push_back(summand);
-    }
-    return offset;
-  }
-
   void start_running_sums(const Root& root) {
-    const std::int64_t size = root.row_size * running_width();
-    const Affine plane = offset_along(root, ~(loops_inside_ordered(kernel_) | kernel_.ordered));
-    const Value first = index_value(plane) / kernel_.trips(kernel_.ordered);
-    running_sums_ = room_for_totals(root, first, running_width());
-    for_each_vector(builder_, size, strategy_.register_lanes, [&](Value offset, int lanes) {
-      builder_.store(running_sums_, offset, identity(ir::kAdd, f64, lanes));
-    });
+    const RunningRow row(kernel_, strategy_, root);
+    const Value first = index_value(row.outer_offset) / kernel_.trips(kernel_.ordered);
+    running_sums_ = room_for_totals(root, first, row.width);
+    for_each_vector(builder_, root.row_size * row.width, strategy_.register_lanes,
+                    [&](Value offset, int lanes) {
+                      builder_.store(running_sums_, offset, identity(ir::kAdd, f64, lanes));
+                    });
   }
 
   Value add_running(const Root& root, Value term) {
-    const Affine offset = offset_along(root, loops_inside_ordered(kernel_)) * running_width();
+    const RunningRow row(kernel_, strategy_, root);
     const Value wide = cast(splat(term, lanes_in(root.loops)), f64);
-    if (running_width() == 1) {
-      const Value sums = load(running_sums_, offset, f64) + wide;
-      store(running_sums_, offset, sums);
+    if (row.width == 1) {
+      const Value sums = load(running_sums_, row.inner_offset, f64) + wide;
+      store(running_sums_, row.inner_offset, sums);
       return cast(sums, f32);
     }
-    const Value first = index_value(offset);
+    const Value first = index_value(row.inner_offset * row.width);
     const Value sums = builder_.load(running_sums_, first, f64, wide.lanes) + wide;
     builder_.store(running_sums_, first, sums);
     return cast(sums, f32);
   }
 
   // Reductions.
-
-  /// The loop in which a reduction is settled, and after how many of its trips.
-  struct Settling {
-    LoopId loop;
-    std::int64_t period;
-  };
-
-  std::optional<Settling> settling_of(const Node& reduction, LoopId shared_loop) const {
-    std::int64_t inner_terms = 1;
-    for (auto loop = reduction.loops.rbegin(); loop != reduction.loops.rend(); ++loop) {
-      const std::int64_t trips =
-          *loop == shared_loop ? vector_trips(kernel_, strategy_, *loop) : kernel_.extents[*loop];
-      if (would_drift(reduction.op.value().primitive(), reduction.dtype, inner_terms * trips)) {
-        return Settling{*loop, kMaxPlainTerms / inner_terms};
-      }
-      inner_terms *= trips;
-    }
-    return std::nullopt;
-  }
 
   /// Inside the vector loop, each lane does its own reduction. Elsewhere the lanes share one.
   Value emit_reduction(NodeId id) override {
@@ -441,7 +407,7 @@ class CpuKernelEmitter final : public GraphEmitter {
     const Pointer total = builder_.stack(std::int64_t{lanes} * itemsize(node.dtype));
     builder_.store(total, zero, identity(combiner, node.dtype, lanes));
     const std::map<NodeId, Row> rows = rows_to_keep(node, outer_lanes);
-    const std::optional<Settling> settling = settling_of(node, shared_loop);
+    const std::optional<Settling> settling = settling_of(kernel_, strategy_, node, shared_loop);
     std::optional<RowSettler> settler;
     if (settling) {
       const Pointer settled = builder_.stack(std::int64_t{lanes} * itemsize(f64));

@@ -302,32 +302,6 @@ int CpuStrategy::vector_length(std::int64_t count) const {
   return static_cast<int>(count <= register_lanes ? most : std::bit_floor(most));
 }
 
-std::int64_t vector_trips(const Kernel& kernel, const CpuStrategy& strategy, LoopId loop) {
-  const std::vector<std::int64_t> points = cut_points(kernel, loop);
-  std::int64_t trips = 0;
-  for (std::size_t i = 0; i + 1 < points.size(); ++i) {
-    for (std::int64_t left = points[i + 1] - points[i]; left > 0;) {
-      const int lanes = strategy.vector_length(left);
-      trips += left / lanes;
-      left %= lanes;
-    }
-  }
-  return trips;
-}
-
-bool must_settle(const Kernel& kernel, const CpuStrategy& strategy, const Root& root) {
-  if (!root.combiner) return false;
-  std::int64_t terms = 1;
-  for (const LoopId loop : kernel.nest) {
-    if ((kernel.loops_in(root.offset) & set_of(loop)) != 0) continue;
-    terms *=
-        loop == strategy.vector_loop ? vector_trips(kernel, strategy, loop) : kernel.extents[loop];
-  }
-  const std::int64_t in_chunk =
-      ir::ceil_div(terms, strategy.units) * ir::ceil_div(strategy.units, kernel.chunks);
-  return would_drift(*root.combiner, kernel.nodes[root.value].dtype, in_chunk);
-}
-
 LoopSet loops_inside_ordered(const Kernel& kernel) {
   LoopSet inside = 0;
   for (const LoopId loop : kernel.nest) {

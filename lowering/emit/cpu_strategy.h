@@ -50,10 +50,6 @@ struct CpuStrategy {
 
 CpuStrategy choose_strategy(const Kernel& kernel);
 
-/// How often the body of a loop runs if the loop is vectorised, tails included.
-std::int64_t vector_trips(const Kernel& kernel, const CpuStrategy& strategy, LoopId loop);
-/// Whether one chunk of an accumulating root has so many terms that its sums would drift.
-bool must_settle(const Kernel& kernel, const CpuStrategy& strategy, const Root& root);
 /// The loops of the nest that come after the last ordered one.
 LoopSet loops_inside_ordered(const Kernel& kernel);
 

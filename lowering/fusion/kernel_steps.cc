@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "weft/ir/dims.h"
-#include "weft/lowering/emit/cpu_strategy.h"
+#include "weft/lowering/emit/cpu_sums.h"
 #include "weft/lowering/emit/gpu_strategy.h"
 #include "weft/lowering/thresholds.h"
 

@@ -8,7 +8,7 @@
 
 namespace weft::runtime {
 
-/// A library's f32 sum of more terms than this could drift, so it gets them in parts of this many.
+/// A library's f32 sum of more terms than the first would drift, so it gets parts of the second.
 inline constexpr std::int64_t kMaxLibraryTerms = 1024, kPartTerms = 512;
 
 /// Where a batch of matrices lies, in elements. One of `row` and `column` is 1.
