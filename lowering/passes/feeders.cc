@@ -5,6 +5,7 @@
 
 #include "weft/ir/lists.h"
 #include "weft/ir/primitives.h"
+#include "weft/lowering/passes/in_place.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
@@ -37,8 +38,8 @@ Feeders::Feeders(const ir::Program& program)
   for (const ir::Equation& equation : program.equations()) {
     for (const ir::Var input : equation.inputs) ++uses_[input];
     for (const ir::Var output : equation.outputs) producer_[output] = &equation;
-    if (equation.op.family() == ir::Family::kIndex && !equation.op.is(ir::kGather)) {
-      is_updated_[unreshaped(equation.inputs[0])] = true;
+    for (const ir::Var buffer : updated_buffers(program, equation)) {
+      is_updated_[unreshaped(buffer)] = true;
     }
   }
 }
@@ -51,7 +52,7 @@ ir::Var Feeders::unreshaped(ir::Var var) const {
 bool Feeders::can_copy(const ir::Equation& equation, bool has_other_users) const {
   const ir::Op& op = equation.op;
   // Reading an array after its update would force that update to copy the array.
-  if ((op.is(ir::kGather) || op.is(ir::kSlice)) && is_updated_[unreshaped(equation.inputs[0])]) {
+  if (is_read(op) && is_updated_[unreshaped(equation.inputs[0])]) {
     return false;
   }
   if (op.family() == ir::Family::kShape) return true;

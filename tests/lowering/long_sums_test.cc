@@ -393,6 +393,18 @@ TEST(Ties, AreCountedBeyondTheRangeOfHalves) {
   }
 }
 
+TEST(Ties, AreCountedAmongTheUpdatesOfAScatter) {
+  constexpr int kTies = 4096;
+  for (const DType dtype : {bf16, f32}) {
+    for (const int size : {2, 20 * kTies, 200 * kTies}) {
+      const auto slopes = grad([](Array v, Array x, Array at) { return x.at(at).max(v)[1]; });
+      EXPECT_TRUE(gives_everywhere(slopes,
+                                   {ones({kTies}, dtype), zeros({size}, dtype), ones({kTies}, i32)},
+                                   full({kTies}, 1.0 / kTies, dtype), {0, 0}));
+    }
+  }
+}
+
 TEST(Collectives, AverageHalvesWhoseSumIsOutOfRange) {
   set_cpu_device_count(2);
   const auto average = [](Array x) { return pmean(x, "i"); };
