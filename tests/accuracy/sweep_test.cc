@@ -167,7 +167,7 @@ INSTANTIATE_TEST_SUITE_P(Sweep, Elementwise, ::testing::ValuesIn(elementwise_sub
 // Functions of arrays.
 
 constexpr int kArrayEpsilons = 100;
-constexpr int kMatrixRows = 4, kShortAxis = 7, kLongAxis = 2801;
+constexpr int kMatrixRows = 4, kShortAxis = 7, kLongAxis = 20'011;
 
 enum class Pattern : char { kSpread, kCluster, kPeak };
 
