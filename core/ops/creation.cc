@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "weft/core/ops/internal.h"
 #include "weft/ir/lists.h"
@@ -10,46 +9,6 @@ namespace weft {
 using namespace detail;
 
 namespace {
-
-bool holds_arrays(const NestedList& list) {
-  return list.array || std::any_of(list.items.begin(), list.items.end(), holds_arrays);
-}
-
-Array stack_items(const NestedList& list) {
-  if (list.array) return *list.array;
-  if (list.number) return with_weakness(literal(*list.number), list.number->dtype != bool_);
-  Arrays items;
-  for (const NestedList& item : list.items) items.push_back(stack_items(item));
-  return items.empty() ? zeros(0) : stack(items);
-}
-
-/// The shape that the first item at each depth suggests.
-Shape leading_shape(const NestedList& list) {
-  Shape shape;
-  for (const NestedList* item = &list; !item->number; item = &item->items.front()) {
-    shape.push_back(std::ssize(item->items));
-    if (item->items.empty()) break;
-  }
-  return shape;
-}
-
-void collect_numbers(const NestedList& list, const Shape& shape, int depth,
-                     std::vector<ir::Scalar>& numbers) {
-  const bool fits = depth == shape.size() ? list.number.has_value()
-                                          : !list.number && std::ssize(list.items) == shape[depth];
-  if (!fits) fail("the rows differ in length: the first ones have the shape {}", format_as(shape));
-  if (list.number) numbers.push_back(*list.number);
-  for (const NestedList& item : list.items) collect_numbers(item, shape, depth + 1, numbers);
-}
-
-DType common_dtype(const std::vector<ir::Scalar>& numbers) {
-  DType dtype = numbers.empty() ? f32 : bool_;
-  for (const ir::Scalar& number : numbers) dtype = wider_dtype(dtype, number.dtype);
-  const auto is_rounded_by_f32 = [](const ir::Scalar& number) {
-    return is_integer(number.dtype) && number.as<float>() != number.as<double>();
-  };
-  return dtype == f32 && std::ranges::any_of(numbers, is_rounded_by_f32) ? f64 : dtype;
-}
 
 ir::Type type_of(const HostElements& elements, const Shape* shape) {
   ir::Type type{elements.dtype, elements.count};
@@ -130,25 +89,6 @@ Array evenly_spaced(const Array& first, const Array& last, std::int64_t count, b
 
 }  // namespace
 
-Array detail::nested_array(const NestedList& values, std::optional<DType> dtype) {
-  const CallSite site("array", values.location);
-  if (holds_arrays(values)) {
-    const Array stacked = stack_items(values);
-    return dtype ? stacked.astype(*dtype) : with_weakness(unborrowed(stacked), false);
-  }
-  const Shape shape = leading_shape(values);
-  std::vector<ir::Scalar> numbers;
-  collect_numbers(values, shape, 0, numbers);
-  const ir::Type type{dtype.value_or(common_dtype(numbers)), shape};
-  std::vector<std::byte> bytes(type.bytes());
-  for (std::size_t i = 0; i < numbers.size(); ++i) {
-    check_fits(numbers[i], type.dtype);
-    const ir::Scalar element = numbers[i].astype(type.dtype);
-    std::memcpy(&bytes[i * itemsize(type.dtype)], &element.bits, itemsize(type.dtype));
-  }
-  return copy_from_host(type, bytes.data());
-}
-
 Array detail::copy_elements(HostElements elements, const Shape* shape, Location location) {
   const CallSite site("array", location);
   return copy_from_host(type_of(elements, shape), elements.data);
@@ -162,13 +102,6 @@ Array detail::borrow_elements(HostElements elements, const Shape& shape, Locatio
 void detail::throw_not_contiguous(Location location) {
   const CallSite site("borrow", location);
   fail("the elements do not lie side by side in memory; copy them with array()");
-}
-
-Array array(const NestedList& values) { return nested_array(values, {}); }
-
-Array array(const NestedList& values, const Shape& shape) {
-  const CallSite site("array", values.location);
-  return reshape(array(values), shape);
 }
 
 Array zeros(const Shape& shape, std::optional<DType> dtype, Location location) {
@@ -269,8 +202,5 @@ Array eye(std::int64_t rows, std::int64_t columns, std::int64_t k, std::optional
   };
   return dtype ? make(*dtype) : made_by_default(make);
 }
-
-detail::NestedList::NestedList(std::initializer_list<NestedList> list, Location caller)
-    : items(list), location(caller) {}
 
 }  // namespace weft

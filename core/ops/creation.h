@@ -20,7 +20,8 @@
 namespace weft {
 namespace detail {
 
-/// A number, an array, or a list of these: whatever nested braces can hold.
+/// A number, an array, or a list of these: whatever nested braces can hold. A list is not copied,
+/// so this must not outlive the call that it is an argument of.
 struct NestedList {
   template <Number T>
   NestedList(T value, Location caller = Location::current())
@@ -28,16 +29,39 @@ struct NestedList {
   template <std::derived_from<Array> T>
   NestedList(const T& value, Location caller = Location::current())
       : array(value), location(caller) {}
-  NestedList(std::initializer_list<NestedList> list, Location caller = Location::current());
+  NestedList(std::initializer_list<NestedList> items, Location caller = Location::current());
   template <class T>
-  NestedList(const std::vector<T>& list, Location caller = Location::current()) : location(caller) {
-    for (const T& item : list) items.emplace_back(item, caller);
+  NestedList(const std::vector<T>& items, Location caller = Location::current())
+      : list(&items), size(std::ssize(items)), item_of(item_of_vector<T>), location(caller) {
+    if constexpr (Number<T>) row = {dtype_of<T>(), copy_vector<T>};
   }
+
+  NestedList item(std::int64_t i) const { return item_of(list, i); }
+
+  /// A list of numbers of one type, which can be copied all at once.
+  struct Row {
+    DType dtype;
+    void (*copy)(const void* list, void* target);
+  };
 
   std::optional<ir::Scalar> number;
   std::optional<Array> array;
-  std::vector<NestedList> items;
+  const void* list = nullptr;
+  std::int64_t size = 0;
+  NestedList (*item_of)(const void* list, std::int64_t i) = nullptr;
+  std::optional<Row> row;
   Location location;
+
+ private:
+  template <class T>
+  static NestedList item_of_vector(const void* items, std::int64_t i) {
+    return NestedList((*static_cast<const std::vector<T>*>(items))[static_cast<std::size_t>(i)]);
+  }
+  template <class T>
+  static void copy_vector(const void* items, void* target) {
+    const auto& numbers = *static_cast<const std::vector<T>*>(items);
+    std::uninitialized_copy(numbers.begin(), numbers.end(), static_cast<T*>(target));
+  }
 };
 
 Array nested_array(const NestedList& values, std::optional<DType> dtype);
