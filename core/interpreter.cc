@@ -231,16 +231,21 @@ void check_inputs(const ir::Program& program, std::span<const Array> inputs) {
   }
 }
 
+/// For each variable, its position among the inputs, or -1.
+std::vector<int> input_positions(const ir::Program& program) {
+  std::vector<int> positions(program.var_count(), -1);
+  for (int i = 0; i < std::ssize(program.inputs()); ++i) positions[program.inputs()[i]] = i;
+  return positions;
+}
+
 /// The results of one equation of a program that runs on these inputs.
-Arrays results_of(const ir::Equation& equation, const Arrays& operands, const ir::Program& program,
-                  std::span<const Array> inputs) {
+Arrays results_of(const ir::Equation& equation, const Arrays& operands,
+                  std::span<const Array> inputs, std::span<const int> positions) {
   const ir::Op& op = equation.op;
   // A constant stays a literal, which each trace that meets it records for itself.
   if (op.is(ir::kConstant)) return {literal(op.as<ir::Constant>().value)};
-  if (op.is(ir::kConvert) && program.type(equation.outputs[0]).dtype == f64) {
-    const std::span<const ir::Var> vars = program.inputs();
-    const std::size_t i = std::ranges::find(vars, equation.inputs[0]) - vars.begin();
-    if (i < inputs.size() && inputs[i].dtype() == f32) {
+  if (op.is(ir::kConvert) && op.as<ir::Convert>().dtype == f64) {
+    if (const int i = positions[equation.inputs[0]]; i >= 0 && inputs[i].dtype() == f32) {
       return {is_default(inputs[i]) ? widen(inputs[i]) : widen_on_request(inputs[i])};
     }
   }
@@ -264,12 +269,13 @@ std::vector<Array> eval(const ir::Program& program, std::span<const Array> input
   }
   for (const ir::Var output : program.outputs()) ++uses[output];
 
+  const std::vector<int> positions = detail::input_positions(program);
   detail::Variables variables(std::move(uses));
   variables.assign(program.inputs(), {inputs.begin(), inputs.end()});
   for (const ir::Equation& equation : program.equations()) {
     const detail::SiteScope equation_site(detail::site_of(equation));
     variables.assign(equation.outputs, detail::results_of(equation, variables.take(equation.inputs),
-                                                          program, inputs));
+                                                          inputs, positions));
   }
   return variables.take(program.outputs());
 }

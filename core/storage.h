@@ -18,7 +18,8 @@ struct NumberNode : Node {
 };
 
 /// Either whole in `buffer` on `device`, or cut into `shards` as `layout` says. A whole array
-/// that the host made or lends may stay in the host's memory until its GPU needs it.
+/// that the host made or lends may stay in the host's memory until its GPU needs it. One that is
+/// deferred (core/deferred.h) has neither yet.
 struct DataNode : Node {
   Device device;
   SharedBuffer buffer;
@@ -37,10 +38,24 @@ Array make_sharded(ir::Type type, std::shared_ptr<const runtime::Layout> layout,
 /// A copy of an array in shards.
 Array distribute(Array whole, runtime::Layout layout);
 
-/// The array's data, or null for a number or a tracer.
-inline const DataNode* data_of(const Array& array) {
+/// The array's node, which may be deferred, or null for a number or a tracer.
+inline const DataNode* data_node_of(const Array& array) {
   const Node* node = Access::node(array).get();
   return node && node->kind == Node::Kind::kData ? static_cast<const DataNode*>(node) : nullptr;
+}
+
+inline bool is_deferred(const Array& array) {
+  const DataNode* data = data_node_of(array);
+  return data && !data->buffer && !data->layout;
+}
+
+void compute_deferred(const Array& array);
+
+/// The array's data, which is computed now if it was deferred, or null for a number or a tracer.
+inline const DataNode* data_of(const Array& array) {
+  if (is_deferred(array)) [[unlikely]]
+    compute_deferred(array);
+  return data_node_of(array);
 }
 
 /// The address of the elements in `memory`. An array that is sharded or lies elsewhere is first
@@ -52,9 +67,11 @@ const SharedBuffer& whole_buffer(Array& array, runtime::Memory memory);
 /// The memory that holds the elements, or the first shard of them.
 runtime::Memory memory_of(const Array& array);
 
+inline bool is_only_handle(const Array& array) { return Access::node(array).use_count() == 1; }
+
 /// Whether `buffer`, which belongs to `array`, can be written without anyone noticing.
 inline bool is_exclusive(const Array& array, const SharedBuffer& buffer) {
-  return Access::node(array).use_count() == 1 && buffer.use_count() == 1 && !buffer->is_borrowed();
+  return is_only_handle(array) && buffer.use_count() == 1 && !buffer->is_borrowed();
 }
 
 /// Computation follows its data: the first device other than the default that holds an operand.

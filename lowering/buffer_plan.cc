@@ -4,6 +4,7 @@
 #include <limits>
 #include <map>
 #include <numeric>
+#include <unordered_map>
 
 #include "weft/ir/dims.h"
 #include "weft/lowering/serial_control.h"
@@ -81,6 +82,15 @@ class Arena {
   std::int64_t top_ = 0, size_ = 0;
 };
 
+/// How many addresses the host's code for a step has to handle.
+std::int64_t count_buffers(const Step& step) {
+  std::int64_t count = std::ssize(step.reads) + std::ssize(step.writes);
+  for (const Schedule& body : step.nested) {
+    for (const Step& inner : body.steps) count += count_buffers(inner);
+  }
+  return count;
+}
+
 class Planner {
  public:
   /// The first `skipped_bytes` of the arena stay unused.
@@ -91,6 +101,7 @@ class Planner {
         has_stack_(has_stack),
         first_step_(schedule.types.size(), -1),
         last_step_(schedule.types.size(), -1),
+        written_in_(schedule.types.size(), -1),
         owner_(schedule.types.size()) {
     std::iota(owner_.begin(), owner_.end(), 0);
     plan_.places.resize(schedule.types.size());
@@ -108,10 +119,9 @@ class Planner {
       chain_overwrites(step);
     }
     for (int i = 0; i < std::ssize(schedule_.outputs); ++i) {
-      const BufferId owner = owner_[schedule_.outputs[i]];
-      plan_.places[owner] = {Place::Kind::kOutput, i};
-      plan_.reusable_inputs.push_back(reusable_inputs(owner));
+      plan_.places[owner_[schedule_.outputs[i]]] = {Place::Kind::kOutput, i};
     }
+    plan_.reuse = find_reuse();
     for (int step = 0; step < step_count(); ++step) allocate(step);
     for (std::size_t buffer = 0; buffer < owner_.size(); ++buffer) {
       plan_.places[buffer] = plan_.places[owner_[buffer]];
@@ -154,9 +164,21 @@ class Planner {
     const Step& step = schedule_.steps[index];
     NestedPlan& nested = plan_.nested[index];
     const bool is_launched = is_for_gpu() && !has_stack_;
-    nested.bodies = plans_of_bodies(step, /*have_stacks=*/!is_launched);
+    nested.is_long =
+        !is_for_gpu() && !step.nested.empty() && count_buffers(step) > kMaxInlinedControl;
+    nested.bodies = plans_of_bodies(step, /*have_stacks=*/!is_launched && !nested.is_long);
     nested.is_serial = is_launched && !step.nested.empty() && suits_one_thread(step, nested.bodies);
     if (nested.is_serial) nested.bodies = plans_of_bodies(step, /*have_stacks=*/true);
+  }
+
+  static std::vector<int> best_inputs(std::span<const BufferPlan> branches, std::size_t output) {
+    std::vector<int> inputs;
+    for (const BufferPlan& branch : branches) {
+      for (const int input : branch.reuse.best_inputs(output)) {
+        if (std::ranges::count(inputs, input) == 0) inputs.push_back(input);
+      }
+    }
+    return inputs;
   }
 
   /// Pairs of a result and an operand of the step that may be the same memory.
@@ -165,13 +187,15 @@ class Planner {
     if (step.kind != Step::Kind::kBranch) return step.may_overwrite;
     std::vector<std::pair<BufferId, BufferId>> pairs;
     const std::vector<BufferPlan>& branches = plan_.nested[index].bodies;
+    std::unordered_map<BufferId, int> readings;
+    for (const BufferId operand : step.reads) ++readings[operand];
     for (std::size_t output = 0; output < step.writes.size(); ++output) {
-      for (const int input : branches[0].reusable_inputs[output]) {
+      for (const int input : best_inputs(branches, output)) {
         const BufferId operand = step.reads[input + 1];
         const auto agrees = [&](const BufferPlan& branch) {
           return branch.may_reuse(output, input);
         };
-        if (std::ranges::count(step.reads, operand) == 1 && std::ranges::all_of(branches, agrees)) {
+        if (readings[operand] == 1 && std::ranges::all_of(branches, agrees)) {
           pairs.emplace_back(step.writes[output], operand);
         }
       }
@@ -182,35 +206,39 @@ class Planner {
   /// A result takes over the memory of a temporary that dies in its step. The first buffer of such
   /// a chain owns the memory.
   void chain_overwrites(int step) {
+    for (const BufferId result : schedule_.steps[step].writes) written_in_[owner_[result]] = step;
     for (const auto& [result, operand] : overwrites(step)) {
       const BufferId owner = owner_[operand];
       if (first_step_[result] == step && owner_[result] == result && last_step_[owner] == step &&
           plan_.places[owner].kind != Place::Kind::kInput && bytes(result) == bytes(operand) &&
-          !std::ranges::any_of(schedule_.steps[step].writes,
-                               [&](BufferId other) { return owner_[other] == owner; })) {
+          written_in_[owner] != step) {
         owner_[result] = owner;
+        written_in_[owner] = step;
         last_step_[owner] = last_step_[result];
       }
     }
   }
 
-  /// The inputs that are dead once the output's memory is first written.
-  std::vector<int> reusable_inputs(BufferId output) const {
-    std::vector<int> inputs;
-    const int written = first_step_[output];
-    if (written < 0) return inputs;
-    const std::vector<std::pair<BufferId, BufferId>> pairs = overwrites(written);
-    for (int i = 0; i < std::ssize(schedule_.inputs); ++i) {
-      const BufferId input = schedule_.inputs[i];
-      if (bytes(input) != bytes(output)) continue;
-      if (last_step_[input] < written) {
-        inputs.push_back(i);
-      } else if (last_step_[input] == written &&
-                 std::ranges::count(pairs, std::pair(output, input)) > 0) {
-        inputs.insert(inputs.begin(), i);
+  Reuse find_reuse() const {
+    std::vector<Reuse::Input> inputs;
+    std::vector<Reuse::Output> outputs;
+    for (const BufferId input : schedule_.inputs)
+      inputs.push_back({bytes(input), last_step_[input]});
+    for (const BufferId output : schedule_.outputs) {
+      outputs.push_back({bytes(output), first_step_[owner_[output]]});
+    }
+    for (int step = 0; step < step_count(); ++step) {
+      for (const auto& [result, operand] : overwrites(step)) {
+        const Place &output = plan_.places[result], &input = plan_.places[operand];
+        if (output.kind == Place::Kind::kOutput && input.kind == Place::Kind::kInput &&
+            first_step_[result] == step && last_step_[operand] == step &&
+            bytes(result) == bytes(operand)) {
+          outputs[output.index].overwritten.push_back(static_cast<int>(input.index));
+        }
       }
     }
-    return inputs;
+    for (Reuse::Output& output : outputs) std::ranges::sort(output.overwritten, std::greater());
+    return {std::move(inputs), std::move(outputs)};
   }
 
   void allocate(int index) {
@@ -263,14 +291,12 @@ class Planner {
   Arena arena_;
   // By buffer. For an owner, the last step is that of its whole chain.
   std::vector<int> first_step_, last_step_;
+  /// For an owner, the latest step so far that writes its memory.
+  std::vector<int> written_in_;
   std::vector<BufferId> owner_;
 };
 
 }  // namespace
-
-bool BufferPlan::may_reuse(std::size_t output, std::size_t input) const {
-  return std::ranges::count(reusable_inputs[output], input) > 0;
-}
 
 BufferPlan plan_buffers(const Schedule& schedule, detail::Platform platform) {
   return Planner(schedule, platform, false).run();

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "weft/lowering/reuse.h"
 #include "weft/lowering/schedule.h"
 
 namespace weft::lowering {
@@ -30,6 +31,8 @@ struct NestedPlan {
   std::int64_t test_offset = 0;
   /// On a GPU, whether one thread runs it all. Then the bodies have stack slots.
   bool is_serial = false;
+  /// On the CPU, whether it is too long for one function. Then the bodies have no stack slots.
+  bool is_long = false;
 };
 
 struct BufferPlan {
@@ -42,11 +45,12 @@ struct BufferPlan {
   std::vector<std::int64_t> guard_pages;
   /// The bytes of each stack slot.
   std::vector<std::int64_t> stack_slots;
-  /// For each output, the inputs that may be the same memory, best first. The code is right whether
-  /// they are or not, so each call can decide.
-  std::vector<std::vector<int>> reusable_inputs;
+  /// The code is right whether an output shares an input's memory or not, so each call can decide.
+  Reuse reuse;
 
-  bool may_reuse(std::size_t output, std::size_t input) const;
+  bool may_reuse(std::size_t output, std::size_t input) const {
+    return reuse.allows(output, input);
+  }
 };
 
 BufferPlan plan_buffers(const Schedule& schedule, detail::Platform platform);

@@ -3,9 +3,9 @@
 
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "weft/ir/program.h"
+#include "weft/lowering/reuse.h"
 #include "weft/runtime/abi.h"
 
 namespace weft::lowering {
@@ -19,12 +19,11 @@ class CompiledProgram {
   /// what a host call throws.
   void run(runtime::Context& context, void* const* buffers) const;
 
-  /// For each output, the inputs whose memory it may be given, best first. An input can serve only
-  /// one output.
-  const std::vector<std::vector<int>>& reusable_inputs() const { return reusable_inputs_; }
+  /// Which outputs may be given the memory of which inputs. An input can serve only one output.
+  const Reuse& reuse() const { return reuse_; }
 
  private:
-  std::vector<std::vector<int>> reusable_inputs_;
+  Reuse reuse_;
   runtime::HostFunction code_;
 };
 

@@ -86,6 +86,10 @@ inline constexpr std::int64_t kMaxStackBuffer = 128;
 inline constexpr std::int64_t kMaxDeferredRow = 8;
 /// Straight-line host code is cut into functions of this many steps.
 inline constexpr int kStepsPerFunction = 64;
+/// A module takes no further function once it has this many nodes of kernels and buffers of steps.
+inline constexpr std::int64_t kMaxModuleSize = 16384;
+/// A loop or branch whose steps have more buffers than this in all is not emitted as one function.
+inline constexpr std::int64_t kMaxInlinedControl = 1024;
 
 // GPU. A team is the threads that share one row of a reduction or of a cumulative operation.
 

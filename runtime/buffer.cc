@@ -13,7 +13,7 @@ namespace {
 /// More than any address space holds.
 constexpr std::int64_t kMaxBytes = std::int64_t{1} << 60;
 
-constinit std::atomic<std::int64_t> allocations = 0;
+constinit std::atomic<std::int64_t> allocations = 0, bytes_allocated = 0;
 
 /// A small buffer shares one allocation with its bytes and its reference count. The largest of
 /// them still comes from malloc's per-thread cache, which takes no lock.
@@ -38,6 +38,7 @@ class InlineBuffer : public Buffer {
 std::shared_ptr<Buffer> Buffer::allocate(std::int64_t bytes, Memory memory) {
   if (bytes < 0 || bytes > kMaxBytes) detail::fail("cannot allocate {} bytes", bytes);
   allocations.fetch_add(1, std::memory_order_relaxed);
+  if (bytes >= 1024) bytes_allocated.fetch_add(bytes, std::memory_order_relaxed);
   if (!memory.is_host()) return cuda::allocate(memory.gpu, bytes);
   if (has_guard_pages()) return allocate_guarded(bytes);
   if (bytes <= 64) return std::make_shared<InlineBuffer<64>>(bytes);
@@ -58,5 +59,6 @@ Buffer::~Buffer() {
 }
 
 std::int64_t allocation_count() { return allocations.load(std::memory_order_relaxed); }
+std::int64_t allocated_bytes() { return bytes_allocated.load(std::memory_order_relaxed); }
 
 }  // namespace weft::runtime

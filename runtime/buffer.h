@@ -49,5 +49,7 @@ using SharedBuffer = std::shared_ptr<Buffer>;
 
 /// How many buffers have been allocated so far. Tests count with it.
 std::int64_t allocation_count();
+/// The bytes of those, without the buffers of under a kilobyte.
+std::int64_t allocated_bytes();
 
 }  // namespace weft::runtime

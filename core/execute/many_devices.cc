@@ -74,10 +74,11 @@ class ManyDevices final : public Executable {
       launch([error = std::current_exception()](auto&) { std::rethrow_exception(error); });
     }
     const std::size_t width = arguments.size() + result_types_.size();
-    launch([&](runtime::Context& context) {
+    // What is captured by reference would cost each device's thread one more cache miss.
+    launch([this, options, width, addresses = buffers.addresses.data()](runtime::Context& context) {
       context.devices = all_devices_;
       context.precision = options.precision;
-      code_.run(context, buffers.addresses.data() + own_rank_of_[context.rank] * width);
+      code_.run(context, addresses + own_rank_of_[context.rank] * width);
     });
 
     Arrays results;
@@ -113,12 +114,17 @@ class ManyDevices final : public Executable {
             operand_address(arguments[i], i, rank, buffers.copies);
       }
     }
-    buffers.results.resize(result_types_.size());
+    buffers.results.reserve(result_types_.size());
+    for (std::size_t i = 0; i < result_types_.size(); ++i) buffers.results.emplace_back(ranks());
+    // The ranks of an inner pmap all read the same row.
+    if (ranks_per_row_ == 1 && std::ranges::any_of(arguments, is_only_handle)) {
+      for (int rank = 0; rank < ranks(); ++rank) reuse_shards(arguments, rank, buffers);
+    }
     for (std::size_t i = 0; i < result_types_.size(); ++i) {
-      buffers.results[i].reserve(ranks());
       for (int rank = 0; rank < ranks(); ++rank) {
-        buffers.addresses[rank * width + arguments.size() + i] =
-            buffers.results[i].emplace_back(buffer_for_result(i, rank, arguments))->data();
+        SharedBuffer& buffer = buffers.results[i][rank];
+        if (!buffer) buffer = allocate_result(i, rank);
+        buffers.addresses[rank * width + arguments.size() + i] = buffer->data();
       }
     }
     return buffers;
@@ -155,15 +161,17 @@ class ManyDevices final : public Executable {
   }
 
   /// Once a result has taken a shard's buffer, that is no longer exclusive.
-  SharedBuffer buffer_for_result(std::size_t result, int rank, const Arrays& arguments) const {
-    for (const int input : code_.reusable_inputs()[result]) {
+  void reuse_shards(const Arrays& arguments, int rank, Buffers& buffers) const {
+    code_.reuse().hand_out([&](int result, int input) {
       const std::vector<SharedBuffer>* rows = rows_of(arguments[input], input);
-      // The ranks of an inner pmap all read the same row.
-      if (rows && ranks_per_row_ == 1 && (*rows)[rank]->memory() == memories_[rank] &&
-          is_exclusive(arguments[input], (*rows)[rank])) {
-        return (*rows)[rank];
-      }
-    }
+      const bool is_spare = rows && (*rows)[rank]->memory() == memories_[rank] &&
+                            is_exclusive(arguments[input], (*rows)[rank]);
+      if (is_spare) buffers.results[result][rank] = (*rows)[rank];
+      return is_spare;
+    });
+  }
+
+  SharedBuffer allocate_result(std::size_t result, int rank) const {
     return runtime::Buffer::allocate(
         result_types_[result].bytes() / (layouts_[result] ? pmap_.size : 1), memories_[rank]);
   }

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <memory>
 
@@ -25,10 +26,11 @@ class OneDevice final : public Executable {
     buffers.reserve(arguments.size() + result_types_.size());
     for (Array& argument : arguments) buffers.push_back(make_contiguous(argument, memory));
 
+    std::vector<SharedBuffer> spares = spare_buffers(code, arguments);
     Arrays results;
     results.reserve(result_types_.size());
     for (std::size_t i = 0; i < result_types_.size(); ++i) {
-      SharedBuffer buffer = spare_buffer(code.reusable_inputs()[i], arguments);
+      SharedBuffer buffer = spares.empty() ? nullptr : std::move(spares[i]);
       if (!buffer) buffer = runtime::Buffer::allocate(result_types_[i].bytes(), memory);
       buffers.push_back(buffer->data());
       results.push_back(make_array(result_types_[i], std::move(buffer), home));
@@ -46,13 +48,18 @@ class OneDevice final : public Executable {
         [&] { return std::make_unique<lowering::CompiledProgram>(program_, platform); });
   }
 
-  /// Once a result has taken an argument's buffer, that is no longer exclusive.
-  static SharedBuffer spare_buffer(std::span<const int> reusable, const Arrays& arguments) {
-    for (const int input : reusable) {
+  /// For each result, an argument's buffer or null. It is empty if no argument was moved in.
+  std::vector<SharedBuffer> spare_buffers(const lowering::CompiledProgram& code,
+                                          const Arrays& arguments) const {
+    if (std::ranges::none_of(arguments, is_only_handle)) return {};
+    std::vector<SharedBuffer> spares(result_types_.size());
+    // Once a result has taken an argument's buffer, that is no longer exclusive.
+    code.reuse().hand_out([&](int result, int input) {
       const DataNode* data = data_of(arguments[input]);
-      if (data && is_exclusive(arguments[input], data->buffer)) return data->buffer;
-    }
-    return nullptr;
+      if (data && is_exclusive(arguments[input], data->buffer)) spares[result] = data->buffer;
+      return spares[result] != nullptr;
+    });
+    return spares;
   }
 
   ir::Program program_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <string>
 #include <unordered_map>
+#include <utility>
 
 #include "weft/ir/lists.h"
 #include "weft/lowering/emit/control.h"
@@ -20,28 +21,35 @@ class HostEmitter final : public ControlEmitter {
  public:
   explicit HostEmitter(Builder& builder) : ControlEmitter(builder) {}
 
-  std::vector<runtime::HostCall> emit_program(const Schedule& schedule, const BufferPlan& plan) && {
-    const auto count = static_cast<int>(schedule.steps.size());
-    if (count <= kStepsPerFunction) {
-      emit_function({kEntryName, FunctionKind::kEntry, 3}, schedule, plan, 0, count);
-      return std::move(calls_);
+  HostModule emit_module(const Schedule& schedule, const BufferPlan& plan, int first) && {
+    const FunctionSignature signature{kEntryName, FunctionKind::kEntry, 3};
+    int end = end_of_function(plan, first);
+    if (end_of_function(plan, end) == end) {
+      emit_function(signature, schedule, plan, first, end);
+      return {std::move(calls_), end};
     }
     // LLVM's time grows faster than a function's length.
-    builder_.function({kEntryName, FunctionKind::kEntry, 3}, [&](const Function& entry) {
+    builder_.function(signature, [&](const Function& entry) {
       const std::vector<Argument> arguments(entry.pointers.begin(), entry.pointers.end());
       const Pointer status = new_status();
-      for (int first = 0; first < count; first += kStepsPerFunction) {
+      while (first < end && size_ < kMaxModuleSize) {
         const std::string name = "steps_from_" + std::to_string(first);
-        emit_function({name, FunctionKind::kPart, 3}, schedule, plan, first,
-                      std::min(count, first + kStepsPerFunction));
+        emit_function({name, FunctionKind::kPart, 3}, schedule, plan, first, end);
         call_unless_failed(status, name, arguments);
+        first = std::exchange(end, end_of_function(plan, end));
       }
       return builder_.load(status, builder_.index(0), i32);
     });
-    return std::move(calls_);
+    return {std::move(calls_), first};
   }
 
  private:
+  static int end_of_function(const BufferPlan& plan, int first) {
+    const int limit = std::min(first + kStepsPerFunction, static_cast<int>(plan.nested.size()));
+    while (first < limit && !plan.nested[first].is_long) ++first;
+    return first;
+  }
+
   void emit_function(const FunctionSignature& signature, const Schedule& schedule,
                      const BufferPlan& plan, int first, int last) {
     builder_.function(signature, [&](const Function& function) {
@@ -58,6 +66,7 @@ class HostEmitter final : public ControlEmitter {
 
   void emit_step(const Frame& frame, int index) override {
     const Step& step = frame.schedule.steps[index];
+    size_ += std::ssize(step.reads) + std::ssize(step.writes);
     if (!runtime::is_profiling() || is_too_brief_to_time(frame, step))
       return emit_work(frame, index);
     const Pointer nothing = as_array({});
@@ -123,6 +132,7 @@ class HostEmitter final : public ControlEmitter {
     const CpuStrategy strategy = choose_strategy(kernel);
     const Pointers buffers = addresses(frame, kernel.buffers);
     if (is_inlined(frame, strategy)) {
+      size_ += std::ssize(kernel.nodes);
       return emit_cpu_kernel(builder_, kernel, strategy, buffers, builder_.index(0),
                              builder_.index(strategy.tasks));
     }
@@ -140,6 +150,7 @@ class HostEmitter final : public ControlEmitter {
     const auto [entry, is_new] = kernel_names_.try_emplace(
         kernel.fingerprint(), "kernel_" + std::to_string(kernel_names_.size()));
     if (!is_new) return entry->second;
+    size_ += std::ssize(kernel.nodes);
     const auto slots = static_cast<int>(kernel.buffers.size());
     const FunctionSignature signature{entry->second, FunctionKind::kKernel,
                                       strategy.is_parallel ? 1 : slots,
@@ -161,15 +172,17 @@ class HostEmitter final : public ControlEmitter {
 
   std::vector<runtime::HostCall> calls_;
   std::unordered_map<std::string, std::string> kernel_names_;
+  /// What has been emitted, in the units of `kMaxModuleSize`.
+  std::int64_t size_ = 0;
   // In the function that is being emitted.
   Pointer context_, status_;
 };
 
 }  // namespace
 
-std::vector<runtime::HostCall> emit_host_program(Builder& builder, const Schedule& schedule,
-                                                 const BufferPlan& plan) {
-  return HostEmitter(builder).emit_program(schedule, plan);
+HostModule emit_host_module(Builder& builder, const Schedule& schedule, const BufferPlan& plan,
+                            int first) {
+  return HostEmitter(builder).emit_module(schedule, plan, first);
 }
 
 }  // namespace weft::lowering

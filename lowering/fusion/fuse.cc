@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <unordered_map>
 
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives.h"
@@ -34,6 +35,8 @@ struct OpenStep {
   bool takes_more_roots = true;
   /// On a GPU, once the kernel has a long reduction.
   std::optional<Teams> teams = {};
+  /// Where its requests are among those of each variable, of which every step may have one.
+  std::unordered_multimap<ir::Var, std::size_t> requests = {};
 };
 
 class Fuser {
@@ -327,9 +330,10 @@ class Fuser {
   // Requests.
 
   Request* find_request(StepId step, ir::Var var, const Position& at) {
-    const auto found = std::find_if(requests_[var].rbegin(), requests_[var].rend(),
-                                    [&](const Request& r) { return r.step == step && r.at == at; });
-    return found == requests_[var].rend() ? nullptr : &*found;
+    for (auto [own, end] = steps_[step].requests.equal_range(var); own != end; ++own) {
+      if (Request& known = requests_[var][own->second]; known.at == at) return &known;
+    }
+    return nullptr;
   }
 
   NodeId request(StepId step, ir::Var var, const Position& at, const Levels& loops) {
@@ -341,6 +345,7 @@ class Fuser {
     const NodeId node = host.add({.kind = Node::Kind::kPending,
                                   .dtype = program_.type(var).dtype,
                                   .depends = host.loops_in(at)});
+    steps_[step].requests.emplace(var, requests_[var].size());
     requests_[var].push_back({step, node, at, loops_that_matter(host, at, loops)});
     ++steps_[step].pending;
     return node;

@@ -18,6 +18,7 @@
 #include <llvm/TargetParser/X86TargetParser.h>
 
 #include "weft/ir/fail.h"
+#include "weft/ir/machine.h"
 #include "weft/lowering/mlir/conversion.h"
 #include "weft/lowering/mlir/loader.h"
 #include "weft/lowering/mlir/pool.h"
@@ -162,6 +163,11 @@ std::string compile_for_host(Builder& module, llvm::CodeGenFileType format) {
 }  // namespace
 
 int host_vector_bytes() { return host_processor().vector_bytes; }
+
+void require_room_to_compile(std::int64_t variables) {
+  constexpr std::int64_t kLeastBytes = 24 << 20, kBytesPerVariable = 4 << 10;
+  detail::require_room(kLeastBytes + kBytesPerVariable * variables);
+}
 
 MachineCode load_on_host(Builder& module, std::string_view entry) {
   return load_object(compile_for_host(module, llvm::CodeGenFileType::ObjectFile), entry);

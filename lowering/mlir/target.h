@@ -2,6 +2,7 @@
 // Each function lowers the builder's module in place, so only one can be called on it.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -13,6 +14,10 @@ namespace weft::lowering {
 /// The width of the host's vector registers. `WEFT_CPU_TARGET` (say, x86-64-v3) names a lesser
 /// processor to compile for.
 int host_vector_bytes();
+
+/// LLVM aborts when it runs out of memory, so this throws first if a module for a program with this
+/// many variables might not fit.
+void require_room_to_compile(std::int64_t variables);
 
 /// Code in this process. Its memory is freed with the last copy of `owner`.
 struct MachineCode {

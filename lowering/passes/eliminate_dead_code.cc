@@ -135,9 +135,23 @@ Pruned prune(const ir::Equation& equation, const Mask& needed) {
           Mask(needed.size(), true)};
 }
 
+/// Whether the program nests no other, and each equation has one result, which is used.
+bool has_nothing_to_prune(const ir::Program& program) {
+  Mask is_used(program.var_count());
+  for (const ir::Var output : program.outputs()) is_used[output] = true;
+  for (auto it = program.equations().rbegin(); it != program.equations().rend(); ++it) {
+    if (it->outputs.size() != 1 || !is_used[it->outputs[0]] || !it->op.programs().empty()) {
+      return false;
+    }
+    for (const ir::Var input : it->inputs) is_used[input] = true;
+  }
+  return true;
+}
+
 }  // namespace
 
 ir::Program eliminate_dead_code(const ir::Program& program) {
+  if (has_nothing_to_prune(program)) return program;
   return LivePart(program, Mask(program.outputs().size(), true))
       .build(Mask(program.inputs().size(), true));
 }

@@ -85,16 +85,20 @@ ir::Program rewrite_flat(const ir::Program& program, const RewriteRule& rule) {
   for (const ir::Var input : program.inputs()) {
     renamed[input] = rewriter.add_input(program.type(input));
   }
+  bool has_changed = false;
   for (const ir::Equation& equation : program.equations()) {
     const detail::SiteScope site(detail::site_of(equation));
     rewriter.set_location(equation.location);
     Vars inputs = rename(equation.inputs);
     std::optional<Vars> replaced = rule(rewriter, equation.op, inputs);
+    has_changed |= replaced.has_value();
     const Vars outputs =
         replaced ? std::move(*replaced) : rewriter.add_all(equation.op, std::move(inputs));
     for (std::size_t i = 0; i < outputs.size(); ++i) renamed[equation.outputs[i]] = outputs[i];
   }
-  return std::move(rewriter).finish(rename(program.outputs()));
+  const ir::Program result = std::move(rewriter).finish(rename(program.outputs()));
+  // The caller holds the original anyway, and a long program takes much memory.
+  return has_changed || result.equations().size() != program.equations().size() ? result : program;
 }
 
 ir::Program rewrite(const ir::Program& program, const RewriteRule& rule) {

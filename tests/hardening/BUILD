@@ -31,3 +31,11 @@ weft_test(
     srcs = ["exit_test.cc"],
     gpus = 2,
 )
+
+weft_test(
+    name = "many_leaves_test",
+    srcs = [
+        "many_leaves_test.cc",
+        "memory.h",
+    ],
+)
