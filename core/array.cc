@@ -69,8 +69,8 @@ void Array::release() noexcept {
 }
 
 Array detail::unborrowed(Array array) {
-  const DataNode* data = data_of(array);
-  if (!data || data->layout || !data->buffer->is_borrowed()) return array;
+  const DataNode* data = data_node_of(array);
+  if (!data || !data->buffer || !data->buffer->is_borrowed()) return array;
   SharedBuffer copy = runtime::copy_of({data->buffer}, data->type.bytes(), runtime::kHost);
   Array owned = make_array_from_host(data->type, std::move(copy), data->device);
   Access::set_origin(owned, Access::is_default(array), Access::recipe(array));

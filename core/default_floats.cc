@@ -84,6 +84,8 @@ std::optional<Array> wide_value(const Array& array) {
   if (!has_live_recipe(array)) return std::nullopt;
   const std::shared_ptr<const Recipe>& recipe = Access::recipe(array);
   if (recipe->value.step) *recipe->value.step->has_met_f64 = true;
+  // Recipes differ too much to be compiled whole, and other threads may read the shortcut.
+  const SiteScope step_by_step(current_site());
   const std::optional<Array> value =
       on_large_stack([&] { return follow_recipe(recipe->shortest()); });
   if (value) recipe->shortcut.get([&] { return recipe_of_value(*value); });

@@ -5,9 +5,11 @@
 #include <numeric>
 #include <optional>
 
+#include "weft/core/deferred.h"
 #include "weft/core/executable.h"
 #include "weft/core/execute/executables.h"
 #include "weft/core/nan_check.h"
+#include "weft/core/run_time_offsets.h"
 #include "weft/core/storage.h"
 #include "weft/core/switches.h"
 #include "weft/ir/dims.h"
@@ -30,7 +32,7 @@ double largest_size(std::span<const ir::Type> types) {
 /// About how many steps the evaluator takes.
 double work(const ir::Op& op, std::span<const ir::Type> operands,
             std::span<const ir::Type> results) {
-  if (op.is(ir::kGather)) return largest_size(results);
+  if (op.is(ir::kGather) || op.is(ir::kSlice)) return largest_size(results);
   if (op.family() == ir::Family::kDot || op.family() == ir::Family::kWindow) {
     // Each label of a product occurs in two of its three arrays.
     return std::sqrt(largest_size(operands.first(1)) * largest_size(operands.last(1)) *
@@ -41,16 +43,21 @@ double work(const ir::Op& op, std::span<const ir::Type> operands,
 
 bool is_on_gpu(const Array& array) { return !memory_of(array).is_host(); }
 
-bool should_compile(const ir::Op& op, std::span<const Array> operands,
-                    std::span<const ir::Type> operand_types, std::span<const ir::Type> results) {
+/// Whether the evaluator is the wrong place for it, unless there is no other.
+bool is_heavy(const ir::Op& op, std::span<const Array> operands,
+              std::span<const ir::Type> operand_types, std::span<const ir::Type> results) {
+  return !op.programs().empty() || std::ranges::any_of(operands, is_on_gpu) ||
+         work(op, operand_types, results) > kMaxEvaluatedWork;
+}
+
+/// For a heavy op.
+bool should_compile(const ir::Op& op, std::span<const Array> operands) {
   if (!op.programs().empty()) return !switches().disable_jit || contains_pmap(op);
   if (op.primitive()->is_effect) return false;
   if (std::ranges::any_of(operands, is_on_gpu)) return true;
-  // A loop over batches slices at a new offset each time, and copying needs no compiler.
-  if (op.family() == ir::Family::kHost || op.is(ir::kSlice) || op.is(ir::kConcatenate)) {
-    return false;
-  }
-  return work(op, operand_types, results) > kMaxEvaluatedWork;
+  // Padding can make much of little, which a GPU should not get from the host.
+  if (op.is(ir::kPad)) return runtime::is_gpu(home_device(operands));
+  return op.family() != ir::Family::kHost && !only_copies(op);
 }
 
 /// Whether the slice's elements are consecutive in its operand.
@@ -73,6 +80,23 @@ Array copy_contiguous(const ir::Slice& slice, Array operand, ir::Type result) {
   SharedBuffer part = runtime::copy_of(
       {whole_buffer(operand, memory), first * itemsize(result.dtype)}, result.bytes(), memory);
   return make_array(std::move(result), std::move(part), data_of(operand)->device);
+}
+
+bool is_contiguous_on_gpu(const ir::Op& op, const Array& operand) {
+  return op.is(ir::kSlice) && is_on_gpu(operand) &&
+         is_contiguous(op.as<ir::Slice>(), operand.shape());
+}
+
+/// Whether a loop over such ops would compile one kernel for each offset.
+bool would_compile_its_offsets(const ir::Op& op, std::span<const Array> operands,
+                               std::span<const ir::Type> results) {
+  return (op.is(ir::kSlice) || op.is(ir::kPad)) && should_compile(op, operands) &&
+         !is_contiguous_on_gpu(op, operands[0]) && operands[0].size() > 0 &&
+         results[0].size() > 0 && has_offsets(op);
+}
+
+Arrays as_strong(std::span<const Array> arrays) {
+  return each(arrays, [](const Array& x) { return with_weakness(x, false); });
 }
 
 Arrays run_compiled(const ir::Op& op, Arrays operands) {
@@ -130,39 +154,50 @@ Arrays run_evaluator(const ir::Op& op, std::span<const Array> operands,
   return results;
 }
 
+Arrays compute_heavy(const ir::Op& op, std::span<const Array> operands,
+                     std::vector<ir::Type> result_types) {
+  if (would_compile_its_offsets(op, operands, result_types)) {
+    return {with_run_time_offsets(op, operands)};
+  }
+  if (can_defer(op, operands)) return {defer(op, operands, std::move(result_types[0]))};
+  if (op.is(ir::kSlice) && is_contiguous_on_gpu(op, operands[0])) {
+    return {copy_contiguous(op.as<ir::Slice>(), operands[0], std::move(result_types[0]))};
+  }
+  if (should_compile(op, operands)) return run_compiled(op, as_strong(operands));
+  return run_evaluator(op, operands, std::move(result_types));
+}
+
 }  // namespace
+
+bool only_copies(const ir::Op& op) {
+  return op.is(ir::kSlice) || op.is(ir::kConcatenate) || op.is(ir::kPad);
+}
 
 Arrays compute(const ir::Op& op, std::span<const Array> operands) {
   for (const Array& operand : operands) {
     if (is_absent(operand) || is_tracer(operand)) throw_unusable(operand);
   }
-  const auto held = [&] {
-    return each(operands, [](const Array& x) { return with_weakness(x, false); });
-  };
   const std::vector<ir::Type> operand_types = types_of(operands);
   std::vector<ir::Type> result_types = op.result_types(operand_types);
 
   if (op.is(ir::kConstant)) return {literal(op.as<ir::Constant>().value)};
-  if (op.is(ir::kStopGradient) || op.is(ir::kBarrier)) return held();
+  if (op.is(ir::kStopGradient) || op.is(ir::kBarrier)) return as_strong(operands);
+  // A function with a custom derivative did not ask to be compiled.
+  if (op.family() == ir::Family::kCall && (!op.is(ir::kCall) || switches().disable_jit)) {
+    return eval(op.programs()[0], operands);
+  }
+  if (std::ranges::any_of(operands, is_deferred) && can_defer(op, operands)) {
+    return {defer(op, operands, std::move(result_types[0]))};
+  }
   if (op.is(ir::kReshape) && data_of(operands[0])) {
     Array whole = operands[0];
     make_contiguous(whole, memory_of(whole));
     const DataNode& data = *data_of(whole);
     return {make_array(std::move(result_types[0]), data.buffer, data.device)};
   }
-  if (op.is(ir::kSlice) && is_on_gpu(operands[0]) &&
-      is_contiguous(op.as<ir::Slice>(), operands[0].shape())) {
-    return {copy_contiguous(op.as<ir::Slice>(), operands[0], std::move(result_types[0]))};
-  }
-  // A function with a custom derivative did not ask to be compiled.
-  if (op.family() == ir::Family::kCall && (!op.is(ir::kCall) || switches().disable_jit)) {
-    return eval(op.programs()[0], operands);
-  }
-
-  if (should_compile(op, operands, operand_types, result_types)) {
-    return run_compiled(op, held());
-  }
-  return run_evaluator(op, operands, std::move(result_types));
+  return is_heavy(op, operands, operand_types, result_types)
+             ? compute_heavy(op, operands, std::move(result_types))
+             : run_evaluator(op, operands, std::move(result_types));
 }
 
 }  // namespace weft::detail

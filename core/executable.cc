@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <atomic>
-#include <list>
 #include <mutex>
+#include <random>
 #include <unordered_map>
+#include <utility>
 
 #include "weft/core/execute/executables.h"
 #include "weft/core/switches.h"
@@ -23,40 +24,48 @@ namespace {
 
 using SharedExecutable = std::shared_ptr<const Executable>;
 
-/// Keeps the most recently used executables. An evicted one is freed with its last user.
+/// Keeps a bounded number of executables. An evicted one is freed with its last user.
 class ExecutableCache {
  public:
   SharedExecutable find(const std::string& key) {
     const std::scoped_lock lock(mutex_);
-    const auto found = positions_.find(key);
-    if (found == positions_.end()) return nullptr;
-    entries_.splice(entries_.begin(), entries_, found->second);
-    return found->second->executable;
+    const auto found = entries_.find(key);
+    if (found == entries_.end()) return nullptr;
+    found->second.last_use = ++clock_;
+    return found->second.executable;
   }
 
-  void insert(std::string key, SharedExecutable executable) {
-    SharedExecutable evicted;  // Its destructor may run the user's code, so it outlives the lock.
+  void insert(std::string key, const SharedExecutable& executable) {
+    Entries::node_type evicted;  // Its destructor may run the user's code, so it outlives the lock.
     const std::scoped_lock lock(mutex_);
-    if (positions_.contains(key)) return;
-    entries_.push_front({std::move(key), std::move(executable)});
-    positions_[entries_.front().key] = entries_.begin();
-    if (entries_.size() <= kCapacity) return;
-    positions_.erase(entries_.back().key);
-    evicted = std::move(entries_.back().executable);
-    entries_.pop_back();
+    const auto [entry, is_new] = entries_.try_emplace(std::move(key), Entry{executable, ++clock_});
+    if (!is_new) return;
+    if (slots_.size() < kCapacity) return slots_.push_back(&*entry);
+    evicted = entries_.extract(std::exchange(slot_to_reuse(), &*entry)->first);
   }
 
  private:
-  static constexpr std::size_t kCapacity = 512;
+  static constexpr std::size_t kCapacity = 1024;
 
   struct Entry {
-    std::string key;
     SharedExecutable executable;
+    std::uint64_t last_use;
   };
+  using Entries = std::unordered_map<std::string, Entry>;
+  using Slot = Entries::value_type*;
+
+  /// The staler of two random entries. Evicting the stalest of all would make a loop over slightly
+  /// more programs than fit compile every one of them, each time round.
+  Slot& slot_to_reuse() {
+    Slot &a = slots_[dice_() % kCapacity], &b = slots_[dice_() % kCapacity];
+    return a->second.last_use < b->second.last_use ? a : b;
+  }
 
   std::mutex mutex_;
-  std::list<Entry> entries_;
-  std::unordered_map<std::string_view, std::list<Entry>::iterator> positions_;
+  Entries entries_;
+  std::vector<Slot> slots_;
+  std::uint64_t clock_ = 0;
+  std::minstd_rand dice_;  // NOLINT(cert-msc32-c,cert-msc51-cpp)
 };
 
 std::atomic<std::int64_t> compiled_programs = 0;

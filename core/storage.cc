@@ -84,7 +84,7 @@ runtime::Memory memory_of(const Array& array) {
 Device home_device(std::span<const Array> operands) {
   const Device first;
   for (const Array& operand : operands) {
-    const DataNode* data = data_of(operand);
+    const DataNode* data = data_node_of(operand);
     if (data && data->device != first) return data->device;
   }
   return first;

@@ -2,6 +2,7 @@
 
 #include "weft/core/default_floats.h"
 #include "weft/core/eager.h"
+#include "weft/ir/agenda.h"
 #include "weft/ir/fail.h"
 #include "weft/ir/limits.h"
 #include "weft/ir/lists.h"
@@ -100,7 +101,8 @@ Array add_input_beside(const Array& tracer, const ir::Type& type) {
 }
 
 Arrays in_one_program(std::int64_t size, const std::function<Arrays()>& f) {
-  if (!is_eager() || size <= kMaxEvaluatedWork) return f();
+  // Deferred ops are compiled together anyway, and their numbers do not become constants.
+  if (may_defer() || !is_eager() || size <= kMaxEvaluatedWork) return f();
   const Traced traced =
       trace(current_site().operation, [&](std::span<const Array>) { return f(); }, {});
   return bind_all(ir::Op(ir::kCall).with_programs({traced.program}), traced.captured);

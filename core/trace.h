@@ -45,8 +45,8 @@ Traced trace(const char* name, const FlatFunction& f, std::span<const ir::Type> 
 /// Gives the trace that `tracer` belongs to one more input, after all that it has so far.
 Array add_input_beside(const Array& tracer, const ir::Type& type);
 
-/// `f()`. Eagerly each operation on a large array is a kernel of its own, so where `size` elements
-/// are many, the operations of `f` are compiled together.
+/// `f()`. Where eager ops cannot be deferred, each on a large array is a kernel of its own. So if
+/// `size` elements are many, the operations of `f` are compiled together.
 Arrays in_one_program(std::int64_t size, const std::function<Arrays()>& f);
 
 /// Whether this thread is inside a call of `trace`.

@@ -33,7 +33,7 @@ class Registry {
 
   void read(const Array& handle) {
     // Most handles are the trace's own temporaries, and cost no more than this test.
-    if (!innermost_recording->is_younger_than(handle) && !data_of(handle)) return;
+    if (!innermost_recording->is_younger_than(handle) && !data_node_of(handle)) return;
     const std::scoped_lock lock(mutex_);
     add_to_recordings(handle, /*may_be_older=*/true);
   }

@@ -40,26 +40,32 @@ const Site& current_site();
 /// user's code and Weft's, so it switches the floating-point state.
 class SiteScope {
  public:
-  explicit SiteScope(const Site& site);
+  explicit SiteScope(const Site& site) : SiteScope(site, /*defers=*/false) {}
   SiteScope(const SiteScope&) = delete;
   SiteScope& operator=(const SiteScope&) = delete;
   ~SiteScope();
 
+ protected:
+  SiteScope(const Site& site, bool defers);
+  bool is_outermost() const { return outer_.operation == nullptr; }
+
  private:
   Site outer_;
   FloatState outer_floats_;
+  bool outer_defers_;
 };
 
 /// Opens every public function. The outermost one wins, so that an error inside an operation that
 /// is composed of others still names the user's line.
 struct CallSite : SiteScope {
-  CallSite(const char* operation, Location location)
-      : SiteScope(current_site().operation ? current_site() : Site{operation, location}) {}
+  CallSite(const char* operation, Location location);
+  /// The outermost one computes what the function has deferred (ir/agenda.h), which can fail.
+  ~CallSite() noexcept(false);
 };
 
 /// Surrounds a call back into the user's code.
 struct UserCode : SiteScope {
-  UserCode() : SiteScope(Site{}) {}
+  UserCode();
 };
 
 }  // namespace detail

@@ -17,6 +17,13 @@ void copy_rows(RowWalk row, const char* source, char* target) {
       std::memcpy(to, from, length * kBytes);
       continue;
     }
+    if (from_step == 0 && to_step == 1) {
+      // With the element in a variable, this loop is vectorised.
+      char element[kBytes];
+      std::memcpy(element, from, kBytes);
+      for (std::int64_t i = 0; i < length; ++i) std::memcpy(to + i * kBytes, element, kBytes);
+      continue;
+    }
     for (std::int64_t i = 0; i < length; ++i) {
       std::memcpy(to + i * to_step * kBytes, from + i * from_step * kBytes, kBytes);
     }

@@ -1,6 +1,7 @@
 // `x[index]` and `x.at(index)`. An index is first resolved to what it takes from each axis.
 #include <algorithm>
 #include <iterator>
+#include <utility>
 
 #include "weft/core/ops/internal.h"
 
@@ -163,6 +164,28 @@ class Resolver {
   int spare_axes_ = 0;
 };
 
+/// The elements as [batch..., window...]. Beside an array, a range of consecutive elements is a
+/// window at a constant start. Slicing first would copy it from every row, read or not.
+Array gather_selection(const Array& x, const Selection& selection) {
+  if (selection.arrays.empty()) return strict::slice(x, selection.ranges);
+  ir::Slice strided = selection.ranges;
+  ir::Windows windows{{}, selection.window(), true};
+  Arrays indices;
+  for (int axis = 0; axis < x.ndim(); ++axis) {
+    const std::int64_t extent = x.shape()[axis];
+    if (const int i = ir::position(selection.array_axes, axis); i >= 0) {
+      indices.push_back(selection.arrays[i]);
+    } else if (strided.step[axis] == 1 && strided.shape[axis] != extent) {
+      indices.push_back(scalar_of(std::exchange(strided.start[axis], 0), index_dtype(extent)));
+      strided.shape[axis] = extent;
+    } else {
+      continue;
+    }
+    windows.axes.push_back(axis);
+  }
+  return strict::gather(strict::slice(x, strided), indices, windows);
+}
+
 /// `values`, which NumPy lets have extra leading axes of extent 1, as [batch..., window...].
 Array arrange_values(const Array& values, const Selection& selection) {
   const Shape shape = selection.shape();
@@ -237,8 +260,7 @@ Array Array::operator[](const Index& index) const {
   const Shape extents = ir::join(selection.batch, selection.rest);
   if (ir::contains(extents, 0)) return weak_like(zeros_of({dtype(), selection.shape()}), *this);
   if (size() == 0) fail("cannot gather from an empty axis of {}", format_as(type()));
-  const Array windows = strict::gather(strict::slice(*this, selection.ranges), selection.arrays,
-                                       {selection.array_axes, selection.window(), true});
+  const Array windows = gather_selection(*this, selection);
   return weak_like(strict::transpose(strict::reshape(windows, extents), selection.order()), *this);
 }
 

@@ -1,7 +1,9 @@
 // Rearranging, joining and cutting.
 #include <algorithm>
 
+#include "weft/core/eager.h"
 #include "weft/core/ops/internal.h"
+#include "weft/core/trace.h"
 
 namespace weft {
 
@@ -43,17 +45,34 @@ Array replicate_axes(const Array& x, const Dims& counts, bool each_element) {
                    x);
 }
 
-/// Calls `rotate(array, axis, i)` for the i-th of the axes, or once on the flattened array.
-template <class Rotate>
-Array roll_axes(const Array& x, const Axes& axes, const Rotate& rotate) {
-  const std::optional<Dims>& list = axes.list();
-  if (!list) return roll_axes(ravel(x), 0, rotate).reshape(x.shape());
-  Array result = x;
-  for (int i = 0; i < list->size(); ++i) {
-    const int axis = normalize_axis((*list)[i], x.type());
-    if (x.size() > 0) result = rotate(result, axis, i);
+/// Each of these axes from its start on, and then what lies before that.
+Array rotated(const Array& x, const Dims& axes, const Arrays& starts) {
+  Array twice = x;
+  for (const std::int64_t axis : axes) {
+    twice = strict::concatenate(std::array{twice, twice}, static_cast<int>(axis));
   }
-  return weak_like(result, x);
+  return strict::gather(twice, starts, {axes, x.shape(), true});
+}
+
+/// `x` with the elements along each axis moved on by so many places, which are fewer than it has.
+Array moved_on(Array x, const Dims& places) {
+  // Outside a trace, one kernel should serve all shifts.
+  const bool gathers = !is_tracing() && (is_tracer(x) || x.size() > kMaxEvaluatedWork);
+  Dims axes;
+  Arrays starts;
+  for (int axis = 0; axis < x.ndim(); ++axis) {
+    if (places[axis] == 0) continue;
+    const std::int64_t extent = x.shape()[axis], start = extent - places[axis];
+    if (gathers) {
+      axes.push_back(axis);
+      starts.push_back(scalar_of(start, index_dtype(extent)));
+    } else {
+      x = strict::concatenate(std::array{strict::slice_axis(x, axis, start, places[axis]),
+                                         strict::slice_axis(x, axis, 0, start)},
+                              axis);
+    }
+  }
+  return rotated(x, axes, starts);
 }
 
 }  // namespace
@@ -250,25 +269,31 @@ Array roll(Operand x, const Dims& shift, const AxesOptions& options) {
     fail("the shifts {} do not match {} axes; give one, or one for each", format_as(shift),
          axis_count);
   }
-  return roll_axes(x, options.axis, [&](const Array& array, int axis, int i) {
-    const std::int64_t extent = array.shape()[axis];
-    const std::int64_t moved = (shift[shift.size() == 1 ? 0 : i] % extent + extent) % extent;
-    if (moved == 0) return array;
-    return strict::concatenate(std::array{strict::slice_axis(array, axis, extent - moved, moved),
-                                          strict::slice_axis(array, axis, 0, extent - moved)},
-                               axis);
-  });
+  const std::optional<Dims>& list = options.axis.list();
+  if (!list) return roll(ravel(x), shift, {.axis = 0}).reshape(x.shape());
+  Dims places = Dims::filled(x.ndim(), 0);
+  for (int i = 0; i < axis_count; ++i) {
+    const int axis = normalize_axis((*list)[i], x.type());
+    if (x.size() == 0) continue;
+    const std::int64_t extent = x.shape()[axis];
+    places[axis] = (places[axis] + shift[shift.size() == 1 ? 0 : i] % extent + extent) % extent;
+  }
+  return weak_like(moved_on(x, places), x);
 }
 
 Array roll(Operand x, const ArrayOperand& shift, const AxesOptions& options) {
   const CallSite site("roll", x.location());
   if (shift.ndim() != 0) fail("the shift must be a scalar, not {}", format_as(shift.type()));
-  return roll_axes(x, options.axis, [&](const Array& array, int axis, int /*i*/) {
-    const std::int64_t extent = array.shape()[axis];
-    const Array start = extent - as_indices(shift, 2 * extent) % extent;
-    const Array twice = strict::concatenate(std::array{array, array}, axis);
-    return strict::gather(twice, std::array{start}, {axis, array.shape(), true});
-  });
+  const std::optional<Dims>& list = options.axis.list();
+  if (!list) return roll(ravel(x), shift, {.axis = 0}).reshape(x.shape());
+  Array result = x;
+  for (const std::int64_t given : *list) {
+    const int axis = normalize_axis(given, x.type());
+    if (x.size() == 0) continue;
+    const std::int64_t extent = x.shape()[axis];
+    result = rotated(result, axis, {extent - as_indices(shift, 2 * extent) % extent});
+  }
+  return weak_like(result, x);
 }
 
 Array diff(Operand x) { return diff(std::move(x), {}); }

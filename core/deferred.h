@@ -1,0 +1,21 @@
+// Eager ops that wait until their public function returns. Internal.
+//
+// `argmax` is made of a mask, an iota and a selection, each as long as its operand. Run one at a
+// time, all of those would be stored. So a large op only notes what it is to compute. When the
+// function returns, its locals are gone, and what is still referred to is compiled together with
+// all that leads to it. An array that is read before then is computed on the spot, by `data_of`.
+#pragma once
+
+#include <span>
+
+#include "weft/core/interpreter.h"
+
+namespace weft::detail {
+
+/// Whether the op has one result and no effect, and may wait at the current site.
+bool can_defer(const ir::Op& op, std::span<const Array> operands);
+
+/// The result of such an op, with no elements yet.
+Array defer(const ir::Op& op, std::span<const Array> operands, ir::Type result);
+
+}  // namespace weft::detail
