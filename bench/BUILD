@@ -29,6 +29,8 @@ weft_program(
         "main.cc",
         "scaling.cc",
         "scaling.h",
+        "scaling_tenfold.cc",
+        "scaling_tenfold.h",
     ],
     # compare.py finds it beside this program.
     data = [":mcmc"],

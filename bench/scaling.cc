@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include "bench/scaling_tenfold.h"
 #include "bench/workload.h"
 
 namespace bench {
@@ -106,7 +107,8 @@ void print_run_times() {
 }  // namespace
 
 void print_scaling() {
-  fmt::println("| Cost | Small n | Large n | At the small | At the large | Growth |");
+  print_tenfold_costs();
+  fmt::println("\n| Cost | Small n | Large n | At the small | At the large | Growth |");
   fmt::println("|---|--:|--:|--:|--:|--:|");
   print_memory_over_calls();
   print_compile_times();

@@ -3,7 +3,7 @@
 
 namespace bench {
 
-/// Prints a Markdown table with each cost at a small and at a large size.
+/// Prints Markdown tables with each cost at a small and at a large size.
 void print_scaling();
 
 }  // namespace bench
