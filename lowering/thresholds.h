@@ -18,6 +18,8 @@ inline constexpr std::int64_t kMinLibraryMatmul = 4096;
 inline constexpr int kMaxKernelCost = 400;
 inline constexpr int kMaxKernelBuffers = 32;
 inline constexpr int kMaxKernelReductions = 8;
+/// This many scalar inputs do not count as buffers. They are the constants of an eager operation.
+inline constexpr int kMaxKernelScalars = 32;
 /// A chain of views ends where its index arithmetic, written out as a tree, has this many nodes.
 inline constexpr int kMaxIndexTreeNodes = 256;
 /// A value that costs no more than this is recomputed by each user instead of being stored.

@@ -32,6 +32,8 @@ constexpr StepId kNever = -2, kAfterAllSteps = -1;
 struct OpenStep {
   Step step;
   int cost = 0, reductions = 0, pending = 0;
+  /// How many of the pending requests are for scalar inputs.
+  int scalars = 0;
   bool takes_more_roots = true;
   /// On a GPU, once the kernel has a long reduction.
   std::optional<Teams> teams = {};
@@ -286,8 +288,9 @@ class Fuser {
 
   bool has_room(StepId id, int allowance = 1) const {
     const OpenStep& open = steps_[id];
+    const int arrays = open.pending - std::min(open.scalars, kMaxKernelScalars);
     return open.cost < allowance * kMaxKernelCost &&
-           open.pending + std::ssize(kernel(id).buffers) < allowance * kMaxKernelBuffers;
+           arrays + std::ssize(kernel(id).buffers) < allowance * kMaxKernelBuffers;
   }
 
   /// The first user's request, if that kernel computes each element once anyway and can store it.
@@ -348,6 +351,7 @@ class Fuser {
     steps_[step].requests.emplace(var, requests_[var].size());
     requests_[var].push_back({step, node, at, loops_that_matter(host, at, loops)});
     ++steps_[step].pending;
+    if (!uses_.producer[var] && program_.type(var).rank() == 0) ++steps_[step].scalars;
     return node;
   }
 

@@ -154,10 +154,11 @@ TEST(EagerResults, OfAChainTooLongForOneProgramAreRight) {
 
 /// Numbers that happen to be equal are one input, so a few trips may differ from the rest.
 void expect_few_compiles(const char* text, const std::function<Array(int)>& trip) {
+  trip(24);
   const auto loop = [&] {
-    for (int i = 1; i <= 24; ++i) trip(i);
+    for (int i = 1; i < 24; ++i) trip(i);
   };
-  EXPECT_LE(compiles_of(loop), 6) << text;
+  EXPECT_LE(compiles_of(loop), 3) << text;
 }
 
 #define EXPECT_FEW_COMPILES(expression) \
