@@ -59,7 +59,7 @@ std::optional<Vars> defer_outputs(Rewriter& rewriter, const ir::Op& op, const Va
 }  // namespace
 
 ir::Program defer_scan_outputs(const ir::Program& program) {
-  return rewrite(program, defer_outputs);
+  return rewrite_nesting_ops(program, defer_outputs);
 }
 
 }  // namespace weft::lowering

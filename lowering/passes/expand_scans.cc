@@ -67,6 +67,8 @@ std::optional<Vars> expand_scan(Rewriter& rewriter, const ir::Op& op, const Vars
 
 }  // namespace
 
-ir::Program expand_scans(const ir::Program& program) { return rewrite(program, expand_scan); }
+ir::Program expand_scans(const ir::Program& program) {
+  return rewrite_nesting_ops(program, expand_scan);
+}
 
 }  // namespace weft::lowering

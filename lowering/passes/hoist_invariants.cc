@@ -163,6 +163,8 @@ std::optional<Vars> hoist(Rewriter& rewriter, const ir::Op& op, const Vars& inpu
 
 }  // namespace
 
-ir::Program hoist_invariants(const ir::Program& program) { return rewrite(program, hoist); }
+ir::Program hoist_invariants(const ir::Program& program) {
+  return rewrite_nesting_ops(program, hoist);
+}
 
 }  // namespace weft::lowering

@@ -1,5 +1,7 @@
 #include "weft/lowering/passes/rewrite.h"
 
+#include <algorithm>
+
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives.h"
 
@@ -109,6 +111,11 @@ ir::Program rewrite(const ir::Program& program, const RewriteRule& rule) {
     std::optional<Vars> replaced = rule(rewriter, inner_done, inputs);
     return replaced ? replaced : rewriter.add_all(inner_done, inputs);
   });
+}
+
+ir::Program rewrite_nesting_ops(const ir::Program& program, const RewriteRule& rule) {
+  const auto nests = [](const ir::Equation& equation) { return !equation.op.programs().empty(); };
+  return std::ranges::any_of(program.equations(), nests) ? rewrite(program, rule) : program;
 }
 
 ir::Op map_programs(const ir::Op& op, const std::function<ir::Program(const ir::Program&)>& pass) {

@@ -58,6 +58,9 @@ ir::Program rewrite_flat(const ir::Program& program, const RewriteRule& rule);
 /// Applies the rule everywhere, to nested programs first.
 ir::Program rewrite(const ir::Program& program, const RewriteRule& rule);
 
+/// The same for a rule about ops with nested programs. It spares a program with none the copy.
+ir::Program rewrite_nesting_ops(const ir::Program& program, const RewriteRule& rule);
+
 /// The op with `pass` applied to each of its nested programs.
 ir::Op map_programs(const ir::Op& op, const std::function<ir::Program(const ir::Program&)>& pass);
 
