@@ -67,18 +67,6 @@ Array solve_with(Solver solver, const Operand& a, const Operand& b, bool b_holds
   return b_holds_vectors ? squeeze(x, {.axis = -1}) : x;
 }
 
-/// A small f32 determinant is a polynomial that fuses. In f64 its products of two elements are
-/// exact, so they may cancel, and none leaves the range.
-Array determinants_of(const Array& matrices) {
-  const std::int64_t n = matrices.shape(-1);
-  if (n == 1) return detail::unborrowed(squeeze(matrices, {.axis = {-2, -1}}));
-  if (matrices.dtype() == f64 || (n != 2 && n != 3)) return bind_one(ir::kDet, {matrices});
-  const Array wide = detail::strict::convert(matrices, f64);
-  const auto row = [&](int i) { return wide[{ellipsis, i, slice()}]; };
-  return detail::strict::convert(
-      n == 2 ? cross(row(0), row(1)) : sum(row(0) * cross(row(1), row(2)), {.axis = -1}), f32);
-}
-
 }  // namespace
 
 Array cholesky(Operand a) { return cholesky(std::move(a), {}); }
@@ -114,7 +102,10 @@ Array inv(Operand a) {
 
 Array det(Operand a) {
   const CallSite site("det", a.location());
-  return detail::as_one_operation(square_for_lapack(a), determinants_of);
+  const Array matrices = square_for_lapack(a);
+  if (matrices.shape(-1) == 1) return detail::unborrowed(squeeze(matrices, {.axis = {-2, -1}}));
+  // Large batches are compiled, which expands small determinants into arithmetic.
+  return detail::as_one_operation(matrices, [](const Array& m) { return bind_one(ir::kDet, {m}); });
 }
 
 std::pair<Array, Array> slogdet(Operand a) {

@@ -2,6 +2,7 @@
 
 #include "weft/lowering/fusion/fuse.h"
 #include "weft/lowering/passes/defer_scan_outputs.h"
+#include "weft/lowering/passes/expand_determinants.h"
 #include "weft/lowering/passes/hoist_invariants.h"
 #include "weft/lowering/passes/in_place.h"
 #include "weft/lowering/passes/legalize_for_nccl.h"
@@ -25,6 +26,7 @@ ir::Program optimise(ir::Program program, std::string_view target) {
   program = mask_updates(program);
   // The second `simplify` lets a convolution and its gradient share their patches.
   if (platform == Platform::kCuda) program = simplify(expand_convolutions(program));
+  program = expand_determinants(program);
   program = lower_dots(program, platform);
   program = legalize(program, platform);
   program = hoist_invariants(program);

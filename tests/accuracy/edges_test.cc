@@ -180,6 +180,55 @@ TEST(Determinants, OfSmallMatricesDoNotCancel) {
   }
 }
 
+TEST(Determinants, KeepTheDigitsOfEveryCofactor) {
+  for (const auto& [dtype, large] : {std::pair(f32, 4e6 + 1), {f64, 1e14 + 1}}) {
+    const Array a = full({3, 3}, large, dtype) + 2 * eye(3, dtype);
+    const Array cofactors = (6 * large + 4) * eye(3, f64) - 2 * large;
+    EXPECT_GIVES(grad(linalg::det)(a), cofactors.astype(dtype), kRelative);
+  }
+}
+
+TEST(Determinants, OfIntegersMatchIntegerArithmetic) {
+  // The last row is nearly the sum of the others, so products of 75 bits cancel to 51.
+  const Array two = random::randint(random::key(0), {100, 2, 3}, -(1 << 24), 1 << 24).astype(i64);
+  const Array u = two[{slice(), 0}], v = two[{slice(), 1}];
+  const Array nudge = random::randint(random::key(1), {100, 3}, -1, 2).astype(i64);
+  const Array exact = sum(nudge * cross(u, v), {.axis = -1});
+  EXPECT_GIVES(jit(linalg::det)(stack({u, v, u + v + nudge}, {.axis = 1}).astype(f64)),
+               exact.astype(f64), Tolerance{.rtol = 1e-15, .atol = 0});
+}
+
+TEST(Determinants, AllowHugeProductsThatCancel) {
+  const double huge = 0x1p520, next = huge + 0x1p480;
+  EXPECT_GIVES(linalg::det(array({{huge, huge}, {huge, next}})), array(0x1p1000), kRelative);
+  EXPECT_GIVES(linalg::det(array({{0x1p-900, 0., 0.}, {0., huge, huge}, {0., huge, next}})),
+               array(0x1p100), kRelative);
+  for (const int n : {2, 3}) {
+    EXPECT_GIVES(abs(linalg::det(full({n, n}, 0x1p1023, f64))), array(0.));
+    EXPECT_GIVES(linalg::det(1e300 * eye(n, f64)), array(kInf));
+  }
+}
+
+TEST(Determinants, AreNotLostBesideTermsOfZero) {
+  const Array a =
+      array({{0x1p-300, 0x1p1000, 0x1p1000}, {0., 0x1p-300, 0x1p1000}, {0., 0., 0x1p-300}});
+  EXPECT_GIVES(linalg::det(stack({a, a.T()})), full({2}, 0x1p-900, f64), kRelative);
+  EXPECT_GIVES(linalg::det(diag(array({0x1p-1070, 0x1p1000, 0x1p70}))), array(1.), kRelative);
+  EXPECT_GIVES(linalg::det(diag(array({kInf, -2.}))), array(-kInf));
+}
+
+TEST(Determinants, OfSmallMatricesFuse) {
+  for (const DType dtype : {f32, f64}) {
+    for (const int n : {2, 3}) {
+      const Array batch = ones({1000, n, n}, dtype);
+      const std::string value = jit(linalg::det).lower(batch).report();
+      EXPECT_NE(value.find("kernels: 1\n"), std::string::npos) << value;
+      const std::string gradient = jit(slopes(linalg::det)).lower(batch).report();
+      EXPECT_EQ((value + gradient).find("call"), std::string::npos) << value << gradient;
+    }
+  }
+}
+
 TEST(Determinants, AllowRowsAndColumnsOfAnyScale) {
   for (const auto& [dtype, huge] : {std::pair(f32, 0x1p100), {f64, 0x1p900}}) {
     for (const int n : {2, 3, 4, 6}) {
