@@ -255,6 +255,10 @@ Value cast(Value x, DType dtype) {
   if (dtype == f16) return f32_to_f16(cast(x, f32));
   if (dtype == bf16) return f32_to_bf16(cast(x, f32));
   if (dtype == bool_) return x != 0;
+  if (x.dtype == bool_ && is_float(dtype)) {
+    // A choice is one instruction, where a conversion goes through integers of another width.
+    return select(x, x.builder->constant(ir::Scalar::of(1).astype(dtype)), 0);
+  }
   return is_float(x.dtype) ? cast_float(x, dtype) : cast_integer(x, dtype);
 }
 
