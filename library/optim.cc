@@ -1,5 +1,6 @@
 #include "weft/library/optim.h"
 
+#include <algorithm>
 #include <numbers>
 
 #include "weft/core/ops/internal.h"
@@ -16,25 +17,40 @@ struct Squares {
   Array total, unit;
 };
 
+Dims all_axes(const Array& x) { return Dims::range(0, x.ndim()); }
+
+Squares squares_in_one_pass(const Arrays& singles) {
+  Array total = 0.0;
+  for (const Array& x : singles) total += wide_sum_of_squares(x, all_axes(x));
+  const Array unit = unit_for(strict::convert(sqrt(strict::stop_gradient(total)), f32));
+  return {strict::convert(total / square(strict::convert(unit, f64)), f32), unit};
+}
+
+Squares squares_in_two_passes(const Arrays& floats) {
+  Array magnitude = 0.0F, total = 0.0F;
+  for (const Array& x : floats) magnitude += total_magnitude(x, all_axes(x));
+  const Array unit = weak_like(unit_for(magnitude), magnitude), inverse = 1 / unit;
+  for (const Array& x : floats) total += sum(square(x * inverse));
+  return {total, unit};
+}
+
 Squares squares_of(const Arrays& leaves) {
   Arrays floats;
   for (const Array& leaf : leaves) {
     if (is_float(leaf.dtype())) floats.push_back(in_accumulator(leaf));
   }
-  Array greatest = 0.0F, total = 0.0F;
-  for (const Array& x : floats) {
-    greatest = maximum(greatest, greatest_magnitude(x, Dims::range(0, x.ndim())));
-  }
-  const Array unit = weak_like(unit_for(greatest), greatest), inverse = 1 / unit;
-  for (const Array& x : floats) total += sum(square(x * inverse));
-  return {total, unit};
+  // A default f32 would lose its record on the way through f64.
+  const auto is_chosen_f32 = [](const Array& x) { return x.dtype() == f32 && !is_default(x); };
+  return !floats.empty() && std::ranges::all_of(floats, is_chosen_f32)
+             ? squares_in_one_pass(floats)
+             : squares_in_two_passes(floats);
 }
 
 }  // namespace
 
 Array detail::norm_of_leaves(const Arrays& leaves) {
   const auto [total, unit] = squares_of(leaves);
-  return sqrt(total) * unit;
+  return root_of_squares(total) * unit;
 }
 
 Arrays detail::clip_norm_of_leaves(Arrays leaves, const Array& max_norm) {
@@ -75,6 +91,15 @@ Array half_cosine(const Array& fraction) { return 0.5 * (1 + cos(std::numbers::p
 
 /// The weight that a running average has gathered, which falls short of 1 in the first steps.
 Array gathered_weight(double decay, const Array& step) { return 1 - pow(decay, as_real(step) + 1); }
+
+/// The gradient, cut to where its square is in range. Beyond that a second moment would be infinite
+/// for good, and stop its parameter. An infinite gradient gives NaN, so that it still shows.
+Array with_square_in_range(const Array& gradient) {
+  return as_one_operation(gradient, [](const Array& x) {
+    const double limit = x.dtype() == f64 ? 0x1p511 : 0x1p63;
+    return clip(x, -limit, limit) + 0 * x;
+  });
+}
 
 void check_like_parameter(const char* what, const Array& array, const Array& parameter) {
   if (array.shape() != parameter.shape()) {
@@ -189,8 +214,9 @@ Optimizer adam(Schedule rate, const AdamOptions& options) {
 Optimizer adamw(Schedule rate, const AdamWOptions& options) {
   const auto direction = [options](Optimizer::Leaf& leaf, const Array& step) {
     const auto [b1, b2, eps, weight_decay] = options;
-    leaf.first_moment = b1 * leaf.first_moment + (1 - b1) * leaf.gradient;
-    leaf.second_moment = b2 * leaf.second_moment + (1 - b2) * leaf.gradient * leaf.gradient;
+    const Array gradient = with_square_in_range(leaf.gradient);
+    leaf.first_moment = b1 * leaf.first_moment + (1 - b1) * gradient;
+    leaf.second_moment = b2 * leaf.second_moment + (1 - b2) * square(gradient);
     const Array average = leaf.first_moment / gathered_weight(b1, step);
     const Array size = sqrt(leaf.second_moment) * rsqrt(gathered_weight(b2, step));
     const Array scaled = average / (size + eps);

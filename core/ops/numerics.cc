@@ -1,5 +1,6 @@
 #include "weft/core/ops/numerics.h"
 
+#include <algorithm>
 #include <limits>
 #include <utility>
 
@@ -9,6 +10,8 @@
 namespace weft::detail {
 namespace {
 
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
 /// The first element along `axes`, or 0 if there is none.
 Array first_along(const Array& x, const Dims& axes) {
   const Shape others = ir::drop(x.shape(), axes);
@@ -16,6 +19,26 @@ Array first_along(const Array& x, const Dims& axes) {
   const ir::Slice corner{Dims::filled(x.ndim(), 0), Dims::filled(x.ndim(), 1),
                          with_unit_axes(x.shape(), axes)};
   return strict::reshape(strict::slice(x, corner), others);
+}
+
+/// The bits of a number in the float dtype of `like`. Those of positive numbers keep their order.
+Array bits_like(const Array& like, double number) {
+  return scalar_of(ir::Scalar::of(number).astype(like.dtype()).bits,
+                   like.dtype() == f64 ? i64 : i32);
+}
+
+Array bits_of(const Array& x) { return strict::bitcast(x, x.dtype() == f64 ? i64 : i32); }
+
+/// The power of two at or below `magnitude`, as far as that is between `least` and `greatest`.
+/// Each row of a reduction waits for this, so it works on the bits, which is quicker.
+Array unit_between(const Array& magnitude, double least, double greatest) {
+  // It stays well inside the range, because reverse mode multiplies a cotangent by it.
+  const double limit = magnitude.dtype() == f64 ? 0x1p640 : 0x1p80;
+  const auto bound = [&](double x) {
+    return bits_like(magnitude, std::clamp(x, 1 / limit, limit));
+  };
+  const Array bits = clip(bits_of(magnitude), bound(least), bound(greatest));
+  return strict::bitcast(bits & bits_like(magnitude, kInfinity), magnitude.dtype());
 }
 
 }  // namespace
@@ -42,16 +65,42 @@ Array greatest_magnitude(const Array& x, const Dims& axes) {
   return strict::reduce(ir::kReduceMax, abs(strict::stop_gradient(x)), axes);
 }
 
+Array total_magnitude(const Array& x, const Dims& axes) {
+  return strict::reduce(ir::kReduceSum, abs(strict::stop_gradient(x)), axes);
+}
+
 Array unit_for(const Array& magnitude) {
-  return as_one_operation(strict::stop_gradient(magnitude), [](const Array& size) {
-    // It stays well inside the range, because reverse mode multiplies a cotangent by it.
-    const bool is_wide = size.dtype() == f64;
-    const double limit = is_wide ? 0x1p640 : 0x1p80;
-    const Array word = strict::bitcast(clip(size, 1 / limit, limit), is_wide ? u64 : u32);
-    const auto infinity = ir::Scalar::of(std::numeric_limits<double>::infinity());
-    const std::uint64_t exponent_field = infinity.astype(size.dtype()).bits;
-    return strict::bitcast(word & exponent_field, size.dtype());
-  });
+  return as_one_operation(strict::stop_gradient(magnitude),
+                          [](const Array& size) { return unit_between(size, 0, kInfinity); });
+}
+
+Array inverse_of_unit(const Array& unit) {
+  const Array one = bits_like(unit, 1);
+  return strict::bitcast(one - (bits_of(unit) - one), unit.dtype());
+}
+
+Array root_of_squares(const Array& squares) {
+  const Array is_zero = squares == 0;
+  return where(is_zero, 0, sqrt(where(is_zero, 1, squares)));
+}
+
+Array wide_sum_of_squares(const Array& x, const Dims& axes) {
+  const auto total = [&] {
+    return Arrays{strict::reduce(ir::kReduceSum, square(strict::convert(x, f64)), axes)};
+  };
+  return in_one_program(x.size(), total).front();
+}
+
+Array wide_sum_of_squared_deviations(const Array& x, const Dims& axes) {
+  // Measured from an element, the squares are at most `count` times too great. f64 has the digits
+  // to take the excess off afterwards.
+  const auto count = static_cast<double>(ir::product(ir::pick(x.shape(), axes)));
+  const Array wide = strict::convert(x, f64);
+  const Array first = strict::convert(first_along(strict::stop_gradient(x), axes), f64);
+  const Array offsets = wide - aligned_with(x, axes, first);
+  const Array total = strict::reduce(ir::kReduceSum, offsets, axes);
+  return strict::reduce(ir::kReduceSum, square(offsets), axes) -
+         square(total) / std::max(count, 1.0);
 }
 
 Deviations deviations_of(const Array& x, const Dims& axes, double least, double greatest) {
@@ -63,15 +112,15 @@ Deviations deviations_of(const Array& x, const Dims& axes, double least, double 
   // Elements that cluster are measured from one of them. That removes the digits which they share
   // exactly, before the mean is rounded.
   const Array origin = where(4 * distance < abs(first), first, 0);
-  const Array unit = unit_for(clip(distance, least, greatest));
-  const Array scaled = (x - aligned(origin)) * aligned(1 / unit);
+  const Array unit = unit_between(distance, least, greatest);
+  const Array scaled = (x - aligned(origin)) * aligned(inverse_of_unit(unit));
   return {scaled - aligned(strict::reduce(ir::kReduceSum, scaled, axes) / count), unit};
 }
 
-Array sum_of_exps_less_one(const Array& x, const Dims& axes) {
+Array sum_of_exps_less_one(const Array& shifted, const Array& is_greatest, const Dims& axes) {
   // The terms that are 1 are counted apart, since they would swallow the small ones.
-  const Array ones = strict::convert(x == 0, x.dtype());
-  return strict::reduce(ir::kReduceSum, exp(x) - ones, axes) +
+  const Array ones = strict::convert(is_greatest, shifted.dtype());
+  return strict::reduce(ir::kReduceSum, exp(shifted) - ones, axes) +
          (strict::reduce(ir::kReduceSum, ones, axes) - 1);
 }
 

@@ -89,7 +89,15 @@ Array truth(const char* name, const Reduction& reduction, const Operand& x,
 /// A measure of how far floats lie from their mean, given the degrees of freedom.
 using Spread = Array (*)(const Array& x, const Dims& axes, double freedom);
 
+/// In f64 the elements are read once, and with a unit three times. Those passes cost less than f64
+/// only along rows, which stay in the cache.
+bool is_better_widened(const Array& x, const Dims& axes) {
+  return x.dtype() == f32 && ir::contains(axes, 0);
+}
+
 Array variance(const Array& x, const Dims& axes, double freedom) {
+  if (is_better_widened(x, axes))
+    return strict::convert(wide_sum_of_squared_deviations(x, axes) / freedom, f32);
   // The unit need only make room for the number of terms, and reverse mode multiplies by its
   // square.
   const auto [values, unit] = deviations_of(x, axes, 1, 0x1p16);
@@ -97,8 +105,11 @@ Array variance(const Array& x, const Dims& axes, double freedom) {
 }
 
 Array standard_deviation(const Array& x, const Dims& axes, double freedom) {
+  if (is_better_widened(x, axes)) {
+    return strict::convert(root_of_squares(wide_sum_of_squared_deviations(x, axes) / freedom), f32);
+  }
   const auto [values, unit] = deviations_of(x, axes, 0, kInfinity);
-  return sqrt(strict::reduce(ir::kReduceSum, square(values), axes) / freedom) * unit;
+  return root_of_squares(strict::reduce(ir::kReduceSum, square(values), axes) / freedom) * unit;
 }
 
 Array spread_of(const char* name, Spread spread, const Operand& x, const VarianceOptions& options) {
@@ -119,7 +130,8 @@ Array log_of_sum_of_exps(const Array& x, const Dims& axes) {
   // The result does not depend on the shift, so neither does its derivative.
   const Array greatest = strict::reduce(ir::kReduceMax, strict::stop_gradient(x), axes);
   const Array shift = where(isfinite(greatest), greatest, 0);
-  const Array excess = sum_of_exps_less_one(x - aligned_with(x, axes, shift), axes);
+  const Array aligned = aligned_with(x, axes, shift);
+  const Array excess = sum_of_exps_less_one(x - aligned, x == aligned, axes);
   // Terms of -inf have the slope 0, also where there are no others.
   return greatest + log1p(where(greatest == -kInfinity, 0, excess));
 }

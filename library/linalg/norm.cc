@@ -26,11 +26,22 @@ Array extreme(const Array& magnitudes, double order) {
 /// `norm(x)`, which reduces `axes` and may square the elements.
 template <class Norm>
 Array in_own_unit(const Array& x, const Dims& axes, const Norm& norm) {
-  const Array unit = unit_for(greatest_magnitude(x, axes));
-  return norm(x * aligned_with(x, axes, 1 / unit)) * unit;
+  const Array unit = unit_for(total_magnitude(x, axes));
+  return norm(x * aligned_with(x, axes, inverse_of_unit(unit))) * unit;
 }
 
 // Vectors.
+
+Array euclidean_norm(const Array& x, const Dims& axes) {
+  // For short rows, a root in f64 would cost more than the pass that finds a unit.
+  constexpr std::int64_t kMinWidenedRow = 64;
+  if (x.dtype() == f32 && ir::product(ir::pick(x.shape(), axes)) >= kMinWidenedRow) {
+    return strict::convert(root_of_squares(wide_sum_of_squares(x, axes)), f32);
+  }
+  return in_own_unit(x, axes, [&](const Array& v) {
+    return root_of_squares(strict::reduce(ir::kReduceSum, square(v), axes));
+  });
+}
 
 Array power_norm(const Array& magnitudes, double order) {
   const auto plain = [&](const Array& x) {
@@ -40,7 +51,10 @@ Array power_norm(const Array& magnitudes, double order) {
   // At a high order only 1 has its power in range, so the leading element itself is the unit.
   const Array leading = extreme(strict::stop_gradient(magnitudes), order);
   const Array unit = where(leading > 0 && isfinite(leading), leading, 1);
-  return plain(magnitudes / expand_dims(unit, -1)) * unit;
+  // A norm of 0 gets the subgradient 0. Its elements are replaced, or they would put NaN into that.
+  const Array is_zero = leading == 0;
+  const Array ratios = where(expand_dims(is_zero, -1), 1, magnitudes / expand_dims(unit, -1));
+  return plain(ratios) * where(is_zero, 0, unit);
 }
 
 Array vector_norm(const Array& x, double order) {
@@ -86,9 +100,7 @@ Array nuclear_norm(const Array& tall) { return sum(singular_values(tall), {.axis
 Array least_singular_value(const Array& tall) { return extreme(singular_values(tall), -2); }
 
 Array greatest_singular_value(const Array& tall) {
-  const Array squared = extreme(eigvalsh(matmul(transposed(tall), tall)), 2);
-  // A matrix of zeros gets the slope 0, as the other singular values that vanish may.
-  return where(squared == 0, 0, sqrt(where(squared == 0, 1, squared)));
+  return root_of_squares(extreme(eigvalsh(matmul(transposed(tall), tall)), 2));
 }
 
 Array matrix_norm(const Array& x, const NormOrder& ord) {
@@ -116,10 +128,7 @@ bool is_euclidean(const NormOrder& ord, int axes) {
 }
 
 Array norm_over(const Array& x, const Dims& axes, const NormOrder& ord) {
-  if (is_euclidean(ord, axes.size())) {
-    return in_own_unit(x, selected_axes(axes, x.type()),
-                       [&](const Array& v) { return sqrt(sum(square(v), {.axis = axes})); });
-  }
+  if (is_euclidean(ord, axes.size())) return euclidean_norm(x, selected_axes(axes, x.type()));
   const Array moved = transpose(x, ir::join(ir::drop(Dims::range(0, x.ndim()), axes), axes));
   if (axes.size() == 2) return matrix_norm(moved, ord);
   if (const auto* name = std::get_if<std::string>(&ord.value)) {

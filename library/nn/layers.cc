@@ -53,9 +53,11 @@ Array log_chances(const Array& x, const Dims& axes) {
   // The result does not depend on the shift, so that may have a derivative or not. With one, the
   // slope of the likeliest class is a sum over the others, and without, 1 less its own chance. That
   // cancels if it dominates. Compiled, both logits are the same and are computed once.
-  const Array dominates = sum_of_exps_less_one(strict::stop_gradient(x) - aligned(fixed), axes) < 1;
+  const Array is_greatest = x == aligned(fixed);
+  const Array dominates =
+      sum_of_exps_less_one(strict::stop_gradient(x) - aligned(fixed), is_greatest, axes) < 1;
   const Array logits = x - aligned(where(dominates, greatest, fixed));
-  return logits - aligned(log1p(sum_of_exps_less_one(logits, axes)));
+  return logits - aligned(log1p(sum_of_exps_less_one(logits, is_greatest, axes)));
 }
 
 }  // namespace
@@ -112,7 +114,8 @@ Array layer_norm(Operand x, const LayerNormOptions& options) {
     const auto [centred, unit] = deviations_of(v, axes, std::sqrt(std::max(options.epsilon, 0.0)),
                                                std::numeric_limits<double>::infinity());
     const Array variance = mean(square(centred), {.axis = axes});
-    return centred * aligned_with(v, axes, rsqrt(variance + options.epsilon / unit / unit));
+    const Array inverse = inverse_of_unit(unit);
+    return centred * aligned_with(v, axes, rsqrt(variance + options.epsilon * inverse * inverse));
   });
 }
 

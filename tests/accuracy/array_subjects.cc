@@ -106,6 +106,8 @@ std::vector<ArraySubject> array_subjects() {
       SUBJECT("min", min(x), running(x, lesser).back()),
       SUBJECT("var", var(x), variance(x)),
       SUBJECT("stddev", stddev(x), sqrt(variance(x))),
+      SUBJECT("var of rows", var(x.reshape({1, -1}), {.axis = 1}), variance(x)),
+      SUBJECT("stddev of rows", stddev(x.reshape({1, -1}), {.axis = 1}), sqrt(variance(x))),
       SUBJECT("logsumexp", logsumexp(x), LogSum(x).greatest + LogSum(x).excess),
       SUBJECT("cumsum", cumsum(x), running(x, std::plus()), kPositive),
       SUBJECT("cumprod", cumprod(x), running(x, std::multiplies()), kFactors),

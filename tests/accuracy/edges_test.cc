@@ -298,14 +298,45 @@ TEST(VectorNorms, TakeAnyOrder) {
   EXPECT_GIVES(linalg::norm(floats({kInf, 1})), array(kInf, f32));
 }
 
+TEST(VectorNorms, OfZerosHaveTheSubgradientZero) {
+  const Function norms[] = {norm_of_order(2), norm_of_order(3), [](Array x) { return stddev(x); },
+                            [](Array x) { return optim::global_norm(x); }};
+  for (const DType dtype : {f32, f64}) {
+    for (const Array& x : {zeros({3}, dtype), zeros({100}, dtype)}) {
+      for (const Function& norm : norms) {
+        EXPECT_GIVES(norm(x), zeros({}, dtype));
+        EXPECT_GIVES(abs(grad(norm)(x)), x);
+      }
+    }
+  }
+}
+
+TEST(Spreads, KeepTheirDigitsAfterAFirstElementFarOut) {
+  // One element of 1 among n - 1 of 0 has the mean 1 / n.
+  constexpr double kCount = 100'000;
+  const Array x = (arange(static_cast<int>(kCount)) == 0).astype(f32);
+  EXPECT_GIVES(var(x), array((1 - 1 / kCount) / kCount, f32), kRelative);
+  EXPECT_GIVES(grad([](Array v) { return var(v); })(x)[1], array(-2 / kCount / kCount, f32),
+               kRelative);
+}
+
 TEST(Clipping, KeepsTheDirectionOfAGradientWhoseNormIsOutOfRange) {
   EXPECT_GIVES(optim::clip_by_global_norm(full({4}, 3e38F), 1e-3), full({4}, 5e-4F), kRelative);
   const Function clipped = [](Array x) { return optim::clip_by_global_norm(x, 1); };
   EXPECT_GIVES(slopes(clipped)(floats({0, 0})), floats({1, 1}));
 }
 
-TEST(Adam, StepsByItsRateWhileItsMomentsAreInRange) {
+TEST(Adam, StepsByItsRateForASteadyGradientOfAnySize) {
   const optim::Optimizer adam = optim::adam(0.5);
+  const auto after_three_steps = [&](const Array& gradient) {
+    Array w = zeros_like(gradient);
+    auto state = adam.init(w);
+    for (int i = 0; i < 3; ++i) std::tie(w, state) = adam.update(w, gradient, state);
+    return w;
+  };
+  EXPECT_GIVES(after_three_steps(floats({1e20, 1e25, -3e38, kInf})),
+               floats({-1.5, -1.5, 1.5, kNan}), kRelative);
+  EXPECT_GIVES(after_three_steps(array({1e25, -1e300})), array({-1.5, 1.5}), kRelative);
   const Array w = floats({1});
   EXPECT_GIVES(adam.update(w, 1e20 * w, adam.init(w)).first, floats({0.5}), kRelative);
 }

@@ -182,7 +182,7 @@ TEST(Linalg, Norms) {
   EXPECT_TRUE(is(a, 1, 5) && is(a, -1, 4) && is(a, kInf, 7));
   EXPECT_TRUE(equals(norm(a, {.ord = 1, .axis = {1, 0}, .keepdims = true}), full({1, 1}, 7, f64)));
   EXPECT_TRUE(equals(norm(a, {.ord = 1, .axis = 0}), array({5.0, 5.0, 4.0})));
-  EXPECT_TRUE(all(isnan(grad(norm)(zeros({2})))));
+  EXPECT_TRUE(equals(grad(norm)(zeros({2})), zeros({2})));
 }
 
 TEST(Linalg, ErrorsNameTheShapes) {

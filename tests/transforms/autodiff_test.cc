@@ -72,7 +72,8 @@ TEST(Semantics, AdWhereNan) {
 
 TEST(Semantics, AdZeroTimesInf) {
   const Array zero = floats(0);
-  EXPECT_TRUE(gives(grad(linalg::norm), {floats({0, 0})}, floats({kNan, kNan})));
+  const auto plain_norm = [](Array x) { return sqrt(sum(x * x)); };
+  EXPECT_TRUE(gives(grad(plain_norm), {floats({0, 0})}, floats({kNan, kNan})));
   EXPECT_TRUE(gives([](Array x) { return jvp(sqrt, x, x).second; }, {zero}, floats(kNan)));
   EXPECT_TRUE(gives(grad([](Array x) { return x + sqrt(stop_gradient(x)); }), {zero}, floats(1)));
   EXPECT_TRUE(gives(grad([](Array x) { return std::pair(x, sqrt(x)).first; }), {zero}, floats(1)));
