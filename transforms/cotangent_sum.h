@@ -28,6 +28,7 @@ class CotangentSum {
 
   /// Whether an array holds the terms so far, to which more could be added in place.
   bool has_array() const { return !is_absent(array_); }
+  DType dtype() const { return array_.dtype(); }
   /// Hands that array over, to be added again when it has grown.
   Array lend(const Shape& shape);
   /// The sum, which is absent if there were no terms. Leaves none.

@@ -1,6 +1,7 @@
 // Transposition: a linear program is run backwards, from its outputs' cotangents to its inputs'.
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <utility>
 
@@ -121,7 +122,10 @@ class Transposer {
     const std::vector<double> reads = count_reads(equation.op, operands.size());
     for (std::size_t i = 0; i < operands.size(); ++i) {
       const ir::Type& type = operands[i].type;
-      if (can_lend(equation.inputs[i]) && reads[i] > 0 &&
+      if (!can_lend(equation.inputs[i]) || reads[i] == 0 || std::isinf(reads[i])) continue;
+      // After very many reads a sum of the op's own, in a wider dtype, costs little.
+      const DType dtype = sum_of(equation.inputs[i]).dtype();
+      if (dtype_of_sum(dtype, reads[i]) == dtype ||
           reads[i] * lowering::kMinPartsPerBuffer <= static_cast<double>(type.size())) {
         operands[i].sum = sum_of(equation.inputs[i]).lend(type.shape);
       }

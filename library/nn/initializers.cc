@@ -31,7 +31,11 @@ double xavier_variance(const Shape& shape) {
 double he_variance(const Shape& shape) { return 2 / fans(shape).first; }
 
 Array uniform_weights(const Array& key, const Shape& shape, DType dtype, double variance) {
-  return random::uniform(key, shape, {.minval = -1, .dtype = dtype}) * std::sqrt(3 * variance);
+  // The few values that `uniform` takes in a half have a mean below 0.
+  const Array draws =
+      random::uniform(key, shape, {.minval = -1, .dtype = accumulator_dtype(dtype)});
+  const Array weights = draws * std::sqrt(3 * variance);
+  return weights.dtype() == dtype ? weights : weights.astype(dtype);
 }
 
 Array normal_weights(const Array& key, const Shape& shape, DType dtype, double variance) {

@@ -98,7 +98,7 @@ std::optional<Vars> mask(Rewriter& rewriter, const ir::Op& op, const Vars& input
   if (!op.is(ir::kSelect)) return std::nullopt;
   const std::vector<ir::Type> types =
       detail::each(inputs, [&](ir::Var var) { return rewriter.type(var); });
-  if (!is_buffer(types[1]) || op.result_types(types)[0] != types[1]) return std::nullopt;
+  if (op.result_types(types)[0] != types[1]) return std::nullopt;
 
   const Vars if_true = history_of(rewriter, inputs[1]), if_false = history_of(rewriter, inputs[2]);
   const auto common = std::ranges::find_first_of(if_true, if_false);

@@ -110,6 +110,13 @@ TEST(Nn, RandomLayers) {
                kClose);
 }
 
+TEST(Initializers, AreCentredInBf16) {
+  const Array weights = nn::he_uniform(random::key(0), {600, 600}, bf16);
+  EXPECT_EQ(weights.dtype(), bf16);
+  // They are uniform on [-0.1, 0.1), so their mean has a deviation of 1e-4.
+  EXPECT_NEAR(mean(weights.astype(f32)).item<double>(), 0, 3e-4);
+}
+
 TEST(Conv, ConvSame) {
   const Array x = floats({1, 2, 3, 4});
   EXPECT_GIVES(conv1(x, floats({1, 10})), floats({21, 32, 43}));

@@ -97,6 +97,19 @@ const Case kCases[] = {
          q.at(i).set(t),
          fori_loop(
              0, 3, [&](Array j, Array u) { return u / 2 + sin(q[{i - j, j}]) * x[{i, j}]; }, t)})},
+    {"ReadsInABoundedLoop",
+     BODY(return {
+         q.at(i).set(fori_loop(0, i % 3, [&](Array j, Array u) { return sin(u + q[i - j]); }, x[i],
+                               {.max_steps = 4})),
+         t})},
+    {"FillsInABoundedLoop",
+     BODY(return {fori_loop(0, i % 3, [&](Array j, Array r) { return r.at(i - j).add(sin(r[i])); },
+                            q, {.max_steps = 4}),
+                  t})},
+    {"HasAHighInnerBound",
+     BODY(return {q, fori_loop(0, i % 3, [&](Array j, Array u) { return sin(u + x[i - j][0]); }, t,
+                               {.max_steps = 100'000})})},
+    {"MultipliesTwoRows", BODY(return {q.at(stack({i, i - 1})).multiply(cos(x[i])), t})},
     {"FillsARow", BODY(return {filled(q, i), t})},
     {"FillsFromAColumn", BODY(return {q.at({i, 1}).set(sin(q[{i - 1, 1}]) + q[0][2]), t})},
     {"FillsInAnInnerLoop",
@@ -221,6 +234,57 @@ TEST(BoundedLoops, CostOnlyTheStepsThatRan) {
     return fori_loop(0, 50, [](Array, Array z) { return squared_thrice(z); }, y);
   };
   EXPECT_LT(largest_step(grad(nested), x, true), 100);
+}
+
+TEST(NoTrips, LeaveTheBodyOutOfTheGradient) {
+  const auto bounded = [](Array x, Array n) {
+    return fori_loop(0, n, [&](Array, Array s) { return s + x / n; }, x, {.max_steps = 4});
+  };
+  EXPECT_TRUE(gives(grad(bounded), {array(1.f), array(0)}, array(1.f)));
+  EXPECT_TRUE(gives(vmap(grad(bounded)), {ones({2}), array({0, 2})}, array({1.f, 2.f})));
+  const auto counted = [](Array x) {
+    return fori_loop(0, 0, [&](Array, Array s) { return s + log(x); }, x);
+  };
+  EXPECT_TRUE(gives(grad(counted), {array(0.f)}, array(1.f)));
+}
+
+TEST(SumsOfCotangents, DoNotStallInACarry) {
+  constexpr int kTrips = 1024;
+  const auto fill = [](Array x) {
+    const auto step = [](Array i, Array a) { return a.at(i).set(a[0]); };
+    return sum(fori_loop(1, kTrips, step, x).astype(f32));
+  };
+  const Array expected = full({}, kTrips, bf16);
+  EXPECT_TRUE(equals(grad(fill)(ones({kTrips}, bf16))[0], expected));
+
+  const auto add = [](State s) { return State{s.rows, s.total + s.rows.astype(f32)}; };
+  const auto total = [](auto step, Array x, Array trips) {
+    return fori_loop(0, trips, step, State{x, zeros({}, f32)}, {.max_steps = kTrips}).total;
+  };
+  const auto saving = [&](Array, State s) { return checkpoint(add)(s); };
+  const auto branching = [&](Array i, State s) {
+    return cond(i + s.total >= 0, add, std::identity(), s);
+  };
+  const auto in_a_batch = [&](auto step) {
+    return grad([=](Array x) {
+      return sum(vmap([&](Array trips) { return total(step, x, trips); })(array({0, kTrips})));
+    })(ones({}, bf16));
+  };
+  EXPECT_TRUE(equals(in_a_batch(saving), expected));
+  EXPECT_TRUE(equals(in_a_batch(branching), expected));
+}
+
+TEST(WidePadding, RepeatsOnePeriod) {
+  const Array x = arange(3.0), positions = arange(-1000, 504);
+  const std::pair<const char*, Array> periods[] = {{"wrap", x},
+                                                   {"reflect", array({0., 1., 2., 1.})},
+                                                   {"symmetric", array({0., 1., 2., 2., 1., 0.})}};
+  for (const auto& [mode, period] : periods) {
+    const auto padded = [mode = mode](Array y) { return pad(y, {1000, 501}, {.mode = mode}); };
+    EXPECT_TRUE(
+        equals(padded(x).astype(f64), period[remainder(positions, period.size())].astype(f64)));
+    EXPECT_LT(make_ir(padded)(x).equations().size(), 10);
+  }
 }
 
 TEST(FewExtremes, ShareTheDerivativeBetweenTies) {

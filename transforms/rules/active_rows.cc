@@ -113,17 +113,35 @@ Arrays run_row_by_row(const ir::Program& program, std::span<const Batched> opera
       joined(Arrays{active}, flagged(values_of(operands), mapped)));
 }
 
+/// The scatter, with every window dropped unless `updates` is true.
+Array update_if(const Array& updates, const ir::Op& op, Arrays operands) {
+  ir::Windows windows = op.as<ir::Windows>();
+  for (int i = 0; i < windows.axes.size(); ++i) {
+    const std::int64_t extent = operands[0].shape()[windows.axes[i]];
+    Array index = as_indices(operands[2 + i], extent);
+    if (windows.clamp) index = clip(index, 0, extent - windows.window[windows.axes[i]]);
+    operands[2 + i] = strict::select(updates, index, scalar_of(-1, index.dtype()));
+  }
+  windows.clamp = false;
+  return bind_one(op.with(windows), operands);
+}
+
 /// Runs all rows at once. The idle ones leave indexed buffers as they are.
 Arrays run_together(const ir::Program& program, std::span<const Batched> operands,
                     const Array& active, const BatchAxis& axis, Reversible reversible) {
   const bool mirrors = !is_harmless(program, operands, reversible);
   const auto run_row = [&](std::span<const Array> row) {
     const Array& is_active = row.back();
-    const auto filter = [&](const Array& x) {
+    const auto guard = [&](const Array& x, DType /*dtype*/) {
       if (mirrors) return bind_one(kMirror, {x, is_active});
       return reversible == Reversible::kYes ? with_gradient_cut(x, is_active) : x;
     };
-    return run_filtered(program, row.first(operands.size()), filter, is_active);
+    const Mask is_indexed = find_indexed_buffers(program).inputs;
+    Arrays inputs = before(row, std::ssize(operands));
+    for (const std::int64_t i : flagged_positions(inverted(is_indexed)))
+      inputs[i] = guard(row[i], row[i].dtype());
+    return BufferAccess{guard, std::bind_front(update_if, is_active)}.run(program, inputs,
+                                                                          is_indexed);
   };
   return run_on_all_rows(run_row, joined(operands, one_mapped(active)), axis);
 }

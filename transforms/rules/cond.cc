@@ -165,6 +165,9 @@ Arrays run_branch_of_each_row(const std::vector<ir::Program>& branches, const Ar
 std::vector<Batched> batch_cond(const ir::Op& op, std::span<const Batched> operands,
                                 const BatchAxis& axis) {
   const auto& [index, varies] = operands[0];
+  if (varies) {
+    if (auto results = batch_without_unchanged(op, operands, axis)) return *std::move(results);
+  }
   operands = operands.subspan(1);
   if (varies) {
     for (const ir::Program& branch : op.programs()) refuse_collectives(branch, axis);

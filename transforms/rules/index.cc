@@ -22,6 +22,12 @@ struct Places {
     return strict::scatter(how, x, values, indices, windows);
   }
 
+  /// What each window would read after `starts` were set and `terms` added, in an array of `shape`.
+  Array totals(const Shape& shape, const Array& starts, const Array& terms) const {
+    const Array started = update(ir::kScatterSet, unwritten({starts.dtype(), shape}), starts);
+    return read(update(ir::kScatterAdd, started, terms));
+  }
+
   /// The shape that the indices broadcast to, which has an element for each window.
   Shape grid() const {
     Shape shape;
@@ -93,7 +99,7 @@ std::vector<Dual> jvp_scatter_add(const ir::Op& op, std::span<const Dual> operan
 void check_no_overlap(const Places& places, const Shape& shape, const Shape& windows_shape) {
   if (!places.may_overlap()) return;
   const Array writes =
-      places.update(ir::kScatterAdd, zeros_of({i32, shape}), ones_of({i32, windows_shape}));
+      places.totals(shape, zeros_of({i32, windows_shape}), ones_of({i32, windows_shape}));
   bind_all(ir::kCheck({"at(...).multiply(values) has a derivative in the values only for unique "
                        "indices: multiply the values that share an index first"}),
            Arrays{writes <= 1});
@@ -133,12 +139,8 @@ Array tangent_of_few_extremes(const Places& places, const Dual& x, const Dual& v
   const Array winners = places.read(y);
   const Array x_wins = wins(places.read(x.primal), winners),
               value_wins = wins(values.primal, winners);
-  Array ties = x_wins + value_wins;
-  if (places.may_overlap()) {
-    const Array counts =
-        places.update(ir::kScatterSet, unwritten({ties.dtype(), y.shape()}), x_wins);
-    ties = places.read(places.update(ir::kScatterAdd, counts, value_wins));
-  }
+  const Array ties =
+      places.may_overlap() ? places.totals(y.shape(), x_wins, value_wins) : x_wins + value_wins;
   const auto share = [&](const Array& tangent, const Array& has_won) {
     // A window that is dropped has no winner.
     return strict::convert(weighted(tangent, has_won / maximum(ties, 1)), y.dtype());

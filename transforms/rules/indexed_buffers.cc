@@ -69,59 +69,26 @@ IndexedBuffers indexed_by(const ir::Program& program, const ir::Equation& equati
   return own;
 }
 
-/// The scatter, with every window dropped unless `updates` is true.
-Array update_if(const Array& updates, const ir::Op& op, Arrays operands) {
-  ir::Windows windows = op.as<ir::Windows>();
-  for (int i = 0; i < windows.axes.size(); ++i) {
-    const std::int64_t extent = operands[0].shape()[windows.axes[i]];
-    Array index = as_indices(operands[2 + i], extent);
-    if (windows.clamp) index = clip(index, 0, extent - windows.window[windows.axes[i]]);
-    operands[2 + i] = strict::select(updates, index, scalar_of(-1, index.dtype()));
+Arrays apply(const BufferAccess& access, const ir::Program& program, const ir::Equation& equation,
+             const Arrays& operands, const Mask& buffers) {
+  const ir::Op& op = equation.op;
+  if (op.is(ir::kConstant)) return {literal(op.as<ir::Constant>().value)};
+  if (count_flags(buffers) == 0 || op.is(ir::kReshape)) return bind_all(op, operands);
+  if (lowering::is_scatter(op)) return {access.update(op, operands)};
+  if (lowering::is_read(op)) {
+    return {access.after_read(bind_one(op, operands), program.type(equation.outputs[0]).dtype)};
   }
-  windows.clamp = false;
-  return bind_one(op.with(windows), operands);
-}
-
-struct FilteredRun {
-  const std::function<Array(const Array&)>& filter;
-  const Array& updates;
-
-  /// The inputs that are flagged are indexed buffers that have not been filtered.
-  Arrays run(const ir::Program& program, std::span<const Array> inputs, const Mask& is_raw) const {
-    Arrays values(program.var_count());
-    Mask raw(program.var_count());
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      values[program.inputs()[i]] = inputs[i];
-      raw[program.inputs()[i]] = is_raw[i];
-    }
-    for (const ir::Equation& equation : program.equations()) {
-      const SiteScope site(site_of(equation));
-      const Mask raw_operands = picked(raw, equation.inputs);
-      const Arrays results = apply(equation.op, picked(values, equation.inputs), raw_operands);
-      for (std::size_t i = 0; i < results.size(); ++i) values[equation.outputs[i]] = results[i];
-      if (count_flags(raw_operands) == 0) continue;
-      const std::vector<int> sources = indexed_by(program, equation).sources;
-      for (std::size_t i = 0; i < sources.size(); ++i) {
-        raw[equation.outputs[i]] = sources[i] != kNone && raw_operands[sources[i]];
-      }
-    }
-    return picked(values, program.outputs());
-  }
-
-  Arrays apply(const ir::Op& op, const Arrays& operands, const Mask& is_raw) const {
-    if (op.is(ir::kConstant)) return {literal(op.as<ir::Constant>().value)};
-    if (count_flags(is_raw) == 0 || op.is(ir::kReshape)) return bind_all(op, operands);
-    if (lowering::is_read(op)) return {filter(bind_one(op, operands))};
-    if (lowering::is_scatter(op)) return {update_if(updates, op, operands)};
-    const auto filtered = [&](const ir::Program& nested) {
-      const auto body = [&](std::span<const Array> inputs) {
-        return run(nested, inputs, from(is_raw, own_operands(op)));
-      };
-      return trace("vmap", body, nested.input_types());
+  const auto with_access = [&](const ir::Program& nested) {
+    std::vector<ir::Type> types = nested.input_types();
+    for (std::size_t i = 0; i < types.size(); ++i)
+      types[i].dtype = operands[own_operands(op) + i].dtype();
+    const auto body = [&](std::span<const Array> inputs) {
+      return access.run(nested, inputs, from(buffers, own_operands(op)));
     };
-    return bind_with_programs(op, each(op.programs(), filtered), operands);
-  }
-};
+    return trace(op.primitive().name(), body, types);
+  };
+  return bind_with_programs(op, each(op.programs(), with_access), operands);
+}
 
 }  // namespace
 
@@ -148,13 +115,26 @@ IndexedBuffers find_indexed_buffers(const ir::Program& program) {
   return {is_indexed, each(picked(source, program.outputs()), if_indexed)};
 }
 
-Arrays run_filtered(const ir::Program& program, std::span<const Array> inputs,
-                    const std::function<Array(const Array&)>& filter, const Array& updates) {
-  const Mask is_indexed = find_indexed_buffers(program).inputs;
-  Arrays filtered = joined(inputs);
-  for (const std::int64_t i : flagged_positions(inverted(is_indexed)))
-    filtered[i] = filter(inputs[i]);
-  return FilteredRun{filter, updates}.run(program, filtered, is_indexed);
+Arrays BufferAccess::run(const ir::Program& program, std::span<const Array> inputs,
+                         const Mask& buffers) const {
+  Arrays values(program.var_count());
+  Mask is_buffer(program.var_count());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    values[program.inputs()[i]] = inputs[i];
+    is_buffer[program.inputs()[i]] = buffers[i];
+  }
+  for (const ir::Equation& equation : program.equations()) {
+    const SiteScope site(site_of(equation));
+    const Mask own = picked(is_buffer, equation.inputs);
+    const Arrays results = apply(*this, program, equation, picked(values, equation.inputs), own);
+    for (std::size_t i = 0; i < results.size(); ++i) values[equation.outputs[i]] = results[i];
+    if (count_flags(own) == 0) continue;
+    const std::vector<int> sources = indexed_by(program, equation).sources;
+    for (std::size_t i = 0; i < sources.size(); ++i) {
+      is_buffer[equation.outputs[i]] = sources[i] != kNone && own[sources[i]];
+    }
+  }
+  return picked(values, program.outputs());
 }
 
 }  // namespace weft::detail

@@ -19,9 +19,14 @@ struct IndexedBuffers {
 };
 IndexedBuffers find_indexed_buffers(const ir::Program& program);
 
-/// Runs a program that sees its inputs only through `filter`. Its indexed buffers are filtered as
-/// they are read, and are updated only if the bool `updates` is true.
-Arrays run_filtered(const ir::Program& program, std::span<const Array> inputs,
-                    const std::function<Array(const Array&)>& filter, const Array& updates);
+/// What to do in place of the reads and updates of some indexed buffers.
+struct BufferAccess {
+  /// From what was read, and the dtype that the program gives it, to what the program sees.
+  std::function<Array(const Array&, DType)> after_read;
+  std::function<Array(const ir::Op& scatter, Arrays operands)> update;
+
+  /// Runs a program in which the flagged inputs are those buffers. They may have other dtypes.
+  Arrays run(const ir::Program& program, std::span<const Array> inputs, const Mask& buffers) const;
+};
 
 }  // namespace weft::detail

@@ -63,17 +63,16 @@ Traced hoist_invariants(const ir::Program& body, std::span<const Array> constant
   return std::move(recorder).finish(std::move(outputs));
 }
 
-bool has_invariants(const ir::Program& body, std::int64_t constants) {
-  Mask is_fixed(body.var_count());
-  for (const ir::Var input : body.inputs().first(constants)) is_fixed[input] = true;
-  for (const auto& [op, inputs, outputs, location] : body.equations()) {
-    if (op.is(ir::kConstant)) {
-      is_fixed[outputs[0]] = true;
-    } else if (!must_stay(op) && count_flags(picked(is_fixed, inputs)) == std::ssize(inputs)) {
-      return true;
-    }
+std::vector<ir::Equation> find_invariants(const ir::Program& body, std::int64_t constants) {
+  std::vector<ir::Equation> invariants;
+  Mask varies(body.var_count());
+  for (const ir::Var input : body.inputs().subspan(constants)) varies[input] = true;
+  for (const ir::Equation& equation : body.equations()) {
+    const bool stays = must_stay(equation.op) || count_flags(picked(varies, equation.inputs)) > 0;
+    for (const ir::Var output : equation.outputs) varies[output] = stays;
+    if (!stays && !equation.op.is(ir::kConstant)) invariants.push_back(equation);
   }
-  return false;
+  return invariants;
 }
 
 bool any_op(const ir::Program& program, OpTest test) {

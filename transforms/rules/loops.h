@@ -26,8 +26,8 @@ auto settle_carries(Mask& inputs, std::int64_t first, std::int64_t count,
 /// Computes now what a loop's body derives from its first inputs alone, which are `constants`.
 /// Gives the rest of the body, which captures those values.
 Traced hoist_invariants(const ir::Program& body, std::span<const Array> constants);
-/// Whether that would find anything in a body without calls.
-bool has_invariants(const ir::Program& body, std::int64_t constants);
+/// The equations that that would compute, of a body without calls.
+std::vector<ir::Equation> find_invariants(const ir::Program& body, std::int64_t constants);
 
 using OpTest = bool (*)(const ir::Op&);
 /// Whether the test holds for an op of the program, or for one that is nested in it.

@@ -4,10 +4,12 @@
 #include <numeric>
 #include <utility>
 
+#include "weft/ir/custom.h"
 #include "weft/lowering/passes/in_place.h"
 #include "weft/lowering/passes/passes.h"
 #include "weft/lowering/passes/rewrite.h"
 #include "weft/transforms/rules/nested.h"
+#include "weft/transforms/rules/support.h"
 
 namespace weft::detail {
 namespace {
@@ -63,35 +65,49 @@ Vars forward_through_loop(Rewriter& rewriter, const ir::Op& op, const Vars& inpu
   return results;
 }
 
-Vars forward_through_branches(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
-  Vars results = rewriter.add_all(op, inputs);
+/// For each result of a branch or a checkpoint, the operand that it always is, or -1.
+std::vector<int> passed_operands(const ir::Op& op) {
   const ir::Program& first = op.programs()[0];
-  Vars position_of(first.var_count(), -1);
+  std::vector<int> position_of(first.var_count(), -1);
   for (int i = 0; i < std::ssize(first.inputs()); ++i) position_of[first.inputs()[i]] = i;
-  for (std::size_t i = 0; i < results.size(); ++i) {
+  std::vector<int> operands;
+  for (std::size_t i = 0; i < first.outputs().size(); ++i) {
     const int input = position_of[first.outputs()[i]];
     const auto passes_on = [&](const ir::Program& branch) {
       return branch.outputs()[i] == branch.inputs()[input];
     };
-    if (input >= 0 && std::ranges::all_of(op.programs(), passes_on)) results[i] = inputs[1 + input];
+    const bool is_passed = input >= 0 && std::ranges::all_of(op.programs(), passes_on);
+    operands.push_back(is_passed ? input + (op.is(ir::kCond) ? 1 : 0) : -1);
+  }
+  return operands;
+}
+
+bool is_loop(const ir::Op& op) { return op.is(ir::kScan) || op.is(ir::kWhile); }
+
+bool has_unchanged_results(const ir::Op& op) {
+  if (is_loop(op)) return !unchanged_carries(op).empty();
+  return (op.is(ir::kCond) || op.is(ir::kCheckpoint)) &&
+         std::ranges::any_of(passed_operands(op), [](int operand) { return operand >= 0; });
+}
+
+std::optional<Vars> forward_unchanged(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
+  if (!has_unchanged_results(op)) return std::nullopt;
+  if (is_loop(op)) return forward_through_loop(rewriter, op, inputs);
+  const std::vector<int> passed = passed_operands(op);
+  Vars results = rewriter.add_all(op, inputs);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (passed[i] >= 0) results[i] = inputs[passed[i]];
   }
   return results;
 }
 
-std::optional<Vars> forward_unchanged(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
-  if (op.is(ir::kCond)) return forward_through_branches(rewriter, op, inputs);
-  if (!(op.is(ir::kScan) || op.is(ir::kWhile)) || unchanged_carries(op).empty())
-    return std::nullopt;
-  return forward_through_loop(rewriter, op, inputs);
-}
-
-ir::Program as_program(const ir::Op& op, std::span<const Dual> operands) {
+/// The op as a function, in which it has lost the results that it does not change.
+FlatFunction without_unchanged_results(const ir::Op& op, const std::vector<ir::Type>& types) {
   Rewriter rewriter;
   rewriter.set_location(current_site().location);
-  const Vars inputs =
-      each(operands, [&](const Dual& x) { return rewriter.add_input(x.primal.type()); });
+  const Vars inputs = each(types, [&](const ir::Type& type) { return rewriter.add_input(type); });
   Vars outputs = rewriter.add_all(op, inputs);
-  return std::move(rewriter).finish(std::move(outputs));
+  return evaluator_of(with_direct_access(std::move(rewriter).finish(std::move(outputs))));
 }
 
 }  // namespace
@@ -106,9 +122,25 @@ ir::Program with_direct_access(const ir::Program& program) {
 JvpRule on_prepared_loop(JvpRule rule) {
   return [rule = std::move(rule)](const ir::Op& op, std::span<const Dual> operands) {
     const ir::Op loop = lowering::map_programs(op, with_direct_access);
-    if (unchanged_carries(loop).empty()) return rule(loop, operands);
-    return jvp_flat(evaluator_of(with_direct_access(as_program(loop, operands))), joined(operands));
+    if (has_unchanged_results(loop)) {
+      return jvp_flat(without_unchanged_results(loop, types_of(primals_of(operands))),
+                      joined(operands));
+    }
+    std::vector<ir::Program> programs = joined(loop.programs());
+    Mask varies(operands.size(), true);
+    std::fill_n(varies.begin(), constant_count(loop), false);
+    programs.back() = with_short_loops_counted(programs.back(), varies);
+    return rule(loop.with_programs(std::move(programs)), operands);
   };
+}
+
+std::optional<std::vector<Batched>> batch_without_unchanged(const ir::Op& op,
+                                                            std::span<const Batched> operands,
+                                                            const BatchAxis& axis) {
+  const ir::Op direct = lowering::map_programs(op, with_direct_access);
+  if (!has_unchanged_results(direct)) return std::nullopt;
+  return batch_flat(without_unchanged_results(direct, each(operands, row_type)), joined(operands),
+                    axis);
 }
 
 }  // namespace weft::detail

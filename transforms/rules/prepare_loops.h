@@ -3,6 +3,8 @@
 // rewritten to say plainly which elements it touches. Internal.
 #pragma once
 
+#include <optional>
+
 #include "weft/transforms/rules.h"
 
 namespace weft::detail {
@@ -13,6 +15,16 @@ ir::Program with_direct_access(const ir::Program& program);
 
 /// The rule for a loop whose programs are like that, and whose carries all change.
 JvpRule on_prepared_loop(JvpRule rule);
+
+/// Batches a `while` or a `cond` without the results that are just its operands, if it has any. A
+/// choice between rows would hide that they are, and their cotangents would be summed as carries'.
+std::optional<std::vector<Batched>> batch_without_unchanged(const ir::Op& op,
+                                                            std::span<const Batched> operands,
+                                                            const BatchAxis& axis);
+
+/// Turns inner loops that index a buffer of the outer one, and have a low bound, into scans. Inputs
+/// that change from one outer trip to the next are flagged.
+ir::Program with_short_loops_counted(const ir::Program& body, const Mask& varies);
 
 /// Makes `x[i][j]` one read of `x`.
 ir::Program narrow_reads(const ir::Program& program);

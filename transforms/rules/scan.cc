@@ -2,12 +2,14 @@
 
 #include "weft/transforms/rules/scan.h"
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
 #include "weft/ir/dims.h"
 #include "weft/transforms/cotangent_sum.h"
 #include "weft/transforms/rules/families.h"
+#include "weft/transforms/rules/indexed_buffers.h"
 #include "weft/transforms/rules/loops.h"
 #include "weft/transforms/rules/prepare_loops.h"
 #include "weft/transforms/rules/support.h"
@@ -40,6 +42,11 @@ Arrays scan_sparse(const ir::Scan& params, const Arrays& inputs, std::span<const
 std::vector<Dual> jvp_scan(const ir::Op& op, std::span<const Dual> operands) {
   const ir::Program& body = op.programs()[0];
   ir::Scan params = op.as<ir::Scan>();
+  if (params.length == 0) {
+    // The body's invariants would otherwise be differentiated, and their slopes may be infinite.
+    return joined(part(operands, params.constants, params.carries),
+                  from(jvp_zero(op, operands), params.carries));
+  }
   params.constants *= 2;
   params.carries *= 2;
   return paired(scan_sparse(params, interleaved(operands), doubled(body.input_types()),
@@ -70,6 +77,44 @@ Arrays transpose_step(const ir::Program& body, const Arrays& inputs, const Array
     results[i] = add_tangents(sums[i], results[i]);
   }
   return results;
+}
+
+/// How often the innermost body in a program runs, at most.
+double most_trips(const ir::Program& program) {
+  double most = 1;
+  for (const ir::Equation& equation : program.equations()) {
+    const ir::Op& op = equation.op;
+    const std::int64_t trips = op.is(ir::kScan)    ? op.as<ir::Scan>().length
+                               : op.is(ir::kWhile) ? op.as<ir::While>().max_steps
+                                                   : 1;
+    for (const ir::Program& nested : op.programs())
+      most = std::max(most, static_cast<double>(trips) * most_trips(nested));
+  }
+  return most;
+}
+
+/// A linear body that carries its indexed buffers in the dtype of a long sum. If each step reads
+/// the same element of one, then that element's cotangent is such a sum.
+ir::Program with_wide_buffers(const ir::Scan& params, const ir::Program& body) {
+  const double terms = static_cast<double>(params.length) * most_trips(body);
+  const std::vector<int> sources = find_indexed_buffers(body).sources;
+  std::vector<ir::Type> types = body.input_types();
+  Mask widens(types.size());
+  for (std::int64_t i = params.constants; i < params.constants + params.carries; ++i) {
+    const DType wide = dtype_of_sum(types[i].dtype, terms);
+    widens[i] = sources[i - params.constants] == i && std::ranges::count(sources, i) == 1 &&
+                wide != types[i].dtype;
+    if (widens[i]) types[i].dtype = wide;
+  }
+  if (count_flags(widens) == 0) return body;
+  const auto update = [](const ir::Op& scatter, Arrays operands) {
+    operands[1] = strict::convert(operands[1], operands[0].dtype());
+    return bind_one(scatter, operands);
+  };
+  const auto run = [&](std::span<const Array> inputs) {
+    return BufferAccess{strict::convert, update}.run(body, inputs, widens);
+  };
+  return trace("differentiation", run, types).program;
 }
 
 Arrays transpose_scan(const ir::Op& op, std::span<const Array> cotangents,
@@ -170,9 +215,10 @@ SplitScan split_scan(const ir::Scan& params, const Split& body, const Mask& unkn
 ///
 ///   inputs:  constants | sums, carries' cotangents | xs, ys' cotangents
 ///   results:             sums, carries' cotangents | xs' cotangents
-Arrays transpose_steps(const ir::Scan& forward, const ir::Program& body,
+Arrays transpose_steps(const ir::Scan& forward, const ir::Program& linear,
                        std::span<const Array> cotangents, std::span<const LinearOperand> operands,
                        const ScanRunner& run) {
+  const ir::Program body = with_wide_buffers(forward, linear);
   const std::int64_t constants = forward.constants, carries = forward.carries;
   const std::int64_t first_x = constants + carries, xs = std::ssize(operands) - first_x;
   auto types = joined(before(body.input_types(), constants), body.input_types(),
@@ -196,8 +242,10 @@ Arrays transpose_steps(const ir::Scan& forward, const ir::Program& body,
     return trace_sparse(step, types, present);
   };
   const Arrays values = transpose_inputs(operands, {});
-  const Arrays inputs = joined(before(values, constants), sums, before(cotangents, carries),
-                               from(values, first_x), from(cotangents, carries));
+  Arrays inputs = joined(before(values, constants), sums, before(cotangents, carries),
+                         from(values, first_x), from(cotangents, carries));
+  for (const std::int64_t i : flagged_positions(presence(inputs)))
+    inputs[i] = strict::convert(inputs[i], types[i].dtype);
   return scan_sparse({constants, first_x, forward.length, !forward.reverse}, inputs, types,
                      trace_step, run);
 }

@@ -26,7 +26,7 @@ SplitScan split_scan(const ir::Scan& params, const Split& body, const Mask& unkn
                      const Arrays& values, const ScanRunner& run);
 
 /// The cotangents of a linear scan's operands.
-Arrays transpose_steps(const ir::Scan& forward, const ir::Program& body,
+Arrays transpose_steps(const ir::Scan& forward, const ir::Program& linear,
                        std::span<const Array> cotangents, std::span<const LinearOperand> operands,
                        const ScanRunner& run);
 

@@ -1,6 +1,7 @@
 // Rules for `while`. Reverse mode needs somewhere to keep each step's residuals, so it works only
 // where the steps are bounded.
 
+#include <algorithm>
 #include <utility>
 
 #include "weft/core/ops/ops.h"
@@ -34,11 +35,34 @@ Arrays run_with_invariants_first(const ir::Op& op, std::span<const Array> operan
                       varying(body_of(op)))(operands.subspan(constants));
 }
 
+/// A loop that makes no trip must not differentiate its invariants, whose slopes may be infinite.
+Arrays run_if_any_trip(const ir::Op& op, std::span<const Array> operands) {
+  const auto skip = [&](std::span<const Array> given) {
+    return from(given, op.as<ir::While>().constants);
+  };
+  const std::vector<ir::Type> types = body_of(op).input_types();
+  const std::vector branches{
+      trace("while_loop", skip, types),
+      trace("while_loop", std::bind_front(run_with_invariants_first, op), types)};
+  return closed_cond(eval(without_effects(test_of(op)), operands)[0].astype(i32),
+                     branches)(operands);
+}
+
+bool may_have_infinite_slope(const ir::Program& body, const ir::Equation& equation) {
+  const auto is_real = [&](ir::Var var) { return is_float(body.type(var).dtype); };
+  return equation.op.family() != ir::Family::kShape &&
+         std::ranges::any_of(equation.inputs, is_real);
+}
+
 std::vector<Dual> jvp_while(const ir::Op& op, std::span<const Dual> operands) {
   ir::While params = op.as<ir::While>();
   // Reverse mode then sums an invariant's cotangents over the steps, and pulls them back once.
-  if (params.max_steps >= 0 && has_invariants(body_of(op), params.constants)) {
-    return jvp_flat(std::bind_front(run_with_invariants_first, op), joined(operands));
+  const std::vector<ir::Equation> invariants = find_invariants(body_of(op), params.constants);
+  if (params.max_steps >= 0 && !invariants.empty()) {
+    const bool needs_branch =
+        std::ranges::any_of(invariants, std::bind_front(may_have_infinite_slope, body_of(op)));
+    return jvp_flat(std::bind_front(needs_branch ? run_if_any_trip : run_with_invariants_first, op),
+                    joined(operands));
   }
   params.constants *= 2;
   const Arrays inputs = interleaved(operands);
@@ -167,6 +191,7 @@ std::vector<Batched> batch_while(const ir::Op& op, std::span<const Batched> oper
       });
   const Transformed test = batch_program(test_of(op), axis, mapped);
   if (test.flags[0]) {
+    if (auto results = batch_without_unchanged(op, operands, axis)) return *std::move(results);
     return as_batched(loop_until_all_rows_end(op, operands, axis), Mask(carry_count(op), true));
   }
   const ClosedOp loop = closed_while(params, test.traced, body.traced);
