@@ -50,13 +50,19 @@ bool is_heavy(const ir::Op& op, std::span<const Array> operands,
          work(op, operand_types, results) > kMaxEvaluatedWork;
 }
 
+bool is_narrow_pad(const ir::Op& op) {
+  if (!op.is(ir::kPad)) return false;
+  const Dims widths = ir::join(op.as<ir::Pad>().low, op.as<ir::Pad>().high);
+  return std::ranges::all_of(widths, [](std::int64_t width) { return width <= kMaxStencilReach; });
+}
+
 /// For a heavy op.
 bool should_compile(const ir::Op& op, std::span<const Array> operands) {
   if (!op.programs().empty()) return !switches().disable_jit || contains_pmap(op);
   if (op.primitive()->is_effect) return false;
   if (std::ranges::any_of(operands, is_on_gpu)) return true;
   // Padding can make much of little, which a GPU should not get from the host.
-  if (op.is(ir::kPad)) return runtime::is_gpu(home_device(operands));
+  if (op.is(ir::kPad) && runtime::is_gpu(home_device(operands))) return true;
   return op.family() != ir::Family::kHost && !only_copies(op);
 }
 
@@ -90,9 +96,9 @@ bool is_contiguous_on_gpu(const ir::Op& op, const Array& operand) {
 /// Whether a loop over such ops would compile one kernel for each offset.
 bool would_compile_its_offsets(const ir::Op& op, std::span<const Array> operands,
                                std::span<const ir::Type> results) {
-  return (op.is(ir::kSlice) || op.is(ir::kPad)) && should_compile(op, operands) &&
-         !is_contiguous_on_gpu(op, operands[0]) && operands[0].size() > 0 &&
-         results[0].size() > 0 && has_offsets(op);
+  return (op.is(ir::kSlice) || op.is(ir::kPad)) && !is_narrow_pad(op) &&
+         should_compile(op, operands) && !is_contiguous_on_gpu(op, operands[0]) &&
+         operands[0].size() > 0 && results[0].size() > 0 && has_offsets(op);
 }
 
 Arrays as_strong(std::span<const Array> arrays) {
@@ -170,7 +176,7 @@ Arrays compute_heavy(const ir::Op& op, std::span<const Array> operands,
 }  // namespace
 
 bool only_copies(const ir::Op& op) {
-  return op.is(ir::kSlice) || op.is(ir::kConcatenate) || op.is(ir::kPad);
+  return op.is(ir::kSlice) || op.is(ir::kConcatenate) || (op.is(ir::kPad) && !is_narrow_pad(op));
 }
 
 Arrays compute(const ir::Op& op, std::span<const Array> operands) {

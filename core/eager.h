@@ -16,6 +16,10 @@ inline constexpr std::int64_t kMaxEvaluatedWork = 8192;
 /// loop over batches or rows copies at a new offset each time.
 bool only_copies(const ir::Op& op);
 
+/// Pads and shifts by no more than this are a stencil's. They are few and come again and again, so
+/// each gets a kernel of its own, which is faster than one that serves all offsets.
+inline constexpr std::int64_t kMaxStencilReach = 2;
+
 Arrays compute(const ir::Op& op, std::span<const Array> operands);
 
 }  // namespace weft::detail

@@ -63,7 +63,7 @@ Array moved_on(Array x, const Dims& places) {
   for (int axis = 0; axis < x.ndim(); ++axis) {
     if (places[axis] == 0) continue;
     const std::int64_t extent = x.shape()[axis], start = extent - places[axis];
-    if (gathers) {
+    if (gathers && std::min(start, places[axis]) > kMaxStencilReach) {
       axes.push_back(axis);
       starts.push_back(scalar_of(start, index_dtype(extent)));
     } else {
