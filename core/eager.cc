@@ -5,6 +5,8 @@
 #include <numeric>
 #include <optional>
 
+#include <llvm/ADT/SmallVector.h>
+
 #include "weft/core/deferred.h"
 #include "weft/core/executable.h"
 #include "weft/core/execute/executables.h"
@@ -132,8 +134,7 @@ void* elements_on_host(const Array& array) {
 Arrays run_evaluator(const ir::Op& op, std::span<const Array> operands,
                      std::vector<ir::Type> result_types) {
   const Device device = home_device(operands);
-  std::vector<ir::View> views;
-  views.reserve(operands.size() + result_types.size());
+  llvm::SmallVector<ir::View, kFewOperands> views;
   Arrays copies;
   for (const Array& operand : operands) {
     void* elements = elements_on_host(operand);
@@ -183,7 +184,8 @@ Arrays compute(const ir::Op& op, std::span<const Array> operands) {
   for (const Array& operand : operands) {
     if (is_absent(operand) || is_tracer(operand)) throw_unusable(operand);
   }
-  const std::vector<ir::Type> operand_types = types_of(operands);
+  llvm::SmallVector<ir::Type, kFewOperands> operand_types;
+  for (const Array& operand : operands) operand_types.push_back(operand.type());
   std::vector<ir::Type> result_types = op.result_types(operand_types);
 
   if (op.is(ir::kConstant)) return {literal(op.as<ir::Constant>().value)};

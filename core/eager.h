@@ -12,6 +12,9 @@ namespace weft::detail {
 /// would cost as much as hundreds of such runs.
 inline constexpr std::int64_t kMaxEvaluatedWork = 8192;
 
+/// Lists this short stay on the stack, because allocations are most of what a small op costs.
+inline constexpr unsigned kFewOperands = 4;
+
 /// Whether the op is a copy with strides, which the host does at any size without a compiler. A
 /// loop over batches or rows copies at a new offset each time.
 bool only_copies(const ir::Op& op);

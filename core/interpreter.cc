@@ -8,6 +8,7 @@
 #include <typeinfo>
 
 #include <cxxabi.h>
+#include <llvm/ADT/SmallVector.h>
 
 #include "weft/core/default_floats.h"
 #include "weft/core/eager.h"
@@ -148,6 +149,12 @@ std::vector<ir::Type> types_of(std::span<const Array> arrays) {
   types.reserve(arrays.size());
   for (const Array& array : arrays) types.push_back(array.type());
   return types;
+}
+
+std::vector<ir::Type> result_types_of(const ir::Op& op, std::span<const Array> operands) {
+  llvm::SmallVector<ir::Type, kFewOperands> types;
+  for (const Array& operand : operands) types.push_back(operand.type());
+  return op.result_types(types);
 }
 
 bool InterpreterBase::owns(const Array& array) const {

@@ -36,6 +36,7 @@ inline Array bind_one(const ir::Op& op, std::initializer_list<Array> operands) {
 bool is_eager();
 bool is_tracer(const Array& array);
 std::vector<ir::Type> types_of(std::span<const Array> arrays);
+std::vector<ir::Type> result_types_of(const ir::Op& op, std::span<const Array> operands);
 
 /// One run of one interpreter. Its tracers keep it alive, to tell when they have leaked.
 struct Run;

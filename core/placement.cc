@@ -95,7 +95,7 @@ Array unshard_leaf(const Array& leaf) {
   return bind_one(ir::kReshape({ir::inserted(row, 0, leaf.shape(0) * leaf.shape(1))}), {leaf});
 }
 
-void wait_for(const std::vector<Array>& leaves, Location location) {
+void wait_for(std::span<const Array> leaves, Location location) {
   std::vector<runtime::Memory> finished;
   const auto wait_once = [&](runtime::Memory memory) {
     if (memory.is_host() || std::ranges::count(finished, memory) > 0) return;

@@ -1,6 +1,8 @@
 // Putting arrays on devices. Inside a transformation these functions only change shapes.
 #pragma once
 
+#include <span>
+#include <type_traits>
 #include <vector>
 
 #include "weft/core/array.h"
@@ -17,7 +19,7 @@ Array replicate_leaf(const Array& leaf, const std::vector<Device>& devices);
 Array unreplicate_leaf(const Array& leaf);
 Array shard_leaf(const Array& leaf, const std::vector<Device>& devices);
 Array unshard_leaf(const Array& leaf);
-void wait_for(const std::vector<Array>& leaves, Location location);
+void wait_for(std::span<const Array> leaves, Location location);
 
 /// Moves each leaf with `place`, keeping its weakness.
 template <class T, class Place>
@@ -77,7 +79,11 @@ T unshard(const T& tree, Location location = Location::current()) {
 /// work is queued.
 template <class T>
 T block_until_ready(T tree, Location location = Location::current()) {
-  detail::wait_for(tree_leaves(tree), location);
+  if constexpr (std::is_same_v<T, Array>) {
+    detail::wait_for({&tree, 1}, location);
+  } else {
+    detail::wait_for(tree_leaves(tree), location);
+  }
   return tree;
 }
 

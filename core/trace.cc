@@ -68,6 +68,10 @@ ir::Var Recorder::capture(const Array& array) {
   }
   const auto [entry, is_new] = var_of_node_.try_emplace(Access::node(array).get());
   if (is_new) {
+    // Eager differentiation records a small program on each call, and would spend its time growing.
+    constexpr std::size_t kFirstCapacity = 8;
+    captured_inputs_.reserve(kFirstCapacity);
+    captured_.reserve(kFirstCapacity);
     entry->second = captured_inputs_.emplace_back(builder_.add_input(array.type()));
     captured_.push_back(with_weakness(as_chosen(array), false));
   }

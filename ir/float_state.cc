@@ -65,8 +65,9 @@ FloatState FloatState::flushing_subnormals(bool flushes) const {
 // Weft's state has the user's flags, because changing a flag or raising a new one stalls a
 // processor.
 void FloatState::install() const {
-  if (is_wefts && thread.installed.is_wefts && sse == thread.installed.sse) return;
-  if (x87 != read_x87_control() || (!is_wefts && x87_flags != read_x87_flags())) {
+  const bool stays_wefts = is_wefts && thread.installed.is_wefts;
+  if (stays_wefts && sse == thread.installed.sse) return;
+  if (!stays_wefts && (x87 != read_x87_control() || (!is_wefts && x87_flags != read_x87_flags()))) {
     set_x87(x87, x87_flags);
   }
   _mm_setcsr(is_wefts ? sse | (thread.of_user.sse & _MM_EXCEPT_MASK) : sse);

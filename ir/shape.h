@@ -57,7 +57,9 @@ class Dims {
   void push_back(std::int64_t value);
 
   friend bool operator==(const Dims& a, const Dims& b) {
-    return std::equal(a.begin(), a.end(), b.begin(), b.end());
+    // With no predicate this would call memcmp, which is slower for so few.
+    return std::equal(a.begin(), a.end(), b.begin(), b.end(),
+                      [](std::int64_t x, std::int64_t y) { return x == y; });
   }
 
  private:

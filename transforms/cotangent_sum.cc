@@ -38,6 +38,11 @@ std::vector<double> reads_by(const ir::Program& program, const ir::Equation& equ
   return own;
 }
 
+Array as_type(Array x, DType dtype, const Shape& shape) {
+  if (x.dtype() == dtype && x.shape() == shape) return x;
+  return strict::convert(strict::reshape(x, shape), dtype);
+}
+
 bool is_slice(const SmallRead& read) { return read.op.is(ir::kSlice); }
 
 Array padded(const SmallRead& slice) {
@@ -86,17 +91,18 @@ std::vector<double> count_reads(const ir::Op& op, std::size_t operand_count) {
   return reads;
 }
 
-void CotangentSum::add(const Array& term) {
+void CotangentSum::add(Array term) {
   ++terms_;
   if (!has_array()) {
-    array_ = term;
+    array_ = std::move(term);
     return;
   }
   const DType own =
       itemsize(term.dtype()) > itemsize(array_.dtype()) ? term.dtype() : array_.dtype();
   const DType dtype = dtype_of_sum(own, static_cast<double>(terms_));
-  array_ = add_tangents(strict::convert(strict::reshape(array_, term.shape()), dtype),
-                        strict::convert(term, dtype));
+  const Shape shape = term.shape();
+  array_ = add_tangents(as_type(std::move(array_), dtype, shape),
+                        as_type(std::move(term), dtype, shape));
 }
 
 void CotangentSum::add(SmallRead read) {
@@ -117,7 +123,7 @@ Array CotangentSum::take(const ir::Type& type) {
   if (!reads_.empty()) add_reads();
   terms_ = elements_read_ = 0;
   if (!has_array()) return {};
-  return strict::convert(strict::reshape(std::exchange(array_, Array()), type.shape), type.dtype);
+  return as_type(std::exchange(array_, Array()), type.dtype, type.shape);
 }
 
 void CotangentSum::add_reads() {

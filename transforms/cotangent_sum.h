@@ -23,7 +23,7 @@ std::vector<double> count_reads(const ir::Op& op, std::size_t operand_count);
 /// Terms may differ in their float dtypes, and in shape as reshapes of one array do.
 class CotangentSum {
  public:
-  void add(const Array& term);
+  void add(Array term);
   void add(SmallRead read);
 
   /// Whether an array holds the terms so far, to which more could be added in place.

@@ -143,7 +143,7 @@ class Interpreter : public detail::InterpreterBase {
 
 template <class Value>
 std::vector<Array> Interpreter<Value>::process(const ir::Op& op, std::span<const Array> operands) {
-  std::vector<ir::Type> types = op.result_types(detail::types_of(operands));
+  std::vector<ir::Type> types = detail::result_types_of(op, operands);
   const std::vector<Value> values = unwrap_all(operands);
   detail::ApplyScope<Value> scope{current_, operands, values};
   std::vector<Value> results = apply(op, values);

@@ -147,8 +147,8 @@ Arrays LinearMap::transpose(std::span<const Array> cotangents) const {
     Array seed = conform("cotangent", cotangents[i], outputs_[i].type);
     if (!outputs_[i].is_zero) seeds.push_back(std::move(seed));
   }
-  Arrays inputs = residuals_;
-  inputs.resize(program_.inputs().size());
+  Arrays inputs(program_.inputs().size());
+  std::ranges::copy(residuals_, inputs.begin());
   const Arrays computed = transpose_flat(program_, inputs, seeds);
   Arrays results;
   for (std::size_t i = 0; i < input_types_.size(); ++i) {

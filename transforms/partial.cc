@@ -40,7 +40,8 @@ class PartialInterpreter final : public Interpreter<Partial> {
     vars.reserve(operands.size());
     for (const Partial& operand : operands) vars.push_back(var_of(operand));
     std::vector<Partial> results;
-    for (const ir::Var var : recorder_.record(op, std::move(vars))) results.push_back({{}, var});
+    for (const ir::Var var : recorder_.record(op, std::move(vars)))
+      results.emplace_back(Array(), var);
     return results;
   }
 
@@ -58,6 +59,7 @@ Traced pruned(Traced traced) {
   Mask live(program.var_count());
   for (const ir::Var output : program.outputs()) live[output] = true;
   std::vector<const ir::Equation*> kept;
+  kept.reserve(program.equations().size());
   for (auto it = program.equations().rbegin(); it != program.equations().rend(); ++it) {
     const auto is_live = [&](ir::Var var) -> bool { return live[var]; };
     if (std::ranges::none_of(it->outputs, is_live) && !it->op.has_effects()) continue;

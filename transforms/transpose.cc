@@ -5,6 +5,9 @@
 #include <numeric>
 #include <utility>
 
+#include <llvm/ADT/SmallVector.h>
+
+#include "weft/core/eager.h"
 #include "weft/ir/fail.h"
 #include "weft/ir/lists.h"
 #include "weft/ir/primitives.h"
@@ -83,7 +86,7 @@ class Transposer {
       values_[equation.outputs[0]] = literal(equation.op.as<ir::Constant>().value);
       return;
     }
-    Arrays operands;
+    llvm::SmallVector<Array, kFewOperands> operands;
     for (const ir::Var input : equation.inputs) operands.push_back(values_[input]);
     const SiteScope site(site_of(equation));
     Arrays results = bind_all(equation.op, operands);
@@ -94,19 +97,21 @@ class Transposer {
 
   void pull_back(const ir::Equation& equation) {
     const SiteScope site(site_of(equation));
-    const Arrays cotangents = take_cotangents(equation.outputs, {});
+    // Moving them out frees each cotangent as soon as it has been used.
+    llvm::SmallVector<Array, 1> cotangents;
+    for (const ir::Var var : equation.outputs)
+      cotangents.push_back(sums_[var].take(program_.type(var)));
     if (std::ranges::all_of(cotangents, is_absent)) return;
-    std::vector<LinearOperand> operands;
-    operands.reserve(equation.inputs.size());
+    llvm::SmallVector<LinearOperand, kFewOperands> operands;
     for (const ir::Var var : equation.inputs)
-      operands.push_back({values_[var], program_.type(var)});
+      operands.emplace_back(values_[var], program_.type(var));
 
     const ir::Op& op = equation.op;
     if (lowering::is_read(op) && cotangents[0].size() > 0 &&
         lowering::is_small_part(cotangents[0].type(), operands[0].type)) {
       const auto index = [&](const LinearOperand& x) { return fixed_operand(op, x); };
       sum_of(equation.inputs[0])
-          .add({op, operands[0].type, each(from(operands, 1), index), cotangents[0]});
+          .add({op, operands[0].type, each(std::span(operands).subspan(1), index), cotangents[0]});
       return;
     }
     if (!op.programs().empty()) lend_sums(equation, operands);
@@ -144,8 +149,7 @@ class Transposer {
     }
   }
 
-  /// Moving them out frees each cotangent as soon as it has been used. One that started from an
-  /// array in `starts` keeps that dtype.
+  /// One that started from an array in `starts` keeps that dtype.
   Arrays take_cotangents(std::span<const ir::Var> vars, std::span<const Array> starts) {
     Arrays taken;
     taken.reserve(vars.size());

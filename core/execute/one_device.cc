@@ -2,6 +2,8 @@
 #include <array>
 #include <memory>
 
+#include <llvm/ADT/SmallVector.h>
+
 #include "weft/core/execute/executables.h"
 #include "weft/core/nan_check.h"
 #include "weft/core/storage.h"
@@ -22,7 +24,7 @@ class OneDevice final : public Executable {
     const Device home = options.device ? *options.device : home_device(arguments);
     const runtime::Memory memory = runtime::memory_of(home);
     const lowering::CompiledProgram& code = code_for(runtime::platform_of(home));
-    std::vector<void*> buffers;
+    llvm::SmallVector<void*, 16> buffers;
     buffers.reserve(arguments.size() + result_types_.size());
     for (Array& argument : arguments) buffers.push_back(make_contiguous(argument, memory));
 

@@ -135,15 +135,17 @@ constexpr const ir::Primitive* kWithoutSlope[] = {
     &ir::kThreefry, &ir::kBitcast,  &ir::kStopGradient,
 };
 
-std::vector<Dual> with_tangent(Array result, const Array& tangent) {
-  Array broadcast = strict::broadcast(tangent, result.shape());
-  return {{std::move(result), std::move(broadcast)}};
+std::vector<Dual> with_tangent(Array result, Array tangent) {
+  if (tangent.shape() != result.shape()) tangent = strict::broadcast(tangent, result.shape());
+  std::vector<Dual> results;
+  results.emplace_back(std::move(result), with_weakness(std::move(tangent), false));
+  return results;
 }
 
 JvpRule unary_rule(UnaryTangent tangent) {
   return [tangent](const ir::Op& op, std::span<const Dual> operands) {
     const auto& [x, dx] = operands[0];
-    const Array y = bind_one(op, {x});
+    const Array y = bind_one(op, {&x, 1});
     return with_tangent(y, tangent(x, y, dx));
   };
 }
