@@ -188,6 +188,15 @@ Array all(Operand x, const ReduceOptions& options) {
 Array mean(Operand x, const ReduceOptions& options) {
   const ReducedAxes axes("mean", x, options.axis, options.keepdims);
   const DType dtype = float_dtype(x.dtype());
+  // A long f32 sum leaves the range far below the greatest float. In f64 it costs little more.
+  constexpr std::int64_t kMaxNarrowTerms = 4096;
+  if (is_float(x.dtype()) && dtype != f64 && axes.count() > kMaxNarrowTerms) {
+    const auto in_f64 = [list = axes.list(), count = axes.count()](const Array& v) {
+      return strict::convert(strict::reduce(ir::kReduceSum, strict::convert(v, f64), list) / count,
+                             v.dtype());
+    };
+    return axes.result(as_one_operation(in_accumulator(x), in_f64), dtype);
+  }
   // The sum of integers of at most 32 bits is exact.
   const bool is_exact = !is_float(x.dtype()) && dtype == f32;
   const Array sum = accumulate(axes, ir::kReduceSum, is_exact ? Array(x) : as_float(x));

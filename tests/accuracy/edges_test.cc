@@ -27,6 +27,11 @@ Function norm_of_order(const linalg::NormOrder& ord) {
   return [ord](const Array& a) { return linalg::norm(a, {.ord = ord}); };
 }
 
+TEST(Mean, OfManyHugeElementsIsInRange) {
+  const auto average = [](Array x) { return mean(x); };
+  EXPECT_TRUE(gives(average, {full({100'000}, 1e36f, f32)}, full({}, 1e36f, f32), kClose));
+}
+
 TEST(Activations, HaveTheirLimitsFarOut) {
   const Function gated[] = {[](Array x) { return nn::silu(x); },
                             [](Array x) { return nn::gelu(x); },
