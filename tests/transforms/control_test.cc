@@ -38,7 +38,9 @@ std::int64_t stacked_elements(const ir::Program& program) {
   std::int64_t count = 0;
   std::vector<bool> is_unwritten(program.var_count());
   for (const ir::Equation& equation : program.equations()) {
-    if (equation.op.is(ir::kCall)) count += stacked_elements(equation.op.programs()[0]);
+    if (equation.op.is(ir::kCall) || equation.op.is(ir::kCond)) {
+      for (const ir::Program& nested : equation.op.programs()) count += stacked_elements(nested);
+    }
     if (equation.op.name() == "unwritten") is_unwritten[equation.outputs[0]] = true;
     if (equation.op.is(ir::kBroadcast) && is_unwritten[equation.inputs[0]]) {
       count += program.type(equation.outputs[0]).size();
