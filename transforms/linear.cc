@@ -60,7 +60,7 @@ std::pair<Arrays, Arrays> push_forward(const FlatFunction& f, std::span<const Ar
   for (const auto& [y, dy] :
        jvp_with_defaults(recipes.observed(f), primals, conforming, wide_tangent)) {
     values.push_back(y);
-    derivatives.push_back(as_chosen(or_zeros(dy, y.type())));
+    derivatives.push_back(unborrowed(as_chosen(or_zeros(dy, y.type()))));
   }
   if (std::ranges::any_of(values, is_default) && are_default_or_weak(tangents)) {
     derivatives = default_where(std::move(derivatives), default_flags(values));
@@ -136,7 +136,7 @@ Arrays LinearMap::apply(std::span<const Array> tangents) const {
   auto next = computed.begin();
   Arrays results;
   for (const auto& [type, is_zero] : outputs_)
-    results.push_back(is_zero ? zeros_of(type) : *next++);
+    results.push_back(is_zero ? zeros_of(type) : unborrowed(*next++));
   return are_default_or_weak(tangents) ? default_where(std::move(results), default_outputs_)
                                        : results;
 }
@@ -152,7 +152,8 @@ Arrays LinearMap::transpose(std::span<const Array> cotangents) const {
   const Arrays computed = transpose_flat(program_, inputs, seeds);
   Arrays results;
   for (std::size_t i = 0; i < input_types_.size(); ++i) {
-    results.push_back(as_chosen(or_zeros(computed[residuals_.size() + i], input_types_[i])));
+    const Array& cotangent = computed[residuals_.size() + i];
+    results.push_back(unborrowed(as_chosen(or_zeros(cotangent, input_types_[i]))));
   }
   if (count_flags(default_outputs_) == std::ssize(outputs_) && are_default_or_weak(cotangents)) {
     results = default_where(std::move(results), default_inputs_);

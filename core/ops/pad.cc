@@ -1,7 +1,9 @@
-// Padding. Every mode but "constant" is a concatenation of slices.
+// Padding. Every mode but "constant" is a concatenation of slices, or a gather.
 #include <algorithm>
 
+#include "weft/core/eager.h"
 #include "weft/core/ops/internal.h"
+#include "weft/core/trace.h"
 #include "weft/ir/lists.h"
 
 namespace weft {
@@ -42,17 +44,18 @@ Arrays cover(const Array& x, int axis, Mode mode, std::int64_t position, std::in
   return parts;
 }
 
-/// The same as one array, made with a number of operations that does not grow with its length.
-Array repeat_periods(const Array& x, int axis, Mode mode, std::int64_t position, std::int64_t end) {
-  const std::int64_t period = period_of(mode, x.shape()[axis]);
-  const std::int64_t copies = ir::ceil_div(end - position, period);
-  const Array once = strict::concatenate(cover(x, axis, mode, position, position + period), axis);
-  const Array repeated =
-      strict::broadcast(strict::reshape(once, ir::inserted(once.shape(), axis, 1)),
-                        ir::inserted(once.shape(), axis, copies));
-  Shape shape = x.shape();
-  shape[axis] = copies * period;
-  return strict::slice_axis(strict::reshape(repeated, shape), axis, 0, end - position);
+/// The same as one gather, whose operations do not depend on the widths.
+Array gather_extension(const Array& x, int axis, Mode mode, std::int64_t first, std::int64_t end) {
+  const std::int64_t extent = x.shape()[axis], period = period_of(mode, extent);
+  // A gather clamps, which is all that repeating an edge takes.
+  Array positions = strict::iota(index_dtype(end - first + period), {end - first}, 0) + first;
+  if (mode != Mode::kEdge) {
+    const Array phase = remainder(positions, period);
+    positions = where(phase < extent, phase, period - (mode == Mode::kReflect ? 0 : 1) - phase);
+  }
+  const Array rows =
+      strict::gather(x, {&positions, 1}, {axis, with_unit_axes(x.shape(), axis), true});
+  return strict::move_axis(strict::reshape(rows, ir::drop(rows.shape(), axis + 1)), 0, axis);
 }
 
 Array extend(const Array& x, int axis, Mode mode, std::int64_t low, std::int64_t high) {
@@ -61,9 +64,12 @@ Array extend(const Array& x, int axis, Mode mode, std::int64_t low, std::int64_t
     fail("axis {} of {} has no elements to repeat; pad it with a constant", axis,
          format_as(x.type()));
   }
+  // Slices are faster, but grow in number with the widths, and outside a trace compile for each.
   constexpr std::int64_t kMaxCopies = 4;
-  if (mode != Mode::kEdge && extent > 1 && low + high > kMaxCopies * extent) {
-    return repeat_periods(x, axis, mode, -low, extent + high);
+  const bool would_compile =
+      !is_tracing() && x.size() > kMaxEvaluatedWork && std::max(low, high) > kMaxStencilReach;
+  if (extent > 1 && (would_compile || (mode != Mode::kEdge && low + high > kMaxCopies * extent))) {
+    return gather_extension(x, axis, mode, -low, extent + high);
   }
   return strict::concatenate(
       joined(cover(x, axis, mode, -low, 0), Arrays{x}, cover(x, axis, mode, extent, extent + high)),

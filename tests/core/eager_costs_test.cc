@@ -174,6 +174,8 @@ TEST(EagerLoops, DoNotCompileForEachOffset) {
   EXPECT_FEW_COMPILES(x.at(i).set(row));
   EXPECT_FEW_COMPILES(x.at({slice(), slice(i, i + 100)}).add(i));
   EXPECT_FEW_COMPILES(pad(x, {i, 30 - i}));
+  EXPECT_FEW_COMPILES(pad(x, {{0, 0}, {i, 30 - i}}, {.mode = "edge"}));
+  EXPECT_FEW_COMPILES(pad(x, {{0, 0}, {i, 30 - i}}, {.mode = "reflect"}));
   EXPECT_FEW_COMPILES(roll(x, i));
   EXPECT_FEW_COMPILES(roll(x, {i, -i}, {.axis = {0, 1}}));
   EXPECT_FEW_COMPILES(triu(x, i));
@@ -220,6 +222,10 @@ TEST(EagerLoops, ReadTheRightElementsAtEachOffset) {
   EXPECT_TRUE(equals(roll(x, {-3, -5}, {.axis = {0, 1}}), table(kRows, kColumns, [&](int r, int c) {
                        return at((r + 3) % kRows, (c + 5) % kColumns);
                      })));
+  for (const char* mode : {"edge", "reflect", "symmetric", "wrap"}) {
+    const auto padded = [=](Array y) { return pad(y, {{3, 0}, {5, 7}}, {.mode = mode}); };
+    EXPECT_TRUE(equals(padded(x), jit(padded)(x))) << mode;
+  }
   EXPECT_TRUE(equals(pad(x, {2, 0}, {.constant_values = -1}),
                      table(kRows + 2, kColumns + 2,
                            [&](int r, int c) { return r < 2 || c < 2 ? -1 : at(r - 2, c - 2); })));

@@ -274,7 +274,7 @@ TEST(SumsOfCotangents, DoNotStallInACarry) {
   EXPECT_TRUE(equals(in_a_batch(branching), expected));
 }
 
-TEST(WidePadding, RepeatsOnePeriod) {
+TEST(WidePadding, TakesNoMoreOperationsForMoreWidth) {
   const Array x = arange(3.0), positions = arange(-1000, 504);
   const std::pair<const char*, Array> periods[] = {{"wrap", x},
                                                    {"reflect", array({0., 1., 2., 1.})},
@@ -283,7 +283,8 @@ TEST(WidePadding, RepeatsOnePeriod) {
     const auto padded = [mode = mode](Array y) { return pad(y, {1000, 501}, {.mode = mode}); };
     EXPECT_TRUE(
         equals(padded(x).astype(f64), period[remainder(positions, period.size())].astype(f64)));
-    EXPECT_LT(make_ir(padded)(x).equations().size(), 10);
+    const auto wider = [mode = mode](Array y) { return pad(y, {9000, 501}, {.mode = mode}); };
+    EXPECT_EQ(make_ir(wider)(x).equations().size(), make_ir(padded)(x).equations().size());
   }
 }
 
