@@ -39,14 +39,13 @@ bool has_extreme_scale(std::int64_t n, const T* a) {
 
 // Small matrices. Their closed forms are quicker than LAPACK, and exact for small integers.
 
-template <class T>
-bool has_closed_form(int n, const T* a) {
-  return (n == 2 || n == 3) && all_finite(a, n * n);
-}
+/// Compiled code uses them too, so both agree on where an infinity or a NaN shows.
+bool has_closed_form(int n) { return n == 2 || n == 3; }
 
 /// a b - c d, with the rounding error of c d put back, so that the products may cancel.
 double difference_of_products(double a, double b, double c, double d) {
   const double rounded = c * d;
+  if (!std::isfinite(rounded)) return a * b - rounded;
   return std::fma(a, b, -rounded) + std::fma(-c, d, rounded);
 }
 
@@ -139,7 +138,7 @@ Product product_of_pivots(const Factors<T>& factors) {
 template <class T>
 Product determinant_of(int n, const T* a) {
   if (has_extreme_scale(n, a)) return product_of_pivots(wide_factors(n, a));
-  if (!has_closed_form(n, a)) return product_of_pivots(lapack_factors(n, a));
+  if (!has_closed_form(n)) return product_of_pivots(lapack_factors(n, a));
   Product product{};
   product.fraction = std::frexp(small_determinant(n, a), &product.exponent);
   return product;
@@ -233,7 +232,7 @@ Lapack<T>::Determinant Lapack<T>::determinant(int n, const T* a) {
 template <class T>
 void Lapack<T>::cofactors(int n, const T* a, T* result) {
   if (has_extreme_scale(n, a)) return write_cofactors(wide_factors(n, a), result);
-  if (has_closed_form(n, a)) {
+  if (has_closed_form(n)) {
     for (int i = 0; i < n * n; ++i) result[i] = static_cast<T>(small_cofactor(n, a, i / n, i % n));
     return;
   }

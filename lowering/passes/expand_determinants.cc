@@ -130,7 +130,8 @@ Scaled<Extended> product(const Scaled<Number>& a, const Scaled<Number>& b) {
 /// The fraction that `x` has in a sum whose exponent is `vanishing + kBias`, and no less than its
 /// own.
 Extended aligned(const Scaled<Extended>& x, Number vanishing) {
-  const Number power = with_field(greater(x.exponent, vanishing) - vanishing);
+  // The power stops short of 0, which would turn an infinity into NaN.
+  const Number power = with_field(greater(x.exponent - vanishing, vanishing.constant(1)));
   return {x.fraction.rounded * power, x.fraction.error * power};
 }
 

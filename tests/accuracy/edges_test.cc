@@ -27,6 +27,22 @@ Function norm_of_order(const linalg::NormOrder& ord) {
   return [ord](const Array& a) { return linalg::norm(a, {.ord = ord}); };
 }
 
+TEST(SmallDeterminants, AreInfiniteIfTheirInfiniteTermsAgree) {
+  const double inf = std::numeric_limits<double>::infinity();
+  // Along the first row, the terms are inf (inf - 1), 0 and -(1 - inf).
+  const Array a = array({{inf, 1., -1.}, {1., inf, 1.}, {1., 1., 1.}}, f64);
+  EXPECT_TRUE(gives([](Array x) { return linalg::det(x); }, {a}, full({}, inf, f64)));
+}
+
+TEST(SmallDeterminants, KeepANanToTheCofactorsThatItEnters) {
+  const double nan = std::numeric_limits<double>::quiet_NaN();
+  for (const DType dtype : {f32, f64}) {
+    EXPECT_TRUE(gives(grad([](Array a) { return linalg::det(a); }),
+                      {array({{nan, 2.}, {3., 4.}}, dtype)},
+                      array({{4., -3.}, {-2., nan}}, dtype)));
+  }
+}
+
 TEST(Mean, OfManyHugeElementsIsInRange) {
   const auto average = [](Array x) { return mean(x); };
   EXPECT_TRUE(gives(average, {full({100'000}, 1e36f, f32)}, full({}, 1e36f, f32), kClose));
