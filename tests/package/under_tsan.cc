@@ -1,4 +1,5 @@
 // Uses all of Weft's threads, and has no race unless it gets an argument. It prints "ok".
+#include <atomic>
 #include <iostream>
 #include <span>
 #include <thread>
@@ -31,17 +32,28 @@ bool computes_right() {
 
 int unguarded = 0;
 
+/// The sanitizer can miss writes at the very same moment, or that of a thread that has gone on. So
+/// the threads take turns, by a relaxed counter, which does not count as synchronisation.
+void race() {
+  std::atomic<int> writes = 0;
+  const auto write_in_turn = [&](int turn) {
+    while (writes.load(std::memory_order_relaxed) != turn) std::this_thread::yield();
+    ++unguarded;
+    writes.fetch_add(1, std::memory_order_relaxed);
+    while (writes.load(std::memory_order_relaxed) != 2) std::this_thread::yield();
+  };
+  std::thread other(write_in_turn, 0);
+  write_in_turn(1);
+  other.join();
+}
+
 }  // namespace
 
 int main(int argc, char** /*argv*/) {
   set_cpu_device_count(2);
-  const bool races = argc > 1;
+  if (argc > 1) race();
   bool is_right_there = false;
-  std::thread other([&] {
-    if (races) ++unguarded;
-    is_right_there = computes_right();
-  });
-  if (races) ++unguarded;
+  std::thread other([&] { is_right_there = computes_right(); });
   const bool is_right_here = computes_right();
   other.join();
   std::cout << (is_right_here && is_right_there ? "ok" : "wrong") << "\n";
