@@ -74,7 +74,7 @@ class Transposer {
     for (auto it = program_.equations().rbegin(); it != program_.equations().rend(); ++it) {
       pull_back(*it);
     }
-    return take_cotangents(program_.inputs(), sums);
+    return take_input_cotangents(sums);
   }
 
  private:
@@ -150,7 +150,8 @@ class Transposer {
   }
 
   /// One that started from an array in `starts` keeps that dtype.
-  Arrays take_cotangents(std::span<const ir::Var> vars, std::span<const Array> starts) {
+  Arrays take_input_cotangents(std::span<const Array> starts) {
+    const std::span<const ir::Var> vars = program_.inputs();
     Arrays taken;
     taken.reserve(vars.size());
     for (std::size_t i = 0; i < vars.size(); ++i) {

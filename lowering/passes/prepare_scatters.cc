@@ -5,6 +5,7 @@
 #include "weft/ir/primitives.h"
 #include "weft/lowering/fusion/gpu_rules.h"
 #include "weft/lowering/passes/collisions.h"
+#include "weft/lowering/passes/in_place.h"
 #include "weft/lowering/passes/passes.h"
 #include "weft/lowering/passes/rewrite.h"
 
@@ -36,7 +37,7 @@ ir::Var update_in_32_bits(Rewriter& rewriter, const ir::Op& op, Vars inputs) {
 }
 
 std::optional<Vars> prepare_scatter(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
-  if (op.family() != ir::Family::kIndex || op.is(ir::kGather)) return std::nullopt;
+  if (!is_scatter(op)) return std::nullopt;
   const auto& windows = op.as<ir::Windows>();
   if (has_atomic_update(op, rewriter.type(inputs[0]).dtype) ||
       most_collisions(rewriter, windows, inputs) == 1) {

@@ -7,6 +7,7 @@
 #include "weft/ir/evaluate.h"
 #include "weft/ir/fingerprint.h"
 #include "weft/ir/primitives.h"
+#include "weft/lowering/passes/in_place.h"
 #include "weft/lowering/passes/passes.h"
 #include "weft/lowering/passes/rewrite.h"
 
@@ -56,7 +57,7 @@ std::optional<Vars> remove_empties(Rewriter& rewriter, const ir::Op& op, const V
     std::erase_if(pieces, is_empty);
     return Vars{rewriter.add(op, pieces)};
   }
-  if (op.family() == ir::Family::kIndex && !op.is(ir::kGather)) return Vars{inputs[0]};
+  if (is_scatter(op)) return Vars{inputs[0]};
   const ir::Primitive* combiner = op.primitive()->combiner;
   return Vars{rewriter.filled(type, combiner ? ir::identity_of(*combiner, type.dtype) : zero)};
 }

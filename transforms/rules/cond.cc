@@ -167,14 +167,12 @@ std::vector<Batched> batch_cond(const ir::Op& op, std::span<const Batched> opera
   const auto& [index, varies] = operands[0];
   if (varies) {
     if (auto results = batch_without_unchanged(op, operands, axis)) return *std::move(results);
-  }
-  operands = operands.subspan(1);
-  if (varies) {
     for (const ir::Program& branch : op.programs()) refuse_collectives(branch, axis);
     const Arrays results = run_branch_of_each_row(each(op.programs(), with_direct_access), index,
-                                                  joined(operands), axis);
+                                                  from(operands, 1), axis);
     return as_batched(results, Mask(results.size(), true));
   }
+  operands = operands.subspan(1);
   const auto branches =
       transform_branches(op, [&](const ir::Program& branch, const Mask& at_least) {
         return batch_program(branch, axis, mapped_flags(operands), at_least);

@@ -113,10 +113,10 @@ FlatFunction without_unchanged_results(const ir::Op& op, const std::vector<ir::T
 }  // namespace
 
 ir::Program with_direct_access(const ir::Program& program) {
-  const ir::Program inlined = lowering::rewrite(program, inline_jitted_call);
+  const ir::Program inlined = lowering::rewrite_nesting_ops(program, inline_jitted_call);
   const ir::Program masked = lowering::mask_updates(narrow_reads(inlined));
   return lowering::order_reads_first(
-      lowering::eliminate_dead_code(lowering::rewrite(masked, forward_unchanged)));
+      lowering::eliminate_dead_code(lowering::rewrite_nesting_ops(masked, forward_unchanged)));
 }
 
 JvpRule on_prepared_loop(JvpRule rule) {

@@ -123,8 +123,7 @@ Arrays transpose_while(const ir::Op& op, std::span<const Array> cotangents,
   if (params.max_steps < 0) {
     fail(
         "reverse mode cannot go through a while_loop, or a fori_loop with traced bounds, unless "
-        "its "
-        "steps are bounded: add {{.max_steps = n}}, or use scan");
+        "its steps are bounded: add {{.max_steps = n}}, or use scan");
   }
   const Arrays values = transpose_inputs(operands, {});
   const auto [linear, body, test] = split_loop(op, inverted(presence(values)));
