@@ -1,4 +1,5 @@
 LAYERS = [
+    "base",
     "ir",
     "runtime",
     "lowering",
@@ -27,7 +28,7 @@ cc_binary(
     deps = ["//" + layer for layer in LAYERS],
 )
 
-# The two lowest layers, for tests that need no compiler.
+# The three lowest layers, for tests that need no compiler.
 cc_library(
     name = "runtime_alone",
     testonly = True,

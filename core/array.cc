@@ -1,11 +1,11 @@
 #include "weft/core/array.h"
 
+#include "weft/base/fail.h"
 #include "weft/core/interpreter.h"
 #include "weft/core/storage.h"
-#include "weft/core/watch.h"
-#include "weft/ir/elements.h"
-#include "weft/ir/evaluate.h"
-#include "weft/ir/fail.h"
+#include "weft/core/trace/watch.h"
+#include "weft/ir/eval/elements.h"
+#include "weft/ir/eval/evaluate.h"
 #include "weft/runtime/transfer.h"
 
 namespace weft {

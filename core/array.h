@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "weft/ir/error.h"
+#include "weft/base/error.h"
 #include "weft/ir/type.h"
 #include "weft/runtime/device.h"
 
@@ -47,7 +47,7 @@ struct Access;
 
 [[noreturn]] void throw_empty_array(Location location);
 
-// How handles tell a cached trace about themselves. See core/watch.h.
+// How handles tell a cached trace about themselves. See core/trace/watch.h.
 
 /// How many recordings of reads are open on all threads, and how many have ever begun.
 extern std::atomic<int> open_recordings;

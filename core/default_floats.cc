@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "weft/base/large_stack.h"
 #include "weft/core/ops/internal.h"
-#include "weft/core/recipe.h"
-#include "weft/core/replay.h"
+#include "weft/core/trace/recipe.h"
+#include "weft/core/trace/replay.h"
 #include "weft/ir/custom.h"
-#include "weft/ir/large_stack.h"
 
 namespace weft::detail {
 namespace {

@@ -2,9 +2,9 @@
 // `0.1 * arange(4)`. Internal.
 //
 // They are stored and computed in f32, and promote like any other. But each remembers how it was
-// computed (core/recipe.h), and where it meets f64 that is done again in f64. If the record would
-// take too much, it is dropped, and meeting f64 is an error. What is computed from an f32 that the
-// user chose, such as data or a weight, is chosen too and has no record.
+// computed (core/trace/recipe.h), and where it meets f64 that is done again in f64. If the record
+// would take too much, it is dropped, and meeting f64 is an error. What is computed from an f32
+// that the user chose, such as data or a weight, is chosen too and has no record.
 //
 // Like weakness, this belongs to the handle. The IR and the interpreters never see it.
 #pragma once
@@ -13,8 +13,8 @@
 #include <optional>
 #include <span>
 
+#include "weft/base/lists.h"
 #include "weft/core/interpreter.h"
-#include "weft/ir/lists.h"
 
 namespace weft::detail {
 

@@ -10,15 +10,15 @@
 #include <cxxabi.h>
 #include <llvm/ADT/SmallVector.h>
 
+#include "weft/base/fail.h"
+#include "weft/base/large_stack.h"
+#include "weft/base/lists.h"
 #include "weft/core/default_floats.h"
-#include "weft/core/eager.h"
-#include "weft/core/level.h"
+#include "weft/core/execute/eager.h"
 #include "weft/core/storage.h"
-#include "weft/core/variables.h"
+#include "weft/core/trace/level.h"
+#include "weft/core/trace/variables.h"
 #include "weft/ir/custom.h"
-#include "weft/ir/fail.h"
-#include "weft/ir/large_stack.h"
-#include "weft/ir/lists.h"
 #include "weft/ir/primitives.h"
 
 namespace weft {

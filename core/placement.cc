@@ -1,10 +1,10 @@
 #include "weft/core/placement.h"
 
+#include "weft/base/fail.h"
 #include "weft/core/default_floats.h"
 #include "weft/core/interpreter.h"
 #include "weft/core/storage.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/fail.h"
 #include "weft/ir/primitives.h"
 #include "weft/runtime/transfer.h"
 

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <utility>
 
-#include "weft/core/eager.h"
+#include "weft/core/execute/eager.h"
 #include "weft/runtime/transfer.h"
 
 namespace weft::detail {

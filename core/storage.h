@@ -19,7 +19,7 @@ struct NumberNode : Node {
 
 /// Either whole in `buffer` on `device`, or cut into `shards` as `layout` says. A whole array
 /// that the host made or lends may stay in the host's memory until its GPU needs it. One that is
-/// deferred (core/deferred.h) has neither yet.
+/// deferred (core/execute/deferred.h) has neither yet.
 struct DataNode : Node {
   Device device;
   SharedBuffer buffer;

@@ -1,12 +1,11 @@
 #include "weft/core/switches.h"
 
-#include "weft/core/trace.h"
-#include "weft/runtime/switch.h"
+#include "weft/base/switch.h"
+#include "weft/core/trace/trace.h"
 
 namespace weft::detail {
 
 Switches& switches() {
-  using runtime::read_switch;
   static Switches values{.disable_jit = read_switch("WEFT_DISABLE_JIT", false),
                          .debug_nans = read_switch("WEFT_DEBUG_NANS", false),
                          .warn_retraces = read_switch("WEFT_WARN_RETRACES", true)};

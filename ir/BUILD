@@ -4,8 +4,6 @@ weft_layer(
     name = "ir",
     visibility = ["//runtime:__pkg__"],
     deps = [
-        "@env//:fmt",
-        "@env//:openmp",
-        "@env//:private_openblas",
+        "//base",
     ],
 )

@@ -13,8 +13,8 @@
 #include <variant>
 #include <vector>
 
-#include "weft/ir/aggregate.h"
-#include "weft/ir/error.h"
+#include "weft/base/aggregate.h"
+#include "weft/base/error.h"
 #include "weft/ir/primitive.h"
 
 namespace weft::detail {

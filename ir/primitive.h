@@ -12,7 +12,7 @@
 #include <variant>
 #include <vector>
 
-#include "weft/ir/error.h"
+#include "weft/base/error.h"
 #include "weft/ir/type.h"
 
 // The layers above define these. This one only passes them on.

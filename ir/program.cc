@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 #include "weft/ir/limits.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/primitives/checks.h"

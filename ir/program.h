@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "weft/ir/error.h"
+#include "weft/base/error.h"
 #include "weft/ir/primitive.h"
 #include "weft/ir/type.h"
 

@@ -6,8 +6,8 @@
 
 #include <fmt/format.h>
 
-#include "weft/ir/elements.h"
-#include "weft/ir/float_state.h"
+#include "weft/base/float_state.h"
+#include "weft/ir/eval/elements.h"
 
 namespace weft::ir {
 namespace {

@@ -2,14 +2,14 @@
 
 #include <optional>
 
+#include "weft/base/fail.h"
 #include "weft/core/interpreter.h"
 #include "weft/core/ops/internal.h"
 #include "weft/core/ops/numerics.h"
 #include "weft/core/ops/ops.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/factorisations.h"
-#include "weft/ir/fail.h"
-#include "weft/transforms/matrices.h"
+#include "weft/transforms/rules/matrices.h"
 
 namespace weft::linalg {
 namespace {

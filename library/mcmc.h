@@ -18,8 +18,8 @@
 
 #include "weft/core/ops/options.h"
 #include "weft/runtime/device.h"
-#include "weft/transforms/function.h"
 #include "weft/transforms/jit.h"
+#include "weft/transforms/staging/function.h"
 #include "weft/transforms/vmap.h"
 
 namespace weft::mcmc {

@@ -7,7 +7,7 @@
 
 #include "weft/core/ops/internal.h"
 #include "weft/core/ops/numerics.h"
-#include "weft/core/trace.h"
+#include "weft/core/trace/trace.h"
 #include "weft/library/random/normal_tail.h"
 #include "weft/library/random/words_below.h"
 

@@ -7,9 +7,8 @@
 
 #include <fmt/format.h>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 #include "weft/lowering/pipeline.h"
-#include "weft/lowering/schedule.h"
 #include "weft/runtime/platform.h"
 
 namespace weft::lowering {
@@ -27,22 +26,22 @@ void write_file(const std::filesystem::path& path, const std::string& text) {
 
 // The stages are made once more for this, so that an ordinary compile need not keep them. Each is
 // written as soon as it exists, in case the next one crashes.
-void dump_stages(const ir::Program& program, std::string_view target) {
+void dump_stages(const ir::Program& program, const Target& target) {
   const char* folder = std::getenv("WEFT_DUMP");
   if (folder == nullptr || *folder == '\0') return;
   static std::atomic<int> count = 0;
   const auto [process, processes] = runtime::place_for_file_names();
   const std::string stem =
       (processes == 1 ? "" : fmt::format("process{}.", process)) + fmt::format("{:04}.", ++count);
-  const auto write = [&](const char* name, const std::string& text) {
-    write_file(std::filesystem::path(folder) / (stem + name), text);
+  const auto write = [&](const char* name, const std::string& content) {
+    write_file(std::filesystem::path(folder) / (stem + name), content);
   };
   write("1-traced.ir", format_as(program) + '\n');
   write("2-optimised.ir", format_as(optimise(program, target)) + '\n');
-  const Stages stages = compile_to_text(program, target);
-  write("3-schedule.txt", stages.report);
-  write("4-module.mlir", stages.mlir);
-  write(target == "cpu" ? "5-code.s" : "5-code.ptx", stages.assembly);
+  const CompiledText text = compile_to_text(program, target);
+  write("3-schedule.txt", text.loops);
+  write("4-module.mlir", text.mlir);
+  write(target.is_gpu() ? "5-code.ptx" : "5-code.s", text.assembly);
 }
 
 }  // namespace weft::lowering

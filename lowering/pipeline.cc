@@ -1,85 +1,96 @@
 #include "weft/lowering/pipeline.h"
 
-#include "weft/ir/evaluate.h"
-#include "weft/ir/large_stack.h"
-#include "weft/lowering/buffer_plan.h"
-#include "weft/lowering/cpu_program.h"
+#include "weft/base/large_stack.h"
+#include "weft/ir/passes/defer_scan_outputs.h"
+#include "weft/ir/passes/hoist_invariants.h"
+#include "weft/ir/passes/in_place.h"
+#include "weft/ir/passes/passes.h"
+#include "weft/lowering/cpu/program.h"
 #include "weft/lowering/dump.h"
-#include "weft/lowering/emit/gpu_module.h"
-#include "weft/lowering/gpu_program.h"
-#include "weft/lowering/mlir/target.h"
-#include "weft/lowering/report.h"
-#include "weft/lowering/schedule.h"
+#include "weft/lowering/fusion/fuse.h"
+#include "weft/lowering/gpu/module.h"
+#include "weft/lowering/gpu/program.h"
+#include "weft/lowering/mlir/machine_code.h"
+#include "weft/lowering/passes/expand_determinants.h"
+#include "weft/lowering/passes/legalize_for_nccl.h"
+#include "weft/lowering/passes/passes.h"
+#include "weft/lowering/passes/widen_bf16_products.h"
+#include "weft/lowering/passes/widen_scatters.h"
+#include "weft/lowering/plan/memory.h"
+#include "weft/lowering/plan/report.h"
 #include "weft/runtime/cuda/discovery.h"
 
 namespace weft::lowering {
-namespace {
 
-void emit_gpu_kernels(GpuModule& module, const Schedule& schedule, const BufferPlan& plan) {
-  for (std::size_t i = 0; i < schedule.steps.size(); ++i) {
-    const Step& step = schedule.steps[i];
-    if (module.add(schedule, step, plan.nested[i])) continue;
-    for (std::size_t body = 0; body < step.nested.size(); ++body) {
-      emit_gpu_kernels(module, step.nested[body], plan.nested[i].bodies[body]);
-    }
-  }
+Target target_of(Platform platform) {
+  return platform == Platform::kCpu ? host_target() : target_named(runtime::cuda::common_chip());
 }
 
-/// The line of the program's last operation.
-Location location_of(const ir::Program& program) {
-  return program.equations().empty() ? Location() : program.equations().back().location;
+ir::Program optimise(ir::Program program, const Target& target) {
+  if (!target.multiplies_bf16) program = widen_bf16_products(program);
+  if (target.is_gpu()) program = legalize_for_nccl(program);
+  program = ir::defer_scan_outputs(program);
+  program = ir::expand_scans(program);
+  program = ir::simplify(program);
+  program = ir::mask_updates(program);
+  // The second `simplify` lets a convolution and its gradient share their patches.
+  if (target.is_gpu()) program = ir::simplify(expand_convolutions(program));
+  program = expand_determinants(program);
+  program = lower_dots(program, target);
+  program = legalize(program, target);
+  program = ir::hoist_invariants(program);
+  program = widen_scatters(program, target);
+  if (target.has_teams()) program = split_long_rows(program);
+  if (target.scatters_at_once) program = prepare_scatters(program);
+  if (target.sorts_in_kernels) program = prepare_sorts(program);
+  return ir::order_reads_first(ir::eliminate_dead_code(program));
 }
 
-runtime::HostFunction timed(runtime::HostFunction code, Location location) {
-  return [code = std::move(code), location](runtime::Context& context, void* const* buffers) {
-    runtime::in_span({"control", "program", location}, context.device(),
-                     [&] { code(context, buffers); });
-  };
+Plan lower(const ir::Program& program, const Target& target) {
+  Plan plan = fuse(optimise(program, target), target);
+  plan_memory(plan, target);
+  number_steps(plan);
+  return plan;
 }
 
-}  // namespace
-
-CompiledProgram::CompiledProgram(const ir::Program& program, Platform platform) {
-  const std::string_view target = platform == Platform::kCpu ? "cpu" : runtime::cuda::common_chip();
+CompiledProgram::CompiledProgram(const ir::Program& program, const Target& target) {
   const auto compile = [&] {
-    if (platform == Platform::kCuda) require_room_to_compile(program.var_count());
-    const Schedule schedule = lower(program, target);
-    const BufferPlan plan = plan_buffers(schedule, platform);
-    code_ = platform == Platform::kCpu
-                ? compile_for_cpu(schedule, plan, ir::subnormals_for(program))
-                : compile_for_gpu(schedule, plan);
-    reuse_ = plan.reuse;
+    if (target.is_gpu()) require_room_to_compile(program.var_count());
+    plan_ = lower(program, target);
+    code_ = target.is_gpu() ? compile_for_gpu(plan_, target)
+                            : compile_for_cpu(plan_, target, ir::subnormals_for(program));
   };
   detail::on_large_stack([&] {
     dump_stages(program, target);
     if (!runtime::is_profiling()) return compile();
-    runtime::in_span({"compile", "compile", location_of(program)}, std::nullopt, compile);
-    code_ = timed(std::move(code_), location_of(program));
+    profiled_line_ = program.equations().empty() ? Location() : program.equations().back().location;
+    runtime::in_span({"compile", "compile", *profiled_line_}, std::nullopt, compile);
   });
 }
 
 void CompiledProgram::run(runtime::Context& context, void* const* buffers) const {
-  detail::on_large_stack([&] { code_(context, buffers); });
+  const auto run_code = [&] { code_->run(context, buffers); };
+  detail::on_large_stack([&] {
+    if (!profiled_line_) return run_code();
+    runtime::in_span({"control", "program", *profiled_line_}, context.device(), run_code);
+  });
 }
 
-Stages compile_to_text(const ir::Program& program, std::string_view target) {
-  const Platform platform = platform_of(target);
-  const Schedule schedule = lower(program, target);
-  const BufferPlan plan = plan_buffers(schedule, platform);
-  Stages stages{.mlir = {}, .assembly = {}, .report = report(schedule, plan)};
-  if (platform == Platform::kCpu) {
-    for_each_cpu_module(schedule, plan, [&](Builder& builder) {
-      stages.mlir += builder.text();
-      stages.assembly += host_assembly(builder);
-    });
-    return stages;
+CompiledText compile_to_text(const ir::Program& program, const Target& target) {
+  const Plan plan = lower(program, target);
+  CompiledText text{.report = report(plan), .loops = format_as(plan), .mlir = {}, .assembly = {}};
+  const auto add_module = [&](Builder& builder) {
+    text.mlir += builder.text();
+    text.assembly += assembly(builder);
+  };
+  if (target.is_gpu()) {
+    Builder builder(target);
+    emit_gpu_module(builder, plan);
+    add_module(builder);
+  } else {
+    for_each_cpu_module(plan, target, add_module);
   }
-  Builder builder(platform);
-  GpuModule module(builder);
-  emit_gpu_kernels(module, schedule, plan);
-  stages.mlir = builder.text();
-  stages.assembly = ptx(builder, target);
-  return stages;
+  return text;
 }
 
 }  // namespace weft::lowering

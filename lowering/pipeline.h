@@ -1,37 +1,49 @@
-// The compiler's front door: from the program of one device to machine code.
+// The compiler's front door: from the program of one device to machine code. Such a program holds
+// no calls and no `pmap`, and its collectives name ranks.
 #pragma once
 
+#include <memory>
 #include <string>
-#include <string_view>
 
 #include "weft/ir/program.h"
-#include "weft/lowering/reuse.h"
-#include "weft/runtime/abi.h"
+#include "weft/lowering/plan/code.h"
+#include "weft/lowering/plan/plan.h"
+#include "weft/lowering/target.h"
 
 namespace weft::lowering {
 
-/// Code for one platform. The program holds no calls and no `pmap`, and its collectives name ranks.
+/// What this process's devices of a platform run.
+Target target_of(Platform platform);
+
+/// Runs the passes.
+ir::Program optimise(ir::Program program, const Target& target);
+/// Runs the passes, fuses, and plans the memory.
+Plan lower(const ir::Program& program, const Target& target);
+
 class CompiledProgram {
  public:
-  CompiledProgram(const ir::Program& program, detail::Platform platform);
+  /// The devices that it will run on must have all the features of the target.
+  CompiledProgram(const ir::Program& program, const Target& target);
+  CompiledProgram(const CompiledProgram&) = delete;
+  CompiledProgram& operator=(const CompiledProgram&) = delete;
 
-  /// `buffers` has the inputs and then the outputs, in the memory of the context's device. Throws
-  /// what a host call throws.
+  /// See `Code::run`.
   void run(runtime::Context& context, void* const* buffers) const;
 
   /// Which outputs may be given the memory of which inputs. An input can serve only one output.
-  const Reuse& reuse() const { return reuse_; }
+  const Reuse& reuse() const { return plan_.memory.reuse; }
 
  private:
-  Reuse reuse_;
-  runtime::HostFunction code_;
+  Plan plan_;
+  std::unique_ptr<Code> code_;
+  /// Set if a profile is being taken: the line that it shows for the whole program.
+  std::optional<Location> profiled_line_;
 };
 
-struct Stages {
-  std::string mlir, assembly, report;
+/// What the compiler makes of a program, for reading.
+struct CompiledText {
+  std::string report, loops, mlir, assembly;
 };
-
-/// Compiles for reading. `target` is "cpu", or a GPU chip, whose kernels are given as PTX.
-Stages compile_to_text(const ir::Program& program, std::string_view target);
+CompiledText compile_to_text(const ir::Program& program, const Target& target);
 
 }  // namespace weft::lowering

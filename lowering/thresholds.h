@@ -22,8 +22,6 @@ inline constexpr int kMaxKernelReductions = 8;
 inline constexpr int kMaxKernelScalars = 32;
 /// A chain of views ends where its index arithmetic, written out as a tree, has this many nodes.
 inline constexpr int kMaxIndexTreeNodes = 256;
-/// A value that costs no more than this is recomputed by each user instead of being stored.
-inline constexpr int kMaxRecomputedCost = 4;
 /// An array of this many elements that is made of iotas and small arrays alone is computed again by
 /// each user too, as long as that adds no more than this to the cost of an element.
 inline constexpr std::int64_t kMinRegeneratedElements = 65536;
@@ -63,8 +61,6 @@ inline constexpr std::int64_t kMaxTotalsOnStack = 4096;
 /// Sorting a window of a scatter costs about as much as converting this many elements, and counting
 /// it this many.
 inline constexpr std::int64_t kSortingCost = 64, kCountingCost = 16;
-/// On a GPU the host must wait for that count, which takes as long as converting this many.
-inline constexpr std::int64_t kWaitingCost = 1 << 23;
 
 // Loops and memory.
 
@@ -84,8 +80,6 @@ inline constexpr double kMinParallelWork = 40000;
 /// at most this many bytes lives on the stack. Together they keep small carries in registers.
 inline constexpr double kMaxInlinedWork = 600;
 inline constexpr std::int64_t kMaxStackBuffer = 128;
-/// A scan saves the operand of a costly function, and not its result, if it has this few elements.
-inline constexpr std::int64_t kMaxDeferredRow = 8;
 /// Straight-line host code is cut into functions of this many steps.
 inline constexpr int kStepsPerFunction = 64;
 /// A module takes no further function once it has this many nodes of kernels and buffers of steps.

@@ -2,32 +2,28 @@
 
 #include <cstring>
 
+#include "weft/runtime/context.h"
 #include "weft/runtime/cpu/threads.h"
 
-namespace weft::runtime {
-
-std::int32_t weft_host_call(Context* context, std::int64_t index, void* const* buffers) noexcept {
-  const HostCall& call = context->calls[index];
+int32_t weft_host_call(weft_run* run, int64_t index, void* const* buffers) {
   try {
-    const detail::SiteScope site(call.site);
-    call.function(*context, buffers);
+    run->calls[index](run->context, buffers);
     return 0;
   } catch (...) {
-    context->error = std::current_exception();
+    run->error = std::current_exception();
     return 1;
   }
 }
 
-void weft_parallel_for(ParallelKernel kernel, void* const* buffers, std::int64_t units) noexcept {
-  parallel_for(units, [=](std::int64_t begin, std::int64_t end) { kernel(buffers, begin, end); });
+void weft_parallel_for(weft_kernel* kernel, void* const* buffers, int64_t tasks) {
+  weft::runtime::parallel_for(tasks,
+                              [=](int64_t begin, int64_t end) { kernel(buffers, begin, end); });
 }
 
-void weft_copy(void* target, const void* source, std::int64_t bytes) noexcept {
+void weft_copy(void* target, const void* source, int64_t bytes) {
   if (target == source) return;
-  parallel_for_bytes(bytes, [=](std::int64_t begin, std::int64_t end) {
+  weft::runtime::parallel_for_bytes(bytes, [=](int64_t begin, int64_t end) {
     std::memcpy(static_cast<char*>(target) + begin, static_cast<const char*>(source) + begin,
                 end - begin);
   });
 }
-
-}  // namespace weft::runtime

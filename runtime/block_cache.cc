@@ -12,7 +12,7 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
-#include "weft/ir/machine.h"
+#include "weft/base/machine.h"
 
 namespace weft::runtime {
 namespace {

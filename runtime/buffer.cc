@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 #include "weft/runtime/block_cache.h"
 #include "weft/runtime/cuda/memory.h"
 #include "weft/runtime/guard_pages.h"

@@ -9,7 +9,7 @@
 #include <optional>
 #include <ostream>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 #include "weft/runtime/cpu/threads.h"
 #include "weft/runtime/cuda/discovery.h"
 #include "weft/runtime/platform.h"

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "weft/ir/error.h"
+#include "weft/base/error.h"
 
 namespace weft {
 namespace detail {

@@ -5,8 +5,8 @@
 
 #include <sys/mman.h>
 
+#include "weft/base/fail.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/fail.h"
 
 namespace weft::runtime {
 namespace {

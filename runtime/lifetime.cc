@@ -7,7 +7,7 @@
 
 #include <pthread.h>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 
 namespace {
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "weft/ir/error.h"
+#include "weft/base/error.h"
 #include "weft/runtime/device.h"
 
 namespace weft::runtime {

@@ -1,7 +1,7 @@
 // Giving back the memory that Weft keeps for reuse.
 #pragma once
 
-#include "weft/ir/error.h"
+#include "weft/base/error.h"
 
 namespace weft {
 

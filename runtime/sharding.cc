@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "weft/base/fail.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/fail.h"
 #include "weft/runtime/layout.h"
 #include "weft/runtime/transfer.h"
 

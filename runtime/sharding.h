@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "weft/ir/error.h"
+#include "weft/base/error.h"
 #include "weft/ir/shape.h"
 #include "weft/runtime/device.h"
 

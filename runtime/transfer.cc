@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 #include "weft/runtime/cuda/memory.h"
 #include "weft/runtime/platform.h"
 

@@ -1,6 +1,6 @@
-"""Fits the polynomials of lowering/math with Remez's algorithm. It needs mpmath.
+"""Fits the polynomials of lowering/codegen/math with Remez's algorithm. It needs mpmath.
 
-python tools/fit_polynomials.py > lowering/math/coefficients.h && ./dev format
+python tools/fit_polynomials.py > lowering/codegen/math/coefficients.h && ./dev format
 """
 
 import struct
@@ -169,7 +169,7 @@ def f32_text(value: float) -> str:
 def main() -> None:
     print("// The numbers behind the vector math. Written by tools/fit_polynomials.py.")
     print("#pragma once\n\n#include <cstdint>\n")
-    print('#include "weft/lowering/math/floats.h"\n\nnamespace weft::lowering::math {\n')
+    print('#include "weft/lowering/codegen/math/floats.h"\n\nnamespace weft::lowering::math {\n')
     for fit in FITS:
         narrow = map(f32_text, shortest_polynomial(fit, 23, fit.f32_end or fit.interval[1]))
         wide = map(repr, shortest_polynomial(fit, 52, fit.interval[1]))

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "weft/core/ops/internal.h"
-#include "weft/transforms/probes.h"
+#include "weft/transforms/extend/probes.h"
 
 namespace weft::detail {
 namespace {

@@ -7,8 +7,8 @@
 #include <tuple>
 #include <vector>
 
-#include "weft/transforms/function.h"
 #include "weft/transforms/linear.h"
+#include "weft/transforms/staging/function.h"
 
 namespace weft {
 

@@ -4,12 +4,12 @@
 #include <cmath>
 #include <cstdint>
 
-#include "weft/core/executable.h"
+#include "weft/core/execute/executable.h"
 #include "weft/ir/custom.h"
-#include "weft/ir/evaluate.h"
-#include "weft/ir/storage.h"
+#include "weft/ir/eval/evaluate.h"
+#include "weft/ir/eval/storage.h"
 #include "weft/transforms/check_grads.h"
-#include "weft/transforms/probes.h"
+#include "weft/transforms/extend/probes.h"
 #include "weft/transforms/rewrite.h"
 #include "weft/transforms/rules/nested.h"
 #include "weft/transforms/rules/support.h"

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "weft/transforms/function.h"
+#include "weft/transforms/staging/function.h"
 
 namespace weft {
 

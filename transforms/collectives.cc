@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <optional>
 
+#include "weft/base/lists.h"
 #include "weft/core/ops/internal.h"
-#include "weft/ir/lists.h"
-#include "weft/transforms/axes.h"
+#include "weft/transforms/batching/axes.h"
 
 namespace weft {
 namespace detail {

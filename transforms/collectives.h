@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "weft/core/ops/options.h"
-#include "weft/transforms/function.h"
+#include "weft/transforms/staging/function.h"
 
 namespace weft {
 

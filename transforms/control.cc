@@ -4,12 +4,12 @@
 #include <limits>
 #include <string>
 
+#include "weft/base/lists.h"
 #include "weft/core/ops/internal.h"
 #include "weft/core/switches.h"
-#include "weft/ir/lists.h"
-#include "weft/transforms/branches.h"
-#include "weft/transforms/closed_op.h"
-#include "weft/transforms/loop_state.h"
+#include "weft/transforms/staging/branches.h"
+#include "weft/transforms/staging/closed_op.h"
+#include "weft/transforms/staging/loop_state.h"
 
 namespace weft::detail {
 namespace {

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <numeric>
 
+#include "weft/base/lists.h"
 #include "weft/core/ops/internal.h"
 #include "weft/ir/custom.h"
-#include "weft/ir/lists.h"
-#include "weft/transforms/closed_op.h"
-#include "weft/transforms/default_arguments.h"
 #include "weft/transforms/rules/support.h"
+#include "weft/transforms/staging/closed_op.h"
+#include "weft/transforms/staging/default_arguments.h"
 
 namespace weft::detail {
 namespace {

@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
-#include "weft/transforms/axes_spec.h"
-#include "weft/transforms/function.h"
+#include "weft/transforms/batching/axes_spec.h"
+#include "weft/transforms/staging/function.h"
 
 namespace weft {
 namespace detail {

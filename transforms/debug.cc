@@ -11,9 +11,9 @@
 
 #include <fmt/format.h>
 
+#include "weft/base/fail.h"
+#include "weft/base/lists.h"
 #include "weft/core/interpreter.h"
-#include "weft/ir/fail.h"
-#include "weft/ir/lists.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/text/closures.h"
 

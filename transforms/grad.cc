@@ -1,9 +1,9 @@
 #include "weft/transforms/grad.h"
 
-#include "weft/transforms/default_arguments.h"
-#include "weft/transforms/default_derivatives.h"
-#include "weft/transforms/rules.h"
+#include "weft/transforms/autodiff/default_derivatives.h"
 #include "weft/transforms/rules/support.h"
+#include "weft/transforms/rules/tables.h"
+#include "weft/transforms/staging/default_arguments.h"
 
 namespace weft::detail {
 namespace {

@@ -13,8 +13,8 @@
 #include <utility>
 #include <vector>
 
-#include "weft/transforms/function.h"
 #include "weft/transforms/linear.h"
+#include "weft/transforms/staging/function.h"
 
 namespace weft {
 namespace detail {

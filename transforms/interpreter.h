@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
-#include "weft/transforms/fallback.h"
-#include "weft/transforms/function.h"
+#include "weft/transforms/extend/fallback.h"
+#include "weft/transforms/staging/function.h"
 
 namespace weft {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "weft/transforms/staged.h"
+#include "weft/transforms/staging/staged.h"
 
 namespace weft {
 

@@ -13,7 +13,7 @@
 
 #include "weft/core/interpreter.h"
 #include "weft/core/tree.h"
-#include "weft/transforms/function.h"
+#include "weft/transforms/staging/function.h"
 
 namespace weft {
 namespace detail {

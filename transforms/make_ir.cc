@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "weft/core/trace.h"
+#include "weft/base/fail.h"
+#include "weft/base/lists.h"
+#include "weft/core/trace/trace.h"
 #include "weft/ir/custom.h"
-#include "weft/ir/fail.h"
-#include "weft/ir/lists.h"
 #include "weft/ir/primitives.h"
-#include "weft/transforms/axes.h"
-#include "weft/transforms/default_arguments.h"
+#include "weft/transforms/batching/axes.h"
+#include "weft/transforms/staging/default_arguments.h"
 
 namespace weft::detail {
 namespace {

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "weft/ir/program.h"
-#include "weft/transforms/function.h"
+#include "weft/transforms/staging/function.h"
 
 namespace weft {
 namespace detail {

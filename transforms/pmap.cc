@@ -2,17 +2,17 @@
 
 #include <algorithm>
 
+#include "weft/base/fail.h"
+#include "weft/base/lists.h"
 #include "weft/core/execute/ranks.h"
 #include "weft/core/storage.h"
 #include "weft/core/switches.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/fail.h"
-#include "weft/ir/lists.h"
-#include "weft/lowering/passes/devices.h"
+#include "weft/ir/passes/devices.h"
 #include "weft/runtime/platform.h"
-#include "weft/transforms/axes.h"
-#include "weft/transforms/closed_op.h"
-#include "weft/transforms/default_arguments.h"
+#include "weft/transforms/batching/axes.h"
+#include "weft/transforms/staging/closed_op.h"
+#include "weft/transforms/staging/default_arguments.h"
 #include "weft/transforms/vmap.h"
 
 namespace weft::detail {
@@ -108,7 +108,7 @@ Arrays pmap_flat(const PmapOptions& options, const FlatFunction& f, std::span<co
   const LeafAxes out_axes = axes_for_leaves(options.out_axes, "out_axes", result_counts());
   params.out_mapped = each(out_axes, is_mapped);
   // Only now is it known how many devices each row takes.
-  params.devices = device_names(options, size, lowering::ranks_per_row(body.traced().program));
+  params.devices = device_names(options, size, ir::ranks_per_row(body.traced().program));
   Arrays results = body.call(std::move(operands), body.default_results(),
                              closed_pmap(std::move(params), body.traced()));
   for (std::size_t i = 0; i < results.size(); ++i) {

@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
-#include "weft/transforms/axes_spec.h"
-#include "weft/transforms/staged.h"
+#include "weft/transforms/batching/axes_spec.h"
+#include "weft/transforms/staging/staged.h"
 
 namespace weft {
 

@@ -9,8 +9,8 @@
 #include <mutex>
 #include <string>
 
-#include "weft/ir/evaluate.h"
-#include "weft/ir/lists.h"
+#include "weft/base/lists.h"
+#include "weft/ir/eval/evaluate.h"
 #include "weft/ir/primitives/checks.h"
 #include "weft/transforms/make_ir.h"
 #include "weft/transforms/rules/support.h"

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "weft/ir/define.h"
-#include "weft/transforms/user_rules.h"
+#include "weft/transforms/extend/user_rules.h"
 
 namespace weft {
 

@@ -6,8 +6,8 @@
 #include <deque>
 #include <map>
 
-#include "weft/ir/lists.h"
-#include "weft/transforms/axes.h"
+#include "weft/base/lists.h"
+#include "weft/transforms/batching/axes.h"
 #include "weft/transforms/make_ir.h"
 #include "weft/transforms/rules/support.h"
 

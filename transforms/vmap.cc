@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <functional>
 
-#include "weft/transforms/default_arguments.h"
 #include "weft/transforms/interpreter.h"
-#include "weft/transforms/rules.h"
 #include "weft/transforms/rules/support.h"
+#include "weft/transforms/rules/tables.h"
+#include "weft/transforms/staging/default_arguments.h"
 
 namespace weft::detail {
 namespace {

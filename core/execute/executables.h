@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "weft/core/executable.h"
+#include "weft/core/execute/executable.h"
 
 namespace weft::detail {
 

@@ -4,11 +4,11 @@
 #include <string>
 
 #include "weft/core/execute/executables.h"
+#include "weft/core/execute/nan_check.h"
 #include "weft/core/execute/ranks.h"
-#include "weft/core/nan_check.h"
 #include "weft/core/storage.h"
+#include "weft/ir/passes/devices.h"
 #include "weft/ir/primitives.h"
-#include "weft/lowering/passes/devices.h"
 #include "weft/lowering/pipeline.h"
 #include "weft/runtime/cpu/launch.h"
 #include "weft/runtime/platform.h"
@@ -44,10 +44,10 @@ class ManyDevices final : public Executable {
               const ir::Program& device_program)
       : pmap_(equation.op.as<ir::Pmap>()),
         location_(equation.location),
-        ranks_per_row_(lowering::ranks_per_row(equation.op.programs()[0])),
+        ranks_per_row_(ir::ranks_per_row(equation.op.programs()[0])),
         all_devices_(rank_devices(pmap_, ranks_per_row_)),
         hash_(hash_for_other_processes(device_program, all_devices_)),
-        code_(device_program, runtime::platform_of(all_devices_[0])),
+        code_(device_program, lowering::target_of(runtime::platform_of(all_devices_[0]))),
         result_types_(program.types(equation.outputs)) {
     for (const Device device : all_devices_) {
       own_rank_of_.push_back(ranks());
@@ -204,8 +204,7 @@ class ManyDevices final : public Executable {
 
 std::unique_ptr<Executable> on_many_devices(const ir::Program& program, const ir::Equation& pmap) {
   const SiteScope site(site_of(pmap));
-  return std::make_unique<ManyDevices>(program, pmap,
-                                       with_nan_checks(lowering::device_program(pmap.op)));
+  return std::make_unique<ManyDevices>(program, pmap, with_nan_checks(ir::device_program(pmap.op)));
 }
 
 }  // namespace weft::detail

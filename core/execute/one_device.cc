@@ -4,11 +4,11 @@
 
 #include <llvm/ADT/SmallVector.h>
 
+#include "weft/base/lazy.h"
 #include "weft/core/execute/executables.h"
-#include "weft/core/nan_check.h"
+#include "weft/core/execute/nan_check.h"
 #include "weft/core/storage.h"
 #include "weft/lowering/pipeline.h"
-#include "weft/runtime/lazy.h"
 #include "weft/runtime/platform.h"
 #include "weft/runtime/transfer.h"
 
@@ -46,8 +46,9 @@ class OneDevice final : public Executable {
 
  private:
   const lowering::CompiledProgram& code_for(Platform platform) const {
-    return code_[static_cast<int>(platform)].get(
-        [&] { return std::make_unique<lowering::CompiledProgram>(program_, platform); });
+    return code_[static_cast<int>(platform)].get([&] {
+      return std::make_unique<lowering::CompiledProgram>(program_, lowering::target_of(platform));
+    });
   }
 
   /// For each result, an argument's buffer or null. It is empty if no argument was moved in.
@@ -66,7 +67,7 @@ class OneDevice final : public Executable {
 
   ir::Program program_;
   /// By platform. The program is compiled for each when it first runs there.
-  mutable std::array<runtime::Lazy<lowering::CompiledProgram>, 2> code_;
+  mutable std::array<Lazy<lowering::CompiledProgram>, 2> code_;
   std::vector<ir::Type> result_types_;
 };
 

@@ -4,9 +4,9 @@
 #include <unordered_map>
 
 #include "weft/core/execute/executables.h"
-#include "weft/core/variables.h"
+#include "weft/core/trace/variables.h"
+#include "weft/ir/passes/passes.h"
 #include "weft/ir/primitives.h"
-#include "weft/lowering/passes/passes.h"
 
 namespace weft::detail {
 namespace {
@@ -138,7 +138,7 @@ bool contains_pmap(const ir::Op& op) {
 }
 
 std::unique_ptr<Executable> in_stages(const ir::Program& program) {
-  return std::make_unique<Stages>(lowering::expand_scans(program));
+  return std::make_unique<Stages>(ir::expand_scans(program));
 }
 
 }  // namespace weft::detail

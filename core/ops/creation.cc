@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "weft/base/lists.h"
 #include "weft/core/ops/internal.h"
-#include "weft/ir/lists.h"
 
 namespace weft {
 

@@ -8,11 +8,11 @@
 #include <string_view>
 #include <utility>
 
+#include "weft/base/fail.h"
 #include "weft/core/default_floats.h"
 #include "weft/core/interpreter.h"
 #include "weft/core/ops/ops.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/fail.h"
 #include "weft/ir/primitives.h"
 
 namespace weft::detail {

@@ -7,8 +7,8 @@
 
 #include "weft/core/ops/internal.h"
 #include "weft/core/storage.h"
-#include "weft/ir/elements.h"
-#include "weft/ir/evaluate.h"
+#include "weft/ir/eval/elements.h"
+#include "weft/ir/eval/evaluate.h"
 
 namespace weft {
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "weft/core/ops/internal.h"
-#include "weft/core/trace.h"
+#include "weft/core/trace/trace.h"
 
 namespace weft::detail {
 namespace {

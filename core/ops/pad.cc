@@ -1,10 +1,10 @@
 // Padding. Every mode but "constant" is a concatenation of slices, or a gather.
 #include <algorithm>
 
-#include "weft/core/eager.h"
+#include "weft/base/lists.h"
+#include "weft/core/execute/eager.h"
 #include "weft/core/ops/internal.h"
-#include "weft/core/trace.h"
-#include "weft/ir/lists.h"
+#include "weft/core/trace/trace.h"
 
 namespace weft {
 

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "weft/core/ops/internal.h"
-#include "weft/core/trace.h"
-#include "weft/ir/elements.h"
+#include "weft/core/trace/trace.h"
+#include "weft/ir/eval/elements.h"
 
 namespace weft {
 namespace {

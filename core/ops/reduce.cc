@@ -3,7 +3,7 @@
 
 #include "weft/core/ops/internal.h"
 #include "weft/core/ops/numerics.h"
-#include "weft/core/trace.h"
+#include "weft/core/trace/trace.h"
 
 namespace weft {
 

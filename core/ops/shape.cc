@@ -1,9 +1,9 @@
 // Rearranging, joining and cutting.
 #include <algorithm>
 
-#include "weft/core/eager.h"
+#include "weft/core/execute/eager.h"
 #include "weft/core/ops/internal.h"
-#include "weft/core/trace.h"
+#include "weft/core/trace/trace.h"
 
 namespace weft {
 

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 
 namespace weft::detail {
 

@@ -15,11 +15,11 @@
 #include <variant>
 #include <vector>
 
+#include "weft/base/aggregate.h"
 #include "weft/core/array.h"
 #include "weft/core/tree/adapters.h"
 #include "weft/core/tree/static.h"
 #include "weft/core/tree/type_names.h"
-#include "weft/ir/aggregate.h"
 
 namespace weft::detail {
 

@@ -4,7 +4,7 @@
 #include <map>
 #include <utility>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 
 namespace weft::detail {
 

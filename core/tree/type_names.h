@@ -6,7 +6,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "weft/ir/aggregate.h"
+#include "weft/base/aggregate.h"
 
 namespace weft::detail {
 

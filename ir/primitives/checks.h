@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 #include "weft/ir/primitive.h"
 
 namespace weft::ir {

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "weft/base/lists.h"
 #include "weft/ir/define.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/lists.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/primitives/checks.h"
 

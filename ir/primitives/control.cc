@@ -3,14 +3,14 @@
 #include <cstdint>
 #include <vector>
 
+#include "weft/base/lists.h"
 #include "weft/ir/define.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/elements.h"
-#include "weft/ir/evaluate.h"
-#include "weft/ir/lists.h"
+#include "weft/ir/eval/elements.h"
+#include "weft/ir/eval/evaluate.h"
+#include "weft/ir/eval/storage.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/primitives/checks.h"
-#include "weft/ir/storage.h"
 
 namespace weft::ir {
 namespace {

@@ -4,9 +4,9 @@
 #include <cstddef>
 #include <vector>
 
+#include "weft/base/fail.h"
 #include "weft/ir/define.h"
-#include "weft/ir/evaluate.h"
-#include "weft/ir/fail.h"
+#include "weft/ir/eval/evaluate.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/primitives/checks.h"
 

@@ -11,7 +11,7 @@
 
 #include <cblas.h>
 
-#include "weft/ir/elements.h"
+#include "weft/ir/eval/elements.h"
 #include "weft/ir/primitives/lapack.h"
 
 namespace weft::ir {

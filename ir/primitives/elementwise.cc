@@ -6,13 +6,13 @@
 
 #include "weft/ir/define.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/evaluate.h"
+#include "weft/ir/eval/evaluate.h"
+#include "weft/ir/eval/walk.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/primitives/checks.h"
 #include "weft/ir/primitives/combiners.h"
 #include "weft/ir/primitives/map.h"
 #include "weft/ir/primitives/special.h"
-#include "weft/ir/walk.h"
 
 namespace weft::ir {
 namespace {

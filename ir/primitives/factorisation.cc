@@ -4,15 +4,15 @@
 #include <limits>
 #include <vector>
 
-#include "weft/ir/blas_memory.h"
+#include "weft/base/blas_memory.h"
+#include "weft/base/large_stack.h"
+#include "weft/base/team.h"
 #include "weft/ir/define.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/elements.h"
+#include "weft/ir/eval/elements.h"
 #include "weft/ir/factorisations.h"
-#include "weft/ir/large_stack.h"
 #include "weft/ir/primitives/checks.h"
 #include "weft/ir/primitives/lapack.h"
-#include "weft/ir/team.h"
 
 namespace weft::ir {
 namespace {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "weft/ir/define.h"
-#include "weft/ir/elements.h"
+#include "weft/ir/eval/elements.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/primitives/checks.h"
 

@@ -11,8 +11,8 @@
 #include <cblas.h>
 #include <lapacke.h>
 
-#include "weft/ir/elements.h"
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
+#include "weft/ir/eval/elements.h"
 
 namespace weft::ir {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "weft/ir/walk.h"
+#include "weft/ir/eval/walk.h"
 
 namespace weft::ir {
 namespace {

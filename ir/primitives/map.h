@@ -5,7 +5,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "weft/ir/elements.h"
+#include "weft/ir/eval/elements.h"
 #include "weft/ir/primitives/checks.h"
 
 namespace weft::ir {

@@ -5,11 +5,11 @@
 
 #include "weft/ir/define.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/elements.h"
+#include "weft/ir/eval/elements.h"
+#include "weft/ir/eval/walk.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/primitives/checks.h"
 #include "weft/ir/unwritten.h"
-#include "weft/ir/walk.h"
 
 namespace weft::ir {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "weft/ir/define.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/elements.h"
+#include "weft/ir/eval/elements.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/primitives/checks.h"
 #include "weft/ir/primitives/taps.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <variant>
 
-#include "weft/ir/fail.h"
-#include "weft/ir/fingerprint.h"
+#include "weft/base/fail.h"
+#include "weft/ir/analysis/fingerprint.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/text/scanner.h"
 

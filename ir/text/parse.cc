@@ -11,16 +11,16 @@
 
 #include <fmt/format.h>
 
-#include "weft/ir/large_stack.h"
+#include "weft/base/large_stack.h"
+#include "weft/base/lists.h"
+#include "weft/ir/analysis/verify.h"
 #include "weft/ir/limits.h"
-#include "weft/ir/lists.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/primitives/checks.h"
 #include "weft/ir/program.h"
 #include "weft/ir/text/closures.h"
 #include "weft/ir/text/scanner.h"
 #include "weft/ir/text/values.h"
-#include "weft/ir/verify.h"
 
 namespace weft::ir {
 namespace {

@@ -8,6 +8,8 @@
 //         { lambda f:f32[] . let
 //           in (f) }
 //     in (e) }
+#include "weft/ir/text/print.h"
+
 #include <algorithm>
 #include <ostream>
 #include <set>
@@ -70,6 +72,17 @@ class Printer {
     text_ += ") }";
   }
 
+  void print(const Op& op) {
+    text_ += is_name(op.name()) ? std::string(op.name()) : in_quotes(op.name());
+    const std::vector<Attribute> attributes = op.attributes();
+    for (char separator = '['; const auto& [name, value] : attributes) {
+      const auto* closure = std::get_if<Closure>(&value);
+      text_ += fmt::format("{}{}={}", std::exchange(separator, ' '), name,
+                           closure ? text_of(*closure) : text_of_value(value));
+    }
+    if (!attributes.empty()) text_ += ']';
+  }
+
   std::string text() && { return std::move(text_); }
 
  private:
@@ -88,17 +101,6 @@ class Printer {
       new_line(indent + 2);
       print(nested, indent + 2);
     }
-  }
-
-  void print(const Op& op) {
-    text_ += is_name(op.name()) ? std::string(op.name()) : in_quotes(op.name());
-    const std::vector<Attribute> attributes = op.attributes();
-    for (char separator = '['; const auto& [name, value] : attributes) {
-      const auto* closure = std::get_if<Closure>(&value);
-      text_ += fmt::format("{}{}={}", std::exchange(separator, ' '), name,
-                           closure ? text_of(*closure) : text_of_value(value));
-    }
-    if (!attributes.empty()) text_ += ']';
   }
 
   std::string text_of(const Closure& closure) {
@@ -128,6 +130,12 @@ class Printer {
 };
 
 }  // namespace
+
+std::string text_of_op(const Op& op) {
+  Printer printer;
+  printer.print(op);
+  return std::move(printer).text();
+}
 
 std::string format_as(const Program& program) {
   Printer printer;

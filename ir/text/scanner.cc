@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 
 namespace weft::ir {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "weft/ir/error.h"
+#include "weft/base/error.h"
 
 namespace weft::ir {
 

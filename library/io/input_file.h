@@ -8,8 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include "weft/base/fail.h"
 #include "weft/core/storage.h"
-#include "weft/ir/fail.h"
 
 namespace weft::io {
 

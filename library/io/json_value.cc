@@ -8,7 +8,7 @@
 
 #include <fmt/format.h>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 #include "weft/library/io/json.h"
 
 namespace weft::detail {

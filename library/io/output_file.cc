@@ -16,7 +16,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 
 namespace weft::io {
 namespace {

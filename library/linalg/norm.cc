@@ -6,7 +6,7 @@
 #include "weft/core/ops/internal.h"
 #include "weft/core/ops/numerics.h"
 #include "weft/library/linalg.h"
-#include "weft/transforms/matrices.h"
+#include "weft/transforms/rules/matrices.h"
 
 namespace weft::linalg {
 

@@ -2,8 +2,8 @@
 
 #include <utility>
 
+#include "weft/base/lists.h"
 #include "weft/core/ops/internal.h"
-#include "weft/ir/lists.h"
 
 namespace weft::mcmc {
 

@@ -5,9 +5,9 @@
 #include <utility>
 #include <vector>
 
+#include "weft/base/fail.h"
 #include "weft/core/interpreter.h"
 #include "weft/core/ops/creation.h"
-#include "weft/ir/fail.h"
 #include "weft/ir/primitives.h"
 
 namespace weft::mcmc {

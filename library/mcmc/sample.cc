@@ -3,11 +3,11 @@
 #include <cmath>
 #include <cstdio>
 
+#include "weft/base/lists.h"
 #include "weft/core/default_floats.h"
 #include "weft/core/ops/internal.h"
 #include "weft/core/placement.h"
-#include "weft/core/trace.h"
-#include "weft/ir/lists.h"
+#include "weft/core/trace/trace.h"
 #include "weft/library/mcmc.h"
 #include "weft/library/mcmc/chain.h"
 #include "weft/library/mcmc/layout.h"

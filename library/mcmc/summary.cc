@@ -11,7 +11,7 @@
 
 #include <fmt/format.h>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 #include "weft/library/mcmc.h"
 #include "weft/library/mcmc/layout.h"
 

@@ -3,9 +3,9 @@
 #include <memory>
 
 #include "weft/core/ops/internal.h"
-#include "weft/core/trace.h"
+#include "weft/core/trace/trace.h"
 #include "weft/ir/custom.h"
-#include "weft/transforms/rules.h"
+#include "weft/transforms/rules/tables.h"
 
 namespace weft::nn {
 

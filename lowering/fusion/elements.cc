@@ -4,10 +4,10 @@
 #include <utility>
 
 #include "weft/ir/dims.h"
+#include "weft/ir/passes/in_place.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/rule_table.h"
 #include "weft/ir/unwritten.h"
-#include "weft/lowering/fusion/gpu_rules.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
@@ -15,7 +15,6 @@ namespace {
 
 using enum Node::Kind;
 using Context = ElementContext;
-using detail::Platform;
 
 const ir::Type& operand_type(const Context& context, int operand) {
   return context.program.type(context.equation.inputs[operand]);
@@ -200,7 +199,7 @@ Root store_result(const Context& context, const Affine& offset, NodeId value) {
   return {kernel.slot_of(context.equation.outputs[0]), offset, value, set_of(kernel.nest)};
 }
 
-Root cumulative(const Context& context, Platform platform) {
+Root cumulative(const Context& context, const Target& target) {
   Kernel& kernel = context.kernel;
   const ir::Op& op = context.equation.op;
   const auto [axis, reverse] = op.as<ir::Cumulative>();
@@ -215,7 +214,7 @@ Root cumulative(const Context& context, Platform platform) {
   const NodeId term = read(context, 0, position_of(step));
   const ir::Primitive& combiner = *op.primitive()->combiner;
   // A long sum cannot go on from its last result, which has been rounded.
-  if (platform == Platform::kCuda || would_drift(combiner, dtype, shape[axis])) {
+  if (target.has_teams() || would_drift(combiner, dtype, shape[axis])) {
     Root root = store_result(context, offset_of(position_of(step), shape), term);
     if (kernel.ordered != 0) root.running = &combiner;
     root.row_size = ir::strides_of(shape)[axis];
@@ -333,19 +332,19 @@ Root atomic_scatter(const Context& context, const WindowElement& element, const 
   Kernel& kernel = context.kernel;
   const ir::Primitive* combiner = context.equation.op.primitive()->combiner;
   const NodeId update = read(context, 1, kernel.position);
-  const NodeId neutral = kernel.constant(neutral_update(*combiner, result_type(context).dtype));
+  const NodeId neutral = kernel.constant(ir::neutral_update(*combiner, result_type(context).dtype));
   Root root = store_result(context, offset, element.unless_dropped(update, neutral));
   root.atomic = combiner;
   return root;
 }
 
-/// Whether a CPU could otherwise use no vectors along the kernel's last loop.
+/// Whether a scatter in order could otherwise use no vectors along the kernel's last loop.
 bool ends_in_long_ordered_loop(const Kernel& kernel) {
   return !kernel.nest.empty() && (kernel.ordered & set_of(kernel.nest.back())) != 0 &&
          kernel.extents[kernel.nest.back()] >= kMinVectorisedUpdates;
 }
 
-Root scatter(const Context& context, Platform platform) {
+Root scatter(const Context& context, const Target& target) {
   Kernel& kernel = context.kernel;
   const auto& [dtype, shape] = result_type(context);
   const WindowElement element(context, kernel.position, 2);
@@ -360,8 +359,8 @@ Root scatter(const Context& context, Platform platform) {
   }
 
   const Affine offset = offset_of(element.position(), shape);
-  // Where a GPU has no atomic operation, `prepare_scatters` has left no windows that collide.
-  if (platform == Platform::kCuda && std::exchange(kernel.ordered, 0) != 0 &&
+  // Where there is no atomic operation, `prepare_scatters` has left no windows that collide.
+  if (target.scatters_at_once && std::exchange(kernel.ordered, 0) != 0 &&
       has_atomic_update(context.equation.op, dtype)) {
     return atomic_scatter(context, element, offset);
   }
@@ -412,9 +411,9 @@ NodeId element_at(const ElementContext& context, const Position& at) {
   return (*find_rule(context.equation.op))(context, at);
 }
 
-Root sequential_root(const ElementContext& context, Platform platform) {
-  return context.equation.op.family() == ir::Family::kIndex ? scatter(context, platform)
-                                                            : cumulative(context, platform);
+Root sequential_root(const ElementContext& context, const Target& target) {
+  return context.equation.op.family() == ir::Family::kIndex ? scatter(context, target)
+                                                            : cumulative(context, target);
 }
 
 }  // namespace weft::lowering

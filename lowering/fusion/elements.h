@@ -5,8 +5,8 @@
 #include <functional>
 #include <span>
 
-#include "weft/lowering/fusion/kernel.h"
-#include "weft/runtime/device.h"
+#include "weft/lowering/kernel/kernel.h"
+#include "weft/lowering/target.h"
 
 namespace weft::lowering {
 
@@ -31,6 +31,6 @@ NodeId element_at(const ElementContext& context, const Position& at);
 
 /// The root of a sequential op, in a kernel whose domain is the scattered windows or the cumulative
 /// result. A scatter expects its result's buffer to hold a copy of the array already.
-Root sequential_root(const ElementContext& context, detail::Platform platform);
+Root sequential_root(const ElementContext& context, const Target& target);
 
 }  // namespace weft::lowering

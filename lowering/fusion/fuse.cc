@@ -10,17 +10,17 @@
 #include <deque>
 #include <unordered_map>
 
+#include "weft/ir/analysis/cost.h"
 #include "weft/ir/dims.h"
+#include "weft/ir/passes/in_place.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/unwritten.h"
-#include "weft/lowering/elementwise.h"
 #include "weft/lowering/fusion/elements.h"
-#include "weft/lowering/fusion/gpu_rules.h"
-#include "weft/lowering/fusion/kernel_steps.h"
 #include "weft/lowering/fusion/request.h"
+#include "weft/lowering/fusion/teams.h"
 #include "weft/lowering/fusion/uses.h"
-#include "weft/lowering/passes/in_place.h"
-#include "weft/lowering/passes/passes.h"
+#include "weft/lowering/plan/calls.h"
+#include "weft/lowering/plan/kernel_steps.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
@@ -35,7 +35,7 @@ struct OpenStep {
   /// How many of the pending requests are for scalar inputs.
   int scalars = 0;
   bool takes_more_roots = true;
-  /// On a GPU, once the kernel has a long reduction.
+  /// Once the kernel has a reduction that teams of threads share.
   std::optional<Teams> teams = {};
   /// Where its requests are among those of each variable, of which every step may have one.
   std::unordered_multimap<ir::Var, std::size_t> requests = {};
@@ -43,32 +43,32 @@ struct OpenStep {
 
 class Fuser {
  public:
-  Fuser(const ir::Program& program, Platform platform)
+  Fuser(const ir::Program& program, const Target& target)
       : program_(program),
-        platform_(platform),
+        target_(target),
         uses_(program),
         requests_(program.var_count()),
         needed_by_(program.var_count(), kNever),
         updated_by_(program.var_count(), kNever) {
     for (ir::Var var = 0; var < program.var_count(); ++var) {
-      schedule_.types.push_back(program.type(var));
+      plan_.types.push_back(program.type(var));
     }
   }
 
-  Schedule run() && {
-    schedule_.inputs.assign(program_.inputs().begin(), program_.inputs().end());
+  Plan run() && {
+    plan_.inputs.assign(program_.inputs().begin(), program_.inputs().end());
     place_outputs();
     for (auto i = std::ssize(program_.equations()) - 1; i >= 0; --i) place(program_.equations()[i]);
     for (const ir::Var input : program_.inputs()) load_requested(input);
 
     for (auto open = steps_.rbegin(); open != steps_.rend(); ++open) {
-      if (open->step.kernel) {
-        append_kernel(schedule_, std::move(*open->step.kernel), platform_);
+      if (Launch* launch = open->step.as<Launch>()) {
+        append_kernel(plan_, std::move(launch->kernel), target_);
       } else {
-        schedule_.steps.push_back(std::move(open->step));
+        plan_.steps.push_back(std::move(open->step));
       }
     }
-    return std::move(schedule_);
+    return std::move(plan_);
   }
 
  private:
@@ -82,12 +82,12 @@ class Fuser {
       BufferId buffer = uses_.buffer[output];
       need(output, kAfterAllSteps);
       if (is_taken[buffer]) {
-        buffer = add_buffer(program_.type(output));
+        buffer = plan_.add_buffer(program_.type(output));
         add_copy(buffer, output);
       } else {
         is_taken[buffer] = true;
       }
-      schedule_.outputs.push_back(buffer);
+      plan_.outputs.push_back(buffer);
     }
   }
 
@@ -108,41 +108,49 @@ class Fuser {
     store(equation, /*users_recompute=*/inlines && equation.op.family() == ir::Family::kShape);
   }
 
+  Step step_for(const ir::Equation& equation) const {
+    const ir::Op& op = equation.op;
+    if (op.is(ir::kArgsort) && target_.sorts_in_kernels) return {Sort{}};
+    if (op.family() != ir::Family::kControl) return {call_for(program_, equation)};
+    Control control;
+    for (const ir::Program& body : op.programs()) control.bodies.push_back(fuse(body, target_));
+    if (op.is(ir::kCond)) return {Branch{std::move(control)}};
+    if (op.is(ir::kWhile)) return {Loop{std::move(control)}};
+    return {Loop{std::move(control), op.as<ir::Scan>().length}};
+  }
+
   void place_opaque(const ir::Equation& equation) {
     const ir::Op& op = equation.op;
     const bool is_loop = op.is(ir::kScan) || op.is(ir::kWhile);
     const std::size_t constants = equation.inputs.size() - (is_loop ? equation.outputs.size() : 0);
-    const StepId id = add_step({.kind = is_loop            ? Step::Kind::kLoop
-                                        : op.is(ir::kCond) ? Step::Kind::kBranch
-                                                           : Step::Kind::kHostCall,
-                                .writes = equation.outputs,
-                                .equation = equation});
+    const StepId id = add_step(step_for(equation));
     Step& step = steps_[id].step;
-    for (const ir::Program& nested : op.programs()) step.nested.push_back(fuse(nested, platform_));
+    step.writes = equation.outputs;
+    step.site = detail::site_of(equation);
     for (std::size_t i = 0; i < constants; ++i) step.reads.push_back(need(equation.inputs[i], id));
     if (op.is(ir::kPsum) || op.is(ir::kPmax) || op.is(ir::kPmin)) {
       step.may_overwrite = {{step.writes[0], step.reads[0]}};
     }
-    if (platform_ == Platform::kCuda && op.is(ir::kArgsort)) {
+    if (step.as<Sort>()) {
       for (const ir::Type& type : sort_scratch(program_.type(equation.inputs[0]))) {
-        step.writes.push_back(add_buffer(type));
+        step.writes.push_back(plan_.add_buffer(type));
       }
     }
     for (std::size_t i = constants; i < equation.inputs.size(); ++i) {
       start_from(equation.outputs[i - constants], equation.inputs[i]);
     }
-    for (const ir::Var buffer : updated_buffers(program_, equation)) {
+    for (const ir::Var buffer : ir::updated_buffers(program_, equation)) {
       updated_by_[uses_.buffer[buffer]] = id;
     }
     for (const ir::Var output : equation.outputs) load_requested(output);
   }
 
   void place_sequential(const ir::Equation& equation) {
-    const bool updates = is_scatter(equation.op);
+    const bool updates = ir::is_scatter(equation.op);
     const StepId id = add_kernel(program_.type(equation.inputs[updates ? 1 : 0]).shape);
     steps_[id].takes_more_roots = false;
     kernel(id).roots.push_back(
-        sequential_root(context_for(equation, id, own_loops(kernel(id))), platform_));
+        sequential_root(context_for(equation, id, own_loops(kernel(id))), target_));
     if (updates) {
       start_from(equation.outputs[0], equation.inputs[0]);
       updated_by_[uses_.buffer[equation.inputs[0]]] = id;
@@ -198,12 +206,11 @@ class Fuser {
     if (equation.op.family() != ir::Family::kReduce) return false;
     const Shape& shape = program_.type(equation.inputs[0]).shape;
     const Dims& axes = equation.op.as<ir::Reduce>().axes;
-    return platform_ == Platform::kCpu ? is_accumulated(shape, axes)
-                                       : is_accumulated_by_blocks(shape, axes);
+    return target_.accumulates(shape, axes);
   }
 
   bool needs_own_kernel(ir::Var var) const {
-    return platform_ == Platform::kCpu && uses_.is_transposed_over_borders[var];
+    return !target_.has_teams() && uses_.is_transposed_over_borders[var];
   }
 
   bool can_inline(const ir::Equation& equation) const {
@@ -247,14 +254,15 @@ class Fuser {
           loops + program_.type(equation.inputs[0]).rank() > kMaxLoops) {
         return false;
       }
-      if (platform_ == Platform::kCuda &&
-          !(keeps_gpu_busy(program_, equation, kernel(request.step), request) &&
+      if (target_.has_teams() &&
+          !(keeps_threads_busy(program_, equation, kernel(request.step), request) &&
             agrees_on_teams(equation, request.step, request.at))) {
         return false;
       }
     }
     // Reading a few elements after their array's update would force that update to copy the array.
-    if (is_read(equation.op) && is_updated_before(equation.inputs[0], request.step)) return false;
+    if (ir::is_read(equation.op) && is_updated_before(equation.inputs[0], request.step))
+      return false;
     if (equation.op.is(ir::kReshape) &&
         !kernel(request.step).can_reshape(request.at, program_.type(equation.outputs[0]).shape)) {
       return false;
@@ -265,10 +273,10 @@ class Fuser {
 
   /// Whether the array, or one that it is a view of, is updated in this step or an earlier one.
   bool is_updated_before(ir::Var array, StepId step) const {
-    for (int views = 0; views <= kMaxFollowedViews; ++views) {
+    for (int views = 0; views <= ir::kMaxFollowedViews; ++views) {
       if (updated_by_[uses_.buffer[array]] >= step) return true;
       const ir::Equation* producer = uses_.producer[array];
-      if (!producer || !is_view(producer->op)) break;
+      if (!producer || !ir::is_view(producer->op)) break;
       array = producer->inputs[0];
     }
     return false;
@@ -276,11 +284,11 @@ class Fuser {
 
   std::optional<Teams> teams_for(const ir::Equation& equation, StepId id,
                                  const Position& at) const {
-    if (platform_ != Platform::kCuda) return std::nullopt;
+    if (!target_.has_teams()) return std::nullopt;
     return teams_of(program_, equation, kernel(id).loops_in(at));
   }
 
-  /// A GPU kernel divides its threads in one way, which must suit all of its long reductions.
+  /// A kernel divides its threads in one way, which must suit all of its long reductions.
   bool agrees_on_teams(const ir::Equation& equation, StepId id, const Position& at) const {
     const std::optional<Teams> wanted = teams_for(equation, id, at);
     return !wanted || !steps_[id].teams || wanted == steps_[id].teams;
@@ -315,8 +323,8 @@ class Fuser {
     for (StepId id = newest; id > std::max(user, newest - kSiblingWindow); --id) {
       // Moving a read past an update, a loop or a branch would cost them a copy.
       const OpenStep& open = steps_[id];
-      if (open.step.kind == Step::Kind::kCopy || open.step.kind == Step::Kind::kBranch) break;
-      if (open.step.kernel && open.takes_more_roots && kernel(id).domain == domain &&
+      if (open.step.as<Copy>() || open.step.as<Branch>()) break;
+      if (open.step.as<Launch>() && open.takes_more_roots && kernel(id).domain == domain &&
           has_room(id) && std::ssize(kernel(id).extents) < kMaxLoops / 2) {
         return id;
       }
@@ -364,7 +372,7 @@ class Fuser {
     const NodeId value = element_at(context_for(equation, request.step, request.loops), request.at);
     answer(request, value);
     OpenStep& open = steps_[request.step];
-    open.cost += std::max(1, elementwise_cost(equation.op.primitive()));
+    open.cost += std::max(1, ir::elementwise_cost(equation.op.primitive()));
     if (equation.op.family() == ir::Family::kReduce) ++open.reductions;
     if (!open.teams) open.teams = teams_for(equation, request.step, request.at);
     return value;
@@ -408,30 +416,22 @@ class Fuser {
     return uses_.buffer[var];
   }
 
-  BufferId add_buffer(const ir::Type& type) {
-    schedule_.types.push_back(type);
-    return static_cast<BufferId>(schedule_.types.size()) - 1;
-  }
-
   StepId add_step(Step step) {
     steps_.push_back({std::move(step)});
     return static_cast<StepId>(steps_.size()) - 1;
   }
 
-  StepId add_kernel(const Shape& domain) {
-    return add_step({.kind = Step::Kind::kKernel, .kernel = Kernel(domain)});
-  }
+  StepId add_kernel(const Shape& domain) { return add_step({Launch{Kernel(domain)}}); }
 
   void add_copy(BufferId target, ir::Var source) {
     const BufferId from = need(source, static_cast<StepId>(steps_.size()));
-    add_step({Step::Kind::kCopy, {from}, {target}, {{target, from}}});
+    add_step({Copy{}, {from}, {target}, {{target, from}}});
   }
 
-  /// Gives a buffer that is about to be updated its first contents. A GPU fills even an unwritten
-  /// one, which is quick there, so that its checking tools see no read of fresh memory.
+  /// Gives a buffer that is about to be updated its first contents.
   void start_from(BufferId target, ir::Var source) {
     const bool may_skip =
-        platform_ == Platform::kCpu && program_.type(source).bytes() > kMaxStackBuffer;
+        !target_.fills_fresh_memory && program_.type(source).bytes() > kMaxStackBuffer;
     if (!may_skip || !is_unwritten(source)) add_copy(target, source);
   }
 
@@ -443,13 +443,13 @@ class Fuser {
     return producer && producer->op.is(ir::kUnwritten);
   }
 
-  Kernel& kernel(StepId id) { return steps_[id].step.kernel.value(); }
-  const Kernel& kernel(StepId id) const { return steps_[id].step.kernel.value(); }
+  Kernel& kernel(StepId id) { return std::get<Launch>(steps_[id].step.work).kernel; }
+  const Kernel& kernel(StepId id) const { return std::get<Launch>(steps_[id].step.work).kernel; }
 
   const ir::Program& program_;
-  Platform platform_;
+  const Target& target_;
   Uses uses_;
-  Schedule schedule_;
+  Plan plan_;
   std::deque<OpenStep> steps_;
   // By variable.
   std::vector<std::vector<Request>> requests_;
@@ -459,8 +459,6 @@ class Fuser {
 
 }  // namespace
 
-Schedule fuse(const ir::Program& program, Platform platform) {
-  return Fuser(program, platform).run();
-}
+Plan fuse(const ir::Program& program, const Target& target) { return Fuser(program, target).run(); }
 
 }  // namespace weft::lowering

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "weft/ir/program.h"
-#include "weft/lowering/mlir/builder.h"
-#include "weft/lowering/schedule.h"
+#include "weft/lowering/plan/plan.h"
+#include "weft/lowering/target.h"
 
 namespace weft::lowering {
 
 /// The program must have been through the passes, so that it holds no calls, pmaps or dead code.
-Schedule fuse(const ir::Program& program, Platform platform);
+Plan fuse(const ir::Program& program, const Target& target);
 
 }  // namespace weft::lowering

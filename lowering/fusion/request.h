@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "weft/lowering/fusion/kernel.h"
+#include "weft/lowering/kernel/kernel.h"
 
 namespace weft::lowering {
 

@@ -4,9 +4,9 @@
 #include <numeric>
 #include <set>
 
+#include "weft/ir/analysis/cost.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives.h"
-#include "weft/lowering/elementwise.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
@@ -24,7 +24,7 @@ std::vector<bool> find_cheap(const ir::Program& program) {
     const bool is_view = equation.op.family() == ir::Family::kShape;
     if (!is_view && equation.op.family() != ir::Family::kElementwise) continue;
     const ir::Var result = equation.outputs[0];
-    int total = is_view ? 0 : elementwise_cost(equation.op.primitive());
+    int total = is_view ? 0 : ir::elementwise_cost(equation.op.primitive());
     ir::Var only_source = kNoSource;
     bool has_one_source = true;
     for (const ir::Var input : equation.inputs) {
@@ -35,7 +35,7 @@ std::vector<bool> find_cheap(const ir::Program& program) {
       has_one_source &= only_source == kNoSource || only_source == source[input];
       only_source = source[input];
     }
-    if (!has_one_source || total > kMaxRecomputedCost) continue;
+    if (!has_one_source || total > ir::kMaxRecomputedCost) continue;
     is_cheap[result] = true;
     cost[result] = total;
     source[result] = only_source;
@@ -63,7 +63,7 @@ std::vector<std::optional<int>> find_generated(const ir::Program& program) {
     for (const ir::Var input : equation.inputs)
       own.insert(behind[input].begin(), behind[input].end());
     int total = 0;
-    for (const ir::Equation* step : own) total += elementwise_cost(step->op.primitive());
+    for (const ir::Equation* step : own) total += ir::elementwise_cost(step->op.primitive());
     if (total > kMaxRegeneratedCost) continue;
     cost[result] = total;
     behind[result] = std::move(own);

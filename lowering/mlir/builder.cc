@@ -12,7 +12,7 @@
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 #include "weft/lowering/mlir/state.h"
 #include "weft/lowering/thresholds.h"
 
@@ -124,7 +124,7 @@ mlir::Value element_address(State& state, Pointer base, Value offset, DType dtyp
 
 /// A GPU moves a vector with one instruction only if it is aligned.
 unsigned alignment_of(const State& state, DType dtype, int lanes) {
-  return itemsize(dtype) * (state.platform == Platform::kCuda ? lanes : 1);
+  return itemsize(dtype) * (state.target.is_gpu() ? lanes : 1);
 }
 
 mlir::LLVM::AtomicBinOp atomic_instruction(Builder::Atomic operation, DType dtype) {
@@ -176,20 +176,20 @@ Value gpu_index(Builder& builder) {
 
 }  // namespace
 
-Builder::State::State(Platform target)
-    : platform(target),
-      conversion(lease_conversion(target)),
+Builder::State::State(const Target& chosen)
+    : target(chosen),
+      conversion(lease_conversion(chosen.platform)),
       ops(context_of(*conversion)),
       location(ops.getUnknownLoc()),
       module(mlir::ModuleOp::create(location)),
       symbols(*module) {
-  if (platform == Platform::kCuda) symbols = create_symbol<gpu::GPUModuleOp>(*this, "kernels");
+  if (target.is_gpu()) symbols = create_symbol<gpu::GPUModuleOp>(*this, "kernels");
 }
 
-Builder::Builder(Platform platform) : state_(std::make_unique<State>(platform)) {}
+Builder::Builder(const Target& target) : state_(std::make_unique<State>(target)) {}
 Builder::~Builder() = default;
 
-Platform Builder::platform() const { return state_->platform; }
+const Target& Builder::target() const { return state_->target; }
 
 void Builder::set_location(Location location) {
   state_->location = mlir::FileLineColLoc::get(state_->ops.getContext(), location.file_name(),
@@ -274,7 +274,7 @@ Pointer Builder::table(std::span<const ir::Scalar> elements) {
   mlir::Operation*& global = state_->tables[contents];
   if (!global) {
     global = create_global(*state_, state_->type(dtype), std::ssize(elements), contents,
-                           platform() == Platform::kCuda ? kGpuGlobalSpace : 0);
+                           target().is_gpu() ? kGpuGlobalSpace : 0);
   }
   return address_of(*state_, mlir::cast<mlir::LLVM::GlobalOp>(global));
 }
@@ -289,7 +289,7 @@ Value Builder::load(Pointer base, Value offset, DType dtype, int lanes) {
       state_->type(stored, lanes), element_address(*state_, base, offset, dtype),
       alignment_of(*state_, dtype, lanes));
   const Value elements = wrap(loaded, {this, nullptr, stored, lanes});
-  if (platform() == Platform::kCuda && lanes > 1 && (dtype == i8 || dtype == u8)) {
+  if (target().is_gpu() && lanes > 1 && (dtype == i8 || dtype == u8)) {
     return hide_origin(*state_, elements);
   }
   return cast(elements, dtype);

@@ -12,15 +12,13 @@
 #include <string_view>
 #include <vector>
 
-#include "weft/ir/error.h"
+#include "weft/base/error.h"
 #include "weft/ir/type.h"
-#include "weft/runtime/device.h"
+#include "weft/lowering/target.h"
 
 namespace weft::lowering {
 
 class Builder;
-
-using detail::Platform;
 
 /// An SSA value: a scalar if it has one lane, else a vector of any length. Where two values meet,
 /// their dtypes must agree, and a scalar is spread over the other's lanes. f16 and bf16 values can
@@ -140,12 +138,12 @@ class Builder {
   using Body = std::function<void()>;
   using Values = std::vector<Value>;
 
-  explicit Builder(Platform platform);
+  explicit Builder(const Target& target);
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
   ~Builder();
 
-  Platform platform() const;
+  const Target& target() const;
   /// The source line that the following operations are attributed to.
   void set_location(Location location);
 

@@ -25,7 +25,7 @@
 #include <mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h>
 #include <mlir/Target/LLVMIR/Export.h>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 #include "weft/lowering/mlir/pool.h"
 #include "weft/lowering/mlir/state.h"
 

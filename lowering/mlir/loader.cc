@@ -8,7 +8,7 @@
 #include <llvm/ExecutionEngine/RuntimeDyld.h>
 #include <sys/mman.h>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 #include "weft/runtime/abi.h"
 
 namespace weft::lowering {
@@ -30,9 +30,9 @@ class KnownFunctions final : public llvm::LegacyJITSymbolResolver {
 
   llvm::JITSymbol findSymbol(const std::string& name) override {
     const std::pair<std::string_view, std::uint64_t> functions[] = {
-        {"weft_host_call", address(runtime::weft_host_call)},
-        {"weft_parallel_for", address(runtime::weft_parallel_for)},
-        {"weft_copy", address(runtime::weft_copy)},
+        {"weft_host_call", address(weft_host_call)},
+        {"weft_parallel_for", address(weft_parallel_for)},
+        {"weft_copy", address(weft_copy)},
         {"memcpy", address(std::memcpy)},
         {"memmove", address(std::memmove)},
         {"memset", address(std::memset)},

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "weft/lowering/mlir/target.h"
+#include "weft/lowering/mlir/machine_code.h"
 
 namespace weft::lowering {
 

@@ -16,7 +16,7 @@
 namespace weft::lowering {
 
 struct Builder::State {
-  explicit State(Platform target);
+  explicit State(const Target& chosen);
 
   /// Appends an operation at the insertion point.
   template <class Op, class... Args>
@@ -27,7 +27,7 @@ struct Builder::State {
   /// f16 and bf16 are carried as their 16 bits, so that LLVM never computes in them.
   mlir::Type type(DType dtype, int lanes = 1);
 
-  Platform platform;
+  Target target;
   std::shared_ptr<Conversion> conversion;
   mlir::OpBuilder ops;
   mlir::Location location;

@@ -7,7 +7,7 @@
 #include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/Dialect/Vector/IR/VectorOps.h>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 #include "weft/lowering/mlir/state.h"
 
 namespace weft::lowering {
@@ -96,8 +96,7 @@ bool merges_both_orders(Value x, Value y) {
   const auto is_constant = [](Value value) {
     return unwrap(value).getDefiningOp<arith::ConstantOp>() != nullptr;
   };
-  return is_float(x.dtype) && x.builder->platform() == Platform::kCpu && !is_constant(x) &&
-         !is_constant(y);
+  return is_float(x.dtype) && !x.builder->target().is_gpu() && !is_constant(x) && !is_constant(y);
 }
 
 Value float_bits(Value x) { return bitcast(x, x.dtype == f32 ? i32 : i64); }

@@ -2,9 +2,12 @@
 
 #include <utility>
 
-#include "weft/ir/lists.h"
+#include "weft/base/lists.h"
 
 namespace weft::lowering {
+
+using ir::Rewriter, ir::Vars;
+
 namespace {
 
 /// Whether an index is 0, 1, 2... along its axis `from_end` places before the last, as those of

@@ -8,10 +8,13 @@
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/thresholds.h"
+#include "weft/runtime/calls.h"
 #include "weft/runtime/cpu/conv.h"
-#include "weft/runtime/cpu/matmul.h"
 
 namespace weft::lowering {
+
+using ir::Rewriter, ir::Vars;
+
 namespace {
 
 /// A convolution of `images`, which are its input, or its output if it is `transposed`.

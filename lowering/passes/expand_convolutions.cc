@@ -2,12 +2,15 @@
 // The patches are a gather whose indices are made of iotas, so fusion turns them into arithmetic,
 // and whose dropped windows are the padding. Groups are the product's batch.
 #include "weft/ir/dims.h"
+#include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/primitives/taps.h"
 #include "weft/lowering/passes/passes.h"
-#include "weft/lowering/passes/rewrite.h"
 
 namespace weft::lowering {
+
+using ir::Rewriter, ir::Vars;
+
 namespace {
 
 using ir::join;
@@ -148,6 +151,8 @@ std::optional<Vars> expand(Rewriter& rewriter, const ir::Op& op, const Vars& inp
 
 }  // namespace
 
-ir::Program expand_convolutions(const ir::Program& program) { return rewrite(program, expand); }
+ir::Program expand_convolutions(const ir::Program& program) {
+  return ir::replace_equations(program, expand);
+}
 
 }  // namespace weft::lowering

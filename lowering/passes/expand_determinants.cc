@@ -12,10 +12,13 @@
 
 #include "weft/ir/dims.h"
 #include "weft/ir/factorisations.h"
+#include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
-#include "weft/lowering/passes/rewrite.h"
 
 namespace weft::lowering {
+
+using ir::Rewriter, ir::Vars;
+
 namespace {
 
 constexpr int kMaxRows = 3, kMaxElements = kMaxRows * kMaxRows;
@@ -253,6 +256,8 @@ std::optional<Vars> expand(Rewriter& rewriter, const ir::Op& op, const Vars& inp
 
 }  // namespace
 
-ir::Program expand_determinants(const ir::Program& program) { return rewrite(program, expand); }
+ir::Program expand_determinants(const ir::Program& program) {
+  return ir::replace_equations(program, expand);
+}
 
 }  // namespace weft::lowering

@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <map>
 
-#include "weft/ir/lists.h"
+#include "weft/base/lists.h"
+#include "weft/ir/passes/in_place.h"
 #include "weft/ir/primitives.h"
-#include "weft/lowering/passes/in_place.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
+
+using ir::Rewriter, ir::Vars;
+
 namespace {
 
 /// The equations, which are in order, as a function from `sources` to `results`.
@@ -38,7 +41,7 @@ Feeders::Feeders(const ir::Program& program)
   for (const ir::Equation& equation : program.equations()) {
     for (const ir::Var input : equation.inputs) ++uses_[input];
     for (const ir::Var output : equation.outputs) producer_[output] = &equation;
-    for (const ir::Var buffer : updated_buffers(program, equation)) {
+    for (const ir::Var buffer : ir::updated_buffers(program, equation)) {
       is_updated_[unreshaped(buffer)] = true;
     }
   }
@@ -52,7 +55,7 @@ ir::Var Feeders::unreshaped(ir::Var var) const {
 bool Feeders::can_copy(const ir::Equation& equation, bool has_other_users) const {
   const ir::Op& op = equation.op;
   // Reading an array after its update would force that update to copy the array.
-  if (is_read(op) && is_updated_[unreshaped(equation.inputs[0])]) {
+  if (ir::is_read(op) && is_updated_[unreshaped(equation.inputs[0])]) {
     return false;
   }
   if (op.family() == ir::Family::kShape) return true;

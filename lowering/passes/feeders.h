@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "weft/lowering/passes/rewrite.h"
+#include "weft/ir/passes/rewriter.h"
 
 namespace weft::lowering {
 
@@ -16,7 +16,7 @@ class Feeders {
     /// Gives the equation's operands.
     ir::Program program;
     /// The variables that its inputs stand for.
-    Vars sources;
+    ir::Vars sources;
   };
   /// It has views, and what else is computed element by element for this equation alone.
   Feed of(const ir::Equation& user) const;

@@ -1,19 +1,20 @@
 #include <algorithm>
 
 #include "weft/ir/dims.h"
+#include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/passes/collisions.h"
 #include "weft/lowering/passes/convolve_in_parts.h"
 #include "weft/lowering/passes/passes.h"
 #include "weft/lowering/passes/reduce_in_blocks.h"
-#include "weft/lowering/passes/rewrite.h"
 #include "weft/lowering/passes/widen_scatters.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
-namespace {
 
-using detail::Platform;
+using ir::Rewriter, ir::Vars;
+
+namespace {
 
 /// Each rounding in a product carries through to its end, so no order of the factors would help.
 bool is_long_product(const ir::Op& op, const ir::Type& operand) {
@@ -24,21 +25,21 @@ bool is_long_product(const ir::Op& op, const ir::Type& operand) {
 }
 
 /// A GPU's long sums are left to `split_long_rows`.
-ir::Var add_legal(Rewriter& rewriter, const ir::Op& op, const Vars& inputs, Platform platform) {
+ir::Var add_legal(Rewriter& rewriter, const ir::Op& op, const Vars& inputs, const Target& target) {
   if (is_long_product(op, rewriter.type(inputs[0]))) {
     return rewriter.convert(rewriter.add(op, {rewriter.convert(inputs[0], f64)}), f32);
   }
   if (op.family() == ir::Family::kWindow) return convolve_in_parts(rewriter, op, inputs);
-  if (!op.is(ir::kReduceSum) || platform != Platform::kCpu) return rewriter.add(op, inputs);
+  if (!op.is(ir::kReduceSum) || target.is_gpu()) return rewriter.add(op, inputs);
   const ir::Type type = rewriter.type(inputs[0]);
   const Dims& axes = op.as<ir::Reduce>().axes;
   const auto* axis =
       std::ranges::find_if(axes, [&](std::int64_t each) { return type.shape[each] > kMaxFlatSum; });
-  if (axis == axes.end() || !is_float(type.dtype) || is_accumulated(type.shape, axes)) {
+  if (axis == axes.end() || !is_float(type.dtype) || target.accumulates(type.shape, axes)) {
     return rewriter.add(op, inputs);
   }
   return reduce_in_blocks(rewriter, op, inputs[0], static_cast<int>(*axis), kSumBlock,
-                          [&](ir::Var rest) { return add_legal(rewriter, op, {rest}, platform); });
+                          [&](ir::Var rest) { return add_legal(rewriter, op, {rest}, target); });
 }
 
 bool accumulates_in_half(const Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
@@ -48,10 +49,10 @@ bool accumulates_in_half(const Rewriter& rewriter, const ir::Op& op, const Vars&
   return dtype == f16 || dtype == bf16;
 }
 
-ir::Var accumulate_in_f32(Rewriter& rewriter, const ir::Op& op, Vars inputs, Platform platform) {
+ir::Var accumulate_in_f32(Rewriter& rewriter, const ir::Op& op, Vars inputs, const Target& target) {
   const DType dtype = rewriter.type(inputs[0]).dtype;
   for (ir::Var& input : inputs) input = rewriter.convert(input, f32);
-  return rewriter.convert(add_legal(rewriter, op, inputs, platform), dtype);
+  return rewriter.convert(add_legal(rewriter, op, inputs, target), dtype);
 }
 
 bool scatters_into_halves(const Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
@@ -75,41 +76,33 @@ ir::Var write_piece_by_piece(Rewriter& rewriter, int axis, const Vars& pieces) {
 }
 
 std::optional<Vars> legalize_op(Rewriter& rewriter, const ir::Op& op, const Vars& inputs,
-                                Platform platform) {
+                                const Target& target) {
   if (op.is(ir::kBarrier)) return inputs;
   if (accumulates_in_half(rewriter, op, inputs)) {
-    return Vars{accumulate_in_f32(rewriter, op, inputs, platform)};
+    return Vars{accumulate_in_f32(rewriter, op, inputs, target)};
   }
   if (op.is(ir::kConcatenate) && std::ssize(inputs) > kMaxFusedConcatenation) {
     const auto axis = static_cast<int>(op.as<ir::Concatenate>().axis);
     return Vars{write_piece_by_piece(rewriter, axis, inputs)};
   }
   if (op.family() == ir::Family::kReduce || op.family() == ir::Family::kWindow) {
-    return Vars{add_legal(rewriter, op, inputs, platform)};
+    return Vars{add_legal(rewriter, op, inputs, target)};
   }
   if (scatters_into_halves(rewriter, op, inputs)) {
     // A GPU has no atomic operation on halves, so it would convert the whole array in any case.
-    return Vars{platform == Platform::kCpu ? scatter_wider(rewriter, op, inputs, f32)
-                                           : scatter_into_wider_copy(rewriter, op, inputs, f32)};
+    return Vars{!target.is_gpu() ? scatter_wider(rewriter, op, inputs, f32)
+                                 : scatter_into_wider_copy(rewriter, op, inputs, f32)};
   }
   return std::nullopt;
 }
 
 }  // namespace
 
-bool is_accumulated(const Shape& operand, const Dims& axes) {
-  if (axes.empty()) return false;
-  const std::int64_t rows = ir::product(ir::pick(operand, axes));
-  const std::int64_t leading =
-      ir::product(ir::subrange(operand, 0, static_cast<int>(axes.back()) + 1));
-  return rows == leading && rows >= kMinAccumulatedRows &&
-         ir::product(operand) > kMaxInlineReduction;
-}
-
-ir::Program legalize(const ir::Program& program, Platform platform) {
-  return rewrite(program, [&](Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
-    return legalize_op(rewriter, op, inputs, platform);
-  });
+ir::Program legalize(const ir::Program& program, const Target& target) {
+  return ir::replace_equations(program,
+                               [&](Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
+                                 return legalize_op(rewriter, op, inputs, target);
+                               });
 }
 
 }  // namespace weft::lowering

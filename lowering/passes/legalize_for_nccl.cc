@@ -2,10 +2,13 @@
 
 #include <limits>
 
+#include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
-#include "weft/lowering/passes/rewrite.h"
 
 namespace weft::lowering {
+
+using ir::Rewriter, ir::Vars;
+
 namespace {
 
 /// Turns the bits of floats into integers that are in the floats' order, and back.
@@ -53,6 +56,8 @@ std::optional<Vars> legalize_op(Rewriter& rewriter, const ir::Op& op, const Vars
 
 }  // namespace
 
-ir::Program legalize_for_nccl(const ir::Program& program) { return rewrite(program, legalize_op); }
+ir::Program legalize_for_nccl(const ir::Program& program) {
+  return ir::replace_equations(program, legalize_op);
+}
 
 }  // namespace weft::lowering

@@ -2,12 +2,15 @@
 #include <utility>
 
 #include "weft/ir/dims.h"
+#include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/passes/passes.h"
-#include "weft/lowering/passes/rewrite.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
+
+using ir::Rewriter, ir::Vars;
+
 namespace {
 
 /// An array with a label for each axis.
@@ -166,7 +169,7 @@ ir::Var call_library_in_parts(Rewriter& rewriter, const Product& product, Factor
 }
 
 std::optional<Vars> lower_dot(Rewriter& rewriter, const ir::Op& op, const Vars& inputs,
-                              detail::Platform platform) {
+                              const Target& target) {
   if (!op.is(ir::kDot)) return std::nullopt;
   const auto& dot = op.as<ir::Dot>();
   Factor lhs = skip_transposes(rewriter, {inputs[0], dot.lhs});
@@ -184,12 +187,12 @@ std::optional<Vars> lower_dot(Rewriter& rewriter, const ir::Op& op, const Vars& 
   const bool is_large = m > 1 && n > 1 && k > 1 && m * n >= ir::ceil_div(kMinLibraryMatmul, k);
   // A long sum drifts. A CPU's runtime cuts it, and for cuBLAS the parts must fit in about as much
   // memory as the factors.
-  if (platform == detail::Platform::kCuda && is_large && dtype == f32 &&
-      k > runtime::kMaxLibraryTerms && m * n / (m + n) <= runtime::kPartTerms) {
+  if (target.is_gpu() && is_large && dtype == f32 && k > runtime::kMaxLibraryTerms &&
+      m * n / (m + n) <= runtime::kPartTerms) {
     return Vars{call_library_in_parts(rewriter, product, lhs, rhs)};
   }
   // Halves accumulate in f32, which only cuBLAS does by itself.
-  if ((dtype == f16 || dtype == bf16) && !(is_large && platform == detail::Platform::kCuda)) {
+  if ((dtype == f16 || dtype == bf16) && !(is_large && target.is_gpu())) {
     lhs.var = rewriter.convert(lhs.var, f32);
     rhs.var = rewriter.convert(rhs.var, f32);
   }
@@ -218,10 +221,11 @@ std::optional<runtime::Matmul> as_matmul(const ir::Op& dot, const ir::Type& lhs,
                          .c = *c};
 }
 
-ir::Program lower_dots(const ir::Program& program, detail::Platform platform) {
-  return rewrite(program, [&](Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
-    return lower_dot(rewriter, op, inputs, platform);
-  });
+ir::Program lower_dots(const ir::Program& program, const Target& target) {
+  return ir::replace_equations(program,
+                               [&](Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
+                                 return lower_dot(rewriter, op, inputs, target);
+                               });
 }
 
 }  // namespace weft::lowering

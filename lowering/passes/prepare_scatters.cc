@@ -2,14 +2,17 @@
 // touch one element, or if the update is an atomic operation. The other scatters are rewritten.
 #include <utility>
 
+#include "weft/ir/passes/in_place.h"
+#include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
-#include "weft/lowering/fusion/gpu_rules.h"
 #include "weft/lowering/passes/collisions.h"
-#include "weft/lowering/passes/in_place.h"
 #include "weft/lowering/passes/passes.h"
-#include "weft/lowering/passes/rewrite.h"
+#include "weft/lowering/target.h"
 
 namespace weft::lowering {
+
+using ir::Rewriter, ir::Vars;
+
 namespace {
 
 /// An atomic maximum finds the last update of each element, which the element then fetches.
@@ -37,7 +40,7 @@ ir::Var update_in_32_bits(Rewriter& rewriter, const ir::Op& op, Vars inputs) {
 }
 
 std::optional<Vars> prepare_scatter(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
-  if (!is_scatter(op)) return std::nullopt;
+  if (!ir::is_scatter(op)) return std::nullopt;
   const auto& windows = op.as<ir::Windows>();
   if (has_atomic_update(op, rewriter.type(inputs[0]).dtype) ||
       most_collisions(rewriter, windows, inputs) == 1) {
@@ -50,7 +53,7 @@ std::optional<Vars> prepare_scatter(Rewriter& rewriter, const ir::Op& op, const 
 }  // namespace
 
 ir::Program prepare_scatters(const ir::Program& program) {
-  return rewrite(program, prepare_scatter);
+  return ir::replace_equations(program, prepare_scatter);
 }
 
 }  // namespace weft::lowering

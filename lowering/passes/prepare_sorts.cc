@@ -1,10 +1,13 @@
 // Elements become unsigned keys that compare as they should sort. That is elementwise, so it fuses
 // with what computes them, and the sorting kernels need to know only two dtypes and one direction.
+#include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/passes/passes.h"
-#include "weft/lowering/passes/rewrite.h"
 
 namespace weft::lowering {
+
+using ir::Rewriter, ir::Vars;
+
 namespace {
 
 ir::Var ascending_keys(Rewriter& rewriter, ir::Var elements) {
@@ -40,6 +43,8 @@ std::optional<Vars> prepare_sort(Rewriter& rewriter, const ir::Op& op, const Var
 
 }  // namespace
 
-ir::Program prepare_sorts(const ir::Program& program) { return rewrite(program, prepare_sort); }
+ir::Program prepare_sorts(const ir::Program& program) {
+  return ir::replace_equations(program, prepare_sort);
+}
 
 }  // namespace weft::lowering

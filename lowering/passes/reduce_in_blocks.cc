@@ -5,6 +5,8 @@
 
 namespace weft::lowering {
 
+using ir::Rewriter;
+
 ir::Var reduce_in_blocks(Rewriter& rewriter, const ir::Op& reduction, ir::Var operand, int axis,
                          std::int64_t length, const std::function<ir::Var(ir::Var)>& reduce) {
   const Shape shape = rewriter.type(operand).shape;

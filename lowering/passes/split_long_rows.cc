@@ -5,14 +5,17 @@
 #include <numeric>
 
 #include "weft/ir/dims.h"
+#include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
-#include "weft/lowering/fusion/gpu_rules.h"
 #include "weft/lowering/passes/passes.h"
 #include "weft/lowering/passes/reduce_in_blocks.h"
-#include "weft/lowering/passes/rewrite.h"
+#include "weft/lowering/target.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
+
+using ir::Rewriter, ir::Vars;
+
 namespace {
 
 /// An array seen as [outer, length, inner], to be folded along its middle axis.
@@ -77,7 +80,7 @@ ir::Var add_reduction(Rewriter& rewriter, const ir::Op& op, ir::Var operand) {
   const Rows rows(shape, static_cast<int>(axes[first]), static_cast<int>(axes.back()));
   const Shape result = ir::drop(shape, axes);
   if (ir::product(ir::pick(shape, axes)) <= rows.longest_unsplit() ||
-      !rows.are_few(ir::product(result)) || is_accumulated_by_blocks(shape, axes)) {
+      !rows.are_few(ir::product(result)) || is_large_with_one_result(shape, axes)) {
     return rewriter.add(op, {operand});
   }
 
@@ -149,6 +152,8 @@ std::optional<Vars> split_op(Rewriter& rewriter, const ir::Op& op, const Vars& i
 
 }  // namespace
 
-ir::Program split_long_rows(const ir::Program& program) { return rewrite(program, split_op); }
+ir::Program split_long_rows(const ir::Program& program) {
+  return ir::replace_equations(program, split_op);
+}
 
 }  // namespace weft::lowering

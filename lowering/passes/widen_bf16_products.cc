@@ -1,8 +1,11 @@
 #include "weft/lowering/passes/widen_bf16_products.h"
 
-#include "weft/lowering/passes/rewrite.h"
+#include "weft/ir/passes/rewriter.h"
 
 namespace weft::lowering {
+
+using ir::Rewriter, ir::Vars;
+
 namespace {
 
 std::optional<Vars> widen(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
@@ -14,6 +17,8 @@ std::optional<Vars> widen(Rewriter& rewriter, const ir::Op& op, const Vars& inpu
 
 }  // namespace
 
-ir::Program widen_bf16_products(const ir::Program& program) { return rewrite(program, widen); }
+ir::Program widen_bf16_products(const ir::Program& program) {
+  return ir::replace_equations(program, widen);
+}
 
 }  // namespace weft::lowering

@@ -3,16 +3,18 @@
 #include <algorithm>
 #include <optional>
 
-#include "weft/ir/lists.h"
-#include "weft/lowering/fusion/gpu_rules.h"
+#include "weft/base/lists.h"
+#include "weft/ir/passes/in_place.h"
 #include "weft/lowering/passes/collisions.h"
 #include "weft/lowering/passes/feeders.h"
+#include "weft/lowering/target.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
-namespace {
 
-using detail::Platform;
+using ir::Rewriter, ir::Vars;
+
+namespace {
 
 // Costs are in converted elements.
 
@@ -44,7 +46,7 @@ ir::Var merged_updates(Rewriter& rewriter, const ir::Op& op, const Cells& cells,
   const ir::Var rows = rewriter.reshape(rewriter.transpose(rewriter.convert(updates, wide), order),
                                         {cells.count(), 1, cells.width()});
   const ir::Var neutral = rewriter.filled({wide, {cells.count(), cells.width()}},
-                                          neutral_update(*op.primitive()->combiner, wide));
+                                          ir::neutral_update(*op.primitive()->combiner, wide));
   const ir::Var totals =
       rewriter.add(op.with(ir::Windows{.axes = {0}, .window = {1, cells.width()}, .clamp = true}),
                    {neutral, rows, cells.first_in_same_place(rewriter)});
@@ -53,29 +55,28 @@ ir::Var merged_updates(Rewriter& rewriter, const ir::Op& op, const Cells& cells,
       ir::inverse_permutation(order));
 }
 
-bool is_worth_counting(const Cells& cells, Platform platform) {
+bool is_worth_counting(const Cells& cells, const Target& target) {
   const bool must_be_crowded = cells.count() > cells.place_count() * kMaxPlainUpdates;
-  const std::int64_t cost =
-      cells.count() * kCountingCost + (platform == Platform::kCuda ? kWaitingCost : 0);
+  const std::int64_t cost = cells.count() * kCountingCost + target.cost_of_reading_back;
   return !must_be_crowded && cost < std::min(cost_of_copy(cells), cost_of_merging(cells));
 }
 
 /// Widens the scatters of one program, whose equations it must be shown in order.
 class Widener {
  public:
-  Widener(const ir::Program& program, Platform platform)
-      : program_(program), platform_(platform), renamed_(program.var_count()) {}
+  Widener(const ir::Program& program, const Target& target)
+      : program_(program), target_(target), renamed_(program.var_count()) {}
 
   Vars operator()(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
     const ir::Equation& equation = program_.equations()[next_++];
     for (std::size_t i = 0; i < inputs.size(); ++i) renamed_[equation.inputs[i]] = inputs[i];
     if (!is_accumulating_scatter(op) || rewriter.type(inputs[0]).dtype != f32 ||
         most_collisions(rewriter, op.as<ir::Windows>(), inputs) <= kMaxPlainUpdates) {
-      const auto widen = [&](const ir::Program& body) { return widen_scatters(body, platform_); };
-      return rewriter.add_all(map_programs(op, widen), inputs);
+      const auto widen = [&](const ir::Program& body) { return widen_scatters(body, target_); };
+      return rewriter.add_all(ir::map_programs(op, widen), inputs);
     }
     const Cells cells(rewriter, op.as<ir::Windows>(), inputs);
-    if (!is_worth_counting(cells, platform_)) return {scatter_wider(rewriter, op, inputs, f64)};
+    if (!is_worth_counting(cells, target_)) return {scatter_wider(rewriter, op, inputs, f64)};
     return widen_if_crowded(rewriter, equation, cells.most_in_one_place(rewriter));
   }
 
@@ -102,7 +103,7 @@ class Widener {
   }
 
   const ir::Program& program_;
-  Platform platform_;
+  const Target& target_;
   std::size_t next_ = 0;
   /// The new names of the variables that have been operands so far.
   Vars renamed_;
@@ -131,9 +132,9 @@ ir::Var scatter_wider(Rewriter& rewriter, const ir::Op& op, const Vars& inputs, 
   return rewriter.add(op, operands);
 }
 
-ir::Program widen_scatters(const ir::Program& program, Platform platform) {
-  Widener widener(program, platform);
-  return rewrite_flat(program, std::ref(widener));
+ir::Program widen_scatters(const ir::Program& program, const Target& target) {
+  Widener widener(program, target);
+  return ir::replace_own_equations(program, std::ref(widener));
 }
 
 }  // namespace weft::lowering

@@ -2,8 +2,8 @@
 // their sum would drift or stall in the array's own dtype.
 #pragma once
 
-#include "weft/lowering/passes/rewrite.h"
-#include "weft/runtime/device.h"
+#include "weft/ir/passes/rewriter.h"
+#include "weft/lowering/target.h"
 
 namespace weft::lowering {
 
@@ -11,13 +11,14 @@ namespace weft::lowering {
 bool is_accumulating_scatter(const ir::Op& op);
 
 /// Adds such a scatter, with the whole array converted to `wide` and back.
-ir::Var scatter_into_wider_copy(Rewriter& rewriter, const ir::Op& op, Vars inputs, DType wide);
+ir::Var scatter_into_wider_copy(ir::Rewriter& rewriter, const ir::Op& op, ir::Vars inputs,
+                                DType wide);
 /// Likewise, except that a few updates of a large array are combined among themselves in `wide`,
 /// and then applied in place.
-ir::Var scatter_wider(Rewriter& rewriter, const ir::Op& op, const Vars& inputs, DType wide);
+ir::Var scatter_wider(ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs, DType wide);
 
 /// Makes f32 scatters of many windows accumulate in f64. One for which that is costly first counts
 /// how many of its windows collide, and stays in f32 if they are few.
-ir::Program widen_scatters(const ir::Program& program, detail::Platform platform);
+ir::Program widen_scatters(const ir::Program& program, const Target& target);
 
 }  // namespace weft::lowering

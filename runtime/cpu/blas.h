@@ -6,7 +6,7 @@
 
 #include <cblas.h>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 
 namespace weft::runtime {
 

@@ -3,7 +3,7 @@
 #include <utility>
 #include <vector>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 #include "weft/ir/primitives.h"
 #include "weft/runtime/communicator.h"
 

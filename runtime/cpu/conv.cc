@@ -8,9 +8,9 @@
 #include <utility>
 #include <vector>
 
+#include "weft/base/fail.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/elements.h"
-#include "weft/ir/fail.h"
+#include "weft/ir/eval/elements.h"
 #include "weft/ir/primitives/taps.h"
 #include "weft/runtime/buffer.h"
 #include "weft/runtime/cpu/conv_pieces.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "weft/ir/primitive.h"
-#include "weft/runtime/abi.h"
+#include "weft/runtime/context.h"
 
 namespace weft::runtime {
 

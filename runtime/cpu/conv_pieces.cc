@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "weft/ir/dims.h"
-#include "weft/ir/walk.h"
+#include "weft/ir/eval/walk.h"
 
 namespace weft::runtime {
 namespace {

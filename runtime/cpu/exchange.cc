@@ -3,7 +3,7 @@
 #include <cstring>
 #include <utility>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 #include "weft/runtime/cpu/handover.h"
 #include "weft/runtime/cpu/threads.h"
 

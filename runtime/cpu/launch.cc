@@ -11,10 +11,10 @@
 
 #include <pthread.h>
 
-#include "weft/ir/blocked_signals.h"
-#include "weft/ir/evaluate.h"
-#include "weft/ir/fail.h"
-#include "weft/ir/large_stack.h"
+#include "weft/base/blocked_signals.h"
+#include "weft/base/fail.h"
+#include "weft/base/large_stack.h"
+#include "weft/ir/eval/evaluate.h"
 #include "weft/runtime/cpu/doorbell.h"
 #include "weft/runtime/cpu/exchange.h"
 #include "weft/runtime/cpu/handover.h"
@@ -57,7 +57,6 @@ struct Job {
       context.rank = rank;
       context.communicator = network->communicators[rank].get();
       (*body)(context);
-      if (context.error) network->exchange.abort(context.error);
     } catch (...) {
       network->exchange.abort(std::current_exception());
     }

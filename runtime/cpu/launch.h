@@ -5,7 +5,7 @@
 #include <functional>
 #include <span>
 
-#include "weft/runtime/abi.h"
+#include "weft/runtime/context.h"
 
 namespace weft::runtime {
 

@@ -7,9 +7,9 @@
 #include <memory>
 #include <optional>
 
-#include "weft/ir/blas_memory.h"
+#include "weft/base/blas_memory.h"
+#include "weft/base/fail.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/fail.h"
 #include "weft/runtime/buffer.h"
 #include "weft/runtime/cpu/blas.h"
 #include "weft/runtime/cpu/onednn.h"

@@ -11,8 +11,8 @@
 
 #include <dnnl.hpp>
 
-#include "weft/runtime/abi.h"
 #include "weft/runtime/buffer.h"
+#include "weft/runtime/context.h"
 #include "weft/runtime/cpu/threads.h"
 
 namespace weft::runtime {

@@ -4,7 +4,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "weft/ir/blas_memory.h"
+#include "weft/base/blas_memory.h"
 #include "weft/ir/dims.h"
 #include "weft/runtime/buffer.h"
 #include "weft/runtime/cpu/blas.h"

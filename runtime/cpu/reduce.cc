@@ -5,7 +5,7 @@
 
 #include <xmmintrin.h>
 
-#include "weft/ir/elements.h"
+#include "weft/ir/eval/elements.h"
 #include "weft/ir/primitives/combiners.h"
 
 namespace weft::runtime {

@@ -5,8 +5,8 @@
 
 #include <dnnl.hpp>
 
+#include "weft/base/fail.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/fail.h"
 #include "weft/runtime/buffer.h"
 #include "weft/runtime/cpu/threads.h"
 

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "weft/runtime/abi.h"
+#include "weft/runtime/context.h"
 #include "weft/runtime/cpu/blas.h"
 
 namespace weft::runtime {

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <functional>
 
-#include "weft/ir/machine.h"
-#include "weft/ir/team.h"
+#include "weft/base/machine.h"
+#include "weft/base/team.h"
 
 namespace weft::runtime {
 

@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "weft/base/fail.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/fail.h"
 #include "weft/runtime/cuda/gpu.h"
 #include "weft/runtime/cuda/interlock.h"
 #include "weft/runtime/cuda/memory.h"
@@ -112,7 +112,7 @@ class Allocator {
 };
 
 /// The first use of it starts the driver.
-constinit Lazy<PerGpu<Allocator>> allocators;
+constinit detail::Lazy<PerGpu<Allocator>> allocators;
 
 Allocator& allocator_of(int gpu) {
   return allocators.get([] { return std::make_unique<PerGpu<Allocator>>(); })[gpu].get(

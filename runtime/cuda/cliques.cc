@@ -3,7 +3,7 @@
 #include <tuple>
 #include <utility>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 #include "weft/runtime/cuda/poll.h"
 
 namespace weft::runtime::cuda {

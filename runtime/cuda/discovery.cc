@@ -4,7 +4,7 @@
 #include <cstdio>
 #include <vector>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 #include "weft/runtime/cuda/libraries.h"
 #include "weft/runtime/mpi/launcher.h"
 

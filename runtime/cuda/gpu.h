@@ -7,7 +7,7 @@
 #include <memory>
 #include <mutex>
 
-#include "weft/runtime/abi.h"
+#include "weft/runtime/context.h"
 #include "weft/runtime/cuda/cliques.h"
 #include "weft/runtime/cuda/libraries.h"
 

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 
 namespace weft::runtime::cuda {
 namespace {

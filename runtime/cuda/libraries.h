@@ -8,8 +8,8 @@
 #include <cuda.h>
 #include <nccl.h>
 
+#include "weft/base/shared_library.h"
 #include "weft/runtime/cuda/folders.h"
-#include "weft/runtime/shared_library.h"
 
 namespace weft::runtime::cuda {
 
@@ -25,7 +25,7 @@ class Entry;
 template <class Status, class... Args>
 class Entry<Status(Args...)> {
  public:
-  Entry(const SharedLibrary& library, const char* name)
+  Entry(const detail::SharedLibrary& library, const char* name)
       : function_(reinterpret_cast<Status (*)(Args...)>(library.find(name))), name_(name) {}
 
   void operator()(Args... args) const { check(function_(args...), name_); }
@@ -44,7 +44,7 @@ class Entry<Status(Args...)> {
   Entry<decltype(function)> member { library, WEFT_TEXT_OF(function) }
 
 struct Driver {
-  SharedLibrary library{"the NVIDIA driver", {"libcuda.so.1"}};
+  detail::SharedLibrary library{"the NVIDIA driver", {"libcuda.so.1"}};
   WEFT_ENTRY(init, cuInit);
   WEFT_ENTRY(version, cuDriverGetVersion);
   WEFT_ENTRY(error_name, cuGetErrorName);
@@ -96,7 +96,7 @@ static_assert(sizeof(static_cast<Gemm*>(&cublasGemmStridedBatchedEx)) > 0);
 std::vector<std::string> blas_files();
 
 struct Blas {
-  SharedLibrary library{"cuBLAS", blas_files(), library_folders()};
+  detail::SharedLibrary library{"cuBLAS", blas_files(), library_folders()};
   WEFT_ENTRY(status_text, cublasGetStatusString);
   WEFT_ENTRY(create, cublasCreate);
   WEFT_ENTRY(set_stream, cublasSetStream);
@@ -106,7 +106,7 @@ struct Blas {
 };
 
 struct Nccl {
-  SharedLibrary library{"NCCL", {"libnccl.so.2"}, library_folders()};
+  detail::SharedLibrary library{"NCCL", {"libnccl.so.2"}, library_folders()};
   WEFT_ENTRY(version, ncclGetVersion);
   WEFT_ENTRY(error_text, ncclGetErrorString);
   WEFT_ENTRY(last_error, ncclGetLastError);

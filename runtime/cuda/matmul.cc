@@ -4,7 +4,7 @@
 #include <mutex>
 #include <utility>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 #include "weft/runtime/cuda/gpu.h"
 #include "weft/runtime/cuda/interlock.h"
 #include "weft/runtime/cuda/memory.h"

@@ -1,7 +1,8 @@
 // Large matrix products, on cuBLAS. Internal.
 #pragma once
 
-#include "weft/runtime/cpu/matmul.h"
+#include "weft/runtime/calls.h"
+#include "weft/runtime/context.h"
 
 namespace weft::runtime::cuda {
 

@@ -5,9 +5,9 @@
 #include <tuple>
 #include <utility>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
+#include "weft/base/switch.h"
 #include "weft/runtime/cuda/interlock.h"
-#include "weft/runtime/switch.h"
 
 namespace weft::runtime::cuda {
 namespace {
@@ -29,7 +29,7 @@ ncclRedOp_t operation_of(Reduction reduction) {
 /// A rank that is alone in its group only copies, so one GPU needs no NCCL. The switch is for
 /// checking NCCL on such a machine.
 bool skips_nccl(std::span<const int> ranks) {
-  static const bool always_uses_nccl = read_switch("WEFT_ALWAYS_NCCL", false);
+  static const bool always_uses_nccl = detail::read_switch("WEFT_ALWAYS_NCCL", false);
   return ranks.size() == 1 && !always_uses_nccl;
 }
 

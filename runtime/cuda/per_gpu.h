@@ -3,18 +3,18 @@
 
 #include <vector>
 
+#include "weft/base/lazy.h"
 #include "weft/runtime/cuda/discovery.h"
-#include "weft/runtime/lazy.h"
 
 namespace weft::runtime::cuda {
 
 template <class T>
 class PerGpu {
  public:
-  Lazy<T>& operator[](int gpu) { return slots_[gpu]; }
+  detail::Lazy<T>& operator[](int gpu) { return slots_[gpu]; }
 
  private:
-  std::vector<Lazy<T>> slots_ = std::vector<Lazy<T>>(gpu_count());
+  std::vector<detail::Lazy<T>> slots_ = std::vector<detail::Lazy<T>>(gpu_count());
 };
 
 }  // namespace weft::runtime::cuda

@@ -1,7 +1,7 @@
 // Waiting for something that can only be asked about. Internal.
 #pragma once
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 #include "weft/runtime/communicator.h"
 #include "weft/runtime/mpi/waiting.h"
 #include "weft/runtime/platform.h"

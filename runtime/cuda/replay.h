@@ -11,7 +11,7 @@
 #include <mutex>
 #include <vector>
 
-#include "weft/runtime/abi.h"
+#include "weft/runtime/context.h"
 
 namespace weft::runtime::cuda {
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "weft/ir/dims.h"
-#include "weft/ir/evaluate.h"
+#include "weft/ir/eval/evaluate.h"
 #include "weft/runtime/cuda/gpu.h"
 #include "weft/runtime/cuda/interlock.h"
 #include "weft/runtime/cuda/matmul.h"

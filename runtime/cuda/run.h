@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "weft/ir/shape.h"
-#include "weft/runtime/abi.h"
+#include "weft/runtime/context.h"
 #include "weft/runtime/cuda/module.h"
 
 namespace weft::runtime::cuda {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 
 namespace weft::runtime::mpi {
 namespace {
@@ -33,7 +33,7 @@ constexpr Abi kStandard{.comm_world = 0x101,
                         .source_field = 0};
 
 /// Its handles are the addresses of its variables.
-Abi open_mpi(const SharedLibrary& library) {
+Abi open_mpi(const detail::SharedLibrary& library) {
   const auto address = [&](const char* name) {
     return reinterpret_cast<Handle>(library.find(name));
   };
@@ -50,7 +50,7 @@ Abi open_mpi(const SharedLibrary& library) {
           .source_field = 0};
 }
 
-bool has_standard_abi(const SharedLibrary& library) {
+bool has_standard_abi(const detail::SharedLibrary& library) {
   constexpr const char* kName = "MPI_Abi_get_version";
   int major = -1, minor = -1;
   if (library.has(kName))
@@ -58,7 +58,7 @@ bool has_standard_abi(const SharedLibrary& library) {
   return major == 1;
 }
 
-std::string version_of(const SharedLibrary& library) {
+std::string version_of(const detail::SharedLibrary& library) {
   constexpr int kLongestVersion = 8192;
   char text[kLongestVersion] = {};
   int length = 0;
@@ -68,7 +68,7 @@ std::string version_of(const SharedLibrary& library) {
 
 }  // namespace
 
-Abi abi_of(const SharedLibrary& library) {
+Abi abi_of(const detail::SharedLibrary& library) {
   if (has_standard_abi(library)) return kStandard;
   if (library.has("ompi_mpi_comm_world")) return open_mpi(library);
   const std::string version = version_of(library);

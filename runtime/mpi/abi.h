@@ -6,7 +6,7 @@
 #include <array>
 #include <cstdint>
 
-#include "weft/runtime/shared_library.h"
+#include "weft/base/shared_library.h"
 
 namespace weft::runtime::mpi {
 
@@ -32,6 +32,6 @@ struct Abi {
 };
 
 /// Throws `Error` for a library of another kind.
-Abi abi_of(const SharedLibrary& library);
+Abi abi_of(const detail::SharedLibrary& library);
 
 }  // namespace weft::runtime::mpi

@@ -9,9 +9,9 @@
 #include <thread>
 #include <utility>
 
-#include "weft/ir/blocked_signals.h"
-#include "weft/ir/error.h"
-#include "weft/ir/openmp.h"
+#include "weft/base/blocked_signals.h"
+#include "weft/base/error.h"
+#include "weft/base/openmp.h"
 
 namespace weft::runtime::mpi {
 namespace {

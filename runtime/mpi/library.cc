@@ -13,8 +13,8 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
-#include "weft/ir/evaluate.h"
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
+#include "weft/ir/eval/evaluate.h"
 #include "weft/runtime/cpu/reduce.h"
 #include "weft/runtime/mpi/launcher.h"
 
@@ -55,7 +55,7 @@ std::string folder_of_launchers_libraries() {
   return parent.empty() ? "/usr/lib" : parent.parent_path().parent_path() / "lib";
 }
 
-SharedLibrary open_file() {
+detail::SharedLibrary open_file() {
   if (const std::optional<std::string> file = loaded_file()) return {"the program's MPI", {*file}};
   const char* setting = std::getenv("WEFT_MPI_LIBRARY");
   if (setting != nullptr && *setting != '\0') return {"MPI", {setting}};

@@ -4,11 +4,11 @@
 
 #include <cstdint>
 
+#include "weft/base/shared_library.h"
 #include "weft/ir/dtype.h"
 #include "weft/runtime/communicator.h"
 #include "weft/runtime/mpi/abi.h"
 #include "weft/runtime/mpi/funnel.h"
-#include "weft/runtime/shared_library.h"
 
 namespace weft::runtime::mpi {
 
@@ -17,7 +17,7 @@ void check(int status);
 
 template <class... Parameters>
 struct Function {
-  Function(const SharedLibrary& file, const char* name)
+  Function(const detail::SharedLibrary& file, const char* name)
       : direct(reinterpret_cast<int (*)(Parameters...)>(file.find(name))) {}
 
   /// Any thread may call this. Throws `Error` if the function fails.
@@ -34,7 +34,7 @@ struct Library {
                                 int* has_copy);
   using DeleteAttribute = int (*)(Handle, int key, void* value, void* state);
 
-  SharedLibrary file;
+  detail::SharedLibrary file;
   Abi abi = abi_of(file);
 
   Function<Handle, int> abort{file, "MPI_Abort"};

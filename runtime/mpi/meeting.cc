@@ -6,7 +6,7 @@
 
 #include <fmt/format.h>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 #include "weft/runtime/mpi/funnel.h"
 
 namespace weft::runtime::mpi {

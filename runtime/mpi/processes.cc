@@ -2,7 +2,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 #include "weft/runtime/cpu/launch.h"
 #include "weft/runtime/device.h"
 #include "weft/runtime/mpi/world.h"

@@ -7,7 +7,7 @@
 #include <map>
 #include <utility>
 
-#include "weft/ir/evaluate.h"
+#include "weft/ir/eval/evaluate.h"
 #include "weft/runtime/abi.h"
 #include "weft/runtime/cpu/reduce.h"
 #include "weft/runtime/cpu/threads.h"

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <utility>
 
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
 
 namespace weft::runtime::mpi {
 namespace {

@@ -5,8 +5,8 @@
 #include <limits>
 #include <utility>
 
+#include "weft/base/fail.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/fail.h"
 #include "weft/runtime/cpu/reduce.h"
 
 namespace weft::runtime::mpi {

@@ -13,8 +13,8 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
-#include "weft/ir/fail.h"
-#include "weft/runtime/lazy.h"
+#include "weft/base/fail.h"
+#include "weft/base/lazy.h"
 
 namespace weft::runtime::mpi {
 namespace {
@@ -22,8 +22,8 @@ namespace {
 constexpr int kNoteTag = 0, kConnectTag = 1;
 
 /// Never destroyed, because the process uses it while it exits.
-Lazy<World>& instance() {
-  static auto* const world = new Lazy<World>;
+detail::Lazy<World>& instance() {
+  static auto* const world = new detail::Lazy<World>;
   return *world;
 }
 

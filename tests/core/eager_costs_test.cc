@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "tests/support/expect.h"
-#include "weft/core/executable.h"
+#include "weft/core/execute/executable.h"
 #include "weft/runtime/buffer.h"
 
 namespace weft::testing {

@@ -1,5 +1,5 @@
 // A container's limits, as the files of its control groups give them.
-#include "weft/ir/machine.h"
+#include "weft/base/machine.h"
 
 #include <filesystem>
 #include <fstream>

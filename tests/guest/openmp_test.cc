@@ -12,7 +12,7 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include "weft/ir/machine.h"
+#include "weft/base/machine.h"
 #include "weft/weft.h"
 
 namespace weft {

@@ -4,7 +4,7 @@
 
 #include "tests/hardening/memory.h"
 #include "tests/support/expect.h"
-#include "weft/core/executable.h"
+#include "weft/core/execute/executable.h"
 
 namespace weft::testing {
 namespace {

@@ -10,10 +10,10 @@
 #include <gtest/gtest.h>
 
 #include "tests/support/expect.h"
+#include "weft/base/fail.h"
+#include "weft/ir/analysis/fingerprint.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/evaluate.h"
-#include "weft/ir/fail.h"
-#include "weft/ir/fingerprint.h"
+#include "weft/ir/eval/evaluate.h"
 #include "weft/ir/primitives.h"
 
 namespace weft::ir {

@@ -8,7 +8,7 @@
 
 #include "tests/support/expect.h"
 #include "tests/support/files.h"
-#include "weft/core/executable.h"
+#include "weft/core/execute/executable.h"
 
 namespace weft::testing {
 namespace {

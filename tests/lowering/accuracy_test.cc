@@ -12,11 +12,11 @@
 #include <gtest/gtest.h>
 
 #include "tests/lowering/kernels.h"
-#include "weft/ir/evaluate.h"
+#include "weft/ir/eval/evaluate.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/primitives/special.h"
-#include "weft/lowering/elementwise.h"
-#include "weft/lowering/math/math.h"
+#include "weft/lowering/codegen/elementwise.h"
+#include "weft/lowering/codegen/math/math.h"
 #include "weft/weft.h"
 
 namespace weft::lowering {

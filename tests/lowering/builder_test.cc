@@ -11,7 +11,7 @@
 #include <gtest/gtest.h>
 
 #include "tests/lowering/kernels.h"
-#include "weft/lowering/mlir/target.h"
+#include "weft/lowering/mlir/machine_code.h"
 
 namespace weft::lowering {
 namespace {
@@ -141,14 +141,14 @@ TEST(Builder, CallsItsOwnFunctionsAndTheRuntime) {
 }
 
 TEST(Builder, TextShowsTheDialectsAndTheUsersLine) {
-  Builder b(Platform::kCpu);
+  Builder b(host_target());
   const Location here = Location::current();
   b.set_location(here);
   define_entry(b, [&] { sqrt(b.ramp(f32, 7, 1)); });
   EXPECT_THAT(b.text(), HasSubstr("math.sqrt"));
   EXPECT_THAT(b.text(), HasSubstr("vector<7xf32>"));
   EXPECT_THAT(b.text(), HasSubstr("builder_test.cc\":" + std::to_string(here.line())));
-  EXPECT_THAT(host_assembly(b), HasSubstr("entry:"));
+  EXPECT_THAT(assembly(b), HasSubstr("entry:"));
 }
 
 TEST(Builder, FaultyCodeIsAnInternalError) {
@@ -199,7 +199,7 @@ bool is_executable(const void* address) {
 TEST(Target, CodeLivesAsLongAsItsOwner) {
   MachineCode code;
   {
-    Builder b(Platform::kCpu);
+    Builder b(host_target());
     b.function({"entry", FunctionKind::kEntry}, [&](const Function&) { return status(b, 7); });
     code = load_on_host(b, "entry");
   }
@@ -229,7 +229,8 @@ bool rounds_correctly() {
 [[noreturn]] void exit_with_vector_bytes(const char* target) {
   setenv("WEFT_CPU_TARGET", target, 1);
   try {
-    std::exit(rounds_correctly<float>() && rounds_correctly<double>() ? host_vector_bytes() : 2);
+    std::exit(rounds_correctly<float>() && rounds_correctly<double>() ? host_target().vector_bytes
+                                                                      : 2);
   } catch (const Error& error) {
     std::fputs(error.what(), stderr);
     std::exit(1);
@@ -262,10 +263,10 @@ void define_exchange(Builder& b, DType dtype) {
 
 TEST(Target, GpuKernelsAssembleForEveryChip) {
   for (const char* chip : {"sm_75", "sm_80", "sm_90"}) {
-    Builder b(Platform::kCuda);
+    Builder b(target_named(chip));
     for (int dtype = 0; dtype <= static_cast<int>(f64); ++dtype) define_exchange(b, DType(dtype));
     EXPECT_THAT(b.text(), HasSubstr("gpu.func @exchange_f32"));
-    const std::string text = ptx(b, chip);
+    const std::string text = assembly(b);
     for (const char* part :
          {".entry exchange_bf16", ".maxntid 64", "shfl.sync.bfly", "st.shared"}) {
       EXPECT_THAT(text, HasSubstr(part));
@@ -275,13 +276,13 @@ TEST(Target, GpuKernelsAssembleForEveryChip) {
 }
 
 TEST(Target, GpuArithmeticIsCorrectlyRoundedAndUnfused) {
-  Builder b(Platform::kCuda);
+  Builder b(target_named("sm_90"));
   b.function({"norm", FunctionKind::kGpuKernel, 1, 0, 32}, [&](const Function& f) {
     const Value x = b.load(f.pointers[0], b.thread_index(), f32);
     b.store(f.pointers[0], b.thread_index(), x / sqrt(x * x + 1));
     return Value{};
   });
-  const std::string text = ptx(b, "sm_90");
+  const std::string text = assembly(b);
   for (const char* part : {"sqrt.rn.f32", "div.rn.f32", "mul.rn.f32", "add.rn.f32"}) {
     EXPECT_THAT(text, HasSubstr(part));
   }
@@ -289,8 +290,7 @@ TEST(Target, GpuArithmeticIsCorrectlyRoundedAndUnfused) {
 }
 
 TEST(Target, RefusesAnUnknownChip) {
-  Builder b(Platform::kCuda);
-  EXPECT_THAT([&] { ptx(b, "sm_110"); }, ThrowsMessage<Error>(HasSubstr("'sm_110'")));
+  EXPECT_THAT([] { target_named("sm_110"); }, ThrowsMessage<Error>(HasSubstr("'sm_110'")));
 }
 
 }  // namespace

@@ -5,9 +5,10 @@
 #include <cstring>
 #include <limits>
 
-#include "weft/ir/evaluate.h"
+#include "weft/ir/analysis/cost.h"
+#include "weft/ir/eval/evaluate.h"
 #include "weft/ir/primitives.h"
-#include "weft/lowering/elementwise.h"
+#include "weft/lowering/codegen/elementwise.h"
 
 namespace weft::lowering {
 namespace {
@@ -119,8 +120,9 @@ Column evaluated(const Instance& instance, std::vector<Column> operands) {
 }
 
 std::uint64_t tolerance(const Instance& instance) {
-  const bool is_exact = !is_float(instance.result) || instance.op.is(ir::kRem) ||
-                        elementwise_cost(instance.op.primitive()) < elementwise_cost(ir::kExp);
+  const bool is_exact =
+      !is_float(instance.result) || instance.op.is(ir::kRem) ||
+      ir::elementwise_cost(instance.op.primitive()) < ir::elementwise_cost(ir::kExp);
   if (is_exact) return 0;
   return itemsize(instance.result) == 2 ? 1 : 16;
 }

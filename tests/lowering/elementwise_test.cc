@@ -1,5 +1,5 @@
 // Every elementwise primitive, in every dtype that it takes, against the reference evaluator.
-#include "weft/lowering/elementwise.h"
+#include "weft/lowering/codegen/elementwise.h"
 
 #include <string>
 #include <vector>
@@ -8,9 +8,9 @@
 
 #include "tests/lowering/elementwise_cases.h"
 #include "tests/lowering/kernels.h"
-#include "weft/ir/evaluate.h"
+#include "weft/ir/eval/evaluate.h"
 #include "weft/ir/primitives.h"
-#include "weft/lowering/mlir/target.h"
+#include "weft/lowering/mlir/machine_code.h"
 
 namespace weft::lowering {
 namespace {
@@ -18,7 +18,7 @@ namespace {
 using ir::Scalar;
 
 void expect_the_evaluators_results(const Instance& instance) {
-  const std::vector<int> lane_counts = {1, 3, host_vector_bytes() / 4};
+  const std::vector<int> lane_counts = {1, 3, host_target().vector_bytes / 4};
   const bool is_f64 =
       instance.result == f64 || (instance.operands.back() == f64 && !is_float(instance.result));
   const ir::SubnormalScope subnormals(is_f64 ? ir::Subnormals::kKeep : ir::Subnormals::kFlush);
@@ -52,7 +52,7 @@ void expect_the_evaluators_results(const Instance& instance) {
 class Elementwise : public ::testing::TestWithParam<const ir::Primitive*> {};
 
 TEST_P(Elementwise, EqualsTheEvaluator) {
-  ASSERT_GT(elementwise_cost(*GetParam()), 0);
+  ASSERT_TRUE(has_elementwise_rule(*GetParam()));
   const std::vector<Instance> instances = instances_of(GetParam());
   ASSERT_FALSE(instances.empty());
   for (const Instance& instance : instances) expect_the_evaluators_results(instance);
@@ -65,7 +65,7 @@ TEST(ElementwiseRules, TakeScalarsBesideVectors) {
   for (const ir::Primitive* primitive : elementwise_primitives()) {
     const Instance instance = instances_of(primitive).back();
     if (instance.operands.size() == 1) continue;
-    Builder builder(Platform::kCpu);
+    Builder builder(host_target());
     builder.function({"entry", FunctionKind::kEntry, 1}, [&](const Function& function) {
       for (std::size_t wide = 0; wide < instance.operands.size(); ++wide) {
         std::vector<Value> operands;
@@ -82,7 +82,7 @@ TEST(ElementwiseRules, TakeScalarsBesideVectors) {
 }
 
 TEST(ElementwiseRules, AllAssembleForTheGpu) {
-  Builder builder(Platform::kCuda);
+  Builder builder(target_named("sm_75"));
   for (const ir::Primitive* primitive : elementwise_primitives()) {
     const std::string name = std::string("apply_") + primitive->name();
     builder.function({name, FunctionKind::kGpuKernel, 1, 0, 32}, [&](const Function& function) {
@@ -100,7 +100,7 @@ TEST(ElementwiseRules, AllAssembleForTheGpu) {
     });
   }
   // The oldest chip lacks the most instructions.
-  const std::string text = ptx(builder, "sm_75");
+  const std::string text = assembly(builder);
   EXPECT_EQ(text.find(".approx"), std::string::npos);
   EXPECT_EQ(text.find(".ftz"), std::string::npos);
   EXPECT_TRUE(testing::assembles(text, "sm_75"));

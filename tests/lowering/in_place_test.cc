@@ -9,39 +9,36 @@
 
 #include "tests/support/expect.h"
 #include "weft/ir/dims.h"
-#include "weft/lowering/buffer_plan.h"
-#include "weft/lowering/passes/passes.h"
-#include "weft/lowering/schedule.h"
+#include "weft/ir/passes/passes.h"
+#include "weft/lowering/pipeline.h"
 
 namespace weft::testing {
 namespace {
 
-using lowering::BufferPlan, lowering::Place, lowering::Schedule, lowering::Step;
+using lowering::Launch, lowering::Place, lowering::Plan, lowering::Step;
 
-bool shares_memory(const BufferPlan& plan, ir::Var written, ir::Var read) {
-  const Place to = plan.places[written], from = plan.places[read];
+bool shares_memory(const Plan& plan, ir::Var written, ir::Var read) {
+  const Place to = plan.memory.places[written], from = plan.memory.places[read];
   return to == from || (to.kind == Place::Kind::kOutput && from.kind == Place::Kind::kInput &&
-                        plan.may_reuse(to.index, from.index));
+                        plan.memory.reuse.allows(to.index, from.index));
 }
 
 /// The most elements that a step visits or copies, among those in loops or, if `counts`, all.
-std::int64_t largest_step(const Schedule& schedule, const BufferPlan& plan, bool counts) {
+std::int64_t largest_step(const Plan& plan, bool counts) {
   std::int64_t most = 0;
-  for (std::size_t i = 0; i < schedule.steps.size(); ++i) {
-    const Step& step = schedule.steps[i];
-    const bool is_loop = step.kind == Step::Kind::kLoop;
-    for (std::size_t body = 0; body < step.nested.size(); ++body) {
-      most = std::max(
-          most, largest_step(step.nested[body], plan.nested[i].bodies[body], counts || is_loop));
-    }
-    if (counts && step.kernel) most = std::max(most, ir::product(step.kernel->domain));
-    for (std::size_t j = 0; j < step.writes.size() && !step.kernel; ++j) {
+  for (const Step& step : plan.steps) {
+    const auto* loop = step.as<lowering::Loop>();
+    const Launch* launch = step.as<Launch>();
+    for (const Plan& body : step.bodies())
+      most = std::max(most, largest_step(body, counts || loop));
+    if (counts && launch) most = std::max(most, ir::product(launch->kernel.domain));
+    for (std::size_t j = 0; j < step.writes.size() && !launch; ++j) {
       const auto is_source = [&](ir::Var read) {
         return shares_memory(plan, step.writes[j], read);
       };
-      const bool is_copied = is_loop ? plan.nested[i].spare_offsets[j] >= 0
-                                     : counts && std::ranges::none_of(step.reads, is_source);
-      if (is_copied) most = std::max(most, schedule.types[step.writes[j]].size());
+      const bool is_copied = loop ? loop->spare_offsets[j].has_value()
+                                  : counts && std::ranges::none_of(step.reads, is_source);
+      if (is_copied) most = std::max(most, plan.types[step.writes[j]].size());
     }
   }
   return most;
@@ -49,10 +46,8 @@ std::int64_t largest_step(const Schedule& schedule, const BufferPlan& plan, bool
 
 template <class F>
 std::int64_t largest_step(const F& f, const Array& x, bool counts_outside_loops = false) {
-  const ir::Program program = lowering::eliminate_dead_code(lowering::inline_calls(make_ir(f)(x)));
-  const Schedule schedule = lowering::lower(program, "cpu");
-  return largest_step(schedule, plan_buffers(schedule, detail::Platform::kCpu),
-                      counts_outside_loops);
+  const ir::Program program = ir::eliminate_dead_code(ir::inline_calls(make_ir(f)(x)));
+  return largest_step(lowering::lower(program, lowering::host_target()), counts_outside_loops);
 }
 
 struct State {

@@ -13,7 +13,7 @@ using lowering::Value;
 namespace {
 
 CompiledKernel compile_kernel(std::size_t buffer_count, const KernelBody& body) {
-  Builder builder(lowering::Platform::kCpu);
+  Builder builder(lowering::host_target());
   builder.function({"entry", lowering::FunctionKind::kEntry, 1}, [&](const auto& function) {
     std::vector<Pointer> pointers;
     while (pointers.size() < buffer_count) {

@@ -10,7 +10,7 @@
 #include <gtest/gtest.h>
 
 #include "weft/lowering/mlir/builder.h"
-#include "weft/lowering/mlir/target.h"
+#include "weft/lowering/mlir/machine_code.h"
 
 namespace weft::testing {
 

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <vector>
 
-#include "weft/ir/evaluate.h"
+#include "weft/ir/eval/evaluate.h"
 
 namespace weft::testing {
 

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "tests/support/expect.h"
-#include "weft/core/executable.h"
-#include "weft/core/trace.h"
+#include "weft/core/execute/executable.h"
+#include "weft/core/trace/trace.h"
 
 namespace weft::testing {
 

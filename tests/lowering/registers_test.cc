@@ -21,7 +21,7 @@ TEST(Registers, NoKernelOfABenchmarkSpills) {
 }
 
 TEST(Registers, TheCheckNoticesLocalMemory) {
-  lowering::Builder builder(lowering::Platform::kCuda);
+  lowering::Builder builder(lowering::target_named("sm_80"));
   builder.function({"spill", lowering::FunctionKind::kGpuKernel, 1, 1, 32}, [&](const auto& f) {
     const lowering::Pointer local = builder.stack(8 * 1024);
     builder.for_loop(builder.index(0), f.integers[0], builder.index(1),
@@ -30,7 +30,7 @@ TEST(Registers, TheCheckNoticesLocalMemory) {
                   builder.load(local, builder.thread_index(), i64));
     return lowering::Value{};
   });
-  const std::string text = lowering::ptx(builder, "sm_80");
+  const std::string text = lowering::assembly(builder);
   EXPECT_TRUE(assembles(text, "sm_80"));
   EXPECT_FALSE(stays_in_registers(text, "sm_80"));
 }

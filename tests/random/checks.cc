@@ -9,8 +9,8 @@
 
 #include <fmt/format.h>
 
-#include "weft/ir/evaluate.h"
-#include "weft/ir/lists.h"
+#include "weft/base/lists.h"
+#include "weft/ir/eval/evaluate.h"
 
 namespace weft::testing {
 namespace {

@@ -5,14 +5,14 @@
 
 #include <fmt/format.h>
 
+#include "weft/ir/analysis/cost.h"
+#include "weft/ir/analysis/fingerprint.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/fingerprint.h"
+#include "weft/ir/passes/defer_scan_outputs.h"
+#include "weft/ir/passes/passes.h"
 #include "weft/ir/primitives.h"
-#include "weft/lowering/elementwise.h"
-#include "weft/lowering/emit/cpu_prefetch.h"
 #include "weft/lowering/fusion/uses.h"
-#include "weft/lowering/passes/defer_scan_outputs.h"
-#include "weft/lowering/passes/passes.h"
+#include "weft/lowering/schedule/prefetch.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::testing {
@@ -25,9 +25,9 @@ void Choices::add(const ir::Program& program) {
   add_equations(flat);
   const ir::Program deferred = eliminate_dead_code(defer_scan_outputs(flat));
   note("within kMaxDeferredRow", ir::fingerprint(deferred) != ir::fingerprint(flat));
-  const Schedule schedule = lower(flat, "cpu");
-  note("above kStepsPerFunction", std::ssize(schedule.steps) > kStepsPerFunction);
-  add_steps(schedule, plan_buffers(schedule, detail::Platform::kCpu), false);
+  const Plan plan = lower(flat, host_target());
+  note("above kStepsPerFunction", std::ssize(plan.steps) > kStepsPerFunction);
+  add_steps(plan, false);
 }
 
 std::vector<std::string> Choices::missing() const {
@@ -98,8 +98,8 @@ void Choices::add_reduction(const ir::Type& operand, const ir::Op& op) {
   note("above kMaxInlineReduction", is_large, is_leading && is_tall);
   note("from kMinAccumulatedRows", is_tall, is_leading && is_large);
 
-  const bool is_row_sum =
-      op.is(ir::kReduceSum) && is_float(operand.dtype) && !is_accumulated(operand.shape, axes);
+  const bool is_row_sum = op.is(ir::kReduceSum) && is_float(operand.dtype) &&
+                          !host_target().accumulates(operand.shape, axes);
   const std::int64_t longest = std::ranges::max(extents);
   note("above kMaxFlatSum", longest > kMaxFlatSum, is_row_sum && longest > kSumBlock);
   note("a multiple of kSumBlock", longest % kSumBlock == 0, is_row_sum && longest > kMaxFlatSum);
@@ -107,36 +107,33 @@ void Choices::add_reduction(const ir::Type& operand, const ir::Op& op) {
 
 // What fusion, the planner and the emitters choose.
 
-void Choices::add_steps(const Schedule& schedule, const BufferPlan& plan, bool is_in_loop) {
-  for (int i = 0; i < std::ssize(schedule.steps); ++i) {
-    const Step& step = schedule.steps[i];
-    note("a copy", step.kind == Step::Kind::kCopy);
+void Choices::add_steps(const Plan& plan, bool is_in_loop) {
+  for (int i = 0; i < std::ssize(plan.steps); ++i) {
+    const Step& step = plan.steps[i];
+    note("a copy", step.as<Copy>() != nullptr);
     for (const std::string name : {"dot", "conv", "conv_input", "conv_kernel", "scan", "while",
                                    "cond", "argsort", "callback"}) {
-      note("a step for " + name, step.equation && step.equation->op.name() == name);
+      note("a step for " + name, step.site.operation && step.site.operation == name);
     }
-    if (step.kernel) {
-      add_graph(*step.kernel);
-      add_strategy(*step.kernel, is_in_loop);
+    if (const Launch* launch = step.as<Launch>()) {
+      add_graph(launch->kernel);
+      add_strategy(launch->kernel, is_in_loop);
       for (int other = 0; other < i; ++other) {
-        const std::optional<Kernel>& kernel = schedule.steps[other].kernel;
+        const Launch* earlier = plan.steps[other].as<Launch>();
         note("beyond kSiblingWindow", i - other >= kSiblingWindow,
-             kernel && kernel->domain == step.kernel->domain);
+             earlier && earlier->kernel.domain == launch->kernel.domain);
       }
     }
-    const bool is_loop = step.kind == Step::Kind::kLoop;
-    if (is_loop) add_carries(schedule, step, plan.nested[i]);
-    for (std::size_t body = 0; body < step.nested.size(); ++body) {
-      add_steps(step.nested[body], plan.nested[i].bodies[body], is_in_loop || is_loop);
-    }
+    if (step.as<Loop>()) add_carries(plan, step);
+    for (const Plan& body : step.bodies()) add_steps(body, is_in_loop || step.as<Loop>());
   }
 }
 
-void Choices::add_carries(const Schedule& schedule, const Step& loop, const NestedPlan& plan) {
+void Choices::add_carries(const Plan& plan, const Step& loop) {
   for (std::size_t i = 0; i < loop.writes.size(); ++i) {
-    const bool is_large = schedule.types[loop.writes[i]].bytes() > kMaxStackBuffer;
+    const bool is_large = plan.types[loop.writes[i]].bytes() > kMaxStackBuffer;
     note("above kMaxStackBuffer", is_large);
-    note("a carry with two buffers", plan.spare_offsets[i] >= 0, is_large);
+    note("a carry with two buffers", loop.as<Loop>()->spare_offsets[i].has_value(), is_large);
   }
 }
 
@@ -151,7 +148,7 @@ void Choices::add_graph(const Kernel& kernel) {
   int cost = 0;
   bool updates = false;
   for (const Node& node : kernel.nodes) {
-    if (node.kind == kApply && node.op) cost += elementwise_cost(node.op->primitive());
+    if (node.kind == kApply && node.op) cost += ir::elementwise_cost(node.op->primitive());
     updates |= node.kind == kLoad && !node.loops.empty();
   }
   note("a kernel that updates", updates);
@@ -163,7 +160,7 @@ void Choices::add_graph(const Kernel& kernel) {
 }
 
 void Choices::add_strategy(const Kernel& kernel, bool is_in_loop) {
-  const CpuStrategy strategy = choose_strategy(kernel);
+  const CpuStrategy strategy = choose_strategy(kernel, host_target());
   const bool accumulates = std::ranges::any_of(kernel.roots, &Root::combiner);
   note("several of kChunkSize", kernel.chunks > 1, accumulates);
   note("from kMinParallelWork", strategy.is_parallel, !accumulates);

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "weft/ir/program.h"
-#include "weft/lowering/buffer_plan.h"
-#include "weft/lowering/emit/cpu_strategy.h"
+#include "weft/lowering/pipeline.h"
+#include "weft/lowering/schedule/cpu.h"
 
 namespace weft::testing {
 
@@ -27,10 +27,8 @@ class Choices {
   void add_equations(const ir::Program& program);
   void add_product(const ir::Program& program, const ir::Equation& equation);
   void add_reduction(const ir::Type& operand, const ir::Op& op);
-  void add_steps(const lowering::Schedule& schedule, const lowering::BufferPlan& plan,
-                 bool is_in_loop);
-  void add_carries(const lowering::Schedule& schedule, const lowering::Step& loop,
-                   const lowering::NestedPlan& plan);
+  void add_steps(const lowering::Plan& plan, bool is_in_loop);
+  void add_carries(const lowering::Plan& plan, const lowering::Step& loop);
   void add_graph(const lowering::Kernel& kernel);
   void add_strategy(const lowering::Kernel& kernel, bool is_in_loop);
   void add_memory_patterns(const lowering::Kernel& kernel, const lowering::CpuStrategy& strategy);

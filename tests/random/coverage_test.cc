@@ -10,7 +10,7 @@
 
 #include "tests/random/choices.h"
 #include "tests/random/generator.h"
-#include "weft/lowering/passes/passes.h"
+#include "weft/ir/passes/passes.h"
 
 namespace weft::testing {
 namespace {
@@ -41,7 +41,7 @@ bool needs_devices(const ir::Primitive& primitive) {
 TEST(DefaultSeeds, ReachEveryPrimitiveAndDtype) {
   Reached reached;
   for (std::uint64_t seed = 0; seed < default_seeds(Flavour::kMixed); ++seed) {
-    reached.add(lowering::eliminate_dead_code(random_program(seed, Flavour::kMixed).program));
+    reached.add(ir::eliminate_dead_code(random_program(seed, Flavour::kMixed).program));
   }
   for (const ir::Primitive* primitive : ir::all_primitives()) {
     // Only reverse mode and the compiler make these two.

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "weft/core/ops/internal.h"
-#include "weft/core/trace.h"
+#include "weft/core/trace/trace.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::testing {

@@ -10,7 +10,7 @@
 
 #include "tests/random/dice.h"
 #include "tests/random/value.h"
-#include "weft/transforms/axes.h"
+#include "weft/transforms/batching/axes.h"
 
 namespace weft::testing {
 

@@ -12,9 +12,9 @@
 
 #include "tests/random/checks.h"
 #include "tests/random/generator.h"
+#include "weft/base/lists.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/lists.h"
-#include "weft/lowering/passes/passes.h"
+#include "weft/ir/passes/passes.h"
 
 namespace weft::testing {
 namespace {
@@ -180,8 +180,7 @@ TEST(MappedPrograms, ReachEveryCollectiveAlsoUnderControlFlow) {
   for (const Flavour flavour : {Flavour::kMixed, Flavour::kSmooth}) {
     std::set<std::string> found;
     for (std::uint64_t seed = 0; seed < kSeeds; ++seed) {
-      find_collectives(lowering::eliminate_dead_code(MappedProgram(seed, flavour).program()),
-                       found);
+      find_collectives(ir::eliminate_dead_code(MappedProgram(seed, flavour).program()), found);
     }
     for (const ir::Primitive* primitive : ir::all_primitives()) {
       if ((*primitive)->family != ir::Family::kCollective) continue;

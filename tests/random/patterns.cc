@@ -6,6 +6,7 @@
 
 #include "tests/random/generator.h"
 #include "weft/core/ops/internal.h"
+#include "weft/ir/passes/defer_scan_outputs.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::testing {
@@ -93,7 +94,7 @@ void scatter_wide_rows(Generator& g, int side) {
 }
 
 void save_costly_values(Generator& g, int side) {
-  const Value xs = large_input(g, {g.one_of({f32, f64}), {5, kMaxDeferredRow + side}});
+  const Value xs = large_input(g, {g.one_of({f32, f64}), {5, ir::kMaxDeferredRow + side}});
   Value saved;
   const auto body = [&](const Array& last, const Array& x) {
     saved = apply_smooth(ir::kCos, {{xs.moved_to(last)}});

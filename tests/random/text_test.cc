@@ -17,11 +17,11 @@
 
 #include "tests/random/checks.h"
 #include "tests/random/generator.h"
-#include "weft/core/executable.h"
+#include "weft/base/lists.h"
+#include "weft/core/execute/executable.h"
+#include "weft/ir/analysis/fingerprint.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/fingerprint.h"
-#include "weft/ir/lists.h"
-#include "weft/lowering/schedule.h"
+#include "weft/lowering/pipeline.h"
 
 namespace weft::testing {
 namespace {
@@ -67,8 +67,8 @@ TEST(RandomText, ReadsBackExactlyOnDevicesAndAfterThePasses) {
     expect_round_trip(program);
     for (const ir::Program& part : detail::device_programs(program)) {
       expect_round_trip(part);
-      expect_round_trip(lowering::optimise(part, "cpu"));
-      expect_round_trip(lowering::optimise(part, "sm_90"));
+      expect_round_trip(lowering::optimise(part, lowering::target_named("cpu")));
+      expect_round_trip(lowering::optimise(part, lowering::target_named("sm_90")));
     }
   }
 }

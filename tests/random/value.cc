@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "weft/core/ops/internal.h"
-#include "weft/ir/evaluate.h"
+#include "weft/ir/eval/evaluate.h"
 
 namespace weft::testing {
 namespace {

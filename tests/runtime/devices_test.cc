@@ -7,9 +7,10 @@
 #include <gtest/gtest.h>
 
 #include "tests/support/expect.h"
-#include "weft/ir/evaluate.h"
+#include "weft/ir/eval/evaluate.h"
 #include "weft/runtime/abi.h"
 #include "weft/runtime/buffer.h"
+#include "weft/runtime/context.h"
 #include "weft/runtime/cpu/threads.h"
 #include "weft/runtime/device.h"
 
@@ -75,9 +76,9 @@ TEST(Abi, CopiesLargeBuffers) {
 TEST(Abi, HostCallKeepsTheErrorWithItsSite) {
   const HostCall call{[](Context&, void* const*) { Buffer::allocate(-1); }, {"matmul", {}}};
   Context context;
-  context.calls = {&call, 1};
-  ASSERT_EQ(weft_host_call(&context, 0, nullptr), 1);
-  EXPECT_TRUE(throws([&] { std::rethrow_exception(context.error); }, "matmul: cannot allocate"));
+  weft_run run{context, {&call, 1}};
+  ASSERT_EQ(weft_host_call(&run, 0, nullptr), 1);
+  EXPECT_TRUE(throws([&] { std::rethrow_exception(run.error); }, "matmul: cannot allocate"));
 }
 
 }  // namespace

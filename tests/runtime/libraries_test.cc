@@ -7,7 +7,7 @@
 
 #include <gtest/gtest.h>
 
-#include "weft/ir/evaluate.h"
+#include "weft/ir/eval/evaluate.h"
 #include "weft/ir/primitives.h"
 #include "weft/runtime/cpu/conv.h"
 #include "weft/runtime/cpu/matmul.h"

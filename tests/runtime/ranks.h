@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "weft/ir/evaluate.h"
+#include "weft/ir/eval/evaluate.h"
 #include "weft/ir/primitives.h"
 #include "weft/runtime/buffer.h"
 #include "weft/runtime/cpu/collectives.h"

@@ -8,7 +8,7 @@
 #include <gmock/gmock.h>
 
 #include "tests/support/expect.h"
-#include "weft/core/executable.h"
+#include "weft/core/execute/executable.h"
 #include "weft/core/switches.h"
 #include "weft/weft.h"
 

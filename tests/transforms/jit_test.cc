@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "tests/support/expect.h"
-#include "weft/core/executable.h"
+#include "weft/core/execute/executable.h"
 
 namespace weft::testing {
 namespace {

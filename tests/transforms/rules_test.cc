@@ -1,8 +1,6 @@
 // Each primitive's rules against their definitions: derivatives against finite differences, and
 // vmap against a loop. Also, that no primitive lacks a rule.
 
-#include "weft/transforms/rules.h"
-
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
@@ -13,7 +11,8 @@
 #include <gtest/gtest.h>
 
 #include "tests/support/expect.h"
-#include "weft/lowering/elementwise.h"
+#include "weft/lowering/codegen/elementwise.h"
+#include "weft/transforms/rules/tables.h"
 #include "weft/weft.h"
 
 namespace weft::testing {
@@ -297,7 +296,7 @@ TEST(Registry, EveryPrimitiveHasItsRules) {
       EXPECT_TRUE(rules.partial.find(primitive)) << "has no rule for partial evaluation";
     }
     if (family == Family::kElementwise) {
-      EXPECT_GT(lowering::elementwise_cost(primitive), 0) << "has no lowering";
+      EXPECT_TRUE(lowering::has_elementwise_rule(primitive)) << "has no lowering";
     }
   }
 }

@@ -12,8 +12,8 @@
 #include "tools/weft_opt/picture.h"
 #include "tools/weft_opt/request.h"
 #include "tools/weft_opt/steps.h"
-#include "weft/core/executable.h"
-#include "weft/ir/fail.h"
+#include "weft/base/fail.h"
+#include "weft/core/execute/executable.h"
 #include "weft/library/io.h"
 #include "weft/transforms/jit.h"
 
@@ -40,6 +40,7 @@ std::string text_for(const ir::Program& program, const Request& request) {
   if (request.emit == "dot") return picture_of(program, request.target);
   const detail::Listing listing = detail::list(program, request.target);
   if (request.emit == "fusions") return listing.report;
+  if (request.emit == "loops") return listing.loops;
   return request.emit == "mlir" ? listing.mlir : listing.assembly;
 }
 

@@ -6,15 +6,15 @@
 
 #include <fmt/format.h>
 
-#include "weft/core/executable.h"
+#include "weft/core/execute/executable.h"
 #include "weft/lowering/pipeline.h"
-#include "weft/lowering/report.h"
-#include "weft/lowering/schedule.h"
+#include "weft/lowering/plan/plan.h"
+#include "weft/lowering/plan/report.h"
 
 namespace weft::opt {
 namespace {
 
-using lowering::Node, lowering::Schedule;
+using lowering::Node, lowering::Plan;
 
 /// The numbers of the picture's nodes that a value comes from.
 using Sources = std::set<int>;
@@ -43,22 +43,21 @@ std::string label_of(const Node& node) {
 class Picture {
  public:
   /// Draws the steps between nodes for the inputs and outputs.
-  void add(const Schedule& schedule, const Sources& caller) {
+  void add(const Plan& plan, const Sources& caller) {
     Writers writers;
-    for (std::size_t i = 0; const lowering::BufferId input : schedule.inputs) {
+    for (std::size_t i = 0; const lowering::BufferId input : plan.inputs) {
       writers[input] = {
-          add_node(fmt::format("input {}: {}", i++, schedule.types[input]), "ellipse", caller)};
+          add_node(fmt::format("input {}: {}", i++, plan.types[input]), "ellipse", caller)};
     }
-    for (const lowering::Step& step : schedule.steps) {
-      if (step.kernel) {
-        add_kernel(schedule, step, writers);
+    for (const lowering::Step& step : plan.steps) {
+      if (const auto* launch = step.as<lowering::Launch>()) {
+        add_kernel(plan, launch->kernel, writers);
       } else {
-        add_call(schedule, step, writers);
+        add_call(plan, step, writers);
       }
     }
-    for (std::size_t i = 0; const lowering::BufferId output : schedule.outputs) {
-      add_node(fmt::format("output {}: {}", i++, schedule.types[output]), "ellipse",
-               writers[output]);
+    for (std::size_t i = 0; const lowering::BufferId output : plan.outputs) {
+      add_node(fmt::format("output {}: {}", i++, plan.types[output]), "ellipse", writers[output]);
     }
   }
 
@@ -72,8 +71,7 @@ class Picture {
   std::string text() const { return "digraph weft {\n" + nodes_ + edges_ + "}\n"; }
 
  private:
-  void add_kernel(const Schedule& schedule, const lowering::Step& step, Writers& writers) {
-    const lowering::Kernel& kernel = *step.kernel;
+  void add_kernel(const Plan& plan, const lowering::Kernel& kernel, Writers& writers) {
     open_cluster(fmt::format("kernel over {}", kernel.domain), "filled");
     std::vector<Sources> values;
     for (const Node& node : kernel.nodes) {
@@ -90,20 +88,20 @@ class Picture {
       sources.merge(Sources(values[root.value]));
       for (const auto& summand : root.offset.summands) sources.merge(Sources(values[summand.node]));
       writers[buffer] = {
-          add_node(fmt::format("store {}", schedule.types[buffer]), "cylinder", sources)};
+          add_node(fmt::format("store {}", plan.types[buffer]), "cylinder", sources)};
     }
     close_cluster();
   }
 
   /// A copy, a library call, a collective, a loop or a branch.
-  void add_call(const Schedule& schedule, const lowering::Step& step, Writers& writers) {
+  void add_call(const Plan& plan, const lowering::Step& step, Writers& writers) {
     Sources sources;
     for (const auto* buffers : {&step.reads, &step.writes}) {
       for (const lowering::BufferId buffer : *buffers) sources.merge(Sources(writers[buffer]));
     }
-    const Sources call = {add_node(lowering::activity_of(schedule, step).name, "box3d", sources)};
-    for (std::size_t i = 0; const Schedule& nested : step.nested) {
-      open_cluster(fmt::format("program {} of {}", i++, step.equation->op.name()), "dashed");
+    const Sources call = {add_node(lowering::activity_of(plan, step).name, "box3d", sources)};
+    for (std::size_t i = 0; const Plan& nested : step.bodies()) {
+      open_cluster(fmt::format("program {} of {}", i++, step.site.operation), "dashed");
       add(nested, call);
       close_cluster();
     }
@@ -125,7 +123,7 @@ class Picture {
 std::string picture_of(const ir::Program& program, std::string_view target) {
   Picture picture;
   for (const ir::Program& part : detail::device_programs(program)) {
-    picture.add(lowering::lower(part, target), {});
+    picture.add(lowering::lower(part, lowering::target_named(target)), {});
   }
   return picture.text();
 }

@@ -5,6 +5,8 @@
 
 #include <CLI/CLI.hpp>
 
+#include "weft/lowering/target.h"
+
 namespace weft::opt {
 namespace {
 
@@ -49,14 +51,24 @@ void add_steps(CLI::App& app, std::vector<Step>& steps) {
   add(Kind::kOptimise, "--optimise", "Run all the compiler's passes for the target");
 }
 
+bool is_gpu(const std::string& target) {
+  try {
+    return lowering::target_named(target).is_gpu();
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
+}
+
 void add_outputs(CLI::App& app, Request& request) {
-  CLI::Option* emit = app.add_option("--emit", request.emit,
-                                     "What to print; dot is a Graphviz picture of the fusions")
-                          ->check(CLI::IsMember({"ir", "fusions", "mlir", "asm", "ptx", "dot"}))
-                          ->capture_default_str();
-  CLI::Option* target = app.add_option("--target", request.target,
-                                       "What to compile for: by default cpu, and sm_90 for ptx")
-                            ->check(CLI::IsMember({"cpu", "sm_75", "sm_80", "sm_90"}));
+  CLI::Option* emit =
+      app.add_option("--emit", request.emit,
+                     "What to print; dot is a Graphviz picture of the fusions")
+          ->check(CLI::IsMember({"ir", "fusions", "loops", "mlir", "asm", "ptx", "dot"}))
+          ->capture_default_str();
+  CLI::Option* target =
+      app.add_option("--target", request.target,
+                     "What to compile for: cpu, a processor such as x86-64-v3, sm_75, sm_80 or "
+                     "sm_90, perhaps with +no-libraries. By default cpu, and sm_90 for ptx");
   CLI::Option* run = app.add_flag("--run", request.run, "Run the program and print its results")
                          ->excludes(emit, target);
   app.add_option("inputs", request.inputs, "With --run: a .npy file for each input")->needs(run);
@@ -87,8 +99,9 @@ std::optional<Request> read_request(int argc, char** argv) {
     throw UsageError(error.what());
   }
   if (request.target.empty()) request.target = request.emit == "ptx" ? "sm_90" : "cpu";
-  if (request.emit == "ptx" && request.target == "cpu")
+  if (!is_gpu(request.target) && request.emit == "ptx") {
     throw UsageError("ptx needs a GPU as --target");
+  }
   return request;
 }
 

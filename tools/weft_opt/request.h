@@ -35,9 +35,9 @@ struct Request {
   std::string file;
   std::vector<Step> steps;
   std::string axis_name;
-  /// "cpu", or a GPU chip.
+  /// A name that `lowering::target_named` knows.
   std::string target;
-  /// "ir", "fusions", "mlir", "asm", "ptx" or "dot".
+  /// "ir", "fusions", "loops", "mlir", "asm", "ptx" or "dot".
   std::string emit = "ir";
   bool run = false;
   std::vector<std::string> inputs, outputs;

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
+#include "weft/base/fail.h"
+#include "weft/base/lists.h"
 #include "weft/core/execute/executables.h"
 #include "weft/core/ops/ops.h"
-#include "weft/core/trace.h"
+#include "weft/core/trace/trace.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/fail.h"
-#include "weft/ir/lists.h"
-#include "weft/lowering/passes/passes.h"
-#include "weft/lowering/schedule.h"
+#include "weft/ir/passes/passes.h"
+#include "weft/lowering/pipeline.h"
 #include "weft/transforms/linear.h"
 #include "weft/transforms/make_ir.h"
 #include "weft/transforms/pmap.h"
@@ -98,7 +98,8 @@ ir::Program optimised(const ir::Program& program, const std::string& target) {
   if (std::ranges::any_of(program.equations(), detail::contains_pmap, &ir::Equation::op)) {
     fail("these passes are for the program of one device, so give this flag before --pmap");
   }
-  return lowering::optimise(lowering::eliminate_dead_code(lowering::inline_calls(program)), target);
+  return lowering::optimise(ir::eliminate_dead_code(ir::inline_calls(program)),
+                            lowering::target_named(target));
 }
 
 ir::Program apply_step(const ir::Program& program, const Step& step, const Request& request) {
@@ -113,11 +114,11 @@ ir::Program apply_step(const ir::Program& program, const Step& step, const Reque
     case Step::Kind::kPmap:
       return mapped(program, step, request.axis_name);
     case Step::Kind::kInline:
-      return lowering::inline_calls(program);
+      return ir::inline_calls(program);
     case Step::Kind::kDce:
-      return lowering::eliminate_dead_code(program);
+      return ir::eliminate_dead_code(program);
     case Step::Kind::kSimplify:
-      return lowering::eliminate_dead_code(lowering::simplify(lowering::inline_calls(program)));
+      return ir::eliminate_dead_code(ir::simplify(ir::inline_calls(program)));
     case Step::Kind::kOptimise:
       return optimised(program, request.target);
   }

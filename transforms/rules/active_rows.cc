@@ -4,9 +4,9 @@
 #include <string>
 #include <utility>
 
+#include "weft/base/fail.h"
 #include "weft/core/ops/ops.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/fail.h"
 #include "weft/transforms/interpreter.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/indexed_buffers.h"

@@ -5,11 +5,11 @@
 #include <string>
 #include <utility>
 
+#include "weft/base/fail.h"
 #include "weft/core/ops/ops.h"
+#include "weft/ir/analysis/verify.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/fail.h"
-#include "weft/ir/verify.h"
-#include "weft/transforms/axes.h"
+#include "weft/transforms/batching/axes.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/nested.h"
 #include "weft/transforms/rules/support.h"

@@ -1,8 +1,8 @@
 // Reverse mode runs a `while` again from its operands, so a loop around it saves those at each
 // trip. If one is a buffer, it is cheaper to take as many steps as the bound, of which the last
 // ones idle.
-#include "weft/lowering/passes/in_place.h"
-#include "weft/lowering/passes/rewrite.h"
+#include "weft/ir/passes/in_place.h"
+#include "weft/ir/passes/rewriter.h"
 #include "weft/transforms/rules/indexed_buffers.h"
 #include "weft/transforms/rules/nested.h"
 #include "weft/transforms/rules/prepare_loops.h"
@@ -11,7 +11,7 @@
 namespace weft::detail {
 namespace {
 
-using lowering::Rewriter, lowering::Vars;
+using ir::Rewriter, ir::Vars;
 
 bool is_short_beside_buffer(const ir::Op& loop, const Mask& varies) {
   const std::int64_t max_steps = loop.as<ir::While>().max_steps;
@@ -41,7 +41,7 @@ ir::Op counted(const ir::Op& op, Mask varies) {
   if (op.is(ir::kWhile) && is_short_beside_buffer(op, varies)) return counted(as_scan(op), varies);
   if (!op.is(ir::kScan) && !op.is(ir::kCond)) return op;
   if (op.is(ir::kCond)) varies.erase(varies.begin());
-  return lowering::map_programs(
+  return ir::map_programs(
       op, [&](const ir::Program& nested) { return with_short_loops_counted(nested, varies); });
 }
 
@@ -51,13 +51,13 @@ ir::Program with_short_loops_counted(const ir::Program& body, const Mask& varies
   Mask is_varying(body.var_count());
   for (std::size_t i = 0; i < varies.size(); ++i) is_varying[body.inputs()[i]] = varies[i];
   auto equation = body.equations().begin();
-  return lowering::rewrite_flat(body,
-                                [&](Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
-                                  const Mask operands = picked(is_varying, equation->inputs);
-                                  for (const ir::Var output : equation++->outputs)
-                                    is_varying[output] = count_flags(operands) > 0;
-                                  return rewriter.add_all(counted(op, operands), inputs);
-                                });
+  return ir::replace_own_equations(body,
+                                   [&](Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
+                                     const Mask operands = picked(is_varying, equation->inputs);
+                                     for (const ir::Var output : equation++->outputs)
+                                       is_varying[output] = count_flags(operands) > 0;
+                                     return rewriter.add_all(counted(op, operands), inputs);
+                                   });
 }
 
 }  // namespace weft::detail

@@ -7,8 +7,8 @@
 #include <memory>
 #include <utility>
 
+#include "weft/base/fail.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/fail.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/nested.h"
 #include "weft/transforms/rules/support.h"

@@ -5,8 +5,8 @@
 #include <numbers>
 #include <utility>
 
+#include "weft/base/lists.h"
 #include "weft/core/ops/numerics.h"
-#include "weft/ir/lists.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/support.h"
 

@@ -7,8 +7,8 @@
 #include "weft/core/ops/ops.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/factorisations.h"
-#include "weft/transforms/matrices.h"
 #include "weft/transforms/rules/families.h"
+#include "weft/transforms/rules/matrices.h"
 #include "weft/transforms/rules/support.h"
 
 namespace weft::detail {

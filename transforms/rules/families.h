@@ -1,7 +1,7 @@
 // Each file in this folder adds the rules of one family of primitives. Internal.
 #pragma once
 
-#include "weft/transforms/rules.h"
+#include "weft/transforms/rules/tables.h"
 
 namespace weft::detail {
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "weft/lowering/passes/in_place.h"
+#include "weft/ir/passes/in_place.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/support.h"
 
@@ -155,7 +155,7 @@ Array tangent_of_few_extremes(const Places& places, const Dual& x, const Dual& v
 /// The elements that tie for the extreme share its derivative evenly.
 std::vector<Dual> jvp_scatter_extreme(const ir::Op& op, std::span<const Dual> operands) {
   const Array y = bind_one(op, primals_of(operands));
-  const bool are_few = lowering::is_small_part(operands[1].primal.type(), y.type());
+  const bool are_few = ir::is_small_part(operands[1].primal.type(), y.type());
   const auto tangent = are_few ? tangent_of_few_extremes : tangent_of_extremes;
   return {{y, tangent(places_of(op, operands), operands[0], operands[1], y)}};
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "weft/ir/custom.h"
-#include "weft/lowering/passes/in_place.h"
+#include "weft/ir/passes/in_place.h"
 #include "weft/transforms/rules/nested.h"
 #include "weft/transforms/rules/support.h"
 
@@ -60,9 +60,9 @@ IndexedBuffers indexed_by(const ir::Program& program, const ir::Equation& equati
   if (op.is(ir::kCond) || op.is(ir::kCall) || op.is(ir::kCheckpoint))
     return indexed_by_branches(op);
   IndexedBuffers own{Mask(inputs.size()), std::vector(outputs.size(), kNone)};
-  if (lowering::is_read(op)) {
-    own.inputs[0] = lowering::is_small_part(program.type(outputs[0]), program.type(inputs[0]));
-  } else if (op.is(ir::kReshape) || (lowering::is_scatter(op) && inputs.size() > 2)) {
+  if (ir::is_read(op)) {
+    own.inputs[0] = ir::is_small_part(program.type(outputs[0]), program.type(inputs[0]));
+  } else if (op.is(ir::kReshape) || (ir::is_scatter(op) && inputs.size() > 2)) {
     own.inputs[0] = true;
     own.sources[0] = 0;
   }
@@ -74,8 +74,8 @@ Arrays apply(const BufferAccess& access, const ir::Program& program, const ir::E
   const ir::Op& op = equation.op;
   if (op.is(ir::kConstant)) return {literal(op.as<ir::Constant>().value)};
   if (count_flags(buffers) == 0 || op.is(ir::kReshape)) return bind_all(op, operands);
-  if (lowering::is_scatter(op)) return {access.update(op, operands)};
-  if (lowering::is_read(op)) {
+  if (ir::is_scatter(op)) return {access.update(op, operands)};
+  if (ir::is_read(op)) {
     return {access.after_read(bind_one(op, operands), program.type(equation.outputs[0]).dtype)};
   }
   const auto with_access = [&](const ir::Program& nested) {
@@ -93,7 +93,7 @@ Arrays apply(const BufferAccess& access, const ir::Program& program, const ir::E
 }  // namespace
 
 IndexedBuffers find_indexed_buffers(const ir::Program& program) {
-  Mask is_indexed = each(program.input_types(), lowering::is_buffer);
+  Mask is_indexed = each(program.input_types(), ir::is_buffer);
   std::vector<int> source(program.var_count(), kNone);
   for (const std::int64_t i : flagged_positions(is_indexed)) {
     source[program.inputs()[i]] = static_cast<int>(i);

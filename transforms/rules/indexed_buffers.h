@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "weft/transforms/rules.h"
+#include "weft/transforms/rules/tables.h"
 
 namespace weft::detail {
 

@@ -3,16 +3,16 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "weft/base/lists.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/lists.h"
-#include "weft/lowering/passes/in_place.h"
-#include "weft/lowering/passes/rewrite.h"
+#include "weft/ir/passes/in_place.h"
+#include "weft/ir/passes/rewriter.h"
 #include "weft/transforms/rules/prepare_loops.h"
 
 namespace weft::detail {
 namespace {
 
-using lowering::Rewriter, lowering::Vars;
+using ir::Rewriter, ir::Vars;
 
 /// A slice or a gather, as windows that lie inside their array.
 class WindowRead {
@@ -163,10 +163,10 @@ ir::Var read_before_transposing(Rewriter& rewriter, const ir::Equation& transpos
 }
 
 std::optional<Vars> narrow(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
-  if (!lowering::is_read(op)) return std::nullopt;
+  if (!ir::is_read(op)) return std::nullopt;
   const WindowRead part(rewriter, op, inputs);
   const ir::Type seen = rewriter.type(inputs[0]);
-  if (part.type().size() == 0 || !lowering::is_small_part(part.type(), seen)) return std::nullopt;
+  if (part.type().size() == 0 || !ir::is_small_part(part.type(), seen)) return std::nullopt;
 
   const ir::Equation* source = rewriter.producer(inputs[0]);
   if (source && source->op.is(ir::kTranspose)) {
@@ -187,6 +187,8 @@ ir::Var add_narrowed(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
 
 }  // namespace
 
-ir::Program narrow_reads(const ir::Program& program) { return lowering::rewrite(program, narrow); }
+ir::Program narrow_reads(const ir::Program& program) {
+  return ir::replace_equations(program, narrow);
+}
 
 }  // namespace weft::detail

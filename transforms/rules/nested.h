@@ -9,9 +9,9 @@
 #include <span>
 #include <vector>
 
-#include "weft/ir/lists.h"
-#include "weft/transforms/closed_op.h"
-#include "weft/transforms/rules.h"
+#include "weft/base/lists.h"
+#include "weft/transforms/rules/tables.h"
+#include "weft/transforms/staging/closed_op.h"
 
 namespace weft::detail {
 

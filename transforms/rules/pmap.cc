@@ -4,8 +4,8 @@
 #include <string>
 #include <utility>
 
-#include "weft/lowering/passes/devices.h"
-#include "weft/transforms/axes.h"
+#include "weft/ir/passes/devices.h"
+#include "weft/transforms/batching/axes.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/nested.h"
 #include "weft/transforms/rules/support.h"
@@ -38,7 +38,7 @@ std::vector<Dual> jvp_pmap(const ir::Op& op, std::span<const Dual> operands) {
 
 /// Which outputs can differ between devices: those that the equivalent `vmap` maps.
 Mask varying_outputs(const ir::Program& body, const ir::Pmap& params, const Mask& in_mapped) {
-  return batch_program(body, {lowering::axis_size_of(params), params.axis_name}, in_mapped).flags;
+  return batch_program(body, {ir::axis_size_of(params), params.axis_name}, in_mapped).flags;
 }
 
 std::vector<Partial> partial_pmap(const ir::Op& op, std::span<const Partial> operands,
@@ -82,7 +82,7 @@ std::string usable_name(const ir::Pmap& params, const ir::Program& body) {
 /// An unmapped operand is a broadcast, whose transpose is a sum. An unmapped result is the first
 /// device's, so only that one gets its cotangent.
 Arrays transpose_on_device(const ir::Program& body, const ir::Pmap& params, Arrays inputs) {
-  const ir::Collective all_devices{{params.axis_name}, {}, lowering::axis_size_of(params)};
+  const ir::Collective all_devices{{params.axis_name}, {}, ir::axis_size_of(params)};
   for (int i = 0; i < params.out_mapped.size(); ++i) {
     Array& cotangent = inputs[params.in_mapped.size() + i];
     if (params.out_mapped[i] != 0 || is_absent(cotangent)) continue;

@@ -5,16 +5,16 @@
 #include <utility>
 
 #include "weft/ir/custom.h"
-#include "weft/lowering/passes/in_place.h"
-#include "weft/lowering/passes/passes.h"
-#include "weft/lowering/passes/rewrite.h"
+#include "weft/ir/passes/in_place.h"
+#include "weft/ir/passes/passes.h"
+#include "weft/ir/passes/rewriter.h"
 #include "weft/transforms/rules/nested.h"
 #include "weft/transforms/rules/support.h"
 
 namespace weft::detail {
 namespace {
 
-using lowering::Rewriter, lowering::Vars;
+using ir::Rewriter, ir::Vars;
 
 std::optional<Vars> inline_jitted_call(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
   if (!op.is(ir::kCall)) return std::nullopt;
@@ -60,7 +60,7 @@ Vars forward_through_loop(Rewriter& rewriter, const ir::Op& op, const Vars& inpu
   const ir::Op loop = op.is(ir::kScan) ? with_more_constants<ir::Scan>(op, count)
                                        : with_more_constants<ir::While>(op, count);
   Vars results =
-      rewriter.add_all(lowering::map_programs(loop, reading_constants), joined(constants, inputs));
+      rewriter.add_all(ir::map_programs(loop, reading_constants), joined(constants, inputs));
   for (std::int64_t i = 0; i < count; ++i) results[unchanged[i]] = constants[i];
   return results;
 }
@@ -113,15 +113,15 @@ FlatFunction without_unchanged_results(const ir::Op& op, const std::vector<ir::T
 }  // namespace
 
 ir::Program with_direct_access(const ir::Program& program) {
-  const ir::Program inlined = lowering::rewrite_nesting_ops(program, inline_jitted_call);
-  const ir::Program masked = lowering::mask_updates(narrow_reads(inlined));
-  return lowering::order_reads_first(
-      lowering::eliminate_dead_code(lowering::rewrite_nesting_ops(masked, forward_unchanged)));
+  const ir::Program inlined = ir::replace_nesting_equations(program, inline_jitted_call);
+  const ir::Program masked = ir::mask_updates(narrow_reads(inlined));
+  return ir::order_reads_first(
+      ir::eliminate_dead_code(ir::replace_nesting_equations(masked, forward_unchanged)));
 }
 
 JvpRule on_prepared_loop(JvpRule rule) {
   return [rule = std::move(rule)](const ir::Op& op, std::span<const Dual> operands) {
-    const ir::Op loop = lowering::map_programs(op, with_direct_access);
+    const ir::Op loop = ir::map_programs(op, with_direct_access);
     if (has_unchanged_results(loop)) {
       return jvp_flat(without_unchanged_results(loop, types_of(primals_of(operands))),
                       joined(operands));
@@ -137,7 +137,7 @@ JvpRule on_prepared_loop(JvpRule rule) {
 std::optional<std::vector<Batched>> batch_without_unchanged(const ir::Op& op,
                                                             std::span<const Batched> operands,
                                                             const BatchAxis& axis) {
-  const ir::Op direct = lowering::map_programs(op, with_direct_access);
+  const ir::Op direct = ir::map_programs(op, with_direct_access);
   if (!has_unchanged_results(direct)) return std::nullopt;
   return batch_flat(without_unchanged_results(direct, each(operands, row_type)), joined(operands),
                     axis);

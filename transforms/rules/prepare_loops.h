@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "weft/transforms/rules.h"
+#include "weft/transforms/rules/tables.h"
 
 namespace weft::detail {
 

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "weft/ir/dims.h"
-#include "weft/transforms/cotangent_sum.h"
+#include "weft/transforms/autodiff/cotangent_sum.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/indexed_buffers.h"
 #include "weft/transforms/rules/loops.h"

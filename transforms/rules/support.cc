@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "weft/base/fail.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/fail.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/unwritten.h"
 

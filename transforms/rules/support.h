@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "weft/core/ops/internal.h"
-#include "weft/transforms/rules.h"
+#include "weft/transforms/rules/tables.h"
 
 namespace weft::detail {
 

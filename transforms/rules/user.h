@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "weft/transforms/rules.h"
-#include "weft/transforms/user_rules.h"
+#include "weft/transforms/extend/user_rules.h"
+#include "weft/transforms/rules/tables.h"
 
 namespace weft::detail {
 

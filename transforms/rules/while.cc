@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "weft/base/fail.h"
 #include "weft/core/ops/ops.h"
-#include "weft/ir/fail.h"
 #include "weft/transforms/rules/active_rows.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/loops.h"

@@ -1,0 +1,50 @@
+// Compiled programs, and the cache that shares them. Internal.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "weft/core/interpreter.h"
+#include "weft/ir/program.h"
+#include "weft/runtime/device.h"
+
+namespace weft::detail {
+
+struct RunOptions {
+  /// By default a program runs where its arguments lie.
+  std::optional<Device> device = {};
+  Precision precision = Precision::kF32;
+};
+
+/// A program that is ready to run on arrays. Threads may share it.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+
+  /// The buffer of an argument that nothing else refers to may be reused for a result. Throws if an
+  /// argument is a leaked tracer.
+  virtual Arrays run(Arrays arguments, const RunOptions& options) const = 0;
+};
+
+/// Compiles any program, `pmap` in it or not, or finds one of equal structure in a bounded cache.
+std::shared_ptr<const Executable> compile(const ir::Program& program);
+
+/// The stages of a compilation, as text.
+struct Listing {
+  std::string ir, mlir = {}, assembly = {}, report = {}, loops = {};
+};
+
+/// What the code generator is given: the program of one device for each `pmap`, or the whole
+/// program if it has none.
+std::vector<ir::Program> device_programs(const ir::Program& program);
+
+/// Compiles for inspection. lowering/target.h has the names of targets.
+Listing list(const ir::Program& program, std::string_view target_name);
+
+/// How many programs have been compiled so far. Tests count with it.
+std::int64_t compile_count();
+
+}  // namespace weft::detail

@@ -1,0 +1,79 @@
+// Loops and branches as code. A CPU's host program and a GPU's serial kernels share this, and
+// differ in how they do the other steps.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "weft/lowering/mlir/builder.h"
+#include "weft/lowering/plan/plan.h"
+
+namespace weft::lowering {
+
+class ControlEmitter {
+ public:
+  using Pointers = std::vector<Pointer>;
+
+  /// A plan, and where its buffers are in the function that is being emitted.
+  struct Scope {
+    const Plan& plan;
+    /// Gives the inputs and then the outputs.
+    std::function<Pointer(std::int64_t)> boundary;
+    Pointer arena;
+    Pointers stack = {};
+    bool is_in_loop = false;
+  };
+
+  /// A loop or a branch, and where the buffers that it reads and writes are.
+  struct PlacedControl {
+    const Step& step;
+    Pointers reads, writes;
+    /// That of the plan which has the step.
+    Pointer arena;
+    bool is_in_loop = false;
+  };
+
+  ControlEmitter(const ControlEmitter&) = delete;
+  ControlEmitter& operator=(const ControlEmitter&) = delete;
+
+  void emit_control(const PlacedControl& control);
+
+ protected:
+  explicit ControlEmitter(Builder& builder) : builder_(builder) {}
+  virtual ~ControlEmitter() = default;
+
+  virtual void emit_step(const Scope& scope, const Step& step) { emit_work(scope, step); }
+  virtual void emit_kernel(const Scope& scope, const Launch& launch) = 0;
+  virtual void emit_host_call(const Scope& scope, const Step& step) = 0;
+  /// The buffers are disjoint or the same.
+  virtual void copy(Pointer target, Pointer source, const ir::Type& type) = 0;
+  /// Loops end as soon as this is false.
+  virtual Value may_go_on() = 0;
+
+  /// What `emit_step` does unless it is overridden.
+  void emit_work(const Scope& scope, const Step& step);
+  /// Whether a copy is known to go from a buffer to itself, as it does for a carry that is updated
+  /// in place. It would do nothing, but would still push a loop's values out of registers.
+  bool stays_in_place(const Scope& scope, const Step& copy);
+  Pointers addresses(const Scope& scope, std::span<const BufferId> buffers);
+  Pointer as_array(const Pointers& pointers);
+
+  Builder& builder_;
+
+ private:
+  struct Carry;
+
+  Pointer address(const Scope& scope, BufferId buffer);
+  Pointer advanced(Pointer base, std::int64_t bytes);
+  void emit_body(const PlacedControl& control, std::size_t which, const Pointers& boundary);
+  void emit_branch(const PlacedControl& branch);
+  void emit_loop(const PlacedControl& loop);
+  void emit_counted_loop(std::int64_t length, const Builder::Body& trip);
+  Carry start_carry(const PlacedControl& loop, std::size_t index);
+  Pointer current_of(const Carry& carry);
+  Pointer next_of(const Carry& carry);
+  void advance(const Carry& carry);
+};
+
+}  // namespace weft::lowering

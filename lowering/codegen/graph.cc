@@ -1,0 +1,335 @@
+#include "weft/lowering/codegen/graph.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+#include <utility>
+
+#include "weft/base/fail.h"
+#include "weft/ir/primitives.h"
+#include "weft/lowering/codegen/elementwise.h"
+#include "weft/lowering/thresholds.h"
+
+namespace weft::lowering {
+namespace {
+
+using enum Node::Kind;
+
+/// Wraps like the hardware does. Only the whole sum is known to fit.
+Value times(Value index, std::int64_t factor) {
+  if (factor == 1) return index;
+  return index * index.builder->constant(ir::Scalar::of(factor).astype(index.dtype));
+}
+
+}  // namespace
+
+DType narrowest_index(const Kernel& kernel) {
+  const auto fits = [&](const Affine& index) {
+    const Range range = kernel.range_of(index);
+    return std::in_range<std::int32_t>(range.low) && std::in_range<std::int32_t>(range.high);
+  };
+  return std::ranges::all_of(kernel.nodes, fits, &Node::index) &&
+                 std::ranges::all_of(kernel.roots, fits, &Root::offset)
+             ? i32
+             : i64;
+}
+
+std::vector<NodeId> nodes_of(const Root& root) {
+  std::vector<NodeId> nodes = {root.value};
+  for (const Affine::Summand& summand : root.offset.summands) nodes.push_back(summand.node);
+  return nodes;
+}
+
+GraphEmitter::GraphEmitter(Builder& builder, const Kernel& kernel, std::vector<Pointer> buffers,
+                           DType index_type)
+    : builder_(builder),
+      kernel_(kernel),
+      buffers_(std::move(buffers)),
+      index_type_(index_type),
+      regions_(1),
+      lane_index_(narrowest_index(kernel)) {}
+
+// Regions and loops.
+
+void GraphEmitter::within(std::vector<Counter> counters, const Builder::Body& body) {
+  Region region{std::move(counters)};
+  revisit(region, body);
+}
+
+void GraphEmitter::revisit(Region& region, const Builder::Body& body) {
+  for (const Counter& bound : region.counters) region.binds |= set_of(bound.loop);
+  regions_.push_back(std::move(region));
+  body();
+  region = std::move(regions_.back());
+  regions_.pop_back();
+}
+
+const Counter& GraphEmitter::counter(LoopId loop) const {
+  for (auto region = regions_.rbegin(); region != regions_.rend(); ++region) {
+    const auto found = std::ranges::find(region->counters, loop, &Counter::loop);
+    if (found != region->counters.end()) return *found;
+  }
+  detail::throw_internal_error("a value is used outside a loop that it depends on",
+                               Location::current());
+}
+
+int GraphEmitter::lanes_in(LoopSet loops) const {
+  int lanes = 1;
+  for (LoopId loop = 0; loop < std::ssize(kernel_.extents); ++loop) {
+    if ((loops & set_of(loop)) != 0) lanes = std::max(lanes, counter(loop).lanes);
+  }
+  return lanes;
+}
+
+bool GraphEmitter::is_home_of(LoopSet loops) const {
+  return loops == 0 || (regions_.back().binds & loops) != 0;
+}
+
+void GraphEmitter::hoist(std::span<const NodeId> nodes, LoopSet inner) {
+  std::set<std::pair<NodeId, LoopSet>> seen;
+  const std::function<void(NodeId, LoopSet)> visit = [&](NodeId id, LoopSet unbound) {
+    const Node& node = kernel_.nodes[id];
+    if (!seen.emplace(id, unbound).second) return;
+    if ((node.depends & unbound) == 0) {
+      value(id);
+      return;
+    }
+    if (node.kind == kReduce) unbound |= set_of(node.loops);
+    for (const NodeId child : node.children()) visit(child, unbound);
+  };
+  for (const NodeId id : nodes) visit(id, inner);
+}
+
+void GraphEmitter::scalar_loop(LoopId loop, const Builder::Body& body) {
+  const std::int64_t extent = kernel_.extents[loop];
+  builder_.for_loop(index_constant(0), index_constant(extent), index_constant(1),
+                    [&](Value i) { within({{loop, i, 1, {0, extent - 1}}}, body); });
+}
+
+void GraphEmitter::nest_around(NodeId term, std::span<const LoopId> loops,
+                               const std::function<void(LoopId, const Builder::Body&)>& emit_loop,
+                               const Builder::Body& body) {
+  if (loops.empty()) return body();
+  hoist({&term, 1}, set_of(loops));
+  emit_loop(loops.front(), [&] { nest_around(term, loops.subspan(1), emit_loop, body); });
+}
+
+std::vector<Counter> GraphEmitter::unflatten(Value flat, std::span<const LoopId> loops) {
+  std::vector<Counter> counters;
+  Value rest = cast(flat, index_type_ == i32 ? u32 : u64);
+  for (auto i = std::ssize(loops) - 1; i >= 0; --i) {
+    const std::int64_t extent = kernel_.extents[loops[i]];
+    counters.push_back(
+        {loops[i], cast(i == 0 ? rest : rest % extent, index_type_), 1, {0, extent - 1}});
+    if (i > 0) rest = rest / extent;
+  }
+  return counters;
+}
+
+// Values.
+
+// A reduction may bind a loop again, so the search ends where the node's counters were bound.
+const Value* GraphEmitter::find_value(NodeId id) const {
+  for (auto region = regions_.rbegin(); region != regions_.rend(); ++region) {
+    if (const auto found = region->values.find(id); found != region->values.end()) {
+      return &found->second;
+    }
+    if ((region->binds & kernel_.nodes[id].depends) != 0) break;
+  }
+  return nullptr;
+}
+
+const GraphEmitter::Row* GraphEmitter::find_row(NodeId id) const {
+  LoopSet bound_since = 0;
+  for (auto region = regions_.rbegin(); region != regions_.rend(); ++region) {
+    if (const auto found = region->rows.find(id); found != region->rows.end()) {
+      const LoopSet others = kernel_.nodes[id].depends & ~set_of(found->second.loop);
+      return (bound_since & others) == 0 ? &found->second : nullptr;
+    }
+    bound_since |= region->binds;
+  }
+  return nullptr;
+}
+
+void GraphEmitter::remember_row(NodeId id, const Row& row) { regions_.back().rows[id] = row; }
+
+bool GraphEmitter::is_remembered(NodeId id) const { return find_row(id) != nullptr; }
+
+Value GraphEmitter::value(NodeId id) {
+  if (const Value* known = find_value(id)) return *known;
+  const Value result = emit(id);
+  return regions_.back().values[id] = result;
+}
+
+void GraphEmitter::define(NodeId id, Value known) { regions_.back().values[id] = known; }
+
+Value GraphEmitter::emit(NodeId id) {
+  const Node& node = kernel_.nodes[id];
+  if (const Row* row = find_row(id)) {
+    const Counter& at = counter(row->loop);
+    return builder_.load(row->elements, times(at.first, row->width), node.dtype,
+                         at.lanes * row->width);
+  }
+  if (node.kind == kReduce) return emit_reduction(id);
+  if (node.kind == kChoose) return emit_choice(node);
+
+  std::vector<Value> operands;
+  operands.reserve(node.operands.size());
+  for (const NodeId operand : node.operands) operands.push_back(value(operand));
+  builder_.set_location(node.location);
+  switch (node.kind) {
+    case kLoop:
+      return index_value(Affine::of(id));
+    case kQuotient: {
+      const Value dividend = index_value(node.index);
+      // Unsigned division by a constant is the cheaper kind.
+      return cast(cast(dividend, dividend.dtype == i32 ? u32 : u64) / node.divisor, dividend.dtype);
+    }
+    case kClamp:
+      return minimum(maximum(index_value(node.index), node.range.low), node.range.high);
+    case kDynamic:
+      return cast(operands[0], operands[0].lanes == 1 ? index_type_ : lane_index_);
+    case kConstant:
+      return builder_.constant(node.constant);
+    case kIndexValue:
+      return emit_elementwise(ir::kConvert({node.dtype}), std::vector{index_value(node.index)});
+    case kNonNegative:
+      return index_value(node.index) >= 0;
+    case kLoad:
+      return emit_load(node);
+    case kMultiplyAdd:
+      return fma(operands[0], operands[1], operands[2]);
+    default:
+      return apply(node.op.value(), operands);
+  }
+}
+
+// A GPU's vectors are for moving data. It computes lane by lane, and so branches only for the lanes
+// that need a function's slow path.
+Value GraphEmitter::apply(const ir::Op& op, std::span<const Value> operands) {
+  const int lanes = std::ranges::max(operands, {}, &Value::lanes).lanes;
+  if (lanes == 1 || !builder_.target().is_gpu()) return emit_elementwise(op, operands);
+  std::vector<Value> results;
+  for (int lane = 0; lane < lanes; ++lane) {
+    std::vector<Value> scalars;
+    for (const Value& x : operands) scalars.push_back(x.lanes == 1 ? x : lanes_of(x, lane, 1));
+    results.push_back(emit_elementwise(op, scalars));
+  }
+  return join_lanes(results);
+}
+
+Value GraphEmitter::emit_choice(const Node& node) {
+  const Range range = current_range(kernel_.nodes[node.operands[0]].index);
+  if (range.low >= 0) return value(node.operands[1]);
+  if (range.high < 0) return value(node.operands[2]);
+  const Value test = value(node.operands[0]), on_true = value(node.operands[1]);
+  return select(test, on_true, value(node.operands[2]));
+}
+
+Value GraphEmitter::combine(const ir::Primitive& combiner, Value a, Value b) {
+  return emit_elementwise(combiner, std::vector{a, b});
+}
+
+// Indices.
+
+Value GraphEmitter::index_constant(std::int64_t number) {
+  return builder_.constant(ir::Scalar::of(number).astype(index_type_));
+}
+
+Range GraphEmitter::current_range(const Affine& index) const {
+  return bound(index, [&](NodeId id) { return current_range_of(id); });
+}
+
+Range GraphEmitter::current_range_of(NodeId id) const {
+  const Node& node = kernel_.nodes[id];
+  if (node.kind == kLoop) return counter(node.loops[0]).range;
+  if (node.kind == kDynamic) return node.range;
+  const auto [low, high] = current_range(node.index);
+  if (node.kind == kQuotient) return {low / node.divisor, high / node.divisor};
+  return {std::clamp(low, node.range.low, node.range.high),
+          std::clamp(high, node.range.low, node.range.high)};
+}
+
+void GraphEmitter::add_to(Address& address, const Affine& index, std::int64_t scale) {
+  if (index.constant != 0) address.base = address.base + index.constant * scale;
+  for (const auto [id, own_factor] : index.summands) {
+    const Node& node = kernel_.nodes[id];
+    const std::int64_t factor = own_factor * scale;
+    const Range range = current_range_of(id);
+    if (range.low == range.high) {
+      address.base = address.base + range.low * factor;
+    } else if (node.kind == kLoop) {
+      const Counter& at = counter(node.loops[0]);
+      address.base = address.base + times(at.first, factor);
+      if (at.lanes > 1) address.stride += factor;
+      address.lanes = std::max(address.lanes, at.lanes);
+    } else if (node.kind == kClamp && current_range(node.index).low == range.low &&
+               current_range(node.index).high == range.high) {
+      add_to(address, node.index, factor);
+    } else if (const Value term = times(value(id), factor); term.lanes == 1) {
+      address.base = address.base + term;
+    } else {
+      address.irregular = address.irregular ? *address.irregular + term : term;
+      address.lanes = term.lanes;
+    }
+  }
+}
+
+GraphEmitter::Address GraphEmitter::address_of(const Affine& index) {
+  Address address{index_constant(0)};
+  add_to(address, index, 1);
+  if (address.stride == 0 && !address.irregular) address.lanes = 1;
+  return address;
+}
+
+Value GraphEmitter::all_lanes(const Address& address) {
+  if (address.lanes == 1) return address.base;
+  const Value regular =
+      cast(address.base, lane_index_) + builder_.ramp(lane_index_, address.lanes, address.stride);
+  return address.irregular ? regular + *address.irregular : regular;
+}
+
+Value GraphEmitter::index_value(const Affine& index) { return all_lanes(address_of(index)); }
+
+Value GraphEmitter::load(Pointer base, const Affine& offset, DType dtype) {
+  const Address address = address_of(offset);
+  if (address.lanes == 1 || (address.stride == 1 && !address.irregular)) {
+    return builder_.load(base, address.base, dtype, address.lanes);
+  }
+  if (!builder_.target().is_gpu() && !address.irregular &&
+      std::abs(address.stride) <= kMaxShuffledStride) {
+    return load_strided(base, address, dtype);
+  }
+  return builder_.gather(base, all_lanes(address), dtype);
+}
+
+// The whole vectors cover only the span from the first wanted element to the last, so the last of
+// them overlaps the one before.
+Value GraphEmitter::load_strided(Pointer base, const Address& address, DType dtype) {
+  const std::int64_t lanes = address.lanes, reach = (lanes - 1) * address.stride;
+  const std::int64_t low = std::min<std::int64_t>(reach, 0),
+                     high = std::max<std::int64_t>(reach, 0);
+  Value result;
+  for (std::int64_t next = low; next <= high; next += lanes) {
+    const std::int64_t first = std::min(next, high + 1 - lanes);
+    const Value piece = builder_.load(base, address.base + first, dtype, address.lanes);
+    std::vector<std::int64_t> positions(lanes);
+    for (std::int64_t lane = 0; lane < lanes; ++lane) {
+      const std::int64_t within_piece = lane * address.stride - first;
+      positions[lane] = within_piece >= 0 && within_piece < lanes ? lanes + within_piece : lane;
+    }
+    result = lowering::shuffle(next == low ? piece : result, piece, positions);
+  }
+  return result;
+}
+
+void GraphEmitter::store(Pointer base, const Affine& offset, Value elements) {
+  const Address address = address_of(offset);
+  elements = splat(elements, address.lanes);
+  if (address.lanes == 1 || (address.stride == 1 && !address.irregular)) {
+    return builder_.store(base, address.base, elements);
+  }
+  builder_.scatter(base, all_lanes(address), elements);
+}
+
+}  // namespace weft::lowering

@@ -1,0 +1,131 @@
+// Emits the values of a kernel's graph. The CPU and the GPU share this, and differ in their loops.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "weft/lowering/kernel/kernel.h"
+#include "weft/lowering/mlir/builder.h"
+
+namespace weft::lowering {
+
+/// A loop's counter at the point where code is being emitted.
+struct Counter {
+  LoopId loop;
+  /// An index. With several lanes, they have this value and the following ones.
+  Value first;
+  int lanes;
+  /// All the values that the counter takes in this copy of the loop's body.
+  Range range;
+};
+
+class GraphEmitter {
+ public:
+  GraphEmitter(const GraphEmitter&) = delete;
+  GraphEmitter& operator=(const GraphEmitter&) = delete;
+
+ protected:
+  struct Row {
+    LoopId loop;
+    Pointer elements;
+    /// The lanes of each element, if some outer loop is the vector loop.
+    int width = 1;
+  };
+
+  /// Code in which some counters are bound, and the values that have been emitted there.
+  struct Region {
+    std::vector<Counter> counters;
+    LoopSet binds = 0;
+    std::unordered_map<NodeId, Value> values = {};
+    std::unordered_map<NodeId, Row> rows = {};
+  };
+
+  /// Counters and offsets have the dtype `index_type`, which is i32 or i64.
+  GraphEmitter(Builder& builder, const Kernel& kernel, std::vector<Pointer> buffers,
+               DType index_type = i64);
+  virtual ~GraphEmitter() = default;
+
+  /// Emits a reduction's loops. All that it depends on is bound.
+  virtual Value emit_reduction(NodeId id) = 0;
+  virtual Value emit_load(const Node& node) {
+    return load(buffers_[node.slot], node.index, node.dtype);
+  }
+
+  /// The node's value for the current counters. It is emitted here, unless that has been done.
+  Value value(NodeId id);
+  /// Gives the node a value for the rest of the current region.
+  void define(NodeId id, Value known);
+  /// Runs `body`, which emits a region of code in which these counters are bound.
+  void within(std::vector<Counter> counters, const Builder::Body& body);
+  /// Likewise, in a region that keeps its values. Their code must dominate each later visit.
+  void revisit(Region& region, const Builder::Body& body);
+  /// Emits all that the nodes need and that does not depend on `inner`, the loops about to start.
+  void hoist(std::span<const NodeId> nodes, LoopSet inner);
+
+  /// A plain loop over the whole range of a counter.
+  void scalar_loop(LoopId loop, const Builder::Body& body);
+  /// Nests `loops`, each made by `emit_loop`, and hoists the term's parts out of each.
+  void nest_around(NodeId term, std::span<const LoopId> loops,
+                   const std::function<void(LoopId, const Builder::Body&)>& emit_loop,
+                   const Builder::Body& body);
+  /// The counters of loops that have been flattened into the single index `flat`.
+  std::vector<Counter> unflatten(Value flat, std::span<const LoopId> loops);
+
+  /// The lanes of whichever of these loops is vectorised here, or 1.
+  int lanes_in(LoopSet loops) const;
+
+  /// `lanes` elements at `base + offset`.
+  Value load(Pointer base, const Affine& offset, DType dtype);
+  void store(Pointer base, const Affine& offset, Value elements);
+  Value index_constant(std::int64_t number);
+  Value index_value(const Affine& index);
+  Value combine(const ir::Primitive& combiner, Value a, Value b);
+
+  /// From here to the end of the current region, the node is read from `row` at its loop's counter.
+  void remember_row(NodeId id, const Row& row);
+  bool is_remembered(NodeId id) const;
+  /// Whether the current region is the innermost one that binds any of these loops.
+  bool is_home_of(LoopSet loops) const;
+  const Counter& counter(LoopId loop) const;
+
+  Builder& builder_;
+  const Kernel& kernel_;
+  const std::vector<Pointer> buffers_;
+  const DType index_type_;
+
+ private:
+  /// The offsets `base + stride * lane + irregular[lane]`.
+  struct Address {
+    Value base;
+    std::int64_t stride = 0;
+    std::optional<Value> irregular = {};
+    int lanes = 1;
+  };
+
+  const Value* find_value(NodeId id) const;
+  const Row* find_row(NodeId id) const;
+  Value emit(NodeId id);
+  Value apply(const ir::Op& op, std::span<const Value> operands);
+  Value emit_choice(const Node& node);
+  Range current_range(const Affine& index) const;
+  Range current_range_of(NodeId id) const;
+  Address address_of(const Affine& index);
+  void add_to(Address& address, const Affine& index, std::int64_t scale);
+  Value all_lanes(const Address& address);
+  Value load_strided(Pointer base, const Address& address, DType dtype);
+
+  std::vector<Region> regions_;
+  /// The dtype of vectors of indices: i32 where they all fit, which halves their cost.
+  DType lane_index_;
+};
+
+/// i32 if all of the kernel's indices fit in it, and else i64.
+DType narrowest_index(const Kernel& kernel);
+
+/// The nodes that a root reads: its value, and the index nodes of its offset.
+std::vector<NodeId> nodes_of(const Root& root);
+
+}  // namespace weft::lowering

@@ -1,0 +1,184 @@
+// After a host call has failed, the others are skipped and loops end. Kernels still run, on
+// meaningless data, which is harmless because they never leave their buffers.
+#include "weft/lowering/cpu/host.h"
+
+#include <algorithm>
+#include <string>
+#include <unordered_map>
+#include <utility>
+
+#include "weft/base/lists.h"
+#include "weft/lowering/codegen/control.h"
+#include "weft/lowering/cpu/kernel.h"
+#include "weft/lowering/thresholds.h"
+#include "weft/runtime/profile.h"
+
+namespace weft::lowering {
+namespace {
+
+using Steps = std::span<const Step>;
+
+class HostEmitter final : public ControlEmitter {
+ public:
+  explicit HostEmitter(Builder& builder) : ControlEmitter(builder) {}
+
+  HostModule emit_module(const Plan& plan, const Steps steps) && {
+    const FunctionSignature signature{kEntryName, FunctionKind::kEntry, 3};
+    Steps next = next_function(steps);
+    if (next_function(steps.subspan(next.size())).empty()) {
+      emit_function(signature, plan, next);
+      return {std::move(calls_), next.size()};
+    }
+    // LLVM's time grows faster than a function's length.
+    std::size_t done = 0;
+    builder_.function(signature, [&](const Function& entry) {
+      const std::vector<Argument> arguments(entry.pointers.begin(), entry.pointers.end());
+      const Pointer status = new_status();
+      for (; !next.empty() && size_ < kMaxModuleSize; next = next_function(steps.subspan(done))) {
+        const std::string name = "steps_from_" + std::to_string(done);
+        emit_function({name, FunctionKind::kPart, 3}, plan, next);
+        call_unless_failed(status, name, arguments);
+        done += next.size();
+      }
+      return builder_.load(status, builder_.index(0), i32);
+    });
+    return {std::move(calls_), done};
+  }
+
+ private:
+  /// The first of these steps, as many as one function takes.
+  static Steps next_function(Steps steps) {
+    steps = steps.first(std::min<std::size_t>(steps.size(), kStepsPerFunction));
+    return {steps.begin(), std::ranges::find_if(steps, is_walked)};
+  }
+
+  void emit_function(const FunctionSignature& signature, const Plan& plan, Steps steps) {
+    builder_.function(signature, [&](const Function& function) {
+      run_ = function.pointers[0];
+      status_ = new_status();
+      const auto boundary = [&](std::int64_t i) {
+        return builder_.load_pointer(function.pointers[1], i);
+      };
+      const Scope scope{plan, boundary, function.pointers[2]};
+      for (const Step& step : steps) emit_step(scope, step);
+      return builder_.load(status_, builder_.index(0), i32);
+    });
+  }
+
+  void emit_step(const Scope& scope, const Step& step) override {
+    size_ += std::ssize(step.reads) + std::ssize(step.writes);
+    if (!runtime::is_profiling() || is_too_brief_to_time(scope, step))
+      return emit_work(scope, step);
+    const Pointer nothing = as_array({});
+    call_host(nothing, {ModuleCall::Kind::kBeginSpan, scope.plan, step});
+    emit_work(scope, step);
+    call_host(nothing, {ModuleCall::Kind::kEndSpan, scope.plan, step});
+  }
+
+  /// Reading the clock would take much longer than these steps.
+  bool is_too_brief_to_time(const Scope& scope, const Step& step) {
+    if (const Launch* launch = step.as<Launch>())
+      return is_inlined(scope, choose_strategy(launch->kernel, builder_.target()));
+    return step.as<Copy>() && (scope.plan.types[step.writes[0]].bytes() <= kMaxStackBuffer ||
+                               stays_in_place(scope, step));
+  }
+
+  void emit_host_call(const Scope& scope, const Step& step) override {
+    call_host(as_array(addresses(scope, detail::joined(step.reads, step.writes))),
+              {ModuleCall::Kind::kRunStep, scope.plan, step});
+  }
+
+  void copy(Pointer target, Pointer source, const ir::Type& type) override {
+    const std::int64_t bytes = type.bytes();
+    if (bytes == 0) return;
+    if (bytes <= kMaxStackBuffer) return builder_.copy_small(target, source, bytes);
+    builder_.call("weft_copy", std::vector<Argument>{target, source, builder_.index(bytes)});
+  }
+
+  Value may_go_on() override { return is_ok(status_); }
+
+  // Calls.
+
+  Pointer new_status() {
+    const Pointer status = builder_.stack(4);
+    builder_.store(status, builder_.index(0), builder_.constant(ir::Scalar::of(0)));
+    return status;
+  }
+
+  Value is_ok(Pointer status) { return builder_.load(status, builder_.index(0), i32) == 0; }
+
+  void call_unless_failed(Pointer status, const std::string& name,
+                          const std::vector<Argument>& arguments) {
+    builder_.if_then(is_ok(status), [&] {
+      builder_.store(status, builder_.index(0), builder_.call_for_status(name, arguments));
+    });
+  }
+
+  void call_host(Pointer buffers, const ModuleCall& call) {
+    call_unless_failed(status_, "weft_host_call",
+                       {run_, builder_.index(std::ssize(calls_)), buffers});
+    calls_.push_back(call);
+  }
+
+  static bool is_inlined(const Scope& scope, const CpuStrategy& strategy) {
+    return scope.is_in_loop && strategy.work <= kMaxInlinedWork;
+  }
+
+  void emit_kernel(const Scope& scope, const Launch& launch) override {
+    const Kernel& kernel = launch.kernel;
+    const CpuStrategy strategy = choose_strategy(kernel, builder_.target());
+    const Pointers buffers = addresses(scope, kernel.buffers);
+    if (is_inlined(scope, strategy)) {
+      size_ += std::ssize(kernel.nodes);
+      return emit_cpu_kernel(builder_, kernel, strategy, buffers, builder_.index(0),
+                             builder_.index(strategy.tasks));
+    }
+    const std::string& name = kernel_function(kernel, strategy);
+    if (!strategy.is_parallel) {
+      return builder_.call(name, std::vector<Argument>(buffers.begin(), buffers.end()));
+    }
+    builder_.call("weft_parallel_for",
+                  std::vector<Argument>{builder_.address_of_function(name), as_array(buffers),
+                                        builder_.index(strategy.tasks)});
+  }
+
+  /// Equal kernels are emitted once. A parallel one is a `weft_kernel`.
+  const std::string& kernel_function(const Kernel& kernel, const CpuStrategy& strategy) {
+    const auto [entry, is_new] = kernel_names_.try_emplace(
+        kernel.fingerprint(), "kernel_" + std::to_string(kernel_names_.size()));
+    if (!is_new) return entry->second;
+    size_ += std::ssize(kernel.nodes);
+    const auto slots = static_cast<int>(kernel.buffers.size());
+    const FunctionSignature signature{entry->second, FunctionKind::kKernel,
+                                      strategy.is_parallel ? 1 : slots,
+                                      strategy.is_parallel ? 2 : 0};
+    builder_.function(signature, [&](const Function& function) {
+      if (!strategy.is_parallel) {
+        emit_cpu_kernel(builder_, kernel, strategy, function.pointers, builder_.index(0),
+                        builder_.index(strategy.tasks));
+        return Value{};
+      }
+      Pointers buffers(slots);
+      for (int i = 0; i < slots; ++i) buffers[i] = builder_.load_pointer(function.pointers[0], i);
+      emit_cpu_kernel(builder_, kernel, strategy, buffers, function.integers[0],
+                      function.integers[1]);
+      return Value{};
+    });
+    return entry->second;
+  }
+
+  std::vector<ModuleCall> calls_;
+  std::unordered_map<std::string, std::string> kernel_names_;
+  /// What has been emitted, in the units of `kMaxModuleSize`.
+  std::int64_t size_ = 0;
+  // In the function that is being emitted.
+  Pointer run_, status_;
+};
+
+}  // namespace
+
+HostModule emit_host_module(Builder& builder, const Plan& plan, std::span<const Step> steps) {
+  return HostEmitter(builder).emit_module(plan, steps);
+}
+
+}  // namespace weft::lowering

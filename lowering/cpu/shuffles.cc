@@ -1,0 +1,76 @@
+// Of n elements, the transposition moves the one at i to i * lanes, modulo n - 1. Doubling every
+// position is a riffle of the two halves, which takes one shuffle for each vector. So a wide matrix
+// is riffled once for each bit of the lanes, and a narrow one is quicker to move in one go.
+#include "weft/lowering/cpu/shuffles.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+#include <set>
+
+namespace weft::lowering {
+namespace {
+
+using Vectors = std::vector<Value>;
+
+/// The vector of these elements of `vectors`, which are counted end to end.
+Value collect(const Vectors& vectors, const std::vector<std::int64_t>& elements) {
+  const auto lanes = std::ssize(elements);
+  std::set<std::int64_t> sources;
+  for (const std::int64_t element : elements) sources.insert(element / lanes);
+  // Where each lane lies in `result`, once its source has been taken in.
+  std::vector<std::int64_t> positions(lanes);
+  std::ranges::transform(elements, positions.begin(), [&](std::int64_t i) { return i % lanes; });
+  Value result = vectors[*sources.begin()];
+  if (sources.size() > 1) sources.erase(sources.begin());
+  for (const std::int64_t source : sources) {
+    for (std::int64_t lane = 0; lane < lanes; ++lane) {
+      if (elements[lane] / lanes == source) positions[lane] = lanes + elements[lane] % lanes;
+    }
+    result = lowering::shuffle(result, vectors[source], positions);
+    std::iota(positions.begin(), positions.end(), 0);
+  }
+  return result;
+}
+
+/// The element that ends at i comes from i * factor, modulo n - 1. The last one stays.
+Vectors permuted(const Vectors& vectors, std::int64_t factor) {
+  const std::int64_t lanes = vectors.front().lanes, last = std::ssize(vectors) * lanes - 1;
+  Vectors results;
+  for (std::int64_t first = 0; first < last; first += lanes) {
+    std::vector<std::int64_t> elements;
+    for (std::int64_t i = first; i < first + lanes; ++i) {
+      elements.push_back(i == last ? last : i * factor % last);
+    }
+    results.push_back(collect(vectors, elements));
+  }
+  return results;
+}
+
+int riffles_for(std::int64_t lanes) { return std::countr_zero(static_cast<std::uint64_t>(lanes)); }
+
+/// Permutes by `whole`, or else repeatedly by `root`, of which that is the power.
+Vectors transposed(Vectors vectors, std::int64_t whole, std::int64_t root) {
+  const int riffles = riffles_for(vectors.front().lanes);
+  if (std::ssize(vectors) - 1 <= riffles) return permuted(vectors, whole);
+  for (int i = 0; i < riffles; ++i) vectors = permuted(vectors, root);
+  return vectors;
+}
+
+}  // namespace
+
+Vectors to_columns(Vectors block) {
+  const std::int64_t columns = std::ssize(block), half = columns * block.front().lanes / 2;
+  return transposed(std::move(block), columns, half);
+}
+
+Vectors to_block(Vectors columns) {
+  const std::int64_t lanes = columns.front().lanes;
+  return transposed(std::move(columns), lanes, 2);
+}
+
+std::int64_t shuffles_to_transpose(std::int64_t columns, std::int64_t lanes) {
+  return columns * std::min<std::int64_t>(columns - 1, riffles_for(lanes));
+}
+
+}  // namespace weft::lowering

@@ -1,0 +1,41 @@
+#include "weft/lowering/fusion/teams.h"
+
+#include <algorithm>
+
+#include "weft/ir/dims.h"
+#include "weft/ir/primitives.h"
+#include "weft/lowering/thresholds.h"
+
+namespace weft::lowering {
+
+std::optional<Teams> teams_of(const ir::Program& program, const ir::Equation& equation,
+                              LoopSet rows) {
+  if (equation.op.family() != ir::Family::kReduce) return std::nullopt;
+  const Shape& shape = program.type(equation.inputs[0]).shape;
+  const Dims& axes = equation.op.as<ir::Reduce>().axes;
+  if (ir::product(ir::pick(shape, axes)) <= kMaxSerialTerms) return std::nullopt;
+  return Teams{rows, ir::strides_of(shape)[axes.back()] > 1};
+}
+
+bool has_enough_teams(const Kernel& kernel, LoopSet rows) {
+  return kernel.trips(rows) >= kEnoughTeams ||
+         kernel.trips(set_of(kernel.nest) & ~rows) <= kMaxTeamRow;
+}
+
+bool keeps_threads_busy(const ir::Program& program, const ir::Equation& reduction,
+                        const Kernel& kernel, const Request& request) {
+  const LoopSet rows = kernel.loops_in(request.at);
+  // Inside another fold, the team is taken, and one thread has all the terms.
+  const bool is_nested =
+      kernel.ordered != 0 || std::ranges::any_of(request.loops, [](const Level& level) {
+        return level.pass != Level::kOwnPass;
+      });
+  return is_nested ? !teams_of(program, reduction, rows) : has_enough_teams(kernel, rows);
+}
+
+std::vector<ir::Type> sort_scratch(const ir::Type& keys) {
+  if (keys.shape.back() <= kSortedRun) return {};
+  return {keys, keys, {i32, keys.shape}};
+}
+
+}  // namespace weft::lowering

@@ -1,0 +1,29 @@
+// From a finished MLIR module to machine code: through LLVM into this process, or to PTX.
+// Each function lowers the builder's module in place, so only one can be called on it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "weft/lowering/mlir/builder.h"
+
+namespace weft::lowering {
+
+/// LLVM aborts when it runs out of memory, so this throws first if a module for a program with this
+/// many variables might not fit.
+void require_room_to_compile(std::int64_t variables);
+
+/// Code in this process. Its memory is freed with the last copy of `owner`.
+struct MachineCode {
+  void* entry;
+  std::shared_ptr<const void> owner;
+};
+
+/// This processor must be able to run the module's target.
+MachineCode load_on_host(Builder& module, std::string_view entry);
+/// For a GPU that is PTX.
+std::string assembly(Builder& module);
+
+}  // namespace weft::lowering

@@ -1,0 +1,234 @@
+#include "weft/lowering/plan/memory.h"
+
+#include <algorithm>
+#include <numeric>
+#include <unordered_map>
+
+#include "weft/lowering/plan/arena.h"
+#include "weft/lowering/plan/serial_control.h"
+#include "weft/lowering/thresholds.h"
+#include "weft/runtime/guard_pages.h"
+
+namespace weft::lowering {
+namespace {
+
+using enum Control::Runner;
+
+constexpr std::size_t kMaxStackSlots = 512;
+
+/// How many addresses the host's code for a step has to handle.
+std::int64_t count_buffers(const Step& step) {
+  std::int64_t count = std::ssize(step.reads) + std::ssize(step.writes);
+  for (const Plan& body : step.bodies()) {
+    for (const Step& inner : body.steps) count += count_buffers(inner);
+  }
+  return count;
+}
+
+class Planner {
+ public:
+  /// The first `skipped_bytes` of the arena stay unused.
+  Planner(Plan& plan, const Target& target, bool has_stack, std::int64_t skipped_bytes = 0)
+      : plan_(plan),
+        target_(target),
+        has_stack_(has_stack),
+        first_step_(plan.types.size(), -1),
+        last_step_(plan.types.size(), -1),
+        written_in_(plan.types.size(), -1),
+        owner_(plan.types.size()) {
+    std::iota(owner_.begin(), owner_.end(), 0);
+    memory_.places.resize(plan.types.size());
+    arena_.reserve(skipped_bytes, step_count());
+  }
+
+  void run() && {
+    for (int i = 0; i < std::ssize(plan_.inputs); ++i) {
+      memory_.places[plan_.inputs[i]] = {Place::Kind::kInput, i};
+    }
+    find_lifetimes();
+    for (int step = 0; step < step_count(); ++step) {
+      if (plan_.steps[step].control()) plan_control(plan_.steps[step]);
+      chain_overwrites(step);
+    }
+    for (int i = 0; i < std::ssize(plan_.outputs); ++i) {
+      memory_.places[owner_[plan_.outputs[i]]] = {Place::Kind::kOutput, i};
+    }
+    memory_.reuse = find_reuse();
+    for (int step = 0; step < step_count(); ++step) allocate(step);
+    for (std::size_t buffer = 0; buffer < owner_.size(); ++buffer) {
+      memory_.places[buffer] = memory_.places[owner_[buffer]];
+    }
+    memory_.arena_bytes = arena_.size();
+    plan_.memory = std::move(memory_);
+  }
+
+ private:
+  int step_count() const { return static_cast<int>(plan_.steps.size()); }
+  std::int64_t bytes(BufferId buffer) const { return plan_.types[buffer].bytes(); }
+  bool is_guarded() const { return !target_.is_gpu() && runtime::has_guard_pages(); }
+  bool is_on_stack(BufferId buffer) const {
+    return has_stack_ && !is_guarded() && bytes(buffer) <= kMaxStackBuffer;
+  }
+
+  void find_lifetimes() {
+    for (int step = 0; step < step_count(); ++step) {
+      for (const BufferId buffer : plan_.steps[step].reads) last_step_[buffer] = step;
+      for (const BufferId buffer : plan_.steps[step].writes) {
+        if (first_step_[buffer] < 0) first_step_[buffer] = step;
+        last_step_[buffer] = step;
+      }
+    }
+    for (const BufferId output : plan_.outputs) last_step_[output] = step_count();
+  }
+
+  void plan_bodies(Control& control, Control::Runner runner) const {
+    control.runner = runner;
+    std::int64_t taken = 0;
+    for (Plan& body : control.bodies) {
+      Planner(body, target_, /*has_stack=*/runner != kWalker, taken).run();
+      // Bodies share their memory, unless the guard pages of one would lie in that of another.
+      if (is_guarded()) taken = body.memory.arena_bytes;
+    }
+  }
+
+  void plan_control(Step& step) const {
+    Control& control = *step.control();
+    if (!target_.is_gpu()) {
+      return plan_bodies(control, count_buffers(step) > kMaxInlinedControl ? kWalker : kInline);
+    }
+    plan_bodies(control, has_stack_ ? kInline : kWalker);
+    if (!has_stack_ && suits_one_thread(step)) plan_bodies(control, kOneThread);
+  }
+
+  static std::vector<int> best_inputs(std::span<const Plan> branches, std::size_t output) {
+    std::vector<int> inputs;
+    for (const Plan& branch : branches) {
+      for (const int input : branch.memory.reuse.best_inputs(output)) {
+        if (std::ranges::count(inputs, input) == 0) inputs.push_back(input);
+      }
+    }
+    return inputs;
+  }
+
+  /// Pairs of a result and an operand of the step that may be the same memory.
+  std::vector<std::pair<BufferId, BufferId>> overwrites(int index) const {
+    const Step& step = plan_.steps[index];
+    if (!step.as<Branch>()) return step.may_overwrite;
+    std::vector<std::pair<BufferId, BufferId>> pairs;
+    const std::span<const Plan> branches = step.bodies();
+    std::unordered_map<BufferId, int> readings;
+    for (const BufferId operand : step.reads) ++readings[operand];
+    for (std::size_t output = 0; output < step.writes.size(); ++output) {
+      for (const int input : best_inputs(branches, output)) {
+        const BufferId operand = step.reads[input + 1];
+        const auto agrees = [&](const Plan& branch) {
+          return branch.memory.reuse.allows(output, input);
+        };
+        if (readings[operand] == 1 && std::ranges::all_of(branches, agrees)) {
+          pairs.emplace_back(step.writes[output], operand);
+        }
+      }
+    }
+    return pairs;
+  }
+
+  /// A result takes over the memory of a temporary that dies in its step. The first buffer of such
+  /// a chain owns the memory.
+  void chain_overwrites(int step) {
+    for (const BufferId result : plan_.steps[step].writes) written_in_[owner_[result]] = step;
+    for (const auto& [result, operand] : overwrites(step)) {
+      const BufferId owner = owner_[operand];
+      if (first_step_[result] == step && owner_[result] == result && last_step_[owner] == step &&
+          memory_.places[owner].kind != Place::Kind::kInput && bytes(result) == bytes(operand) &&
+          written_in_[owner] != step) {
+        owner_[result] = owner;
+        written_in_[owner] = step;
+        last_step_[owner] = last_step_[result];
+      }
+    }
+  }
+
+  Reuse find_reuse() const {
+    std::vector<Reuse::Input> inputs;
+    std::vector<Reuse::Output> outputs;
+    for (const BufferId input : plan_.inputs) inputs.push_back({bytes(input), last_step_[input]});
+    for (const BufferId output : plan_.outputs) {
+      outputs.push_back({bytes(output), first_step_[owner_[output]]});
+    }
+    for (int step = 0; step < step_count(); ++step) {
+      for (const auto& [result, operand] : overwrites(step)) {
+        const Place &output = memory_.places[result], &input = memory_.places[operand];
+        if (output.kind == Place::Kind::kOutput && input.kind == Place::Kind::kInput &&
+            first_step_[result] == step && last_step_[operand] == step &&
+            bytes(result) == bytes(operand)) {
+          outputs[output.index].overwritten.push_back(static_cast<int>(input.index));
+        }
+      }
+    }
+    for (Reuse::Output& output : outputs) std::ranges::sort(output.overwritten, std::greater());
+    return {std::move(inputs), std::move(outputs)};
+  }
+
+  void allocate(int index) {
+    const Step& step = plan_.steps[index];
+    for (const BufferId buffer : step.writes) {
+      Place& place = memory_.places[buffer];
+      if (owner_[buffer] != buffer || place.kind != Place::Kind::kNowhere) continue;
+      if (is_on_stack(buffer) && memory_.stack_slots.size() < kMaxStackSlots) {
+        place = {Place::Kind::kStack, std::ssize(memory_.stack_slots)};
+        memory_.stack_slots.push_back(bytes(buffer));
+      } else {
+        place = {Place::Kind::kArena, reserve(bytes(buffer), last_step_[buffer])};
+      }
+    }
+    if (Control* control = plan_.steps[index].control()) allocate_bodies(*control, index);
+    if (Loop* loop = plan_.steps[index].as<Loop>()) allocate_carries(*loop, index);
+    arena_.end_step(index);
+  }
+
+  void allocate_bodies(Control& control, int index) {
+    std::int64_t most = 0;
+    for (const Plan& body : control.bodies) most = std::max(most, body.memory.arena_bytes);
+    control.arena_offset = reserve(most, index);
+    for (const Plan& body : control.bodies) {
+      for (const std::int64_t page : body.memory.guard_pages) {
+        memory_.guard_pages.push_back(control.arena_offset + page);
+      }
+    }
+  }
+
+  void allocate_carries(Loop& loop, int index) {
+    const Step& step = plan_.steps[index];
+    loop.spare_offsets.assign(step.writes.size(), std::nullopt);
+    for (std::size_t i = 0; i < step.writes.size(); ++i) {
+      if (loop.bodies.back().memory.reuse.allows(i, step.reads.size() + i)) continue;
+      loop.spare_offsets[i] = reserve(bytes(step.writes[i]), index);
+    }
+    if (loop.runner == kWalker) loop.test_offset = reserve(1, index);
+  }
+
+  std::int64_t reserve(std::int64_t bytes, int last_step) {
+    return is_guarded() ? arena_.reserve_guarded(bytes, memory_.guard_pages)
+                        : arena_.reserve(bytes, last_step);
+  }
+
+  Plan& plan_;
+  const Target& target_;
+  /// Only the body of a loop or branch has, and on a GPU only if one thread runs it.
+  bool has_stack_;
+  MemoryPlan memory_;
+  Arena arena_;
+  // By buffer. For an owner, the last step is that of its whole chain.
+  std::vector<int> first_step_, last_step_;
+  /// For an owner, the latest step so far that writes its memory.
+  std::vector<int> written_in_;
+  std::vector<BufferId> owner_;
+};
+
+}  // namespace
+
+void plan_memory(Plan& plan, const Target& target) {
+  Planner(plan, target, /*has_stack=*/false).run();
+}
+
+}  // namespace weft::lowering

@@ -1,0 +1,131 @@
+// A program after fusion, as plain data: steps that read and write buffers, and where those lie.
+//
+// A CPU compiles a plan into a function, and a GPU's host walks through it and queues each step.
+// `weft-opt --emit loops` prints it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "weft/ir/program.h"
+#include "weft/lowering/kernel/kernel.h"
+#include "weft/lowering/plan/reuse.h"
+#include "weft/runtime/calls.h"
+
+namespace weft::lowering {
+
+/// The variables of the program keep their numbers as buffers. Most never need one.
+using BufferId = ir::Var;
+
+struct Plan;
+
+/// Runs a kernel.
+struct Launch {
+  Kernel kernel;
+};
+
+/// Copies `reads[0]` to `writes[0]`, unless they turn out to be the same memory.
+struct Copy {};
+
+/// An `argsort` by kernels of its own. It writes their scratch buffers after its result.
+struct Sort {};
+
+/// What loops and branches share.
+struct Control {
+  enum class Runner : std::uint8_t {
+    /// It is part of the code around it: a CPU's compiled function, or a kernel.
+    kInline,
+    /// The host walks through it, as walker.h does.
+    kWalker,
+    /// It is a GPU kernel of one thread.
+    kOneThread,
+  };
+
+  std::vector<Plan> bodies;
+  Runner runner = Runner::kInline;
+  /// Where the bodies' arena starts in the enclosing one.
+  std::int64_t arena_offset = 0;
+};
+
+/// It reads its constants, and updates the carries in `writes`. Its last body takes both and gives
+/// the next carries. Unless the trips are counted, a first body takes them too, and gives a bool.
+struct Loop : Control {
+  std::optional<std::int64_t> trips = {};
+  /// For each carry that the body cannot update in place, where its second buffer is in the arena.
+  std::vector<std::optional<std::int64_t>> spare_offsets = {};
+  /// Where the test leaves its result, if the host walks through the loop.
+  std::int64_t test_offset = 0;
+};
+
+/// Runs the body whose number is in `reads[0]`, clamped, on the other buffers.
+struct Branch : Control {};
+
+struct Step {
+  std::variant<Launch, Copy, Sort, runtime::Call, Loop, Branch> work;
+  std::vector<BufferId> reads = {}, writes = {};
+  /// Pairs of a written and a read buffer that may be the same memory.
+  std::vector<std::pair<BufferId, BufferId>> may_overwrite = {};
+  /// The primitive and the user's line, unless it is a launch or a copy.
+  detail::Site site = {};
+  /// Counts through the whole program, bodies included. It indexes what a target keeps by step.
+  int number = 0;
+
+  /// Null if the step is of another kind.
+  template <class Work>
+  const Work* as() const {
+    return std::get_if<Work>(&work);
+  }
+  template <class Work>
+  Work* as() {
+    return std::get_if<Work>(&work);
+  }
+  const Control* control() const;
+  Control* control();
+  /// Empty unless it is a loop or a branch.
+  std::span<const Plan> bodies() const;
+};
+
+struct Place {
+  enum class Kind : std::uint8_t { kNowhere, kInput, kOutput, kArena, kStack };
+  Kind kind = Kind::kNowhere;
+  /// The number of the input, output or stack slot, or the offset in the arena.
+  std::int64_t index = 0;
+
+  friend bool operator==(const Place&, const Place&) = default;
+};
+
+/// Where the buffers lie. `plan_memory` decides.
+struct MemoryPlan {
+  /// By buffer.
+  std::vector<Place> places;
+  std::int64_t arena_bytes = 0;
+  /// With WEFT_GUARD_PAGES, the offsets of the arena's pages that must be unreadable.
+  std::vector<std::int64_t> guard_pages;
+  /// The bytes of each stack slot.
+  std::vector<std::int64_t> stack_slots;
+  /// The code is right whether an output shares an input's memory or not, so each call can decide.
+  Reuse reuse;
+};
+
+struct Plan {
+  /// The type of each buffer.
+  std::vector<ir::Type> types;
+  /// No buffer is listed twice, and inputs are never written.
+  std::vector<BufferId> inputs, outputs;
+  std::vector<Step> steps;
+  MemoryPlan memory;
+
+  BufferId add_buffer(const ir::Type& type);
+  /// Whether a copy is known to go from a buffer to itself.
+  bool is_idle(const Step& step) const;
+};
+
+/// Gives each step its `number`.
+void number_steps(Plan& plan);
+/// The steps of the plan and of all bodies in it.
+int count_steps(const Plan& plan);
+
+}  // namespace weft::lowering

@@ -1,0 +1,135 @@
+#include "weft/lowering/plan/report.h"
+
+#include <algorithm>
+#include <map>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "weft/base/lists.h"
+
+namespace weft::lowering {
+namespace {
+
+std::string_view kind_of(const Kernel& kernel) {
+  const auto reads_own_result = [](const Node& node) {
+    return node.kind == Node::Kind::kLoad && !node.loops.empty();
+  };
+  if (std::ranges::any_of(kernel.roots, &Root::running)) return "cumulative";
+  if (kernel.ordered != 0) return "sequential";
+  if (std::ranges::any_of(kernel.roots, &Root::atomic)) return "atomic";
+  if (std::ranges::any_of(kernel.nodes, reads_own_result)) return "update";
+  if (std::ranges::any_of(kernel.roots, &Root::combiner)) return "accumulation";
+  return std::ranges::count(kernel.nodes, Node::Kind::kReduce, &Node::kind) > 0 ? "reduction"
+                                                                                : "loop";
+}
+
+/// Such as "exp, 2 sub".
+std::string operations_of(const Kernel& kernel) {
+  std::map<std::string, int> counts;
+  for (const Node& node : kernel.nodes) {
+    if (node.kind == Node::Kind::kMultiplyAdd) ++counts["fma"];
+    if (!node.op) continue;
+    ++counts[(node.kind == Node::Kind::kReduce ? "fold " : "") + std::string(node.op->name())];
+  }
+  std::string text;
+  for (const auto& [name, count] : counts) {
+    text += (text.empty() ? "" : ", ") + (count > 1 ? std::to_string(count) + " " : "") + name;
+  }
+  return text;
+}
+
+std::string headline(const Plan& plan, const Step& step) {
+  std::string results;
+  for (const BufferId buffer : step.writes) results += " " + format_as(plan.types[buffer]);
+  if (!results.empty()) results = " ->" + results;
+  if (step.as<Copy>()) return "copy" + results;
+  const Launch* launch = step.as<Launch>();
+  if (!launch) return step.site.operation + results;
+  return fmt::format("{} kernel over {} {{{}}}{}", kind_of(launch->kernel),
+                     format_as(launch->kernel.domain), operations_of(launch->kernel), results);
+}
+
+/// Such as "in0, arena+64".
+std::string places_of(const Plan& plan, std::span<const BufferId> buffers) {
+  const auto name = [&](BufferId buffer) {
+    constexpr const char* kKinds[] = {"nowhere", "in", "out", "arena+", "stack"};
+    const auto [kind, index] = plan.memory.places[buffer];
+    return kKinds[static_cast<int>(kind)] + std::to_string(index);
+  };
+  return buffers.empty() ? "nothing" : fmt::to_string(fmt::join(detail::each(buffers, name), ", "));
+}
+
+std::vector<std::string> details_of(const Plan& plan, const Step& step) {
+  std::vector<std::string> lines = {fmt::format("reads {}; writes {}", places_of(plan, step.reads),
+                                                places_of(plan, step.writes))};
+  if (const auto* call = step.as<runtime::Call>()) lines.push_back(describe(*call));
+  if (const Loop* loop = step.as<Loop>()) {
+    lines.push_back(loop->trips ? fmt::format("{} trips", *loop->trips)
+                                : "trips while its first body gives true");
+  }
+  return lines;
+}
+
+class Printer {
+ public:
+  explicit Printer(bool has_details) : has_details_(has_details) {}
+
+  std::string print(const Plan& plan) && {
+    add(plan, "");
+    return fmt::format("{}kernels: {}\nplanned bytes: {}\n", text_, kernels_,
+                       plan.memory.arena_bytes);
+  }
+
+ private:
+  void add(const Plan& plan, const std::string& indent) {
+    for (const Step& step : plan.steps) {
+      if (plan.is_idle(step)) continue;
+      if (step.as<Launch>()) ++kernels_;
+      const bool is_serial =
+          step.control() && step.control()->runner == Control::Runner::kOneThread;
+      text_ += indent + headline(plan, step) + (is_serial ? " in one thread\n" : "\n");
+      if (has_details_) {
+        for (const std::string& line : details_of(plan, step))
+          text_ += fmt::format("{}| {}\n", indent, line);
+      }
+      for (std::size_t i = 0; i < step.bodies().size(); ++i) {
+        if (has_details_ && step.bodies().size() > 1)
+          text_ += fmt::format("{}| body {}:\n", indent, i);
+        add(step.bodies()[i], indent + "  ");
+      }
+    }
+  }
+
+  bool has_details_;
+  std::string text_;
+  int kernels_ = 0;
+};
+
+/// The line of the kernel's last operation.
+Location location_of(const Kernel& kernel) {
+  for (auto node = kernel.nodes.rbegin(); node != kernel.nodes.rend(); ++node) {
+    if (node->location.line() != 0) return node->location;
+  }
+  return {};
+}
+
+}  // namespace
+
+runtime::Activity activity_of(const Plan& plan, const Step& step) {
+  const std::string name = headline(plan, step);
+  if (const Launch* launch = step.as<Launch>())
+    return {"kernel", name, location_of(launch->kernel)};
+  if (step.as<Copy>()) return {"kernel", name, {}};
+  if (step.control()) return {"control", name, step.site.location};
+  const auto* call = step.as<runtime::Call>();
+  const bool is_collective = call && (std::holds_alternative<runtime::Communication>(*call) ||
+                                      std::holds_alternative<runtime::RankLookup>(*call));
+  return {is_collective ? "collective" : "call", name, step.site.location};
+}
+
+std::string report(const Plan& plan) { return Printer(/*has_details=*/false).print(plan); }
+
+std::string format_as(const Plan& plan) { return Printer(/*has_details=*/true).print(plan); }
+
+}  // namespace weft::lowering

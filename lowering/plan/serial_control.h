@@ -1,0 +1,14 @@
+// Which loops and branches a GPU leaves to a single thread.
+//
+// One thread is slow, but it does a tiny kernel in less time than a launch takes, keeps the carries
+// in registers, and needs no host to read its conditions.
+#pragma once
+
+#include "weft/lowering/plan/plan.h"
+
+namespace weft::lowering {
+
+/// Whether all steps inside are tiny kernels, tiny copies or more such control flow.
+bool suits_one_thread(const Step& control);
+
+}  // namespace weft::lowering

@@ -1,0 +1,107 @@
+#include "weft/lowering/schedule/prefetch.h"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+
+#include "weft/lowering/thresholds.h"
+
+namespace weft::lowering {
+namespace {
+
+using enum Node::Kind;
+
+/// Enough to cover the latency of memory, and little enough to stay in the cache until it is used.
+constexpr std::int64_t kMinDistance = 2048, kMaxDistance = 64 << 10;
+
+/// The innermost loop, if the loops of the offset walk through a buffer in order.
+std::optional<LoopId> streaming_loop(const Kernel& kernel, const Affine& offset) {
+  std::vector<Affine::Summand> summands = offset.summands;
+  std::ranges::sort(summands, {}, &Affine::Summand::factor);
+  std::int64_t covered = 1;
+  for (const auto [id, factor] : summands) {
+    if (kernel.nodes[id].kind != kLoop || factor != covered) return std::nullopt;
+    covered *= kernel.extents[kernel.nodes[id].loops[0]];
+  }
+  if (summands.empty()) return std::nullopt;
+  return kernel.nodes[summands[0].node].loops[0];
+}
+
+/// The buffers that the kernel walks through once, all as part of the pass of the roots.
+std::vector<Prefetch> find_streams(const Kernel& kernel) {
+  std::vector<Prefetch> streams;
+  const auto consider = [&](int slot, DType dtype, const Affine& offset) {
+    const std::optional<LoopId> loop = streaming_loop(kernel, offset);
+    const std::int64_t bytes = kernel.trips(kernel.loops_in(offset)) * itemsize(dtype);
+    if (loop && bytes >= kMinPrefetchedBytes / 4 &&
+        std::ranges::count(streams, slot, &Prefetch::slot) == 0) {
+      streams.push_back({kRootsPass, *loop, slot, dtype, offset});
+    }
+  };
+  for (const Node& node : kernel.nodes) {
+    if (node.kind == kLoad) consider(node.slot, node.dtype, node.index);
+  }
+  for (const Root& root : kernel.roots) {
+    if (!root.combiner) consider(root.slot, kernel.nodes[root.value].dtype, root.offset);
+  }
+  return streams;
+}
+
+/// The instructions in one trip of a pass over `loop` that computes these nodes.
+int pass_cost(const Kernel& kernel, std::vector<NodeId> open, LoopId loop) {
+  int cost = 0;
+  for (std::set<NodeId> seen; !open.empty();) {
+    const NodeId id = open.back();
+    open.pop_back();
+    const Node& node = kernel.nodes[id];
+    if ((node.depends & set_of(loop)) == 0 || !seen.insert(id).second) continue;
+    cost += node.cost();
+    open.insert(open.end(), node.operands.begin(), node.operands.end());
+  }
+  return cost;
+}
+
+/// Of the reductions along a stream's rows, the one with the most work for each stream it fetches.
+std::optional<NodeId> roomiest_reduction(const Kernel& kernel, const Prefetch& stream,
+                                         std::span<const Prefetch> all) {
+  std::optional<NodeId> best;
+  double best_room = 0;
+  for (NodeId id = 0; id < std::ssize(kernel.nodes); ++id) {
+    const Node& node = kernel.nodes[id];
+    if (node.kind != kReduce || node.loops != std::vector{stream.loop} ||
+        (node.depends | set_of(stream.loop)) != kernel.loops_in(stream.offset)) {
+      continue;
+    }
+    const double room = (1.0 + pass_cost(kernel, node.operands, stream.loop)) /
+                        static_cast<double>(1 + std::ranges::count(all, id, &Prefetch::pass));
+    if (room <= best_room) continue;
+    best = id;
+    best_room = room;
+  }
+  return best;
+}
+
+}  // namespace
+
+std::vector<Prefetch> plan_prefetches(const Kernel& kernel) {
+  std::vector<Prefetch> streams = find_streams(kernel);
+  std::int64_t bytes = 0;
+  for (const Prefetch& stream : streams) {
+    bytes += kernel.trips(kernel.loops_in(stream.offset)) * itemsize(stream.dtype);
+  }
+  if (bytes < kMinPrefetchedBytes) return {};
+  for (Prefetch& stream : streams) {
+    std::int64_t distance = kMinDistance / itemsize(stream.dtype);
+    const std::int64_t row = kernel.extents[stream.loop];
+    const bool is_written = std::ranges::count(kernel.roots, stream.slot, &Root::slot) > 0;
+    const std::optional<NodeId> reduction = roomiest_reduction(kernel, stream, streams);
+    if (reduction && row * itemsize(stream.dtype) <= kMaxDistance) {
+      if (!is_written) stream.pass = *reduction;
+      distance = std::max(distance, row);
+    }
+    stream.offset = stream.offset + distance;
+  }
+  return streams;
+}
+
+}  // namespace weft::lowering

@@ -1,0 +1,59 @@
+// What a program is compiled for. Passes, fusion and scheduling ask this value, and nothing else,
+// about the machine, so one process can compile for several.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "weft/ir/primitive.h"
+#include "weft/runtime/device.h"
+
+namespace weft::lowering {
+
+using detail::Platform;
+
+struct Target {
+  Platform platform;
+  /// LLVM's names, such as "znver4" and "+avx2,-avx512f", or "sm_90" and "+ptx78".
+  std::string processor, features;
+
+  /// The most that one instruction loads, and how many such vectors a thread's registers hold.
+  int vector_bytes, vector_registers;
+  /// The most threads that can share one reduction.
+  int max_team = 1;
+  /// Whether a scatter's threads update the array at the same time, or else go in order.
+  bool scatters_at_once = false;
+  /// Whether a sort is made of kernels, or else is a call on the runtime.
+  bool sorts_in_kernels = false;
+  /// Whether an array that will be written whole is filled first all the same. That keeps tools
+  /// quiet which report reads of fresh memory.
+  bool fills_fresh_memory = false;
+  /// The wait until the host can branch on a result, in the time that converting an element takes.
+  std::int64_t cost_of_reading_back = 0;
+
+  /// Whether code may call BLAS, LAPACK and the like. If not, Weft's own primitives do their work.
+  bool has_libraries = true;
+  bool multiplies_bf16 = true;
+
+  bool is_gpu() const { return platform == Platform::kCuda; }
+  bool has_teams() const { return max_team > 1; }
+
+  /// Whether a reduction is done by a kernel of its operand's shape, whose parts each fold what
+  /// they compute. So a loss shares one pass over the data with its gradient.
+  bool accumulates(const Shape& operand, const Dims& axes) const;
+};
+
+/// The processor that this process runs on, or the lesser one that `WEFT_CPU_TARGET` names.
+const Target& host_target();
+
+/// "cpu" for the host, an x86-64 processor such as "x86-64-v3", or "sm_75", "sm_80" or "sm_90".
+/// After any of them, "+no-libraries" clears `has_libraries`. Throws `Error` for another name.
+Target target_named(std::string_view name);
+
+/// Whether threads can combine their updates with one element at the same time.
+bool has_atomic_update(const ir::Op& scatter, DType dtype);
+/// Whether a reduction has one result, and more terms than one team should fold.
+bool is_large_with_one_result(const Shape& operand, const Dims& axes);
+
+}  // namespace weft::lowering

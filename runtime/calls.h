@@ -1,0 +1,60 @@
+// The work that a compiled program leaves to the runtime, described as plain data. Each platform
+// prepares it in its own way: see cpu/calls.h and cuda/calls.h. Internal.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "weft/ir/primitive.h"
+#include "weft/ir/type.h"
+
+namespace weft::runtime {
+
+/// A library's f32 sum of more terms than the first would drift, so it gets parts of the second.
+inline constexpr std::int64_t kMaxLibraryTerms = 1024, kPartTerms = 512;
+
+/// Where a batch of matrices lies, in elements. One of `row` and `column` is 1.
+struct MatrixStrides {
+  std::int64_t batch, row, column;
+};
+
+/// c[batch, m, n] = a[batch, m, k] b[batch, k, n]. No extent is 0, and `c.column` is 1.
+struct Matmul {
+  DType dtype;
+  std::int64_t batch, m, n, k;
+  MatrixStrides a, b, c;
+  /// Whether `a` and `b` are one array, so that half of the work may do.
+  bool is_with_itself = false;
+};
+
+/// An op of the window family.
+struct Convolution {
+  ir::Op op;
+  DType dtype;
+};
+
+/// A collective whose groups list ranks of the launch.
+struct Communication {
+  ir::Op op;
+  ir::Type operand;
+};
+
+/// Stores the i32 that is listed for the device's rank.
+struct RankLookup {
+  std::vector<std::int32_t> by_rank;
+};
+
+/// An op of the host family, such as a sort or a callback, which runs on the host's memory.
+struct HostOperation {
+  ir::Op op;
+  std::vector<ir::Type> operands, results;
+};
+
+using Call = std::variant<Matmul, Convolution, Communication, RankLookup, HostOperation>;
+
+/// All that the call says, such as "matmul f32 batch=1 m=8 n=4 k=64 a=(512, 64, 1) ...".
+std::string describe(const Call& call);
+
+}  // namespace weft::runtime
