@@ -15,6 +15,7 @@
 #include "weft/base/fail.h"
 #include "weft/core/execute/executable.h"
 #include "weft/library/io.h"
+#include "weft/lowering/target.h"
 #include "weft/transforms/jit.h"
 
 namespace weft::opt {
@@ -76,7 +77,17 @@ void run(const ir::Program& program, const Request& request) {
   }
 }
 
+void check_target(const Request& request) {
+  try {
+    if (lowering::target_named(request.target).is_gpu() || request.emit != "ptx") return;
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
+  throw UsageError("ptx needs a GPU as --target");
+}
+
 void serve(const Request& request) {
+  check_target(request);
   const ir::Program program = apply_steps(read_program(request.file), request);
   if (request.run) {
     run(program, request);

@@ -5,8 +5,6 @@
 
 #include <CLI/CLI.hpp>
 
-#include "weft/lowering/target.h"
-
 namespace weft::opt {
 namespace {
 
@@ -51,14 +49,6 @@ void add_steps(CLI::App& app, std::vector<Step>& steps) {
   add(Kind::kOptimise, "--optimise", "Run all the compiler's passes for the target");
 }
 
-bool is_gpu(const std::string& target) {
-  try {
-    return lowering::target_named(target).is_gpu();
-  } catch (const Error& error) {
-    throw UsageError(error.what());
-  }
-}
-
 void add_outputs(CLI::App& app, Request& request) {
   CLI::Option* emit =
       app.add_option("--emit", request.emit,
@@ -99,9 +89,6 @@ std::optional<Request> read_request(int argc, char** argv) {
     throw UsageError(error.what());
   }
   if (request.target.empty()) request.target = request.emit == "ptx" ? "sm_90" : "cpu";
-  if (!is_gpu(request.target) && request.emit == "ptx") {
-    throw UsageError("ptx needs a GPU as --target");
-  }
   return request;
 }
 
