@@ -18,6 +18,7 @@
 #include "weft/lowering/passes/widen_scatters.h"
 #include "weft/lowering/plan/memory.h"
 #include "weft/lowering/plan/report.h"
+#include "weft/lowering/plan/schedule_kernels.h"
 #include "weft/runtime/cuda/discovery.h"
 
 namespace weft::lowering {
@@ -46,17 +47,19 @@ ir::Program optimise(ir::Program program, const Target& target) {
   return ir::order_reads_first(ir::eliminate_dead_code(program));
 }
 
-Plan lower(const ir::Program& program, const Target& target) {
+Plan lower(const ir::Program& program, const Target& target, const Scheduler& scheduler) {
   Plan plan = fuse(optimise(program, target), target);
+  schedule_kernels(plan, target, scheduler);
   plan_memory(plan, target);
   number_steps(plan);
   return plan;
 }
 
-CompiledProgram::CompiledProgram(const ir::Program& program, const Target& target) {
+CompiledProgram::CompiledProgram(const ir::Program& program, const Target& target,
+                                 const Scheduler& scheduler) {
   const auto compile = [&] {
     if (target.is_gpu()) require_room_to_compile(program.var_count());
-    plan_ = lower(program, target);
+    plan_ = lower(program, target, scheduler);
     code_ = target.is_gpu() ? compile_for_gpu(plan_, target)
                             : compile_for_cpu(plan_, target, ir::subnormals_for(program));
   };

@@ -17,13 +17,15 @@ Target target_of(Platform platform);
 
 /// Runs the passes.
 ir::Program optimise(ir::Program program, const Target& target);
-/// Runs the passes, fuses, and plans the memory.
-Plan lower(const ir::Program& program, const Target& target);
+/// Runs the passes, fuses, schedules the kernels, and plans the memory.
+Plan lower(const ir::Program& program, const Target& target,
+           const Scheduler& scheduler = choose_schedule);
 
 class CompiledProgram {
  public:
   /// The devices that it will run on must have all the features of the target.
-  CompiledProgram(const ir::Program& program, const Target& target);
+  CompiledProgram(const ir::Program& program, const Target& target,
+                  const Scheduler& scheduler = choose_schedule);
   CompiledProgram(const CompiledProgram&) = delete;
   CompiledProgram& operator=(const CompiledProgram&) = delete;
 

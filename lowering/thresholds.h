@@ -11,6 +11,10 @@ namespace weft::lowering {
 
 /// A matrix product with fewer multiplications than this is emitted inline, where it can fuse.
 inline constexpr std::int64_t kMinLibraryMatmul = 4096;
+/// Inline, one with at least this many rows, columns and terms is computed in tiles of registers.
+inline constexpr std::int64_t kMinProductSide = 16;
+/// A panel of its right factor is first copied to the stack, if it has no more bytes than this.
+inline constexpr std::int64_t kMaxPackedBytes = 128 << 10;
 
 // Fusion.
 
@@ -30,8 +34,6 @@ inline constexpr int kMaxRegeneratedCost = 32;
 inline constexpr int kSiblingWindow = 8;
 /// A concatenation of more arrays than this is written piece by piece.
 inline constexpr int kMaxFusedConcatenation = 4;
-/// From this many elements on, the CPU stores a padded or joined array before it transposes it.
-inline constexpr std::int64_t kMinStoredForTiles = 4096;
 
 // Reductions.
 
@@ -72,6 +74,8 @@ inline constexpr std::int64_t kMinShortRows = 32, kMaxShortRow = 16;
 inline constexpr std::int64_t kMinVectorisedUpdates = 256;
 /// A transposition works in tiles, also on a GPU, if its two axes span this many elements.
 inline constexpr std::int64_t kMinTiledElements = 256;
+/// A larger tile would not fit the registers.
+inline constexpr int kMaxTileSide = 16;
 /// A kernel that walks through this many bytes cannot find them in a core's cache, and prefetches.
 inline constexpr std::int64_t kMinPrefetchedBytes = 4 << 20;
 /// A kernel uses threads from this many estimated instructions on.

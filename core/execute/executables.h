@@ -4,11 +4,19 @@
 #include <memory>
 
 #include "weft/core/execute/executable.h"
+#include "weft/lowering/schedule/schedule.h"
 
 namespace weft::detail {
 
+/// Choices that the compiler otherwise makes by itself.
+struct CompilerChoices {
+  /// By default that of the device.
+  std::optional<lowering::Target> target = {};
+  lowering::Scheduler scheduler = lowering::choose_schedule;
+};
+
 /// One compiled function on one device, for a program with no `pmap`.
-std::unique_ptr<Executable> on_one_device(const ir::Program& program);
+std::unique_ptr<Executable> on_one_device(const ir::Program& program, CompilerChoices choices = {});
 
 /// A fork and a join around one compiled function for each device. It takes the operands of the
 /// `pmap` equation, and gives its results.

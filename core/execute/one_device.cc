@@ -17,8 +17,8 @@ namespace {
 
 class OneDevice final : public Executable {
  public:
-  explicit OneDevice(const ir::Program& program)
-      : program_(program), result_types_(program.output_types()) {}
+  OneDevice(const ir::Program& program, CompilerChoices choices)
+      : program_(program), choices_(std::move(choices)), result_types_(program.output_types()) {}
 
   Arrays run(Arrays arguments, const RunOptions& options) const override {
     const Device home = options.device ? *options.device : home_device(arguments);
@@ -47,7 +47,9 @@ class OneDevice final : public Executable {
  private:
   const lowering::CompiledProgram& code_for(Platform platform) const {
     return code_[static_cast<int>(platform)].get([&] {
-      return std::make_unique<lowering::CompiledProgram>(program_, lowering::target_of(platform));
+      const lowering::Target target =
+          choices_.target ? *choices_.target : lowering::target_of(platform);
+      return std::make_unique<lowering::CompiledProgram>(program_, target, choices_.scheduler);
     });
   }
 
@@ -66,6 +68,7 @@ class OneDevice final : public Executable {
   }
 
   ir::Program program_;
+  CompilerChoices choices_;
   /// By platform. The program is compiled for each when it first runs there.
   mutable std::array<Lazy<lowering::CompiledProgram>, 2> code_;
   std::vector<ir::Type> result_types_;
@@ -73,8 +76,8 @@ class OneDevice final : public Executable {
 
 }  // namespace
 
-std::unique_ptr<Executable> on_one_device(const ir::Program& program) {
-  return std::make_unique<OneDevice>(with_nan_checks(program));
+std::unique_ptr<Executable> on_one_device(const ir::Program& program, CompilerChoices choices) {
+  return std::make_unique<OneDevice>(with_nan_checks(program), std::move(choices));
 }
 
 }  // namespace weft::detail

@@ -124,7 +124,7 @@ class Printer {
 
   void new_line(int indent) { text_.append(1, '\n').append(indent, ' '); }
 
-  std::string text_ = fmt::format("{} {}\n", kFormatName, kFormatVersion);
+  std::string text_;
   int names_used_ = 0;
   ClosureNumbers closure_numbers_;
 };
@@ -140,7 +140,7 @@ std::string text_of_op(const Op& op) {
 std::string format_as(const Program& program) {
   Printer printer;
   printer.print(program, 0);
-  return std::move(printer).text();
+  return fmt::format("{} {}\n{}", kFormatName, kFormatVersion, std::move(printer).text());
 }
 
 std::ostream& operator<<(std::ostream& out, const Program& program) {

@@ -6,14 +6,14 @@
 #include <utility>
 
 #include "weft/base/fail.h"
+#include "weft/base/lists.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/codegen/elementwise.h"
+#include "weft/lowering/kernel/queries.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
 namespace {
-
-using enum Node::Kind;
 
 /// Wraps like the hardware does. Only the whole sum is known to fit.
 Value times(Value index, std::int64_t factor) {
@@ -22,23 +22,6 @@ Value times(Value index, std::int64_t factor) {
 }
 
 }  // namespace
-
-DType narrowest_index(const Kernel& kernel) {
-  const auto fits = [&](const Affine& index) {
-    const Range range = kernel.range_of(index);
-    return std::in_range<std::int32_t>(range.low) && std::in_range<std::int32_t>(range.high);
-  };
-  return std::ranges::all_of(kernel.nodes, fits, &Node::index) &&
-                 std::ranges::all_of(kernel.roots, fits, &Root::offset)
-             ? i32
-             : i64;
-}
-
-std::vector<NodeId> nodes_of(const Root& root) {
-  std::vector<NodeId> nodes = {root.value};
-  for (const Affine::Summand& summand : root.offset.summands) nodes.push_back(summand.node);
-  return nodes;
-}
 
 GraphEmitter::GraphEmitter(Builder& builder, const Kernel& kernel, std::vector<Pointer> buffers,
                            DType index_type)
@@ -81,7 +64,7 @@ int GraphEmitter::lanes_in(LoopSet loops) const {
   return lanes;
 }
 
-bool GraphEmitter::is_home_of(LoopSet loops) const {
+bool GraphEmitter::is_innermost_for(LoopSet loops) const {
   return loops == 0 || (regions_.back().binds & loops) != 0;
 }
 
@@ -94,7 +77,7 @@ void GraphEmitter::hoist(std::span<const NodeId> nodes, LoopSet inner) {
       value(id);
       return;
     }
-    if (node.kind == kReduce) unbound |= set_of(node.loops);
+    unbound |= set_of(node.folded_loops());
     for (const NodeId child : node.children()) visit(child, unbound);
   };
   for (const NodeId id : nodes) visit(id, inner);
@@ -108,10 +91,10 @@ void GraphEmitter::scalar_loop(LoopId loop, const Builder::Body& body) {
 
 void GraphEmitter::nest_around(NodeId term, std::span<const LoopId> loops,
                                const std::function<void(LoopId, const Builder::Body&)>& emit_loop,
-                               const Builder::Body& body) {
+                               const Builder::Body& body, LoopSet unbound) {
   if (loops.empty()) return body();
-  hoist({&term, 1}, set_of(loops));
-  emit_loop(loops.front(), [&] { nest_around(term, loops.subspan(1), emit_loop, body); });
+  hoist({&term, 1}, set_of(loops) | unbound);
+  emit_loop(loops.front(), [&] { nest_around(term, loops.subspan(1), emit_loop, body, unbound); });
 }
 
 std::vector<Counter> GraphEmitter::unflatten(Value flat, std::span<const LoopId> loops) {
@@ -128,7 +111,7 @@ std::vector<Counter> GraphEmitter::unflatten(Value flat, std::span<const LoopId>
 
 // Values.
 
-// A reduction may bind a loop again, so the search ends where the node's counters were bound.
+// A fold may bind a loop again, so the search ends where the node's counters were bound.
 const Value* GraphEmitter::find_value(NodeId id) const {
   for (auto region = regions_.rbegin(); region != regions_.rend(); ++region) {
     if (const auto found = region->values.find(id); found != region->values.end()) {
@@ -138,22 +121,6 @@ const Value* GraphEmitter::find_value(NodeId id) const {
   }
   return nullptr;
 }
-
-const GraphEmitter::Row* GraphEmitter::find_row(NodeId id) const {
-  LoopSet bound_since = 0;
-  for (auto region = regions_.rbegin(); region != regions_.rend(); ++region) {
-    if (const auto found = region->rows.find(id); found != region->rows.end()) {
-      const LoopSet others = kernel_.nodes[id].depends & ~set_of(found->second.loop);
-      return (bound_since & others) == 0 ? &found->second : nullptr;
-    }
-    bound_since |= region->binds;
-  }
-  return nullptr;
-}
-
-void GraphEmitter::remember_row(NodeId id, const Row& row) { regions_.back().rows[id] = row; }
-
-bool GraphEmitter::is_remembered(NodeId id) const { return find_row(id) != nullptr; }
 
 Value GraphEmitter::value(NodeId id) {
   if (const Value* known = find_value(id)) return *known;
@@ -165,43 +132,38 @@ void GraphEmitter::define(NodeId id, Value known) { regions_.back().values[id] =
 
 Value GraphEmitter::emit(NodeId id) {
   const Node& node = kernel_.nodes[id];
-  if (const Row* row = find_row(id)) {
-    const Counter& at = counter(row->loop);
-    return builder_.load(row->elements, times(at.first, row->width), node.dtype,
-                         at.lanes * row->width);
+  if (const Staged* staged = find_staged(id)) {
+    const Value trip = counter(staged->stage->along).first;
+    const Value entry = staged->first ? trip - *staged->first : trip;
+    return builder_.load(staged->entries, times(entry, staged->width), node.dtype,
+                         lanes_in(node.depends));
   }
-  if (node.kind == kReduce) return emit_reduction(id);
-  if (node.kind == kChoose) return emit_choice(node);
+  if (node.is<Fold>()) return node.folded_loops().empty() ? value(node.operands[0]) : emit_fold(id);
+  if (node.is<Choose>()) return emit_choice(node);
 
-  std::vector<Value> operands;
-  operands.reserve(node.operands.size());
-  for (const NodeId operand : node.operands) operands.push_back(value(operand));
+  const std::vector<Value> operands =
+      detail::each(node.operands, [&](NodeId operand) { return value(operand); });
   builder_.set_location(node.location);
-  switch (node.kind) {
-    case kLoop:
-      return index_value(Affine::of(id));
-    case kQuotient: {
-      const Value dividend = index_value(node.index);
-      // Unsigned division by a constant is the cheaper kind.
-      return cast(cast(dividend, dividend.dtype == i32 ? u32 : u64) / node.divisor, dividend.dtype);
-    }
-    case kClamp:
-      return minimum(maximum(index_value(node.index), node.range.low), node.range.high);
-    case kDynamic:
-      return cast(operands[0], operands[0].lanes == 1 ? index_type_ : lane_index_);
-    case kConstant:
-      return builder_.constant(node.constant);
-    case kIndexValue:
-      return emit_elementwise(ir::kConvert({node.dtype}), std::vector{index_value(node.index)});
-    case kNonNegative:
-      return index_value(node.index) >= 0;
-    case kLoad:
-      return emit_load(node);
-    case kMultiplyAdd:
-      return fma(operands[0], operands[1], operands[2]);
-    default:
-      return apply(node.op.value(), operands);
-  }
+  if (node.is_index()) return emit_index(id, operands);
+  if (const auto* constant = node.as<Constant>()) return builder_.constant(constant->value);
+  if (const Load* load = node.as<Load>()) return read(load->slot, node.index, node.dtype);
+  if (node.is<NonNegative>()) return index_value(node.index) >= 0;
+  if (node.is<MultiplyAdd>()) return fma(operands[0], operands[1], operands[2]);
+  if (node.is<IndexValue>())
+    return emit_elementwise(ir::kConvert({node.dtype}), std::vector{index_value(node.index)});
+  return apply(std::get<Apply>(node.kind).op, operands);
+}
+
+Value GraphEmitter::emit_index(NodeId id, std::span<const Value> operands) {
+  const Node& node = kernel_.nodes[id];
+  if (node.is<LoopIndex>()) return index_value(Affine::of(id));
+  if (node.is<DynamicIndex>())
+    return cast(operands[0], operands[0].lanes == 1 ? index_type_ : lane_index_);
+  const Value index = index_value(node.index);
+  if (node.is<Clamp>()) return minimum(maximum(index, node.range.low), node.range.high);
+  // Unsigned division by a constant is the cheaper kind.
+  return cast(cast(index, index.dtype == i32 ? u32 : u64) / node.as<Quotient>()->divisor,
+              index.dtype);
 }
 
 // A GPU's vectors are for moving data. It computes lane by lane, and so branches only for the lanes
@@ -230,6 +192,50 @@ Value GraphEmitter::combine(const ir::Primitive& combiner, Value a, Value b) {
   return emit_elementwise(combiner, std::vector{a, b});
 }
 
+// Stages.
+
+void GraphEmitter::use(const Staged& staged) { regions_.back().stages.push_back(staged); }
+
+bool GraphEmitter::is_staged(NodeId id) const { return find_staged(id) != nullptr; }
+
+// The entries hold for the counters that were bound when they were filled.
+const GraphEmitter::Staged* GraphEmitter::find_staged(NodeId id) const {
+  LoopSet bound_since = 0;
+  for (auto region = regions_.rbegin(); region != regions_.rend(); ++region) {
+    for (const Staged& staged : region->stages) {
+      if (!staged.stage->node() || *staged.stage->node() != id) continue;
+      const LoopSet others = kernel_.nodes[id].depends & ~set_of(staged.stage->along);
+      return (bound_since & others) == 0 ? &staged : nullptr;
+    }
+    bound_since |= region->binds;
+  }
+  return nullptr;
+}
+
+const GraphEmitter::Staged* GraphEmitter::find_staged(int slot, const Affine& offset) const {
+  for (const Region& region : regions_) {
+    for (const Staged& staged : region.stages) {
+      const Rows* rows = staged.stage->rows();
+      if (rows && rows->holds(kernel_, slot, offset)) return &staged;
+    }
+  }
+  return nullptr;
+}
+
+Value GraphEmitter::read(int slot, const Affine& offset, DType dtype) {
+  const Staged* staged = find_staged(slot, offset);
+  if (!staged) return load(buffers_[slot], offset, dtype);
+  const Value entry = index_value(offset - staged->stage->rows()->start);
+  return builder_.load(staged->entries, times(entry, staged->width), dtype, staged->width);
+}
+
+void GraphEmitter::write(int slot, const Affine& offset, Value elements) {
+  const Staged* staged = find_staged(slot, offset);
+  if (!staged) return store(buffers_[slot], offset, elements);
+  const Value entry = index_value(offset - staged->stage->rows()->start);
+  builder_.store(staged->entries, times(entry, staged->width), splat(elements, staged->width));
+}
+
 // Indices.
 
 Value GraphEmitter::index_constant(std::int64_t number) {
@@ -242,10 +248,11 @@ Range GraphEmitter::current_range(const Affine& index) const {
 
 Range GraphEmitter::current_range_of(NodeId id) const {
   const Node& node = kernel_.nodes[id];
-  if (node.kind == kLoop) return counter(node.loops[0]).range;
-  if (node.kind == kDynamic) return node.range;
+  if (node.is<LoopIndex>()) return counter(node.as<LoopIndex>()->loop).range;
+  if (node.is<DynamicIndex>()) return node.range;
   const auto [low, high] = current_range(node.index);
-  if (node.kind == kQuotient) return {low / node.divisor, high / node.divisor};
+  if (const auto* quotient = node.as<Quotient>())
+    return {low / quotient->divisor, high / quotient->divisor};
   return {std::clamp(low, node.range.low, node.range.high),
           std::clamp(high, node.range.low, node.range.high)};
 }
@@ -258,12 +265,12 @@ void GraphEmitter::add_to(Address& address, const Affine& index, std::int64_t sc
     const Range range = current_range_of(id);
     if (range.low == range.high) {
       address.base = address.base + range.low * factor;
-    } else if (node.kind == kLoop) {
-      const Counter& at = counter(node.loops[0]);
+    } else if (node.is<LoopIndex>()) {
+      const Counter& at = counter(node.as<LoopIndex>()->loop);
       address.base = address.base + times(at.first, factor);
       if (at.lanes > 1) address.stride += factor;
       address.lanes = std::max(address.lanes, at.lanes);
-    } else if (node.kind == kClamp && current_range(node.index).low == range.low &&
+    } else if (node.is<Clamp>() && current_range(node.index).low == range.low &&
                current_range(node.index).high == range.high) {
       add_to(address, node.index, factor);
     } else if (const Value term = times(value(id), factor); term.lanes == 1) {

@@ -9,6 +9,7 @@
 
 #include "weft/lowering/kernel/kernel.h"
 #include "weft/lowering/mlir/builder.h"
+#include "weft/lowering/schedule/stage.h"
 
 namespace weft::lowering {
 
@@ -28,11 +29,14 @@ class GraphEmitter {
   GraphEmitter& operator=(const GraphEmitter&) = delete;
 
  protected:
-  struct Row {
-    LoopId loop;
-    Pointer elements;
-    /// The lanes of each element, if some outer loop is the vector loop.
+  /// A stage that has been filled.
+  struct Staged {
+    const Stage* stage;
+    Pointer entries;
+    /// The elements in an entry, which are several if it has one for each lane.
     int width = 1;
+    /// The trip that the first entry stands for, unless that is 0.
+    std::optional<Value> first = {};
   };
 
   /// Code in which some counters are bound, and the values that have been emitted there.
@@ -40,7 +44,7 @@ class GraphEmitter {
     std::vector<Counter> counters;
     LoopSet binds = 0;
     std::unordered_map<NodeId, Value> values = {};
-    std::unordered_map<NodeId, Row> rows = {};
+    std::vector<Staged> stages = {};
   };
 
   /// Counters and offsets have the dtype `index_type`, which is i32 or i64.
@@ -48,11 +52,8 @@ class GraphEmitter {
                DType index_type = i64);
   virtual ~GraphEmitter() = default;
 
-  /// Emits a reduction's loops. All that it depends on is bound.
-  virtual Value emit_reduction(NodeId id) = 0;
-  virtual Value emit_load(const Node& node) {
-    return load(buffers_[node.slot], node.index, node.dtype);
-  }
+  /// Emits the loops of a fold that has some. All that it depends on is bound.
+  virtual Value emit_fold(NodeId id) = 0;
 
   /// The node's value for the current counters. It is emitted here, unless that has been done.
   Value value(NodeId id);
@@ -67,33 +68,37 @@ class GraphEmitter {
 
   /// A plain loop over the whole range of a counter.
   void scalar_loop(LoopId loop, const Builder::Body& body);
-  /// Nests `loops`, each made by `emit_loop`, and hoists the term's parts out of each.
+  /// Nests `loops`, each made by `emit_loop`, and hoists the term's parts out of each, but for
+  /// those that depend on `unbound`.
   void nest_around(NodeId term, std::span<const LoopId> loops,
                    const std::function<void(LoopId, const Builder::Body&)>& emit_loop,
-                   const Builder::Body& body);
+                   const Builder::Body& body, LoopSet unbound = 0);
   /// The counters of loops that have been flattened into the single index `flat`.
   std::vector<Counter> unflatten(Value flat, std::span<const LoopId> loops);
 
   /// The lanes of whichever of these loops is vectorised here, or 1.
   int lanes_in(LoopSet loops) const;
 
-  /// `lanes` elements at `base + offset`.
+  /// The elements of a buffer, which may be staged.
+  Value read(int slot, const Affine& offset, DType dtype);
+  void write(int slot, const Affine& offset, Value elements);
+  /// The elements at `base + offset`.
   Value load(Pointer base, const Affine& offset, DType dtype);
   void store(Pointer base, const Affine& offset, Value elements);
   Value index_constant(std::int64_t number);
   Value index_value(const Affine& index);
   Value combine(const ir::Primitive& combiner, Value a, Value b);
 
-  /// From here to the end of the current region, the node is read from `row` at its loop's counter.
-  void remember_row(NodeId id, const Row& row);
-  bool is_remembered(NodeId id) const;
-  /// Whether the current region is the innermost one that binds any of these loops.
-  bool is_home_of(LoopSet loops) const;
+  /// From here to the end of the current region, the stage stands in for what it holds.
+  void use(const Staged& staged);
+  bool is_staged(NodeId id) const;
+  /// Whether the current region itself binds one of these loops, or there are none.
+  bool is_innermost_for(LoopSet loops) const;
   const Counter& counter(LoopId loop) const;
 
   Builder& builder_;
   const Kernel& kernel_;
-  const std::vector<Pointer> buffers_;
+  std::vector<Pointer> buffers_;
   const DType index_type_;
 
  private:
@@ -106,8 +111,10 @@ class GraphEmitter {
   };
 
   const Value* find_value(NodeId id) const;
-  const Row* find_row(NodeId id) const;
+  const Staged* find_staged(NodeId id) const;
+  const Staged* find_staged(int slot, const Affine& offset) const;
   Value emit(NodeId id);
+  Value emit_index(NodeId id, std::span<const Value> operands);
   Value apply(const ir::Op& op, std::span<const Value> operands);
   Value emit_choice(const Node& node);
   Range current_range(const Affine& index) const;
@@ -121,11 +128,5 @@ class GraphEmitter {
   /// The dtype of vectors of indices: i32 where they all fit, which halves their cost.
   DType lane_index_;
 };
-
-/// i32 if all of the kernel's indices fit in it, and else i64.
-DType narrowest_index(const Kernel& kernel);
-
-/// The nodes that a root reads: its value, and the index nodes of its offset.
-std::vector<NodeId> nodes_of(const Root& root);
 
 }  // namespace weft::lowering

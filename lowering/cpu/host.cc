@@ -77,8 +77,7 @@ class HostEmitter final : public ControlEmitter {
 
   /// Reading the clock would take much longer than these steps.
   bool is_too_brief_to_time(const Scope& scope, const Step& step) {
-    if (const Launch* launch = step.as<Launch>())
-      return is_inlined(scope, choose_strategy(launch->kernel, builder_.target()));
+    if (const Launch* launch = step.as<Launch>()) return is_inlined(scope, launch->schedule);
     return step.as<Copy>() && (scope.plan.types[step.writes[0]].bytes() <= kMaxStackBuffer ||
                                stays_in_place(scope, step));
   }
@@ -120,48 +119,47 @@ class HostEmitter final : public ControlEmitter {
     calls_.push_back(call);
   }
 
-  static bool is_inlined(const Scope& scope, const CpuStrategy& strategy) {
-    return scope.is_in_loop && strategy.work <= kMaxInlinedWork;
+  static bool is_inlined(const Scope& scope, const Schedule& schedule) {
+    return scope.is_in_loop && schedule.work <= kMaxInlinedWork;
   }
 
   void emit_kernel(const Scope& scope, const Launch& launch) override {
-    const Kernel& kernel = launch.kernel;
-    const CpuStrategy strategy = choose_strategy(kernel, builder_.target());
+    const auto& [kernel, schedule] = launch;
     const Pointers buffers = addresses(scope, kernel.buffers);
-    if (is_inlined(scope, strategy)) {
+    if (is_inlined(scope, schedule)) {
       size_ += std::ssize(kernel.nodes);
-      return emit_cpu_kernel(builder_, kernel, strategy, buffers, builder_.index(0),
-                             builder_.index(strategy.tasks));
+      return emit_cpu_kernel(builder_, launch, buffers, builder_.index(0),
+                             builder_.index(schedule.tasks(kernel)));
     }
-    const std::string& name = kernel_function(kernel, strategy);
-    if (!strategy.is_parallel) {
+    const std::string& name = kernel_function(launch);
+    if (!schedule.is_parallel) {
       return builder_.call(name, std::vector<Argument>(buffers.begin(), buffers.end()));
     }
     builder_.call("weft_parallel_for",
                   std::vector<Argument>{builder_.address_of_function(name), as_array(buffers),
-                                        builder_.index(strategy.tasks)});
+                                        builder_.index(schedule.tasks(kernel))});
   }
 
   /// Equal kernels are emitted once. A parallel one is a `weft_kernel`.
-  const std::string& kernel_function(const Kernel& kernel, const CpuStrategy& strategy) {
+  const std::string& kernel_function(const Launch& launch) {
+    const auto& [kernel, schedule] = launch;
     const auto [entry, is_new] = kernel_names_.try_emplace(
-        kernel.fingerprint(), "kernel_" + std::to_string(kernel_names_.size()));
+        launch.fingerprint(), "kernel_" + std::to_string(kernel_names_.size()));
     if (!is_new) return entry->second;
     size_ += std::ssize(kernel.nodes);
     const auto slots = static_cast<int>(kernel.buffers.size());
     const FunctionSignature signature{entry->second, FunctionKind::kKernel,
-                                      strategy.is_parallel ? 1 : slots,
-                                      strategy.is_parallel ? 2 : 0};
+                                      schedule.is_parallel ? 1 : slots,
+                                      schedule.is_parallel ? 2 : 0};
     builder_.function(signature, [&](const Function& function) {
-      if (!strategy.is_parallel) {
-        emit_cpu_kernel(builder_, kernel, strategy, function.pointers, builder_.index(0),
-                        builder_.index(strategy.tasks));
+      if (!schedule.is_parallel) {
+        emit_cpu_kernel(builder_, launch, function.pointers, builder_.index(0),
+                        builder_.index(schedule.tasks(kernel)));
         return Value{};
       }
       Pointers buffers(slots);
       for (int i = 0; i < slots; ++i) buffers[i] = builder_.load_pointer(function.pointers[0], i);
-      emit_cpu_kernel(builder_, kernel, strategy, buffers, function.integers[0],
-                      function.integers[1]);
+      emit_cpu_kernel(builder_, launch, buffers, function.integers[0], function.integers[1]);
       return Value{};
     });
     return entry->second;

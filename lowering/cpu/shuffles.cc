@@ -1,6 +1,7 @@
-// Of n elements, the transposition moves the one at i to i * lanes, modulo n - 1. Doubling every
-// position is a riffle of the two halves, which takes one shuffle for each vector. So a wide matrix
-// is riffled once for each bit of the lanes, and a narrow one is quicker to move in one go.
+// Transposes a small matrix in registers: a0 b0 a1 b1 becomes a0 a1 b0 b1. A few vectors move in
+// one permutation. Many take one riffle for each bit of the lanes, which is cheaper. A riffle
+// interleaves the two halves of all the elements, like a deck of cards, and costs one shuffle for
+// each vector.
 #include "weft/lowering/cpu/shuffles.h"
 
 #include <algorithm>
@@ -49,11 +50,11 @@ Vectors permuted(const Vectors& vectors, std::int64_t factor) {
 
 int riffles_for(std::int64_t lanes) { return std::countr_zero(static_cast<std::uint64_t>(lanes)); }
 
-/// Permutes by `whole`, or else repeatedly by `root`, of which that is the power.
-Vectors transposed(Vectors vectors, std::int64_t whole, std::int64_t root) {
+/// `at_once` is the factor for `permuted` that does it all, and `riffle` that of one riffle.
+Vectors transposed(Vectors vectors, std::int64_t at_once, std::int64_t riffle) {
   const int riffles = riffles_for(vectors.front().lanes);
-  if (std::ssize(vectors) - 1 <= riffles) return permuted(vectors, whole);
-  for (int i = 0; i < riffles; ++i) vectors = permuted(vectors, root);
+  if (std::ssize(vectors) - 1 <= riffles) return permuted(vectors, at_once);
+  for (int i = 0; i < riffles; ++i) vectors = permuted(vectors, riffle);
   return vectors;
 }
 
@@ -67,10 +68,6 @@ Vectors to_columns(Vectors block) {
 Vectors to_block(Vectors columns) {
   const std::int64_t lanes = columns.front().lanes;
   return transposed(std::move(columns), lanes, 2);
-}
-
-std::int64_t shuffles_to_transpose(std::int64_t columns, std::int64_t lanes) {
-  return columns * std::min<std::int64_t>(columns - 1, riffles_for(lanes));
 }
 
 }  // namespace weft::lowering

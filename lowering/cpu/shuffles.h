@@ -13,7 +13,4 @@ namespace weft::lowering {
 std::vector<Value> to_columns(std::vector<Value> block);
 std::vector<Value> to_block(std::vector<Value> columns);
 
-/// How many shuffles either takes.
-std::int64_t shuffles_to_transpose(std::int64_t columns, std::int64_t lanes);
-
 }  // namespace weft::lowering

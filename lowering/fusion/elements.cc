@@ -13,7 +13,6 @@
 namespace weft::lowering {
 namespace {
 
-using enum Node::Kind;
 using Context = ElementContext;
 
 const ir::Type& operand_type(const Context& context, int operand) {
@@ -72,7 +71,8 @@ NodeId unwritten(const Context& context, const Position& /*at*/) {
 
 NodeId iota(const Context& context, const Position& at) {
   const auto& params = context.equation.op.as<ir::Iota>();
-  return context.kernel.add({.kind = kIndexValue, .dtype = params.dtype, .index = at[params.axis]});
+  return context.kernel.add(
+      {.kind = IndexValue{}, .dtype = params.dtype, .index = at[params.axis]});
 }
 
 NodeId broadcast(const Context& context, const Position& at) {
@@ -179,18 +179,16 @@ NodeId reduce(const Context& context, const Position& at) {
     }
   }
   const NodeId term = context.read(context.equation.inputs[0], own, loops);
-  return kernel.add({.kind = kReduce,
+  return kernel.add({.kind = Fold{op.primitive()->combiner, loops},
                      .dtype = result_type(context).dtype,
-                     .operands = {term},
-                     .op = ir::Op(*op.primitive()->combiner),
-                     .loops = loops});
+                     .operands = {term}});
 }
 
 /// A load from the buffer that the kernel writes, which no emitter may move out of a loop.
 NodeId load_own_result(const Context& context, const Affine& offset) {
   Kernel& kernel = context.kernel;
   const NodeId load = kernel.load(context.equation.outputs[0], result_type(context).dtype, offset);
-  kernel.nodes[load].loops = kernel.nest;
+  kernel.nodes[load].as<Load>()->repeated_in = kernel.nest;
   return load;
 }
 
@@ -216,7 +214,9 @@ Root cumulative(const Context& context, const Target& target) {
   // A long sum cannot go on from its last result, which has been rounded.
   if (target.has_teams() || would_drift(combiner, dtype, shape[axis])) {
     Root root = store_result(context, offset_of(position_of(step), shape), term);
-    if (kernel.ordered != 0) root.running = &combiner;
+    if (kernel.ordered == 0) return root;
+    root.mode = Root::Mode::kRunning;
+    root.combiner = &combiner;
     root.row_size = ir::strides_of(shape)[axis];
     return root;
   }
@@ -229,38 +229,45 @@ Root cumulative(const Context& context, const Target& target) {
 
 // Index.
 
-/// An index made of iotas and constants is arithmetic on the loop counters, and needs no gather.
 std::optional<Affine> static_index(const Context& context, ir::Var var, const Position& at,
-                                   int depth = 6) {
-  const ir::Equation* producer = context.producers[var];
-  const ir::Type& type = context.program.type(var);
-  if (!producer || depth == 0 || (type.dtype != i32 && type.dtype != i64)) return std::nullopt;
-  const ir::Op& op = producer->op;
+                                   int depth);
+
+/// `producer`'s result at a position, if it is a sum of loop counters and constants.
+std::optional<Affine> as_sum_of_counters(const Context& context, const ir::Equation& producer,
+                                         const Position& at, int depth) {
+  const ir::Op& op = producer.op;
+  if (op.is(ir::kIota)) return at[op.as<ir::Iota>().axis];
+  if (op.is(ir::kConstant)) return op.as<ir::Constant>().value.as<std::int64_t>();
+
   const auto operand = [&](int i) {
-    const Shape& shape = context.program.type(producer->inputs[i]).shape;
-    return static_index(context, producer->inputs[i],
-                        op.is(ir::kReshape) ? before_reshape(context.kernel, at, type.shape, shape)
-                                            : before_broadcast(at, shape),
-                        depth - 1);
+    const Shape &before = context.program.type(producer.inputs[i]).shape,
+                &after = context.program.type(producer.outputs[0]).shape;
+    const Position own = op.is(ir::kReshape) ? before_reshape(context.kernel, at, after, before)
+                                             : before_broadcast(at, before);
+    return static_index(context, producer.inputs[i], own, depth - 1);
   };
-  std::optional<Affine> index;
-  if (op.is(ir::kIota)) {
-    index = at[op.as<ir::Iota>().axis];
-  } else if (op.is(ir::kConstant)) {
-    index = op.as<ir::Constant>().value.as<std::int64_t>();
-  } else if (op.is(ir::kReshape) || op.is(ir::kBroadcast) || op.is(ir::kConvert)) {
-    index = operand(0);
-  } else if (op.is(ir::kAdd) || op.is(ir::kMul)) {
-    const std::optional<Affine> a = operand(0), b = operand(1);
-    if (!a || !b) return std::nullopt;
-    if (op.is(ir::kAdd)) index = *a + *b;
-    if (op.is(ir::kMul) && b->summands.empty()) index = *a * b->constant;
-  }
+  if (op.is(ir::kReshape) || op.is(ir::kBroadcast) || op.is(ir::kConvert)) return operand(0);
+  if (!op.is(ir::kAdd) && !op.is(ir::kMul)) return std::nullopt;
+  const std::optional<Affine> a = operand(0), b = operand(1);
+  if (!a || !b) return std::nullopt;
+  if (op.is(ir::kAdd)) return *a + *b;
+  return b->summands.empty() ? std::optional(*a * b->constant) : std::nullopt;
+}
+
+/// An index that the program makes of iotas and constants needs no array. In `x[2 * arange(n) + 1]`
+/// it is 2 i + 1, so the kernel loads with a stride and does not gather. This looks back through
+/// `depth` equations at most.
+std::optional<Affine> static_index(const Context& context, ir::Var var, const Position& at,
+                                   int depth) {
+  const ir::Equation* producer = context.producers[var];
+  const DType dtype = context.program.type(var).dtype;
+  if (!producer || depth == 0 || (dtype != i32 && dtype != i64)) return std::nullopt;
+  const std::optional<Affine> index = as_sum_of_counters(context, *producer, at, depth);
   // Beyond 32 bits the program's arithmetic might wrap, and this would not.
   const Range range = context.kernel.range_of(index.value_or(0));
-  return std::in_range<std::int32_t>(range.low) && std::in_range<std::int32_t>(range.high)
-             ? index
-             : std::nullopt;
+  const bool fits =
+      std::in_range<std::int32_t>(range.low) && std::in_range<std::int32_t>(range.high);
+  return fits ? index : std::nullopt;
 }
 
 /// Where an element of a window lies in the array.
@@ -296,7 +303,7 @@ class WindowElement {
   /// The index, moved into the range from 0 to `last`.
   Affine start(ir::Var var, const Position& at, std::int64_t last) {
     Kernel& kernel = context_.kernel;
-    if (const std::optional<Affine> known = static_index(context_, var, at)) {
+    if (const std::optional<Affine> known = static_index(context_, var, at, /*depth=*/6)) {
       margins_.insert(margins_.end(), {*known, last - *known});
       return kernel.clamp(*known, {0, last});
     }
@@ -311,7 +318,8 @@ class WindowElement {
     };
     const NodeId clamped = limit(ir::kMin, limit(ir::kMax, index, 0), last);
     fits_.push_back(kernel.apply(ir::kEqual, bool_, {clamped, index}));
-    return Affine::of(kernel.add({.kind = kDynamic, .operands = {clamped}, .range = {0, last}}));
+    return Affine::of(
+        kernel.add({.kind = DynamicIndex{}, .operands = {clamped}, .range = {0, last}}));
   }
 
   const Context& context_;
@@ -328,13 +336,14 @@ NodeId gather(const Context& context, const Position& at) {
 }
 
 /// Each thread or lane combines its update with the array by itself. A dropped one is neutral.
-Root atomic_scatter(const Context& context, const WindowElement& element, const Affine& offset) {
+Root updating_scatter(const Context& context, const WindowElement& element, const Affine& offset) {
   Kernel& kernel = context.kernel;
   const ir::Primitive* combiner = context.equation.op.primitive()->combiner;
   const NodeId update = read(context, 1, kernel.position);
   const NodeId neutral = kernel.constant(ir::neutral_update(*combiner, result_type(context).dtype));
   Root root = store_result(context, offset, element.unless_dropped(update, neutral));
-  root.atomic = combiner;
+  root.mode = Root::Mode::kUpdate;
+  root.combiner = combiner;
   return root;
 }
 
@@ -362,10 +371,10 @@ Root scatter(const Context& context, const Target& target) {
   // Where there is no atomic operation, `prepare_scatters` has left no windows that collide.
   if (target.scatters_at_once && std::exchange(kernel.ordered, 0) != 0 &&
       has_atomic_update(context.equation.op, dtype)) {
-    return atomic_scatter(context, element, offset);
+    return updating_scatter(context, element, offset);
   }
   if (context.equation.op.primitive()->combiner && ends_in_long_ordered_loop(kernel)) {
-    return atomic_scatter(context, element, offset);
+    return updating_scatter(context, element, offset);
   }
   const NodeId old = load_own_result(context, offset);
   NodeId updated = read(context, 1, kernel.position);

@@ -20,7 +20,6 @@
 #include "weft/lowering/fusion/teams.h"
 #include "weft/lowering/fusion/uses.h"
 #include "weft/lowering/plan/calls.h"
-#include "weft/lowering/plan/kernel_steps.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
@@ -62,11 +61,8 @@ class Fuser {
     for (const ir::Var input : program_.inputs()) load_requested(input);
 
     for (auto open = steps_.rbegin(); open != steps_.rend(); ++open) {
-      if (Launch* launch = open->step.as<Launch>()) {
-        append_kernel(plan_, std::move(launch->kernel), target_);
-      } else {
-        plan_.steps.push_back(std::move(open->step));
-      }
+      if (Launch* launch = open->step.as<Launch>()) launch->kernel.finish();
+      plan_.steps.push_back(std::move(open->step));
     }
     return std::move(plan_);
   }
@@ -105,7 +101,8 @@ class Fuser {
       need(equation.inputs[0], first_user(result));
       return load_requested(result);
     }
-    store(equation, /*users_recompute=*/inlines && equation.op.family() == ir::Family::kShape);
+    inlines&& equation.op.family() == ir::Family::kShape ? store_and_inline(equation)
+                                                         : store(equation);
   }
 
   Step step_for(const ir::Equation& equation) const {
@@ -172,32 +169,48 @@ class Fuser {
                           .offset = offset_of(kept, program_.type(result).shape),
                           .value = request(id, operand, host.position, own_loops(host)),
                           .loops = set_of(host.nest),
+                          .mode = Root::Mode::kAccumulate,
                           .combiner = equation.op.primitive()->combiner,
                           .row_size = program_.type(result).size()});
     load_requested(result);
   }
 
-  /// Makes the result an output of some kernel, from which the other users load it.
-  void store(const ir::Equation& equation, bool users_recompute) {
+  /// Makes the result an output of some kernel, from which the other users load it. The best kernel
+  /// is its first user's: in `y = exp(x); z = y + 1`, one pass over x then stores both.
+  void store(const ir::Equation& equation) {
+    const ir::Var result = equation.outputs[0];
+    const std::optional<Request> first = storable_request(equation);
+    const Request own = first ? *first : request_whole(equation, first_user(result));
+    add_root(result, own);
+    std::erase_if(requests_[result], [&](const Request& other) { return other.step == own.step; });
+    inline_one(equation, own);
+    load_requested(result);
+  }
+
+  /// For a view, such as a transposition, that a library needs in memory. Kernels still read
+  /// through it, which is free, and so need not wait for the copy.
+  void store_and_inline(const ir::Equation& equation) {
+    const ir::Var result = equation.outputs[0];
+    add_root(result, request_whole(equation, needed_by_[result]));
+    inline_requested(equation);
+  }
+
+  /// Has a kernel that runs before `user` ask for each element of the equation's result.
+  Request request_whole(const ir::Equation& equation, StepId user) {
     const ir::Var result = equation.outputs[0];
     const Shape& shape = program_.type(result).shape;
-    std::optional<Request> own = users_recompute ? std::nullopt : storable_request(equation);
-    if (!own) {
-      StepId id =
-          sibling_or_new_kernel(shape, users_recompute ? needed_by_[result] : first_user(result));
-      if (!agrees_on_teams(equation, id, kernel(id).position)) id = add_kernel(shape);
-      request(id, result, kernel(id).position, own_loops(kernel(id)));
-      own = *find_request(id, result, kernel(id).position);
-    }
-    Kernel& host = kernel(own->step);
+    StepId id = sibling_or_new_kernel(shape, user);
+    if (!agrees_on_teams(equation, id, kernel(id).position)) id = add_kernel(shape);
+    request(id, result, kernel(id).position, own_loops(kernel(id)));
+    return *find_request(id, result, kernel(id).position);
+  }
+
+  void add_root(ir::Var result, const Request& request) {
+    Kernel& host = kernel(request.step);
     host.roots.push_back({.slot = host.slot_of(result),
-                          .offset = offset_of(own->at, shape),
-                          .value = own->node,
-                          .loops = host.loops_in(own->at)});
-    if (users_recompute) return inline_requested(equation);
-    std::erase_if(requests_[result], [&](const Request& other) { return other.step == own->step; });
-    inline_one(equation, *own);
-    load_requested(result);
+                          .offset = offset_of(request.at, program_.type(result).shape),
+                          .value = request.node,
+                          .loops = host.loops_in(request.at)});
   }
 
   // Decisions.
@@ -209,30 +222,31 @@ class Fuser {
     return target_.accumulates(shape, axes);
   }
 
-  bool needs_own_kernel(ir::Var var) const {
-    return !target_.has_teams() && uses_.is_transposed_over_borders[var];
+  /// Whether every kernel that wants the result's elements should compute them itself.
+  bool can_inline(const ir::Equation& equation) const {
+    if (equation.inputs.empty()) return true;
+    const auto has_place = [&](const Request& request) { return fits(equation, request); };
+    return std::ranges::all_of(requests_[equation.outputs[0]], has_place) &&
+           is_cheap_to_inline(equation);
   }
 
-  bool can_inline(const ir::Equation& equation) const {
+  bool is_cheap_to_inline(const ir::Equation& equation) const {
     const ir::Var result = equation.outputs[0];
     const std::vector<Request>& requests = requests_[result];
-    if (equation.inputs.empty()) return true;
-    if (needs_own_kernel(result)) return false;
-    if (!std::ranges::all_of(requests, [&](const Request& r) { return fits(equation, r); })) {
-      return false;
-    }
-    // Only an op that reads several elements can make the number of requests grow.
+    const bool joins = equation.op.is(ir::kConcatenate);
+    // A view turns each request into one request of its operand, and computes nothing.
+    if (equation.op.family() == ir::Family::kShape && !joins) return true;
+    // These may be computed several times. But in a chain of stencils the copies would multiply.
     constexpr std::size_t kMaxCopies = 8;
-    if (equation.op.family() == ir::Family::kShape && !equation.op.is(ir::kConcatenate))
-      return true;
-    if (equation.op.is(ir::kConcatenate) || uses_.is_cheap[result] ||
-        is_worth_regenerating(result)) {
+    if (joins || uses_.is_cheap[result] || is_worth_regenerating(result))
       return requests.size() <= kMaxCopies;
-    }
+    // Nothing else may be computed twice, as it would be under a broadcast along an outer loop.
     return requests.size() == 1 &&
            requests[0].evaluations(kernel(requests[0].step)) <= program_.type(result).size();
   }
 
+  /// Whether a large array that is made of iotas, such as a mask, costs less to make again for each
+  /// use than to keep in memory.
   bool is_worth_regenerating(ir::Var var) const {
     const std::optional<int> cost = uses_.cost_to_generate[var];
     if (!cost) return false;
@@ -246,20 +260,8 @@ class Fuser {
 
   /// Whether the requesting kernel has room for the equation, and may read its operands.
   bool fits(const ir::Equation& equation, const Request& request) const {
-    const OpenStep& open = steps_[request.step];
-    if (equation.op.family() == ir::Family::kReduce) {
-      const auto loops = std::ssize(kernel(request.step).extents);
-      // Two passes might add in different orders, and then disagree about the value.
-      if (request.is_in_several_passes() || open.reductions >= kMaxKernelReductions ||
-          loops + program_.type(equation.inputs[0]).rank() > kMaxLoops) {
-        return false;
-      }
-      if (target_.has_teams() &&
-          !(keeps_threads_busy(program_, equation, kernel(request.step), request) &&
-            agrees_on_teams(equation, request.step, request.at))) {
-        return false;
-      }
-    }
+    if (equation.op.family() == ir::Family::kReduce && !takes_reduction(equation, request))
+      return false;
     // Reading a few elements after their array's update would force that update to copy the array.
     if (ir::is_read(equation.op) && is_updated_before(equation.inputs[0], request.step))
       return false;
@@ -269,6 +271,18 @@ class Fuser {
     }
     // Views are free, and stopping at one would copy its operand for nothing.
     return has_room(request.step, equation.op.family() == ir::Family::kShape ? 4 : 1);
+  }
+
+  bool takes_reduction(const ir::Equation& reduction, const Request& request) const {
+    // Two passes might add in different orders, and then disagree about the value.
+    if (request.is_in_several_passes()) return false;
+    const Kernel& host = kernel(request.step);
+    if (steps_[request.step].reductions >= kMaxKernelReductions ||
+        std::ssize(host.extents) + program_.type(reduction.inputs[0]).rank() > kMaxLoops) {
+      return false;
+    }
+    return !target_.has_teams() || (keeps_threads_busy(program_, reduction, host, request) &&
+                                    agrees_on_teams(reduction, request.step, request.at));
   }
 
   /// Whether the array, or one that it is a view of, is updated in this step or an earlier one.
@@ -306,8 +320,7 @@ class Fuser {
     const ir::Var result = equation.outputs[0];
     const StepId first = first_user(result);
     const std::vector<Request>& requests = requests_[result];
-    if (needs_own_kernel(result) || needed_by_[result] == first ||
-        std::ranges::count(requests, first, &Request::step) != 1) {
+    if (needed_by_[result] == first || std::ranges::count(requests, first, &Request::step) != 1) {
       return std::nullopt;
     }
     Request request = *std::ranges::find(requests, first, &Request::step);
@@ -347,15 +360,14 @@ class Fuser {
     return nullptr;
   }
 
-  NodeId request(StepId step, ir::Var var, const Position& at, const Levels& loops) {
+  NodeId request(StepId step, ir::Var var, const Position& at, const Surroundings& loops) {
     Kernel& host = kernel(step);
     if (Request* known = find_request(step, var, at)) {
       known->repeat_in(host, loops);
       return known->node;
     }
-    const NodeId node = host.add({.kind = Node::Kind::kPending,
-                                  .dtype = program_.type(var).dtype,
-                                  .depends = host.loops_in(at)});
+    const NodeId node = host.add(
+        {.kind = Pending{}, .dtype = program_.type(var).dtype, .depends = host.loops_in(at)});
     steps_[step].requests.emplace(var, requests_[var].size());
     requests_[var].push_back({step, node, at, loops_that_matter(host, at, loops)});
     ++steps_[step].pending;
@@ -382,7 +394,8 @@ class Fuser {
     const ir::Var result = equation.outputs[0];
     for (const Request& request : std::exchange(requests_[result], {})) {
       const NodeId value = inline_one(equation, request);
-      if (uses_.may_contract[result]) kernel(request.step).nodes[value].may_contract = true;
+      if (uses_.may_contract[result])
+        kernel(request.step).nodes[value].as<Apply>()->may_contract = true;
     }
   }
 
@@ -394,14 +407,14 @@ class Fuser {
     }
   }
 
-  ElementContext context_for(const ir::Equation& equation, StepId step, const Levels& loops) {
+  ElementContext context_for(const ir::Equation& equation, StepId step, const Surroundings& loops) {
     const auto read = [this, step, loops, pass = equation.outputs[0]](
                           ir::Var var, const Position& at, std::span<const LoopId> inner) {
       const ir::Equation* producer = uses_.producer[var];
       if (producer && producer->op.is(ir::kConstant)) {
         return kernel(step).constant(producer->op.as<ir::Constant>().value);
       }
-      Levels all = loops;
+      Surroundings all = loops;
       for (const LoopId loop : inner) all.push_back({loop, pass});
       return request(step, var, at, all);
     };

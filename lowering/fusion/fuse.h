@@ -7,7 +7,8 @@
 
 namespace weft::lowering {
 
-/// The program must have been through the passes, so that it holds no calls, pmaps or dead code.
+/// Its kernels have no schedules yet, and do not list what they read and write. The program must
+/// have been through the passes, so that it holds no calls, pmaps or dead code.
 Plan fuse(const ir::Program& program, const Target& target);
 
 }  // namespace weft::lowering

@@ -7,36 +7,36 @@
 namespace weft::lowering {
 namespace {
 
-std::int64_t trips(const Kernel& kernel, const Levels& loops) {
+std::int64_t trips(const Kernel& kernel, const Surroundings& loops) {
   std::int64_t count = 1;
-  for (const Level& level : loops) count *= kernel.extents[level.loop];
+  for (const LoopRun& run : loops) count *= kernel.extents[run.loop];
   return count;
 }
 
 }  // namespace
 
-Levels own_loops(const Kernel& kernel) {
-  Levels loops;
-  for (const LoopId loop : kernel.nest) loops.push_back({loop, Level::kOwnPass});
+Surroundings own_loops(const Kernel& kernel) {
+  Surroundings loops;
+  for (const LoopId loop : kernel.nest) loops.push_back({loop, LoopRun::kOwnPass});
   return loops;
 }
 
-Levels loops_that_matter(const Kernel& kernel, const Position& at, Levels loops) {
+Surroundings loops_that_matter(const Kernel& kernel, const Position& at, Surroundings loops) {
   const LoopSet depends = kernel.loops_in(at);
   while (!loops.empty() && (set_of(loops.back().loop) & depends) == 0) loops.pop_back();
   return loops;
 }
 
-void Request::repeat_in(const Kernel& kernel, const Levels& other_loops) {
-  Levels other = loops_that_matter(kernel, at, other_loops);
+void Request::repeat_in(const Kernel& kernel, const Surroundings& other_loops) {
+  Surroundings other = loops_that_matter(kernel, at, other_loops);
   if (trips(kernel, other) > trips(kernel, loops)) std::swap(loops, other);
-  for (auto level = std::ranges::mismatch(loops, other).in1; level != loops.end(); ++level) {
-    level->pass = Level::kSeveralPasses;
+  for (auto run = std::ranges::mismatch(loops, other).in1; run != loops.end(); ++run) {
+    run->pass = LoopRun::kSeveralPasses;
   }
 }
 
 bool Request::is_in_several_passes() const {
-  return std::ranges::count(loops, Level::kSeveralPasses, &Level::pass) > 0;
+  return std::ranges::count(loops, LoopRun::kSeveralPasses, &LoopRun::pass) > 0;
 }
 
 std::int64_t Request::evaluations(const Kernel& kernel) const { return trips(kernel, loops); }

@@ -10,23 +10,24 @@ namespace weft::lowering {
 
 using StepId = int;
 
-/// A loop around a value. Reductions reuse loops, so one loop may run in several passes.
-struct Level {
+/// One run of a loop around a value. A softmax runs the loop over its row in three *passes*: for
+/// the maximum, for the sum, and for the kernel's own stores.
+struct LoopRun {
   static constexpr ir::Var kOwnPass = -1, kSeveralPasses = -2;
 
   LoopId loop;
   /// The result of the reduction that runs the loop, or one of the above.
   ir::Var pass;
 
-  friend bool operator==(const Level&, const Level&) = default;
+  friend bool operator==(const LoopRun&, const LoopRun&) = default;
 };
-/// From the outermost.
-using Levels = std::vector<Level>;
+/// The loops around a value, from the outermost.
+using Surroundings = std::vector<LoopRun>;
 
 /// The kernel's nest.
-Levels own_loops(const Kernel& kernel);
+Surroundings own_loops(const Kernel& kernel);
 /// Drops the inner loops that an element at this position would be hoisted out of.
-Levels loops_that_matter(const Kernel& kernel, const Position& at, Levels loops);
+Surroundings loops_that_matter(const Kernel& kernel, const Position& at, Surroundings loops);
 
 struct Request {
   StepId step;
@@ -34,10 +35,10 @@ struct Request {
   NodeId node;
   Position at;
   /// The loops that the element would be computed in.
-  Levels loops;
+  Surroundings loops;
 
   /// Notes that the element is wanted from inside these loops too.
-  void repeat_in(const Kernel& kernel, const Levels& other_loops);
+  void repeat_in(const Kernel& kernel, const Surroundings& other_loops);
   bool is_in_several_passes() const;
   /// How often one pass computes the element.
   std::int64_t evaluations(const Kernel& kernel) const;

@@ -4,6 +4,7 @@
 
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives.h"
+#include "weft/lowering/kernel/queries.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
@@ -17,18 +18,13 @@ std::optional<Teams> teams_of(const ir::Program& program, const ir::Equation& eq
   return Teams{rows, ir::strides_of(shape)[axes.back()] > 1};
 }
 
-bool has_enough_teams(const Kernel& kernel, LoopSet rows) {
-  return kernel.trips(rows) >= kEnoughTeams ||
-         kernel.trips(set_of(kernel.nest) & ~rows) <= kMaxTeamRow;
-}
-
 bool keeps_threads_busy(const ir::Program& program, const ir::Equation& reduction,
                         const Kernel& kernel, const Request& request) {
   const LoopSet rows = kernel.loops_in(request.at);
   // Inside another fold, the team is taken, and one thread has all the terms.
   const bool is_nested =
-      kernel.ordered != 0 || std::ranges::any_of(request.loops, [](const Level& level) {
-        return level.pass != Level::kOwnPass;
+      kernel.ordered != 0 || std::ranges::any_of(request.loops, [](const LoopRun& run) {
+        return run.pass != LoopRun::kOwnPass;
       });
   return is_nested ? !teams_of(program, reduction, rows) : has_enough_teams(kernel, rows);
 }

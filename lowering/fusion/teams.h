@@ -23,9 +23,6 @@ struct Teams {
 std::optional<Teams> teams_of(const ir::Program& program, const ir::Equation& equation,
                               LoopSet rows);
 
-/// Whether a team for each trip of `rows` would do the kernel's other loops in good time.
-bool has_enough_teams(const Kernel& kernel, LoopSet rows);
-
 /// Whether the kernel's work stays spread over many threads if it computes the reduction itself.
 bool keeps_threads_busy(const ir::Program& program, const ir::Equation& reduction,
                         const Kernel& kernel, const Request& request);

@@ -5,7 +5,6 @@
 #include <set>
 
 #include "weft/ir/analysis/cost.h"
-#include "weft/ir/dims.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/thresholds.h"
 
@@ -90,45 +89,13 @@ std::vector<bool> find_contractible(const ir::Program& program,
   return may_contract;
 }
 
-bool wants_tiles(const ir::Program& program, const ir::Equation& transpose) {
-  const Shape &from = program.type(transpose.inputs[0]).shape,
-              &to = program.type(transpose.outputs[0]).shape;
-  return ir::product(from) >= kMinStoredForTiles &&
-         transpose.op.as<ir::Transpose>().permutation.back() != from.size() - 1 &&
-         std::min(from.back(), to.back()) > kMaxShortRow;
-}
-
-std::vector<bool> find_transposed_over_borders(
-    const ir::Program& program, const std::vector<std::optional<int>>& cost_to_generate) {
-  // What a kernel meets as it inlines a variable. A second transposition may undo the first.
-  enum class Meets : std::uint8_t { kRows, kBorders, kTransposition };
-  std::vector<Meets> meets(program.var_count(), Meets::kRows);
-  std::vector<bool> found(program.var_count());
-  for (const ir::Equation& equation : program.equations()) {
-    const ir::Op& op = equation.op;
-    if (op.family() != ir::Family::kShape && op.family() != ir::Family::kElementwise) continue;
-    // It has no large loads for tiles to help with.
-    if (cost_to_generate[equation.outputs[0]]) continue;
-    Meets& own = meets[equation.outputs[0]];
-    if (op.is(ir::kPad) || op.is(ir::kConcatenate)) own = Meets::kBorders;
-    for (const ir::Var input : equation.inputs) {
-      if (program.type(input).size() >= kMinStoredForTiles) own = std::max(own, meets[input]);
-    }
-    if (!op.is(ir::kTranspose)) continue;
-    if (own == Meets::kBorders && wants_tiles(program, equation)) found[equation.inputs[0]] = true;
-    own = Meets::kTransposition;
-  }
-  return found;
-}
-
 }  // namespace
 
 Uses::Uses(const ir::Program& program)
     : producer(program.var_count()),
       buffer(program.var_count()),
       is_cheap(find_cheap(program)),
-      cost_to_generate(find_generated(program)),
-      is_transposed_over_borders(find_transposed_over_borders(program, cost_to_generate)) {
+      cost_to_generate(find_generated(program)) {
   std::iota(buffer.begin(), buffer.end(), 0);
   for (const ir::Equation& equation : program.equations()) {
     for (const ir::Var output : equation.outputs) producer[output] = &equation;

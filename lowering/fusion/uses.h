@@ -24,9 +24,6 @@ struct Uses {
   /// Whether it is a product that only one sum uses. Fusing just these gives a value the same bits
   /// in every kernel that computes it, which tests such as `x == max(x)` rely on.
   std::vector<bool> may_contract;
-  /// Whether it is made of padded or joined arrays, and a large transposition reads it. The CPU
-  /// stores it, because one kernel cannot both cut its rows at the borders and work in tiles.
-  std::vector<bool> is_transposed_over_borders;
 };
 
 }  // namespace weft::lowering

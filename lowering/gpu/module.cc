@@ -46,9 +46,8 @@ class ModuleEmitter {
   }
 
   GridLaunch fused_kernel(const Launch& fused) {
-    return launch(fused.kernel.fingerprint(), fused.kernel.buffers, [&](const std::string& name) {
-      return emit_gpu_kernel(builder_, fused.kernel, name);
-    });
+    return launch(fused.fingerprint(), fused.kernel.buffers,
+                  [&](const std::string& name) { return emit_gpu_kernel(builder_, fused, name); });
   }
 
   /// Equal loops are rare, so each gets a fingerprint of its own.

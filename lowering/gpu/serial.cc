@@ -9,6 +9,7 @@
 #include "weft/lowering/codegen/control.h"
 #include "weft/lowering/codegen/graph.h"
 #include "weft/lowering/codegen/totals.h"
+#include "weft/lowering/kernel/queries.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
@@ -36,9 +37,9 @@ class SerialKernelEmitter final : public GraphEmitter {
 
   void emit_loops(std::span<const LoopId> loops) {
     if (loops.empty()) return write_roots();
-    for (const Root& root : kernel_.roots) hoist(nodes_of(root), set_of(loops));
-    if (const Root& root = kernel_.roots[0]; root.running && is_ordered(loops[0])) {
-      running_total_.emplace(new_total(*root.running, root.value, kernel_.ordered));
+    for (const Root& root : kernel_.roots) hoist(root.children(), set_of(loops));
+    if (const Root& root = kernel_.roots[0]; root.is_running() && is_ordered(loops[0])) {
+      running_total_.emplace(new_total(*root.combiner, root.value, kernel_.ordered));
     }
     scalar_loop(loops[0], [&] { emit_loops(loops.subspan(1)); });
   }
@@ -51,21 +52,22 @@ class SerialKernelEmitter final : public GraphEmitter {
 
   Value result_of(const Root& root) {
     const Value term = value(root.value);
-    if (root.atomic) {
-      return combine(*root.atomic, load(buffers_[root.slot], root.offset, term.dtype), term);
+    if (root.updates()) {
+      return combine(*root.combiner, load(buffers_[root.slot], root.offset, term.dtype), term);
     }
     if (!running_total_) return term;
     running_total_->add(term);
     return running_total_->value();
   }
 
-  Value emit_reduction(NodeId id) override {
+  Value emit_fold(NodeId id) override {
     const Node& node = kernel_.nodes[id];
     const NodeId term = node.operands[0];
-    if (node.loops.empty()) return value(term);
-    const ThreadTotal total = new_total(node.op.value().primitive(), term, set_of(node.loops));
+    const ThreadTotal total =
+        new_total(*node.as<Fold>()->combiner, term, set_of(node.folded_loops()));
     nest_around(
-        term, node.loops, [&](LoopId loop, const Builder::Body& body) { scalar_loop(loop, body); },
+        term, node.folded_loops(),
+        [&](LoopId loop, const Builder::Body& body) { scalar_loop(loop, body); },
         [&] { total.add(value(term)); });
     return total.value();
   }

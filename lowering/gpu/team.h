@@ -5,18 +5,11 @@
 
 #include "weft/ir/primitive.h"
 #include "weft/lowering/mlir/builder.h"
+#include "weft/lowering/schedule/schedule.h"
 
 namespace weft::lowering {
 
 Value fold_lanes(const ir::Primitive& combiner, Value vector);
-
-/// Both numbers are powers of two, and their product divides the block's size.
-struct TeamShape {
-  int size = 1;
-  /// How many threads apart the members are, at most a warp. Along a row they are neighbours. Down
-  /// a column they are further apart, so that neighbouring threads take neighbouring columns.
-  int stride = 1;
-};
 
 class Team {
  public:

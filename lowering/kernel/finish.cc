@@ -5,36 +5,41 @@
 #include "weft/ir/analysis/fingerprint.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/kernel/kernel.h"
+#include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
 namespace {
 
-using enum Node::Kind;
-
 NodeId resolve(const Kernel& kernel, NodeId id) {
-  while (kernel.nodes[id].kind == kPending) {
+  while (kernel.nodes[id].is<Pending>()) {
     detail::invariant(!kernel.nodes[id].operands.empty(), "a kernel's value was never defined");
     id = kernel.nodes[id].operands[0];
   }
   return id;
 }
 
+bool applies(const Node& node, const ir::Primitive& primitive) {
+  return node.is<Apply>() && node.as<Apply>()->op.is(primitive);
+}
+
 void contract_multiplications(Kernel& kernel) {
   const auto count = static_cast<NodeId>(kernel.nodes.size());
   for (NodeId id = 0; id < count; ++id) {
     const Node sum = kernel.nodes[id];
-    if (sum.kind != kApply || !sum.op || !(sum.op->is(ir::kAdd) || sum.op->is(ir::kSub))) continue;
+    if (!applies(sum, ir::kAdd) && !applies(sum, ir::kSub)) continue;
     for (const int side : {0, 1}) {
       const Node product = kernel.nodes[resolve(kernel, sum.operands[side])];
-      if (!product.may_contract) continue;
+      if (!product.is<Apply>() || !product.as<Apply>()->may_contract) continue;
       std::vector<NodeId> operands = {product.operands[0], product.operands[1],
                                       sum.operands[1 - side]};
-      if (sum.op->is(ir::kSub)) {
+      if (applies(sum, ir::kSub)) {
         NodeId& negated = operands[side == 0 ? 2 : 0];
         negated = kernel.apply(ir::kNeg, sum.dtype, {negated});
       }
-      kernel.nodes[id] = {
-          .kind = kMultiplyAdd, .dtype = sum.dtype, .operands = operands, .location = sum.location};
+      kernel.nodes[id] = {.kind = MultiplyAdd{},
+                          .dtype = sum.dtype,
+                          .operands = operands,
+                          .location = sum.location};
       break;
     }
   }
@@ -54,7 +59,7 @@ class Compactor {
     }
     kernel_.nodes = std::move(live_);
     for (Node& node : kernel_.nodes) {
-      if (node.kind == kLoad) node.slot = kernel_.slot_of(buffers[node.slot]);
+      if (Load* load = node.as<Load>()) load->slot = kernel_.slot_of(buffers[load->slot]);
     }
   }
 
@@ -92,20 +97,16 @@ std::vector<Affine*> all_indices(Kernel& kernel) {
 std::vector<std::vector<LoopId>*> all_nests(Kernel& kernel) {
   std::vector<std::vector<LoopId>*> nests = {&kernel.nest};
   for (Node& node : kernel.nodes) {
-    if (node.kind == kReduce) nests.push_back(&node.loops);
+    if (Fold* fold = node.as<Fold>()) nests.push_back(&fold->loops);
   }
   return nests;
-}
-
-bool is_counter(const Kernel& kernel, NodeId id, LoopId loop) {
-  return kernel.nodes[id].kind == kLoop && kernel.nodes[id].loops[0] == loop;
 }
 
 /// Whether the two loops occur only as `outer * extent(inner) + inner`, and always nest that way.
 bool move_together(Kernel& kernel, LoopId outer, LoopId inner) {
   const auto factor = [&](const Affine& index, LoopId loop) -> std::int64_t {
     for (const Affine::Summand& summand : index.summands) {
-      if (is_counter(kernel, summand.node, loop)) return summand.factor;
+      if (kernel.nodes[summand.node].is_counter_of(loop)) return summand.factor;
     }
     return 0;
   };
@@ -125,14 +126,16 @@ bool move_together(Kernel& kernel, LoopId outer, LoopId inner) {
 void merge_loops(Kernel& kernel, LoopId outer, LoopId inner) {
   kernel.extents[inner] *= std::exchange(kernel.extents[outer], 1);
   for (Affine* index : all_indices(kernel)) {
-    std::erase_if(index->summands,
-                  [&](const auto& summand) { return is_counter(kernel, summand.node, outer); });
+    std::erase_if(index->summands, [&](const auto& summand) {
+      return kernel.nodes[summand.node].is_counter_of(outer);
+    });
   }
   for (std::vector<LoopId>* nest : all_nests(kernel)) std::erase(*nest, outer);
   for (Root& root : kernel.roots) root.loops &= ~set_of(outer);
   for (Node& node : kernel.nodes) {
-    if (node.kind == kLoad) std::erase(node.loops, outer);
-    if (node.kind == kLoop) node.range = {0, kernel.extents[node.loops[0]] - 1};
+    if (Load* load = node.as<Load>()) std::erase(load->repeated_in, outer);
+    if (const auto* counter = node.as<LoopIndex>())
+      node.range = {0, kernel.extents[counter->loop] - 1};
   }
 }
 
@@ -151,8 +154,24 @@ void find_dependences(Kernel& kernel) {
   for (Node& node : kernel.nodes) {
     node.depends = 0;
     for (const NodeId child : node.children()) node.depends |= kernel.nodes[child].depends;
-    const LoopSet own = set_of(node.loops);
-    node.depends = node.kind == kReduce ? node.depends & ~own : node.depends | own;
+    if (const auto* counter = node.as<LoopIndex>()) node.depends = set_of(counter->loop);
+    if (const Load* load = node.as<Load>()) node.depends |= set_of(load->repeated_in);
+    node.depends &= ~set_of(node.folded_loops());
+  }
+}
+
+/// Marks the sums of a * b in which each factor has many values that the other does not vary with.
+void find_products(Kernel& kernel) {
+  for (Node& node : kernel.nodes) {
+    Fold* fold = node.as<Fold>();
+    if (!fold || fold->combiner != &ir::kAdd || fold->loops.empty()) continue;
+    const Node& term = kernel.nodes[node.operands[0]];
+    if (!applies(term, ir::kMul)) continue;
+    const LoopSet a = kernel.nodes[term.operands[0]].depends,
+                  b = kernel.nodes[term.operands[1]].depends;
+    fold->is_product = kernel.trips(node.depends & a & ~b) >= kMinProductSide &&
+                       kernel.trips(node.depends & b & ~a) >= kMinProductSide &&
+                       kernel.trips(set_of(fold->loops)) >= kMinProductSide;
   }
 }
 
@@ -179,14 +198,17 @@ class ByteWriter {
   void write_one(const Root& root) {
     write(root.slot, root.offset, root.value, root.loops, root.row_size,
           root.totals_slot.value_or(-1));
-    for (const ir::Primitive* combiner : {root.combiner, root.atomic, root.running}) {
-      write(combiner ? combiner->id() : -1);
-    }
+    write(root.mode, root.combiner);
   }
   void write_one(const Node& node) {
-    write(node.kind, node.dtype, node.operands, node.index,
-          node.op ? ir::fingerprint(*node.op) : std::string(), node.constant.bits, node.divisor,
-          node.range.low, node.range.high, node.slot, node.loops);
+    write(node.kind.index(), node.dtype, node.operands, node.index, node.range.low,
+          node.range.high);
+    if (const auto* counter = node.as<LoopIndex>()) write(counter->loop);
+    if (const auto* quotient = node.as<Quotient>()) write(quotient->divisor);
+    if (const auto* constant = node.as<Constant>()) write(constant->value.bits);
+    if (const Load* load = node.as<Load>()) write(load->slot, load->repeated_in);
+    if (const Apply* apply = node.as<Apply>()) write(ir::fingerprint(apply->op));
+    if (const Fold* fold = node.as<Fold>()) write(fold->combiner, fold->loops);
   }
 };
 
@@ -197,13 +219,14 @@ void Kernel::finish() {
   Compactor(*this).run();
   coalesce_loops(*this);
   find_dependences(*this);
+  find_products(*this);
   position.clear();
   index_nodes_.clear();
 }
 
 std::string Kernel::fingerprint() const {
   ByteWriter writer;
-  writer.write(nest, extents, ordered, chunks, nodes, roots);
+  writer.write(nest, extents, ordered, nodes, roots);
   return std::move(writer.bytes);
 }
 

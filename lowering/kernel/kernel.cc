@@ -13,9 +13,15 @@
 namespace weft::lowering {
 namespace {
 
-using enum Node::Kind;
-
 std::int64_t floor_divide(std::int64_t a, std::int64_t b) { return a / b - (a % b < 0 ? 1 : 0); }
+
+bool is_same_index(const Node& a, const Node& b) {
+  if (a.kind.index() != b.kind.index() || a.index != b.index) return false;
+  if (const auto* counter = a.as<LoopIndex>()) return b.is_counter_of(counter->loop);
+  if (const auto* quotient = a.as<Quotient>())
+    return quotient->divisor == b.as<Quotient>()->divisor;
+  return a.range.low == b.range.low && a.range.high == b.range.high;
+}
 
 /// index = multiple * divisor + rest, where the summands of `rest` are those that do not divide.
 struct Division {
@@ -37,50 +43,8 @@ Division split(const Affine& index, std::int64_t divisor) {
 
 }  // namespace
 
-LoopSet set_of(std::span<const LoopId> loops) {
-  LoopSet set = 0;
-  for (const LoopId loop : loops) set |= set_of(loop);
-  return set;
-}
-
 bool would_drift(const ir::Primitive& combiner, DType dtype, std::int64_t terms) {
   return &combiner == &ir::kAdd && dtype == f32 && terms > kMaxPlainTerms;
-}
-
-Affine Affine::of(NodeId node) {
-  Affine index;
-  index.summands = {{node, 1}};
-  return index;
-}
-
-Affine operator+(const Affine& a, const Affine& b) {
-  Affine sum = a;
-  sum.constant += b.constant;
-  for (const Affine::Summand& summand : b.summands) {
-    const auto at =
-        std::ranges::lower_bound(sum.summands, summand.node, {}, &Affine::Summand::node);
-    if (at == sum.summands.end() || at->node != summand.node) {
-      sum.summands.insert(at, summand);
-    } else if ((at->factor += summand.factor) == 0) {
-      sum.summands.erase(at);
-    }
-  }
-  return sum;
-}
-
-Affine operator*(const Affine& a, std::int64_t factor) {
-  if (factor == 0) return 0;
-  Affine product = a;
-  product.constant *= factor;
-  for (Affine::Summand& summand : product.summands) summand.factor *= factor;
-  return product;
-}
-
-Affine offset_of(const Position& position, const Shape& shape) {
-  const Dims strides = ir::strides_of(shape);
-  Affine offset;
-  for (int axis = 0; axis < shape.size(); ++axis) offset = offset + position[axis] * strides[axis];
-  return offset;
 }
 
 std::vector<NodeId> Node::children() const {
@@ -90,9 +54,15 @@ std::vector<NodeId> Node::children() const {
 }
 
 int Node::cost() const {
-  if (kind == kConstant || kind == kLoop) return 0;
-  if (kind == kQuotient) return 4;
-  return kind == kApply && op ? ir::elementwise_cost(op->primitive()) : 1;
+  if (is<Constant>() || is<LoopIndex>()) return 0;
+  if (is<Quotient>()) return 4;
+  return is<Apply>() ? ir::elementwise_cost(as<Apply>()->op.primitive()) : 1;
+}
+
+std::vector<NodeId> Root::children() const {
+  std::vector<NodeId> all = {value};
+  for (const Affine::Summand& summand : offset.summands) all.push_back(summand.node);
+  return all;
 }
 
 Kernel::Kernel(const Shape& shape) : domain(shape) {
@@ -111,24 +81,24 @@ NodeId Kernel::add(Node node) {
 }
 
 NodeId Kernel::constant(ir::Scalar value) {
-  return add({.kind = kConstant, .dtype = value.dtype, .constant = value});
+  return add({.kind = Constant{value}, .dtype = value.dtype});
 }
 
 NodeId Kernel::apply(const ir::Op& op, DType result, std::vector<NodeId> operands) {
-  return add({.kind = kApply, .dtype = result, .operands = std::move(operands), .op = op});
+  return add({.kind = Apply{op}, .dtype = result, .operands = std::move(operands)});
 }
 
 NodeId Kernel::load(ir::Var buffer, DType dtype, Affine offset) {
-  return add({.kind = kLoad, .dtype = dtype, .index = std::move(offset), .slot = slot_of(buffer)});
+  return add({.kind = Load{slot_of(buffer)}, .dtype = dtype, .index = std::move(offset)});
 }
 
 NodeId Kernel::choose(const Affine& index, NodeId on_true, NodeId on_false) {
   const Range range = range_of(index);
   if (range.low >= 0) return on_true;
   if (range.high < 0) return on_false;
-  const NodeId test = add({.kind = kNonNegative, .dtype = bool_, .index = index});
+  const NodeId test = add({.kind = NonNegative{}, .dtype = bool_, .index = index});
   return add(
-      {.kind = kChoose, .dtype = nodes[on_true].dtype, .operands = {test, on_true, on_false}});
+      {.kind = Choose{}, .dtype = nodes[on_true].dtype, .operands = {test, on_true, on_false}});
 }
 
 int Kernel::slot_of(ir::Var buffer) {
@@ -143,7 +113,7 @@ LoopId Kernel::add_loop(std::int64_t extent) {
 
 Affine Kernel::counter(LoopId loop) {
   return intern(
-      {.kind = kLoop, .range = {0, extents[loop] - 1}, .loops = {loop}, .depends = set_of(loop)});
+      {.kind = LoopIndex{loop}, .range = {0, extents[loop] - 1}, .depends = set_of(loop)});
 }
 
 Affine Kernel::divide(const Affine& index, std::int64_t divisor) {
@@ -163,10 +133,8 @@ Affine Kernel::divide(const Affine& index, std::int64_t divisor) {
     }
   }
   return multiple + low +
-         intern({.kind = kQuotient,
-                 .index = rest - low * divisor,
-                 .divisor = divisor,
-                 .range = {0, high - low}});
+         intern(
+             {.kind = Quotient{divisor}, .index = rest - low * divisor, .range = {0, high - low}});
 }
 
 Affine Kernel::clamp(const Affine& index, Range range) {
@@ -174,7 +142,7 @@ Affine Kernel::clamp(const Affine& index, Range range) {
   if (own.high <= range.low || range.low == range.high) return range.low;
   if (own.low >= range.high) return range.high;
   if (own.low >= range.low && own.high <= range.high) return index;
-  return intern({.kind = kClamp,
+  return intern({.kind = Clamp{},
                  .index = index,
                  .range = {std::max(own.low, range.low), std::min(own.high, range.high)}});
 }
@@ -182,12 +150,7 @@ Affine Kernel::clamp(const Affine& index, Range range) {
 // Equal index nodes are one node, so that equal positions compare equal and sums can cancel.
 Affine Kernel::intern(Node node) {
   for (const NodeId id : index_nodes_) {
-    const Node& other = nodes[id];
-    if (other.kind == node.kind && other.index == node.index && other.divisor == node.divisor &&
-        other.loops == node.loops && other.range.low == node.range.low &&
-        other.range.high == node.range.high) {
-      return Affine::of(id);
-    }
+    if (is_same_index(nodes[id], node)) return Affine::of(id);
   }
   return Affine::of(index_nodes_.emplace_back(add(std::move(node))));
 }
@@ -238,9 +201,9 @@ std::optional<std::int64_t> Kernel::stride_along(const Affine& offset, LoopId lo
   for (const auto [id, factor] : offset.summands) {
     const Node& node = nodes[id];
     if ((node.depends & set_of(loop)) == 0) continue;
-    const std::optional<std::int64_t> own = node.kind == kLoop    ? 1
-                                            : node.kind == kClamp ? stride_along(node.index, loop)
-                                                                  : std::nullopt;
+    const std::optional<std::int64_t> own = node.is<LoopIndex>() ? 1
+                                            : node.is<Clamp>()   ? stride_along(node.index, loop)
+                                                                 : std::nullopt;
     if (!own) return std::nullopt;
     stride += factor * *own;
   }

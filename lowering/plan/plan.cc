@@ -14,6 +14,12 @@ void number_from(Plan& plan, int& next) {
 
 }  // namespace
 
+std::string Launch::fingerprint() const {
+  std::string bytes = kernel.fingerprint() + (schedule.is_parallel ? "parallel" : "");
+  for (const std::string& line : describe(kernel, schedule)) bytes += line;
+  return bytes;
+}
+
 const Control* Step::control() const {
   if (const Loop* loop = as<Loop>()) return loop;
   return as<Branch>();

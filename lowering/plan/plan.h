@@ -13,6 +13,7 @@
 #include "weft/ir/program.h"
 #include "weft/lowering/kernel/kernel.h"
 #include "weft/lowering/plan/reuse.h"
+#include "weft/lowering/schedule/schedule.h"
 #include "weft/runtime/calls.h"
 
 namespace weft::lowering {
@@ -25,6 +26,10 @@ struct Plan;
 /// Runs a kernel.
 struct Launch {
   Kernel kernel;
+  Schedule schedule = {};
+
+  /// Bytes that are equal for launches that have the same code.
+  std::string fingerprint() const;
 };
 
 /// Copies `reads[0]` to `writes[0]`, unless they turn out to be the same memory.

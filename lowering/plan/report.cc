@@ -7,30 +7,28 @@
 #include <fmt/ranges.h>
 
 #include "weft/base/lists.h"
+#include "weft/lowering/kernel/queries.h"
 
 namespace weft::lowering {
 namespace {
 
 std::string_view kind_of(const Kernel& kernel) {
-  const auto reads_own_result = [](const Node& node) {
-    return node.kind == Node::Kind::kLoad && !node.loops.empty();
-  };
-  if (std::ranges::any_of(kernel.roots, &Root::running)) return "cumulative";
+  if (kernel.roots[0].is_running()) return "cumulative";
   if (kernel.ordered != 0) return "sequential";
-  if (std::ranges::any_of(kernel.roots, &Root::atomic)) return "atomic";
-  if (std::ranges::any_of(kernel.nodes, reads_own_result)) return "update";
-  if (std::ranges::any_of(kernel.roots, &Root::combiner)) return "accumulation";
-  return std::ranges::count(kernel.nodes, Node::Kind::kReduce, &Node::kind) > 0 ? "reduction"
-                                                                                : "loop";
+  if (kernel.roots[0].updates()) return "atomic";
+  if (loads_own_result(kernel)) return "update";
+  if (accumulates(kernel)) return "accumulation";
+  return std::ranges::any_of(kernel.nodes, &Node::is<Fold>) ? "reduction" : "loop";
 }
 
 /// Such as "exp, 2 sub".
 std::string operations_of(const Kernel& kernel) {
   std::map<std::string, int> counts;
   for (const Node& node : kernel.nodes) {
-    if (node.kind == Node::Kind::kMultiplyAdd) ++counts["fma"];
-    if (!node.op) continue;
-    ++counts[(node.kind == Node::Kind::kReduce ? "fold " : "") + std::string(node.op->name())];
+    if (node.is<MultiplyAdd>()) ++counts["fma"];
+    if (const Apply* apply = node.as<Apply>()) ++counts[apply->op.primitive().name()];
+    if (const Fold* fold = node.as<Fold>())
+      ++counts[fmt::format("fold {}", fold->combiner->name())];
   }
   std::string text;
   for (const auto& [name, count] : counts) {
@@ -63,6 +61,10 @@ std::string places_of(const Plan& plan, std::span<const BufferId> buffers) {
 std::vector<std::string> details_of(const Plan& plan, const Step& step) {
   std::vector<std::string> lines = {fmt::format("reads {}; writes {}", places_of(plan, step.reads),
                                                 places_of(plan, step.writes))};
+  if (const Launch* launch = step.as<Launch>()) {
+    lines[0] += "; its buffers from b0 on are " + places_of(plan, launch->kernel.buffers);
+    return detail::joined(lines, describe(launch->kernel, launch->schedule));
+  }
   if (const auto* call = step.as<runtime::Call>()) lines.push_back(describe(*call));
   if (const Loop* loop = step.as<Loop>()) {
     lines.push_back(loop->trips ? fmt::format("{} trips", *loop->trips)

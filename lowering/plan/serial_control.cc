@@ -12,7 +12,7 @@ namespace {
 std::int64_t serial_work(const Kernel& kernel) {
   std::int64_t work = kernel.trips(set_of(kernel.nest)) * std::ssize(kernel.roots);
   for (const Node& node : kernel.nodes) {
-    work += node.cost() * kernel.trips(node.depends | set_of(node.loops));
+    work += node.cost() * kernel.trips(node.depends | set_of(node.folded_loops()));
   }
   return work;
 }

@@ -1,59 +1,28 @@
-#include "weft/lowering/schedule/gpu.h"
-
+// A GPU's heuristic. A kernel with folds gives each row to a team of threads. One that transposes
+// works in tiles, and any other gives each thread a vector or a few elements.
 #include <algorithm>
 #include <bit>
-#include <set>
+#include <cstdlib>
 
 #include "weft/ir/dims.h"
-#include "weft/lowering/codegen/graph.h"
-#include "weft/lowering/fusion/teams.h"
+#include "weft/lowering/kernel/queries.h"
+#include "weft/lowering/schedule/grid.h"
+#include "weft/lowering/schedule/heuristics.h"
+#include "weft/lowering/schedule/rules.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
 namespace {
 
-using enum Node::Kind;
+using enum Stage::Fill;
+using enum Stage::Memory;
 using ir::ceil_div;
+using Loops = std::span<const LoopId>;
 
 /// The least power of two that reaches `count`, or else `limit`.
 int power_of_two(std::int64_t count, int limit) {
   return static_cast<int>(
       std::bit_ceil(static_cast<unsigned>(std::min<std::int64_t>(count, limit))));
-}
-
-int total_cost(const Kernel& kernel) {
-  int cost = 0;
-  for (const Node& node : kernel.nodes) cost += node.cost();
-  return cost;
-}
-
-/// The most elements that any part of the kernel visits.
-std::int64_t elements_visited(const Kernel& kernel) {
-  std::int64_t most = kernel.trips(set_of(kernel.nest));
-  for (const Node& node : kernel.nodes) {
-    if (node.kind != kReduce) continue;
-    most = std::max(most, kernel.trips(node.depends | set_of(node.loops)));
-  }
-  return most;
-}
-
-// Memory access.
-
-struct Access {
-  const Affine& offset;
-  DType dtype;
-};
-
-std::vector<Access> accesses_in(const Kernel& kernel, LoopSet loops) {
-  std::vector<Access> accesses;
-  const auto add = [&](const Affine& offset, DType dtype) {
-    if ((kernel.loops_in(offset) & loops) != 0) accesses.push_back({offset, dtype});
-  };
-  for (const Node& node : kernel.nodes) {
-    if (node.kind == kLoad) add(node.index, node.dtype);
-  }
-  for (const Root& root : kernel.roots) add(root.offset, kernel.nodes[root.value].dtype);
-  return accesses;
 }
 
 /// Whether threads that take neighbouring trips of the loop touch neighbouring elements, or one.
@@ -62,257 +31,232 @@ bool is_coalesced(const Kernel& kernel, const Affine& offset, LoopId loop) {
   return stride && std::abs(*stride) <= 1;
 }
 
-bool is_aligned_vector(const Kernel& kernel, const Affine& offset, LoopId loop, int lanes) {
-  return offset.constant % lanes == 0 &&
-         std::ranges::all_of(offset.summands, [&](const Affine::Summand& summand) {
-           const Node& node = kernel.nodes[summand.node];
-           if ((node.depends & set_of(loop)) == 0) return summand.factor % lanes == 0;
-           return node.kind == kLoop && summand.factor == 1;
-         });
-}
-
 /// The most trips of the loop that a thread can take with one instruction for each access. Taking
 /// them with several would spread each instruction of a warp over more memory.
 int vector_lanes(const Kernel& kernel, LoopId loop, bool allows_tail = false) {
-  const std::vector<Access> accesses = accesses_in(kernel, set_of(loop));
-  if (accesses.empty() || elements_visited(kernel) < kMinVectorisedElements ||
-      kernel.roots[0].atomic || kernel.roots[0].running) {
-    return 1;
-  }
+  if (elements_visited(kernel) < kMinVectorisedElements) return 1;
   const auto suits = [&](int lanes) {
     return (allows_tail || kernel.extents[loop] % lanes == 0) &&
-           lanes * total_cost(kernel) <= kMaxUnrolledCost &&
-           std::ranges::all_of(accesses, [&](const Access& access) {
-             return lanes * itemsize(access.dtype) <= kVectorBytes &&
-                    is_aligned_vector(kernel, access.offset, loop, lanes);
-           });
+           lanes * total_cost(kernel) <= kMaxUnrolledCost && can_move_vectors(kernel, loop, lanes);
   };
   int lanes = kVectorBytes;
   while (lanes > 1 && !suits(lanes)) lanes /= 2;
   return lanes;
 }
 
-// Teams.
-
-/// The reductions that do not vary with the loops of another, each after those that it uses.
-std::vector<NodeId> outermost_reductions(const Kernel& kernel) {
-  std::set<NodeId> found;
-  std::set<std::pair<NodeId, LoopSet>> seen;
-  const std::function<void(NodeId, LoopSet)> visit = [&](NodeId id, LoopSet enclosing) {
-    const Node& node = kernel.nodes[id];
-    if ((node.depends & enclosing) == 0) enclosing = 0;
-    if (!seen.emplace(id, enclosing).second) return;
-    if (node.kind == kReduce && !node.loops.empty()) {
-      if (enclosing == 0) found.insert(id);
-      enclosing |= set_of(node.loops);
-    }
-    for (const NodeId child : node.children()) visit(child, enclosing);
-  };
-  for (const Root& root : kernel.roots) {
-    for (const NodeId id : nodes_of(root)) visit(id, 0);
-  }
-  return {found.begin(), found.end()};
-}
-
-void split_nest(const Kernel& kernel, LoopSet outer, GpuStrategy& strategy) {
-  for (const LoopId loop : kernel.nest) {
-    ((outer & set_of(loop)) != 0 ? strategy.outer : strategy.inner).push_back(loop);
-  }
-}
-
-/// Whether neighbouring threads do better on neighbouring rows than on neighbouring terms.
-bool folds_columns(const Kernel& kernel, const GpuStrategy& strategy,
-                   std::span<const LoopId> folded) {
-  if (strategy.outer.empty() ||
-      kernel.trips(set_of(strategy.inner)) > kernel.trips(set_of(folded))) {
-    return false;
-  }
-  int advantage = 0;
-  for (const Access& access : accesses_in(kernel, set_of(folded))) {
-    advantage += is_coalesced(kernel, access.offset, strategy.outer.back()) ? 1 : 0;
-    advantage -= is_coalesced(kernel, access.offset, folded.back()) ? 1 : 0;
-  }
-  return advantage > 0;
-}
-
-void form_column_teams(const Kernel& kernel, std::int64_t terms, GpuStrategy& strategy) {
-  const LoopId column = strategy.outer.back();
-  strategy.outer_lanes = vector_lanes(kernel, column);
-  const bool has_enough_columns = kernel.trips(set_of(strategy.outer)) >= kEnoughThreads;
-  if (terms <= (has_enough_columns ? kMaxSerialTerms * kTermsPerThread : kMaxSerialTerms)) return;
-  const int stride = power_of_two(kernel.extents[column] / strategy.outer_lanes, kWarpSize);
-  strategy.team = {power_of_two(ceil_div(terms, 4), kBlockThreads / stride), stride};
-}
-
-/// Sizes the teams for rows that go through shared memory, if there are such and they fit.
-bool stage_ragged_rows(const Kernel& kernel, std::int64_t row_length, GpuStrategy& strategy) {
-  if (strategy.outer.empty() || elements_visited(kernel) < kMinVectorisedElements) return false;
-  std::vector<StagedRows> ragged = find_ragged_rows(kernel, strategy.outer);
-  const int team_size = power_of_two(ceil_div(row_length, kMaxKeptTrips), kBlockThreads);
-  std::int64_t bytes = 0;
-  for (const StagedRows& rows : ragged) bytes += rows.length * itemsize(rows.dtype);
-  if (ragged.empty() || bytes * (kBlockThreads / team_size) > kMaxStagedBytes) return false;
-  strategy.staged = std::move(ragged);
-  strategy.team.size = team_size;
-  return true;
-}
-
-void form_row_teams(const Kernel& kernel, std::span<const LoopId> folded, GpuStrategy& strategy) {
-  const auto vectors_in = [&](std::span<const LoopId> loops) {
-    return kernel.trips(set_of(loops)) / strategy.lanes_for(loops);
-  };
-  std::int64_t vectors = std::max(vectors_in(folded), vectors_in(strategy.inner));
-  if (!stage_ragged_rows(kernel, vectors, strategy)) {
-    for (LoopId loop = 0; loop < std::ssize(kernel.extents); ++loop) {
-      strategy.inner_lanes[loop] = vector_lanes(kernel, loop);
-    }
-    vectors = std::max(vectors_in(folded), vectors_in(strategy.inner));
-    // Beyond a warp, members take two vectors each, which halves the exchanges through memory.
-    strategy.team.size = std::max(power_of_two(vectors, kWarpSize),
-                                  power_of_two(ceil_div(vectors, 2), kBlockThreads));
-  }
-
-  std::int64_t trips = ceil_div(vectors, strategy.team.size);
-  for (const NodeId id : strategy.team_reductions) {
-    trips = std::max(trips, ceil_div(vectors_in(kernel.nodes[id].loops), strategy.team.size));
-  }
-  const auto passes = strategy.team_reductions.size() + (strategy.inner.empty() ? 0 : 1);
-  strategy.keeps_rows = passes > 1 && trips <= kMaxKeptTrips &&
-                        trips * strategy.lanes_for(folded) * total_cost(kernel) <= kMaxUnrolledCost;
-}
-
-void form_teams(const Kernel& kernel, std::span<const LoopId> folded, GpuStrategy& strategy) {
-  if (folds_columns(kernel, strategy, folded)) {
-    form_column_teams(kernel, kernel.trips(set_of(folded)), strategy);
-  } else {
-    form_row_teams(kernel, folded, strategy);
-  }
-}
-
-/// The longest reduction decides what a row is. One that varies within a row is left to a thread.
-void plan_reductions(const Kernel& kernel, std::vector<NodeId> reductions, GpuStrategy& strategy) {
-  const Node& longest = kernel.nodes[std::ranges::max(
-      reductions, {}, [&](NodeId id) { return kernel.trips(set_of(kernel.nodes[id].loops)); })];
-  const LoopSet rows =
-      has_enough_teams(kernel, longest.depends) ? longest.depends : set_of(kernel.nest);
-  split_nest(kernel, rows, strategy);
-  std::erase_if(reductions, [&](NodeId id) { return (kernel.nodes[id].depends & ~rows) != 0; });
-  strategy.team_reductions = std::move(reductions);
-  form_teams(kernel, longest.loops, strategy);
-}
-
-Grid grid_of_teams(const Kernel& kernel, GpuStrategy& strategy) {
-  std::int64_t teams = 1;
-  if (!strategy.outer.empty()) {
-    const std::int64_t extent = kernel.extents[strategy.outer.back()];
-    strategy.columns = extent / strategy.outer_lanes;
-    strategy.padded_columns =
-        ceil_div(strategy.columns, strategy.team.stride) * strategy.team.stride;
-    teams = kernel.trips(set_of(strategy.outer)) / extent * strategy.padded_columns +
-            extent % strategy.outer_lanes;
-  }
-  const int threads = std::max(kWarpSize, power_of_two(teams * strategy.team.size, kBlockThreads));
-  return {ceil_div(teams, threads / strategy.team.size), threads};
-}
-
-bool is_worth_parts(const Kernel& kernel) {
-  return kernel.trips(set_of(kernel.nest)) >= kMinElementsInParts &&
-         kernel.extents[kernel.nest[0]] >= kScalarsPerThread &&
-         kScalarsPerThread * total_cost(kernel) <= kMaxUnrolledCost;
-}
-
-void plan_parts(const Kernel& kernel, GpuStrategy& strategy) {
-  strategy.parts = kScalarsPerThread;
-  const std::int64_t threads = ceil_div(kernel.extents[kernel.nest[0]], strategy.parts) *
-                               kernel.trips(set_of(std::span(kernel.nest).subspan(1)));
-  strategy.grid = {ceil_div(threads, kBlockThreads), kBlockThreads};
-}
-
-// Tiles.
-
-/// A tile is 32 by 32. If one loop is shorter than that, the other side grows instead. Where rows
+/// A tile is 32 by 32. If the other loop is shorter than that, this side grows instead. Where rows
 /// straddle sectors, a sliver of a tile would cost as much as a row, so the others take it in.
-Tiling::Side tile_side(const Kernel& kernel, LoopId loop, LoopId other, const Access& access) {
+std::int64_t tile_side(const Kernel& kernel, LoopId loop, LoopId other, const Access& access) {
   const std::int64_t extent = kernel.extents[loop];
   const std::int64_t usual = std::min<std::int64_t>(
       extent, kWarpSize * kWarpSize / power_of_two(kernel.extents[other], kWarpSize));
-  const int sector = sector_elements(access.dtype);
-  if (kernel.stride_along(access.offset, loop) != 1 ||
-      is_aligned_vector(kernel, access.offset, loop, sector)) {
-    return {loop, usual, access.offset};
-  }
-  return {loop, ceil_div(extent, extent / usual), access.offset, sector};
+  return straddles_sectors(kernel, access, loop) ? ceil_div(extent, extent / usual) : usual;
 }
 
-std::optional<Tiling> tiling_along(const Kernel& kernel, LoopId read, LoopId written) {
-  std::vector<NodeId> loads;
-  for (NodeId id = 0; id < std::ssize(kernel.nodes); ++id) {
-    const Node& node = kernel.nodes[id];
-    if (node.kind == kLoad && node.loops.empty() && (node.depends & set_of(read)) != 0 &&
-        is_coalesced(kernel, node.index, read) && !is_coalesced(kernel, node.index, written)) {
-      loads.push_back(id);
+class GpuScheduler {
+ public:
+  explicit GpuScheduler(const Kernel& kernel) : kernel_(kernel) {
+    schedule_.lanes.assign(kernel.extents.size(), 1);
+    schedule_.is_parallel = true;
+  }
+
+  Schedule run() && {
+    if (kernel_.ordered != 0) {
+      choose_rows(~kernel_.ordered);
+      form_teams(inner_);
+    } else if (const std::vector<NodeId> folds = outermost_folds(kernel_); !folds.empty()) {
+      share_folds(folds);
+    } else if (!kernel_.nest.empty() && !tile_transposition()) {
+      spread_elements();
+    }
+    if (accumulates(kernel_)) schedule_.chunks = GridLayout(kernel_, schedule_).grid.blocks;
+    return std::move(schedule_);
+  }
+
+ private:
+  std::int64_t trips(Loops loops) const { return kernel_.trips(set_of(loops)); }
+
+  void choose_rows(LoopSet rows) {
+    for (const LoopId loop : kernel_.nest) (has_loop(rows, loop) ? outer_ : inner_).push_back(loop);
+  }
+
+  /// `lanes` are those of the last loop.
+  void thread_outer_loops(int lanes = 1) {
+    for (const LoopId loop : outer_)
+      schedule_.thread(loop, ceil_div(kernel_.extents[loop], loop == outer_.back() ? lanes : 1));
+    if (lanes > 1) schedule_.vectorise(outer_.back(), lanes);
+  }
+
+  void share_inner_loops() {
+    for (const LoopId loop : inner_) schedule_.share_in_team(loop);
+  }
+
+  // Elements.
+
+  void spread_elements() {
+    choose_rows(set_of(kernel_.nest));
+    const int lanes = vector_lanes(kernel_, outer_.back(), /*allows_tail=*/outer_.size() == 1);
+    thread_outer_loops(lanes);
+    // With one scalar for each thread, too few loads would be in flight to keep the memory busy.
+    if (lanes == 1 && trips(outer_) >= kMinElementsInParts &&
+        kernel_.extents[outer_[0]] >= kScalarsPerThread &&
+        kScalarsPerThread * total_cost(kernel_) <= kMaxUnrolledCost) {
+      schedule_.levels[0].size = ceil_div(kernel_.extents[outer_[0]], kScalarsPerThread);
+      schedule_.unroll(outer_[0], kScalarsPerThread);
     }
   }
-  if (loads.empty()) return std::nullopt;
-  const Node& first = kernel.nodes[loads.front()];
-  const Root& root = kernel.roots.front();
-  Tiling tiling{tile_side(kernel, read, written, {first.index, first.dtype}),
-                tile_side(kernel, written, read, {root.offset, kernel.nodes[root.value].dtype}),
-                {}};
-  std::int64_t bytes = 0;
-  for (const NodeId id : loads) {
-    bytes += tiling.written.length * (tiling.read.length | 1) * itemsize(kernel.nodes[id].dtype);
-    if (bytes <= kMaxStagedBytes) tiling.loads.push_back(id);
-  }
-  return tiling;
-}
 
-std::optional<Tiling> find_tiling(const Kernel& kernel) {
-  for (const LoopId read : kernel.nest) {
-    const LoopId written = kernel.nest.back();
-    if (read == written || kernel.extents[read] * kernel.extents[written] < kMinTiledElements) {
-      continue;
+  // Teams.
+
+  /// The longest fold decides what a row is. One that varies within a row is left to a thread.
+  void share_folds(std::vector<NodeId> folds) {
+    const Node& longest = kernel_.nodes[std::ranges::max(
+        folds, {}, [&](NodeId id) { return trips(kernel_.nodes[id].folded_loops()); })];
+    const LoopSet rows =
+        has_enough_teams(kernel_, longest.depends) ? longest.depends : set_of(kernel_.nest);
+    choose_rows(rows);
+    std::erase_if(folds, [&](NodeId id) { return (kernel_.nodes[id].depends & ~rows) != 0; });
+    schedule_.team_folds = std::move(folds);
+    form_teams(longest.folded_loops());
+  }
+
+  void form_teams(Loops folded) {
+    folds_columns(folded) ? form_column_teams(trips(folded)) : form_row_teams(folded);
+    share_inner_loops();
+  }
+
+  /// Whether neighbouring threads do better on neighbouring rows than on neighbouring terms.
+  bool folds_columns(Loops folded) const {
+    if (outer_.empty() || trips(inner_) > trips(folded)) return false;
+    int advantage = 0;
+    for (const Access& access : accesses_in(kernel_, set_of(folded))) {
+      advantage += is_coalesced(kernel_, access.offset, outer_.back()) ? 1 : 0;
+      advantage -= is_coalesced(kernel_, access.offset, folded.back()) ? 1 : 0;
     }
-    if (std::optional<Tiling> tiling = tiling_along(kernel, read, written)) return tiling;
+    return advantage > 0;
   }
-  return std::nullopt;
-}
 
-void plan_tiles(const Kernel& kernel, const Tiling& tiling, GpuStrategy& strategy) {
-  strategy.tiling = tiling;
-  split_nest(kernel, ~(set_of(tiling.read.loop) | set_of(tiling.written.loop)), strategy);
-  strategy.grid = {kernel.trips(set_of(strategy.outer)), kBlockThreads};
-  for (const Tiling::Side& side : {tiling.read, tiling.written}) {
-    strategy.grid.blocks *= ceil_div(kernel.extents[side.loop], side.length);
+  void form_column_teams(std::int64_t terms) {
+    const int lanes = vector_lanes(kernel_, outer_.back());
+    thread_outer_loops(lanes);
+    const bool has_enough_columns = trips(outer_) >= kEnoughThreads;
+    if (terms <= (has_enough_columns ? kMaxSerialTerms * kTermsPerThread : kMaxSerialTerms)) return;
+    const int stride = power_of_two(kernel_.extents[outer_.back()] / lanes, kWarpSize);
+    schedule_.team = {power_of_two(ceil_div(terms, 4), kBlockThreads / stride), stride};
   }
-}
+
+  std::int64_t vectors_in(Loops loops) const {
+    return loops.empty() ? 1 : trips(loops) / schedule_.lanes[loops.back()];
+  }
+
+  void form_row_teams(Loops folded) {
+    thread_outer_loops();
+    if (!stage_ragged_rows(std::max(trips(folded), trips(inner_)))) {
+      for (LoopId loop = 0; loop < std::ssize(kernel_.extents); ++loop)
+        schedule_.lanes[loop] = vector_lanes(kernel_, loop);
+      const std::int64_t vectors = std::max(vectors_in(folded), vectors_in(inner_));
+      // Beyond a warp, members take two vectors each, which halves the exchanges through memory.
+      schedule_.team.size = std::max(power_of_two(vectors, kWarpSize),
+                                     power_of_two(ceil_div(vectors, 2), kBlockThreads));
+    }
+    keep_short_rows(folded);
+  }
+
+  /// A team that reads its own row of 17 floats starts in the middle of a sector, and leaves half
+  /// its lanes idle. But the rows of a block's teams lie side by side, so the block can copy them
+  /// together.
+  bool stage_ragged_rows(std::int64_t row_length) {
+    if (outer_.empty() || elements_visited(kernel_) < kMinVectorisedElements) return false;
+    std::vector<Rows> ragged = adjoining_rows(kernel_, outer_);
+    std::erase_if(ragged, [](const Rows& rows) {
+      return rows.length * itemsize(rows.dtype) % kVectorBytes == 0;
+    });
+    const int team_size = power_of_two(ceil_div(row_length, kMaxKeptTrips), kBlockThreads);
+    std::int64_t bytes = 0;
+    for (const Rows& rows : ragged) bytes += rows.length * itemsize(rows.dtype);
+    if (ragged.empty() || bytes * (kBlockThreads / team_size) > kMaxStagedBytes) return false;
+    for (const Rows& rows : ragged) schedule_.stage({rows, kShared, kCopied});
+    schedule_.team.size = team_size;
+    return true;
+  }
+
+  /// If the team covers a row in a few trips, its values stay in registers from one pass to the
+  /// next.
+  void keep_short_rows(Loops folded) {
+    std::vector<Loops> passes;
+    for (const NodeId id : schedule_.team_folds) passes.push_back(kernel_.nodes[id].folded_loops());
+    if (!inner_.empty()) passes.emplace_back(inner_);
+    std::int64_t most = ceil_div(vectors_in(folded), schedule_.team.size);
+    for (const Loops pass : passes)
+      most = std::max(most, ceil_div(vectors_in(pass), schedule_.team.size));
+    if (passes.size() < 2 || most > kMaxKeptTrips ||
+        most * schedule_.lanes[folded.back()] * total_cost(kernel_) > kMaxUnrolledCost) {
+      return;
+    }
+    LoopSet kept = 0;
+    for (const Loops pass : passes) {
+      if (!has_loop(kept, pass.back()))
+        schedule_.stage({AllValues{}, kRegisters, kAsComputed, pass.back()});
+      kept |= set_of(pass.back());
+    }
+  }
+
+  // Tiles.
+
+  bool tile_transposition() {
+    const LoopId written = kernel_.nest.back();
+    for (const LoopId read : kernel_.nest) {
+      if (read == written || kernel_.extents[read] * kernel_.extents[written] < kMinTiledElements)
+        continue;
+      const std::vector<NodeId> loads = loads_to_transpose(read, written);
+      if (loads.empty()) continue;
+      tile(read, written, loads);
+      return true;
+    }
+    return false;
+  }
+
+  std::vector<NodeId> loads_to_transpose(LoopId read, LoopId written) const {
+    std::vector<NodeId> loads;
+    for (NodeId id = 0; id < std::ssize(kernel_.nodes); ++id) {
+      const Node& node = kernel_.nodes[id];
+      if (node.is<Load>() && !node.loads_own_result() && has_loop(node.depends, read) &&
+          is_coalesced(kernel_, node.index, read) && !is_coalesced(kernel_, node.index, written)) {
+        loads.push_back(id);
+      }
+    }
+    return loads;
+  }
+
+  /// A block reads its tile along one loop into shared memory, and computes it along the other.
+  void tile(LoopId read, LoopId written, std::span<const NodeId> loads) {
+    const Node& first = kernel_.nodes[loads.front()];
+    const Root& root = kernel_.roots.front();
+    const std::int64_t height = tile_side(kernel_, read, written, {first.index, first.dtype});
+    const std::int64_t width =
+        tile_side(kernel_, written, read, {root.offset, kernel_.nodes[root.value].dtype});
+    choose_rows(~(set_of(read) | set_of(written)));
+    thread_outer_loops();
+    schedule_.thread(read, ceil_div(kernel_.extents[read], height))
+        .thread(written, ceil_div(kernel_.extents[written], width));
+    schedule_.split(read, height).split(written, width);
+    std::int64_t bytes = 0;
+    for (const NodeId id : loads) {
+      bytes += width * (height | 1) * itemsize(kernel_.nodes[id].dtype);
+      if (bytes <= kMaxStagedBytes) schedule_.stage({id, kShared, kTransposed, read});
+    }
+    schedule_.team.size = kBlockThreads;
+    share_inner_loops();
+  }
+
+  const Kernel& kernel_;
+  /// The loops that tell teams apart, and those that a team shares.
+  std::vector<LoopId> outer_, inner_;
+  Schedule schedule_;
+};
 
 }  // namespace
 
-GpuStrategy choose_gpu_strategy(const Kernel& kernel) {
-  GpuStrategy strategy;
-  strategy.inner_lanes.assign(kernel.extents.size(), 1);
-  strategy.index_type =
-      narrowest_index(kernel) == i32 ? index_type_for(elements_visited(kernel)) : i64;
-
-  if (kernel.ordered != 0) {
-    split_nest(kernel, ~kernel.ordered, strategy);
-    form_teams(kernel, strategy.inner, strategy);
-  } else if (std::vector<NodeId> reductions = outermost_reductions(kernel); !reductions.empty()) {
-    plan_reductions(kernel, std::move(reductions), strategy);
-  } else if (const std::optional<Tiling> tiling = find_tiling(kernel)) {
-    plan_tiles(kernel, *tiling, strategy);
-    return strategy;
-  } else if (!kernel.nest.empty()) {
-    strategy.outer = kernel.nest;
-    strategy.outer_lanes = vector_lanes(kernel, kernel.nest.back(), kernel.nest.size() == 1);
-    if (strategy.outer_lanes == 1 && is_worth_parts(kernel)) {
-      plan_parts(kernel, strategy);
-      return strategy;
-    }
-  }
-  strategy.grid = grid_of_teams(kernel, strategy);
-  return strategy;
-}
+Schedule schedule_for_gpu(const Kernel& kernel) { return GpuScheduler(kernel).run(); }
 
 }  // namespace weft::lowering

@@ -4,25 +4,25 @@
 #include <cstdint>
 #include <optional>
 
-#include "weft/lowering/schedule/cpu.h"
+#include "weft/lowering/schedule/schedule.h"
 
 namespace weft::lowering {
 
 /// Whether one chunk of an accumulating root has so many terms that its sums must be settled.
-bool must_settle(const Kernel& kernel, const CpuStrategy& strategy, const Root& root);
+bool must_settle(const Kernel& kernel, const Schedule& schedule, const Root& root);
 
-/// The loop in which a reduction is settled, and after how many of its trips.
+/// The loop in which a fold is settled, and after how many of its trips.
 struct Settling {
   LoopId loop;
   std::int64_t period;
 };
 /// Nothing for a short one. The lanes share the terms of `shared_loop`, which may be `kNoLoop`.
-std::optional<Settling> settling_of(const Kernel& kernel, const CpuStrategy& strategy,
-                                    const Node& reduction, LoopId shared_loop);
+std::optional<Settling> settling_of(const Kernel& kernel, const Schedule& schedule,
+                                    const Node& fold, LoopId shared_loop);
 
 /// The running sums that advance together along the ordered loop.
 struct RunningRow {
-  RunningRow(const Kernel& kernel, const CpuStrategy& strategy, const Root& root);
+  RunningRow(const Kernel& kernel, const Schedule& schedule, const Root& root);
 
   /// The lanes that each sum has, which are several if the vector loop is further out.
   int width = 1;

@@ -9,8 +9,6 @@
 namespace weft::lowering {
 namespace {
 
-using enum Node::Kind;
-
 /// Enough to cover the latency of memory, and little enough to stay in the cache until it is used.
 constexpr std::int64_t kMinDistance = 2048, kMaxDistance = 64 << 10;
 
@@ -20,11 +18,11 @@ std::optional<LoopId> streaming_loop(const Kernel& kernel, const Affine& offset)
   std::ranges::sort(summands, {}, &Affine::Summand::factor);
   std::int64_t covered = 1;
   for (const auto [id, factor] : summands) {
-    if (kernel.nodes[id].kind != kLoop || factor != covered) return std::nullopt;
-    covered *= kernel.extents[kernel.nodes[id].loops[0]];
+    if (!kernel.nodes[id].is<LoopIndex>() || factor != covered) return std::nullopt;
+    covered *= kernel.trips(kernel.nodes[id].depends);
   }
   if (summands.empty()) return std::nullopt;
-  return kernel.nodes[summands[0].node].loops[0];
+  return kernel.nodes[summands[0].node].as<LoopIndex>()->loop;
 }
 
 /// The buffers that the kernel walks through once, all as part of the pass of the roots.
@@ -39,10 +37,10 @@ std::vector<Prefetch> find_streams(const Kernel& kernel) {
     }
   };
   for (const Node& node : kernel.nodes) {
-    if (node.kind == kLoad) consider(node.slot, node.dtype, node.index);
+    if (const Load* load = node.as<Load>()) consider(load->slot, node.dtype, node.index);
   }
   for (const Root& root : kernel.roots) {
-    if (!root.combiner) consider(root.slot, kernel.nodes[root.value].dtype, root.offset);
+    if (!root.accumulates()) consider(root.slot, kernel.nodes[root.value].dtype, root.offset);
   }
   return streams;
 }
@@ -68,7 +66,7 @@ std::optional<NodeId> roomiest_reduction(const Kernel& kernel, const Prefetch& s
   double best_room = 0;
   for (NodeId id = 0; id < std::ssize(kernel.nodes); ++id) {
     const Node& node = kernel.nodes[id];
-    if (node.kind != kReduce || node.loops != std::vector{stream.loop} ||
+    if (!node.is<Fold>() || node.as<Fold>()->loops != std::vector{stream.loop} ||
         (node.depends | set_of(stream.loop)) != kernel.loops_in(stream.offset)) {
       continue;
     }

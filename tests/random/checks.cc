@@ -8,9 +8,13 @@
 #include <utility>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include "tests/random/schedules.h"
 #include "weft/base/lists.h"
+#include "weft/core/execute/executables.h"
 #include "weft/ir/eval/evaluate.h"
+#include "weft/ir/passes/passes.h"
 
 namespace weft::testing {
 namespace {
@@ -174,22 +178,11 @@ Fault compare_compiled_derivative(const std::string& what, const Function& f, co
   return compare(what, jit(f)(inputs), expected, tolerances);
 }
 
-}  // namespace
-
-std::pair<std::uint64_t, std::uint64_t> seed_range(std::uint64_t default_count) {
-  const char* setting = std::getenv("WEFT_SEEDS");
-  if (!setting) return {0, default_count};
-  const std::string text = setting;
-  const std::size_t colon = text.find(':');
-  const std::uint64_t first = std::stoull(text);
-  return {first, colon == std::string::npos ? first + 1 : std::stoull(text.substr(colon + 1))};
-}
-
-Fault check_compiled(const RandomProgram& subject, std::uint64_t seed) {
+Fault compare_with_evaluator(const RandomProgram& subject, std::uint64_t seed,
+                             const std::function<Arrays(Arrays)>& compiled) {
   subject.log->clear();
   const Arrays expected = evaluate(subject.program, subject.inputs);
   const Numbers expected_log = std::exchange(*subject.log, {});
-  const auto compiled = jit(function_of(subject.program));
   if (subject.flavour != Flavour::kNonFinite && std::ranges::any_of(expected, has_nan)) {
     return "the evaluator has made a NaN of finite inputs";
   }
@@ -213,6 +206,41 @@ Fault check_compiled(const RandomProgram& subject, std::uint64_t seed) {
     }
   }
   return {};
+}
+
+}  // namespace
+
+std::pair<std::uint64_t, std::uint64_t> seed_range(std::uint64_t default_count) {
+  const char* setting = std::getenv("WEFT_SEEDS");
+  if (!setting) return {0, default_count};
+  const std::string text = setting;
+  const std::size_t colon = text.find(':');
+  const std::uint64_t first = std::stoull(text);
+  return {first, colon == std::string::npos ? first + 1 : std::stoull(text.substr(colon + 1))};
+}
+
+Fault check_compiled(const RandomProgram& subject, std::uint64_t seed) {
+  const auto compiled = jit(function_of(subject.program));
+  return compare_with_evaluator(subject, seed,
+                                [&](Arrays inputs) { return compiled(std::move(inputs)); });
+}
+
+Fault check_any_schedule(const RandomProgram& subject, std::uint64_t seed) {
+  Dice dice(seed);
+  std::string drawn;
+  const auto draw = [&](const lowering::Kernel& kernel, const lowering::Target& target) {
+    const lowering::Schedule schedule = random_schedule(kernel, target, dice);
+    drawn += fmt::format("\nkernel over {}:\n{}", format_as(kernel.domain),
+                         fmt::join(describe(kernel, schedule), "\n"));
+    return schedule;
+  };
+  const auto compiled = detail::on_one_device(
+      ir::eliminate_dead_code(ir::inline_calls(subject.program)), {.scheduler = draw});
+  const Fault fault = compare_with_evaluator(subject, seed, [&](Arrays inputs) {
+    const detail::SiteScope inside_weft({"run", {}});
+    return compiled->run(std::move(inputs), {});
+  });
+  return fault ? *fault + drawn : fault;
 }
 
 Fault check_equal(const Function& f, const Function& oracle, const Arrays& inputs,

@@ -12,14 +12,13 @@
 #include "weft/ir/passes/passes.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/fusion/uses.h"
-#include "weft/lowering/schedule/prefetch.h"
+#include "weft/lowering/kernel/queries.h"
+#include "weft/lowering/schedule/kept_rows.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::testing {
 
 using namespace lowering;
-using enum Node::Kind;
-
 void Choices::add(const ir::Program& program) {
   const ir::Program flat = eliminate_dead_code(inline_calls(program));
   add_equations(flat);
@@ -62,9 +61,6 @@ void Choices::add_equations(const ir::Program& program) {
     }
     note("above kMaxFusedConcatenation", std::ssize(equation.inputs) > kMaxFusedConcatenation,
          op.is(ir::kConcatenate));
-    if (op.is(ir::kTranspose)) {
-      note("from kMinStoredForTiles", uses.is_transposed_over_borders[equation.inputs[0]]);
-    }
     if (op.is(ir::kDot)) add_product(program, equation);
     if (op.is(ir::kReduceSum) || op.is(ir::kReduceMax)) {
       add_reduction(program.type(equation.inputs[0]), op);
@@ -117,7 +113,7 @@ void Choices::add_steps(const Plan& plan, bool is_in_loop) {
     }
     if (const Launch* launch = step.as<Launch>()) {
       add_graph(launch->kernel);
-      add_strategy(launch->kernel, is_in_loop);
+      add_schedule(launch->kernel, launch->schedule, is_in_loop);
       for (int other = 0; other < i; ++other) {
         const Launch* earlier = plan.steps[other].as<Launch>();
         note("beyond kSiblingWindow", i - other >= kSiblingWindow,
@@ -138,71 +134,68 @@ void Choices::add_carries(const Plan& plan, const Step& loop) {
 }
 
 void Choices::add_graph(const Kernel& kernel) {
-  const auto count = [&](Node::Kind kind) {
-    return std::ranges::count(kernel.nodes, kind, &Node::kind);
-  };
-  for (int kind = 0; kind <= static_cast<int>(kReduce); ++kind) {
-    if (kind == static_cast<int>(kPending)) continue;
-    note(fmt::format("a node of kind {}", kind), count(static_cast<Node::Kind>(kind)) > 0);
+  for (std::size_t kind = 0; kind < std::variant_size_v<Node::Kind>; ++kind) {
+    if (kind == Node::Kind(Pending{}).index()) continue;
+    note(fmt::format("a node of kind {}", kind),
+         std::ranges::any_of(kernel.nodes,
+                             [&](const Node& node) { return node.kind.index() == kind; }));
   }
   int cost = 0;
-  bool updates = false;
-  for (const Node& node : kernel.nodes) {
-    if (node.kind == kApply && node.op) cost += ir::elementwise_cost(node.op->primitive());
-    updates |= node.kind == kLoad && !node.loops.empty();
-  }
-  note("a kernel that updates", updates);
+  for (const Node& node : kernel.nodes) cost += node.is<Apply>() ? node.cost() : 0;
+  note("a kernel that updates", loads_own_result(kernel));
   note("a kernel with an ordered loop", kernel.ordered != 0);
   note("a kernel with several outputs", kernel.roots.size() > 1);
   note("at kMaxKernelCost", cost >= kMaxKernelCost);
   note("at kMaxKernelBuffers", std::ssize(kernel.buffers) >= kMaxKernelBuffers);
-  note("at kMaxKernelReductions", count(kReduce) >= kMaxKernelReductions);
+  note("at kMaxKernelReductions",
+       std::ranges::count_if(kernel.nodes, &Node::is<Fold>) >= kMaxKernelReductions);
 }
 
-void Choices::add_strategy(const Kernel& kernel, bool is_in_loop) {
-  const CpuStrategy strategy = choose_strategy(kernel, host_target());
-  const bool accumulates = std::ranges::any_of(kernel.roots, &Root::combiner);
-  note("several of kChunkSize", kernel.chunks > 1, accumulates);
-  note("from kMinParallelWork", strategy.is_parallel, !accumulates);
-  note("from kMinParallelWork, accumulating", strategy.is_parallel, accumulates);
-  note("above kMaxInlinedWork", strategy.work > kMaxInlinedWork, is_in_loop);
+void Choices::add_schedule(const Kernel& kernel, const Schedule& schedule, bool is_in_loop) {
+  note("several of kChunkSize", schedule.chunks > 1, accumulates(kernel));
+  note("from kMinParallelWork", schedule.is_parallel, !accumulates(kernel));
+  note("from kMinParallelWork, accumulating", schedule.is_parallel, accumulates(kernel));
+  note("above kMaxInlinedWork", schedule.work > kMaxInlinedWork, is_in_loop);
 
-  const LoopId loop = strategy.vector_loop;
+  const LoopId loop = schedule.vector_loop();
   note("a vector loop", loop != kNoLoop, !kernel.nest.empty());
-  for (NodeId id = 0; id < std::ssize(kernel.nodes); ++id) {
-    for (const Node& pass : kernel.nodes) {
-      if (!strategy.is_worth_keeping[id] || pass.kind != kReduce || pass.loops.size() != 1)
-        continue;
-      const bool lanes_share_it = loop == kNoLoop || (pass.depends & set_of(loop)) == 0;
-      note("above kMaxCachedRow", kernel.extents[pass.loops[0]] > kMaxCachedRow,
-           lanes_share_it && (kernel.nodes[id].depends & set_of(pass.loops)) != 0);
-    }
-  }
+  const bool keeps_rows =
+      std::ranges::count(schedule.stages, Stage::Fill::kAsComputed, &Stage::fill) > 0;
+  Kernel shortened = kernel;
+  std::ranges::fill(shortened.extents, 2);
+  note("above kMaxCachedRow", !keeps_rows, !rows_worth_keeping(shortened, schedule).empty());
   if (loop == kNoLoop) return;
-  const std::int64_t extent = kernel.extents[loop];
+  const std::int64_t extent = kernel.extents[loop],
+                     lanes = schedule.find(Level::Kind::kVector)->size;
   note("the innermost loop as lanes", loop == kernel.nest.back());
-  note("a whole vector", extent >= strategy.lanes);
-  note("a tail after whole vectors", extent % strategy.lanes != 0, extent >= strategy.lanes);
-  note("several registers in a trip", strategy.lanes > strategy.register_lanes);
-  add_memory_patterns(kernel, strategy);
-  note("a vector loop in pieces", strategy.pieces > 1);
+  note("a whole vector", extent >= lanes);
+  note("a tail after whole vectors", extent % lanes != 0, extent >= lanes);
+  note("several registers in a trip", lanes > schedule.register_lanes);
+  add_memory_patterns(kernel, schedule);
+  note("a vector loop in parts", schedule.find(Level::Kind::kThread, loop) != nullptr);
   note("a vector loop cut at borders", cut_points(kernel, loop).size() > 2);
   for (const Root& root : kernel.roots) {
-    note("lanes that fold into one element", (kernel.loops_in(root.offset) & set_of(loop)) == 0,
-         root.combiner != nullptr);
+    note("lanes that fold into one element", !has_loop(kernel.loops_in(root.offset), loop),
+         root.accumulates());
   }
 }
 
-void Choices::add_memory_patterns(const Kernel& kernel, const CpuStrategy& strategy) {
-  note("short rows that are read", std::ranges::any_of(strategy.short_rows, &ShortRows::is_read));
-  note("short rows that are written",
-       std::ranges::any_of(strategy.short_rows, &ShortRows::is_written));
-  note("from kMinTiledElements", strategy.tile_loop != kNoLoop);
-  note("from kMinPrefetchedBytes", !plan_prefetches(kernel).empty());
-  note("a scatter whose rows are shared out", strategy.owned_index.has_value());
+void Choices::add_memory_patterns(const Kernel& kernel, const Schedule& schedule) {
+  const auto has_rows = [&](bool Rows::* flag) {
+    return std::ranges::any_of(
+        schedule.stages, [&](const Stage& stage) { return stage.rows() && stage.rows()->*flag; });
+  };
+  note("short rows that are read", has_rows(&Rows::is_read));
+  note("short rows that are written", has_rows(&Rows::is_written));
+  const Level* tiled = schedule.find(Level::Kind::kSplit);
+  note("from kMinTiledElements", tiled != nullptr);
+  note("tiles over borders", tiled && cut_points(kernel, tiled->loop).size() > 2, tiled != nullptr);
+  note("from kMinPrefetchedBytes", !schedule.prefetches.empty());
+  note("a scatter whose rows are shared out", schedule.owned_index.has_value());
   for (const Node& node : kernel.nodes) {
-    if (node.kind != kLoad) continue;
-    const auto stride = std::abs(kernel.stride_along(node.index, strategy.vector_loop).value_or(0));
+    if (!node.is<Load>()) continue;
+    const auto stride =
+        std::abs(kernel.stride_along(node.index, schedule.vector_loop()).value_or(0));
     note("within kMaxShuffledStride", stride <= kMaxShuffledStride, stride > 1);
   }
 }

@@ -9,7 +9,6 @@
 
 #include "weft/ir/program.h"
 #include "weft/lowering/pipeline.h"
-#include "weft/lowering/schedule/cpu.h"
 
 namespace weft::testing {
 
@@ -30,8 +29,9 @@ class Choices {
   void add_steps(const lowering::Plan& plan, bool is_in_loop);
   void add_carries(const lowering::Plan& plan, const lowering::Step& loop);
   void add_graph(const lowering::Kernel& kernel);
-  void add_strategy(const lowering::Kernel& kernel, bool is_in_loop);
-  void add_memory_patterns(const lowering::Kernel& kernel, const lowering::CpuStrategy& strategy);
+  void add_schedule(const lowering::Kernel& kernel, const lowering::Schedule& schedule,
+                    bool is_in_loop);
+  void add_memory_patterns(const lowering::Kernel& kernel, const lowering::Schedule& schedule);
 
   std::map<std::string, std::set<bool>> sides_;
 };

@@ -68,7 +68,7 @@ void transpose_in_tiles(Generator& g, int side) {
 }
 
 void transpose_padded(Generator& g, int side) {
-  const Value x = large_input(g, {g.dtype(is_any), {64, kMinStoredForTiles / 64 + side - 3}});
+  const Value x = large_input(g, {g.dtype(is_any), {64, 61 + side}});
   const Array padded = strict::pad(x.array, zeros({}, x.dtype()), {{0, 1}, {0, 2}, {0, 0}});
   g.keep(x.moved_to(transpose(padded)));
 }

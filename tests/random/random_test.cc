@@ -78,6 +78,14 @@ TEST(RandomPrograms, PatternsAtTheirThresholdsSurviveCompilation) {
   check_all_seeds(check_compiled, Flavour::kPatterns);
 }
 
+TEST(RandomPrograms, CompileRightWithAnySchedule) {
+  check_all_seeds(check_any_schedule, Flavour::kMixed);
+}
+
+TEST(RandomPrograms, PatternsCompileRightWithAnySchedule) {
+  check_all_seeds(check_any_schedule, Flavour::kPatterns);
+}
+
 TEST(RandomPrograms, DerivativesAreAdjointAndAgreeWithFiniteDifferences) {
   check_all_seeds(check_derivatives, Flavour::kSmooth);
 }

@@ -22,22 +22,13 @@ using Writers = std::map<lowering::BufferId, Sources>;
 
 /// Empty for what is not drawn: loads, and arithmetic on indices.
 std::string label_of(const Node& node) {
-  switch (node.kind) {
-    case Node::Kind::kApply:
-      return std::string(node.op->name());
-    case Node::Kind::kReduce:
-      return fmt::format("fold {}", node.op->name());
-    case Node::Kind::kMultiplyAdd:
-      return "fma";
-    case Node::Kind::kChoose:
-      return "choose";
-    case Node::Kind::kIndexValue:
-      return "iota";
-    case Node::Kind::kConstant:
-      return format_as(node.constant);
-    default:
-      return "";
-  }
+  if (const auto* apply = node.as<lowering::Apply>()) return apply->op.primitive().name();
+  if (const auto* fold = node.as<lowering::Fold>())
+    return fmt::format("fold {}", fold->combiner->name());
+  if (const auto* constant = node.as<lowering::Constant>()) return format_as(constant->value);
+  if (node.is<lowering::MultiplyAdd>()) return "fma";
+  if (node.is<lowering::Choose>()) return "choose";
+  return node.is<lowering::IndexValue>() ? "iota" : "";
 }
 
 class Picture {
@@ -76,7 +67,8 @@ class Picture {
     std::vector<Sources> values;
     for (const Node& node : kernel.nodes) {
       Sources sources;
-      if (node.kind == Node::Kind::kLoad) sources = writers[kernel.buffers[node.slot]];
+      if (const auto* load = node.as<lowering::Load>())
+        sources = writers[kernel.buffers[load->slot]];
       for (const lowering::NodeId child : node.children()) sources.merge(Sources(values[child]));
       const std::string label = label_of(node);
       values.push_back(label.empty() ? sources : Sources{add_node(label, "box", sources)});

@@ -1,0 +1,35 @@
+// Questions about a finished kernel that schedules and emitters share.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "weft/lowering/kernel/kernel.h"
+
+namespace weft::lowering {
+
+bool accumulates(const Kernel& kernel);
+bool loads_own_result(const Kernel& kernel);
+/// Whether some fold runs one of these loops again, as a softmax's sum does with the row's loop.
+bool folds_over(const Kernel& kernel, LoopSet loops);
+
+/// The instructions that all nodes take together, each counted once.
+int total_cost(const Kernel& kernel);
+/// The most elements that any part of the kernel visits.
+std::int64_t elements_visited(const Kernel& kernel);
+/// i32 if all of the kernel's indices fit in it, and else i64.
+DType narrowest_index(const Kernel& kernel);
+
+/// Whether a team of threads for each trip of `rows` would do the other loops in good time.
+bool has_enough_teams(const Kernel& kernel, LoopSet rows);
+
+/// The folds that do not vary with the loops of another, each after those that it uses.
+std::vector<NodeId> outermost_folds(const Kernel& kernel);
+/// The loops of the nest that come after the last ordered one.
+LoopSet loops_inside_ordered(const Kernel& kernel);
+
+/// The points at which a loop is cut so that each border of a pad or a concatenation lies between
+/// two stretches. For 10 elements with one of padding at each end they are 0, 1, 11 and 12.
+std::vector<std::int64_t> cut_points(const Kernel& kernel, LoopId loop);
+
+}  // namespace weft::lowering
