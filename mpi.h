@@ -1,4 +1,4 @@
-// For a program that uses MPI itself. See docs/devices.md.
+// For a program that uses MPI itself. See docs/processes.md.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// The error of the vector math against `long double`. It prints the table of docs/accuracy.md.
+// The error of the vector math against `long double`. It prints docs/compiled-math.md's table.
 // WEFT_ACCURACY_SAMPLES sets the number of arguments for each function and dtype.
 #include <algorithm>
 #include <bit>

@@ -1,5 +1,5 @@
 // Weft's own transcendental functions, for f32 and f64 values of any number of lanes, on the CPU
-// and the GPU. docs/accuracy.md has their error bounds. Special values are as in C.
+// and the GPU. docs/compiled-math.md has their error bounds. Special values are as in C.
 //
 // A lane's result depends on nothing but its own operands: not on its neighbours, and not on how
 // many there are. So a value that two kernels both compute has the same bits in each.
