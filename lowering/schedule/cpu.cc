@@ -171,41 +171,56 @@ class CpuScheduler {
     }
   }
 
+  bool is_far_apart(const Node& load, LoopId along) const {
+    return load.is<Load>() &&
+           std::abs(kernel_.stride_along(load.index, along).value_or(0)) > kMaxShuffledStride;
+  }
+
   /// The loads whose neighbours lie along `across`, and whose lanes lie far apart.
-  std::vector<NodeId> loads_to_transpose(LoopId across) const {
+  std::vector<NodeId> loads_to_transpose(LoopId along, LoopId across) const {
     std::vector<NodeId> loads;
     for (NodeId id = 0; id < std::ssize(kernel_.nodes); ++id) {
       const Node& node = kernel_.nodes[id];
-      if (node.is<Load>() && kernel_.stride_along(node.index, across) == 1 &&
-          std::abs(kernel_.stride_along(node.index, vector_loop_).value_or(0)) >
-              kMaxShuffledStride) {
+      if (is_far_apart(node, along) && kernel_.stride_along(node.index, across) == 1)
         loads.push_back(id);
-      }
     }
     return loads;
   }
 
+  /// A load that is the same all across a tile, such as x[:, -1], is a single column of its array.
+  void pack_columns(LoopId along, LoopId across) {
+    const LoopSet others = set_of(kernel_.nest) & ~set_of(along) & ~set_of(across);
+    for (NodeId id = 0; id < std::ssize(kernel_.nodes) && extent(along) <= kMaxCachedRow; ++id) {
+      if (is_far_apart(kernel_.nodes[id], along) &&
+          can_stage_ahead(kernel_, id, along, others, /*in_blocks=*/false)) {
+        schedule_.stage({id, kStack, kCopied, along});
+      }
+    }
+  }
+
   /// A gather uses one element of each cache line that it fetches, and a tile uses them all.
   bool tile_transposition() {
-    if (vector_loop_ == kNoLoop || !work_.short_rows.empty() || extent(vector_loop_) < side_ ||
-        side_ > kMaxTileSide || kernel_.trips(set_of(kernel_.nest)) < kMinTiledElements ||
-        !is_plain_loop(kernel_)) {
+    if (!work_.has_gathers || !work_.short_rows.empty() || side_ > kMaxTileSide ||
+        kernel_.trips(set_of(kernel_.nest)) < kMinTiledElements || !is_plain_loop(kernel_)) {
       return false;
     }
+    // The lanes follow the result's rows, unless those are too short.
+    const LoopId along = extent(kernel_.nest.back()) >= side_ ? kernel_.nest.back() : vector_loop_;
+    if (along == kNoLoop || extent(along) < side_) return false;
     LoopId across = kNoLoop;
     std::vector<NodeId> loads;
     for (const LoopId loop : kernel_.nest) {
-      if (loop == vector_loop_ || extent(loop) < side_) continue;
-      std::vector<NodeId> own = loads_to_transpose(loop);
+      if (loop == along || extent(loop) < side_) continue;
+      std::vector<NodeId> own = loads_to_transpose(along, loop);
       if (own.size() <= loads.size()) continue;
       across = loop;
       loads = std::move(own);
     }
     if (across == kNoLoop) return false;
-    thread_all_but(across, vector_loop_);
-    schedule_.thread(across, ir::ceil_div(extent(across), side_))
-        .split(across, side_)
-        .vectorise(vector_loop_, side_);
+    thread_all_but(across, along);
+    schedule_.thread(across, ir::ceil_div(extent(across), side_));
+    pack_columns(along, across);
+    schedule_.split(across, side_).vectorise(along, side_);
     for (const NodeId id : loads) schedule_.stage({id, kStack, kTransposed, across});
     schedule_.serial(across);
     return true;

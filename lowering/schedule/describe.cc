@@ -15,7 +15,7 @@ using enum Level::Kind;
 std::string in_lanes(int lanes) { return lanes > 1 ? fmt::format(", {} lanes", lanes) : ""; }
 
 std::string name_of(const Kernel& kernel, LoopId loop) {
-  return fmt::format("i{}<{}", loop, kernel.extents[loop]);
+  return fmt::format("i{}[{}]", loop, kernel.extents[loop]);
 }
 
 std::string text_of(const Kernel& kernel, const Schedule& schedule, const Level& level) {

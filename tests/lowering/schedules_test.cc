@@ -30,9 +30,9 @@ std::string loops_for(const std::string& target, const ir::Program& program) {
 TEST(Targets, OneProcessCompilesForSeveralProcessors) {
   const Array x = arange(100).astype(f32);
   const ir::Program program = program_of([](Array a) { return a * a + 1; }, x);
-  EXPECT_THAT(loops_for("x86-64", program), HasSubstr("vectorise i0<100> by 4"));
-  EXPECT_THAT(loops_for("x86-64-v3", program), HasSubstr("vectorise i0<100> by 8"));
-  EXPECT_THAT(loops_for("x86-64-v4", program), HasSubstr("vectorise i0<100> by 16"));
+  EXPECT_THAT(loops_for("x86-64", program), HasSubstr("vectorise i0[100] by 4"));
+  EXPECT_THAT(loops_for("x86-64-v3", program), HasSubstr("vectorise i0[100] by 8"));
+  EXPECT_THAT(loops_for("x86-64-v4", program), HasSubstr("vectorise i0[100] by 16"));
   EXPECT_THAT(detail::list(program, "x86-64-v4").assembly, HasSubstr("zmm"));
   EXPECT_THAT(detail::list(program, "x86-64-v3").assembly, Not(HasSubstr("zmm")));
 
@@ -84,7 +84,7 @@ TEST(Products, WithNoLibraryArePackedAndTiledInRegisters) {
       loops_for("x86-64-v3+no-libraries", program_of(f, ones({96, 80}), ones({80, 64})));
   EXPECT_THAT(text, Not(HasSubstr("matmul")));
   for (const char* part :
-       {"vectorise i1<64> by 16", "on the stack, copied", "unroll i0<96> by 6", "kernels: 1"})
+       {"vectorise i1[64] by 16", "on the stack, copied", "unroll i0[96] by 6", "kernels: 1"})
     EXPECT_THAT(text, HasSubstr(part));
 }
 

@@ -205,12 +205,17 @@ class GpuDraw {
     for (const LoopId loop : dice_.chance(0.7) ? kernel_.nest : dice_.shuffled(kernel_.nest))
       (has_loop(rows, loop) ? outer : inner).push_back(loop);
     std::erase_if(folds, [&](NodeId id) {
-      return (kernel_.nodes[id].depends & ~set_of(outer)) != 0 || dice_.chance(0.1);
+      return (kernel_.nodes[id].depends & ~set_of(outer)) != 0 ||
+             (kernel_.trips(set_of(kernel_.nodes[id].folded_loops())) <= kMaxCachedRow &&
+              dice_.chance(0.1));
     });
     schedule_.team_folds = folds;
-    const bool by_columns = !outer.empty() && dice_.chance(0.3);
+    // The simulator would take minutes over a long row in one thread.
+    const bool is_long = elements_visited(kernel_) > kMaxCachedRow * kernel_.trips(set_of(outer));
+    const bool by_columns = !is_long && !outer.empty() && dice_.chance(0.3);
     schedule_.team.stride = by_columns ? 1 << dice_.between(0, 5) : 1;
-    schedule_.team.size = std::min(1 << dice_.between(0, 8), kBlockThreads / schedule_.team.stride);
+    schedule_.team.size =
+        std::min(1 << dice_.between(is_long ? 7 : 0, 8), kBlockThreads / schedule_.team.stride);
     thread(outer, by_columns ? lanes(outer.back(), /*allows_tail=*/false) : 1);
     if (!by_columns && !(dice_.chance(0.5) && stage_rows(outer))) {
       for (LoopId loop = 0; loop < std::ssize(kernel_.extents); ++loop)
