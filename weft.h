@@ -16,7 +16,7 @@
 #undef Status
 
 #include "weft/core/array.h"
-#include "weft/core/interpreter.h"
+#include "weft/core/bind.h"
 #include "weft/core/ops/ops.h"
 #include "weft/core/placement.h"
 #include "weft/core/tree.h"

@@ -1,7 +1,7 @@
 #include "weft/core/array.h"
 
 #include "weft/base/fail.h"
-#include "weft/core/interpreter.h"
+#include "weft/core/bind.h"
 #include "weft/core/storage.h"
 #include "weft/core/trace/watch.h"
 #include "weft/ir/eval/elements.h"

@@ -7,7 +7,7 @@
 #include "weft/core/ops/internal.h"
 #include "weft/core/trace/recipe.h"
 #include "weft/core/trace/replay.h"
-#include "weft/ir/custom.h"
+#include "weft/ir/wrappers.h"
 
 namespace weft::detail {
 namespace {

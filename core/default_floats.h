@@ -14,7 +14,7 @@
 #include <span>
 
 #include "weft/base/lists.h"
-#include "weft/core/interpreter.h"
+#include "weft/core/bind.h"
 
 namespace weft::detail {
 

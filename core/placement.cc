@@ -1,8 +1,8 @@
 #include "weft/core/placement.h"
 
 #include "weft/base/fail.h"
+#include "weft/core/bind.h"
 #include "weft/core/default_floats.h"
-#include "weft/core/interpreter.h"
 #include "weft/core/storage.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives.h"

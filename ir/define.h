@@ -15,7 +15,7 @@
 
 #include "weft/base/aggregate.h"
 #include "weft/base/error.h"
-#include "weft/ir/primitive.h"
+#include "weft/ir/op.h"
 
 namespace weft::detail {
 

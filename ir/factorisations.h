@@ -4,7 +4,7 @@
 // A matrix that cannot be factorised gives NaN or infinities, and never an error.
 #pragma once
 
-#include "weft/ir/primitive.h"
+#include "weft/ir/op.h"
 
 namespace weft::ir {
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "weft/ir/primitive.h"
+#include "weft/ir/op.h"
 
 namespace weft::ir {
 

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "weft/base/error.h"
-#include "weft/ir/primitive.h"
+#include "weft/ir/op.h"
 #include "weft/ir/type.h"
 
 namespace weft::ir {

@@ -4,7 +4,7 @@
 #include <initializer_list>
 #include <vector>
 
-#include "weft/ir/primitive.h"
+#include "weft/ir/op.h"
 
 namespace weft::ir {
 

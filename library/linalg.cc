@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "weft/base/fail.h"
-#include "weft/core/interpreter.h"
+#include "weft/core/bind.h"
 #include "weft/core/ops/internal.h"
 #include "weft/core/ops/numerics.h"
 #include "weft/core/ops/ops.h"

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "weft/ir/primitive.h"
+#include "weft/ir/op.h"
 #include "weft/runtime/device.h"
 
 namespace weft::lowering {

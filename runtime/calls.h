@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "weft/ir/primitive.h"
+#include "weft/ir/op.h"
 #include "weft/ir/type.h"
 
 namespace weft::runtime {

@@ -5,9 +5,9 @@
 #include <cstdint>
 
 #include "weft/core/execute/executable.h"
-#include "weft/ir/custom.h"
 #include "weft/ir/eval/evaluate.h"
 #include "weft/ir/eval/storage.h"
+#include "weft/ir/wrappers.h"
 #include "weft/transforms/check_grads.h"
 #include "weft/transforms/extend/probes.h"
 #include "weft/transforms/rewrite.h"

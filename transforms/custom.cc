@@ -5,7 +5,7 @@
 
 #include "weft/base/lists.h"
 #include "weft/core/ops/internal.h"
-#include "weft/ir/custom.h"
+#include "weft/ir/wrappers.h"
 #include "weft/transforms/rules/support.h"
 #include "weft/transforms/staging/closed_op.h"
 #include "weft/transforms/staging/default_arguments.h"

@@ -13,7 +13,7 @@
 
 #include "weft/base/fail.h"
 #include "weft/base/lists.h"
-#include "weft/core/interpreter.h"
+#include "weft/core/bind.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/text/closures.h"
 

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "weft/core/interpreter.h"
+#include "weft/core/bind.h"
 #include "weft/core/tree.h"
 #include "weft/transforms/staging/function.h"
 

@@ -5,8 +5,8 @@
 #include "weft/base/fail.h"
 #include "weft/base/lists.h"
 #include "weft/core/trace/trace.h"
-#include "weft/ir/custom.h"
 #include "weft/ir/primitives.h"
+#include "weft/ir/wrappers.h"
 #include "weft/transforms/batching/axes.h"
 #include "weft/transforms/staging/default_arguments.h"
 

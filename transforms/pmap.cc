@@ -8,7 +8,7 @@
 #include "weft/core/storage.h"
 #include "weft/core/switches.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/passes/devices.h"
+#include "weft/ir/passes/device_program.h"
 #include "weft/runtime/platform.h"
 #include "weft/transforms/batching/axes.h"
 #include "weft/transforms/staging/closed_op.h"

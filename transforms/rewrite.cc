@@ -44,10 +44,10 @@ ir::Op with_programs_rewritten(const ir::Op& op, const Rule& rule) {
 
 }  // namespace
 
-/// The state of the rewrite of one program, by its old variables.
-class Rewriting {
+/// One sweep of a rule over one program. It knows the array that stands for each old variable.
+class RuleSweep {
  public:
-  Rewriting(const ir::Program& program, std::span<const Array> inputs)
+  RuleSweep(const ir::Program& program, std::span<const Array> inputs)
       : program_(program), values_(program.var_count()), producers_(program.var_count()) {
     assign(program.inputs(), inputs, nullptr);
   }
@@ -139,7 +139,7 @@ namespace {
 
 ir::Program rewrite_program(const ir::Program& program, const Rule& rule) {
   const auto run = [&](std::span<const Array> inputs) {
-    return Rewriting(program, inputs).run(rule);
+    return RuleSweep(program, inputs).run(rule);
   };
   return pruned({closed_program("the rewrite rule", run, program.input_types(), program), {}})
       .program;
@@ -158,20 +158,18 @@ void walk(const Program& program,
   }
 }
 
-std::vector<Array> Cursor::operands() const { return rewriting_->values(equation_->inputs); }
+std::vector<Array> Cursor::operands() const { return sweep_->values(equation_->inputs); }
 
-std::vector<Type> Cursor::result_types() const { return rewriting_->types(equation_->outputs); }
+std::vector<Type> Cursor::result_types() const { return sweep_->types(equation_->outputs); }
 
 std::optional<const Cursor> Cursor::producer(int operand) const {
   if (operand < 0 || operand >= std::ssize(equation_->inputs)) {
     detail::fail("there is no operand {} among {}", operand, equation_->inputs.size());
   }
-  return rewriting_->producer(equation_->inputs[operand]);
+  return sweep_->producer(equation_->inputs[operand]);
 }
 
-bool Cursor::matches(const Pattern& pattern) const {
-  return rewriting_->matches(pattern, *equation_);
-}
+bool Cursor::matches(const Pattern& pattern) const { return sweep_->matches(pattern, *equation_); }
 
 void Cursor::replace(std::span<const Array> results) {
   if (std::ranges::any_of(results, detail::is_absent)) detail::throw_empty_array(location());

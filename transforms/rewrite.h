@@ -12,7 +12,7 @@
 #include "weft/ir/program.h"
 
 namespace weft::detail {
-class Rewriting;
+class RuleSweep;
 }  // namespace weft::detail
 
 namespace weft::ir {
@@ -36,7 +36,7 @@ class Pattern {
   Pattern(const Primitive& primitive, Pattern a, Pattern b, Pattern c);
 
  private:
-  friend class detail::Rewriting;
+  friend class detail::RuleSweep;
   Array* found_ = nullptr;
   std::optional<Scalar> number_;
   const Primitive* primitive_ = nullptr;
@@ -68,11 +68,11 @@ class Cursor {
   void replace(std::span<const Array> results);
 
  private:
-  friend class detail::Rewriting;
-  Cursor(const detail::Rewriting& rewriting, const Equation& equation)
-      : rewriting_(&rewriting), equation_(&equation) {}
+  friend class detail::RuleSweep;
+  Cursor(const detail::RuleSweep& sweep, const Equation& equation)
+      : sweep_(&sweep), equation_(&equation) {}
 
-  const detail::Rewriting* rewriting_;
+  const detail::RuleSweep* sweep_;
   const Equation* equation_;
   std::optional<std::vector<Array>> replacement_;
 };

@@ -8,7 +8,7 @@
 
 #include <span>
 
-#include "weft/core/interpreter.h"
+#include "weft/core/bind.h"
 
 namespace weft::detail {
 

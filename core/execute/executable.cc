@@ -11,9 +11,10 @@
 #include "weft/base/large_stack.h"
 #include "weft/core/execute/executables.h"
 #include "weft/core/switches.h"
+#include "weft/ir/analysis/check_collectives.h"
 #include "weft/ir/analysis/fingerprint.h"
 #include "weft/ir/analysis/verify.h"
-#include "weft/ir/passes/devices.h"
+#include "weft/ir/passes/device_program.h"
 #include "weft/ir/passes/passes.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/pipeline.h"
@@ -105,7 +106,7 @@ SharedExecutable build(const ir::Program& program) {
   const bool is_one_pmap = program.equations().size() == 1 && first.op.is(ir::kPmap) &&
                            std::ranges::equal(first.inputs, program.inputs()) &&
                            std::ranges::equal(first.outputs, program.outputs());
-  return is_one_pmap ? on_many_devices(program, first) : in_stages(program);
+  return is_one_pmap ? on_many_devices(program, first) : in_segments(program);
 }
 
 void collect_device_programs(const ir::Program& program, std::vector<ir::Program>& found) {

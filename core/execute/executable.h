@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "weft/core/interpreter.h"
+#include "weft/core/bind.h"
 #include "weft/ir/program.h"
 #include "weft/runtime/device.h"
 

@@ -14,9 +14,9 @@ std::unique_ptr<Executable> on_one_device(const ir::Program& program);
 /// `pmap` equation, and gives its results.
 std::unique_ptr<Executable> on_many_devices(const ir::Program& program, const ir::Equation& pmap);
 
-/// Any other program. It is cut at each `pmap`, and the stages pass arrays to each other, so values
-/// between two `pmap`s stay on their devices.
-std::unique_ptr<Executable> in_stages(const ir::Program& program);
+/// Any other program. It is cut at each `pmap`, and the segments pass arrays to each other, so
+/// values between two `pmap`s stay on their devices.
+std::unique_ptr<Executable> in_segments(const ir::Program& program);
 
 bool contains_pmap(const ir::Op& op);
 

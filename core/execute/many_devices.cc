@@ -7,7 +7,7 @@
 #include "weft/core/execute/nan_check.h"
 #include "weft/core/execute/ranks.h"
 #include "weft/core/storage.h"
-#include "weft/ir/passes/devices.h"
+#include "weft/ir/passes/device_program.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/pipeline.h"
 #include "weft/runtime/cpu/launch.h"

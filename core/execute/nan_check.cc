@@ -11,12 +11,12 @@
 #include "weft/base/fail.h"
 #include "weft/base/lists.h"
 #include "weft/core/switches.h"
-#include "weft/ir/custom.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/eval/elements.h"
 #include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/unwritten.h"
+#include "weft/ir/wrappers.h"
 
 namespace weft::detail {
 namespace {

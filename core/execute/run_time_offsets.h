@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "weft/core/interpreter.h"
+#include "weft/core/bind.h"
 
 namespace weft::detail {
 

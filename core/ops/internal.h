@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "weft/base/fail.h"
+#include "weft/core/bind.h"
 #include "weft/core/default_floats.h"
-#include "weft/core/interpreter.h"
 #include "weft/core/ops/ops.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives.h"

@@ -5,7 +5,7 @@
 #include <memory>
 #include <utility>
 
-#include "weft/core/interpreter.h"
+#include "weft/core/bind.h"
 
 namespace weft::detail {
 

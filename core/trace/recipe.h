@@ -14,7 +14,7 @@
 
 #include "weft/base/lazy.h"
 #include "weft/base/lists.h"
-#include "weft/core/interpreter.h"
+#include "weft/core/bind.h"
 #include "weft/core/trace/level.h"
 
 namespace weft::detail {

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "weft/core/interpreter.h"
+#include "weft/core/bind.h"
 #include "weft/ir/program.h"
 
 namespace weft::detail {

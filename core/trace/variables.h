@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "weft/core/bind.h"
 #include "weft/core/default_floats.h"
-#include "weft/core/interpreter.h"
 
 namespace weft::detail {
 

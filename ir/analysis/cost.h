@@ -1,7 +1,7 @@
 // What operations cost, for passes that choose between computing a value again and keeping it.
 #pragma once
 
-#include "weft/ir/primitive.h"
+#include "weft/ir/op.h"
 
 namespace weft::ir {
 

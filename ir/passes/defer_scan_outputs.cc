@@ -1,6 +1,3 @@
-// A scan's gradient saves values such as cos(x) at each step. With a scalar x that is scalar code
-// in a loop that latency binds. Saving x instead lets one vector kernel compute them all
-// afterwards.
 #include "weft/ir/passes/defer_scan_outputs.h"
 
 #include "weft/ir/analysis/cost.h"

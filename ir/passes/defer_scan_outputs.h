@@ -1,4 +1,5 @@
-// Moves costly functions out of loops that only save their results.
+// A scan's gradient saves values such as cos(x) at each step. With a scalar x that is scalar code,
+// and each step waits for it. Saving x instead lets one vector kernel compute them all afterwards.
 #pragma once
 
 #include "weft/ir/program.h"

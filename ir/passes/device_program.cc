@@ -1,3 +1,5 @@
+#include "weft/ir/passes/device_program.h"
+
 #include <algorithm>
 #include <map>
 #include <numeric>
@@ -6,7 +8,6 @@
 
 #include "weft/base/fail.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/passes/devices.h"
 #include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
 

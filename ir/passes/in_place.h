@@ -35,10 +35,4 @@ inline Scalar neutral_update(const Primitive& combiner, DType dtype) {
 /// The buffers that a scatter, a branch or a loop could overwrite with its results.
 std::vector<Var> updated_buffers(const Program& program, const Equation& equation);
 
-/// Turns a choice between two versions of a buffer into choices between the elements that differ.
-Program mask_updates(const Program& program);
-
-/// Moves the reads of a buffer in front of its update, which can then overwrite it.
-Program order_reads_first(const Program& program);
-
 }  // namespace weft::ir

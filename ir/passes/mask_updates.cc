@@ -1,6 +1,5 @@
-// `where(p, x.at(i).set(v), x)` needs both versions of x in memory. It becomes the update, and a
-// second one that puts the old elements back where p is false. Updates on the other side of the
-// choice follow, and are taken back where p is true.
+#include "weft/ir/passes/mask_updates.h"
+
 #include <algorithm>
 
 #include "weft/base/lists.h"
@@ -100,7 +99,9 @@ std::optional<Vars> mask(Rewriter& rewriter, const Op& op, const Vars& inputs) {
   const auto common = std::ranges::find_first_of(if_true, if_false);
   if (common == if_true.end()) return std::nullopt;
 
-  // The longer side stays as it is, because its updates are the likelier to read each other's.
+  // The updates of one side stay, and are taken back where that side is not chosen. Those of the
+  // other are then done again. The longer side stays, as its updates are the likelier to read each
+  // other's.
   Updates kept = updates_since(rewriter, if_true, *common);
   Updates redone = updates_since(rewriter, if_false, *common);
   const bool keeps_true = kept.size() >= redone.size();

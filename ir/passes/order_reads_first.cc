@@ -1,5 +1,5 @@
-// In `next = x.at(i).set(v); old = x[j]` the update cannot overwrite x, which is still to be read.
-// With the two in the other order it can.
+#include "weft/ir/passes/order_reads_first.h"
+
 #include <algorithm>
 #include <numeric>
 #include <utility>
@@ -85,25 +85,6 @@ class Orderer {
 };
 
 }  // namespace
-
-Vars updated_buffers(const Program& program, const Equation& equation) {
-  const auto& [op, inputs, outputs, location] = equation;
-  Vars updated;
-  if (is_scatter(op)) {
-    updated = {inputs[0]};
-  } else if (op.is(kScan)) {
-    updated = detail::part(inputs, op.as<Scan>().constants, op.as<Scan>().carries);
-  } else if (op.is(kWhile)) {
-    updated = detail::from(inputs, std::ssize(inputs) - std::ssize(outputs));
-  } else if (op.is(kCond)) {
-    const std::vector<Type> results = program.types(outputs);
-    std::ranges::copy_if(inputs, std::back_inserter(updated), [&](Var var) {
-      return std::ranges::find(results, program.type(var)) != results.end();
-    });
-  }
-  std::erase_if(updated, [&](Var var) { return !is_buffer(program.type(var)); });
-  return updated;
-}
 
 Program order_reads_first(const Program& program) {
   ProgramBuilder builder;

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "weft/base/fail.h"
-#include "weft/ir/primitive.h"
+#include "weft/ir/op.h"
 
 namespace weft::ir {
 

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "weft/ir/primitive.h"
+#include "weft/ir/op.h"
 
 namespace weft::ir {
 

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "weft/ir/primitive.h"
+#include "weft/ir/op.h"
 #include "weft/ir/text/scanner.h"
 
 namespace weft::ir {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "weft/core/interpreter.h"
+#include "weft/core/bind.h"
 
 namespace weft::mcmc {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "weft/base/fail.h"
-#include "weft/core/interpreter.h"
+#include "weft/core/bind.h"
 #include "weft/core/ops/creation.h"
 #include "weft/ir/primitives.h"
 

@@ -4,7 +4,7 @@
 
 #include "weft/core/ops/internal.h"
 #include "weft/core/trace/trace.h"
-#include "weft/ir/custom.h"
+#include "weft/ir/wrappers.h"
 #include "weft/transforms/rules/tables.h"
 
 namespace weft::nn {

@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "weft/ir/primitive.h"
+#include "weft/ir/op.h"
 #include "weft/lowering/mlir/builder.h"
 
 namespace weft::lowering {

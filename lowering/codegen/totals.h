@@ -8,7 +8,7 @@
 #include <functional>
 #include <optional>
 
-#include "weft/ir/primitive.h"
+#include "weft/ir/op.h"
 #include "weft/lowering/mlir/builder.h"
 
 namespace weft::lowering {

@@ -1,7 +1,7 @@
 // The update of one element by a scatter, while other threads may be updating it too.
 #pragma once
 
-#include "weft/ir/primitive.h"
+#include "weft/ir/op.h"
 #include "weft/lowering/mlir/builder.h"
 
 namespace weft::lowering {

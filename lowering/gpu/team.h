@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "weft/ir/primitive.h"
+#include "weft/ir/op.h"
 #include "weft/lowering/mlir/builder.h"
 
 namespace weft::lowering {

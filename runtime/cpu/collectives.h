@@ -1,7 +1,7 @@
 // Collectives between CPU devices, through shared memory. Internal.
 #pragma once
 
-#include "weft/ir/primitive.h"
+#include "weft/ir/op.h"
 #include "weft/runtime/context.h"
 
 namespace weft::runtime {

@@ -1,7 +1,7 @@
 // Convolutions and their transposes. Internal.
 #pragma once
 
-#include "weft/ir/primitive.h"
+#include "weft/ir/op.h"
 #include "weft/runtime/context.h"
 
 namespace weft::runtime {

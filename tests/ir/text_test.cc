@@ -12,8 +12,8 @@
 #include "tests/support/expect.h"
 #include "tests/support/files.h"
 #include "weft/ir/analysis/fingerprint.h"
-#include "weft/ir/custom.h"
 #include "weft/ir/define.h"
+#include "weft/ir/wrappers.h"
 #include "weft/weft.h"
 
 namespace weft::ir {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "weft/ir/primitive.h"
+#include "weft/ir/op.h"
 
 namespace weft::lowering {
 

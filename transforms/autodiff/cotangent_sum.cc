@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "weft/base/lists.h"
-#include "weft/ir/custom.h"
 #include "weft/ir/passes/in_place.h"
+#include "weft/ir/wrappers.h"
 #include "weft/transforms/rules/support.h"
 
 namespace weft::detail {

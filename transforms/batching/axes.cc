@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "weft/ir/passes/devices.h"
+#include "weft/ir/passes/device_program.h"
 
 namespace weft::detail {
 namespace {

@@ -7,8 +7,8 @@
 
 #include "weft/base/fail.h"
 #include "weft/base/lists.h"
-#include "weft/ir/custom.h"
 #include "weft/ir/dims.h"
+#include "weft/ir/wrappers.h"
 #include "weft/transforms/batching/axes.h"
 #include "weft/transforms/staging/closed_op.h"
 

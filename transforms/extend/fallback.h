@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "weft/core/interpreter.h"
+#include "weft/core/bind.h"
 #include "weft/core/tree.h"
 
 namespace weft::detail {

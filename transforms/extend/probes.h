@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "weft/core/interpreter.h"
+#include "weft/core/bind.h"
 
 namespace weft::detail {
 

@@ -14,7 +14,7 @@
 
 #include "weft/core/array.h"
 #include "weft/core/tree.h"
-#include "weft/ir/primitive.h"
+#include "weft/ir/op.h"
 
 namespace weft {
 

@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "weft/ir/custom.h"
+#include "weft/ir/wrappers.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/nested.h"
 #include "weft/transforms/rules/support.h"

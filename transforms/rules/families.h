@@ -19,7 +19,7 @@ void add_cond_rules(Rules& rules);
 void add_scan_rules(Rules& rules);
 void add_while_rules(Rules& rules);
 void add_active_rows_rules(Rules& rules);
-void add_custom_rules(Rules& rules);
+void add_custom_derivative_rules(Rules& rules);
 void add_factorisation_rules(Rules& rules);
 
 }  // namespace weft::detail

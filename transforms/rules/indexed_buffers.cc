@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "weft/ir/custom.h"
 #include "weft/ir/passes/in_place.h"
+#include "weft/ir/wrappers.h"
 #include "weft/transforms/rules/nested.h"
 #include "weft/transforms/rules/support.h"
 

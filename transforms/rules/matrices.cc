@@ -1,6 +1,6 @@
 #include "weft/transforms/rules/matrices.h"
 
-#include "weft/core/interpreter.h"
+#include "weft/core/bind.h"
 #include "weft/core/ops/creation.h"
 #include "weft/core/ops/internal.h"
 #include "weft/ir/factorisations.h"

@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include "weft/ir/passes/devices.h"
+#include "weft/ir/passes/device_program.h"
 #include "weft/transforms/batching/axes.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/nested.h"

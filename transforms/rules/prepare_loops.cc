@@ -4,10 +4,11 @@
 #include <numeric>
 #include <utility>
 
-#include "weft/ir/custom.h"
-#include "weft/ir/passes/in_place.h"
+#include "weft/ir/passes/mask_updates.h"
+#include "weft/ir/passes/order_reads_first.h"
 #include "weft/ir/passes/passes.h"
 #include "weft/ir/passes/rewriter.h"
+#include "weft/ir/wrappers.h"
 #include "weft/transforms/rules/nested.h"
 #include "weft/transforms/rules/support.h"
 

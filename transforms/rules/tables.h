@@ -9,14 +9,12 @@
 #include <string>
 #include <vector>
 
-#include "weft/core/interpreter.h"
+#include "weft/base/lists.h"
+#include "weft/core/bind.h"
 #include "weft/core/trace/trace.h"
 #include "weft/ir/rule_table.h"
 
 namespace weft::detail {
-
-/// One flag for each input or output.
-using Mask = std::vector<bool>;
 
 // Forward mode.
 

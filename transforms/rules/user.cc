@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <memory>
 
-#include "weft/ir/custom.h"
+#include "weft/ir/wrappers.h"
 #include "weft/transforms/rules/nested.h"
 #include "weft/transforms/rules/support.h"
 

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "weft/base/lists.h"
-#include "weft/ir/custom.h"
 #include "weft/ir/dims.h"
+#include "weft/ir/wrappers.h"
 
 namespace weft::detail {
 namespace {

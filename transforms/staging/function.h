@@ -9,7 +9,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "weft/core/interpreter.h"
+#include "weft/core/bind.h"
 #include "weft/core/tree.h"
 
 namespace weft::detail {

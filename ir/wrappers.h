@@ -1,10 +1,11 @@
-// The primitives that carry something of the user's: data, a derivative rule, a wish to recompute.
+// The primitives that wrap something of the user's: an array, or a function with a note on how to
+// differentiate it.
 #pragma once
 
 #include <cstdint>
 #include <vector>
 
-#include "weft/ir/primitive.h"
+#include "weft/ir/op.h"
 
 namespace weft::ir {
 

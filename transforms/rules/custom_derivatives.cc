@@ -1,14 +1,13 @@
 // Rules for the ops that carry the user's own derivative rules. Batching wraps the rule in a
 // batching of its own, which is how it survives `vmap`.
 
-#include "weft/ir/custom.h"
-
 #include <algorithm>
 #include <memory>
 #include <utility>
 
 #include "weft/base/fail.h"
 #include "weft/ir/dims.h"
+#include "weft/ir/wrappers.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/nested.h"
 #include "weft/transforms/rules/support.h"
@@ -107,7 +106,7 @@ std::vector<Batched> batch_custom_linear(const ir::Op& op, std::span<const Batch
 
 }  // namespace
 
-void add_custom_rules(Rules& rules) {
+void add_custom_derivative_rules(Rules& rules) {
   rules.jvp.add({{ir::kCustomJvp, jvp_custom_jvp}, {ir::kCustomLinear, jvp_custom_linear}});
   rules.transpose.add({
       {ir::kCustomJvp, transpose_custom_jvp},

@@ -1,4 +1,4 @@
-#include "weft/ir/primitive.h"
+#include "weft/ir/op.h"
 
 #include <algorithm>
 #include <mutex>

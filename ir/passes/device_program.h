@@ -1,15 +1,11 @@
-// From a `pmap` with named axes to the one program that each of its devices runs.
+// The compiler and the runtime know only ranks, and one device at a time. This turns a `pmap` with
+// named axes into the one program that each of its devices runs.
 #pragma once
 
 #include "weft/ir/primitives.h"
 #include "weft/ir/program.h"
 
 namespace weft::ir {
-
-/// Throws `Error` for a collective whose axis is unknown, for one that only some of its
-/// participants might reach, and for an unmapped result of a `pmap` that differs between devices.
-/// Calls must have been inlined.
-void check_collectives(const Program& program);
 
 /// The rows of all processes. `pmap.size` counts those of this one.
 inline std::int64_t axis_size_of(const Pmap& pmap) {

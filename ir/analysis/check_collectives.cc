@@ -1,10 +1,9 @@
-// Finds out which values may differ between the devices of each axis. A collective cannot hang if
-// no condition on the way to it does.
+#include "weft/ir/analysis/check_collectives.h"
+
 #include <algorithm>
 #include <string>
 
 #include "weft/base/fail.h"
-#include "weft/ir/passes/devices.h"
 #include "weft/ir/primitives.h"
 
 namespace weft::ir {

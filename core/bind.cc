@@ -1,4 +1,4 @@
-#include "weft/core/interpreter.h"
+#include "weft/core/bind.h"
 
 #include <algorithm>
 #include <atomic>
@@ -18,8 +18,8 @@
 #include "weft/core/storage.h"
 #include "weft/core/trace/level.h"
 #include "weft/core/trace/variables.h"
-#include "weft/ir/custom.h"
 #include "weft/ir/primitives.h"
+#include "weft/ir/wrappers.h"
 
 namespace weft {
 namespace detail {

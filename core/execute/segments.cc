@@ -47,7 +47,7 @@ class ControlFlow final : public Executable {
   std::vector<SharedExecutable> bodies_;
 };
 
-struct Stage {
+struct Segment {
   SharedExecutable executable;
   std::vector<ir::Var> inputs, outputs;
 };
@@ -63,9 +63,9 @@ std::vector<std::size_t> last_uses(const ir::Program& program) {
 }
 
 /// Compiles the equations from `first` up to `last`, none of which holds a `pmap`.
-Stage plain_stage(const ir::Program& program, std::size_t first, std::size_t last,
-                  const std::vector<std::size_t>& last_use) {
-  Stage stage;
+Segment plain_segment(const ir::Program& program, std::size_t first, std::size_t last,
+                      const std::vector<std::size_t>& last_use) {
+  Segment segment;
   ir::ProgramBuilder builder;
   std::unordered_map<ir::Var, ir::Var> renamed;
   std::vector<ir::Var> results;
@@ -74,7 +74,7 @@ Stage plain_stage(const ir::Program& program, std::size_t first, std::size_t las
     for (const ir::Var input : equation.inputs) {
       if (!renamed.contains(input)) {
         renamed[input] = builder.add_input(program.type(input));
-        stage.inputs.push_back(input);
+        segment.inputs.push_back(input);
       }
       inputs.push_back(renamed[input]);
     }
@@ -82,28 +82,28 @@ Stage plain_stage(const ir::Program& program, std::size_t first, std::size_t las
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       renamed[equation.outputs[i]] = outputs[i];
       if (last_use[equation.outputs[i]] < last) continue;
-      stage.outputs.push_back(equation.outputs[i]);
+      segment.outputs.push_back(equation.outputs[i]);
       results.push_back(outputs[i]);
     }
   }
-  stage.executable = compile(std::move(builder).build(results));
-  return stage;
+  segment.executable = compile(std::move(builder).build(results));
+  return segment;
 }
 
-class Stages final : public Executable {
+class Segments final : public Executable {
  public:
-  explicit Stages(const ir::Program& program) : program_(program), uses_(program.var_count()) {
+  explicit Segments(const ir::Program& program) : program_(program), uses_(program.var_count()) {
     const std::vector<std::size_t> last_use = last_uses(program);
     const std::span<const ir::Equation> equations = program.equations();
     std::size_t first = 0;
     for (std::size_t i = 0; i <= equations.size(); ++i) {
       if (i < equations.size() && !contains_pmap(equations[i].op)) continue;
-      if (first < i) stages_.push_back(plain_stage(program, first, i, last_use));
-      if (i < equations.size()) stages_.push_back(parallel_stage(equations[i]));
+      if (first < i) segments_.push_back(plain_segment(program, first, i, last_use));
+      if (i < equations.size()) segments_.push_back(parallel_segment(equations[i]));
       first = i + 1;
     }
-    for (const Stage& stage : stages_) {
-      for (const ir::Var input : stage.inputs) ++uses_[input];
+    for (const Segment& segment : segments_) {
+      for (const ir::Var input : segment.inputs) ++uses_[input];
     }
     for (const ir::Var output : program.outputs()) ++uses_[output];
   }
@@ -111,21 +111,22 @@ class Stages final : public Executable {
   Arrays run(Arrays arguments, const RunOptions& options) const override {
     Variables variables(uses_);
     variables.assign(program_.inputs(), std::move(arguments));
-    for (const Stage& stage : stages_) {
-      variables.assign(stage.outputs, stage.executable->run(variables.take(stage.inputs), options));
+    for (const Segment& segment : segments_) {
+      variables.assign(segment.outputs,
+                       segment.executable->run(variables.take(segment.inputs), options));
     }
     return variables.take(program_.outputs());
   }
 
  private:
-  Stage parallel_stage(const ir::Equation& equation) const {
+  Segment parallel_segment(const ir::Equation& equation) const {
     return {equation.op.is(ir::kPmap) ? SharedExecutable(on_many_devices(program_, equation))
                                       : std::make_shared<ControlFlow>(equation.op),
             equation.inputs, equation.outputs};
   }
 
   ir::Program program_;
-  std::vector<Stage> stages_;
+  std::vector<Segment> segments_;
   std::vector<int> uses_;
 };
 
@@ -137,8 +138,8 @@ bool contains_pmap(const ir::Op& op) {
          });
 }
 
-std::unique_ptr<Executable> in_stages(const ir::Program& program) {
-  return std::make_unique<Stages>(ir::expand_scans(program));
+std::unique_ptr<Executable> in_segments(const ir::Program& program) {
+  return std::make_unique<Segments>(ir::expand_scans(program));
 }
 
 }  // namespace weft::detail

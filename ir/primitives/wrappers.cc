@@ -1,4 +1,4 @@
-#include "weft/ir/custom.h"
+#include "weft/ir/wrappers.h"
 
 #include <algorithm>
 #include <cstddef>

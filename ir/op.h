@@ -1,4 +1,5 @@
-// Primitives, the open registry of them, and `Op`: a primitive with its parameters.
+// `Op`, a primitive with its parameters, and the open registry of primitives. ir/primitives.h lists
+// the built-in ones.
 #pragma once
 
 #include <cstdint>
