@@ -5,6 +5,7 @@
 
 #include "weft/base/lists.h"
 #include "weft/core/ops/internal.h"
+#include "weft/ir/passes/extract.h"
 #include "weft/ir/wrappers.h"
 #include "weft/transforms/rules/support.h"
 #include "weft/transforms/staging/closed_op.h"
@@ -92,8 +93,8 @@ Arrays bind_custom_jvp(const FlatFunction& f, FlatFunction rule, std::span<const
                               Mask(closed.captured.size(), false), Mask(leaves.size(), true));
   const ir::Op op = ir::kCustomJvp(
       {std::ssize(primal.captured), std::ssize(closed.captured), closed.closure("rule")});
-  return bind_all(op.with_programs({with_inputs(primal.program, types_of(operands),
-                                                flagged_positions(is_read))}),
+  return bind_all(op.with_programs({ir::with_inputs(primal.program, types_of(operands),
+                                                    flagged_positions(is_read))}),
                   operands);
 }
 

@@ -5,6 +5,7 @@
 #include "weft/base/fail.h"
 #include "weft/base/lists.h"
 #include "weft/core/trace/trace.h"
+#include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/wrappers.h"
 #include "weft/transforms/batching/axes.h"
@@ -21,15 +22,13 @@ ir::Op holding(const Array& array) {
 ir::Program with_captures_held(const Traced& traced) {
   const auto& [program, captured] = traced;
   if (captured.empty()) return program;
-  ir::ProgramBuilder builder;
-  std::vector<ir::Var> inputs = each(captured, [&](const Array& array) {
-    return builder.add(holding(array), {}, current_site().location).front();
-  });
-  for (const ir::Type& type : from(program.input_types(), std::ssize(captured))) {
-    inputs.push_back(builder.add_input(type));
-  }
-  std::vector<ir::Var> outputs = builder.add_all(program, inputs);
-  return std::move(builder).build(std::move(outputs));
+  ir::Rewriter rewriter;
+  rewriter.set_location(current_site().location);
+  const ir::Vars held =
+      each(captured, [&](const Array& array) { return rewriter.add(holding(array), {}); });
+  const ir::Vars inputs = rewriter.add_inputs(from(program.input_types(), std::ssize(captured)));
+  ir::Vars outputs = rewriter.call(program, joined(held, inputs));
+  return std::move(rewriter).finish(std::move(outputs));
 }
 
 bool holds(const ir::Program& program, const Array& tracer) {

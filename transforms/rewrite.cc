@@ -1,5 +1,6 @@
 // A rewrite traces the old program's equations one by one, so a replacement is written in ordinary
-// operations and is type-checked as any traced code is.
+// operations and is type-checked as any traced code is. The compiler's own passes lie below
+// `Array`, and add ops to an `ir::Rewriter` instead.
 #include "weft/transforms/rewrite.h"
 
 #include <algorithm>
@@ -7,6 +8,8 @@
 #include <map>
 
 #include "weft/base/lists.h"
+#include "weft/ir/passes/live_part.h"
+#include "weft/ir/passes/rewriter.h"
 #include "weft/transforms/batching/axes.h"
 #include "weft/transforms/make_ir.h"
 #include "weft/transforms/rules/support.h"
@@ -35,11 +38,10 @@ bool is_constant(const ir::Op& op, ir::Scalar number) {
 ir::Program rewrite_program(const ir::Program& program, const Rule& rule);
 
 ir::Op with_programs_rewritten(const ir::Op& op, const Rule& rule) {
-  if (op.programs().empty()) return op;
   std::optional<AxisScope> scope;
   if (op.is(ir::kPmap)) scope.emplace(op.as<ir::Pmap>());
-  return op.with_programs(each(
-      op.programs(), [&](const ir::Program& nested) { return rewrite_program(nested, rule); }));
+  return ir::map_programs(op,
+                          [&](const ir::Program& nested) { return rewrite_program(nested, rule); });
 }
 
 }  // namespace
@@ -141,8 +143,9 @@ ir::Program rewrite_program(const ir::Program& program, const Rule& rule) {
   const auto run = [&](std::span<const Array> inputs) {
     return RuleSweep(program, inputs).run(rule);
   };
-  return pruned({closed_program("the rewrite rule", run, program.input_types(), program), {}})
-      .program;
+  const ir::Program traced =
+      closed_program("the rewrite rule", run, program.input_types(), program);
+  return ir::LivePart(traced, ir::LivePart::Nested::kKeepWhole).build();
 }
 
 }  // namespace

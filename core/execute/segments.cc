@@ -1,10 +1,11 @@
 // Control flow around a `pmap` runs here, on arrays. A trip costs a fork and a join anyway, and
 // this way compiled code only ever sees the memory of one device.
 #include <algorithm>
-#include <unordered_map>
+#include <unordered_set>
 
 #include "weft/core/execute/executables.h"
 #include "weft/core/trace/variables.h"
+#include "weft/ir/passes/extract.h"
 #include "weft/ir/passes/passes.h"
 #include "weft/ir/primitives.h"
 
@@ -66,27 +67,19 @@ std::vector<std::size_t> last_uses(const ir::Program& program) {
 Segment plain_segment(const ir::Program& program, std::size_t first, std::size_t last,
                       const std::vector<std::size_t>& last_use) {
   Segment segment;
-  ir::ProgramBuilder builder;
-  std::unordered_map<ir::Var, ir::Var> renamed;
-  std::vector<ir::Var> results;
+  std::vector<const ir::Equation*> equations;
+  std::unordered_set<ir::Var> seen;
   for (const ir::Equation& equation : program.equations().subspan(first, last - first)) {
-    std::vector<ir::Var> inputs;
+    equations.push_back(&equation);
     for (const ir::Var input : equation.inputs) {
-      if (!renamed.contains(input)) {
-        renamed[input] = builder.add_input(program.type(input));
-        segment.inputs.push_back(input);
-      }
-      inputs.push_back(renamed[input]);
+      if (seen.insert(input).second) segment.inputs.push_back(input);
     }
-    const std::vector<ir::Var> outputs = builder.add(equation.op, inputs, equation.location);
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      renamed[equation.outputs[i]] = outputs[i];
-      if (last_use[equation.outputs[i]] < last) continue;
-      segment.outputs.push_back(equation.outputs[i]);
-      results.push_back(outputs[i]);
+    for (const ir::Var output : equation.outputs) {
+      seen.insert(output);
+      if (last_use[output] >= last) segment.outputs.push_back(output);
     }
   }
-  segment.executable = compile(std::move(builder).build(results));
+  segment.executable = compile(ir::extract(program, equations, segment.inputs, segment.outputs));
   return segment;
 }
 

@@ -28,9 +28,7 @@ std::optional<Vars> defer_outputs(Rewriter& rewriter, const Op& op, const Vars& 
   const Program& old_body = op.programs()[0];
   const std::vector<bool> is_needed = find_needed(old_body, op.as<Scan>().carries);
   Rewriter body;
-  Vars arguments;
-  for (const Type& type : old_body.input_types()) arguments.push_back(body.add_input(type));
-  Vars outputs = body.call(old_body, arguments);
+  Vars outputs = body.call(old_body, body.add_inputs(old_body.input_types()));
 
   std::vector<std::pair<std::size_t, Equation>> deferred;
   for (std::size_t i = 0; i < outputs.size(); ++i) {

@@ -113,12 +113,10 @@ std::optional<Program> predicate_check(const Op& op, const Type& type, const Mes
 
 /// The test of a loop, followed by a check of its result.
 Program followed_by(const Program& test, const Program& check) {
-  ProgramBuilder builder;
-  Vars inputs;
-  for (const Type& type : test.input_types()) inputs.push_back(builder.add_input(type));
-  Vars goes_on = builder.add_all(test, inputs);
-  builder.add_all(check, goes_on);
-  return std::move(builder).build(std::move(goes_on));
+  Rewriter rewriter;
+  Vars goes_on = rewriter.call(test, rewriter.add_inputs(test.input_types()));
+  rewriter.call(check, goes_on);
+  return std::move(rewriter).finish(std::move(goes_on));
 }
 
 Program flatten(const Program& program, const MeshAxes& mesh);

@@ -2,6 +2,8 @@
 #include <utility>
 
 #include "weft/base/lists.h"
+#include "weft/ir/passes/extract.h"
+#include "weft/ir/passes/live_part.h"
 #include "weft/ir/passes/passes.h"
 #include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
@@ -15,55 +17,6 @@ using detail::count_flags, detail::either, detail::flagged, detail::Mask;
 struct Pruned {
   Op op;
   Mask operands, results;
-};
-
-Pruned prune(const Equation& equation, const Mask& needed);
-
-/// The part of a program that some of its outputs need.
-class LivePart {
- public:
-  LivePart(const Program& program, const Mask& needed_outputs)
-      : program_(program), outputs_(flagged(program.outputs(), needed_outputs)) {
-    Mask is_live(program.var_count());
-    for (const Var output : outputs_) is_live[output] = true;
-    for (auto i = std::ssize(program.equations()) - 1; i >= 0; --i) {
-      const Equation& equation = program.equations()[i];
-      Mask needed;
-      for (const Var output : equation.outputs) needed.push_back(is_live[output]);
-      if (std::ranges::count(needed, true) == 0 && !equation.op.has_effects()) continue;
-      const Pruned pruned = prune(equation, needed);
-      reversed_.push_back({pruned.op, flagged(equation.inputs, pruned.operands),
-                           flagged(equation.outputs, pruned.results), equation.location});
-      for (const Var input : reversed_.back().inputs) is_live[input] = true;
-    }
-    for (const Var input : program.inputs()) used_inputs_.push_back(is_live[input]);
-  }
-
-  const Mask& used_inputs() const { return used_inputs_; }
-
-  /// `inputs` must include the used ones.
-  Program build(const Mask& inputs) const {
-    ProgramBuilder builder;
-    Vars renamed(program_.var_count());
-    const auto rename = [&](Vars vars) {
-      for (Var& var : vars) var = renamed[var];
-      return vars;
-    };
-    for (const Var input : flagged(program_.inputs(), inputs)) {
-      renamed[input] = builder.add_input(program_.type(input));
-    }
-    for (auto equation = reversed_.rbegin(); equation != reversed_.rend(); ++equation) {
-      const Vars outputs = builder.add(equation->op, rename(equation->inputs), equation->location);
-      for (std::size_t i = 0; i < outputs.size(); ++i) renamed[equation->outputs[i]] = outputs[i];
-    }
-    return std::move(builder).build(rename(outputs_));
-  }
-
- private:
-  Program program_;
-  Vars outputs_;
-  std::vector<Equation> reversed_;
-  Mask used_inputs_;
 };
 
 /// A carry is live if it is needed after the loop or feeds a live one. This widens `results` and
@@ -93,7 +46,7 @@ Pruned prune_scan(const Op& op, Mask results) {
 
 Pruned prune_while(const Op& op, Mask results) {
   While loop = op.as<While>();
-  const LivePart test(op.programs()[0], {true});
+  const LivePart test(op.programs()[0], LivePart::Nested::kPrune);
   Mask operands = test.used_inputs();
   const LivePart body =
       live_loop_body(op.programs()[1], loop.constants, std::ssize(results), operands, results);
@@ -135,25 +88,48 @@ Pruned prune(const Equation& equation, const Mask& needed) {
           Mask(needed.size(), true)};
 }
 
-/// Whether the program nests no other, and each equation has one result, which is used.
-bool has_nothing_to_prune(const Program& program) {
-  Mask is_used(program.var_count());
-  for (const Var output : program.outputs()) is_used[output] = true;
-  for (auto it = program.equations().rbegin(); it != program.equations().rend(); ++it) {
-    if (it->outputs.size() != 1 || !is_used[it->outputs[0]] || !it->op.programs().empty()) {
-      return false;
-    }
-    for (const Var input : it->inputs) is_used[input] = true;
-  }
-  return true;
+/// The equation without the results that are not needed, and the operands that only those need.
+Equation pruned_equation(const Equation& equation, const Mask& needed) {
+  const auto [op, operands, results] = prune(equation, needed);
+  return {op, flagged(equation.inputs, operands), flagged(equation.outputs, results),
+          equation.location};
 }
+
+bool has_parts(const Op& op) { return !op.programs().empty() || op.is(kBarrier); }
 
 }  // namespace
 
+LivePart::LivePart(const Program& program, std::span<const Var> outputs, Nested nested)
+    : program_(program), outputs_(outputs.begin(), outputs.end()), is_live_(program.var_count()) {
+  const auto is_live = [&](Var var) -> bool { return is_live_[var]; };
+  for (const Var output : outputs) is_live_[output] = true;
+  equations_.reserve(program.equations().size());
+  for (auto it = program.equations().rbegin(); it != program.equations().rend(); ++it) {
+    const Equation* equation = &*it;
+    if (std::ranges::none_of(equation->outputs, is_live) && !equation->op.has_effects()) continue;
+    if (nested == Nested::kPrune && has_parts(equation->op)) {
+      const Mask needed = detail::each(equation->outputs, is_live);
+      pruned_.push_back(std::make_unique<Equation>(pruned_equation(*equation, needed)));
+      equation = pruned_.back().get();
+    }
+    equations_.push_back(equation);
+    for (const Var input : equation->inputs) is_live_[input] = true;
+  }
+  std::ranges::reverse(equations_);
+}
+
+bool LivePart::is_whole() const {
+  return pruned_.empty() && equations_.size() == program_.equations().size() &&
+         outputs_.size() == program_.outputs().size();
+}
+
+Program LivePart::build(const Mask& inputs) const {
+  if (is_whole() && count_flags(inputs) == std::ssize(inputs)) return program_;
+  return extract(program_, equations_, flagged(program_.inputs(), inputs), outputs_);
+}
+
 Program eliminate_dead_code(const Program& program) {
-  if (has_nothing_to_prune(program)) return program;
-  return LivePart(program, Mask(program.outputs().size(), true))
-      .build(Mask(program.inputs().size(), true));
+  return LivePart(program, LivePart::Nested::kPrune).build();
 }
 
 }  // namespace weft::ir

@@ -18,8 +18,7 @@ Program indexing_body(const Program& body, const Scan& scan,
   const auto ys = std::ssize(body.outputs()) - scan.carries;
   Rewriter rewriter;
   rewriter.set_location(detail::current_site().location);
-  Vars inputs;
-  for (const Type& type : operand_types) inputs.push_back(rewriter.add_input(type));
+  const Vars inputs = rewriter.add_inputs(operand_types);
   const Var step = inputs.back();
 
   Vars arguments =

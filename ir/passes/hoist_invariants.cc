@@ -1,21 +1,41 @@
 #include "weft/ir/passes/hoist_invariants.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "weft/base/lists.h"
+#include "weft/ir/analysis/motion.h"
+#include "weft/ir/passes/extract.h"
 #include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
+#include "weft/ir/unwritten.h"
 
 namespace weft::ir {
 namespace {
 
-using detail::picked;
+using detail::from, detail::joined, detail::Mask;
 
-/// Control flow might not end, and effects and collectives must happen as often as was written. A
-/// user's C++ code may throw, so it must not run for a loop that makes no trip.
-bool can_move(const Op& op) {
-  return op.programs().empty() && !op.has_effects() && op.family() != Family::kCollective &&
-         op.primitive()->user_rules == nullptr;
+/// Cuts the body at some of its invariant variables, which `before` passes to `step`.
+HoistedBody cut_at(const Vars& passed, const Program& body, std::int64_t constants,
+                   const Invariants& invariants) {
+  Mask is_passed(body.var_count()), is_read_by_step(body.var_count());
+  for (const Var var : passed) is_passed[var] = true;
+  for (const Var output : body.outputs()) is_read_by_step[output] = true;
+  const auto step_must_compute = [&](Var var) { return is_read_by_step[var] && !is_passed[var]; };
+
+  std::vector<const Equation*> before, step;
+  for (auto equation = body.equations().rbegin(); equation != body.equations().rend(); ++equation) {
+    if (invariants.contains(*equation)) {
+      before.push_back(&*equation);
+      if (std::ranges::none_of(equation->outputs, step_must_compute)) continue;
+    }
+    step.push_back(&*equation);
+    for (const Var input : equation->inputs) is_read_by_step[input] = true;
+  }
+  std::ranges::reverse(before);
+  std::ranges::reverse(step);
+  return {extract(body, before, body.inputs().first(constants), passed),
+          extract(body, step, joined(passed, from(body.inputs(), constants)), body.outputs())};
 }
 
 /// A library needs its operands in memory, so even a view costs a copy there.
@@ -25,32 +45,29 @@ bool is_library_call(const Op& op) {
 }
 
 /// Finds the values of a loop's body that are better computed before the loop.
-class Invariants {
+class HoistingChoice {
  public:
-  Invariants(const Program& body, std::int64_t constants)
+  HoistingChoice(const Program& body, const Invariants& invariants)
       : body_(body),
-        source_size_(body.var_count(), kVaries),
+        invariants_(invariants),
+        source_size_(body.var_count()),
         uses_(body.var_count()),
         is_needed_before_(body.var_count()) {
-    for (const Var input : body.inputs().first(constants)) {
-      source_size_[input] = body.type(input).size();
+    for (const Var input : body.inputs()) source_size_[input] = body.type(input).size();
+    for (const Equation& equation : body.equations()) {
+      if (invariants.contains(equation)) note_source_size(equation);
     }
-    for (const Equation& equation : body.equations()) classify(equation);
     for (const Var output : body.outputs()) uses_[output] = Use::kFused;
     std::for_each(body.equations().rbegin(), body.equations().rend(),
                   [&](const Equation& equation) { choose(equation); });
   }
 
-  bool contains(Var var) const { return source_size_[var] != kVaries; }
-  const Vars& worth_hoisting() const { return chosen_; }
+  Vars chosen() && { return std::move(chosen_); }
 
  private:
   enum class Use : std::uint8_t { kNone, kFused, kInMemory };
-  static constexpr std::int64_t kVaries = -1;
 
-  void classify(const Equation& equation) {
-    const auto is_invariant = [&](Var var) { return contains(var); };
-    if (!can_move(equation.op) || !std::ranges::all_of(equation.inputs, is_invariant)) return;
+  void note_source_size(const Equation& equation) {
     std::int64_t size = 0;
     for (const Var input : equation.inputs) size = std::max(size, source_size_[input]);
     for (const Var output : equation.outputs) {
@@ -74,7 +91,7 @@ class Invariants {
     bool stays = equation.op.has_effects(), runs_before = false;
     for (const Var output : equation.outputs) {
       const bool is_used = uses_[output] != Use::kNone;
-      const bool moves = is_used && contains(output) && pays(equation, output);
+      const bool moves = is_used && invariants_.contains(output) && pays(equation, output);
       if (moves) chosen_.push_back(output);
       stays |= is_used && !moves;
       runs_before |= moves || is_needed_before_[output];
@@ -89,6 +106,7 @@ class Invariants {
   }
 
   const Program& body_;
+  const Invariants& invariants_;
   // By variable.
   /// The largest array in memory that an invariant is computed from.
   std::vector<std::int64_t> source_size_;
@@ -98,59 +116,36 @@ class Invariants {
   Vars chosen_;
 };
 
-/// Adds the invariant equations in front of the loop, and gives the values that are hoisted.
-Vars compute_before(Rewriter& rewriter, const Program& body, const Invariants& invariants,
-                    const Vars& operands) {
-  Vars names(body.var_count());
-  for (std::size_t i = 0; i < operands.size(); ++i) names[body.inputs()[i]] = operands[i];
-  for (const Equation& equation : body.equations()) {
-    if (equation.outputs.empty() || !invariants.contains(equation.outputs[0])) continue;
-    rewriter.set_location(equation.location);
-    const Vars outputs = rewriter.add_all(equation.op, picked(names, equation.inputs));
-    for (std::size_t i = 0; i < outputs.size(); ++i) names[equation.outputs[i]] = outputs[i];
-  }
-  return picked(names, invariants.worth_hoisting());
-}
+/// `HoistingChoice` cannot tell what a branch or an inner loop costs.
+bool is_control_flow(const Op& op) { return !op.programs().empty(); }
 
-/// The program with more inputs in front, which stand for the variables in `replaced`, if any.
-Program with_leading_inputs(const Program& program, std::span<const Type> types,
-                            const Vars& replaced) {
-  Rewriter rewriter;
-  Vars names(program.var_count());
-  std::vector<bool> is_replaced(program.var_count());
-  for (std::size_t i = 0; i < types.size(); ++i) {
-    const Var input = rewriter.add_input(types[i]);
-    if (replaced.empty()) continue;
-    names[replaced[i]] = input;
-    is_replaced[replaced[i]] = true;
-  }
-  for (const Var input : program.inputs()) names[input] = rewriter.add_input(program.type(input));
-  for (const Equation& equation : program.equations()) {
-    rewriter.set_location(equation.location);
-    const Vars outputs = rewriter.add_all(equation.op, picked(names, equation.inputs));
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      if (!is_replaced[equation.outputs[i]]) names[equation.outputs[i]] = outputs[i];
-    }
-  }
-  return std::move(rewriter).finish(picked(names, program.outputs()));
+/// An unwritten array costs nothing only where the op that fills it can see that it is one.
+bool is_unwritten(const Op& op) { return op.is(kUnwritten); }
+
+/// The test of a `while`, with more inputs in front, which it ignores.
+Program with_leading_inputs(const Program& test, const std::vector<Type>& types) {
+  const Mask is_own = joined(Mask(types.size(), false), Mask(test.inputs().size(), true));
+  return with_inputs(test, joined(types, test.input_types()), detail::flagged_positions(is_own));
 }
 
 template <class Loop>
 std::optional<Vars> hoist_from(Rewriter& rewriter, const Op& op, const Vars& inputs) {
   Loop loop = op.as<Loop>();
   const Program& body = op.programs().back();
-  const Invariants invariants(body, loop.constants);
-  const Vars& hoisted = invariants.worth_hoisting();
+  const Invariants invariants(body, loop.constants, is_control_flow);
+  const Vars hoisted = HoistingChoice(body, invariants).chosen();
   if (hoisted.empty()) return std::nullopt;
 
-  const Location location = detail::current_site().location;
-  const Vars operands = detail::joined(compute_before(rewriter, body, invariants, inputs), inputs);
-  rewriter.set_location(location);
-  const std::vector<Type> types = body.types(hoisted);
+  // The loop keeps its constants, and gets the hoisted values in front of them.
+  const Vars passed = joined(hoisted, body.inputs().first(loop.constants));
+  const auto [before, step] = cut_at(passed, body, loop.constants, invariants);
+  const Vars constants = rewriter.call(before, detail::before(inputs, loop.constants));
+  const Vars operands = joined(constants, from(inputs, loop.constants));
+  loop.constants = std::ssize(constants);
+
   std::vector<Program> programs;
-  if (op.is(kWhile)) programs.push_back(with_leading_inputs(op.programs()[0], types, {}));
-  programs.push_back(with_leading_inputs(body, types, hoisted));
-  loop.constants += std::ssize(hoisted);
+  if (op.is(kWhile)) programs.push_back(with_leading_inputs(op.programs()[0], body.types(hoisted)));
+  programs.push_back(step);
   return rewriter.add_all(op.with(loop).with_programs(std::move(programs)), operands);
 }
 
@@ -164,6 +159,31 @@ std::optional<Vars> hoist(Rewriter& rewriter, const Op& op, const Vars& inputs) 
 
 Program hoist_invariants(const Program& program) {
   return replace_nesting_equations(program, hoist);
+}
+
+HoistedBody hoist_all_invariants(const Program& body, std::int64_t constants) {
+  const Invariants invariants(body, constants, is_unwritten);
+  Vars passed;
+  Mask step_has(body.var_count());
+  const auto pass_if_invariant = [&](Var var) {
+    if (invariants.contains(var) && !step_has[var]) passed.push_back(var);
+    step_has[var] = true;
+  };
+  for (const Equation& equation : body.equations()) {
+    if (equation.op.is(kConstant)) step_has[equation.outputs[0]] = true;
+    if (!invariants.contains(equation)) std::ranges::for_each(equation.inputs, pass_if_invariant);
+  }
+  std::ranges::for_each(body.outputs(), pass_if_invariant);
+  return cut_at(passed, body, constants, invariants);
+}
+
+std::vector<Equation> hoistable_equations(const Program& body, std::int64_t constants) {
+  const Invariants invariants(body, constants, is_unwritten);
+  std::vector<Equation> found;
+  for (const Equation& equation : body.equations()) {
+    if (invariants.contains(equation) && !equation.op.is(kConstant)) found.push_back(equation);
+  }
+  return found;
 }
 
 }  // namespace weft::ir

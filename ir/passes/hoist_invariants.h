@@ -1,11 +1,30 @@
-// Moves what a loop computes from its constants alone in front of the loop.
+// What a loop computes from its constants alone is the same at every trip, and can be computed once
+// in front of the loop. The compiler does that where it pays. Reverse mode does it wherever it can,
+// or else it would save a copy of each such value for every trip.
 #pragma once
+
+#include <cstdint>
+#include <vector>
 
 #include "weft/ir/program.h"
 
 namespace weft::ir {
 
-/// Scans must have been expanded. It leaves dead code behind.
+/// Hoists what is quicker to load than to compute again. Scans must have been expanded. It leaves
+/// dead code behind.
 Program hoist_invariants(const Program& program);
+
+/// A loop's body, cut in two.
+struct HoistedBody {
+  /// From the loop's constants to the values that `step` needs.
+  Program before;
+  /// The body, with those values in place of the constants.
+  Program step;
+};
+/// Hoists all that can move out of a body whose first `constants` inputs are constant. Numbers stay
+/// in `step`, as literals.
+HoistedBody hoist_all_invariants(const Program& body, std::int64_t constants);
+/// The equations that it would take out of the body.
+std::vector<Equation> hoistable_equations(const Program& body, std::int64_t constants);
 
 }  // namespace weft::ir

@@ -4,22 +4,16 @@
 #include <numeric>
 #include <utility>
 
-#include "weft/base/lists.h"
+#include "weft/ir/analysis/motion.h"
 #include "weft/ir/passes/in_place.h"
 #include "weft/ir/passes/rewriter.h"
 
 namespace weft::ir {
 namespace {
 
-/// Whether nothing can tell when the op runs. A `while` may rely on an earlier check to end.
+/// A barrier is there to keep what follows it from running early.
 bool can_run_early(const Op& op) {
-  if (op.has_effects() || op.is(kWhile) || op.is(kBarrier) || op.family() == Family::kCollective ||
-      op.primitive()->user_rules != nullptr) {
-    return false;
-  }
-  return std::ranges::all_of(op.programs(), [](const Program& program) {
-    return std::ranges::all_of(program.equations(), can_run_early, &Equation::op);
-  });
+  return can_speculate(op) && !any_op(op, [](const Op& inner) { return inner.is(kBarrier); });
 }
 
 class Orderer {
@@ -87,16 +81,13 @@ class Orderer {
 }  // namespace
 
 Program order_reads_first(const Program& program) {
-  ProgramBuilder builder;
-  Vars names(program.var_count());
-  for (const Var input : program.inputs()) names[input] = builder.add_input(program.type(input));
+  Rewriter rewriter(program);
+  rewriter.copy_as_inputs(program.inputs());
   for (const int index : Orderer(program).run()) {
-    const auto& [op, inputs, outputs, location] = program.equations()[index];
-    const Vars results =
-        builder.add(map_programs(op, order_reads_first), detail::picked(names, inputs), location);
-    for (std::size_t i = 0; i < results.size(); ++i) names[outputs[i]] = results[i];
+    const Equation& equation = program.equations()[index];
+    rewriter.copy(equation, map_programs(equation.op, order_reads_first));
   }
-  return std::move(builder).build(detail::picked(names, program.outputs()));
+  return std::move(rewriter).finish_with_old(program.outputs());
 }
 
 }  // namespace weft::ir

@@ -2,37 +2,50 @@
 
 #include <algorithm>
 
+#include "weft/base/lists.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives.h"
 
 namespace weft::ir {
 
 Vars Rewriter::add_all(const Op& op, Vars inputs) {
-  const std::size_t first = builder_.equations().size();
-  Vars outputs = builder_.add(op, std::move(inputs), location_);
-  note_producers(first);
-  return outputs;
+  return builder_.add(op, std::move(inputs), location_);
 }
 
 Vars Rewriter::call(const Program& program, const Vars& inputs) {
-  const std::size_t first = builder_.equations().size();
-  Vars outputs = builder_.add_all(program, inputs);
-  note_producers(first);
-  return outputs;
+  return builder_.add_all(program, inputs);
 }
 
-void Rewriter::note_producers(std::size_t first_equation) {
-  for (std::size_t i = first_equation; i < builder_.equations().size(); ++i) {
-    for (const Var output : builder_.equations()[i].outputs) {
-      if (output >= std::ssize(producers_)) producers_.resize(output + 1, -1);
-      producers_[output] = static_cast<int>(i);
-    }
-  }
+Vars Rewriter::add_inputs(std::span<const Type> types) {
+  return detail::each(types, [&](const Type& type) { return add_input(type); });
 }
 
 const Equation* Rewriter::producer(Var var) const {
-  if (var >= std::ssize(producers_) || producers_[var] < 0) return nullptr;
-  return &builder_.equations()[producers_[var]];
+  const std::span<const Equation> equations = builder_.equations();
+  for (; indexed_equations_ < std::ssize(equations); ++indexed_equations_) {
+    for (const Var output : equations[indexed_equations_].outputs) {
+      if (output >= std::ssize(producers_)) producers_.resize(output + 1, kNone);
+      producers_[output] = indexed_equations_;
+    }
+  }
+  if (var >= std::ssize(producers_) || producers_[var] == kNone) return nullptr;
+  return &equations[producers_[var]];
+}
+
+void Rewriter::copy_as_inputs(std::span<const Var> old) {
+  for (const Var var : old) new_vars_[var] = add_input(source_->type(var));
+}
+
+void Rewriter::copy(const Equation& equation, const Op& op) {
+  rename(equation.outputs, builder_.add(op, renamed(equation.inputs), equation.location));
+}
+
+Vars Rewriter::renamed(std::span<const Var> old) const { return detail::picked(new_vars_, old); }
+
+void Rewriter::rename(std::span<const Var> old, const Vars& vars) {
+  for (std::size_t i = 0; i < vars.size(); ++i) {
+    if (new_vars_[old[i]] == kNone) new_vars_[old[i]] = vars[i];
+  }
 }
 
 Var Rewriter::constant(Scalar value) { return add(kConstant({value}), {}); }
@@ -76,29 +89,20 @@ Var Rewriter::write_block(Var array, Var block, int axis, Var start) {
 }
 
 Program replace_own_equations(const Program& program, const RewriteRule& rule) {
-  Rewriter rewriter;
-  Vars renamed(program.var_count());
-  const auto rename = [&](std::span<const Var> vars) {
-    Vars result;
-    result.reserve(vars.size());
-    for (const Var var : vars) result.push_back(renamed[var]);
-    return result;
-  };
-  for (const Var input : program.inputs()) {
-    renamed[input] = rewriter.add_input(program.type(input));
-  }
+  Rewriter rewriter(program);
+  rewriter.copy_as_inputs(program.inputs());
   bool has_changed = false;
   for (const Equation& equation : program.equations()) {
     const detail::SiteScope site(detail::site_of(equation));
     rewriter.set_location(equation.location);
-    Vars inputs = rename(equation.inputs);
-    std::optional<Vars> replaced = rule(rewriter, equation.op, inputs);
-    has_changed |= replaced.has_value();
-    const Vars outputs =
-        replaced ? std::move(*replaced) : rewriter.add_all(equation.op, std::move(inputs));
-    for (std::size_t i = 0; i < outputs.size(); ++i) renamed[equation.outputs[i]] = outputs[i];
+    rewriter.old_equation_ = &equation;
+    Vars inputs = rewriter.renamed(equation.inputs);
+    std::optional<Vars> outputs = rule(rewriter, equation.op, inputs);
+    has_changed |= outputs.has_value();
+    if (!outputs) outputs = rewriter.add_all(equation.op, std::move(inputs));
+    rewriter.rename(equation.outputs, *outputs);
   }
-  const Program result = std::move(rewriter).finish(rename(program.outputs()));
+  const Program result = std::move(rewriter).finish_with_old(program.outputs());
   // The caller holds the original anyway, and a long program takes much memory.
   return has_changed || result.equations().size() != program.equations().size() ? result : program;
 }

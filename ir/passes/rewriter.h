@@ -1,8 +1,10 @@
-// The frame of a pass: copy a program equation by equation, replacing some.
+// Programs are immutable, so a pass copies one equation by equation, and replaces some. The copy
+// numbers its variables anew, and a `Rewriter` keeps track of that.
 #pragma once
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "weft/ir/program.h"
@@ -11,21 +13,50 @@ namespace weft::ir {
 
 using Vars = std::vector<Var>;
 
+class Rewriter;
+
+/// Gives the variables that replace an equation's results, or nothing to keep the equation.
+using RewriteRule = std::function<std::optional<Vars>(Rewriter&, const Op&, const Vars& inputs)>;
+
 /// The new program. What is added gets the location of the equation that is being rewritten.
 class Rewriter {
  public:
+  /// For a program that is written from nothing.
+  Rewriter() = default;
+  /// For one that copies from `source`.
+  explicit Rewriter(const Program& source)
+      : source_(source), new_vars_(source.var_count(), kNone) {}
+
   Vars add_all(const Op& op, Vars inputs);
   /// Adds an op that has one result.
   Var add(const Op& op, Vars inputs) { return add_all(op, std::move(inputs)).front(); }
   /// Adds the equations of a program as they are.
   Vars call(const Program& program, const Vars& inputs);
   Var add_input(const Type& type) { return builder_.add_input(type); }
+  Vars add_inputs(std::span<const Type> types);
   Program finish(Vars outputs) && { return std::move(builder_).build(std::move(outputs)); }
 
   Type type(Var var) const { return builder_.type(var); }
   /// The equation that assigns `var`, or null for an input. Valid until the next addition.
   const Equation* producer(Var var) const;
   void set_location(Location location) { location_ = location; }
+
+  // Copying. "Old" variables are those of the source.
+
+  /// Adds an input for each old variable, which need not be an input of the source.
+  void copy_as_inputs(std::span<const Var> old);
+  /// Adds an equation on old variables. A result that has been made an input stays that input.
+  void copy(const Equation& equation) { copy(equation, equation.op); }
+  /// The same, with another op in place of the equation's.
+  void copy(const Equation& equation, const Op& op);
+  /// What old variables have become.
+  Vars renamed(std::span<const Var> old) const;
+  /// `finish`, with outputs that are old variables.
+  Program finish_with_old(std::span<const Var> outputs) && {
+    return std::move(builder_).build(renamed(outputs));
+  }
+  /// The equation, on old variables, that a `RewriteRule` is being asked about.
+  const Equation& old_equation() const { return *old_equation_; }
 
   // Shorthands, which add nothing where nothing changes.
 
@@ -42,15 +73,21 @@ class Rewriter {
   Var write_block(Var array, Var block, int axis, Var start);
 
  private:
-  void note_producers(std::size_t first_equation);
+  friend Program replace_own_equations(const Program& program, const RewriteRule& rule);
+  static constexpr int kNone = -1;
+
+  void rename(std::span<const Var> old, const Vars& vars);
 
   ProgramBuilder builder_;
-  std::vector<int> producers_;
   Location location_;
+  std::optional<Program> source_;
+  /// By old variable.
+  Vars new_vars_;
+  const Equation* old_equation_ = nullptr;
+  /// By new variable, for the equations that there were at the last call of `producer`.
+  mutable std::vector<int> producers_;
+  mutable int indexed_equations_ = 0;
 };
-
-/// Gives the variables that replace an equation's results, or nothing to keep the equation.
-using RewriteRule = std::function<std::optional<Vars>(Rewriter&, const Op&, const Vars& inputs)>;
 
 /// Applies the rule to each equation of this program, and leaves nested programs alone.
 Program replace_own_equations(const Program& program, const RewriteRule& rule);

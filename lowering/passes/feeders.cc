@@ -3,34 +3,12 @@
 #include <algorithm>
 #include <map>
 
-#include "weft/base/lists.h"
+#include "weft/ir/passes/extract.h"
 #include "weft/ir/passes/in_place.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
-
-using ir::Rewriter, ir::Vars;
-
-namespace {
-
-/// The equations, which are in order, as a function from `sources` to `results`.
-ir::Program extract(const ir::Program& program, std::span<const ir::Equation* const> equations,
-                    const Vars& sources, const Vars& results) {
-  Rewriter rewriter;
-  std::map<ir::Var, ir::Var> names;
-  const auto renamed = [&](const Vars& vars) {
-    return detail::each(vars, [&](ir::Var var) { return names.at(var); });
-  };
-  for (const ir::Var source : sources) names[source] = rewriter.add_input(program.type(source));
-  for (const ir::Equation* equation : equations) {
-    rewriter.set_location(equation->location);
-    names[equation->outputs[0]] = rewriter.add(equation->op, renamed(equation->inputs));
-  }
-  return std::move(rewriter).finish(renamed(results));
-}
-
-}  // namespace
 
 Feeders::Feeders(const ir::Program& program)
     : program_(program),
@@ -55,9 +33,7 @@ ir::Var Feeders::unreshaped(ir::Var var) const {
 bool Feeders::can_copy(const ir::Equation& equation, bool has_other_users) const {
   const ir::Op& op = equation.op;
   // Reading an array after its update would force that update to copy the array.
-  if (ir::is_read(op) && is_updated_[unreshaped(equation.inputs[0])]) {
-    return false;
-  }
+  if (ir::is_read(op) && is_updated_[unreshaped(equation.inputs[0])]) return false;
   if (op.family() == ir::Family::kShape) return true;
   return !has_other_users && (op.family() == ir::Family::kElementwise || op.is(ir::kGather));
 }
@@ -68,7 +44,7 @@ Feeders::Feed Feeders::of(const ir::Equation& user) const {
   std::map<ir::Var, int> open;
   for (const ir::Var input : user.inputs) ++open[input];
   std::vector<const ir::Equation*> copied;
-  Vars sources;
+  ir::Vars sources;
   while (!open.empty()) {
     const auto [var, moved_uses] = *open.rbegin();
     open.erase(var);
@@ -82,7 +58,7 @@ Feeders::Feed Feeders::of(const ir::Equation& user) const {
     for (const ir::Var input : producer_[var]->inputs) open[input] += has_other_users ? 0 : 1;
   }
   std::ranges::reverse(copied);
-  return {extract(program_, copied, sources, user.inputs), sources};
+  return {ir::extract(program_, copied, sources, user.inputs), sources};
 }
 
 }  // namespace weft::lowering

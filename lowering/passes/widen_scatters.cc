@@ -11,10 +11,9 @@
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
+namespace {
 
 using ir::Rewriter, ir::Vars;
-
-namespace {
 
 // Costs are in converted elements.
 
@@ -61,15 +60,12 @@ bool is_worth_counting(const Cells& cells, const Target& target) {
   return !must_be_crowded && cost < std::min(cost_of_copy(cells), cost_of_merging(cells));
 }
 
-/// Widens the scatters of one program, whose equations it must be shown in order.
+/// Widens the scatters of one program.
 class Widener {
  public:
-  Widener(const ir::Program& program, const Target& target)
-      : program_(program), target_(target), renamed_(program.var_count()) {}
+  Widener(const ir::Program& program, const Target& target) : program_(program), target_(target) {}
 
   Vars operator()(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
-    const ir::Equation& equation = program_.equations()[next_++];
-    for (std::size_t i = 0; i < inputs.size(); ++i) renamed_[equation.inputs[i]] = inputs[i];
     if (!is_accumulating_scatter(op) || rewriter.type(inputs[0]).dtype != f32 ||
         most_collisions(rewriter, op.as<ir::Windows>(), inputs) <= kMaxPlainUpdates) {
       const auto widen = [&](const ir::Program& body) { return widen_scatters(body, target_); };
@@ -77,20 +73,19 @@ class Widener {
     }
     const Cells cells(rewriter, op.as<ir::Windows>(), inputs);
     if (!is_worth_counting(cells, target_)) return {scatter_wider(rewriter, op, inputs, f64)};
-    return widen_if_crowded(rewriter, equation, cells.most_in_one_place(rewriter));
+    return widen_if_crowded(rewriter, cells.most_in_one_place(rewriter));
   }
 
  private:
   /// Each branch computes the scatter's operands itself, so that they still fuse with it.
-  Vars widen_if_crowded(Rewriter& rewriter, const ir::Equation& scatter, ir::Var collisions) {
+  Vars widen_if_crowded(Rewriter& rewriter, ir::Var collisions) {
+    const ir::Equation& scatter = rewriter.old_equation();
     if (!feeders_) feeders_.emplace(program_);
     const Feeders::Feed feed = feeders_->of(scatter);
     const auto branch = [&](bool is_wide) {
       Rewriter body;
       body.set_location(scatter.location);
-      const Vars operands = body.call(feed.program, detail::each(feed.sources, [&](ir::Var source) {
-                                        return body.add_input(program_.type(source));
-                                      }));
+      const Vars operands = body.call(feed.program, body.add_inputs(feed.program.input_types()));
       const ir::Var result =
           is_wide ? scatter_wider(body, scatter.op, operands, f64) : body.add(scatter.op, operands);
       return std::move(body).finish({result});
@@ -99,14 +94,11 @@ class Widener {
         rewriter.filled(rewriter.type(collisions), ir::Scalar::of(kMaxPlainUpdates));
     const ir::Var choice = rewriter.convert(rewriter.add(ir::kLess, {limit, collisions}), i32);
     return rewriter.add_all(ir::Op(ir::kCond).with_programs({branch(false), branch(true)}),
-                            detail::joined(Vars{choice}, detail::picked(renamed_, feed.sources)));
+                            detail::joined(Vars{choice}, rewriter.renamed(feed.sources)));
   }
 
   const ir::Program& program_;
   const Target& target_;
-  std::size_t next_ = 0;
-  /// The new names of the variables that have been operands so far.
-  Vars renamed_;
   std::optional<Feeders> feeders_;
 };
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "weft/ir/passes/live_part.h"
 #include "weft/transforms/interpreter.h"
 #include "weft/transforms/rules/tables.h"
 
@@ -48,48 +49,24 @@ class PartialInterpreter final : public Interpreter<Partial> {
   Recorder& recorder_;
 };
 
+/// Drops dead equations, and the captures that only they read. Eager differentiation does this on
+/// each call, so it does not look into nested programs.
+Traced without_dead_code(Traced traced) {
+  const ir::LivePart live(traced.program, ir::LivePart::Nested::kKeepWhole);
+  if (live.is_whole()) return traced;
+  Mask inputs = live.used_inputs();
+  Arrays captured;
+  for (std::size_t i = 0; i < traced.captured.size(); ++i) {
+    if (inputs[i]) captured.push_back(std::move(traced.captured[i]));
+  }
+  std::fill(inputs.begin() + std::ssize(traced.captured), inputs.end(), true);
+  return {live.build(inputs), std::move(captured)};
+}
+
 }  // namespace
 
 Array add_unknown_beside(const Array& tracer, const ir::Type& type) {
   return static_cast<PartialInterpreter&>(interpreter_of(tracer)).add_unknown(type);
-}
-
-Traced pruned(Traced traced) {
-  const ir::Program& program = traced.program;
-  Mask live(program.var_count());
-  for (const ir::Var output : program.outputs()) live[output] = true;
-  std::vector<const ir::Equation*> kept;
-  kept.reserve(program.equations().size());
-  for (auto it = program.equations().rbegin(); it != program.equations().rend(); ++it) {
-    const auto is_live = [&](ir::Var var) -> bool { return live[var]; };
-    if (std::ranges::none_of(it->outputs, is_live) && !it->op.has_effects()) continue;
-    kept.push_back(&*it);
-    for (const ir::Var input : it->inputs) live[input] = true;
-  }
-  if (kept.size() == program.equations().size()) return traced;
-
-  ir::ProgramBuilder builder;
-  std::vector<ir::Var> new_var(program.var_count());
-  const auto renamed = [&](std::span<const ir::Var> vars) {
-    std::vector<ir::Var> result;
-    for (const ir::Var var : vars) result.push_back(new_var[var]);
-    return result;
-  };
-  Arrays residuals;
-  for (std::size_t i = 0; i < program.inputs().size(); ++i) {
-    const ir::Var input = program.inputs()[i];
-    if (i < traced.captured.size()) {
-      if (!live[input]) continue;
-      residuals.push_back(std::move(traced.captured[i]));
-    }
-    new_var[input] = builder.add_input(program.type(input));
-  }
-  for (auto it = kept.rbegin(); it != kept.rend(); ++it) {
-    const ir::Equation& equation = **it;
-    const auto outputs = builder.add(equation.op, renamed(equation.inputs), equation.location);
-    for (std::size_t i = 0; i < outputs.size(); ++i) new_var[equation.outputs[i]] = outputs[i];
-  }
-  return {std::move(builder).build(renamed(program.outputs())), std::move(residuals)};
 }
 
 PartialResult partial_flat(const FlatFunction& f, std::span<const Array> inputs,
@@ -113,7 +90,7 @@ PartialResult partial_flat(const FlatFunction& f, std::span<const Array> inputs,
     }
   }
   // A loop would store needless residuals at every step.
-  return {std::move(known), pruned(std::move(recorder).finish(std::move(unknown)))};
+  return {std::move(known), without_dead_code(std::move(recorder).finish(std::move(unknown)))};
 }
 
 }  // namespace weft::detail

@@ -6,11 +6,11 @@
 
 #include "weft/base/fail.h"
 #include "weft/core/ops/ops.h"
+#include "weft/ir/analysis/motion.h"
 #include "weft/ir/dims.h"
 #include "weft/transforms/interpreter.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/indexed_buffers.h"
-#include "weft/transforms/rules/loops.h"
 #include "weft/transforms/rules/support.h"
 
 namespace weft::detail {
@@ -150,7 +150,7 @@ Arrays run_together(const ir::Program& program, std::span<const Batched> operand
 
 bool is_harmless(const ir::Program& program, std::span<const Batched> operands,
                  Reversible reversible) {
-  if (any_op(program, must_not_be_speculated)) return false;
+  if (!ir::can_speculate(program)) return false;
   if (reversible == Reversible::kNo) return true;
   // Cutting an unmapped array's gradient row by row would take a copy of it for each row.
   const Mask is_indexed = find_indexed_buffers(program).inputs;
@@ -171,7 +171,7 @@ Arrays run_on_active_rows(const ir::Program& program, std::span<const Batched> o
                               joined(operands, one_mapped(arange(axis.size, i32))), active, updates,
                               {axis.size, ""}, reversible);
   }
-  const bool is_visible = any_op(program, is_visible_effect);
+  const bool is_visible = ir::any_op(program, is_visible_effect);
   Arrays results = is_visible ? run_row_by_row(program, operands, active)
                               : run_together(program, operands, active, axis, reversible);
   const std::vector<int> sources = find_indexed_buffers(program).sources;

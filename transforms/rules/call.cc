@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "weft/ir/passes/extract.h"
 #include "weft/ir/wrappers.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/nested.h"
@@ -52,8 +53,8 @@ std::vector<Dual> jvp_checkpoint(const ir::Op& op, std::span<const Dual> operand
 
   Mask is_tangent(present.size());
   for (std::size_t i = 1; i < present.size(); i += 2) is_tangent[i] = present[i];
-  callee.program = without_effects(
-      with_outputs(callee.program, flagged_positions(flagged(is_tangent, present))));
+  callee.program = ir::without_effects(
+      ir::with_outputs(callee.program, flagged_positions(flagged(is_tangent, present))));
   const auto tangents = paired(spread(closed_call(op, std::move(callee))(inputs), is_tangent));
   for (std::size_t i = 0; i < results.size(); ++i) results[i].tangent = tangents[i].tangent;
   return results;
@@ -71,7 +72,7 @@ std::vector<Partial> partial_checkpoint(const ir::Op& op, std::span<const Partia
     results = closed_call(op, without_residuals(split))(known_values(operands, unknown));
   }
   const auto recompute = [&](std::span<const Array> inputs) {
-    const Arrays known = eval(without_effects(split.known.program),
+    const Arrays known = eval(ir::without_effects(split.known.program),
                               joined(split.known.captured, flagged(inputs, inverted(unknown))));
     return eval(split.rest, joined(from(known, known_count), flagged(inputs, unknown)));
   };

@@ -11,8 +11,6 @@
 namespace weft::detail {
 namespace {
 
-using ir::Rewriter, ir::Vars;
-
 bool is_short_beside_buffer(const ir::Op& loop, const Mask& varies) {
   const std::int64_t max_steps = loop.as<ir::While>().max_steps;
   if (max_steps < 0 || loop.programs()[0].has_effects()) return false;
@@ -50,14 +48,13 @@ ir::Op counted(const ir::Op& op, Mask varies) {
 ir::Program with_short_loops_counted(const ir::Program& body, const Mask& varies) {
   Mask is_varying(body.var_count());
   for (std::size_t i = 0; i < varies.size(); ++i) is_varying[body.inputs()[i]] = varies[i];
-  auto equation = body.equations().begin();
-  return ir::replace_own_equations(body,
-                                   [&](Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
-                                     const Mask operands = picked(is_varying, equation->inputs);
-                                     for (const ir::Var output : equation++->outputs)
-                                       is_varying[output] = count_flags(operands) > 0;
-                                     return rewriter.add_all(counted(op, operands), inputs);
-                                   });
+  const auto count = [&](ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs) {
+    const ir::Equation& equation = rewriter.old_equation();
+    const Mask operands = picked(is_varying, equation.inputs);
+    for (const ir::Var output : equation.outputs) is_varying[output] = count_flags(operands) > 0;
+    return rewriter.add_all(counted(op, operands), inputs);
+  };
+  return ir::replace_own_equations(body, count);
 }
 
 }  // namespace weft::detail

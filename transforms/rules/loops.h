@@ -1,4 +1,4 @@
-// What the rules of branches and loops share. Internal.
+// What the rules of loops share. Internal.
 #pragma once
 
 #include <cstdint>
@@ -25,14 +25,6 @@ auto settle_carries(Mask& inputs, std::int64_t first, std::int64_t count,
 
 /// Computes now what a loop's body derives from its first inputs alone, which are `constants`.
 /// Gives the rest of the body, which captures those values.
-Traced hoist_invariants(const ir::Program& body, std::span<const Array> constants);
-/// The equations that that would compute, of a body without calls.
-std::vector<ir::Equation> find_invariants(const ir::Program& body, std::int64_t constants);
-
-using OpTest = bool (*)(const ir::Op&);
-/// Whether the test holds for an op of the program, or for one that is nested in it.
-bool any_op(const ir::Program& program, OpTest test);
-/// It has an effect, may never end, waits for other devices, or runs C++ code that may throw.
-bool must_not_be_speculated(const ir::Op& op);
+Traced with_invariants_computed(const ir::Program& body, std::span<const Array> constants);
 
 }  // namespace weft::detail

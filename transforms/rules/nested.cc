@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "weft/ir/dims.h"
+#include "weft/ir/passes/extract.h"
 #include "weft/transforms/rules/support.h"
 
 namespace weft::detail {
@@ -143,8 +144,8 @@ Split split_program(const ir::Program& program, const Mask& unknown, const Mask&
 }
 
 Traced without_residuals(const Split& split) {
-  const Mask outputs(count_flags(inverted(split.flags)), true);
-  return {with_outputs(split.known.program, flagged_positions(outputs)), split.known.captured};
+  const std::int64_t known_count = count_flags(inverted(split.flags));
+  return {ir::with_first_outputs(split.known.program, known_count), split.known.captured};
 }
 
 Mask unknown_flags(std::span<const Partial> operands) {
@@ -176,7 +177,7 @@ std::vector<std::int64_t> forward_residuals(ir::Program& known, std::int64_t cou
     if (is_new) kept.push_back(i - input_count);
     sources.push_back(entry->second);
   }
-  known = with_outputs(known, kept);
+  known = ir::with_outputs(known, kept);
   return sources;
 }
 
@@ -201,31 +202,6 @@ std::vector<Partial> merged(const Mask& flags, std::span<const Array> known,
     if (!flags[i]) results[i].known = *next_known++;
   }
   return results;
-}
-
-ir::Program with_outputs(const ir::Program& program, std::span<const std::int64_t> positions) {
-  ir::ProgramBuilder builder;
-  const auto inputs =
-      each(program.input_types(), [&](const ir::Type& type) { return builder.add_input(type); });
-  const std::vector<ir::Var> outputs = builder.add_all(program, inputs);
-  return std::move(builder).build(picked(outputs, positions));
-}
-
-ir::Program without_effects(const ir::Program& program) {
-  if (!program.has_effects()) return program;
-  ir::ProgramBuilder builder;
-  std::vector<ir::Var> new_var(program.var_count());
-  for (const ir::Var input : program.inputs()) {
-    new_var[input] = builder.add_input(program.type(input));
-  }
-  for (const auto& [op, inputs, outputs, location] : program.equations()) {
-    if (op.primitive()->is_effect && outputs.empty()) continue;
-    const ir::Op pure =
-        op.has_effects() ? op.with_programs(each(op.programs(), without_effects)) : op;
-    const std::vector<ir::Var> results = builder.add(pure, picked(new_var, inputs), location);
-    for (std::size_t i = 0; i < outputs.size(); ++i) new_var[outputs[i]] = results[i];
-  }
-  return std::move(builder).build(picked(new_var, program.outputs()));
 }
 
 }  // namespace weft::detail

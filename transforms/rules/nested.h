@@ -112,9 +112,4 @@ std::vector<Partial> record(Recorder& recorder, const ClosedOp& op,
 std::vector<Partial> merged(const Mask& flags, std::span<const Array> known,
                             std::span<const Partial> unknown);
 
-/// The program with other outputs.
-ir::Program with_outputs(const ir::Program& program, std::span<const std::int64_t> positions);
-/// The program for computing something again, which must not print again.
-ir::Program without_effects(const ir::Program& program);
-
 }  // namespace weft::detail

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "weft/ir/passes/extract.h"
 #include "weft/ir/passes/mask_updates.h"
 #include "weft/ir/passes/order_reads_first.h"
 #include "weft/ir/passes/passes.h"
@@ -56,7 +57,7 @@ Vars forward_through_loop(Rewriter& rewriter, const ir::Op& op, const Vars& inpu
     std::vector<std::int64_t> positions(program.inputs().size());
     std::iota(positions.begin(), positions.end(), count);
     for (std::int64_t i = 0; i < count; ++i) positions[first + unchanged[i]] = i;
-    return with_inputs(program, types, positions);
+    return ir::with_inputs(program, types, positions);
   };
   const ir::Op loop = op.is(ir::kScan) ? with_more_constants<ir::Scan>(op, count)
                                        : with_more_constants<ir::While>(op, count);
@@ -106,8 +107,7 @@ std::optional<Vars> forward_unchanged(Rewriter& rewriter, const ir::Op& op, cons
 FlatFunction without_unchanged_results(const ir::Op& op, const std::vector<ir::Type>& types) {
   Rewriter rewriter;
   rewriter.set_location(current_site().location);
-  const Vars inputs = each(types, [&](const ir::Type& type) { return rewriter.add_input(type); });
-  Vars outputs = rewriter.add_all(op, inputs);
+  Vars outputs = rewriter.add_all(op, rewriter.add_inputs(types));
   return evaluator_of(with_direct_access(std::move(rewriter).finish(std::move(outputs))));
 }
 

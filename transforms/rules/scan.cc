@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "weft/ir/dims.h"
+#include "weft/ir/passes/extract.h"
 #include "weft/transforms/autodiff/cotangent_sum.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/indexed_buffers.h"
@@ -129,7 +130,7 @@ ir::Program with_stacked_residuals_last(const Split& split, const Mask& is_stack
   const Mask moves = either(Mask(types.size(), false), is_stacked);
   const auto order = joined(flagged_positions(inverted(moves)), flagged_positions(moves));
   const Dims positions = ir::inverse_permutation(order);
-  return with_inputs(split.rest, picked(types, order), {positions.begin(), positions.end()});
+  return ir::with_inputs(split.rest, picked(types, order), {positions.begin(), positions.end()});
 }
 
 /// A call that computes a scan's invariants and then runs it. In the linear part this keeps the
@@ -141,7 +142,7 @@ ClosedOp with_invariants_hoisted(ir::Scan params, const ir::Program& body) {
     types[i].shape = ir::inserted(types[i].shape, 0, params.length);
   }
   const auto run = [&](std::span<const Array> operands) {
-    const Traced varying = hoist_invariants(body, operands.first(constants));
+    const Traced varying = with_invariants_computed(body, operands.first(constants));
     return closed_scan(params, varying)(operands.subspan(constants));
   };
   return closed_call(ir::kCall, trace("scan", run, types));
@@ -192,8 +193,8 @@ SplitScan split_scan(const ir::Scan& params, const Split& body, const Mask& unkn
                      const Arrays& values, const ScanRunner& run) {
   ir::Scan known = for_flagged(params, inverted(unknown));
   const Arrays inputs = from(values, known.constants);
-  Traced step = hoist_invariants(body.known.program,
-                                 joined(body.known.captured, before(values, known.constants)));
+  Traced step = with_invariants_computed(
+      body.known.program, joined(body.known.captured, before(values, known.constants)));
   known.constants = 0;
   const Mask carries(known.carries, true);
   const Mask is_carry = joined(Mask(step.captured.size(), false), carries,

@@ -54,8 +54,6 @@ PartialResult partial_flat(const FlatFunction& f, std::span<const Array> inputs,
                            std::span<const ir::Type> types, const Mask& force_unknown);
 /// One more unknown input, after all others, for the partial evaluation that `tracer` belongs to.
 Array add_unknown_beside(const Array& tracer, const ir::Type& type);
-/// Drops the equations that no output or effect needs, and the captures that only they read.
-Traced pruned(Traced traced);
 
 // Transposition.
 

@@ -6,6 +6,9 @@
 
 #include "weft/base/fail.h"
 #include "weft/core/ops/ops.h"
+#include "weft/ir/passes/extract.h"
+#include "weft/ir/passes/hoist_invariants.h"
+#include "weft/ir/passes/rewriter.h"
 #include "weft/transforms/rules/active_rows.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/loops.h"
@@ -29,7 +32,7 @@ ir::While for_flagged(ir::While params, const Mask& flags) {
 Arrays run_with_invariants_first(const ir::Op& op, std::span<const Array> operands) {
   const auto& [constants, max_steps] = op.as<ir::While>();
   const auto varying = [&, count = constants](const ir::Program& program) {
-    return hoist_invariants(program, operands.first(count));
+    return with_invariants_computed(program, operands.first(count));
   };
   return closed_while({0, max_steps}, varying(test_of(op)),
                       varying(body_of(op)))(operands.subspan(constants));
@@ -44,7 +47,7 @@ Arrays run_if_any_trip(const ir::Op& op, std::span<const Array> operands) {
   const std::vector branches{
       trace("while_loop", skip, types),
       trace("while_loop", std::bind_front(run_with_invariants_first, op), types)};
-  return closed_cond(eval(without_effects(test_of(op)), operands)[0].astype(i32),
+  return closed_cond(eval(ir::without_effects(test_of(op)), operands)[0].astype(i32),
                      branches)(operands);
 }
 
@@ -56,14 +59,17 @@ bool may_have_infinite_slope(const ir::Program& body, const ir::Equation& equati
 
 std::vector<Dual> jvp_while(const ir::Op& op, std::span<const Dual> operands) {
   ir::While params = op.as<ir::While>();
-  // Reverse mode then sums an invariant's cotangents over the steps, and pulls them back once.
-  const std::vector<ir::Equation> invariants = find_invariants(body_of(op), params.constants);
-  if (params.max_steps >= 0 && !invariants.empty()) {
+  // A bounded loop may be transposed later. With its invariants in front of it, their cotangents
+  // are summed over the steps and pulled back once, instead of at every step.
+  const auto hoistable = ir::hoistable_equations(body_of(op), params.constants);
+  if (params.max_steps >= 0 && !hoistable.empty()) {
     const bool needs_branch =
-        std::ranges::any_of(invariants, std::bind_front(may_have_infinite_slope, body_of(op)));
+        std::ranges::any_of(hoistable, std::bind_front(may_have_infinite_slope, body_of(op)));
     return jvp_flat(std::bind_front(needs_branch ? run_if_any_trip : run_with_invariants_first, op),
                     joined(operands));
   }
+
+  // Each operand is followed by its tangent. The test takes those too, and ignores them.
   params.constants *= 2;
   const Arrays inputs = interleaved(operands);
   const std::vector<ir::Type> types = doubled(body_of(op).input_types());
@@ -96,7 +102,7 @@ SplitLoop split_loop(const ir::Op& op, Mask unknown) {
 
 /// The loop without its effects, in a call so that its transpose is compiled as a whole.
 ClosedOp silent_loop(const ir::Op& op) {
-  const ir::Op silent = op.with_programs(each(op.programs(), without_effects));
+  const ir::Op silent = ir::map_programs(op, ir::without_effects);
   const auto run = [&](std::span<const Array> operands) { return bind_all(silent, operands); };
   return closed_call(ir::kCall, trace("while_loop", run, body_of(op).input_types()));
 }

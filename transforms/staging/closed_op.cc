@@ -5,6 +5,7 @@
 
 #include "weft/base/lists.h"
 #include "weft/ir/dims.h"
+#include "weft/ir/passes/extract.h"
 #include "weft/ir/wrappers.h"
 
 namespace weft::detail {
@@ -35,7 +36,7 @@ SharedCaptures share_captures(std::span<const Traced> functions) {
       positions[i].push_back(std::ssize(types));
       types.push_back(type);
     }
-    shared.programs.push_back(with_inputs(program, types, positions[i]));
+    shared.programs.push_back(ir::with_inputs(program, types, positions[i]));
   }
   return shared;
 }
@@ -88,14 +89,6 @@ Arrays bind_with_programs(const ir::Op& op, const std::vector<Traced>& traces,
   if (op.is(ir::kPmap)) return closed_pmap(op.as<ir::Pmap>(), traces[0])(operands);
   // The rules of a user's primitive would not fit further operands.
   return closed_call(op.primitive()->user_rules ? ir::Op(ir::kCall) : op, traces[0])(operands);
-}
-
-ir::Program with_inputs(const ir::Program& program, std::span<const ir::Type> types,
-                        std::span<const std::int64_t> positions) {
-  ir::ProgramBuilder builder;
-  const auto inputs = each(types, [&](const ir::Type& type) { return builder.add_input(type); });
-  std::vector<ir::Var> outputs = builder.add_all(program, picked(inputs, positions));
-  return std::move(builder).build(std::move(outputs));
 }
 
 }  // namespace weft::detail

@@ -33,8 +33,4 @@ ClosedOp closed_cond(const Array& index, std::span<const Traced> branches);
 Arrays bind_with_programs(const ir::Op& op, const std::vector<Traced>& traces,
                           std::span<const Array> operands);
 
-/// The program with inputs of these types. Its own input i becomes input `positions[i]`.
-ir::Program with_inputs(const ir::Program& program, std::span<const ir::Type> types,
-                        std::span<const std::int64_t> positions);
-
 }  // namespace weft::detail

@@ -6,6 +6,7 @@
 
 #include "weft/base/lists.h"
 #include "weft/core/ops/internal.h"
+#include "weft/ir/passes/extract.h"
 #include "weft/transforms/staging/default_arguments.h"
 
 namespace weft::detail {
@@ -69,15 +70,6 @@ Arrays next_carry_from(std::span<const Array> returned, const Arrays& carry) {
     next.push_back(with_weakness(converted, carry[i].is_weak()));
   }
   return next;
-}
-
-ir::Program without_last_outputs(const ir::Program& program, std::int64_t count) {
-  if (count == 0) return program;
-  ir::ProgramBuilder builder;
-  const auto inputs =
-      each(program.input_types(), [&](const ir::Type& type) { return builder.add_input(type); });
-  const std::vector<ir::Var> outputs = builder.add_all(program, inputs);
-  return std::move(builder).build(before(outputs, std::ssize(outputs) - count));
 }
 
 /// A loop's body, with f64 in the places of its default arguments and results.
@@ -174,7 +166,8 @@ Traced LoopState::trace_body(const FlatFunction& body) {
     promote_carry(carry_, returned_);
   }
   const std::int64_t source_count = detached_ ? std::ssize(detached_->sources()) : 0;
-  return {without_last_outputs(body_->program, source_count), body_->captured};
+  const std::int64_t result_count = std::ssize(body_->program.outputs()) - source_count;
+  return {ir::with_first_outputs(body_->program, result_count), body_->captured};
 }
 
 Arrays LoopState::outputs_of_body(std::span<const Array> arguments) {

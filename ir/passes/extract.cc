@@ -1,0 +1,47 @@
+#include "weft/ir/passes/extract.h"
+
+#include <utility>
+
+#include "weft/base/lists.h"
+#include "weft/ir/passes/rewriter.h"
+
+namespace weft::ir {
+
+Program extract(const Program& program, std::span<const Equation* const> equations,
+                std::span<const Var> inputs, std::span<const Var> outputs) {
+  Rewriter rewriter(program);
+  rewriter.copy_as_inputs(inputs);
+  for (const Equation* equation : equations) rewriter.copy(*equation);
+  return std::move(rewriter).finish_with_old(outputs);
+}
+
+Program with_inputs(const Program& program, std::span<const Type> types,
+                    std::span<const std::int64_t> positions) {
+  Rewriter rewriter;
+  Vars outputs = rewriter.call(program, detail::picked(rewriter.add_inputs(types), positions));
+  return std::move(rewriter).finish(std::move(outputs));
+}
+
+Program with_outputs(const Program& program, std::span<const std::int64_t> positions) {
+  Rewriter rewriter;
+  const Vars outputs = rewriter.call(program, rewriter.add_inputs(program.input_types()));
+  return std::move(rewriter).finish(detail::picked(outputs, positions));
+}
+
+Program with_first_outputs(const Program& program, std::int64_t count) {
+  if (count == std::ssize(program.outputs())) return program;
+  return with_outputs(program, detail::flagged_positions(detail::Mask(count, true)));
+}
+
+Program without_effects(const Program& program) {
+  if (!program.has_effects()) return program;
+  Rewriter rewriter(program);
+  rewriter.copy_as_inputs(program.inputs());
+  for (const Equation& equation : program.equations()) {
+    if (equation.op.primitive()->is_effect && equation.outputs.empty()) continue;
+    rewriter.copy(equation, map_programs(equation.op, without_effects));
+  }
+  return std::move(rewriter).finish_with_old(program.outputs());
+}
+
+}  // namespace weft::ir
