@@ -1,14 +1,17 @@
 #include "weft/ir/dtype.h"
 
+#include <algorithm>
 #include <ostream>
 
 namespace weft {
 
-std::string_view format_as(DType dtype) {
-  static constexpr std::string_view kNames[] = {"bool", "i8",  "i16", "i32",  "i64", "u8", "u16",
-                                                "u32",  "u64", "f16", "bf16", "f32", "f64"};
-  return kNames[static_cast<int>(dtype)];
-}
+static_assert(std::ranges::all_of(detail::kDTypeTable,
+                                  [](const detail::DTypeTraits& row) {
+                                    return &detail::traits_of(row.dtype) == &row;
+                                  }),
+              "each row must be at its dtype's number");
+
+std::string_view format_as(DType dtype) { return detail::traits_of(dtype).name; }
 
 std::ostream& operator<<(std::ostream& out, DType dtype) { return out << format_as(dtype); }
 

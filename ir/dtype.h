@@ -9,6 +9,7 @@
 
 namespace weft {
 
+/// A new dtype goes at the end, because the text of a program may give a dtype by its number.
 enum class DType : std::uint8_t {
   kBool,
   kI8,
@@ -30,17 +31,57 @@ inline constexpr DType i8 = DType::kI8, i16 = DType::kI16, i32 = DType::kI32, i6
 inline constexpr DType u8 = DType::kU8, u16 = DType::kU16, u32 = DType::kU32, u64 = DType::kU64;
 inline constexpr DType f16 = DType::kF16, bf16 = DType::kBF16, f32 = DType::kF32, f64 = DType::kF64;
 
+namespace detail {
+
+enum class DTypeKind : std::uint8_t { kBool, kSignedInteger, kUnsignedInteger, kFloat };
+
+struct DTypeTraits {
+  DType dtype;
+  DTypeKind kind;
+  std::uint8_t bytes;
+  /// The bits of a float that follow the leading 1.
+  std::uint8_t fraction_bits;
+  const char* name;
+};
+
+/// One row for each dtype, at its number.
+inline constexpr DTypeTraits kDTypeTable[] = {
+    {bool_, DTypeKind::kBool, 1, 0, "bool"},
+    {i8, DTypeKind::kSignedInteger, 1, 0, "i8"},
+    {i16, DTypeKind::kSignedInteger, 2, 0, "i16"},
+    {i32, DTypeKind::kSignedInteger, 4, 0, "i32"},
+    {i64, DTypeKind::kSignedInteger, 8, 0, "i64"},
+    {u8, DTypeKind::kUnsignedInteger, 1, 0, "u8"},
+    {u16, DTypeKind::kUnsignedInteger, 2, 0, "u16"},
+    {u32, DTypeKind::kUnsignedInteger, 4, 0, "u32"},
+    {u64, DTypeKind::kUnsignedInteger, 8, 0, "u64"},
+    {f16, DTypeKind::kFloat, 2, 10, "f16"},
+    {bf16, DTypeKind::kFloat, 2, 7, "bf16"},
+    {f32, DTypeKind::kFloat, 4, 23, "f32"},
+    {f64, DTypeKind::kFloat, 8, 52, "f64"},
+};
+inline constexpr int kDTypeCount = std::extent_v<decltype(kDTypeTable)>;
+
+constexpr const DTypeTraits& traits_of(DType dtype) { return kDTypeTable[static_cast<int>(dtype)]; }
+
+}  // namespace detail
+
 /// The kind of a dtype. A bool is none of these.
-constexpr bool is_float(DType dtype) { return dtype >= f16; }
-constexpr bool is_signed_integer(DType dtype) { return dtype >= i8 && dtype <= i64; }
-constexpr bool is_unsigned_integer(DType dtype) { return dtype >= u8 && dtype <= u64; }
-constexpr bool is_integer(DType dtype) { return dtype >= i8 && dtype <= u64; }
+constexpr bool is_float(DType dtype) {
+  return detail::traits_of(dtype).kind == detail::DTypeKind::kFloat;
+}
+constexpr bool is_signed_integer(DType dtype) {
+  return detail::traits_of(dtype).kind == detail::DTypeKind::kSignedInteger;
+}
+constexpr bool is_unsigned_integer(DType dtype) {
+  return detail::traits_of(dtype).kind == detail::DTypeKind::kUnsignedInteger;
+}
+constexpr bool is_integer(DType dtype) {
+  return is_signed_integer(dtype) || is_unsigned_integer(dtype);
+}
 
 /// The bytes that one element takes. A bool is one byte, 0 or 1.
-constexpr int itemsize(DType dtype) {
-  constexpr int kBytes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8};
-  return kBytes[static_cast<int>(dtype)];
-}
+constexpr int itemsize(DType dtype) { return detail::traits_of(dtype).bytes; }
 
 /// The dtype's name, such as "f32". It also lets fmt print a dtype.
 std::string_view format_as(DType dtype);

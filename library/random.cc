@@ -21,10 +21,7 @@ DType unsigned_dtype(int bytes) {
   return bytes == 1 ? u8 : bytes == 2 ? u16 : bytes == 4 ? u32 : u64;
 }
 
-/// The bits of a float that follow the leading 1.
-int fraction_bits(DType dtype) {
-  return dtype == f16 ? 10 : dtype == bf16 ? 7 : dtype == f32 ? 23 : 52;
-}
+int fraction_bits(DType dtype) { return weft::detail::traits_of(dtype).fraction_bits; }
 
 double least_normal(DType dtype) {
   return dtype == f16 ? 0x1p-14 : dtype == f64 ? 0x1p-1022 : 0x1p-126;

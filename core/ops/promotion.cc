@@ -11,14 +11,14 @@ namespace weft {
 namespace {
 
 /// Bools yield to integers, and integers to floats.
-int kind_of(DType dtype) { return is_float(dtype) ? 2 : is_integer(dtype) ? 1 : 0; }
+int rank_of(DType dtype) { return is_float(dtype) ? 2 : is_integer(dtype) ? 1 : 0; }
 
-DType promote_mixed_signs(DType signed_dtype, DType unsigned_dtype) {
-  if (itemsize(signed_dtype) > itemsize(unsigned_dtype)) return signed_dtype;
-  return unsigned_dtype == u8    ? i16
-         : unsigned_dtype == u16 ? i32
-         : unsigned_dtype == u32 ? i64
-                                 : f64;
+/// The dtype of this kind that is twice as wide as `narrow`, or f64 if there is none.
+DType twice_as_wide(detail::DTypeKind kind, DType narrow) {
+  for (const detail::DTypeTraits& row : detail::kDTypeTable) {
+    if (row.kind == kind && row.bytes == 2 * itemsize(narrow)) return row.dtype;
+  }
+  return f64;
 }
 
 bool is_negative(ir::Scalar value) {
@@ -28,11 +28,16 @@ bool is_negative(ir::Scalar value) {
 }  // namespace
 
 DType promote_types(DType a, DType b) {
-  // Dtypes are declared by kind and then by width, with the signed integers first.
-  const auto [low, high] = std::minmax(a, b);
-  if (low == f16 && high == bf16) return f32;
-  if (is_signed_integer(low) && is_unsigned_integer(high)) return promote_mixed_signs(low, high);
-  return high;
+  if (a == b) return a;
+  if (rank_of(a) != rank_of(b)) return rank_of(a) > rank_of(b) ? a : b;
+  if (is_signed_integer(a) != is_signed_integer(b)) {
+    const auto [with_sign, without] = is_signed_integer(a) ? std::pair(a, b) : std::pair(b, a);
+    if (itemsize(with_sign) > itemsize(without)) return with_sign;
+    return twice_as_wide(detail::DTypeKind::kSignedInteger, without);
+  }
+  // Of f16 and bf16, neither holds the other.
+  if (itemsize(a) == itemsize(b)) return twice_as_wide(detail::traits_of(a).kind, a);
+  return itemsize(a) > itemsize(b) ? a : b;
 }
 
 namespace detail {
@@ -95,7 +100,7 @@ Promotion& Promotion::add(const Array& x, Firmness firmness) {
   }
   if (firmness == firmness_) {
     dtype_ = firmness == kStrong ? promote_types(dtype, dtype_) : wider_dtype(dtype, dtype_);
-  } else if (kind_of(dtype) > kind_of(dtype_)) {
+  } else if (rank_of(dtype) > rank_of(dtype_)) {
     // A strong array cannot say how wide a higher kind should be, so that takes the default.
     dtype_ = firmness_ != kStrong ? dtype : is_float(dtype) ? float_dtype(dtype_) : i32;
     firmness_ = kWeak;

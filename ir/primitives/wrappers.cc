@@ -73,7 +73,7 @@ std::vector<Type> custom_linear_type(const Op& op, std::span<const Type> operand
   std::vector<Type> types;
   types.reserve(params.shapes.size());
   for (int i = 0; i < params.dtypes.size(); ++i) {
-    if (params.dtypes[i] < 0 || params.dtypes[i] > static_cast<int>(f64)) {
+    if (params.dtypes[i] < 0 || params.dtypes[i] >= detail::kDTypeCount) {
       detail::fail("{} is the number of no dtype", params.dtypes[i]);
     }
     types.push_back({static_cast<DType>(params.dtypes[i]), params.shapes[i]});

@@ -146,9 +146,9 @@ void read(Scanner& scanner, std::int64_t& value) { value = read_integer(scanner)
 void read(Scanner& scanner, std::string& value) { value = scanner.expect_string(); }
 
 void read(Scanner& scanner, DType& value) {
-  for (int number = 0; number <= static_cast<int>(f64); ++number) {
-    value = static_cast<DType>(number);
-    if (scanner.accept(format_as(value))) return;
+  for (const detail::DTypeTraits& row : detail::kDTypeTable) {
+    value = row.dtype;
+    if (scanner.accept(row.name)) return;
   }
   scanner.fail_expecting("a dtype such as `f32`, `i64` or `bool`");
 }

@@ -23,6 +23,7 @@ constexpr std::int64_t kLongestHeader = 1 << 20;
 /// NumPy's codes, in the order of `DType`.
 constexpr std::string_view kCodes[] = {"b1", "i1", "i2", "i4", "i8", "u1", "u2",
                                        "u4", "u8", "f2", "V2", "f4", "f8"};
+static_assert(std::ssize(kCodes) == weft::detail::kDTypeCount);
 
 struct Header {
   std::string_view descr;

@@ -21,6 +21,7 @@ constexpr std::uint64_t kLongestHeader = 100'000'000;
 /// The format's names, in the order of `DType`.
 constexpr std::string_view kDTypeNames[] = {"BOOL", "I8",  "I16", "I32",  "I64", "U8", "U16",
                                             "U32",  "U64", "F16", "BF16", "F32", "F64"};
+static_assert(std::ssize(kDTypeNames) == weft::detail::kDTypeCount);
 
 using Entry = SafetensorsReader::Entry;
 

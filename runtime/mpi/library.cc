@@ -62,7 +62,7 @@ detail::SharedLibrary open_file() {
   return {"MPI", files_for(launcher()), {folder_of_launchers_libraries()}};
 }
 
-using ElementTypes = std::array<Handle, static_cast<int>(f64) + 1>;
+using ElementTypes = std::array<Handle, weft::detail::kDTypeCount>;
 
 /// Each dtype has a type of its own, from which `combine` can tell the dtype again.
 const ElementTypes& element_types() {

@@ -20,11 +20,8 @@ Numbers floats_of(std::span<const Array> arrays) {
 double coarsest_spacing(std::span<const Array> arrays) {
   int fraction_bits = 52;
   for (const Array& x : arrays) {
-    const DType dtype = x.dtype();
-    fraction_bits = std::min(fraction_bits, dtype == bf16  ? 7
-                                            : dtype == f16 ? 10
-                                            : dtype == f32 ? 23
-                                                           : 52);
+    if (is_float(x.dtype()))
+      fraction_bits = std::min<int>(fraction_bits, traits_of(x.dtype()).fraction_bits);
   }
   return std::ldexp(1.0, -fraction_bits);
 }
