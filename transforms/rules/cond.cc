@@ -54,55 +54,79 @@ Arrays transpose_cond(const ir::Op& op, std::span<const Array> cotangents,
   return joined(Arrays(1), spread(results, branches[0].flags));
 }
 
-/// The known part of a branch, giving the residuals of all branches: its own, and zeros for the
-/// rest.
-Traced with_all_residuals(const Traced& known, std::int64_t output_count, std::int64_t first_own,
-                          const std::vector<ir::Type>& residual_types) {
+/// Branches must have results of the same types, so the known part of each gives the residuals of
+/// all: its own, and zeros in the places of the others'. With residuals a and b, the two branches
+/// give (results, a, 0) and (results, 0, b).
+struct SharedResiduals {
+  std::vector<ir::Type> types;
+  /// By branch: where its own begin.
+  std::vector<std::int64_t> starts;
+};
+
+/// Residuals are the outputs after the first `result_count`.
+SharedResiduals share_residuals(const std::vector<Split>& branches, std::int64_t result_count) {
+  SharedResiduals shared;
+  for (const Split& branch : branches) {
+    shared.starts.push_back(std::ssize(shared.types));
+    shared.types = joined(shared.types, from(branch.known.program.output_types(), result_count));
+  }
+  return shared;
+}
+
+/// The known part of a branch, with zeros around its residuals.
+Traced with_all_residuals(const Traced& known, std::int64_t result_count,
+                          const SharedResiduals& shared, std::size_t branch) {
   const auto padded_branch = [&](std::span<const Array> inputs) {
     const Arrays outputs = eval(known.program, inputs);
-    Arrays residuals = joined(Arrays(first_own), from(outputs, output_count));
-    residuals.resize(residual_types.size());
-    return joined(before(outputs, output_count),
-                  instantiated(residuals, Mask(residuals.size(), true), residual_types));
+    Arrays residuals = joined(Arrays(shared.starts[branch]), from(outputs, result_count));
+    residuals.resize(shared.types.size());
+    return joined(before(outputs, result_count),
+                  instantiated(residuals, Mask(residuals.size(), true), shared.types));
   };
   return {trace("cond", padded_branch, known.program.input_types()).program, known.captured};
 }
 
+/// One cond becomes two with the same index. The known one runs now, and gives the residuals that
+/// the other, which is recorded, needs.
 std::vector<Partial> partial_cond(const ir::Op& op, std::span<const Partial> operands,
                                   Recorder& recorder) {
   const Array& index = operands[0].known;
   if (is_absent(index)) return record(recorder, {op, {}}, operands);
   operands = operands.subspan(1);
+
+  // 1. Split each branch. A result is unknown if it is in any of them.
   const Mask unknown = unknown_flags(operands);
   auto splits = transform_branches(op, [&](const ir::Program& branch, const Mask& at_least) {
     return split_program(branch, unknown, at_least);
   });
-  const Mask& unknown_results = splits[0].flags;
-  const std::int64_t known_count = count_flags(inverted(unknown_results));
+  const Mask& is_result_unknown = splits[0].flags;
+  const std::int64_t known_count = count_flags(inverted(is_result_unknown));
 
+  // 2. A residual that is an operand or a result anyway need not be given again.
   std::vector<std::vector<std::int64_t>> sources;
-  std::vector<std::int64_t> first_residuals;
-  std::vector<ir::Type> residual_types;
+  sources.reserve(splits.size());
   for (Split& split : splits) {
     sources.push_back(forward_residuals(split.known.program, split.residual_count));
-    first_residuals.push_back(std::ssize(residual_types));
-    residual_types = joined(residual_types, from(split.known.program.output_types(), known_count));
   }
 
-  std::vector<Traced> known_parts, rests;
+  // 3. Run the known cond.
+  const SharedResiduals shared = share_residuals(splits, known_count);
+  std::vector<Traced> known_parts, unknown_parts;
   for (std::size_t i = 0; i < splits.size(); ++i) {
-    known_parts.push_back(
-        with_all_residuals(splits[i].known, known_count, first_residuals[i], residual_types));
+    known_parts.push_back(with_all_residuals(splits[i].known, known_count, shared, i));
   }
-  const Arrays inputs = known_values(operands, unknown);
-  const Arrays results = closed_cond(index, known_parts)(inputs);
+  const Arrays known_operands = known_values(operands, unknown);
+  const Arrays outputs = closed_cond(index, known_parts)(known_operands);
+  const Arrays known_results = before(outputs, known_count);
+
+  // 4. Record the unknown cond, in which each branch captures its own residuals.
   for (std::size_t i = 0; i < splits.size(); ++i) {
-    const Arrays seen = joined(splits[i].known.captured, inputs, before(results, known_count),
-                               from(results, known_count + first_residuals[i]));
-    rests.push_back({splits[i].rest, picked(seen, sources[i])});
+    const Arrays inputs = joined(splits[i].known.captured, known_operands);
+    const Arrays own_outputs = joined(known_results, from(outputs, known_count + shared.starts[i]));
+    unknown_parts.push_back({splits[i].rest, picked(joined(inputs, own_outputs), sources[i])});
   }
-  return merged(unknown_results, results,
-                record(recorder, closed_cond(index, rests), flagged(operands, unknown)));
+  return merged(is_result_unknown, known_results,
+                record(recorder, closed_cond(index, unknown_parts), flagged(operands, unknown)));
 }
 
 /// The mapped buffers that some branch updates, each with one result that it becomes.

@@ -96,10 +96,10 @@ Mask unknown_flags(std::span<const Partial> operands);
 Arrays known_values(std::span<const Partial> operands, const Mask& unknown);
 std::vector<Partial> as_known(std::span<const Array> values);
 
-/// Stops `known` from returning the residuals, its last `count` outputs, that it is given or that
-/// it returns already. Gives the position of each residual among the new program's inputs and
-/// outputs. Of its inputs and other outputs, those flagged in `barred`, which may be empty, are not
-/// used so.
+/// The last `count` outputs of `known` are residuals. This drops those that are one of its inputs
+/// or earlier outputs anyway, and gives each residual's position in the list of the new program's
+/// inputs and outputs. So (x, w) -> (y, w, r) with two residuals becomes (x, w) -> (y, r), and the
+/// positions are 1 and 3. Positions flagged in `barred`, which may be empty, are never given.
 std::vector<std::int64_t> forward_residuals(ir::Program& known, std::int64_t count,
                                             const Mask& barred = {});
 

@@ -20,8 +20,9 @@ namespace {
 
 /// The parameters for the flagged ones among the operands that `params` describes.
 ir::Scan for_flagged(ir::Scan params, const Mask& flags) {
-  params.carries = count_flags(part(flags, params.constants, params.carries));
-  params.constants = count_flags(before(flags, params.constants));
+  const ScanOperands<bool> groups = grouped(params, flags);
+  params.constants = count_flags(groups.constants);
+  params.carries = count_flags(groups.carries);
   return params;
 }
 
@@ -123,14 +124,22 @@ Arrays transpose_scan(const ir::Op& op, std::span<const Array> cotangents,
   return transpose_steps(op.as<ir::Scan>(), op.programs()[0], cotangents, operands, run_all_steps);
 }
 
-/// The rest of a split body, whose inputs begin with all residuals, with those that differ from
-/// step to step moved to the end, among the xs.
-ir::Program with_stacked_residuals_last(const Split& split, const Mask& is_stacked) {
-  const std::vector<ir::Type> types = split.rest.input_types();
-  const Mask moves = either(Mask(types.size(), false), is_stacked);
-  const auto order = joined(flagged_positions(inverted(moves)), flagged_positions(moves));
+/// The unknown part of a split body takes all residuals first, but a scan's body takes rows last.
+/// So (invariant and saved residuals, unknown operands) becomes (invariant, unknown, saved).
+ir::Program with_saved_rows_last(const ir::Program& body, const Mask& is_saved) {
+  const std::vector<ir::Type> types = body.input_types();
+  const Mask goes_last = either(Mask(types.size(), false), is_saved);
+  const auto order = joined(flagged_positions(inverted(goes_last)), flagged_positions(goes_last));
   const Dims positions = ir::inverse_permutation(order);
-  return ir::with_inputs(split.rest, picked(types, order), {positions.begin(), positions.end()});
+  return ir::with_inputs(body, picked(types, order), {positions.begin(), positions.end()});
+}
+
+/// Flags the carries among the inputs, and then the first outputs, of a step with these operands.
+Mask carries_in_and_out(const ScanOperands<Array>& operands) {
+  const ScanOperands<bool> inputs{.constants = Mask(operands.constants.size(), false),
+                                  .carries = Mask(operands.carries.size(), true),
+                                  .rows = Mask(operands.rows.size(), false)};
+  return joined(inputs.flat(), inputs.carries);
 }
 
 /// A call that computes a scan's invariants and then runs it. In the linear part this keeps the
@@ -148,9 +157,12 @@ ClosedOp with_invariants_hoisted(ir::Scan params, const ir::Program& body) {
   return closed_call(ir::kCall, trace("scan", run, types));
 }
 
+/// One scan becomes two. The known one runs now, and saves what the other, which is recorded,
+/// needs.
 std::vector<Partial> partial_scan(const ir::Op& op, std::span<const Partial> operands,
                                   Recorder& recorder) {
   const auto& params = op.as<ir::Scan>();
+  // A carry that is unknown after some step counts as unknown from the start.
   Mask unknown = unknown_flags(operands);
   const Split body = settle_carries(unknown, params.constants, params.carries,
                                     [&](const Mask& inputs, const Mask& carries) {
@@ -158,10 +170,12 @@ std::vector<Partial> partial_scan(const ir::Op& op, std::span<const Partial> ope
                                     });
   const SplitScan scan =
       split_scan(params, body, unknown, known_values(operands, unknown), run_all_steps);
-  const auto rest_operands =
-      joined(as_known(scan.invariants), flagged(operands, unknown), as_known(scan.stacked));
-  return merged(body.flags, scan.known,
-                record(recorder, with_invariants_hoisted(scan.params, scan.body), rest_operands));
+
+  const auto as_partial = [](const Array& residual) { return Partial{residual}; };
+  const std::vector<Partial> unknown_results =
+      record(recorder, with_invariants_hoisted(scan.params, scan.body),
+             scan.operands(flagged(operands, unknown), as_partial));
+  return merged(body.flags, scan.known_results, unknown_results);
 }
 
 std::vector<Batched> batch_scan(const ir::Op& op, std::span<const Batched> operands,
@@ -187,28 +201,36 @@ std::vector<Batched> batch_scan(const ir::Op& op, std::span<const Batched> opera
 
 }  // namespace
 
-/// The known scan stacks what the unknown one needs of each step. What does not change from step to
-/// step is computed before it and stored once, and xs and ys are passed on as they are.
 SplitScan split_scan(const ir::Scan& params, const Split& body, const Mask& unknown,
-                     const Arrays& values, const ScanRunner& run) {
-  ir::Scan known = for_flagged(params, inverted(unknown));
-  const Arrays inputs = from(values, known.constants);
-  Traced step = with_invariants_computed(
-      body.known.program, joined(body.known.captured, before(values, known.constants)));
-  known.constants = 0;
-  const Mask carries(known.carries, true);
-  const Mask is_carry = joined(Mask(step.captured.size(), false), carries,
-                               Mask(inputs.size() - carries.size(), false), carries);
-  const auto sources = forward_residuals(step.program, body.residual_count, is_carry);
-  const Arrays results = run(known, step, inputs);
+                     const Arrays& known_operands, const ScanRunner& run) {
+  // 1. Compute once what is the same at every step. Those values are the step's new constants.
+  ir::Scan known_params = for_flagged(params, inverted(unknown));
+  ScanOperands<Array> known = grouped(known_params, known_operands);
+  Traced step =
+      with_invariants_computed(body.known.program, joined(body.known.captured, known.constants));
+  known.constants = step.captured;
 
-  const Arrays residuals = picked(joined(step.captured, inputs, results), sources);
-  const Mask is_stacked =
-      each(sources, [&](std::int64_t source) { return source >= std::ssize(step.captured); });
-  ir::Scan rest = for_flagged(params, unknown);
-  rest.constants += count_flags(inverted(is_stacked));
-  return {results, rest, with_stacked_residuals_last(body, is_stacked),
-          flagged(residuals, inverted(is_stacked)), flagged(residuals, is_stacked)};
+  // 2. The step gives each residual as one more y. Drop those that are at hand without that: a
+  // constant, a row of the xs, another y. A carry is not, since only its last value is kept.
+  const std::vector<std::int64_t> sources =
+      forward_residuals(step.program, body.residual_count, carries_in_and_out(known));
+
+  // 3. Run the known scan. It gets its constants as the step's captures.
+  known_params.constants = 0;
+  const Arrays results = run(known_params, step, joined(known.carries, known.rows));
+
+  // 4. Find each residual among its operands and results. A constant stays one in the scan that is
+  // left, and any other becomes one of its xs.
+  const Arrays residuals = picked(joined(known.flat(), results), sources);
+  const Mask is_saved =
+      each(sources, [&](std::int64_t source) { return source >= std::ssize(known.constants); });
+  ir::Scan unknown_params = for_flagged(params, unknown);
+  unknown_params.constants += count_flags(inverted(is_saved));
+  return {.known_results = results,
+          .invariant_residuals = flagged(residuals, inverted(is_saved)),
+          .saved_rows = flagged(residuals, is_saved),
+          .params = unknown_params,
+          .body = with_saved_rows_last(body.rest, is_saved)};
 }
 
 /// The backward scan runs the other way. It carries the sums of the constants' cotangents and the
@@ -221,34 +243,49 @@ Arrays transpose_steps(const ir::Scan& forward, const ir::Program& linear,
                        const ScanRunner& run) {
   const ir::Program body = with_wide_buffers(forward, linear);
   const std::int64_t constants = forward.constants, carries = forward.carries;
-  const std::int64_t first_x = constants + carries, xs = std::ssize(operands) - first_x;
-  auto types = joined(before(body.input_types(), constants), body.input_types(),
-                      from(body.output_types(), carries));
+  const ScanOperands<Array> values = grouped(forward, transpose_inputs(operands, {}));
+  const std::int64_t xs = std::ssize(values.rows);
+  const ir::Scan backward{constants, constants + carries, forward.length, !forward.reverse};
+
+  // 1. Start a sum for each linear constant. A long one has a wider dtype than its terms.
   const std::vector<double> reads = count_reads(body);
+  const ScanOperands<ir::Type> forward_types = grouped(forward, body.input_types());
+  std::vector<ir::Type> sum_types = forward_types.constants;
   Arrays sums;
   for (std::int64_t i = 0; i < constants; ++i) {
     sums.push_back(starting_sum(operands[i], forward.length, reads[i]));
-    if (!is_absent(sums[i])) types[constants + i] = sums[i].type();
+    if (!is_absent(sums[i])) sum_types[i] = sums[i].type();
   }
 
+  // 2. Lay out the backward scan's operands. Linear values and zero cotangents are absent.
+  const std::vector<ir::Type> types =
+      ScanOperands<ir::Type>{.constants = forward_types.constants,
+                             .carries = joined(sum_types, forward_types.carries),
+                             .rows = joined(forward_types.rows, from(body.output_types(), carries))}
+          .flat();
+  Arrays inputs = ScanOperands<Array>{.constants = values.constants,
+                                      .carries = joined(sums, before(cotangents, carries)),
+                                      .rows = joined(values.rows, from(cotangents, carries))}
+                      .flat();
+  for (const std::int64_t i : flagged_positions(presence(inputs))) {
+    inputs[i] = strict::convert(inputs[i], types[i].dtype);
+  }
+
+  // 3. Its step is the transposed body, in which all carries are linear.
   const auto trace_step = [&](const Mask& present, const Mask& at_least) {
-    const auto step = [&](std::span<const Array> inputs) {
-      const auto state = inputs.subspan(constants, first_x);
-      const auto rows = inputs.subspan(constants + first_x);
-      const Arrays results = transpose_step(
-          body, joined(before(inputs, constants), Arrays(carries), before(rows, xs)),
-          joined(from(state, constants), from(rows, xs)), before(state, constants), reads);
-      return instantiated(results, at_least, body.input_types());
+    const auto step = [&](std::span<const Array> arguments) {
+      const ScanOperands<Array> given = grouped(backward, arguments);
+      const ScanOperands<Array> body_inputs{
+          .constants = given.constants, .carries = Arrays(carries), .rows = before(given.rows, xs)};
+      const Arrays sums_so_far = before(given.carries, constants);
+      const Arrays body_cotangents = joined(from(given.carries, constants), from(given.rows, xs));
+      return instantiated(
+          transpose_step(body, body_inputs.flat(), body_cotangents, sums_so_far, reads), at_least,
+          body.input_types());
     };
     return trace_sparse(step, types, present);
   };
-  const Arrays values = transpose_inputs(operands, {});
-  Arrays inputs = joined(before(values, constants), sums, before(cotangents, carries),
-                         from(values, first_x), from(cotangents, carries));
-  for (const std::int64_t i : flagged_positions(presence(inputs)))
-    inputs[i] = strict::convert(inputs[i], types[i].dtype);
-  return scan_sparse({constants, first_x, forward.length, !forward.reverse}, inputs, types,
-                     trace_step, run);
+  return scan_sparse(backward, inputs, types, trace_step, run);
 }
 
 void add_scan_rules(Rules& rules) {

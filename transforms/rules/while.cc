@@ -131,24 +131,26 @@ Arrays transpose_while(const ir::Op& op, std::span<const Array> cotangents,
         "reverse mode cannot go through a while_loop, or a fori_loop with traced bounds, unless "
         "its steps are bounded: add {{.max_steps = n}}, or use scan");
   }
+  // 1. Split the loop into the part that is linear and the part that is known.
   const Arrays values = transpose_inputs(operands, {});
   const auto [linear, body, test] = split_loop(op, inverted(presence(values)));
   if (test.flags[0]) fail_not_linear(op);
-
   const Arrays known = flagged(values, inverted(linear));
-  Traced goes_on = without_residuals(test);
-  goes_on.captured =
-      joined(goes_on.captured, before(known, for_flagged(params, inverted(linear)).constants));
-  Tape tape(params.max_steps);
-  const SplitScan scan = split_scan({params.constants, carry_count(op), params.max_steps}, body,
-                                    linear, known, tape.recorder(goes_on));
+  const Arrays known_constants = before(known, for_flagged(params, inverted(linear)).constants);
 
-  const auto fixed = [](const Array& x) { return LinearOperand{x, x.type()}; };
-  const auto scan_operands =
-      joined(each(scan.invariants, fixed), flagged(operands, linear), each(scan.stacked, fixed));
-  const Arrays results = transpose_steps(scan.params, scan.body, flagged(cotangents, body.flags),
-                                         scan_operands, tape.rewinder());
-  return spread(from(results, std::ssize(scan.invariants)), linear);
+  // 2. Run the known part while the test holds, and save each step's residuals on a tape.
+  Traced goes_on = without_residuals(test);
+  goes_on.captured = joined(goes_on.captured, known_constants);
+  Tape tape(params.max_steps);
+  const ir::Scan as_scan{params.constants, carry_count(op), params.max_steps};
+  const SplitScan scan = split_scan(as_scan, body, linear, known, tape.recorder(goes_on));
+
+  // 3. Transpose the linear part, going back over the tape. The residuals get no cotangents.
+  const auto as_fixed = [](const Array& x) { return LinearOperand{x, x.type()}; };
+  const Arrays results =
+      transpose_steps(scan.params, scan.body, flagged(cotangents, body.flags),
+                      scan.operands(flagged(operands, linear), as_fixed), tape.rewinder());
+  return spread(from(results, std::ssize(scan.invariant_residuals)), linear);
 }
 
 /// Goes on while any row does, and carries which rows are active. Finished rows keep their values.
@@ -158,12 +160,15 @@ Arrays loop_until_all_rows_end(const ir::Op& op, std::span<const Batched> operan
   for (const ir::Program& program : op.programs()) refuse_collectives(program, axis);
   if (axis.size == 0) return zero_rows(body_of(op), 0);
 
+  // One row's step ends with its test, whose answer is one more carry: whether the row is active.
   const auto step_and_test = [&](std::span<const Array> inputs) {
     const Arrays next = eval(body_of(op), inputs);
     return joined(next, eval(test_of(op), joined(before(inputs, params.constants), next)));
   };
   const ir::Program row_step =
       with_direct_access(trace("vmap", step_and_test, body_of(op).input_types()).program);
+
+  // Rows end at different times, so every carry is mapped.
   const Mask mapped =
       joined(before(mapped_flags(operands), params.constants), Mask(carry_count(op), true));
   const Reversible reversible = params.max_steps >= 0 ? Reversible::kYes : Reversible::kNo;
@@ -178,6 +183,7 @@ Arrays loop_until_all_rows_end(const ir::Op& op, std::span<const Batched> operan
   };
   const auto any_active = [](std::span<const Array> state) { return Arrays{any(state.back())}; };
 
+  // The rows that pass the first test start as active.
   Arrays start = mapped_where(operands, mapped, axis.size);
   start.push_back(run_on_all_rows(evaluator_of(test_of(op)), as_batched(start, mapped), axis)[0]);
   const std::vector<ir::Type> types = types_of(start);
