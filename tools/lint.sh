@@ -95,6 +95,19 @@ tidy() (
   [[ ! -s $failures ]]
 )
 
+# What is installed is a list, so that no header becomes public just because another includes it.
+installed_headers_are_listed() (
+  cd "$(include_folder)" || exit
+  clang++ "${CXX_FLAGS[@]}" -x c++ -MM -I. weft/weft.h weft/mpi.h |
+    grep -oP '\bweft/\K\S*\.h\b' | LC_ALL=C sort -u |
+    diff -U0 --label tools/package/headers.txt --label "what weft.h and mpi.h reach" \
+      weft/tools/package/headers.txt -
+)
+
+only_execute_includes_lowering() {
+  ! grep -rn --exclude-dir=execute '#include "weft/lowering/' core transforms library
+}
+
 report() {
   ((${#FAILED[@]} == 0)) && return
   echo "dev: failed: ${FAILED[*]}" >&2
@@ -110,6 +123,8 @@ lint() {
   on_files PYTHON ruff format --quiet --diff
   on_files PYTHON ruff check --quiet
   on_files PYTHON mypy --no-error-summary
+  installed_headers_are_listed || FAILED+=(installed_headers_are_listed)
+  only_execute_includes_lowering || FAILED+=(only_execute_includes_lowering)
   on_files TIDY tidy
   report
 }

@@ -9,11 +9,9 @@ readonly VERSION
 readonly BUNDLED_PACKAGES=(llvmdev mlir llvm-openmp onednn libopenblas libzlib zstd fmt nlohmann_json
   cli11)
 
-# The public headers are those that the top-level ones reach.
 copy_headers() {
-  (cd "$(include_folder)" &&
-    clang++ "${CXX_FLAGS[@]}" -x c++ -MM -I. weft/*.h | grep -o '\bweft/[^ ]*\.h\b' | sort -u |
-    xargs cp --parents -t "$1/include")
+  mkdir "$1/include/weft"
+  (cd "$ROOT" && xargs cp --parents -t "$1/include/weft" <tools/package/headers.txt)
 }
 
 copy_binaries() {
