@@ -18,19 +18,24 @@ using detail::from, detail::joined, detail::Mask;
 /// Cuts the body at some of its invariant variables, which `before` passes to `step`.
 HoistedBody cut_at(const Vars& passed, const Program& body, std::int64_t constants,
                    const Invariants& invariants) {
-  Mask is_passed(body.var_count()), is_read_by_step(body.var_count());
+  Mask is_passed(body.var_count()), step_reads(body.var_count());
   for (const Var var : passed) is_passed[var] = true;
-  for (const Var output : body.outputs()) is_read_by_step[output] = true;
-  const auto step_must_compute = [&](Var var) { return is_read_by_step[var] && !is_passed[var]; };
+  for (const Var output : body.outputs()) step_reads[output] = true;
+  Mask before_reads = is_passed;
+  const auto before_computes = [&](Var var) -> bool { return before_reads[var]; };
+  const auto step_computes = [&](Var var) { return step_reads[var] && !is_passed[var]; };
 
+  // An invariant that is not passed may be computed on both sides.
   std::vector<const Equation*> before, step;
   for (auto equation = body.equations().rbegin(); equation != body.equations().rend(); ++equation) {
-    if (invariants.contains(*equation)) {
+    if (std::ranges::any_of(equation->outputs, before_computes)) {
       before.push_back(&*equation);
-      if (std::ranges::none_of(equation->outputs, step_must_compute)) continue;
+      for (const Var input : equation->inputs) before_reads[input] = true;
     }
-    step.push_back(&*equation);
-    for (const Var input : equation->inputs) is_read_by_step[input] = true;
+    if (!invariants.contains(*equation) || std::ranges::any_of(equation->outputs, step_computes)) {
+      step.push_back(&*equation);
+      for (const Var input : equation->inputs) step_reads[input] = true;
+    }
   }
   std::ranges::reverse(before);
   std::ranges::reverse(step);

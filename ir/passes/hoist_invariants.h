@@ -10,8 +10,7 @@
 
 namespace weft::ir {
 
-/// Hoists what is quicker to load than to compute again. Scans must have been expanded. It leaves
-/// dead code behind.
+/// Hoists what is quicker to load than to compute again. Scans must have been expanded.
 Program hoist_invariants(const Program& program);
 
 /// A loop's body, cut in two.
