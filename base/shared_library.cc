@@ -38,13 +38,12 @@ SharedLibrary::SharedLibrary(std::string what, const std::vector<std::string>& f
       if (std::ranges::any_of(paths_matching(folder / file), opens)) return;
     }
   }
-  detail::fail("cannot load {} ({}). Install it, or add its folder to LD_LIBRARY_PATH", what_,
-               reasons);
+  fail("cannot load {} ({}). Install it, or add its folder to LD_LIBRARY_PATH", what_, reasons);
 }
 
 void* SharedLibrary::find(const char* symbol) const {
   void* address = dlsym(handle_, symbol);
-  if (address == nullptr) detail::fail("{} is too old: it has no {}", what_, symbol);
+  if (address == nullptr) fail("{} is too old: it has no {}", what_, symbol);
   return address;
 }
 

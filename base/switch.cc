@@ -17,7 +17,7 @@ bool read_switch(const char* name, bool by_default) {
   for (const char* off : {"0", "false", "off", "no"}) {
     if (strcasecmp(setting, off) == 0) return false;
   }
-  detail::fail("{} is \"{}\", but must be 1 or 0", name, setting);
+  fail("{} is \"{}\", but must be 1 or 0", name, setting);
 }
 
 }  // namespace weft::detail
