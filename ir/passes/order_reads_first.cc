@@ -1,25 +1,19 @@
-// In `next = x.at(i).set(v); old = x[j]` the update cannot overwrite x, which is still to be read.
-// With the two in the other order it can.
+#include "weft/ir/passes/order_reads_first.h"
+
 #include <algorithm>
 #include <numeric>
 #include <utility>
 
-#include "weft/base/lists.h"
+#include "weft/ir/analysis/motion.h"
 #include "weft/ir/passes/in_place.h"
 #include "weft/ir/passes/rewriter.h"
 
 namespace weft::ir {
 namespace {
 
-/// Whether nothing can tell when the op runs. A `while` may rely on an earlier check to end.
+/// A barrier is there to keep what follows it from running early.
 bool can_run_early(const Op& op) {
-  if (op.has_effects() || op.is(kWhile) || op.is(kBarrier) || op.family() == Family::kCollective ||
-      op.primitive()->user_rules != nullptr) {
-    return false;
-  }
-  return std::ranges::all_of(op.programs(), [](const Program& program) {
-    return std::ranges::all_of(program.equations(), can_run_early, &Equation::op);
-  });
+  return can_speculate(op) && !any_op(op, [](const Op& inner) { return inner.is(kBarrier); });
 }
 
 class Orderer {
@@ -86,36 +80,14 @@ class Orderer {
 
 }  // namespace
 
-Vars updated_buffers(const Program& program, const Equation& equation) {
-  const auto& [op, inputs, outputs, location] = equation;
-  Vars updated;
-  if (is_scatter(op)) {
-    updated = {inputs[0]};
-  } else if (op.is(kScan)) {
-    updated = detail::part(inputs, op.as<Scan>().constants, op.as<Scan>().carries);
-  } else if (op.is(kWhile)) {
-    updated = detail::from(inputs, std::ssize(inputs) - std::ssize(outputs));
-  } else if (op.is(kCond)) {
-    const std::vector<Type> results = program.types(outputs);
-    std::ranges::copy_if(inputs, std::back_inserter(updated), [&](Var var) {
-      return std::ranges::find(results, program.type(var)) != results.end();
-    });
-  }
-  std::erase_if(updated, [&](Var var) { return !is_buffer(program.type(var)); });
-  return updated;
-}
-
 Program order_reads_first(const Program& program) {
-  ProgramBuilder builder;
-  Vars names(program.var_count());
-  for (const Var input : program.inputs()) names[input] = builder.add_input(program.type(input));
+  Rewriter rewriter(program);
+  rewriter.copy_as_inputs(program.inputs());
   for (const int index : Orderer(program).run()) {
-    const auto& [op, inputs, outputs, location] = program.equations()[index];
-    const Vars results =
-        builder.add(map_programs(op, order_reads_first), detail::picked(names, inputs), location);
-    for (std::size_t i = 0; i < results.size(); ++i) names[outputs[i]] = results[i];
+    const Equation& equation = program.equations()[index];
+    rewriter.copy(equation, map_programs(equation.op, order_reads_first));
   }
-  return std::move(builder).build(detail::picked(names, program.outputs()));
+  return std::move(rewriter).finish_with_old(program.outputs());
 }
 
 }  // namespace weft::ir

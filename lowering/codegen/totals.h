@@ -9,7 +9,7 @@
 #include <optional>
 #include <vector>
 
-#include "weft/ir/primitive.h"
+#include "weft/ir/op.h"
 #include "weft/lowering/mlir/builder.h"
 
 namespace weft::lowering {

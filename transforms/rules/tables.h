@@ -9,14 +9,12 @@
 #include <string>
 #include <vector>
 
-#include "weft/core/interpreter.h"
+#include "weft/base/lists.h"
+#include "weft/core/bind.h"
 #include "weft/core/trace/trace.h"
 #include "weft/ir/rule_table.h"
 
 namespace weft::detail {
-
-/// One flag for each input or output.
-using Mask = std::vector<bool>;
 
 // Forward mode.
 
@@ -56,8 +54,6 @@ PartialResult partial_flat(const FlatFunction& f, std::span<const Array> inputs,
                            std::span<const ir::Type> types, const Mask& force_unknown);
 /// One more unknown input, after all others, for the partial evaluation that `tracer` belongs to.
 Array add_unknown_beside(const Array& tracer, const ir::Type& type);
-/// Drops the equations that no output or effect needs, and the captures that only they read.
-Traced pruned(Traced traced);
 
 // Transposition.
 

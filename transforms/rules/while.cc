@@ -6,6 +6,9 @@
 
 #include "weft/base/fail.h"
 #include "weft/core/ops/ops.h"
+#include "weft/ir/passes/extract.h"
+#include "weft/ir/passes/hoist_invariants.h"
+#include "weft/ir/passes/rewriter.h"
 #include "weft/transforms/rules/active_rows.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/loops.h"
@@ -29,7 +32,7 @@ ir::While for_flagged(ir::While params, const Mask& flags) {
 Arrays run_with_invariants_first(const ir::Op& op, std::span<const Array> operands) {
   const auto& [constants, max_steps] = op.as<ir::While>();
   const auto varying = [&, count = constants](const ir::Program& program) {
-    return hoist_invariants(program, operands.first(count));
+    return with_invariants_computed(program, operands.first(count));
   };
   return closed_while({0, max_steps}, varying(test_of(op)),
                       varying(body_of(op)))(operands.subspan(constants));
@@ -44,7 +47,7 @@ Arrays run_if_any_trip(const ir::Op& op, std::span<const Array> operands) {
   const std::vector branches{
       trace("while_loop", skip, types),
       trace("while_loop", std::bind_front(run_with_invariants_first, op), types)};
-  return closed_cond(eval(without_effects(test_of(op)), operands)[0].astype(i32),
+  return closed_cond(eval(ir::without_effects(test_of(op)), operands)[0].astype(i32),
                      branches)(operands);
 }
 
@@ -56,14 +59,17 @@ bool may_have_infinite_slope(const ir::Program& body, const ir::Equation& equati
 
 std::vector<Dual> jvp_while(const ir::Op& op, std::span<const Dual> operands) {
   ir::While params = op.as<ir::While>();
-  // Reverse mode then sums an invariant's cotangents over the steps, and pulls them back once.
-  const std::vector<ir::Equation> invariants = find_invariants(body_of(op), params.constants);
-  if (params.max_steps >= 0 && !invariants.empty()) {
+  // A bounded loop may be transposed later. With its invariants in front of it, their cotangents
+  // are summed over the steps and pulled back once, instead of at every step.
+  const auto hoistable = ir::hoistable_equations(body_of(op), params.constants);
+  if (params.max_steps >= 0 && !hoistable.empty()) {
     const bool needs_branch =
-        std::ranges::any_of(invariants, std::bind_front(may_have_infinite_slope, body_of(op)));
+        std::ranges::any_of(hoistable, std::bind_front(may_have_infinite_slope, body_of(op)));
     return jvp_flat(std::bind_front(needs_branch ? run_if_any_trip : run_with_invariants_first, op),
                     joined(operands));
   }
+
+  // Each operand is followed by its tangent. The test takes those too, and ignores them.
   params.constants *= 2;
   const Arrays inputs = interleaved(operands);
   const std::vector<ir::Type> types = doubled(body_of(op).input_types());
@@ -96,7 +102,7 @@ SplitLoop split_loop(const ir::Op& op, Mask unknown) {
 
 /// The loop without its effects, in a call so that its transpose is compiled as a whole.
 ClosedOp silent_loop(const ir::Op& op) {
-  const ir::Op silent = op.with_programs(each(op.programs(), without_effects));
+  const ir::Op silent = ir::map_programs(op, ir::without_effects);
   const auto run = [&](std::span<const Array> operands) { return bind_all(silent, operands); };
   return closed_call(ir::kCall, trace("while_loop", run, body_of(op).input_types()));
 }
@@ -125,24 +131,26 @@ Arrays transpose_while(const ir::Op& op, std::span<const Array> cotangents,
         "reverse mode cannot go through a while_loop, or a fori_loop with traced bounds, unless "
         "its steps are bounded: add {{.max_steps = n}}, or use scan");
   }
+  // 1. Split the loop into the part that is linear and the part that is known.
   const Arrays values = transpose_inputs(operands, {});
   const auto [linear, body, test] = split_loop(op, inverted(presence(values)));
   if (test.flags[0]) fail_not_linear(op);
-
   const Arrays known = flagged(values, inverted(linear));
-  Traced goes_on = without_residuals(test);
-  goes_on.captured =
-      joined(goes_on.captured, before(known, for_flagged(params, inverted(linear)).constants));
-  Tape tape(params.max_steps);
-  const SplitScan scan = split_scan({params.constants, carry_count(op), params.max_steps}, body,
-                                    linear, known, tape.recorder(goes_on));
+  const Arrays known_constants = before(known, for_flagged(params, inverted(linear)).constants);
 
-  const auto fixed = [](const Array& x) { return LinearOperand{x, x.type()}; };
-  const auto scan_operands =
-      joined(each(scan.invariants, fixed), flagged(operands, linear), each(scan.stacked, fixed));
-  const Arrays results = transpose_steps(scan.params, scan.body, flagged(cotangents, body.flags),
-                                         scan_operands, tape.rewinder());
-  return spread(from(results, std::ssize(scan.invariants)), linear);
+  // 2. Run the known part while the test holds, and save each step's residuals on a tape.
+  Traced goes_on = without_residuals(test);
+  goes_on.captured = joined(goes_on.captured, known_constants);
+  Tape tape(params.max_steps);
+  const ir::Scan as_scan{params.constants, carry_count(op), params.max_steps};
+  const SplitScan scan = split_scan(as_scan, body, linear, known, tape.recorder(goes_on));
+
+  // 3. Transpose the linear part, going back over the tape. The residuals get no cotangents.
+  const auto as_fixed = [](const Array& x) { return LinearOperand{x, x.type()}; };
+  const Arrays results =
+      transpose_steps(scan.params, scan.body, flagged(cotangents, body.flags),
+                      scan.operands(flagged(operands, linear), as_fixed), tape.rewinder());
+  return spread(from(results, std::ssize(scan.invariant_residuals)), linear);
 }
 
 /// Goes on while any row does, and carries which rows are active. Finished rows keep their values.
@@ -152,12 +160,15 @@ Arrays loop_until_all_rows_end(const ir::Op& op, std::span<const Batched> operan
   for (const ir::Program& program : op.programs()) refuse_collectives(program, axis);
   if (axis.size == 0) return zero_rows(body_of(op), 0);
 
+  // One row's step ends with its test, whose answer is one more carry: whether the row is active.
   const auto step_and_test = [&](std::span<const Array> inputs) {
     const Arrays next = eval(body_of(op), inputs);
     return joined(next, eval(test_of(op), joined(before(inputs, params.constants), next)));
   };
   const ir::Program row_step =
       with_direct_access(trace("vmap", step_and_test, body_of(op).input_types()).program);
+
+  // Rows end at different times, so every carry is mapped.
   const Mask mapped =
       joined(before(mapped_flags(operands), params.constants), Mask(carry_count(op), true));
   const Reversible reversible = params.max_steps >= 0 ? Reversible::kYes : Reversible::kNo;
@@ -172,6 +183,7 @@ Arrays loop_until_all_rows_end(const ir::Op& op, std::span<const Batched> operan
   };
   const auto any_active = [](std::span<const Array> state) { return Arrays{any(state.back())}; };
 
+  // The rows that pass the first test start as active.
   Arrays start = mapped_where(operands, mapped, axis.size);
   start.push_back(run_on_all_rows(evaluator_of(test_of(op)), as_batched(start, mapped), axis)[0]);
   const std::vector<ir::Type> types = types_of(start);
