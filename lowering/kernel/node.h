@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "weft/ir/primitive.h"
+#include "weft/ir/op.h"
 #include "weft/lowering/kernel/affine.h"
 
 namespace weft::lowering {
