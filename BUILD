@@ -1,11 +1,23 @@
 LAYERS = [
-    "base",
-    "ir",
-    "runtime",
-    "lowering",
-    "core",
-    "transforms",
-    "library",
+    "//base:base",
+    "//ir:ir",
+    "//runtime:runtime",
+    "//lowering:target",
+] + ["//lowering/{0}:{0}".format(room) for room in [
+    "passes",
+    "kernel",
+    "schedule",
+    "plan",
+    "fusion",
+    "mlir",
+    "codegen",
+    "cpu",
+    "gpu",
+]] + [
+    "//lowering:lowering",
+    "//core:core",
+    "//transforms:transforms",
+    "//library:library",
 ]
 
 cc_binary(
@@ -25,7 +37,7 @@ cc_binary(
         "-Wl,--version-script=$(location //tools:libweft.map)",
     ],
     linkshared = True,
-    deps = ["//" + layer for layer in LAYERS],
+    deps = LAYERS,
 )
 
 # The three lowest layers, for tests that need no compiler.
@@ -53,7 +65,7 @@ cc_library(
     deps = [
         ":umbrella",
         "@env//:rpath",
-    ] + ["//{0}:{0}_headers".format(layer) for layer in LAYERS],
+    ] + [layer + "_headers" for layer in LAYERS],
 )
 
 exports_files(["README.md"])

@@ -12,7 +12,7 @@ class Agenda {
   virtual void finish() = 0;
 };
 
-/// Whether this thread's site is a public function that the user called. It is not while the
+/// Whether this thread's site is inside a `public_call` that the user made. It is not while the
 /// equations of a program are run one by one, each under a site of its own.
 bool may_defer();
 

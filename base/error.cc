@@ -1,6 +1,5 @@
 #include "weft/base/error.h"
 
-#include <exception>
 #include <string>
 #include <utility>
 
@@ -16,28 +15,34 @@ namespace {
 // Every operation touches this, and the default model would call the dynamic linker each time.
 [[gnu::tls_model("initial-exec")]] constinit thread_local Site site_of_thread;
 [[gnu::tls_model("initial-exec")]] constinit thread_local int open_scopes = 0;
-[[gnu::tls_model("initial-exec")]] constinit thread_local bool site_defers = false;
+[[gnu::tls_model("initial-exec")]] constinit thread_local Deferral deferral_of_thread =
+    Deferral::kBarred;
 
-/// It has no destructor, because operations may still run after those of a thread's variables.
-struct OpenAgenda {
-  Agenda* owned = nullptr;
-  int uncaught_exceptions = 0;
-};
-[[gnu::tls_model("initial-exec")]] constinit thread_local OpenAgenda agenda_of_thread;
+/// It owns the agenda, but has no destructor: operations may still run after those of a thread's
+/// variables.
+[[gnu::tls_model("initial-exec")]] constinit thread_local Agenda* agenda_of_thread = nullptr;
 
-void close_agenda() {
-  if (agenda_of_thread.owned == nullptr) return;
-  const std::unique_ptr<Agenda> agenda(std::exchange(agenda_of_thread.owned, nullptr));
-  if (std::uncaught_exceptions() == agenda_of_thread.uncaught_exceptions) agenda->finish();
+std::unique_ptr<Agenda> take_agenda() {
+  return std::unique_ptr<Agenda>(std::exchange(agenda_of_thread, nullptr));
+}
+
+void finish_agenda() {
+  if (const std::unique_ptr<Agenda> agenda = take_agenda()) agenda->finish();
 }
 
 /// The user's code never sees an array that is not computed yet.
 Site site_of_user() {
-  close_agenda();
+  finish_agenda();
   return {};
 }
 
 bool is_users(const Site& site) { return site.operation == nullptr; }
+
+Site outermost_site(const Site& own) { return is_users(site_of_thread) ? own : site_of_thread; }
+
+Deferral deferral_in_call() {
+  return is_users(site_of_thread) ? Deferral::kAllowed : deferral_of_thread;
+}
 
 std::string prefix_of(Location location) {
   if (location.line() == 0) return "";
@@ -48,19 +53,17 @@ std::string prefix_of(Location location) {
 
 const Site& current_site() { return site_of_thread; }
 
-bool may_defer() { return site_defers; }
+bool may_defer() { return deferral_of_thread == Deferral::kUnderWay; }
 
-Agenda* current_agenda() { return agenda_of_thread.owned; }
+Agenda* current_agenda() { return agenda_of_thread; }
 
-void open_agenda(std::unique_ptr<Agenda> agenda) {
-  agenda_of_thread = {agenda.release(), std::uncaught_exceptions()};
-}
+void open_agenda(std::unique_ptr<Agenda> agenda) { agenda_of_thread = agenda.release(); }
 
-SiteScope::SiteScope(const Site& site, bool defers)
-    : outer_(site_of_thread), outer_defers_(site_defers) {
+SiteScope::SiteScope(const Site& site, Deferral deferral)
+    : outer_(site_of_thread), outer_deferral_(deferral_of_thread) {
   if (open_scopes == 0) enter_weft();
   ++open_scopes;
-  site_defers = defers;
+  deferral_of_thread = deferral;
   site_of_thread = site;
   if (is_users(site) == is_users(outer_)) return;
   outer_floats_ = FloatState::current();
@@ -70,16 +73,28 @@ SiteScope::SiteScope(const Site& site, bool defers)
 SiteScope::~SiteScope() {
   if (is_users(site_of_thread) != is_users(outer_)) outer_floats_.install();
   site_of_thread = outer_;
-  site_defers = outer_defers_;
+  deferral_of_thread = outer_deferral_;
   if (--open_scopes == 0) leave_weft();
 }
 
-CallSite::CallSite(const char* operation, Location location)
-    : SiteScope(is_users(site_of_thread) ? Site{operation, location} : site_of_thread,
-                is_users(site_of_thread) || site_defers) {}
+bool SiteScope::began_deferral() const {
+  return may_defer() && outer_deferral_ != Deferral::kUnderWay;
+}
 
-CallSite::~CallSite() noexcept(false) {
-  if (is_outermost()) close_agenda();
+CallSite::CallSite(const char* operation, Location location)
+    : SiteScope(outermost_site({operation, location}), deferral_in_call()) {}
+
+DeferringCallSite::DeferringCallSite(const char* operation, Location location)
+    : SiteScope(outermost_site({operation, location}),
+                deferral_in_call() == Deferral::kBarred ? Deferral::kBarred : Deferral::kUnderWay) {
+}
+
+DeferringCallSite::~DeferringCallSite() {
+  if (began_deferral()) take_agenda();
+}
+
+void DeferringCallSite::finish() const {
+  if (began_deferral()) finish_agenda();
 }
 
 UserCode::UserCode() : SiteScope(site_of_user()) {}

@@ -15,8 +15,8 @@ namespace weft::linalg {
 namespace {
 
 using detail::bind_one;
-using detail::CallSite;
 using detail::fail;
+using detail::public_call;
 using detail::transposed;
 
 DType lapack_dtype(DType dtype) { return detail::accumulator_dtype(detail::float_dtype(dtype)); }
@@ -72,14 +72,15 @@ Array solve_with(Solver solver, const Operand& a, const Operand& b, bool b_holds
 Array cholesky(Operand a) { return cholesky(std::move(a), {}); }
 
 Array cholesky(Operand a, const CholeskyOptions& options) {
-  const CallSite site("cholesky", a.location());
-  const Array lower = bind_one(ir::kCholesky, {square_for_lapack(a)});
-  return options.upper ? transposed(lower) : lower;
+  return public_call("cholesky", a.location(), [&] {
+    const Array lower = bind_one(ir::kCholesky, {square_for_lapack(a)});
+    return options.upper ? transposed(lower) : lower;
+  });
 }
 
 Array solve(Operand a, Operand b) {
-  const CallSite site("solve", a.location());
-  return solve_with(detail::solve_by_lu, a, b, b.ndim() == 1);
+  return public_call("solve", a.location(),
+                     [&] { return solve_with(detail::solve_by_lu, a, b, b.ndim() == 1); });
 }
 
 Array solve_triangular(Operand a, Operand b) {
@@ -87,48 +88,50 @@ Array solve_triangular(Operand a, Operand b) {
 }
 
 Array solve_triangular(Operand a, Operand b, const TriangularOptions& options) {
-  const CallSite site("solve_triangular", a.location());
-  const ir::Op op = ir::kTriangularSolve({options.trans, options.lower, options.unit_diagonal});
-  const auto solver = [&](const Array& left, const Array& right) {
-    return bind_one(op, {left, right});
-  };
-  return solve_with(solver, a, b, b.ndim() == 1 || b.ndim() == a.ndim() - 1);
+  return public_call("solve_triangular", a.location(), [&]() -> Array {
+    const ir::Op op = ir::kTriangularSolve({options.trans, options.lower, options.unit_diagonal});
+    const auto solver = [&](const Array& left, const Array& right) {
+      return bind_one(op, {left, right});
+    };
+    return solve_with(solver, a, b, b.ndim() == 1 || b.ndim() == a.ndim() - 1);
+  });
 }
 
 Array inv(Operand a) {
-  const CallSite site("inv", a.location());
-  return detail::inverse(square_for_lapack(a));
+  return public_call("inv", a.location(), [&] { return detail::inverse(square_for_lapack(a)); });
 }
 
 Array det(Operand a) {
-  const CallSite site("det", a.location());
-  const Array matrices = square_for_lapack(a);
-  if (matrices.shape(-1) == 1) return detail::unborrowed(squeeze(matrices, {.axis = {-2, -1}}));
-  // Large batches are compiled, which expands small determinants into arithmetic.
-  return detail::as_one_operation(matrices, [](const Array& m) { return bind_one(ir::kDet, {m}); });
+  return public_call("det", a.location(), [&]() -> Array {
+    const Array matrices = square_for_lapack(a);
+    if (matrices.shape(-1) == 1) return detail::unborrowed(squeeze(matrices, {.axis = {-2, -1}}));
+    // Large batches are compiled, which expands small determinants into arithmetic.
+    return detail::as_one_operation(matrices,
+                                    [](const Array& m) { return bind_one(ir::kDet, {m}); });
+  });
 }
 
 std::pair<Array, Array> slogdet(Operand a) {
-  const CallSite site("slogdet", a.location());
-  return bind_two(ir::kSlogdet, square_for_lapack(a));
+  return public_call("slogdet", a.location(),
+                     [&] { return bind_two(ir::kSlogdet, square_for_lapack(a)); });
 }
 
 std::pair<Array, Array> qr(Operand a) { return qr(std::move(a), {}); }
 
 std::pair<Array, Array> qr(Operand a, const QrOptions& options) {
-  const CallSite site("qr", a.location());
-  const bool complete = detail::choose("mode", options.mode, {"reduced", "complete"}) == 1;
-  return bind_two(ir::kQr({complete}), for_lapack(a));
+  return public_call("qr", a.location(), [&] {
+    const bool complete = detail::choose("mode", options.mode, {"reduced", "complete"}) == 1;
+    return bind_two(ir::kQr({complete}), for_lapack(a));
+  });
 }
 
 std::pair<Array, Array> eigh(Operand a) {
-  const CallSite site("eigh", a.location());
-  return bind_two(ir::kEigh, square_for_lapack(a));
+  return public_call("eigh", a.location(),
+                     [&] { return bind_two(ir::kEigh, square_for_lapack(a)); });
 }
 
 Array eigvalsh(Operand a) {
-  const CallSite site("eigvalsh", a.location());
-  return eigh(std::move(a)).first;
+  return public_call("eigvalsh", a.location(), [&] { return eigh(std::move(a)).first; });
 }
 
 }  // namespace weft::linalg

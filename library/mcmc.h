@@ -234,16 +234,18 @@ auto constrain(const Result<Draw, Position>& result, F to_support,
 /// The moments and the diagnostics of each element of a tree with the leading axes [chain, draw].
 template <class Draw>
 Summary diagnose(const Draw& draws, Location location = Location::current()) {
-  const detail::CallSite site("mcmc::diagnose", location);
-  return detail::diagnose_leaves(tree_leaves(draws), tree_paths(draws), std::nullopt);
+  return detail::public_call("mcmc::diagnose", location, [&] {
+    return detail::diagnose_leaves(tree_leaves(draws), tree_paths(draws), std::nullopt);
+  });
 }
 
 /// The same for the draws of a result, with its divergences.
 template <class Draw, class Position>
 Summary diagnose(const Result<Draw, Position>& result, Location location = Location::current()) {
-  const detail::CallSite site("mcmc::diagnose", location);
-  return detail::diagnose_leaves(tree_leaves(result.draws), tree_paths(result.draws),
-                                 result.statistics.diverged);
+  return detail::public_call("mcmc::diagnose", location, [&] {
+    return detail::diagnose_leaves(tree_leaves(result.draws), tree_paths(result.draws),
+                                   result.statistics.diverged);
+  });
 }
 
 /// Prints `diagnose` of a result, or of draws, to `std::cout`, and gives it too.

@@ -86,11 +86,12 @@ class Optimizer {
   /// The state before the first step.
   template <class Params>
   State<Params> init(const Params& params, Location location = Location::current()) const {
-    const detail::CallSite site("optim::init", location);
-    State<Params> state{first_step(), {}, {}};
-    if (moment_count_ > 0) state.first_moment = tree_map(zero_moment, params);
-    if (moment_count_ > 1) state.second_moment = tree_map(zero_moment, params);
-    return state;
+    return detail::public_call("optim::init", location, [&] {
+      State<Params> state{first_step(), {}, {}};
+      if (moment_count_ > 0) state.first_moment = tree_map(zero_moment, params);
+      if (moment_count_ > 1) state.second_moment = tree_map(zero_moment, params);
+      return state;
+    });
   }
 
   /// The parameters and the state after one step against `gradients`.
@@ -98,14 +99,16 @@ class Optimizer {
   std::pair<Params, State<Params>> update(const Params& params, const Params& gradients,
                                           const State<Params>& state,
                                           Location location = Location::current()) const {
-    const detail::CallSite site("optim::update", location);
-    detail::check_same_structure(params, gradients);
-    const Leaves next = update_leaves({tree_leaves(params), tree_leaves(state.first_moment),
-                                       tree_leaves(state.second_moment), state.step},
-                                      tree_leaves(gradients));
-    return {tree_unflatten(params, next.values),
-            {next.step, tree_unflatten(state.first_moment, next.first_moments),
-             tree_unflatten(state.second_moment, next.second_moments)}};
+    return detail::public_call(
+        "optim::update", location, [&]() -> std::pair<Params, State<Params>> {
+          detail::check_same_structure(params, gradients);
+          const Leaves next = update_leaves({tree_leaves(params), tree_leaves(state.first_moment),
+                                             tree_leaves(state.second_moment), state.step},
+                                            tree_leaves(gradients));
+          return {tree_unflatten(params, next.values),
+                  {next.step, tree_unflatten(state.first_moment, next.first_moments),
+                   tree_unflatten(state.second_moment, next.second_moments)}};
+        });
   }
 
  private:
@@ -161,22 +164,24 @@ namespace weft::optim {
 /// The Euclidean norm of all elements of a tree together.
 template <class T>
 Array global_norm(const T& tree, Location location = Location::current()) {
-  const detail::CallSite site("optim::global_norm", location);
-  return detail::norm_of_leaves(tree_leaves(tree));
+  return detail::public_call("optim::global_norm", location,
+                             [&] { return detail::norm_of_leaves(tree_leaves(tree)); });
 }
 
 /// The tree, scaled down if need be so that its `global_norm` is at most `max_norm`.
 template <class T>
 T clip_by_global_norm(const T& tree, const Operand& max_norm) {
-  const detail::CallSite site("optim::clip_by_global_norm", max_norm.location());
-  return tree_unflatten(tree, detail::clip_norm_of_leaves(tree_leaves(tree), max_norm));
+  return detail::public_call("optim::clip_by_global_norm", max_norm.location(), [&] {
+    return tree_unflatten(tree, detail::clip_norm_of_leaves(tree_leaves(tree), max_norm));
+  });
 }
 
 /// The tree with each element limited to [-limit, limit].
 template <class T>
 T clip_by_value(const T& tree, const Operand& limit) {
-  const detail::CallSite site("optim::clip_by_value", limit.location());
-  return tree_map([&](const Array& leaf) { return detail::clip_leaf(leaf, limit); }, tree);
+  return detail::public_call("optim::clip_by_value", limit.location(), [&]() -> T {
+    return tree_map([&](const Array& leaf) { return detail::clip_leaf(leaf, limit); }, tree);
+  });
 }
 
 }  // namespace weft::optim

@@ -228,154 +228,173 @@ Array weighted_indices(const Array& key, const Array& weights, const Shape& shap
 }  // namespace
 
 Array key(Operand seed) {
-  const CallSite site("random::key", seed.location());
-  check_integer_scalar("a seed", seed);
-  // As in JAX, a negative number fills both words, and a negative i32 array only the low one.
-  const Array word = seed.is_weak() || itemsize(seed.dtype()) == 8 ? Array(seed) : seed.astype(u32);
-  return as_keys(word.astype(u64));
+  return public_call("random::key", seed.location(), [&] {
+    check_integer_scalar("a seed", seed);
+    // As in JAX, a negative number fills both words, and a negative i32 array only the low one.
+    const Array word =
+        seed.is_weak() || itemsize(seed.dtype()) == 8 ? Array(seed) : seed.astype(u32);
+    return as_keys(word.astype(u64));
+  });
 }
 
 std::pair<Array, Array> split(Operand key) {
-  const CallSite site("random::split", key.location());
-  const Array keys = random::split(std::move(key), 2);
-  return {keys[0], keys[1]};
+  return public_call("random::split", key.location(), [&]() -> std::pair<Array, Array> {
+    const Array keys = random::split(std::move(key), 2);
+    return {keys[0], keys[1]};
+  });
 }
 
 Array split(Operand key, std::int64_t count) {
-  const CallSite site("random::split", key.location());
-  return as_keys(hash_positions(key, count));
+  return public_call("random::split", key.location(),
+                     [&] { return as_keys(hash_positions(key, count)); });
 }
 
 Array fold_in(Operand key, Operand data) {
-  const CallSite site("random::fold_in", key.location());
-  check_integer_scalar("the data", data);
-  return as_keys(hash(key, data.astype(u32)));
+  return public_call("random::fold_in", key.location(), [&] {
+    check_integer_scalar("the data", data);
+    return as_keys(hash(key, data.astype(u32)));
+  });
 }
 
 Array bits(Operand key, const Shape& shape, DType dtype) {
-  const CallSite site("random::bits", key.location());
-  if (!is_unsigned_integer(dtype)) fail("the dtype must be unsigned, not {}", format_as(dtype));
-  return in_one_kernel(shape, [&] {
-    const Array hashes = hash_positions(key, shape);
-    return dtype == u64 ? hashes : ((hashes >> 32).astype(u32) ^ hashes.astype(u32)).astype(dtype);
+  return public_call("random::bits", key.location(), [&]() -> Array {
+    if (!is_unsigned_integer(dtype)) fail("the dtype must be unsigned, not {}", format_as(dtype));
+    return in_one_kernel(shape, [&] {
+      const Array hashes = hash_positions(key, shape);
+      return dtype == u64 ? hashes
+                          : ((hashes >> 32).astype(u32) ^ hashes.astype(u32)).astype(dtype);
+    });
   });
 }
 
 Array uniform(Operand key, const Shape& shape, const UniformOptions& options) {
-  const CallSite site("random::uniform", key.location());
-  const Array unit = unit_floats(key, shape, options.dtype);
-  return stretched(unit, options.minval.astype(options.dtype),
-                   options.maxval.astype(options.dtype));
+  return public_call("random::uniform", key.location(), [&] {
+    const Array unit = unit_floats(key, shape, options.dtype);
+    return stretched(unit, options.minval.astype(options.dtype),
+                     options.maxval.astype(options.dtype));
+  });
 }
 
 Array uniform(Operand key, const Shape& shape, DType dtype) {
-  const CallSite site("random::uniform", key.location());
-  return unit_floats(key, shape, dtype);
+  return public_call("random::uniform", key.location(),
+                     [&] { return unit_floats(key, shape, dtype); });
 }
 
 Array normal(Operand key, const Shape& shape, DType dtype) {
-  const CallSite site("random::normal", key.location());
-  return from_unit_floats(key, shape, dtype, [](const Array& unit) {
-    const Array levels = 2 * unit + above_minus_one(unit.dtype());
-    return std::numbers::sqrt2 * (unit.dtype() == f32 ? erfinv_as_in_jax(levels) : erfinv(levels));
+  return public_call("random::normal", key.location(), [&]() -> Array {
+    return from_unit_floats(key, shape, dtype, [](const Array& unit) {
+      const Array levels = 2 * unit + above_minus_one(unit.dtype());
+      return std::numbers::sqrt2 *
+             (unit.dtype() == f32 ? erfinv_as_in_jax(levels) : erfinv(levels));
+    });
   });
 }
 
 Array truncated_normal(Operand key, Operand lower, Operand upper) {
-  const CallSite site("random::truncated_normal", key.location());
-  return truncated_normal(std::move(key), lower, upper,
-                          broadcast_shape(lower.type(), upper.type()));
+  return public_call("random::truncated_normal", key.location(), [&] {
+    return truncated_normal(std::move(key), lower, upper,
+                            broadcast_shape(lower.type(), upper.type()));
+  });
 }
 
 Array truncated_normal(Operand key, Operand lower, Operand upper, const Shape& shape, DType dtype) {
-  const CallSite site("random::truncated_normal", key.location());
-  const Array unit = unit_floats(key, shape, accumulator_dtype(dtype));
-  const Array low = lower.astype(dtype), high = upper.astype(dtype);
-  check_broadcasts_to(low.type(), shape);
-  check_broadcasts_to(high.type(), shape);
-  const Array draws = bounded_normal(unit, in_accumulator(low), in_accumulator(high)).astype(dtype);
-  const Array inside = clip(strict::stop_gradient(draws), next_up(strict::stop_gradient(low)),
-                            next_down(strict::stop_gradient(high)));
-  // A draw that has been rounded onto a bound still moves with that bound.
-  return is_tracer(draws) ? with_slopes_of(draws, inside) : inside;
+  return public_call("random::truncated_normal", key.location(), [&] {
+    const Array unit = unit_floats(key, shape, accumulator_dtype(dtype));
+    const Array low = lower.astype(dtype), high = upper.astype(dtype);
+    check_broadcasts_to(low.type(), shape);
+    check_broadcasts_to(high.type(), shape);
+    const Array draws =
+        bounded_normal(unit, in_accumulator(low), in_accumulator(high)).astype(dtype);
+    const Array inside = clip(strict::stop_gradient(draws), next_up(strict::stop_gradient(low)),
+                              next_down(strict::stop_gradient(high)));
+    // A draw that has been rounded onto a bound still moves with that bound.
+    return is_tracer(draws) ? with_slopes_of(draws, inside) : inside;
+  });
 }
 
 Array exponential(Operand key, const Shape& shape, DType dtype) {
-  const CallSite site("random::exponential", key.location());
-  return from_unit_floats(key, shape, dtype, [](const Array& unit) { return -log1p(-unit); });
+  return public_call("random::exponential", key.location(), [&]() -> Array {
+    return from_unit_floats(key, shape, dtype, [](const Array& unit) { return -log1p(-unit); });
+  });
 }
 
 Array gumbel(Operand key, const Shape& shape, DType dtype) {
-  const CallSite site("random::gumbel", key.location());
-  return from_unit_floats(key, shape, dtype, [](const Array& unit) {
-    return -log(-log(unit + least_normal(unit.dtype())));
+  return public_call("random::gumbel", key.location(), [&]() -> Array {
+    return from_unit_floats(key, shape, dtype, [](const Array& unit) {
+      return -log(-log(unit + least_normal(unit.dtype())));
+    });
   });
 }
 
 Array bernoulli(Operand key, Operand p) { return bernoulli(std::move(key), p, p.shape()); }
 
 Array bernoulli(Operand key, Operand p, const Shape& shape) {
-  const CallSite site("random::bernoulli", key.location());
-  check_broadcasts_to(p.type(), shape);
-  if (!p.is_weak() && float_dtype(p.dtype()) == f64) return unit_floats(key, shape, f64) < p;
-  return is_drawn_below(key, shape, as_chosen(strict::convert(p, f32)));
+  return public_call("random::bernoulli", key.location(), [&]() -> Array {
+    check_broadcasts_to(p.type(), shape);
+    if (!p.is_weak() && float_dtype(p.dtype()) == f64) return unit_floats(key, shape, f64) < p;
+    return is_drawn_below(key, shape, as_chosen(strict::convert(p, f32)));
+  });
 }
 
 Array randint(Operand key, const Shape& shape, Operand minval, Operand maxval, DType dtype) {
-  const CallSite site("random::randint", key.location());
-  if (!is_integer(dtype)) fail("the dtype must be an integer, not {}", format_as(dtype));
-  check_broadcasts_to(minval.type(), shape);
-  check_broadcasts_to(maxval.type(), shape);
-  const Array low = limit_bound(minval, dtype, 0), high = limit_bound(maxval, dtype, 1);
-  const DType word = itemsize(dtype) == 8 ? u64 : u32;
-  const Array span = where(high <= low, 1, high - low).astype(word);
-  return (low.astype(word) + words_below(key, shape, span)).astype(dtype);
+  return public_call("random::randint", key.location(), [&] {
+    if (!is_integer(dtype)) fail("the dtype must be an integer, not {}", format_as(dtype));
+    check_broadcasts_to(minval.type(), shape);
+    check_broadcasts_to(maxval.type(), shape);
+    const Array low = limit_bound(minval, dtype, 0), high = limit_bound(maxval, dtype, 1);
+    const DType word = itemsize(dtype) == 8 ? u64 : u32;
+    const Array span = where(high <= low, 1, high - low).astype(word);
+    return (low.astype(word) + words_below(key, shape, span)).astype(dtype);
+  });
 }
 
 Array categorical(Operand key, Operand logits, const CategoricalOptions& options) {
-  const CallSite site("random::categorical", key.location());
-  const int axis = normalize_axis(options.axis, logits.type());
-  const Shape batch = ir::drop(logits.shape(), axis);
-  const Shape& shape = options.shape.empty() ? batch : options.shape;
-  check_broadcasts_to({logits.dtype(), batch}, shape);
-  const int drawn_axis = shape.size() - batch.size() + axis;
-  // Large logits would round the noise, and the first of those that then tie would be favoured.
-  const Array scores = in_accumulator(as_float(strict::stop_gradient(logits)));
-  const Array greatest = strict::reduce(ir::kReduceMax, scores, {axis});
-  const Array is_large = abs(greatest) > 256 && isfinite(greatest);
-  const Array shift = aligned_with(scores, {axis}, where(is_large, greatest, 0));
-  const Array noise =
-      gumbel(std::move(key), ir::inserted(shape, drawn_axis, logits.shape()[axis]), scores.dtype());
-  return argmax(noise + (scores - shift), {.axis = drawn_axis});
+  return public_call("random::categorical", key.location(), [&] {
+    const int axis = normalize_axis(options.axis, logits.type());
+    const Shape batch = ir::drop(logits.shape(), axis);
+    const Shape& shape = options.shape.empty() ? batch : options.shape;
+    check_broadcasts_to({logits.dtype(), batch}, shape);
+    const int drawn_axis = shape.size() - batch.size() + axis;
+    // Large logits would round the noise, and the first of those that then tie would be favoured.
+    const Array scores = in_accumulator(as_float(strict::stop_gradient(logits)));
+    const Array greatest = strict::reduce(ir::kReduceMax, scores, {axis});
+    const Array is_large = abs(greatest) > 256 && isfinite(greatest);
+    const Array shift = aligned_with(scores, {axis}, where(is_large, greatest, 0));
+    const Array noise = gumbel(
+        std::move(key), ir::inserted(shape, drawn_axis, logits.shape()[axis]), scores.dtype());
+    return argmax(noise + (scores - shift), {.axis = drawn_axis});
+  });
 }
 
 Array permutation(Operand key, Operand x, const PermutationOptions& options) {
-  const CallSite site("random::permutation", key.location());
-  check_key(key);
-  if (x.ndim() == 1 || (x.ndim() > 1 && options.independent)) {
-    return weak_like(shuffle(key, x, normalize_axis(options.axis, x.type())), x);
-  }
-  return items_at(x, options.axis, shuffle(key, arange(item_count(x, options.axis)), 0));
+  return public_call("random::permutation", key.location(), [&]() -> Array {
+    check_key(key);
+    if (x.ndim() == 1 || (x.ndim() > 1 && options.independent)) {
+      return weak_like(shuffle(key, x, normalize_axis(options.axis, x.type())), x);
+    }
+    return items_at(x, options.axis, shuffle(key, arange(item_count(x, options.axis)), 0));
+  });
 }
 
 Array choice(Operand key, Operand x, const Shape& shape, const ChoiceOptions& options) {
-  const CallSite site("random::choice", key.location());
-  check_shape(shape);
-  const std::int64_t count = item_count(x, options.axis), draws = ir::product(shape);
-  if (draws == 0) return items_at(x, options.axis, zeros(shape, i32));
-  if (count == 0 || (!options.replace && draws > count)) {
-    fail("cannot draw {} of {} items{}", draws, count,
-         options.replace ? "" : " without replacement");
-  }
-  if (const std::optional<Array>& p = options.p) {
-    if (p->shape() != Shape{count})
-      fail("{} items need as many weights, not {}", count, format_as(p->type()));
-    const Array weights = in_accumulator(as_float(*p));
-    return items_at(x, options.axis, weighted_indices(key, weights, shape, options.replace));
-  }
-  return items_at(x, options.axis,
-                  options.replace ? randint(key, shape, 0, count)
-                                  : permutation(key, count)[slice(draws)].reshape(shape));
+  return public_call("random::choice", key.location(), [&]() -> Array {
+    check_shape(shape);
+    const std::int64_t count = item_count(x, options.axis), draws = ir::product(shape);
+    if (draws == 0) return items_at(x, options.axis, zeros(shape, i32));
+    if (count == 0 || (!options.replace && draws > count)) {
+      fail("cannot draw {} of {} items{}", draws, count,
+           options.replace ? "" : " without replacement");
+    }
+    if (const std::optional<Array>& p = options.p) {
+      if (p->shape() != Shape{count})
+        fail("{} items need as many weights, not {}", count, format_as(p->type()));
+      const Array weights = in_accumulator(as_float(*p));
+      return items_at(x, options.axis, weighted_indices(key, weights, shape, options.replace));
+    }
+    return items_at(x, options.axis,
+                    options.replace ? randint(key, shape, 0, count)
+                                    : permutation(key, count)[slice(draws)].reshape(shape));
+  });
 }
 
 }  // namespace weft::random

@@ -1,10 +1,28 @@
 load("//tools:rules.bzl", "weft_layer")
 
 weft_layer(
-    name = "lowering",
-    visibility = ["//core:__pkg__"],
+    name = "target",
+    files = [
+        "target",
+        "thresholds",
+    ],
+    visibility = [":__subpackages__"],
     deps = [
         "//runtime",
         "@env//:mlir",
+    ],
+)
+
+weft_layer(
+    name = "lowering",
+    files = [
+        "dump",
+        "pipeline",
+    ],
+    visibility = ["//core:__pkg__"],
+    deps = [
+        "//lowering/cpu",
+        "//lowering/fusion",
+        "//lowering/gpu",
     ],
 )

@@ -5,27 +5,28 @@ load(":precompiled.bzl", "include_precompiled")
 # For what tests are made of. They spend their time in the library, so they build unoptimised.
 TEST_COPTS = ["-O0"] + include_precompiled("test_headers")
 
-def weft_layer(name, visibility, deps = [], private_deps = []):
+def weft_layer(name, visibility, deps = [], private_deps = [], files = ["**/*"]):
     """One folder of the library, as `name` (its code) and `name_headers`.
 
     Tests of internals take the headers and link libweft.so, so that none of them links LLVM.
 
     Args:
-      name: the folder. Its headers are included as "weft/<name>/...".
+      name: the target. Its headers are included as "weft/<package>/...".
       visibility: the layers above it.
       deps: the layers below it, and outside libraries.
       private_deps: outside libraries whose headers the layers above do not see.
+      files: patterns without the extension, if the package has several layers.
     """
     native.cc_library(
         name = name + "_headers",
-        hdrs = native.glob(["**/*.h"]),
-        include_prefix = "weft/" + name,
+        hdrs = native.glob([stem + ".h" for stem in files]),
+        include_prefix = "weft/" + native.package_name(),
         strip_include_prefix = ".",
         visibility = visibility + ["//:__pkg__"],
     )
     native.cc_library(
         name = name,
-        srcs = native.glob(["**/*.cc"]),
+        srcs = native.glob([stem + ".cc" for stem in files]),
         copts = ["-fno-semantic-interposition"] + include_precompiled("library_headers"),
         deps = deps + [name + "_headers"],
         implementation_deps = private_deps + ["//tools:library_headers"],

@@ -13,7 +13,7 @@ struct JitOptions {
   /// Where it runs and leaves its results. By default computation follows its data. Inside another
   /// transformation this has no effect.
   std::optional<Device> device = {};
-  /// What `lower` compiles for: "cpu", or a GPU chip such as "sm_90".
+  /// What `lower` compiles for, such as "x86-64-v3" or "sm_90". Only "cpu" can also be called.
   std::string target = "cpu";
   /// For the f32 products and convolutions of all that it calls. Inside another transformation this
   /// has no effect, so write `jit(grad(f), {.precision = ...})`.

@@ -78,7 +78,6 @@ class Graph {
     }
     const std::int64_t other_users = Access::node(array).use_count() - 1;
     SharedNode node = deferred_node(array);
-    if (!node->op) fail("this {} has no value, because computing it failed", array.type());
     const auto inputs = each(node->operands, [&](const Array& operand) { return add(operand); });
     const ir::Var var = builder_.add(*node->op, inputs, node->location).front();
     positions_[node.get()] = members_.size();
@@ -145,30 +144,16 @@ class DeferredArrays final : public Agenda {
 
   /// The last comes first, and so takes with it the earlier ones that only it refers to. Those that
   /// share nothing, as the leaves of a tree, get a program each, which equal ones compile once.
-  void finish() override try {
+  void finish() override {
     std::erase_if(nodes_, [](const auto& node) { return !is_deferred(Access::wrap(node.lock())); });
     for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
       if (const Array array = Access::wrap(node->lock()); is_deferred(array)) {
         compute_deferred(array);
       }
     }
-  } catch (...) {
-    abandon();
-    throw;
   }
 
  private:
-  /// Clang does not destroy a function's result if the destructor of a local throws. So the handles
-  /// in it are lost, and must not keep any elements alive.
-  void abandon() const {
-    for (const std::weak_ptr<DeferredNode>& entry : nodes_) {
-      if (const SharedNode node = entry.lock()) {
-        node->forget_op();
-        node->buffer = nullptr;
-      }
-    }
-  }
-
   std::vector<std::weak_ptr<DeferredNode>> nodes_;
 };
 

@@ -25,15 +25,12 @@ Array as_one_step(BinaryOperation operation, Array result, const Array& x, const
   });
 }
 
-/// The two operands of an operation, in one dtype. It is the call site while it lives.
+/// The two operands of an operation, in one dtype.
 class Promoted {
  public:
   /// `adjust` turns the common dtype into the one that the operation works in.
-  Promoted(const char* name, const Operand& left, const Operand& right,
-           DType (*adjust)(DType) = nullptr)
-      : site_(name, left.location()),
-        promotion_(left, right),
-        operands_(converted(left, right, adjust)) {}
+  Promoted(const Operand& left, const Operand& right, DType (*adjust)(DType) = nullptr)
+      : promotion_(left, right), operands_(converted(left, right, adjust)) {}
 
   const Array& x() const { return operands_[0]; }
   const Array& y() const { return operands_[1]; }
@@ -56,7 +53,6 @@ class Promoted {
     return {promotion_.convert(left, common), promotion_.convert(right, common)};
   }
 
-  CallSite site_;
   Promotion promotion_;
   std::array<Array, 2> operands_;
 };
@@ -88,15 +84,26 @@ constexpr double kLeastCancellingTerm = 0x1p22;
 /// The f32 result of an operation that is done in f64.
 Array rounded_once(const char* name, BinaryOperation operation, const Operand& x,
                    const Operand& y) {
-  const CallSite site(name, x.location());
-  const Promotion promotion(x, y);
-  const Array result = operation(strict::convert(x, f64), strict::convert(y, f64)).astype(f32);
-  return promotion.mark(promotion.is_default() ? as_one_step(operation, result, x, y) : result);
+  return public_call(name, x.location(), [&] {
+    const Promotion promotion(x, y);
+    const Array result = operation(strict::convert(x, f64), strict::convert(y, f64)).astype(f32);
+    return promotion.mark(promotion.is_default() ? as_one_step(operation, result, x, y) : result);
+  });
 }
 
 Array unary(const char* name, const ir::Primitive& primitive, const Operand& x) {
-  const CallSite site(name, x.location());
-  return weak_like(bind_one(primitive, {x}), x);
+  return public_call(name, x.location(), [&] { return weak_like(bind_one(primitive, {x}), x); });
+}
+
+Array binary(const char* name, const ir::Primitive& primitive, const Operand& x, const Operand& y,
+             DType (*adjust)(DType) = nullptr) {
+  return public_call(name, x.location(), [&] { return Promoted(x, y, adjust).apply(primitive); });
+}
+
+Array logical(const char* name, const ir::Primitive& primitive, const Operand& x,
+              const Operand& y) {
+  return public_call(name, x.location(),
+                     [&] { return Promoted(x, y, truth_dtype).test(primitive); });
 }
 
 /// Where truncating division left a remainder that rounding down would not have.
@@ -189,70 +196,87 @@ std::optional<std::int64_t> multiplied_exponent(const Operand& y, DType dtype) {
 
 Array add(Operand x, Operand y) {
   if (would_cancel(x, y, kLeastCancellingTerm)) return rounded_once("add", add, x, y);
-  const Promoted both("add", x, y);
-  return both.apply(both.dtype() == bool_ ? ir::kOr : ir::kAdd);
+  return public_call("add", x.location(), [&] {
+    const Promoted both(x, y);
+    return both.apply(both.dtype() == bool_ ? ir::kOr : ir::kAdd);
+  });
 }
 
 Array subtract(Operand x, Operand y) {
   if (would_cancel(x, y, kLeastCancellingTerm)) return rounded_once("subtract", subtract, x, y);
-  const Promoted both("subtract", x, y);
-  if (both.dtype() == bool_) fail("bools have no subtraction; use ^, or convert them with astype");
-  return both.apply(ir::kSub);
+  return public_call("subtract", x.location(), [&] {
+    const Promoted both(x, y);
+    if (both.dtype() == bool_)
+      fail("bools have no subtraction; use ^, or convert them with astype");
+    return both.apply(ir::kSub);
+  });
 }
 
 Array multiply(Operand x, Operand y) {
-  const Promoted both("multiply", x, y);
-  return both.apply(both.dtype() == bool_ ? ir::kAnd : ir::kMul);
+  return public_call("multiply", x.location(), [&] {
+    const Promoted both(x, y);
+    return both.apply(both.dtype() == bool_ ? ir::kAnd : ir::kMul);
+  });
 }
 
-Array divide(Operand x, Operand y) { return Promoted("divide", x, y, float_dtype).apply(ir::kDiv); }
-Array maximum(Operand x, Operand y) { return Promoted("maximum", x, y).apply(ir::kMax); }
-Array minimum(Operand x, Operand y) { return Promoted("minimum", x, y).apply(ir::kMin); }
+Array divide(Operand x, Operand y) { return binary("divide", ir::kDiv, x, y, float_dtype); }
+Array maximum(Operand x, Operand y) { return binary("maximum", ir::kMax, x, y); }
+Array minimum(Operand x, Operand y) { return binary("minimum", ir::kMin, x, y); }
 
 Array floor_divide(Operand x, Operand y) {
   if (would_cancel(x, y, 0)) return rounded_once("floor_divide", floor_divide, x, y);
-  const Promoted both("floor_divide", x, y, numeric_dtype);
-  if (is_unsigned_integer(both.dtype())) return both.apply(ir::kDiv);
-  if (is_float(both.dtype())) {
-    const Array quotient = floored_quotient(in_accumulator(both.x()), in_accumulator(both.y()));
-    return both.result_of(floor_divide, strict::convert(quotient, both.dtype()));
-  }
-  const Array rest = both.apply(ir::kRem), quotient = both.apply(ir::kDiv);
-  return both.result(where(rest != 0 && sign(both.x()) != sign(both.y()), quotient - 1, quotient));
+  return public_call("floor_divide", x.location(), [&]() -> Array {
+    const Promoted both(x, y, numeric_dtype);
+    if (is_unsigned_integer(both.dtype())) return both.apply(ir::kDiv);
+    if (is_float(both.dtype())) {
+      const Array quotient = floored_quotient(in_accumulator(both.x()), in_accumulator(both.y()));
+      return both.result_of(floor_divide, strict::convert(quotient, both.dtype()));
+    }
+    const Array rest = both.apply(ir::kRem), quotient = both.apply(ir::kDiv);
+    return both.result(
+        where(rest != 0 && sign(both.x()) != sign(both.y()), quotient - 1, quotient));
+  });
 }
 
 Array fmod(Operand x, Operand y) {
   if (would_cancel(x, y, 0)) return rounded_once("fmod", fmod, x, y);
-  const Promoted both("fmod", x, y, numeric_dtype);
-  return both.result(bind_one(ir::kRem, {both.x(), modulus(both.y())}));
+  return public_call("fmod", x.location(), [&] {
+    const Promoted both(x, y, numeric_dtype);
+    return both.result(bind_one(ir::kRem, {both.x(), modulus(both.y())}));
+  });
 }
 
 Array remainder(Operand x, Operand y) {
   if (would_cancel(x, y, 0)) return rounded_once("remainder", remainder, x, y);
-  const Promoted both("remainder", x, y, numeric_dtype);
-  const Array divisor = modulus(both.y());
-  const Array rest = bind_one(ir::kRem, {both.x(), divisor});
-  if (is_unsigned_integer(both.dtype())) return both.result(rest);
-  return both.result_of(remainder, where(rounded_up(rest, divisor), rest + divisor,
-                                         with_zeros_signed_as(rest, divisor)));
+  return public_call("remainder", x.location(), [&]() -> Array {
+    const Promoted both(x, y, numeric_dtype);
+    const Array divisor = modulus(both.y());
+    const Array rest = bind_one(ir::kRem, {both.x(), divisor});
+    if (is_unsigned_integer(both.dtype())) return both.result(rest);
+    return both.result_of(remainder, where(rounded_up(rest, divisor), rest + divisor,
+                                           with_zeros_signed_as(rest, divisor)));
+  });
 }
 
 Array pow(Operand x, Operand y) {
-  const Promoted both("pow", x, y, numeric_dtype);
-  if (const std::optional<std::int64_t> exponent = multiplied_exponent(y, both.dtype())) {
-    return both.result(constant_power(both.x(), *exponent));
-  }
-  if (!is_float(both.dtype())) return both.result(integer_power(both.x(), both.y()));
-  if (is_float(y.dtype())) return both.apply(ir::kPow);
-  return both.result(float_to_integer_power(both.x(), y));
+  return public_call("pow", x.location(), [&]() -> Array {
+    const Promoted both(x, y, numeric_dtype);
+    if (const std::optional<std::int64_t> exponent = multiplied_exponent(y, both.dtype())) {
+      return both.result(constant_power(both.x(), *exponent));
+    }
+    if (!is_float(both.dtype())) return both.result(integer_power(both.x(), both.y()));
+    if (is_float(y.dtype())) return both.apply(ir::kPow);
+    return both.result(float_to_integer_power(both.x(), y));
+  });
 }
 
 Array power(Operand x, Operand y) { return pow(std::move(x), std::move(y)); }
 
 Array negative(Operand x) {
-  const CallSite site("negative", x.location());
-  if (x.dtype() == bool_) fail("bools have no sign; use ! or ~, or convert them with astype");
-  return unary("negative", ir::kNeg, x);
+  return public_call("negative", x.location(), [&] {
+    if (x.dtype() == bool_) fail("bools have no sign; use ! or ~, or convert them with astype");
+    return unary("negative", ir::kNeg, x);
+  });
 }
 
 Array abs(Operand x) {
@@ -261,71 +285,61 @@ Array abs(Operand x) {
 Array sign(Operand x) {
   return x.dtype() == bool_ ? unborrowed(std::move(x)) : unary("sign", ir::kSign, x);
 }
-Array square(Operand x) { return Promoted("square", x, x, numeric_dtype).apply(ir::kMul); }
+Array square(Operand x) { return binary("square", ir::kMul, x, x, numeric_dtype); }
 
 Array reciprocal(Operand x) {
-  const CallSite site("reciprocal", x.location());
-  return 1 / Array(std::move(x));
+  return public_call("reciprocal", x.location(), [&] { return 1 / Array(std::move(x)); });
 }
 
 Array clip(Operand x, Operand low, Operand high) {
-  const CallSite site("clip", x.location());
-  return minimum(maximum(std::move(x), std::move(low)), std::move(high));
+  return public_call("clip", x.location(), [&] {
+    return minimum(maximum(std::move(x), std::move(low)), std::move(high));
+  });
 }
 
-Array clip(Operand x, Operand low, None /*high*/) {
-  return Promoted("clip", x, low).apply(ir::kMax);
-}
-Array clip(Operand x, None /*low*/, Operand high) {
-  return Promoted("clip", x, high).apply(ir::kMin);
-}
+Array clip(Operand x, Operand low, None /*high*/) { return binary("clip", ir::kMax, x, low); }
+Array clip(Operand x, None /*low*/, Operand high) { return binary("clip", ir::kMin, x, high); }
 
 Array where(Operand condition, Operand on_true, Operand on_false) {
-  const CallSite site("where", condition.location());
-  const Promoted both("where", on_true, on_false);
-  return both.result(strict::select(strict::convert(condition, bool_), both.x(), both.y()));
+  return public_call("where", condition.location(), [&] {
+    const Promoted both(on_true, on_false);
+    return both.result(strict::select(strict::convert(condition, bool_), both.x(), both.y()));
+  });
 }
 
 Array logical_not(Operand x) {
-  const CallSite site("logical_not", x.location());
-  return bind_one(ir::kNot, {strict::convert(x, bool_)});
+  return public_call("logical_not", x.location(),
+                     [&] { return bind_one(ir::kNot, {strict::convert(x, bool_)}); });
 }
 
-Array logical_and(Operand x, Operand y) {
-  return Promoted("logical_and", x, y, truth_dtype).test(ir::kAnd);
-}
-Array logical_or(Operand x, Operand y) {
-  return Promoted("logical_or", x, y, truth_dtype).test(ir::kOr);
-}
-Array logical_xor(Operand x, Operand y) {
-  return Promoted("logical_xor", x, y, truth_dtype).test(ir::kXor);
-}
+Array logical_and(Operand x, Operand y) { return logical("logical_and", ir::kAnd, x, y); }
+Array logical_or(Operand x, Operand y) { return logical("logical_or", ir::kOr, x, y); }
+Array logical_xor(Operand x, Operand y) { return logical("logical_xor", ir::kXor, x, y); }
 
 Array bitwise_not(Operand x) {
-  const CallSite site("bitwise_not", x.location());
-  bits_dtype(x.dtype());
-  return unary("bitwise_not", ir::kNot, x);
+  return public_call("bitwise_not", x.location(), [&] {
+    bits_dtype(x.dtype());
+    return unary("bitwise_not", ir::kNot, x);
+  });
 }
 
 Array bitwise_and(Operand x, Operand y) {
-  return Promoted("bitwise_and", x, y, bits_dtype).apply(ir::kAnd);
+  return binary("bitwise_and", ir::kAnd, x, y, bits_dtype);
 }
-Array bitwise_or(Operand x, Operand y) {
-  return Promoted("bitwise_or", x, y, bits_dtype).apply(ir::kOr);
-}
+Array bitwise_or(Operand x, Operand y) { return binary("bitwise_or", ir::kOr, x, y, bits_dtype); }
 Array bitwise_xor(Operand x, Operand y) {
-  return Promoted("bitwise_xor", x, y, bits_dtype).apply(ir::kXor);
+  return binary("bitwise_xor", ir::kXor, x, y, bits_dtype);
 }
 Array left_shift(Operand x, Operand count) {
-  return Promoted("left_shift", x, count, shift_dtype).apply(ir::kShiftLeft);
+  return binary("left_shift", ir::kShiftLeft, x, count, shift_dtype);
 }
 Array right_shift(Operand x, Operand count) {
-  return Promoted("right_shift", x, count, shift_dtype).apply(ir::kShiftRight);
+  return binary("right_shift", ir::kShiftRight, x, count, shift_dtype);
 }
 
 Array bitcast(Operand x, DType dtype) {
-  const CallSite site("bitcast", x.location());
-  return unborrowed(as_chosen(strict::bitcast(x, dtype)));
+  return public_call("bitcast", x.location(),
+                     [&] { return unborrowed(as_chosen(strict::bitcast(x, dtype))); });
 }
 
 }  // namespace weft

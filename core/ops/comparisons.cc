@@ -35,12 +35,13 @@ enum class Order : bool { kAsGiven, kSwapped };
 
 Array compare(const char* name, const ir::Primitive& primitive, const Operand& x, const Operand& y,
               Order order = Order::kAsGiven) {
-  const CallSite site(name, x.location());
-  if (x.shape() != y.shape()) broadcast_shape(x.type(), y.type());
-  const DType dtype = comparison_dtype(x, y);
-  std::array operands{promote_to(x, dtype), promote_to(y, dtype)};
-  if (order == Order::kSwapped) std::swap(operands[0], operands[1]);
-  return bind_one(primitive, operands);
+  return public_call(name, x.location(), [&] {
+    if (x.shape() != y.shape()) broadcast_shape(x.type(), y.type());
+    const DType dtype = comparison_dtype(x, y);
+    std::array operands{promote_to(x, dtype), promote_to(y, dtype)};
+    if (order == Order::kSwapped) std::swap(operands[0], operands[1]);
+    return bind_one(primitive, operands);
+  });
 }
 
 }  // namespace

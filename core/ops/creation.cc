@@ -90,13 +90,13 @@ Array evenly_spaced(const Array& first, const Array& last, std::int64_t count, b
 }  // namespace
 
 Array detail::copy_elements(HostElements elements, const Shape* shape, Location location) {
-  const CallSite site("array", location);
-  return copy_from_host(type_of(elements, shape), elements.data);
+  return public_call("array", location,
+                     [&] { return copy_from_host(type_of(elements, shape), elements.data); });
 }
 
 Array detail::borrow_elements(HostElements elements, const Shape& shape, Location location) {
-  const CallSite site("borrow", location);
-  return borrow_from_host(type_of(elements, &shape), elements.data);
+  return public_call("borrow", location,
+                     [&] { return borrow_from_host(type_of(elements, &shape), elements.data); });
 }
 
 void detail::throw_not_contiguous(Location location) {
@@ -105,28 +105,28 @@ void detail::throw_not_contiguous(Location location) {
 }
 
 Array zeros(const Shape& shape, std::optional<DType> dtype, Location location) {
-  const CallSite site("zeros", location);
-  return filled(shape, number_in(0, dtype));
+  return public_call("zeros", location, [&] { return filled(shape, number_in(0, dtype)); });
 }
 
 Array ones(const Shape& shape, std::optional<DType> dtype, Location location) {
-  const CallSite site("ones", location);
-  return filled(shape, number_in(1, dtype));
+  return public_call("ones", location, [&] { return filled(shape, number_in(1, dtype)); });
 }
 
 Array full(const Shape& shape, Operand value, std::optional<DType> dtype) {
-  const CallSite site("full", value.location());
-  if (dtype) return filled(shape, promote_to(value, *dtype));
-  if (!detail::is_bare_number(value)) return weak_like(filled(shape, value), value);
-  return filled(shape, Promotion().add(value).convert(value, default_dtype(value.dtype())));
+  return public_call("full", value.location(), [&]() -> Array {
+    if (dtype) return filled(shape, promote_to(value, *dtype));
+    if (!detail::is_bare_number(value)) return weak_like(filled(shape, value), value);
+    return filled(shape, Promotion().add(value).convert(value, default_dtype(value.dtype())));
+  });
 }
 
 Array full_like(Operand x, Operand value, std::optional<DType> dtype) {
-  const CallSite site("full_like", x.location());
-  if (dtype) return filled(x.shape(), promote_to(value, *dtype));
-  // Only the dtype of `x` matters, so its elements need never be computed in f64.
-  const Array like = is_default(x) ? to_default(0) : scalar_of(0, x.dtype());
-  return weak_like(filled(x.shape(), promote_for_update(like, value).second), x);
+  return public_call("full_like", x.location(), [&]() -> Array {
+    if (dtype) return filled(x.shape(), promote_to(value, *dtype));
+    // Only the dtype of `x` matters, so its elements need never be computed in f64.
+    const Array like = is_default(x) ? to_default(0) : scalar_of(0, x.dtype());
+    return weak_like(filled(x.shape(), promote_for_update(like, value).second), x);
+  });
 }
 
 Array zeros_like(Operand x) { return full_like(std::move(x), 0); }
@@ -144,45 +144,49 @@ Array arange(Operand start, Operand stop, std::optional<DType> dtype) {
 }
 
 Array arange(Operand start, Operand stop, Operand step, std::optional<DType> dtype) {
-  const CallSite site("arange", start.location());
-  const Promotion bounds = Promotion(start, stop).add(step);
-  const DType result =
-      dtype.value_or(bounds.is_weak() ? default_dtype(bounds.dtype()) : bounds.dtype());
-  if (!is_float(bounds.dtype())) {
-    const auto make = [first = start.item<std::int64_t>(), end = stop.item<std::int64_t>(),
-                       stride = step.item<std::int64_t>(),
-                       result](std::span<const Array> /*none*/) {
-      return Arrays{integer_range(first, end, stride, result)};
+  return public_call("arange", start.location(), [&]() -> Array {
+    const Promotion bounds = Promotion(start, stop).add(step);
+    const DType result =
+        dtype.value_or(bounds.is_weak() ? default_dtype(bounds.dtype()) : bounds.dtype());
+    if (!is_float(bounds.dtype())) {
+      const auto make = [first = start.item<std::int64_t>(), end = stop.item<std::int64_t>(),
+                         stride = step.item<std::int64_t>(),
+                         result](std::span<const Array> /*none*/) {
+        return Arrays{integer_range(first, end, stride, result)};
+      };
+      return is_float(result) ? make({}).front() : reproducible(make({}).front(), make);
+    }
+    const auto make = [first = read_bound(start), end = read_bound(stop),
+                       stride = read_bound(step)](DType chosen) {
+      return float_range(first, end, stride, chosen);
     };
-    return is_float(result) ? make({}).front() : reproducible(make({}).front(), make);
-  }
-  const auto make = [first = read_bound(start), end = read_bound(stop), stride = read_bound(step)](
-                        DType chosen) { return float_range(first, end, stride, chosen); };
-  return !dtype && result == f32 && bounds.is_default() ? made_by_default(make) : make(result);
+    return !dtype && result == f32 && bounds.is_default() ? made_by_default(make) : make(result);
+  });
 }
 
 Array linspace(Operand start, Operand stop, std::int64_t count, const LinspaceOptions& options) {
-  const CallSite site("linspace", start.location());
-  if (count < 0) fail("cannot make {} values", count);
-  broadcast_shape(start.type(), stop.type());
-  const auto in_f64 = [count, has_endpoint = options.endpoint](std::span<const Array> ends) {
-    return Arrays{evenly_spaced(ends[0].astype(f64), ends[1].astype(f64), count, has_endpoint)};
-  };
-  const Arrays ends{start, stop};
-  if (const std::optional<DType> dtype = options.dtype) {
-    const Array values = in_f64(*dtype == f64 ? ends : each(ends, as_chosen)).front();
-    return (is_float(*dtype) ? values : floor(values)).astype(*dtype);
-  }
+  return public_call("linspace", start.location(), [&]() -> Array {
+    if (count < 0) fail("cannot make {} values", count);
+    broadcast_shape(start.type(), stop.type());
+    const auto in_f64 = [count, has_endpoint = options.endpoint](std::span<const Array> ends) {
+      return Arrays{evenly_spaced(ends[0].astype(f64), ends[1].astype(f64), count, has_endpoint)};
+    };
+    const Arrays ends{start, stop};
+    if (const std::optional<DType> dtype = options.dtype) {
+      const Array values = in_f64(*dtype == f64 ? ends : each(ends, as_chosen)).front();
+      return (is_float(*dtype) ? values : floor(values)).astype(*dtype);
+    }
 
-  const Promotion bounds(start, stop);
-  const bool are_numbers = detail::is_bare_number(start) && detail::is_bare_number(stop);
-  const DType dtype = are_numbers ? f32 : float_dtype(bounds.dtype());
-  const auto to_f64 = [&](const Array& end) {
-    return dtype == f64 ? promote_to(end, f64) : strict::convert(end, f64);
-  };
-  Array values = in_f64(each(ends, to_f64)).front().astype(dtype);
-  if (bounds.is_default()) values = made_by(std::move(values), ends, in_f64);
-  return are_numbers ? values : bounds.mark(values);
+    const Promotion bounds(start, stop);
+    const bool are_numbers = detail::is_bare_number(start) && detail::is_bare_number(stop);
+    const DType dtype = are_numbers ? f32 : float_dtype(bounds.dtype());
+    const auto to_f64 = [&](const Array& end) {
+      return dtype == f64 ? promote_to(end, f64) : strict::convert(end, f64);
+    };
+    Array values = in_f64(each(ends, to_f64)).front().astype(dtype);
+    if (bounds.is_default()) values = made_by(std::move(values), ends, in_f64);
+    return are_numbers ? values : bounds.mark(values);
+  });
 }
 
 Array linspace(Operand start, Operand stop, std::int64_t count, DType dtype) {
@@ -195,12 +199,13 @@ Array eye(std::int64_t size, std::optional<DType> dtype, Location location) {
 
 Array eye(std::int64_t rows, std::int64_t columns, std::int64_t k, std::optional<DType> dtype,
           Location location) {
-  const CallSite site("eye", location);
-  check_shape({rows, columns});
-  const auto make = [=](DType chosen) {
-    return (diagonal_numbers(rows, columns) == std::clamp(k, -rows, columns)).astype(chosen);
-  };
-  return dtype ? make(*dtype) : made_by_default(make);
+  return public_call("eye", location, [&]() -> Array {
+    check_shape({rows, columns});
+    const auto make = [=](DType chosen) {
+      return (diagonal_numbers(rows, columns) == std::clamp(k, -rows, columns)).astype(chosen);
+    };
+    return dtype ? make(*dtype) : made_by_default(make);
+  });
 }
 
 }  // namespace weft

@@ -196,19 +196,21 @@ Array contract(std::vector<Term> terms, const Dims& result, const Extents& exten
 }  // namespace
 
 Array einsum(const Subscripts& subscripts, const std::vector<Array>& operands) {
-  const CallSite site("einsum", subscripts.location);
-  std::string text = subscripts.text;
-  std::erase(text, ' ');
-  const std::size_t arrow = text.find("->");
-  std::vector<Term> terms = parse_terms(text.substr(0, arrow), operands);
-  const Extents extents = find_extents(terms);
-  const Dims result = arrow == std::string::npos ? implicit_result(terms, extents)
-                                                 : explicit_result(text.substr(arrow + 2), extents);
-  const Promotion promotion(operands);
-  const DType dtype = promotion.dtype() == bool_ ? i64 : promotion.dtype();
-  for (Term& term : terms) term.array = promotion.convert(term.array, dtype);
-  return promotion.mark(
-      strict::convert(contract(std::move(terms), result, extents), promotion.dtype()));
+  return public_call("einsum", subscripts.location, [&] {
+    std::string text = subscripts.text;
+    std::erase(text, ' ');
+    const std::size_t arrow = text.find("->");
+    std::vector<Term> terms = parse_terms(text.substr(0, arrow), operands);
+    const Extents extents = find_extents(terms);
+    const Dims result = arrow == std::string::npos
+                            ? implicit_result(terms, extents)
+                            : explicit_result(text.substr(arrow + 2), extents);
+    const Promotion promotion(operands);
+    const DType dtype = promotion.dtype() == bool_ ? i64 : promotion.dtype();
+    for (Term& term : terms) term.array = promotion.convert(term.array, dtype);
+    return promotion.mark(
+        strict::convert(contract(std::move(terms), result, extents), promotion.dtype()));
+  });
 }
 
 }  // namespace weft

@@ -12,8 +12,7 @@ namespace {
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 Array real_function(const char* name, const ir::Op& op, const Operand& x) {
-  const CallSite site(name, x.location());
-  return weak_like(bind_one(op, {as_float(x)}), x);
+  return public_call(name, x.location(), [&] { return weak_like(bind_one(op, {as_float(x)}), x); });
 }
 
 Array rounding(const char* name, const ir::Op& op, const Operand& x) {
@@ -23,12 +22,13 @@ Array rounding(const char* name, const ir::Op& op, const Operand& x) {
 /// `compute` on the operands as floats. It works in at least f32, and its result is rounded once.
 template <class Compute>
 Array real_function(const char* name, const Operand& x, const Operand& y, const Compute& compute) {
-  const CallSite site(name, x.location());
-  const Promotion promotion(x, y);
-  const DType dtype = float_dtype(promotion.dtype());
-  const Array a = in_accumulator(promotion.convert(x, dtype));
-  const Array b = in_accumulator(promotion.convert(y, dtype));
-  return promotion.mark(strict::convert(compute(a, b), dtype));
+  return public_call(name, x.location(), [&] {
+    const Promotion promotion(x, y);
+    const DType dtype = float_dtype(promotion.dtype());
+    const Array a = in_accumulator(promotion.convert(x, dtype));
+    const Array b = in_accumulator(promotion.convert(y, dtype));
+    return promotion.mark(strict::convert(compute(a, b), dtype));
+  });
 }
 
 double greatest_finite(DType dtype) {
@@ -72,16 +72,17 @@ Array lgamma(Operand x) { return real_function("lgamma", ir::kLgamma, x); }
 Array digamma(Operand x) { return real_function("digamma", ir::kPolygamma({0}), x); }
 
 Array round(Operand x, int decimals) {
-  const CallSite site("round", x.location());
-  if (decimals == 0 || (decimals > 0 && !is_float(x.dtype()))) return round(std::move(x));
-  const Array wide = strict::convert(x, f64);
-  const double scale = std::pow(10.0, std::min(std::abs(static_cast<double>(decimals)), 308.0));
-  const Array rounded = decimals > 0 ? round(wide * scale) / scale : round(wide / scale) * scale;
-  // A number that overflows when it is scaled has no digits that far down.
-  const Array result = weak_like(where(isfinite(rounded), rounded, wide).astype(x.dtype()), x);
-  if (!is_default(x)) return result;
-  return made_by(result, std::array<Array, 1>{x}, [decimals](std::span<const Array> operands) {
-    return Arrays{round(operands[0], decimals)};
+  return public_call("round", x.location(), [&]() -> Array {
+    if (decimals == 0 || (decimals > 0 && !is_float(x.dtype()))) return round(std::move(x));
+    const Array wide = strict::convert(x, f64);
+    const double scale = std::pow(10.0, std::min(std::abs(static_cast<double>(decimals)), 308.0));
+    const Array rounded = decimals > 0 ? round(wide * scale) / scale : round(wide / scale) * scale;
+    // A number that overflows when it is scaled has no digits that far down.
+    const Array result = weak_like(where(isfinite(rounded), rounded, wide).astype(x.dtype()), x);
+    if (!is_default(x)) return result;
+    return made_by(result, std::array<Array, 1>{x}, [decimals](std::span<const Array> operands) {
+      return Arrays{round(operands[0], decimals)};
+    });
   });
 }
 
@@ -124,66 +125,71 @@ Array copysign(Operand x, Operand y) {
 }
 
 Array isnan(Operand x) {
-  const CallSite site("isnan", x.location());
-  return bind_one(ir::kNotEqual, {x, x});
+  return public_call("isnan", x.location(), [&] { return bind_one(ir::kNotEqual, {x, x}); });
 }
 
 Array isinf(Operand x) {
-  const CallSite site("isinf", x.location());
-  return is_float(x.dtype()) ? abs(x) == kInfinity : zeros_like(x, bool_);
+  return public_call("isinf", x.location(), [&] {
+    return is_float(x.dtype()) ? abs(x) == kInfinity : zeros_like(x, bool_);
+  });
 }
 
 Array isfinite(Operand x) {
-  const CallSite site("isfinite", x.location());
-  return is_float(x.dtype()) ? abs(x) < kInfinity : ones_like(x, bool_);
+  return public_call("isfinite", x.location(), [&] {
+    return is_float(x.dtype()) ? abs(x) < kInfinity : ones_like(x, bool_);
+  });
 }
 
 Array signbit(Operand x) {
-  const CallSite site("signbit", x.location());
-  if (!is_float(x.dtype())) return x < 0;
-  const int bytes = itemsize(x.dtype());
-  return strict::bitcast(strict::stop_gradient(x), bytes == 2 ? i16 : bytes == 4 ? i32 : i64) < 0;
+  return public_call("signbit", x.location(), [&]() -> Array {
+    if (!is_float(x.dtype())) return x < 0;
+    const int bytes = itemsize(x.dtype());
+    return strict::bitcast(strict::stop_gradient(x), bytes == 2 ? i16 : bytes == 4 ? i32 : i64) < 0;
+  });
 }
 
 Array nan_to_num(Operand x) { return nan_to_num(std::move(x), {}); }
 
 Array nan_to_num(Operand x, const NanToNumOptions& options) {
-  const CallSite site("nan_to_num", x.location());
-  if (!is_float(x.dtype())) return unborrowed(std::move(x));
-  const double greatest = greatest_finite(x.dtype());
-  Array result = where(isnan(x), options.nan, x);
-  result = where(x == kInfinity, options.posinf.value_or(greatest), result);
-  result = where(x == -kInfinity, options.neginf.value_or(-greatest), result);
-  if (!is_default(x)) return result;
-  // What is infinite in f32 may not be in f64.
-  return made_by(result, std::array<Array, 1>{x}, [options](std::span<const Array> wide) {
-    return Arrays{nan_to_num(wide[0], options)};
+  return public_call("nan_to_num", x.location(), [&]() -> Array {
+    if (!is_float(x.dtype())) return unborrowed(std::move(x));
+    const double greatest = greatest_finite(x.dtype());
+    Array result = where(isnan(x), options.nan, x);
+    result = where(x == kInfinity, options.posinf.value_or(greatest), result);
+    result = where(x == -kInfinity, options.neginf.value_or(-greatest), result);
+    if (!is_default(x)) return result;
+    // What is infinite in f32 may not be in f64.
+    return made_by(result, std::array<Array, 1>{x}, [options](std::span<const Array> wide) {
+      return Arrays{nan_to_num(wide[0], options)};
+    });
   });
 }
 
 Array isclose(Operand x, Operand y, const CloseOptions& options) {
-  const CallSite site("isclose", x.location());
-  // In f64, integers keep more digits and the tolerances do not underflow.
-  const DType common = Promotion(x, y).dtype();
-  const auto in_f64 = [&](const Array& operand) {
-    const bool are_floats = is_float(x.dtype()) && is_float(y.dtype());
-    return strict::convert(are_floats ? operand.astype(common) : operand, f64);
-  };
-  broadcast_shape(x.type(), y.type());
-  const Array a = in_f64(x), b = in_f64(y);
-  const Array is_near = abs(a - b) <= options.atol + options.rtol * abs(b);
-  const Array close = a == b || (is_near && isfinite(b));
-  return options.equal_nan ? close || (isnan(a) && isnan(b)) : close;
+  return public_call("isclose", x.location(), [&]() -> Array {
+    // In f64, integers keep more digits and the tolerances do not underflow.
+    const DType common = Promotion(x, y).dtype();
+    const auto in_f64 = [&](const Array& operand) {
+      const bool are_floats = is_float(x.dtype()) && is_float(y.dtype());
+      return strict::convert(are_floats ? operand.astype(common) : operand, f64);
+    };
+    broadcast_shape(x.type(), y.type());
+    const Array a = in_f64(x), b = in_f64(y);
+    const Array is_near = abs(a - b) <= options.atol + options.rtol * abs(b);
+    const Array close = a == b || (is_near && isfinite(b));
+    return options.equal_nan ? close || (isnan(a) && isnan(b)) : close;
+  });
 }
 
 bool allclose(Operand x, Operand y, const CloseOptions& options) {
-  const CallSite site("allclose", x.location());
-  return all(isclose(std::move(x), std::move(y), options)).item<bool>();
+  return public_call("allclose", x.location(), [&] {
+    return all(isclose(std::move(x), std::move(y), options)).item<bool>();
+  });
 }
 
 bool array_equal(Operand x, Operand y) {
-  const CallSite site("array_equal", x.location());
-  return x.shape() == y.shape() && all(x == y).item<bool>();
+  return public_call("array_equal", x.location(),
+                     [&] { return x.shape() == y.shape() && all(x == y).item<bool>(); });
 }
 
 }  // namespace weft

@@ -78,34 +78,36 @@ std::pair<ir::Windows, Arrays> place_window(const Array& x, const Shape& sizes,
 }  // namespace
 
 Array take(Operand x, Operand indices, const TakeOptions& options) {
-  const CallSite site("take", x.location());
-  const Array source = options.axis ? Array(x) : ravel(x);
-  const int axis = options.axis ? normalize_axis(options.axis, x.type()) : 0;
-  const Lookup lookup(source, axis, indices, options.mode);
-  const Shape others = ir::drop(source.shape(), axis), shape = ir::join(indices.shape(), others);
-  const ir::Windows slices{axis, with_unit_axes(source.shape(), axis), true};
-  const Array gathered =
-      ir::contains(shape, 0)
-          ? zeros_of({x.dtype(), shape})
-          : strict::gather(source, std::array{lookup.positions()}, slices).reshape(shape);
-  const int rank = indices.ndim();
-  const Array in_place = moveaxis(gathered, Dims::range(0, rank), Dims::range(axis, axis + rank));
-  return weak_like(lookup.fill(in_place, others.size() - axis, options.fill_value), x);
+  return public_call("take", x.location(), [&] {
+    const Array source = options.axis ? Array(x) : ravel(x);
+    const int axis = options.axis ? normalize_axis(options.axis, x.type()) : 0;
+    const Lookup lookup(source, axis, indices, options.mode);
+    const Shape others = ir::drop(source.shape(), axis), shape = ir::join(indices.shape(), others);
+    const ir::Windows slices{axis, with_unit_axes(source.shape(), axis), true};
+    const Array gathered =
+        ir::contains(shape, 0)
+            ? zeros_of({x.dtype(), shape})
+            : strict::gather(source, std::array{lookup.positions()}, slices).reshape(shape);
+    const int rank = indices.ndim();
+    const Array in_place = moveaxis(gathered, Dims::range(0, rank), Dims::range(axis, axis + rank));
+    return weak_like(lookup.fill(in_place, others.size() - axis, options.fill_value), x);
+  });
 }
 
 Array take_along_axis(Operand x, Operand indices, const TakeAlongAxisOptions& options) {
-  const CallSite site("take_along_axis", x.location());
-  const Array source = options.axis ? Array(x) : ravel(x);
-  const int axis = options.axis ? normalize_axis(options.axis, x.type()) : 0;
-  if (indices.ndim() != source.ndim() ||
-      !ir::broadcast_shapes(with_unit_axes(source.shape(), axis), indices.shape())) {
-    fail("the indices {} must have the rank of {}, and match it on the axes other than {}",
-         format_as(indices.type()), format_as(source.type()), axis);
-  }
-  const Lookup lookup(source, axis, indices, options.mode);
-  return weak_like(
-      lookup.fill(strict::gather_along(source, lookup.positions(), axis), 0, options.fill_value),
-      x);
+  return public_call("take_along_axis", x.location(), [&] {
+    const Array source = options.axis ? Array(x) : ravel(x);
+    const int axis = options.axis ? normalize_axis(options.axis, x.type()) : 0;
+    if (indices.ndim() != source.ndim() ||
+        !ir::broadcast_shapes(with_unit_axes(source.shape(), axis), indices.shape())) {
+      fail("the indices {} must have the rank of {}, and match it on the axes other than {}",
+           format_as(indices.type()), format_as(source.type()), axis);
+    }
+    const Lookup lookup(source, axis, indices, options.mode);
+    return weak_like(
+        lookup.fill(strict::gather_along(source, lookup.positions(), axis), 0, options.fill_value),
+        x);
+  });
 }
 
 Array take_along_axis(Operand x, Operand indices, int axis) {
@@ -113,37 +115,41 @@ Array take_along_axis(Operand x, Operand indices, int axis) {
 }
 
 Array dynamic_slice(Operand x, const std::vector<Array>& starts, const Shape& sizes) {
-  const CallSite site("dynamic_slice", x.location());
-  const auto [windows, indices] = place_window(x, sizes, starts);
-  if (ir::contains(sizes, 0)) return weak_like(zeros_of({x.dtype(), sizes}), x);
-  return weak_like(strict::gather(x, indices, windows), x);
+  return public_call("dynamic_slice", x.location(), [&]() -> Array {
+    const auto [windows, indices] = place_window(x, sizes, starts);
+    if (ir::contains(sizes, 0)) return weak_like(zeros_of({x.dtype(), sizes}), x);
+    return weak_like(strict::gather(x, indices, windows), x);
+  });
 }
 
 Array dynamic_update_slice(Operand x, Operand update, const std::vector<Array>& starts) {
-  const CallSite site("dynamic_update_slice", x.location());
-  const auto [windows, indices] = place_window(x, update.shape(), starts);
-  if (update.size() == 0) return unborrowed(std::move(x));
-  const auto [target, values] = promote_for_update(x, update);
-  return weak_like(strict::scatter(ir::kScatterSet, target, values, indices, windows), target);
+  return public_call("dynamic_update_slice", x.location(), [&]() -> Array {
+    const auto [windows, indices] = place_window(x, update.shape(), starts);
+    if (update.size() == 0) return unborrowed(std::move(x));
+    const auto [target, values] = promote_for_update(x, update);
+    return weak_like(strict::scatter(ir::kScatterSet, target, values, indices, windows), target);
+  });
 }
 
 Array segment_sum(Operand data, Operand segment_ids, std::int64_t segment_count) {
-  const CallSite site("segment_sum", data.location());
-  const int rank = segment_ids.ndim();
-  if (rank > data.ndim() || ir::subrange(data.shape(), 0, rank) != segment_ids.shape()) {
-    fail("the ids {} must match the leading axes of {}", format_as(segment_ids.type()),
-         format_as(data.type()));
-  }
-  const Shape row = ir::subrange(data.shape(), rank, data.ndim()), window = ir::join(1, row);
-  const DType dtype = total_dtype(data.dtype(), segment_ids.size());
-  const Array ids = as_indices(segment_ids, segment_count);
-  const Shape shape = ir::join(segment_count, row);
-  Array totals = is_default(data) ? zeros(shape) : zeros(shape, accumulator_dtype(dtype));
-  if (totals.size() > 0 && data.size() > 0) {
-    const Array rows = strict::convert(data, totals.dtype()).reshape(ir::join(ids.shape(), window));
-    totals = strict::scatter(ir::kScatterAdd, totals, rows, std::array{ids}, {0, window, false});
-  }
-  return weak_like(strict::convert(totals, dtype), data);
+  return public_call("segment_sum", data.location(), [&] {
+    const int rank = segment_ids.ndim();
+    if (rank > data.ndim() || ir::subrange(data.shape(), 0, rank) != segment_ids.shape()) {
+      fail("the ids {} must match the leading axes of {}", format_as(segment_ids.type()),
+           format_as(data.type()));
+    }
+    const Shape row = ir::subrange(data.shape(), rank, data.ndim()), window = ir::join(1, row);
+    const DType dtype = total_dtype(data.dtype(), segment_ids.size());
+    const Array ids = as_indices(segment_ids, segment_count);
+    const Shape shape = ir::join(segment_count, row);
+    Array totals = is_default(data) ? zeros(shape) : zeros(shape, accumulator_dtype(dtype));
+    if (totals.size() > 0 && data.size() > 0) {
+      const Array rows =
+          strict::convert(data, totals.dtype()).reshape(ir::join(ids.shape(), window));
+      totals = strict::scatter(ir::kScatterAdd, totals, rows, std::array{ids}, {0, window, false});
+    }
+    return weak_like(strict::convert(totals, dtype), data);
+  });
 }
 
 }  // namespace weft

@@ -243,25 +243,28 @@ Array yielding_to(const Array& values, const Array& x) {
 
 Array updated(const char* name, const ir::PrimitiveWith<ir::Windows>& update, const Array& x,
               const Index& index, const Array& values, const UpdateOptions& options) {
-  const CallSite site(name, index.location());
-  const bool clamp = choose("mode", options.mode, {"drop", "clip"}) == 1;
-  const Selection selection = Resolver(x.type()).resolve(index.items());
-  const auto [target, converted] = promote_for_update(yielding_to(values, x), values);
-  const Array arranged = arrange_values(converted, selection);
-  if (x.size() == 0 || arranged.size() == 0) return unborrowed(target);
-  return weak_like(scatter_selection(update, target, arranged, selection, clamp), target);
+  return public_call(name, index.location(), [&]() -> Array {
+    const bool clamp = choose("mode", options.mode, {"drop", "clip"}) == 1;
+    const Selection selection = Resolver(x.type()).resolve(index.items());
+    const auto [target, converted] = promote_for_update(yielding_to(values, x), values);
+    const Array arranged = arrange_values(converted, selection);
+    if (x.size() == 0 || arranged.size() == 0) return unborrowed(target);
+    return weak_like(scatter_selection(update, target, arranged, selection, clamp), target);
+  });
 }
 
 }  // namespace
 
 Array Array::operator[](const Index& index) const {
-  const CallSite site("index", index.location());
-  const Selection selection = Resolver(type(index.location())).resolve(index.items());
-  const Shape extents = ir::join(selection.batch, selection.rest);
-  if (ir::contains(extents, 0)) return weak_like(zeros_of({dtype(), selection.shape()}), *this);
-  if (size() == 0) fail("cannot gather from an empty axis of {}", format_as(type()));
-  const Array windows = gather_selection(*this, selection);
-  return weak_like(strict::transpose(strict::reshape(windows, extents), selection.order()), *this);
+  return public_call("index", index.location(), [&]() -> Array {
+    const Selection selection = Resolver(type(index.location())).resolve(index.items());
+    const Shape extents = ir::join(selection.batch, selection.rest);
+    if (ir::contains(extents, 0)) return weak_like(zeros_of({dtype(), selection.shape()}), *this);
+    if (size() == 0) fail("cannot gather from an empty axis of {}", format_as(type()));
+    const Array windows = gather_selection(*this, selection);
+    return weak_like(strict::transpose(strict::reshape(windows, extents), selection.order()),
+                     *this);
+  });
 }
 
 Updater Array::at(const Index& index) const { return {Operand(*this, index.location()), index}; }

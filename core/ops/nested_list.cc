@@ -103,31 +103,32 @@ NestedList::NestedList(std::initializer_list<NestedList> items, Location caller)
       location(caller) {}
 
 Array detail::nested_array(const NestedList& values, std::optional<DType> dtype) {
-  const CallSite site("array", values.location);
-  if (holds_arrays(values)) {
-    const Array stacked = stack_items(values);
-    return dtype ? stacked.astype(*dtype) : with_weakness(unborrowed(stacked), false);
-  }
-  const Shape shape = leading_shape(values);
-  // This also checks the lengths, before a long first row can ask for too much memory.
-  const DType common = common_dtype(values, shape);
-  const ir::Type type{dtype.value_or(common), shape};
-  SharedBuffer buffer = runtime::Buffer::allocate(type.bytes());
-  auto* next = static_cast<std::byte*>(buffer->data());
-  for_each_part(values, shape, [&](const NestedList& part) {
-    const ir::Type written{type.dtype, part.row ? part.size : 1};
-    const ir::View target{written, next};
-    part.row ? write_row(*part.row, part.list, target) : write_number(part.number.value(), target);
-    next += written.bytes();
+  return public_call("array", values.location, [&]() -> Array {
+    if (holds_arrays(values)) {
+      const Array stacked = stack_items(values);
+      return dtype ? stacked.astype(*dtype) : with_weakness(unborrowed(stacked), false);
+    }
+    const Shape shape = leading_shape(values);
+    // This also checks the lengths, before a long first row can ask for too much memory.
+    const DType common = common_dtype(values, shape);
+    const ir::Type type{dtype.value_or(common), shape};
+    SharedBuffer buffer = runtime::Buffer::allocate(type.bytes());
+    auto* next = static_cast<std::byte*>(buffer->data());
+    for_each_part(values, shape, [&](const NestedList& part) {
+      const ir::Type written{type.dtype, part.row ? part.size : 1};
+      const ir::View target{written, next};
+      part.row ? write_row(*part.row, part.list, target)
+               : write_number(part.number.value(), target);
+      next += written.bytes();
+    });
+    return make_array_from_host(type, std::move(buffer), {});
   });
-  return make_array_from_host(type, std::move(buffer), {});
 }
 
 Array array(const NestedList& values) { return nested_array(values, {}); }
 
 Array array(const NestedList& values, const Shape& shape) {
-  const CallSite site("array", values.location);
-  return reshape(array(values), shape);
+  return public_call("array", values.location, [&] { return reshape(array(values), shape); });
 }
 
 }  // namespace weft

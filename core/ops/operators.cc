@@ -39,9 +39,10 @@ Array& Array::operator<<=(Operand y) & { return *this = Operand(*this, y.locatio
 Array& Array::operator>>=(Operand y) & { return *this = Operand(*this, y.location()) >> y; }
 
 Array Array::astype(DType dtype, Location location) const {
-  const detail::CallSite site("astype", location);
-  if (this->dtype(location) == f32 && dtype == f64) return detail::widen_on_request(*this);
-  return detail::unborrowed(detail::as_chosen(detail::strict::convert(*this, dtype)));
+  return detail::public_call("astype", location, [&]() -> Array {
+    if (this->dtype(location) == f32 && dtype == f64) return detail::widen_on_request(*this);
+    return detail::unborrowed(detail::as_chosen(detail::strict::convert(*this, dtype)));
+  });
 }
 
 Array Array::reshape(const Shape& shape, Location location) const {

@@ -66,74 +66,81 @@ Array sort(Operand x) { return sort(std::move(x), {}); }
 Array argsort(Operand x) { return argsort(std::move(x), {}); }
 
 Array sort(Operand x, const SortOptions& options) {
-  const CallSite site("sort", x.location());
-  const auto sort_rows = [&](const Array& rows) {
-    return strict::gather_along(rows, order_of_rows(rows, options.descending), rows.ndim() - 1);
-  };
-  const Array sorted = weak_like(along_axis(x, options.axis, sort_rows), x);
-  return sorted_again_in_f64(sorted, x,
-                             [options](const Array& wide) { return sort(wide, options); });
+  return public_call("sort", x.location(), [&]() -> Array {
+    const auto sort_rows = [&](const Array& rows) {
+      return strict::gather_along(rows, order_of_rows(rows, options.descending), rows.ndim() - 1);
+    };
+    const Array sorted = weak_like(along_axis(x, options.axis, sort_rows), x);
+    return sorted_again_in_f64(sorted, x,
+                               [options](const Array& wide) { return sort(wide, options); });
+  });
 }
 
 Array argsort(Operand x, const SortOptions& options) {
-  const CallSite site("argsort", x.location());
-  return along_axis(x, options.axis,
-                    [&](const Array& rows) { return order_of_rows(rows, options.descending); });
+  return public_call("argsort", x.location(), [&]() -> Array {
+    return along_axis(x, options.axis,
+                      [&](const Array& rows) { return order_of_rows(rows, options.descending); });
+  });
 }
 
 std::pair<Array, Array> top_k(Operand x, std::int64_t k) {
-  const CallSite site("top_k", x.location());
-  const int last = normalize_axis(-1, x.type());
-  if (k < 0 || k > x.shape()[last]) {
-    fail("cannot take {} elements from the last axis of {}", k, format_as(x.type()));
-  }
-  const Array indices = strict::slice_axis(order_of_rows(x, true), last, 0, k);
-  const Array values = weak_like(strict::gather_along(x, indices, last), x);
-  return {sorted_again_in_f64(values, x, [k](const Array& wide) { return top_k(wide, k).first; }),
-          indices};
+  return public_call("top_k", x.location(), [&]() -> std::pair<Array, Array> {
+    const int last = normalize_axis(-1, x.type());
+    if (k < 0 || k > x.shape()[last]) {
+      fail("cannot take {} elements from the last axis of {}", k, format_as(x.type()));
+    }
+    const Array indices = strict::slice_axis(order_of_rows(x, true), last, 0, k);
+    const Array values = weak_like(strict::gather_along(x, indices, last), x);
+    return {sorted_again_in_f64(values, x, [k](const Array& wide) { return top_k(wide, k).first; }),
+            indices};
+  });
 }
 
 Array searchsorted(Operand sorted, Operand values, const SearchOptions& options) {
-  const CallSite site("searchsorted", sorted.location());
-  const bool from_right = choose("side", options.side, {"left", "right"}) == 1;
-  if (sorted.ndim() != 1) fail("searches a vector, not {}", format_as(sorted.type()));
-  const DType dtype = comparison_dtype(sorted, values);
-  const Array table = strict::stop_gradient(promote_to(sorted, dtype));
-  const Array keys = strict::stop_gradient(promote_to(values, dtype));
+  return public_call("searchsorted", sorted.location(), [&] {
+    const bool from_right = choose("side", options.side, {"left", "right"}) == 1;
+    if (sorted.ndim() != 1) fail("searches a vector, not {}", format_as(sorted.type()));
+    const DType dtype = comparison_dtype(sorted, values);
+    const Array table = strict::stop_gradient(promote_to(sorted, dtype));
+    const Array keys = strict::stop_gradient(promote_to(values, dtype));
 
-  // A binary search with no branch, which settles one bit of the position at each step.
-  const std::int64_t size = sorted.size();
-  Array position = zeros_like(keys, index_dtype(2 * size));
-  for (auto step = std::bit_floor(static_cast<std::uint64_t>(size)); step > 0; step /= 2) {
-    const Array further = position + step;
-    const Array passed = elements_at(table, further - 1);
-    const Array is_before = from_right ? !sorts_before(keys, passed) : sorts_before(passed, keys);
-    position = where(further <= size && is_before, further, position);
-  }
-  return position;
+    // A binary search with no branch, which settles one bit of the position at each step.
+    const std::int64_t size = sorted.size();
+    Array position = zeros_like(keys, index_dtype(2 * size));
+    for (auto step = std::bit_floor(static_cast<std::uint64_t>(size)); step > 0; step /= 2) {
+      const Array further = position + step;
+      const Array passed = elements_at(table, further - 1);
+      const Array is_before = from_right ? !sorts_before(keys, passed) : sorts_before(passed, keys);
+      position = where(further <= size && is_before, further, position);
+    }
+    return position;
+  });
 }
 
 Array interp(Operand x, Operand points, Operand values, const InterpOptions& options) {
-  const CallSite site("interp", x.location());
-  if (points.ndim() != 1 || points.size() == 0 || values.shape() != points.shape()) {
-    fail("the points {} and the values {} must be vectors of one length, at least 1",
-         format_as(points.type()), format_as(values.type()));
-  }
-  const Promotion promotion = Promotion(points, values).add(x);
-  const DType dtype = float_dtype(promotion.dtype());
-  const auto convert = [&](const Array& operand) {
-    return in_accumulator(promotion.convert(operand, dtype));
-  };
-  const Array at = convert(x), xs = convert(points), ys = convert(values);
+  return public_call("interp", x.location(), [&]() -> Array {
+    if (points.ndim() != 1 || points.size() == 0 || values.shape() != points.shape()) {
+      fail("the points {} and the values {} must be vectors of one length, at least 1",
+           format_as(points.type()), format_as(values.type()));
+    }
+    const Promotion promotion = Promotion(points, values).add(x);
+    const DType dtype = float_dtype(promotion.dtype());
+    const auto convert = [&](const Array& operand) {
+      return in_accumulator(promotion.convert(operand, dtype));
+    };
+    const Array at = convert(x), xs = convert(points), ys = convert(values);
 
-  const Array upper = clip(searchsorted(xs, at, {.side = "right"}), 1, xs.size() - 1);
-  const auto point = [&](const Array& i) { return Point{elements_at(xs, i), elements_at(ys, i)}; };
-  const Array is_before = at<xs[0], is_after = at> xs[-1];
-  const Point left = point(upper - 1), right = point(upper);
-  Array result = on_line(left, right, where(is_before || is_after, right.x, at));
-  result = where(is_before, convert(options.left.value_or(ys[0])), result);
-  result = where(is_after, convert(options.right.value_or(ys[-1])), result);
-  return promotion.mark(strict::convert(result, dtype));
+    const Array upper = clip(searchsorted(xs, at, {.side = "right"}), 1, xs.size() - 1);
+    const auto point = [&](const Array& i) {
+      return Point{elements_at(xs, i), elements_at(ys, i)};
+    };
+    const Array is_before = at<xs[0], is_after = at> xs[-1];
+    const Point left = point(upper - 1), right = point(upper);
+    Array result = on_line(left, right, where(is_before || is_after, right.x, at));
+    result = where(is_before, convert(options.left.value_or(ys[0])), result);
+    result = where(is_after, convert(options.right.value_or(ys[-1])), result);
+    return promotion.mark(strict::convert(result, dtype));
+  });
 }
 
 }  // namespace weft

@@ -79,29 +79,30 @@ Array extend(const Array& x, int axis, Mode mode, std::int64_t low, std::int64_t
 }  // namespace
 
 Array pad(Operand x, const PadWidths& widths, const PadOptions& options) {
-  const CallSite site("pad", x.location());
-  const auto mode = static_cast<Mode>(
-      choose("mode", options.mode, {"constant", "edge", "reflect", "symmetric", "wrap"}));
-  const auto [low, high] = detail::widths_for_axes(widths, x.ndim());
-  Shape shape = x.shape();
-  for (int axis = 0; axis < x.ndim(); ++axis) {
-    if (low[axis] < 0 || high[axis] < 0) {
-      fail("cannot pad by {} and {}; slice to remove elements", low[axis], high[axis]);
+  return public_call("pad", x.location(), [&]() -> Array {
+    const auto mode = static_cast<Mode>(
+        choose("mode", options.mode, {"constant", "edge", "reflect", "symmetric", "wrap"}));
+    const auto [low, high] = detail::widths_for_axes(widths, x.ndim());
+    Shape shape = x.shape();
+    for (int axis = 0; axis < x.ndim(); ++axis) {
+      if (low[axis] < 0 || high[axis] < 0) {
+        fail("cannot pad by {} and {}; slice to remove elements", low[axis], high[axis]);
+      }
+      check_shape(low[axis]);
+      check_shape(high[axis]);
+      shape[axis] += low[axis] + high[axis];
     }
-    check_shape(low[axis]);
-    check_shape(high[axis]);
-    shape[axis] += low[axis] + high[axis];
-  }
-  check_shape(shape);
-  if (mode == Mode::kConstant) {
-    check_broadcasts_to(options.constant_values.type(x.location()), {});
-    const auto [inner, value] = promote_for_update(x, options.constant_values);
-    return weak_like(strict::pad(inner, value, {low, high, Dims::filled(x.ndim(), 0)}), inner);
-  }
-  Array result = x;
-  for (int axis = 0; axis < x.ndim(); ++axis)
-    result = extend(result, axis, mode, low[axis], high[axis]);
-  return weak_like(result, x);
+    check_shape(shape);
+    if (mode == Mode::kConstant) {
+      check_broadcasts_to(options.constant_values.type(x.location()), {});
+      const auto [inner, value] = promote_for_update(x, options.constant_values);
+      return weak_like(strict::pad(inner, value, {low, high, Dims::filled(x.ndim(), 0)}), inner);
+    }
+    Array result = x;
+    for (int axis = 0; axis < x.ndim(); ++axis)
+      result = extend(result, axis, mode, low[axis], high[axis]);
+    return weak_like(result, x);
+  });
 }
 
 PadWidths::PadWidths(detail::AnyInteger low, detail::AnyInteger high)

@@ -44,69 +44,74 @@ Shape batch_of(const Array& x) { return ir::subrange(x.shape(), 0, std::max(x.nd
 }  // namespace
 
 Array matmul(Operand a, Operand b) {
-  const CallSite site("matmul", a.location());
-  const auto reject = [&](const char* why) {
-    fail("cannot multiply {} by {}: {}", format_as(a.type()), format_as(b.type()), why);
-  };
-  if (a.ndim() == 0 || b.ndim() == 0) reject("use * for a scalar");
-  check_contraction(a, a.ndim() - 1, b, std::max(b.ndim() - 2, 0));
-  if (!ir::broadcast_shapes(batch_of(a), batch_of(b))) reject("the leading axes do not broadcast");
-  const Shape batch = broadcast_shape({a.dtype(), batch_of(a)}, {b.dtype(), batch_of(b)});
+  return public_call("matmul", a.location(), [&] {
+    const auto reject = [&](const char* why) {
+      fail("cannot multiply {} by {}: {}", format_as(a.type()), format_as(b.type()), why);
+    };
+    if (a.ndim() == 0 || b.ndim() == 0) reject("use * for a scalar");
+    check_contraction(a, a.ndim() - 1, b, std::max(b.ndim() - 2, 0));
+    if (!ir::broadcast_shapes(batch_of(a), batch_of(b)))
+      reject("the leading axes do not broadcast");
+    const Shape batch = broadcast_shape({a.dtype(), batch_of(a)}, {b.dtype(), batch_of(b)});
 
-  const int rank = batch.size();
-  const Dims row = a.ndim() > 1 ? Dims{rank} : Dims{}, inner{rank + 1};
-  const Dims column = b.ndim() > 1 ? Dims{rank + 2} : Dims{};
-  const auto [lhs, lhs_labels] = label_matrices(a, batch, ir::join(row, inner));
-  const auto [rhs, rhs_labels] = label_matrices(b, batch, ir::join(inner, column));
-  return multiply_labelled(
-      lhs, rhs, {lhs_labels, rhs_labels, ir::join(Dims::range(0, rank), ir::join(row, column))});
+    const int rank = batch.size();
+    const Dims row = a.ndim() > 1 ? Dims{rank} : Dims{}, inner{rank + 1};
+    const Dims column = b.ndim() > 1 ? Dims{rank + 2} : Dims{};
+    const auto [lhs, lhs_labels] = label_matrices(a, batch, ir::join(row, inner));
+    const auto [rhs, rhs_labels] = label_matrices(b, batch, ir::join(inner, column));
+    return multiply_labelled(
+        lhs, rhs, {lhs_labels, rhs_labels, ir::join(Dims::range(0, rank), ir::join(row, column))});
+  });
 }
 
 Array tensordot(Operand a, Operand b, const Dims& a_axes, const Dims& b_axes) {
-  const CallSite site("tensordot", a.location());
-  if (a_axes.size() != b_axes.size()) {
-    fail("cannot pair the axes {} with {}", format_as(a_axes), format_as(b_axes));
-  }
-  const Dims left = normalize_axes(a_axes, a.type()), right = normalize_axes(b_axes, b.type());
-  ir::Dot labels{Dims::range(0, a.ndim()), Dims::range(a.ndim(), a.ndim() + b.ndim()), {}};
-  for (int i = 0; i < left.size(); ++i) {
-    check_contraction(a, left[i], b, right[i]);
-    labels.rhs[right[i]] = left[i];
-  }
-  labels.result = ir::join(ir::drop(labels.lhs, left), ir::drop(labels.rhs, right));
-  return multiply_labelled(a, b, std::move(labels));
+  return public_call("tensordot", a.location(), [&] {
+    if (a_axes.size() != b_axes.size()) {
+      fail("cannot pair the axes {} with {}", format_as(a_axes), format_as(b_axes));
+    }
+    const Dims left = normalize_axes(a_axes, a.type()), right = normalize_axes(b_axes, b.type());
+    ir::Dot labels{Dims::range(0, a.ndim()), Dims::range(a.ndim(), a.ndim() + b.ndim()), {}};
+    for (int i = 0; i < left.size(); ++i) {
+      check_contraction(a, left[i], b, right[i]);
+      labels.rhs[right[i]] = left[i];
+    }
+    labels.result = ir::join(ir::drop(labels.lhs, left), ir::drop(labels.rhs, right));
+    return multiply_labelled(a, b, std::move(labels));
+  });
 }
 
 Array tensordot(Operand a, Operand b, int count) {
-  const CallSite site("tensordot", a.location());
-  if (count < 0 || count > std::min(a.ndim(), b.ndim())) {
-    fail("cannot sum over {} axes of {} and {}", count, format_as(a.type()), format_as(b.type()));
-  }
-  return tensordot(std::move(a), std::move(b), Dims::range(-count, 0), Dims::range(0, count));
+  return public_call("tensordot", a.location(), [&] {
+    if (count < 0 || count > std::min(a.ndim(), b.ndim())) {
+      fail("cannot sum over {} axes of {} and {}", count, format_as(a.type()), format_as(b.type()));
+    }
+    return tensordot(std::move(a), std::move(b), Dims::range(-count, 0), Dims::range(0, count));
+  });
 }
 
 Array dot(Operand a, Operand b) {
-  const CallSite site("dot", a.location());
-  if (a.ndim() == 0 || b.ndim() == 0) return a * b;
-  return tensordot(a, b, -1, std::max(b.ndim() - 2, 0));
+  return public_call("dot", a.location(), [&]() -> Array {
+    if (a.ndim() == 0 || b.ndim() == 0) return a * b;
+    return tensordot(a, b, -1, std::max(b.ndim() - 2, 0));
+  });
 }
 
 Array outer(Operand a, Operand b) {
-  const CallSite site("outer", a.location());
-  return a.reshape({a.size(), 1}) * ravel(b);
+  return public_call("outer", a.location(), [&] { return a.reshape({a.size(), 1}) * ravel(b); });
 }
 
 Array cross(Operand a, Operand b) {
-  const CallSite site("cross", a.location());
-  const std::int64_t length = a.ndim() > 0 ? a.shape(-1) : 0;
-  if ((length != 2 && length != 3) || b.ndim() == 0 || b.shape(-1) != length) {
-    fail("the last axes of {} and {} must both have extent 3, or both 2", format_as(a.type()),
-         format_as(b.type()));
-  }
-  broadcast_shape(a.type(), b.type());
-  const Arrays u = unstack(a, {.axis = -1}), v = unstack(b, {.axis = -1});
-  const auto minor = [&](int i, int j) { return u[i] * v[j] - u[j] * v[i]; };
-  return length == 2 ? minor(0, 1) : stack({minor(1, 2), minor(2, 0), minor(0, 1)}, {.axis = -1});
+  return public_call("cross", a.location(), [&]() -> Array {
+    const std::int64_t length = a.ndim() > 0 ? a.shape(-1) : 0;
+    if ((length != 2 && length != 3) || b.ndim() == 0 || b.shape(-1) != length) {
+      fail("the last axes of {} and {} must both have extent 3, or both 2", format_as(a.type()),
+           format_as(b.type()));
+    }
+    broadcast_shape(a.type(), b.type());
+    const Arrays u = unstack(a, {.axis = -1}), v = unstack(b, {.axis = -1});
+    const auto minor = [&](int i, int j) { return u[i] * v[j] - u[j] * v[i]; };
+    return length == 2 ? minor(0, 1) : stack({minor(1, 2), minor(2, 0), minor(0, 1)}, {.axis = -1});
+  });
 }
 
 }  // namespace weft

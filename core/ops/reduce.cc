@@ -15,14 +15,11 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 using Reduction = ir::PrimitiveWith<ir::Reduce>;
 
-/// One call of a reduction: its site, its axes and the shape of its result.
+/// One call of a reduction: its axes and the shape of its result.
 class ReducedAxes {
  public:
-  ReducedAxes(const char* name, const Operand& x, const Axes& axes, bool keepdims)
-      : site_(name, x.location()),
-        x_(x),
-        axes_(selected_axes(axes, x.type())),
-        keepdims_(keepdims) {}
+  ReducedAxes(const Operand& x, const Axes& axes, bool keepdims)
+      : x_(x), axes_(selected_axes(axes, x.type())), keepdims_(keepdims) {}
 
   const Dims& list() const { return axes_; }
 
@@ -53,7 +50,6 @@ class ReducedAxes {
     return strict::reshape(reduced, with_unit_axes(x_.shape(), axes_));
   }
 
-  CallSite site_;
   const Array& x_;
   Dims axes_;
   bool keepdims_;
@@ -69,21 +65,27 @@ Array accumulate(const ReducedAxes& axes, const Reduction& reduction, const Arra
 
 Array total(const char* name, const Reduction& reduction, const Operand& x,
             const ReduceOptions& options) {
-  const ReducedAxes axes(name, x, options.axis, options.keepdims);
-  return axes.result(accumulate(axes, reduction, x), total_dtype(x.dtype(), axes.count()));
+  return public_call(name, x.location(), [&] {
+    const ReducedAxes axes(x, options.axis, options.keepdims);
+    return axes.result(accumulate(axes, reduction, x), total_dtype(x.dtype(), axes.count()));
+  });
 }
 
 Array extreme(const char* name, const Reduction& reduction, const Operand& x,
               const ReduceOptions& options) {
-  const ReducedAxes axes(name, x, options.axis, options.keepdims);
-  axes.require_elements();
-  return axes.result(axes.reduce(reduction, x), x.dtype());
+  return public_call(name, x.location(), [&] {
+    const ReducedAxes axes(x, options.axis, options.keepdims);
+    axes.require_elements();
+    return axes.result(axes.reduce(reduction, x), x.dtype());
+  });
 }
 
 Array truth(const char* name, const Reduction& reduction, const Operand& x,
             const ReduceOptions& options) {
-  const ReducedAxes axes(name, x, options.axis, options.keepdims);
-  return axes.result(axes.reduce(reduction, strict::convert(x, bool_)), bool_);
+  return public_call(name, x.location(), [&] {
+    const ReducedAxes axes(x, options.axis, options.keepdims);
+    return axes.result(axes.reduce(reduction, strict::convert(x, bool_)), bool_);
+  });
 }
 
 /// A measure of how far floats lie from their mean, given the degrees of freedom.
@@ -113,17 +115,19 @@ Array standard_deviation(const Array& x, const Dims& axes, double freedom) {
 }
 
 Array spread_of(const char* name, Spread spread, const Operand& x, const VarianceOptions& options) {
-  const ReducedAxes axes(name, x, options.axis, options.keepdims);
-  const double freedom =
-      static_cast<double>(axes.count()) - static_cast<double>(options.ddof.value);
-  const auto measure = [spread, freedom, list = axes.list()](const Array& values) {
-    return spread(values, list, freedom > 0 ? freedom : std::numeric_limits<double>::quiet_NaN());
-  };
-  // f32 would round away the differences between large integers.
-  const bool needs_f64 = is_integer(x.dtype()) && itemsize(x.dtype()) == 4;
-  const Array result =
-      as_one_operation(needs_f64 ? strict::convert(x, f64) : in_accumulator(as_float(x)), measure);
-  return axes.result(needs_f64 ? to_default(result) : result, float_dtype(x.dtype()));
+  return public_call(name, x.location(), [&]() -> Array {
+    const ReducedAxes axes(x, options.axis, options.keepdims);
+    const double freedom =
+        static_cast<double>(axes.count()) - static_cast<double>(options.ddof.value);
+    const auto measure = [spread, freedom, list = axes.list()](const Array& values) {
+      return spread(values, list, freedom > 0 ? freedom : std::numeric_limits<double>::quiet_NaN());
+    };
+    // f32 would round away the differences between large integers.
+    const bool needs_f64 = is_integer(x.dtype()) && itemsize(x.dtype()) == 4;
+    const Array result = as_one_operation(
+        needs_f64 ? strict::convert(x, f64) : in_accumulator(as_float(x)), measure);
+    return axes.result(needs_f64 ? to_default(result) : result, float_dtype(x.dtype()));
+  });
 }
 
 Array log_of_sum_of_exps(const Array& x, const Dims& axes) {
@@ -138,30 +142,32 @@ Array log_of_sum_of_exps(const Array& x, const Dims& axes) {
 
 Array position_of_extreme(const char* name, const Reduction& reduction, const Operand& x,
                           const ArgOptions& options) {
-  const CallSite site(name, x.location());
-  const Operand values = strict::stop_gradient(options.axis ? Array(x) : ravel(x));
-  const int axis = options.axis ? normalize_axis(options.axis, x.type()) : 0;
-  const ReducedAxes axes(name, values, axis, options.keepdims);
-  axes.require_elements();
-  Array is_extreme = values == axes.aligned(axes.reduce(reduction, values));
-  if (is_float(x.dtype())) is_extreme |= isnan(values);
-  const DType dtype = index_dtype(axes.count());
-  const Array positions = positions_along(axis, values.ndim(), axes.count(), dtype);
-  const Array candidates = where(is_extreme, positions, axes.count() - 1);
-  const Array first = axes.result(axes.reduce(ir::kReduceMin, candidates), dtype);
-  return options.keepdims && !options.axis ? first.reshape(Dims::filled(x.ndim(), 1)) : first;
+  return public_call(name, x.location(), [&] {
+    const Operand values = strict::stop_gradient(options.axis ? Array(x) : ravel(x));
+    const int axis = options.axis ? normalize_axis(options.axis, x.type()) : 0;
+    const ReducedAxes axes(values, axis, options.keepdims);
+    axes.require_elements();
+    Array is_extreme = values == axes.aligned(axes.reduce(reduction, values));
+    if (is_float(x.dtype())) is_extreme |= isnan(values);
+    const DType dtype = index_dtype(axes.count());
+    const Array positions = positions_along(axis, values.ndim(), axes.count(), dtype);
+    const Array candidates = where(is_extreme, positions, axes.count() - 1);
+    const Array first = axes.result(axes.reduce(ir::kReduceMin, candidates), dtype);
+    return options.keepdims && !options.axis ? first.reshape(Dims::filled(x.ndim(), 1)) : first;
+  });
 }
 
 Array running(const char* name, const ir::PrimitiveWith<ir::Cumulative>& primitive,
               const Operand& x, const CumulativeOptions& options) {
-  const CallSite site(name, x.location());
-  const Array values = options.axis ? Array(x) : ravel(x);
-  const int axis = options.axis ? normalize_axis(options.axis, x.type()) : 0;
-  const ir::Op op = primitive({axis, options.reverse});
-  if (op.is(ir::kCumMax) || op.is(ir::kCumMin)) return weak_like(bind_one(op, {values}), x);
-  const DType dtype = total_dtype(x.dtype(), values.shape()[axis]);
-  const Array totals = bind_one(op, {strict::convert(values, accumulator_dtype(dtype))});
-  return weak_like(strict::convert(totals, dtype), x);
+  return public_call(name, x.location(), [&]() -> Array {
+    const Array values = options.axis ? Array(x) : ravel(x);
+    const int axis = options.axis ? normalize_axis(options.axis, x.type()) : 0;
+    const ir::Op op = primitive({axis, options.reverse});
+    if (op.is(ir::kCumMax) || op.is(ir::kCumMin)) return weak_like(bind_one(op, {values}), x);
+    const DType dtype = total_dtype(x.dtype(), values.shape()[axis]);
+    const Array totals = bind_one(op, {strict::convert(values, accumulator_dtype(dtype))});
+    return weak_like(strict::convert(totals, dtype), x);
+  });
 }
 
 }  // namespace
@@ -186,21 +192,23 @@ Array all(Operand x, const ReduceOptions& options) {
 }
 
 Array mean(Operand x, const ReduceOptions& options) {
-  const ReducedAxes axes("mean", x, options.axis, options.keepdims);
-  const DType dtype = float_dtype(x.dtype());
-  // A long f32 sum leaves the range far below the greatest float. In f64 it costs little more.
-  constexpr std::int64_t kMaxNarrowTerms = 4096;
-  if (is_float(x.dtype()) && dtype != f64 && axes.count() > kMaxNarrowTerms) {
-    const auto in_f64 = [list = axes.list(), count = axes.count()](const Array& v) {
-      return strict::convert(strict::reduce(ir::kReduceSum, strict::convert(v, f64), list) / count,
-                             v.dtype());
-    };
-    return axes.result(as_one_operation(in_accumulator(x), in_f64), dtype);
-  }
-  // The sum of integers of at most 32 bits is exact.
-  const bool is_exact = !is_float(x.dtype()) && dtype == f32;
-  const Array sum = accumulate(axes, ir::kReduceSum, is_exact ? Array(x) : as_float(x));
-  return axes.result((is_exact ? to_default(sum) : sum) / axes.count(), dtype);
+  return public_call("mean", x.location(), [&]() -> Array {
+    const ReducedAxes axes(x, options.axis, options.keepdims);
+    const DType dtype = float_dtype(x.dtype());
+    // A long f32 sum leaves the range far below the greatest float. In f64 it costs little more.
+    constexpr std::int64_t kMaxNarrowTerms = 4096;
+    if (is_float(x.dtype()) && dtype != f64 && axes.count() > kMaxNarrowTerms) {
+      const auto in_f64 = [list = axes.list(), count = axes.count()](const Array& v) {
+        return strict::convert(
+            strict::reduce(ir::kReduceSum, strict::convert(v, f64), list) / count, v.dtype());
+      };
+      return axes.result(as_one_operation(in_accumulator(x), in_f64), dtype);
+    }
+    // The sum of integers of at most 32 bits is exact.
+    const bool is_exact = !is_float(x.dtype()) && dtype == f32;
+    const Array sum = accumulate(axes, ir::kReduceSum, is_exact ? Array(x) : as_float(x));
+    return axes.result((is_exact ? to_default(sum) : sum) / axes.count(), dtype);
+  });
 }
 
 Array var(Operand x, const VarianceOptions& options) {
@@ -212,9 +220,14 @@ Array stddev(Operand x, const VarianceOptions& options) {
 }
 
 Array logsumexp(Operand x, const ReduceOptions& options) {
-  const ReducedAxes axes("logsumexp", x, options.axis, options.keepdims);
-  const auto reduce = [list = axes.list()](const Array& v) { return log_of_sum_of_exps(v, list); };
-  return axes.result(as_one_operation(in_accumulator(as_float(x)), reduce), float_dtype(x.dtype()));
+  return public_call("logsumexp", x.location(), [&]() -> Array {
+    const ReducedAxes axes(x, options.axis, options.keepdims);
+    const auto reduce = [list = axes.list()](const Array& v) {
+      return log_of_sum_of_exps(v, list);
+    };
+    return axes.result(as_one_operation(in_accumulator(as_float(x)), reduce),
+                       float_dtype(x.dtype()));
+  });
 }
 
 Array argmax(Operand x, const ArgOptions& options) {

@@ -33,8 +33,8 @@ class Unravel {
         })) {}
 
   T operator()(const Operand& flat) const {
-    const CallSite site("unravel", flat.location());
-    return tree_unflatten(pattern_, unravel_leaves(flat, parts_));
+    return public_call("unravel", flat.location(),
+                       [&] { return tree_unflatten(pattern_, unravel_leaves(flat, parts_)); });
   }
 
  private:
@@ -47,14 +47,15 @@ class Unravel {
 /// One tree whose leaves are those of `trees`, stacked along a new first axis.
 template <class T>
 T tree_stack(const std::vector<T>& trees, Location location = Location::current()) {
-  const detail::CallSite site("tree_stack", location);
-  std::vector<std::vector<Array>> leaves;
-  for (const T& tree : trees) {
-    detail::check_same_structure(trees.front(), tree);
-    leaves.push_back(tree_leaves(tree));
-  }
-  const std::vector<Array> stacked = detail::stack_leaves(leaves);
-  return tree_unflatten(trees.front(), stacked);
+  return detail::public_call("tree_stack", location, [&] {
+    std::vector<std::vector<Array>> leaves;
+    for (const T& tree : trees) {
+      detail::check_same_structure(trees.front(), tree);
+      leaves.push_back(tree_leaves(tree));
+    }
+    const std::vector<Array> stacked = detail::stack_leaves(leaves);
+    return tree_unflatten(trees.front(), stacked);
+  });
 }
 template <class T>
 T tree_stack(std::initializer_list<T> trees, Location location = Location::current()) {
@@ -65,8 +66,9 @@ T tree_stack(std::initializer_list<T> trees, Location location = Location::curre
 template <class T>
 std::pair<Array, detail::Unravel<T>> tree_ravel(const T& tree,
                                                 Location location = Location::current()) {
-  const detail::CallSite site("tree_ravel", location);
-  return {detail::ravel_leaves(tree_leaves(tree)), detail::Unravel<T>(tree)};
+  return detail::public_call("tree_ravel", location, [&]() -> std::pair<Array, detail::Unravel<T>> {
+    return {detail::ravel_leaves(tree_leaves(tree)), detail::Unravel<T>(tree)};
+  });
 }
 
 }  // namespace weft

@@ -142,18 +142,19 @@ Array norm_over(const Array& x, const Dims& axes, const NormOrder& ord) {
 Array norm(Operand x) { return norm(std::move(x), {}); }
 
 Array norm(Operand x, const NormOptions& options) {
-  const CallSite site("norm", x.location());
-  const std::optional<Dims>& given = options.axis.list();
-  const Dims axes = given ? normalize_axes(*given, x.type()) : Dims::range(0, x.ndim());
-  const bool is_plain = !given && std::holds_alternative<None>(options.ord.value);
-  if (!is_plain && axes.size() != 1 && axes.size() != 2) {
-    fail("a norm is over one axis or two, but got {} axes of {}", axes.size(), x.type());
-  }
-  const Array wide = as_one_operation(
-      in_accumulator(as_float(x)),
-      [axes, ord = options.ord](const Array& v) { return norm_over(v, axes, ord); });
-  const Array result = strict::convert(wide, float_dtype(x.dtype()));
-  return options.keepdims ? result.reshape(with_unit_axes(x.shape(), axes)) : result;
+  return public_call("norm", x.location(), [&]() -> Array {
+    const std::optional<Dims>& given = options.axis.list();
+    const Dims axes = given ? normalize_axes(*given, x.type()) : Dims::range(0, x.ndim());
+    const bool is_plain = !given && std::holds_alternative<None>(options.ord.value);
+    if (!is_plain && axes.size() != 1 && axes.size() != 2) {
+      fail("a norm is over one axis or two, but got {} axes of {}", axes.size(), x.type());
+    }
+    const Array wide = as_one_operation(
+        in_accumulator(as_float(x)),
+        [axes, ord = options.ord](const Array& v) { return norm_over(v, axes, ord); });
+    const Array result = strict::convert(wide, float_dtype(x.dtype()));
+    return options.keepdims ? result.reshape(with_unit_axes(x.shape(), axes)) : result;
+  });
 }
 
 NormOrder::NormOrder(None absent) : value(absent) {}

@@ -46,23 +46,23 @@ Array normal_weights(const Array& key, const Shape& shape, DType dtype, double v
 }  // namespace
 
 Array xavier_uniform(Operand key, const Shape& shape, DType dtype) {
-  const CallSite site("nn::xavier_uniform", key.location());
-  return uniform_weights(key, shape, dtype, xavier_variance(shape));
+  return public_call("nn::xavier_uniform", key.location(),
+                     [&] { return uniform_weights(key, shape, dtype, xavier_variance(shape)); });
 }
 
 Array xavier_normal(Operand key, const Shape& shape, DType dtype) {
-  const CallSite site("nn::xavier_normal", key.location());
-  return normal_weights(key, shape, dtype, xavier_variance(shape));
+  return public_call("nn::xavier_normal", key.location(),
+                     [&] { return normal_weights(key, shape, dtype, xavier_variance(shape)); });
 }
 
 Array he_uniform(Operand key, const Shape& shape, DType dtype) {
-  const CallSite site("nn::he_uniform", key.location());
-  return uniform_weights(key, shape, dtype, he_variance(shape));
+  return public_call("nn::he_uniform", key.location(),
+                     [&] { return uniform_weights(key, shape, dtype, he_variance(shape)); });
 }
 
 Array he_normal(Operand key, const Shape& shape, DType dtype) {
-  const CallSite site("nn::he_normal", key.location());
-  return normal_weights(key, shape, dtype, he_variance(shape));
+  return public_call("nn::he_normal", key.location(),
+                     [&] { return normal_weights(key, shape, dtype, he_variance(shape)); });
 }
 
 }  // namespace weft::nn

@@ -18,9 +18,10 @@ namespace {
 
 /// `compute` on `x` as a float. It works in at least f32, and its result is rounded once.
 Array on_floats(const char* name, const Operand& x, std::function<Array(const Array&)> compute) {
-  const CallSite site(name, x.location());
-  const Array result = as_one_operation(in_accumulator(as_float(x)), std::move(compute));
-  return weak_like(strict::convert(result, float_dtype(x.dtype())), x);
+  return public_call(name, x.location(), [&] {
+    const Array result = as_one_operation(in_accumulator(as_float(x)), std::move(compute));
+    return weak_like(strict::convert(result, float_dtype(x.dtype())), x);
+  });
 }
 
 Array logistic(const Array& x) { return bind_one(ir::kLogistic, {x}); }
@@ -63,20 +64,22 @@ Array log_chances(const Array& x, const Dims& axes) {
 }  // namespace
 
 Array relu(Operand x) {
-  const CallSite site("nn::relu", x.location());
-  return x.dtype() == bool_ ? unborrowed(x) : where(x <= 0, 0, Array(x));
+  return public_call("nn::relu", x.location(), [&] {
+    return x.dtype() == bool_ ? unborrowed(x) : where(x <= 0, 0, Array(x));
+  });
 }
 
 Array leaky_relu(Operand x, Operand negative_slope) {
-  const CallSite site("nn::leaky_relu", x.location());
-  return where(x >= 0, x, negative_slope * x);
+  return public_call("nn::leaky_relu", x.location(),
+                     [&] { return where(x >= 0, x, negative_slope * x); });
 }
 
 Array elu(Operand x, Operand alpha) {
-  const CallSite site("nn::elu", x.location());
-  // The inner choice keeps an overflow in the unused branch out of the derivative.
-  const Array is_positive = x > 0;
-  return where(is_positive, x, alpha * expm1(where(is_positive, 0, x)));
+  return public_call("nn::elu", x.location(), [&] {
+    // The inner choice keeps an overflow in the unused branch out of the derivative.
+    const Array is_positive = x > 0;
+    return where(is_positive, x, alpha * expm1(where(is_positive, 0, x)));
+  });
 }
 
 Array sigmoid(Operand x) { return on_floats("nn::sigmoid", x, logistic); }
@@ -120,8 +123,9 @@ Array layer_norm(Operand x, const LayerNormOptions& options) {
 }
 
 Array layer_norm(Operand x, Operand gain, Operand bias, const LayerNormOptions& options) {
-  const CallSite site("nn::layer_norm", x.location());
-  return layer_norm(std::move(x), options) * std::move(gain) + std::move(bias);
+  return public_call("nn::layer_norm", x.location(), [&] {
+    return layer_norm(std::move(x), options) * std::move(gain) + std::move(bias);
+  });
 }
 
 Array leaky_relu(Operand x) { return leaky_relu(std::move(x), 0.01); }
@@ -132,15 +136,16 @@ Array log_softmax(Operand x) { return log_softmax(std::move(x), {}); }
 Array layer_norm(Operand x) { return layer_norm(std::move(x), {}); }
 
 Array one_hot(Operand labels, std::int64_t class_count, const OneHotOptions& options) {
-  const CallSite site("nn::one_hot", labels.location());
-  const int axis = normalize_axis(options.axis, labels.type(), 1);
-  check_shape(ir::inserted(labels.shape(), axis, class_count));
-  const Array classes =
-      positions_along(axis, labels.ndim() + 1, class_count, index_dtype(class_count));
-  const Array result = (expand_dims(labels, axis) == classes).astype(options.dtype.value_or(f32));
-  if (options.dtype) return result;
-  return made_by(result, std::array{as_chosen(labels)}, [=](std::span<const Array> operands) {
-    return Arrays{one_hot(operands[0], class_count, {.dtype = f64, .axis = axis})};
+  return public_call("nn::one_hot", labels.location(), [&]() -> Array {
+    const int axis = normalize_axis(options.axis, labels.type(), 1);
+    check_shape(ir::inserted(labels.shape(), axis, class_count));
+    const Array classes =
+        positions_along(axis, labels.ndim() + 1, class_count, index_dtype(class_count));
+    const Array result = (expand_dims(labels, axis) == classes).astype(options.dtype.value_or(f32));
+    if (options.dtype) return result;
+    return made_by(result, std::array{as_chosen(labels)}, [=](std::span<const Array> operands) {
+      return Arrays{one_hot(operands[0], class_count, {.dtype = f64, .axis = axis})};
+    });
   });
 }
 
@@ -149,15 +154,17 @@ Array one_hot(Operand labels, std::int64_t class_count, DType dtype) {
 }
 
 Array dropout(Operand key, Operand x, Operand rate) {
-  const CallSite site("nn::dropout", key.location());
-  if (const ir::Scalar* known = literal_value(rate)) {
-    const auto value = known->as<double>();
-    if (!(value >= 0 && value <= 1)) fail("the rate must be from 0 to 1, not {}", value);
-  }
-  const Array values = as_float(x), keep = 1 - weak_like(in_accumulator(rate), rate);
-  const Array scale =
-      promote_for_update(values, with_weakness(where(keep > 0, keep, 1), true)).second;
-  return weak_like(where(random::bernoulli(std::move(key), keep, x.shape()), values / scale, 0), x);
+  return public_call("nn::dropout", key.location(), [&] {
+    if (const ir::Scalar* known = literal_value(rate)) {
+      const auto value = known->as<double>();
+      if (!(value >= 0 && value <= 1)) fail("the rate must be from 0 to 1, not {}", value);
+    }
+    const Array values = as_float(x), keep = 1 - weak_like(in_accumulator(rate), rate);
+    const Array scale =
+        promote_for_update(values, with_weakness(where(keep > 0, keep, 1), true)).second;
+    return weak_like(where(random::bernoulli(std::move(key), keep, x.shape()), values / scale, 0),
+                     x);
+  });
 }
 
 }  // namespace weft::nn

@@ -147,55 +147,59 @@ Array sum_pool(const Array& x, const Shape& window, const PoolOptions& options) 
 }  // namespace
 
 Array conv(Operand x, Operand kernel, const ConvOptions& options) {
-  const CallSite site("nn::conv", x.location());
-  const int count = kernel.ndim() - 2;
-  if (count < 1 || count > 3 || (x.ndim() != count + 2 && x.ndim() != count + 1)) {
-    fail(
-        "{} and {} must be [N, spatial..., C] and [spatial..., C / groups, O], with 1 to 3 spatial "
-        "axes",
-        format_as(x.type()), format_as(kernel.type()));
-  }
-  if (x.ndim() == count + 1)
-    return conv(expand_dims(std::move(x), 0), std::move(kernel), options)[0];
-  const Promotion promotion(x, kernel);
-  const DType dtype = float_dtype(promotion.dtype());
-  Array input = spread(promotion.convert(x, dtype),
-                       per_axis("input dilation", options.input_dilation, count));
+  return public_call("nn::conv", x.location(), [&]() -> Array {
+    const int count = kernel.ndim() - 2;
+    if (count < 1 || count > 3 || (x.ndim() != count + 2 && x.ndim() != count + 1)) {
+      fail(
+          "{} and {} must be [N, spatial..., C] and [spatial..., C / groups, O], with 1 to 3 "
+          "spatial "
+          "axes",
+          format_as(x.type()), format_as(kernel.type()));
+    }
+    if (x.ndim() == count + 1)
+      return conv(expand_dims(std::move(x), 0), std::move(kernel), options)[0];
+    const Promotion promotion(x, kernel);
+    const DType dtype = float_dtype(promotion.dtype());
+    Array input = spread(promotion.convert(x, dtype),
+                         per_axis("input dilation", options.input_dilation, count));
 
-  ir::Conv parameters{{},
-                      kernel.shape(),
-                      per_axis("stride", options.stride, count),
-                      {},
-                      {},
-                      per_axis("dilation", options.dilation, count),
-                      options.groups.value};
-  Shape window;
-  for (int i = 0; i < count; ++i)
-    window.push_back(reach(kernel.shape()[i], parameters.dilation[i]));
-  std::tie(parameters.low, parameters.high) =
-      resolve(options.padding, spatial_extents(input, count), window, parameters.stride);
-  input = crop(input, parameters.low, parameters.high);
-  parameters.input = input.shape();
-  return promotion.mark(
-      bind_one(ir::kConv(std::move(parameters)), {input, promotion.convert(kernel, dtype)}));
+    ir::Conv parameters{{},
+                        kernel.shape(),
+                        per_axis("stride", options.stride, count),
+                        {},
+                        {},
+                        per_axis("dilation", options.dilation, count),
+                        options.groups.value};
+    Shape window;
+    for (int i = 0; i < count; ++i)
+      window.push_back(reach(kernel.shape()[i], parameters.dilation[i]));
+    std::tie(parameters.low, parameters.high) =
+        resolve(options.padding, spatial_extents(input, count), window, parameters.stride);
+    input = crop(input, parameters.low, parameters.high);
+    parameters.input = input.shape();
+    return promotion.mark(
+        bind_one(ir::kConv(std::move(parameters)), {input, promotion.convert(kernel, dtype)}));
+  });
 }
 
 Array max_pool(Operand x, const Shape& window, const PoolOptions& options) {
-  const CallSite site("nn::max_pool", x.location());
-  return weak_like(pool(x, window, options, ir::identity_of(ir::kMax, x.dtype()), first_greatest),
-                   x);
+  return public_call("nn::max_pool", x.location(), [&] {
+    return weak_like(pool(x, window, options, ir::identity_of(ir::kMax, x.dtype()), first_greatest),
+                     x);
+  });
 }
 
 Array avg_pool(Operand x, const Shape& window, const PoolOptions& options) {
-  const CallSite site("nn::avg_pool", x.location());
-  const DType dtype = float_dtype(x.dtype());
-  const Array totals = sum_pool(in_accumulator(as_float(x)), window, options);
-  const Shape one_channel = ir::join(spatial_extents(x, window.size()), 1);
-  const Array one = is_default(totals) ? to_default(1) : scalar_of(1, totals.dtype());
-  const Array counts = options.count_include_pad
-                           ? Array(ir::product(window))
-                           : sum_pool(full(one_channel, one), window, options);
-  return weak_like(strict::convert(totals / counts, dtype), x);
+  return public_call("nn::avg_pool", x.location(), [&] {
+    const DType dtype = float_dtype(x.dtype());
+    const Array totals = sum_pool(in_accumulator(as_float(x)), window, options);
+    const Shape one_channel = ir::join(spatial_extents(x, window.size()), 1);
+    const Array one = is_default(totals) ? to_default(1) : scalar_of(1, totals.dtype());
+    const Array counts = options.count_include_pad
+                             ? Array(ir::product(window))
+                             : sum_pool(full(one_channel, one), window, options);
+    return weak_like(strict::convert(totals / counts, dtype), x);
+  });
 }
 
 Padding::Padding(const char* name) : value(std::string(name)) {}

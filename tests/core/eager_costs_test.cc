@@ -147,6 +147,25 @@ TEST(EagerResults, ThatDoNotFitInMemoryKeepNoOperandAlive) {
   EXPECT_TRUE(elements.expired());
 }
 
+TEST(EagerResults, ThatDoNotFitInMemoryKeepNoRecipeAlive) {
+  Array integers = array({1, 2, 3});
+  const std::weak_ptr<const detail::Node> elements = detail::Access::node(integers);
+  EXPECT_ERROR(broadcast_to(integers * 0.5, {std::int64_t{1} << 45, 3}), "out of memory");
+  integers = Array();
+  EXPECT_TRUE(elements.expired());
+}
+
+TEST(EagerResults, ThatDoNotFitInMemoryAreDestroyedWithTheirTree) {
+  Array x = array({1, 2, 3});
+  const std::weak_ptr<const detail::Node> elements = detail::Access::node(x);
+  const auto with_too_much = [&] {
+    return std::vector{x, broadcast_to(x, {std::int64_t{1} << 45, 3})};
+  };
+  EXPECT_ERROR(detail::public_call("test", Location::current(), with_too_much), "out of memory");
+  x = Array();
+  EXPECT_TRUE(elements.expired());
+}
+
 TEST(EagerResults, OfAChainTooLongForOneProgramAreRight) {
   const std::vector<Array> leaves(300, full({100, 100}, 0.5f, f32));
   EXPECT_NEAR(optim::global_norm(leaves).item<double>(), std::sqrt(300 * 2500.), 1e-2);

@@ -93,7 +93,7 @@ class Carry {
     for (Value& x : state_) {
       if (!is_float(x.dtype())) continue;
       const bool stays_exact = x.bounds.is_exact() && x.bounds.grain >= 0.25 && g.chance(0.5);
-      const double rounding = spacing(g.is_smooth() ? f64 : std::min(x.dtype(), f32));
+      const double rounding = spacing(g.is_smooth() ? f64 : x.dtype() == f64 ? f32 : x.dtype());
       const double error = std::max(x.bounds.error, std::min(4096 * rounding, 0.125));
       x.bounds =
           stays_exact ? Bounds{Generator::kLimit, 0, 0.25} : Bounds{Generator::kLimit, error, 0};

@@ -23,6 +23,17 @@ THREADED = [
     ],
 ) for name in THREADED]
 
+cc_test(
+    name = "abi_in_c_test",
+    srcs = ["abi_in_c.c"],
+    copts = [
+        "-xc",
+        "-std=c99",
+        "-pedantic",
+    ],
+    deps = ["//:weft"],
+)
+
 test_suite(
     name = "threads",
     tests = THREADED,
