@@ -1,4 +1,4 @@
-// The primitives behind `linalg`, which run on LAPACK. Internal.
+// The primitives behind `linalg`. Internal.
 //
 // They take f32 or f64. The last two axes of an operand hold a matrix, and the others are a batch.
 // A matrix that cannot be factorised gives NaN or infinities, and never an error.
@@ -8,7 +8,8 @@
 
 namespace weft::ir {
 
-/// The lower triangular l with l l^T = (a + a^T) / 2.
+/// The lower triangular l with l l^T = (a + a^T) / 2. If a pivot is 0 or less, the whole triangle
+/// is NaN. A NaN in `a` reaches only the elements that are computed from it.
 extern const Primitive kCholesky;
 /// The ascending eigenvalues of (a + a^T) / 2, and a matrix with the eigenvectors as its columns.
 extern const Primitive kEigh;

@@ -3,7 +3,11 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "weft/ir/eval/evaluate.h"
+#include "weft/ir/primitives/elimination.h"
 #include "weft/ir/text/print.h"
+#include "weft/runtime/cpu/lapack.h"
+#include "weft/runtime/cpu/sort.h"
 
 namespace weft::runtime {
 namespace {
@@ -34,6 +38,26 @@ std::string text_of(const HostOperation& call) {
 }
 
 }  // namespace
+
+std::optional<Matmul> as_matmul(const ir::DotRoles& dot, DType dtype) {
+  const auto a = strides_as_matrices(dot.lhs, dot.batch, dot.m, dot.k);
+  const auto b = strides_as_matrices(dot.rhs, dot.batch, dot.k, dot.n);
+  const auto c = strides_as_matrices(dot.result, dot.batch, dot.m, dot.n);
+  if (!a || !b || !c || c->column != 1) return std::nullopt;
+  const auto [batch, m, n, k] = dot.sizes();
+  return Matmul{dtype, batch, m, n, k, *a, *b, *c};
+}
+
+void run_on_host(const ir::Op& op, std::span<const ir::View> operands,
+                 std::span<const ir::View> results) {
+  if (!op.is(ir::kArgsort) && !ir::is_elimination(op)) return ir::evaluate(op, operands, results);
+  std::optional<ir::SubnormalScope> keep;
+  if (ir::subnormals_for(operands, results) == ir::Subnormals::kKeep) {
+    keep.emplace(ir::Subnormals::kKeep);
+  }
+  if (op.is(ir::kArgsort)) return argsort(op.as<ir::Sort>(), operands[0], results[0]);
+  eliminate_on_lapack(op, operands, results);
+}
 
 std::string describe(const Call& call) {
   return std::visit([](const auto& some) { return text_of(some); }, call);

@@ -3,22 +3,20 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "weft/ir/primitive.h"
 #include "weft/ir/type.h"
+#include "weft/runtime/matrix_layout.h"
 
 namespace weft::runtime {
 
 /// A library's f32 sum of more terms than the first would drift, so it gets parts of the second.
 inline constexpr std::int64_t kMaxLibraryTerms = 1024, kPartTerms = 512;
-
-/// Where a batch of matrices lies, in elements. One of `row` and `column` is 1.
-struct MatrixStrides {
-  std::int64_t batch, row, column;
-};
 
 /// c[batch, m, n] = a[batch, m, k] b[batch, k, n]. No extent is 0, and `c.column` is 1.
 struct Matmul {
@@ -28,6 +26,9 @@ struct Matmul {
   /// Whether `a` and `b` are one array, so that half of the work may do.
   bool is_with_itself = false;
 };
+
+/// A dot as a `Matmul`, if its operands and its result lie suitably in memory.
+std::optional<Matmul> as_matmul(const ir::DotRoles& dot, DType dtype);
 
 /// An op of the window family.
 struct Convolution {
@@ -51,6 +52,11 @@ struct HostOperation {
   ir::Op op;
   std::vector<ir::Type> operands, results;
 };
+
+/// Does what `ir::evaluate` does, with faster code for sorts and factorisations. Eager calls and
+/// compiled ones both come here, so they give the same bits.
+void run_on_host(const ir::Op& op, std::span<const ir::View> operands,
+                 std::span<const ir::View> results);
 
 using Call = std::variant<Matmul, Convolution, Communication, RankLookup, HostOperation>;
 

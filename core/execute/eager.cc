@@ -16,9 +16,10 @@
 #include "weft/core/storage.h"
 #include "weft/core/switches.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/eval/evaluate.h"
+#include "weft/ir/eval/subnormals.h"
 #include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
+#include "weft/runtime/calls.h"
 #include "weft/runtime/platform.h"
 #include "weft/runtime/transfer.h"
 
@@ -118,8 +119,8 @@ Arrays run_compiled(const ir::Op& op, Arrays operands) {
 
 void evaluate_and_check(const ir::Op& op, std::span<const ir::View> operands,
                         std::span<const ir::View> results) {
-  if (!switches().debug_nans) return ir::evaluate(op, operands, results);
-  ir::evaluate(ir::map_programs(op, with_nan_checks), operands, results);
+  if (!switches().debug_nans) return runtime::run_on_host(op, operands, results);
+  runtime::run_on_host(ir::map_programs(op, with_nan_checks), operands, results);
   check_for_nans(op, current_site().location, operands, results);
 }
 

@@ -1,4 +1,6 @@
 // The two-operand einsum. Its axes are sorted into those of a batch of matrix products.
+#include "weft/ir/primitives/dot.h"
+
 #include <cstdint>
 #include <vector>
 
@@ -51,25 +53,6 @@ std::vector<Type> dot_type(const Op& op, Types operands) {
   return {{lhs.dtype, by_label(join(lhs.shape, rhs.shape), join(dot.lhs, dot.rhs), dot.result)}};
 }
 
-/// The labels by their part in result[batch, rows, columns] = lhs[batch, rows, summed] *
-/// rhs[batch, summed, columns].
-struct Roles {
-  Dims batch, rows, columns, summed;
-
-  explicit Roles(const Dot& dot) {
-    for (const std::int64_t label : dot.result) {
-      if (!contains(dot.lhs, label)) {
-        columns.push_back(label);
-      } else {
-        (contains(dot.rhs, label) ? batch : rows).push_back(label);
-      }
-    }
-    for (const std::int64_t label : dot.lhs) {
-      if (!contains(dot.result, label)) summed.push_back(label);
-    }
-  }
-};
-
 /// Transposes an array whose axes have the labels `from`, so that they have the labels `to`.
 template <class Wide>
 std::vector<Wide> reorder(std::vector<Wide> elements, const Shape& shape, const Dims& from,
@@ -83,13 +66,9 @@ std::vector<Wide> reorder(std::vector<Wide> elements, const Shape& shape, const 
   return reordered;
 }
 
-struct Extents {
-  std::int64_t batch, rows, columns, summed;
-};
-
 template <class Wide>
-std::vector<Wide> multiply_matrices(const Wide* lhs, const Wide* rhs, Extents extents) {
-  const auto [batch, rows, columns, summed] = extents;
+std::vector<Wide> multiply_matrices(const Wide* lhs, const Wide* rhs, DotRoles::Sizes sizes) {
+  const auto [batch, rows, columns, summed] = sizes;
   std::vector<Wide> result(batch * rows * columns);
   for (std::int64_t row = 0; row < batch * rows; ++row) {
     Wide* totals = &result[row * columns];
@@ -105,29 +84,39 @@ std::vector<Wide> multiply_matrices(const Wide* lhs, const Wide* rhs, Extents ex
 }
 
 void evaluate_dot(const Op& op, Views operands, Views results) {
-  const auto& dot = op.as<Dot>();
   const View &lhs = operands[0], &rhs = operands[1], &result = results[0];
   if (result.type.size() == 0) return;
-  const Roles roles(dot);
-  const Dims labels = join(dot.lhs, dot.rhs), extents = join(lhs.type.shape, rhs.type.shape);
-  const auto size_of = [&](const Dims& role) { return product(by_label(extents, labels, role)); };
-  const Dims product_labels = join(join(roles.batch, roles.rows), roles.columns);
+  const DotRoles roles(op.as<Dot>(), lhs.type.shape, rhs.type.shape);
+  const Dims product_labels = join(join(roles.batch, roles.m), roles.n);
 
   with_wide_type(result.type.dtype, [&]<class Wide>(Wide) {
-    const std::vector<Wide> left = reorder(widened<Wide>(lhs), lhs.type.shape, dot.lhs,
-                                           join(join(roles.batch, roles.rows), roles.summed));
-    const std::vector<Wide> right = reorder(widened<Wide>(rhs), rhs.type.shape, dot.rhs,
-                                            join(join(roles.batch, roles.summed), roles.columns));
-    std::vector<Wide> products = multiply_matrices(
-        left.data(), right.data(),
-        {size_of(roles.batch), size_of(roles.rows), size_of(roles.columns), size_of(roles.summed)});
-    narrow_into(reorder(std::move(products), by_label(extents, labels, product_labels),
-                        product_labels, dot.result),
+    const std::vector<Wide> left = reorder(widened<Wide>(lhs), lhs.type.shape, roles.lhs.labels,
+                                           join(join(roles.batch, roles.m), roles.k));
+    const std::vector<Wide> right = reorder(widened<Wide>(rhs), rhs.type.shape, roles.rhs.labels,
+                                            join(join(roles.batch, roles.k), roles.n));
+    narrow_into(reorder(multiply_matrices(left.data(), right.data(), roles.sizes()),
+                        roles.result.extents(product_labels), product_labels, roles.result.labels),
                 result);
   });
 }
 
 }  // namespace
+
+Shape LabelledShape::extents(const Dims& some_labels) const {
+  return by_label(shape, labels, some_labels);
+}
+
+DotRoles::DotRoles(const Dot& dot, const Shape& lhs_shape, const Shape& rhs_shape)
+    : lhs{dot.lhs, lhs_shape}, rhs{dot.rhs, rhs_shape}, result{dot.result, {}} {
+  for (const std::int64_t label : dot.result) {
+    const bool in_lhs = contains(dot.lhs, label), in_rhs = contains(dot.rhs, label);
+    (in_lhs && in_rhs ? batch : in_lhs ? m : n).push_back(label);
+    result.shape.push_back((in_lhs ? lhs : rhs).extent(label));
+  }
+  for (const std::int64_t label : dot.lhs) {
+    if (!contains(dot.result, label)) k.push_back(label);
+  }
+}
 
 const PrimitiveWith<Dot> kDot("dot",
                               {.family = Family::kDot, .type = dot_type, .evaluate = evaluate_dot});

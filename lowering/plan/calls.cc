@@ -2,7 +2,6 @@
 
 #include "weft/base/fail.h"
 #include "weft/ir/primitives.h"
-#include "weft/lowering/passes/passes.h"
 
 namespace weft::lowering {
 namespace {
@@ -23,7 +22,8 @@ runtime::Call call_for(const ir::Program& program, const ir::Equation& equation)
   const std::vector<ir::Type> operands = program.types(equation.inputs);
   switch (op.family()) {
     case ir::Family::kDot: {
-      runtime::Matmul matmul = as_matmul(op, operands[0], operands[1]).value();
+      const ir::DotRoles roles(op.as<ir::Dot>(), operands[0].shape, operands[1].shape);
+      runtime::Matmul matmul = runtime::as_matmul(roles, operands[0].dtype).value();
       matmul.is_with_itself = equation.inputs[0] == equation.inputs[1];
       return matmul;
     }

@@ -3,8 +3,8 @@
 #include "weft/runtime/cpu/blas.h"
 
 #include <algorithm>
-#include <type_traits>
 
+#include "weft/base/lapack.h"
 #include "weft/ir/dims.h"
 #include "weft/runtime/cpu/threads.h"
 
@@ -17,16 +17,10 @@ constexpr double kMinBlockProduct = 1 << 18;
 template <class T>
 void multiply(const Gemm& gemm, const T* a, const T* b, T* c) {
   const detail::BlasTeam alone(1);
-  const auto call = [&](auto routine) {
-    routine(CblasRowMajor, gemm.a.flag(), gemm.b.flag(), gemm.m, gemm.n, gemm.k, 1, a,
-            gemm.a.leading_stride, b, gemm.b.leading_stride, gemm.accumulates ? 1 : 0, c,
-            gemm.c_row_stride);
-  };
-  if constexpr (std::is_same_v<T, float>) {
-    call(cblas_sgemm);
-  } else {
-    call(cblas_dgemm);
-  }
+  detail::routine_for<T>(cblas_sgemm, cblas_dgemm)(CblasRowMajor, cblas_flag(gemm.a),
+                                                   cblas_flag(gemm.b), gemm.m, gemm.n, gemm.k, 1, a,
+                                                   gemm.a.leading_stride, b, gemm.b.leading_stride,
+                                                   gemm.accumulates ? 1 : 0, c, gemm.c_row_stride);
 }
 
 /// Each block packs its own rows and columns of the operands, so blocks should be square.
@@ -48,6 +42,16 @@ std::int64_t start_of(std::int64_t part, std::int64_t parts, std::int64_t extent
 }
 
 }  // namespace
+
+Gemm Gemm::of(const Matmul& matmul, bool accumulates) {
+  return {.m = blas_index(matmul.m),
+          .n = blas_index(matmul.n),
+          .k = blas_index(matmul.k),
+          .a = MatrixLayout::of(matmul.a, matmul.m, matmul.k),
+          .b = MatrixLayout::of(matmul.b, matmul.k, matmul.n),
+          .c_row_stride = MatrixLayout::of(matmul.c, matmul.m, matmul.n).leading_stride,
+          .accumulates = accumulates};
+}
 
 int Gemm::blocks() const {
   const double most = static_cast<double>(m) * n * k / kMinBlockProduct;

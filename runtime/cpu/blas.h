@@ -1,38 +1,23 @@
 // One matrix product on OpenBLAS, for either precision. Internal.
 #pragma once
 
-#include <cstdint>
-#include <limits>
-
 #include <cblas.h>
 
-#include "weft/base/fail.h"
+#include "weft/runtime/calls.h"
 
 namespace weft::runtime {
 
-/// Throws unless OpenBLAS can take this extent or stride.
-inline blasint blas_index(std::int64_t value) {
-  if (value > std::numeric_limits<blasint>::max()) {
-    detail::fail("a matrix with {} elements along one axis is too large to multiply", value);
-  }
-  return static_cast<blasint>(value);
+inline CBLAS_TRANSPOSE cblas_flag(const MatrixLayout& layout) {
+  return layout.is_transposed ? CblasTrans : CblasNoTrans;
 }
-
-/// A matrix that is stored row by row, or else column by column.
-struct BlasLayout {
-  bool is_transposed;
-  blasint leading_stride;
-
-  std::int64_t offset(std::int64_t row, std::int64_t column) const {
-    return is_transposed ? column * leading_stride + row : row * leading_stride + column;
-  }
-  CBLAS_TRANSPOSE flag() const { return is_transposed ? CblasTrans : CblasNoTrans; }
-};
 
 /// c[m, n] = a[m, k] b[k, n], or c += a b if it accumulates.
 struct Gemm {
+  /// One product of the batch.
+  static Gemm of(const Matmul& matmul, bool accumulates = false);
+
   blasint m, n, k;
-  BlasLayout a, b;
+  MatrixLayout a, b;
   blasint c_row_stride;
   bool accumulates = false;
 

@@ -1,7 +1,6 @@
 #include "weft/runtime/cpu/calls.h"
 
 #include "weft/base/lists.h"
-#include "weft/ir/eval/evaluate.h"
 #include "weft/runtime/cpu/collectives.h"
 #include "weft/runtime/cpu/conv.h"
 #include "weft/runtime/cpu/matmul.h"
@@ -9,9 +8,7 @@
 namespace weft::runtime {
 namespace {
 
-HostFunction prepare(const Matmul& call) {
-  return call.is_with_itself ? prepare_matmul_with_itself(call) : prepare_matmul(call);
-}
+HostFunction prepare(const Matmul& call) { return prepare_matmul(call); }
 
 HostFunction prepare(const Convolution& call) { return prepare_conv(call.op, call.dtype); }
 
@@ -31,7 +28,7 @@ HostFunction prepare(const HostOperation& call) {
     std::vector<ir::View> views;
     views.reserve(types.size());
     for (std::size_t i = 0; i < types.size(); ++i) views.push_back({types[i], buffers[i]});
-    ir::evaluate(op, std::span(views).first(operands), std::span(views).subspan(operands));
+    run_on_host(op, std::span(views).first(operands), std::span(views).subspan(operands));
   };
 }
 

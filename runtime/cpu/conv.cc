@@ -24,37 +24,37 @@ namespace {
 
 using ir::ConvArrays;
 using ir::ConvPart;
-using Layout = dnnl::memory::desc;
+using OnednnLayout = dnnl::memory::desc;
 
 constexpr auto kF32 = dnnl::memory::data_type::f32;
 
 dnnl::memory::dims list_of(const Dims& dims) { return {dims.begin(), dims.end()}; }
 
 /// Describes a dense array to oneDNN, which numbers its axes in the given order.
-Layout layout_of(const Shape& shape, const Dims& order) {
+OnednnLayout onednn_layout(const Shape& shape, const Dims& order) {
   return {list_of(ir::pick(shape, order)), kF32, list_of(ir::pick(ir::strides_of(shape), order))};
 }
 
 /// oneDNN's order is [N, C, spatial...].
-Layout image_layout(const Shape& shape) {
+OnednnLayout image_layout(const Shape& shape) {
   const int channels = shape.size() - 1;
-  return layout_of(shape, ir::join({0, channels}, Dims::range(1, channels)));
+  return onednn_layout(shape, ir::join({0, channels}, Dims::range(1, channels)));
 }
 
 /// oneDNN's order is [groups, O / groups, C / groups, spatial...], with no axis for one group.
-Layout kernel_layout(const ir::Conv& conv) {
+OnednnLayout kernel_layout(const ir::Conv& conv) {
   const int axes = conv.stride.size();
   const Dims spatial = Dims::range(0, axes);
-  if (conv.groups == 1) return layout_of(conv.kernel, ir::join({axes + 1, axes}, spatial));
+  if (conv.groups == 1) return onednn_layout(conv.kernel, ir::join({axes + 1, axes}, spatial));
   const Shape split = ir::join(ir::subrange(conv.kernel, 0, axes + 1),
                                {conv.groups, conv.kernel.back() / conv.groups});
-  return layout_of(split, ir::join({axes + 1, axes + 2, axes}, spatial));
+  return onednn_layout(split, ir::join({axes + 1, axes + 2, axes}, spatial));
 }
 
 /// Images stay as they are, and oneDNN picks the layout of the kernel. Empty if it has no code.
 dnnl::primitive_desc_base describe(const ir::Conv& conv, ConvPart part) {
-  const Layout input = image_layout(conv.input), output = image_layout(conv.output());
-  const Layout kernel(kernel_layout(conv).get_dims(), kF32, dnnl::memory::format_tag::any);
+  const OnednnLayout input = image_layout(conv.input), output = image_layout(conv.output());
+  const OnednnLayout kernel(kernel_layout(conv).get_dims(), kF32, dnnl::memory::format_tag::any);
   const auto stride = list_of(conv.stride), low = list_of(conv.low), high = list_of(conv.high);
   dnnl::memory::dims gaps = list_of(conv.dilation);
   for (auto& gap : gaps) --gap;
@@ -110,14 +110,15 @@ class OnednnConvolution {
   const OnednnPrimitive& primitive() const { return convolve_; }
 
  private:
-  static dnnl::reorder::primitive_desc describe_copy(const Layout& from, const Layout& to) {
+  static dnnl::reorder::primitive_desc describe_copy(const OnednnLayout& from,
+                                                     const OnednnLayout& to) {
     return {onednn_engine(), from, onednn_engine(), to, onednn_attributes()};
   }
 
   bool computes_kernel_;
   ConvArrays<int> roles_;
   OnednnPrimitive convolve_;
-  Layout packed_;
+  OnednnLayout packed_;
   OnednnPrimitive repack_;
 };
 

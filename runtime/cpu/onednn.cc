@@ -89,6 +89,11 @@ const dnnl::engine& onednn_engine() {
   return *engine;
 }
 
+dnnl::cpu_isa onednn_instructions() {
+  const Visit asking;
+  return Visit::is_allowed() ? dnnl::get_effective_cpu_isa() : dnnl::cpu_isa::isa_default;
+}
+
 dnnl::primitive_attr onednn_attributes() {
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);

@@ -19,6 +19,9 @@ namespace weft::runtime {
 
 const dnnl::engine& onednn_engine();
 
+/// The best instructions that oneDNN uses, or `isa_default` once it may be gone.
+dnnl::cpu_isa onednn_instructions();
+
 /// The attributes of every primitive. Its scratch memory comes with each call, and is not shared.
 dnnl::primitive_attr onednn_attributes();
 

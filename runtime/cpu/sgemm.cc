@@ -13,6 +13,7 @@
 namespace weft::runtime {
 namespace {
 
+/// The floats in a cache line.
 constexpr blasint kLineElements = 16;
 /// A panel is a square of the right operand that fits a core's cache. Its rows are a cache line
 /// longer than they need be, so that they fall into different sets.
@@ -41,13 +42,7 @@ void check(dnnl::status status) {
   detail::invariant(status == dnnl::status::success, "oneDNN takes the matrices");
 }
 
-HostFunction in_one_call(const Gemm& gemm) {
-  return [gemm](Context& /*context*/, void* const* buffers) {
-    check(multiply(gemm, operands_in(buffers)));
-  };
-}
-
-/// Computes the result's columns from `begin` to `end`. Both operands are stored by rows.
+/// Computes the result's columns from `begin` to `end`.
 dnnl::status multiply_columns(const Gemm& gemm, const Operands& at, std::int64_t begin,
                               std::int64_t end, float* panel) {
   Gemm part = gemm;
@@ -68,8 +63,20 @@ dnnl::status multiply_columns(const Gemm& gemm, const Operands& at, std::int64_t
   return dnnl::status::success;
 }
 
-/// Each thread takes a share of the columns, and has a panel of its own.
-HostFunction in_panels(const Gemm& gemm) {
+}  // namespace
+
+void multiply_on_onednn(const Gemm& gemm, const float* a, const float* b, float* c) {
+  check(multiply(gemm, {a, b, c}));
+}
+
+HostFunction prepare_sgemm(const Gemm& gemm) {
+  return [gemm](Context& /*context*/, void* const* buffers) {
+    check(multiply(gemm, operands_in(buffers)));
+  };
+}
+
+// Each thread takes a share of the columns, and has a panel of its own.
+HostFunction prepare_sgemm_in_panels(const Gemm& gemm) {
   return [gemm](Context& /*context*/, void* const* buffers) {
     const std::int64_t lines = ir::ceil_div(gemm.n, kLineElements);
     const std::int64_t shares = std::min<std::int64_t>(team_size(), lines);
@@ -86,43 +93,6 @@ HostFunction in_panels(const Gemm& gemm) {
     });
     check(outcome);
   };
-}
-
-/// The primitive reads a right operand that is stored by rows where it lies. That is slow once the
-/// matrices outgrow the cache, and `sgemm`, which packs them, is then faster, if enough rows share
-/// the cost of that.
-std::optional<HostFunction> choose_for_avx512(const Gemm& gemm) {
-  constexpr std::int64_t kCachedElements = 1 << 19, kMinRows = 128;
-  if (gemm.b.is_transposed || gemm.m < kMinRows ||
-      std::int64_t{std::max(gemm.m, gemm.k)} * gemm.n < kCachedElements) {
-    return std::nullopt;
-  }
-  return in_one_call(gemm);
-}
-
-/// Here `sgemm` has the better kernels, but packs the operands only for a large result. Otherwise
-/// it walks across their rows, at half the speed if those compete for a few sets of the cache.
-std::optional<HostFunction> choose_for_avx2(const Gemm& gemm) {
-  constexpr std::int64_t kMinProduct = 1 << 24, kMinPackedExtent = 640, kCompetingStride = 512;
-  if (std::int64_t{gemm.m} * gemm.n * gemm.k < kMinProduct) return std::nullopt;
-  if (std::min(gemm.m, gemm.n) >= kMinPackedExtent) return in_one_call(gemm);
-  if (gemm.a.is_transposed) return std::nullopt;
-  const bool rows_compete = !gemm.b.is_transposed && gemm.b.leading_stride % kCompetingStride == 0;
-  return rows_compete ? in_panels(gemm) : in_one_call(gemm);
-}
-
-}  // namespace
-
-void multiply_on_onednn(const Gemm& gemm, const float* a, const float* b, float* c) {
-  check(multiply(gemm, {a, b, c}));
-}
-
-std::optional<HostFunction> prepare_sgemm(const Gemm& gemm) {
-  constexpr blasint kMinExtent = 32;
-  if (std::min({gemm.m, gemm.n, gemm.k}) < kMinExtent) return std::nullopt;
-  const dnnl::cpu_isa isa = dnnl::get_effective_cpu_isa();
-  if (isa >= dnnl::cpu_isa::avx512_core) return choose_for_avx512(gemm);
-  return isa >= dnnl::cpu_isa::avx2 ? choose_for_avx2(gemm) : std::nullopt;
 }
 
 }  // namespace weft::runtime

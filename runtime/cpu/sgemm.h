@@ -1,7 +1,5 @@
-// f32 products on oneDNN's `sgemm`, for the shapes where that beats its matmul primitive. Internal.
+// f32 products on oneDNN's `sgemm`. product_route.h says when they are used. Internal.
 #pragma once
-
-#include <optional>
 
 #include "weft/runtime/context.h"
 #include "weft/runtime/cpu/blas.h"
@@ -10,7 +8,8 @@ namespace weft::runtime {
 
 void multiply_on_onednn(const Gemm& gemm, const float* a, const float* b, float* c);
 
-/// Empty where the primitive is at least as fast.
-std::optional<HostFunction> prepare_sgemm(const Gemm& gemm);
+HostFunction prepare_sgemm(const Gemm& gemm);
+/// Copies one square of b at a time, and multiplies by that. Both operands are stored by rows.
+HostFunction prepare_sgemm_in_panels(const Gemm& gemm);
 
 }  // namespace weft::runtime

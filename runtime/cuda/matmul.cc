@@ -1,10 +1,7 @@
 #include "weft/runtime/cuda/matmul.h"
 
-#include <algorithm>
 #include <mutex>
-#include <utility>
 
-#include "weft/base/fail.h"
 #include "weft/runtime/cuda/gpu.h"
 #include "weft/runtime/cuda/interlock.h"
 #include "weft/runtime/cuda/memory.h"
@@ -43,29 +40,15 @@ PerGpu<Handle>& handles() {
   return *all;
 }
 
-int narrow(std::int64_t size) {
-  if (!std::in_range<int>(size)) detail::fail("a size of {} is too large for cuBLAS", size);
-  return static_cast<int>(size);
-}
-
 cudaDataType type_of(DType dtype) {
   if (dtype == f16) return CUDA_R_16F;
   if (dtype == bf16) return CUDA_R_16BF;
   return dtype == f32 ? CUDA_R_32F : CUDA_R_64F;
 }
 
-/// How cuBLAS, which is column-major, gets the transpose of a matrix from its memory.
-struct Transposed {
-  Transposed(const MatrixStrides& strides, std::int64_t rows, std::int64_t columns)
-      : operation(strides.column == 1 ? CUBLAS_OP_N : CUBLAS_OP_T),
-        leading(narrow(strides.column == 1 ? std::max(strides.row, columns)
-                                           : std::max(strides.column, rows))),
-        batch(strides.batch) {}
-
-  cublasOperation_t operation;
-  int leading;
-  long long batch;
-};
+cublasOperation_t cublas_flag(const MatrixLayout& layout) {
+  return layout.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+}
 
 }  // namespace
 
@@ -75,12 +58,14 @@ void start_blas(int gpu) {
   handles()[gpu].get([&] { return std::make_unique<Handle>(Gpu::at(gpu)); });
 }
 
-// A row-major c = a b is the column-major c' = b' a'.
+// cuBLAS stores matrices by columns, so it sees each of ours transposed, and computes c^T = b^T
+// a^T.
 HostFunction prepare_matmul(const Matmul& matmul) {
-  const Transposed a(matmul.a, matmul.m, matmul.k), b(matmul.b, matmul.k, matmul.n),
-      c(matmul.c, matmul.m, matmul.n);
-  return [=, m = narrow(matmul.m), n = narrow(matmul.n), k = narrow(matmul.k),
-          batch = narrow(matmul.batch),
+  const MatrixLayout a = MatrixLayout::of(matmul.a, matmul.m, matmul.k),
+                     b = MatrixLayout::of(matmul.b, matmul.k, matmul.n),
+                     c = MatrixLayout::of(matmul.c, matmul.m, matmul.n);
+  return [=, m = blas_index(matmul.m), n = blas_index(matmul.n), k = blas_index(matmul.k),
+          batch = blas_index(matmul.batch),
           type = type_of(matmul.dtype)](Context& context, void* const* buffers) {
     static constexpr float kFloats[] = {0, 1};
     static constexpr double kDoubles[] = {0, 1};
@@ -97,9 +82,10 @@ HostFunction prepare_matmul(const Matmul& matmul) {
     Handle& state = *handles()[gpu.index()].find();
     const std::scoped_lock lock(state.mutex);
     state.use(gpu.stream());
-    blas().gemm(state.handle, b.operation, a.operation, n, m, k, scalar(1), buffers[1], type,
-                b.leading, b.batch, buffers[0], type, a.leading, a.batch, scalar(0), buffers[2],
-                type, c.leading, c.batch, batch, compute, CUBLAS_GEMM_DEFAULT);
+    blas().gemm(state.handle, cublas_flag(b), cublas_flag(a), n, m, k, scalar(1), buffers[1], type,
+                b.leading_stride, matmul.b.batch, buffers[0], type, a.leading_stride,
+                matmul.a.batch, scalar(0), buffers[2], type, c.leading_stride, matmul.c.batch,
+                batch, compute, CUBLAS_GEMM_DEFAULT);
   };
 }
 

@@ -1,5 +1,5 @@
-// Matmuls and convolutions on oneDNN and OpenBLAS, against plain loops. The elements are small
-// integers, so every order of summing gives the same bits.
+// The runtime's products, factorisations and sorts, against plain loops. The elements of products
+// are small integers, so every order of summing gives the same bits.
 #include <cmath>
 #include <cstdint>
 #include <thread>
@@ -7,8 +7,11 @@
 
 #include <gtest/gtest.h>
 
+#include "weft/base/lists.h"
 #include "weft/ir/eval/evaluate.h"
+#include "weft/ir/factorisations.h"
 #include "weft/ir/primitives.h"
+#include "weft/runtime/calls.h"
 #include "weft/runtime/cpu/conv.h"
 #include "weft/runtime/cpu/matmul.h"
 #include "weft/runtime/cpu/threads.h"
@@ -110,11 +113,12 @@ TEST(Matmul, MatchesALoopInBlocksAndBandsForEveryTeam) {
     const TeamScope team(threads);
     for (const Matmul& matmul : blocks) check_matmul<double>(matmul, prepare_matmul(matmul));
     for (const MatrixStrides in : {MatrixStrides{0, terms, 1}, MatrixStrides{0, 1, rows}}) {
-      const Matmul gram{f64, 1, rows, rows, terms, in, {0, in.column, in.row}, {0, rows, 1}};
+      Matmul gram{f64, 1, rows, rows, terms, in, {0, in.column, in.row}, {0, rows, 1}};
       std::vector<double> result(rows * rows, 99);
       void* const buffers[] = {a.data(), a.data(), result.data()};
       prepare_matmul(gram)(context, by_gemm);
-      prepare_matmul_with_itself(gram)(context, buffers);
+      gram.is_with_itself = true;
+      prepare_matmul(gram)(context, buffers);
       EXPECT_EQ(result, expected) << threads;
     }
   }
@@ -190,6 +194,72 @@ TEST(Conv, InputGradientHasANanOnlyWhereItsWeightReaches) {
       EXPECT_TRUE(std::isnan(result[i])) << i;
     } else {
       EXPECT_EQ(result[i], i / 8 == 2 ? 4 : 2) << i;
+    }
+  }
+}
+
+/// An f64 or i32 array that owns its elements.
+struct Stored {
+  explicit Stored(ir::Type own_type) : type(std::move(own_type)), room(type.size()) {}
+  ir::View view() { return {type, room.data()}; }
+  double operator[](std::int64_t i) {
+    return type.dtype == f64 ? room[i] : view().as<std::int32_t>()[i];
+  }
+
+  ir::Type type;
+  std::vector<double> room;
+};
+
+/// Checks the runtime's results against the reference, and gives them.
+std::vector<Stored> check_on_host(const ir::Op& op, const std::vector<ir::View>& operands) {
+  const auto types = detail::each(operands, [](const ir::View& view) { return view.type; });
+  auto results =
+      detail::each(op.result_types(types), [](const ir::Type& type) { return Stored(type); });
+  auto expected = results;
+  const auto views_of = [](std::vector<Stored>& arrays) {
+    std::vector<ir::View> views;
+    views.reserve(arrays.size());
+    for (Stored& array : arrays) views.push_back(array.view());
+    return views;
+  };
+  run_on_host(op, operands, views_of(results));
+  ir::evaluate(op, operands, views_of(expected));
+  for (std::size_t which = 0; which < results.size(); ++which) {
+    for (std::int64_t i = 0; i < results[which].type.size(); ++i) {
+      EXPECT_NEAR(results[which][i], expected[which][i],
+                  1e-10 * (1 + std::fabs(expected[which][i])))
+          << op.name() << ", element " << i << " of result " << which;
+    }
+  }
+  return results;
+}
+
+TEST(HostOperation, LapackAgreesWithTheReference) {
+  constexpr std::int64_t kRows = 9;
+  Stored a({f64, {2, kRows, kRows}}), b({f64, {2, kRows, 3}});
+  for (Stored* array : {&a, &b}) {
+    double angle = 0;
+    for (double& element : array->room) element = std::sin(std::pow(++angle, 2));
+  }
+  for (const ir::Primitive* primitive : {&ir::kDet, &ir::kSlogdet, &ir::kCofactors}) {
+    check_on_host(*primitive, {a.view()});
+  }
+  std::vector<Stored> lu = check_on_host(ir::kLu, {a.view()});
+  for (const bool transpose : {false, true}) {
+    check_on_host(ir::kLuSolve({transpose}), {a.view(), lu[0].view(), lu[1].view(), b.view()});
+  }
+  for (std::int64_t row = 0; row < 2 * kRows; ++row) a.room[row * kRows + row % kRows] += kRows;
+  check_on_host(ir::kCholesky, {a.view()});
+  check_on_host(ir::kTriangularSolve({.transpose = true}), {a.view(), b.view()});
+}
+
+TEST(HostOperation, SortAgreesWithTheReferenceInShortAndLongRows) {
+  const double values[] = {0.0, NAN, -0.0, 1.5, -INFINITY, -NAN, INFINITY, -2, 5e-324};
+  for (const std::int64_t length : {30, 700}) {
+    Stored rows({f64, {2, length}});
+    for (std::int64_t i = 0; i < 2 * length; ++i) rows.room[i] = values[i * i % 31 % 9];
+    for (const bool descending : {false, true}) {
+      check_on_host(ir::kArgsort({descending}), {rows.view()});
     }
   }
 }
