@@ -11,9 +11,12 @@
 #include "weft/lowering/gpu/module.h"
 #include "weft/lowering/gpu/program.h"
 #include "weft/lowering/mlir/machine_code.h"
-#include "weft/lowering/passes/expand_determinants.h"
+#include "weft/lowering/passes/legalize.h"
 #include "weft/lowering/passes/legalize_for_nccl.h"
-#include "weft/lowering/passes/passes.h"
+#include "weft/lowering/passes/lower_library_calls.h"
+#include "weft/lowering/passes/prepare_scatters.h"
+#include "weft/lowering/passes/prepare_sorts.h"
+#include "weft/lowering/passes/split_long_rows.h"
 #include "weft/lowering/passes/widen_bf16_products.h"
 #include "weft/lowering/passes/widen_scatters.h"
 #include "weft/lowering/plan/memory.h"
@@ -33,10 +36,7 @@ ir::Program optimise(ir::Program program, const Target& target) {
   program = ir::expand_scans(program);
   program = ir::simplify(program);
   program = ir::mask_updates(program);
-  // The second `simplify` lets a convolution and its gradient share their patches.
-  if (target.is_gpu()) program = ir::simplify(expand_convolutions(program));
-  program = expand_determinants(program);
-  program = lower_dots(program, target);
+  program = lower_library_calls(program, target);
   program = legalize(program, target);
   program = ir::hoist_invariants(program);
   program = widen_scatters(program, target);

@@ -12,6 +12,17 @@ namespace weft::lowering {
 /// A matrix product with fewer multiplications than this is emitted inline, where it can fuse.
 inline constexpr std::int64_t kMinLibraryMatmul = 4096;
 
+// Factorisations and solves with no library.
+
+/// A matrix of up to this many rows gets a formula for each element, and a larger one a loop.
+inline constexpr std::int64_t kMaxUnrolledRows = 4;
+/// A CPU prefers those formulas to LAPACK inside a loop, and for a batch of this many matrices, on
+/// which LAPACK takes as long as compiling them does.
+inline constexpr std::int64_t kMinUnrolledBatch = 32768;
+/// A GPU always prefers the formulas to the host's LAPACK. It prefers the loop up to this many
+/// rows, if each trip writes this many elements, and so repays its launches.
+inline constexpr std::int64_t kMaxLoopedRows = 64, kMinElementsPerTrip = 4096;
+
 // Fusion.
 
 /// A kernel stops growing here, which keeps compile time linear in the program's length.

@@ -5,14 +5,11 @@
 #include "weft/base/lists.h"
 
 namespace weft::lowering {
-
-using ir::Rewriter, ir::Vars;
-
 namespace {
 
 /// Whether an index is 0, 1, 2... along its axis `from_end` places before the last, as those of
 /// `vmap` are.
-bool counts_along(const Rewriter& rewriter, ir::Var index, int from_end) {
+bool counts_along(const ir::Rewriter& rewriter, ir::Var index, int from_end) {
   const auto [dtype, shape] = rewriter.type(index);
   const int axis = shape.size() - 1 - from_end;
   const ir::Equation* producer = rewriter.producer(index);
@@ -29,8 +26,8 @@ bool counts_along(const Rewriter& rewriter, ir::Var index, int from_end) {
 
 }  // namespace
 
-std::int64_t most_collisions(const Rewriter& rewriter, const ir::Windows& windows,
-                             const Vars& inputs) {
+std::int64_t most_collisions(const ir::Rewriter& rewriter, const ir::Windows& windows,
+                             const ir::Vars& inputs) {
   const Shape array = rewriter.type(inputs[0]).shape, updates = rewriter.type(inputs[1]).shape;
   const int batch_rank = updates.size() - array.size();
   std::int64_t most = 1;
@@ -46,7 +43,7 @@ std::int64_t most_collisions(const Rewriter& rewriter, const ir::Windows& window
   return most;
 }
 
-Cells::Cells(const Rewriter& rewriter, const ir::Windows& windows, const Vars& inputs)
+Cells::Cells(const ir::Rewriter& rewriter, const ir::Windows& windows, const ir::Vars& inputs)
     : windows_(windows),
       indices_(detail::from(inputs, 2)),
       extents_(rewriter.type(inputs[0]).shape) {
@@ -59,17 +56,18 @@ Cells::Cells(const Rewriter& rewriter, const ir::Windows& windows, const Vars& i
 }
 
 // Fusion turns a gather from an iota into arithmetic, so the places are never stored.
-ir::Var Cells::places(Rewriter& rewriter) const {
+ir::Var Cells::places(ir::Rewriter& rewriter) const {
   const std::int64_t size = ir::product(extents_);
   const DType dtype = std::in_range<std::int32_t>(size + 1) ? i32 : i64;
   const ir::Var from_one =
       rewriter.add(ir::kAdd, {rewriter.add(ir::kIota({dtype, {size}, 0}), {}),
                               rewriter.filled({dtype, {}}, ir::Scalar::of(1))});
-  const Vars operands = detail::joined(Vars{rewriter.reshape(from_one, extents_)}, indices_);
+  const ir::Vars operands =
+      detail::joined(ir::Vars{rewriter.reshape(from_one, extents_)}, indices_);
   return rewriter.reshape(rewriter.add(ir::kGather(windows_), operands), {count_});
 }
 
-ir::Var Cells::most_in_one_place(Rewriter& rewriter) const {
+ir::Var Cells::most_in_one_place(ir::Rewriter& rewriter) const {
   // Where places are many, several share a counter. That can only make the count too high.
   constexpr std::int64_t kCellsPerCounter = 8;
   const auto number = [&](DType dtype, std::int64_t value) {
@@ -89,7 +87,7 @@ ir::Var Cells::most_in_one_place(Rewriter& rewriter) const {
   return rewriter.add(ir::kReduceMax({{0}}), {counts});
 }
 
-ir::Var Cells::first_in_same_place(Rewriter& rewriter) const {
+ir::Var Cells::first_in_same_place(ir::Rewriter& rewriter) const {
   const ir::Windows single{.axes = {0}, .window = {1}, .clamp = true};
   const auto take = [&](ir::Var from, ir::Var at) {
     return rewriter.reshape(rewriter.add(ir::kGather(single), {from, at}), {count_});

@@ -12,9 +12,6 @@
 #include "weft/runtime/cpu/conv.h"
 
 namespace weft::lowering {
-
-using ir::Rewriter, ir::Vars;
-
 namespace {
 
 /// A convolution of `images`, which are its input, or its output if it is `transposed`.
@@ -47,7 +44,7 @@ struct Span {
 };
 
 /// Takes the same channels from each group along the last axis.
-ir::Var slice_groups(Rewriter& rewriter, ir::Var array, std::int64_t groups, Span channels) {
+ir::Var slice_groups(ir::Rewriter& rewriter, ir::Var array, std::int64_t groups, Span channels) {
   Shape shape = rewriter.type(array).shape;
   const std::int64_t width = shape.back() / groups;
   const ir::Var rows = rewriter.reshape(array, {ir::product(shape) / width, width});
@@ -55,7 +52,8 @@ ir::Var slice_groups(Rewriter& rewriter, ir::Var array, std::int64_t groups, Spa
   return rewriter.reshape(rewriter.slice_axis(rows, 1, channels.start, channels.count), shape);
 }
 
-ir::Var pad_axis(Rewriter& rewriter, ir::Var array, int axis, std::int64_t low, std::int64_t high) {
+ir::Var pad_axis(ir::Rewriter& rewriter, ir::Var array, int axis, std::int64_t low,
+                 std::int64_t high) {
   if (low + high == 0) return array;
   const Dims none = Dims::filled(rewriter.type(array).rank(), 0);
   ir::Pad widths{none, none, none};
@@ -64,9 +62,9 @@ ir::Var pad_axis(Rewriter& rewriter, ir::Var array, int axis, std::int64_t low, 
   return rewriter.add(ir::kPad(widths), {array, rewriter.constant({f32, 0})});
 }
 
-ir::Var add_short(Rewriter& rewriter, const Convolution& whole);
+ir::Var add_short(ir::Rewriter& rewriter, const Convolution& whole);
 
-ir::Var add_channels(Rewriter& rewriter, Convolution part, Span channels) {
+ir::Var add_channels(ir::Rewriter& rewriter, Convolution part, Span channels) {
   const std::int64_t groups = part.conv.groups;
   part.images = slice_groups(rewriter, part.images, groups, channels);
   part.kernel = part.transposed ? slice_groups(rewriter, part.kernel, groups, channels)
@@ -78,7 +76,7 @@ ir::Var add_channels(Rewriter& rewriter, Convolution part, Span channels) {
 }
 
 /// The taps reach only a span of the padded input, which becomes the part's input.
-ir::Var add_taps(Rewriter& rewriter, const Convolution& whole, int spatial_axis, Span taps) {
+ir::Var add_taps(ir::Rewriter& rewriter, const Convolution& whole, int spatial_axis, Span taps) {
   const ir::Conv& conv = whole.conv;
   const int axis = spatial_axis + 1;
   const std::int64_t low = conv.low[spatial_axis], high = conv.high[spatial_axis];
@@ -102,7 +100,7 @@ ir::Var add_taps(Rewriter& rewriter, const Convolution& whole, int spatial_axis,
 
 /// The sum over spans of `extent` things, which together have `terms`, such that each span is
 /// short.
-ir::Var sum_over_spans(Rewriter& rewriter, std::int64_t extent, std::int64_t terms,
+ir::Var sum_over_spans(ir::Rewriter& rewriter, std::int64_t extent, std::int64_t terms,
                        const std::function<ir::Var(Span)>& add_span) {
   const std::int64_t most = std::max<std::int64_t>(1, extent * kMaxConvolutionPart / terms);
   // Libraries take channels in blocks of a power of two.
@@ -115,7 +113,7 @@ ir::Var sum_over_spans(Rewriter& rewriter, std::int64_t extent, std::int64_t ter
 }
 
 /// Channels are cut where that is enough, because their slices do not overlap as those for taps do.
-ir::Var add_short(Rewriter& rewriter, const Convolution& whole) {
+ir::Var add_short(ir::Rewriter& rewriter, const Convolution& whole) {
   const std::int64_t terms = whole.terms(), channels = whole.channels();
   if (terms <= kMaxConvolutionPart) return rewriter.add(whole.op(), {whole.images, whole.kernel});
   constexpr std::int64_t kMinChannels = 16;
@@ -131,7 +129,7 @@ ir::Var add_short(Rewriter& rewriter, const Convolution& whole) {
 
 }  // namespace
 
-ir::Var convolve_in_parts(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
+ir::Var convolve_in_parts(ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs) {
   const Convolution whole{op.as<ir::Conv>(), op.is(ir::kConvInput), inputs[0], inputs[1]};
   if (op.is(ir::kConvKernel) || rewriter.type(inputs[0]).dtype != f32 ||
       whole.terms() <= runtime::kMaxLibraryTerms || runtime::sums_taps_apart(op) ||
@@ -140,7 +138,7 @@ ir::Var convolve_in_parts(Rewriter& rewriter, const ir::Op& op, const Vars& inpu
   }
   if (whole.terms() <= kMaxPlainTerms * kMaxConvolutionPart) return add_short(rewriter, whole);
   // So many parts would be slow to compile, and their own sum would drift.
-  const Vars wide = {rewriter.convert(inputs[0], f64), rewriter.convert(inputs[1], f64)};
+  const ir::Vars wide = {rewriter.convert(inputs[0], f64), rewriter.convert(inputs[1], f64)};
   return rewriter.convert(rewriter.add(op, wide), f32);
 }
 

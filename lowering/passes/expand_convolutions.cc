@@ -1,29 +1,30 @@
-// A convolution is a product of the kernel with the input's patches, one for each output pixel.
-// The patches are a gather whose indices are made of iotas, so fusion turns them into arithmetic,
-// and whose dropped windows are the padding. Groups are the product's batch.
+// The patches are a gather whose indices are made of iotas, so fusion turns them into arithmetic.
+// An index outside the input reads 0, which is the padding.
+#include "weft/lowering/passes/expand_convolutions.h"
+
+#include "weft/base/lists.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/primitives/taps.h"
-#include "weft/lowering/passes/passes.h"
+#include "weft/lowering/passes/formulas.h"
 
 namespace weft::lowering {
-
-using ir::Rewriter, ir::Vars;
-
 namespace {
 
 using ir::join;
 
-// The axes of the three matrices. A weight is one tap and one input channel of a group.
+// output[pixel, group, feature] = the sum of patches[pixel, group, weight] kernel[weight, group,
+// feature]. A pixel counts through all images, a weight through the taps and a group's input
+// channels, and a feature through a group's output channels.
 constexpr std::int64_t kPixel = 0, kGroup = 1, kWeight = 2, kFeature = 3;
 Dims patch_labels() { return {kPixel, kGroup, kWeight}; }
 Dims kernel_labels() { return {kWeight, kGroup, kFeature}; }
 Dims output_labels() { return {kPixel, kGroup, kFeature}; }
 
-class Expansion {
+/// Each public function computes one of the three arrays from the other two.
+class ConvAsProduct {
  public:
-  Expansion(Rewriter& rewriter, const ir::Conv& conv)
+  ConvAsProduct(ir::Rewriter& rewriter, const ir::Conv& conv)
       : rewriter_(rewriter),
         geometry_(conv),
         conv_(conv),
@@ -43,7 +44,7 @@ class Expansion {
   }
 
   ir::Var input(ir::Var output, ir::Var kernel) {
-    // The product is only a part of each sum, so it must not be rounded to a half.
+    // More is added to each element of this product, so it must not be rounded to a half yet.
     const DType dtype = rewriter_.type(output).dtype, wide = dtype == f64 ? f64 : f32;
     const ir::Op dot = ir::kDot({output_labels(), kernel_labels(), patch_labels()});
     const ir::Var patches = rewriter_.add(dot, {output_matrix(rewriter_.convert(output, wide)),
@@ -64,73 +65,85 @@ class Expansion {
                              {geometry_.output_pixels, conv_.groups, geometry_.group_outputs});
   }
 
-  /// `factor` times the position along one axis of `shape`, ready to be broadcast to it.
-  ir::Var position(const Shape& shape, int axis, std::int64_t factor = 1) {
-    Shape own = Dims::filled(shape.size(), 1);
-    own[axis] = shape[axis];
-    return rewriter_.add(ir::kMul, {rewriter_.add(ir::kIota({i64, own, axis}), {}),
-                                    rewriter_.constant(ir::Scalar::of(factor))});
+  // Indices. They vary over a grid of [pixels..., taps...], with one of each for each spatial axis.
+
+  /// The position along one axis of the grid. It has extent 1 along the others.
+  Symbol position(const Shape& grid, int axis) {
+    Shape own = Dims::filled(grid.size(), 1);
+    own[axis] = grid[axis];
+    return {&rewriter_, rewriter_.add(ir::kIota({i64, own, axis}), {})};
+  }
+  Symbol pixel(const Shape& grid, int axis) { return position(grid, axis); }
+  Symbol tap(const Shape& grid, int axis) { return position(grid, axes_ + axis); }
+  Symbol integer(std::int64_t value) {
+    return {&rewriter_, rewriter_.constant(ir::Scalar::of(value))};
   }
 
-  ir::Var sum(ir::Var a, ir::Var b, std::int64_t offset) {
-    return rewriter_.add(
-        ir::kAdd, {rewriter_.add(ir::kAdd, {a, b}), rewriter_.constant(ir::Scalar::of(offset))});
-  }
-
-  /// Gathers single elements along `axes` of an array whose other axes are the images, the groups
-  /// and their channels. The indices span `batch`, which is [pixels..., taps...]. The result is
-  /// [images, pixels..., groups, taps..., channels].
-  ir::Var gather_taps(const Vars& operands, const Dims& axes, const Shape& batch) {
-    Shape window = rewriter_.type(operands[0]).shape;
-    const Shape others = ir::drop(window, axes);
-    for (const std::int64_t axis : axes) window[axis] = 1;
-    const ir::Var windows = rewriter_.add(ir::kGather({axes, window, /*clamp=*/false}), operands);
+  /// Reads `array` at one index for each of `indexed_axes`. Its three other axes are the images,
+  /// the groups and their channels. The result is [images, pixels..., groups, taps..., channels].
+  ir::Var gather_on_grid(ir::Var array, const Dims& indexed_axes, const ir::Vars& indices,
+                         const Shape& grid) {
+    Shape window = rewriter_.type(array).shape;
+    const Shape other_axes = ir::drop(window, indexed_axes);
+    for (const std::int64_t axis : indexed_axes) window[axis] = 1;
+    const ir::Var windows = rewriter_.add(ir::kGather({indexed_axes, window, /*clamp=*/false}),
+                                          detail::joined(ir::Vars{array}, indices));
+    // A gather puts the grid first: [pixels..., taps..., images, groups, channels].
+    const Dims pixels = Dims::range(0, axes_), taps = Dims::range(axes_, 2 * axes_);
     const int images = 2 * axes_, groups = images + 1, channels = images + 2;
-    const Dims order = join(join(join(images, Dims::range(0, axes_)), groups),
-                            join(Dims::range(axes_, 2 * axes_), channels));
-    return rewriter_.transpose(rewriter_.reshape(windows, join(batch, others)), order);
+    return rewriter_.transpose(rewriter_.reshape(windows, join(grid, other_axes)),
+                               join(join(join(images, pixels), groups), join(taps, channels)));
   }
 
+  /// Along each axis, output pixel p reads input pixel p * stride + t * dilation - low at tap t.
   ir::Var patches(ir::Var input) {
-    const Shape batch = join(spatial(geometry_.output), taps_);
-    Vars operands = {rewriter_.reshape(input, join(ir::subrange(conv_.input, 0, 1 + axes_),
-                                                   {conv_.groups, geometry_.group_inputs}))};
+    const Shape grid = join(spatial(geometry_.output), taps_);
+    const ir::Var in_groups = rewriter_.reshape(
+        input,
+        join(ir::subrange(conv_.input, 0, 1 + axes_), {conv_.groups, geometry_.group_inputs}));
+    ir::Vars indices;
     for (int axis = 0; axis < axes_; ++axis) {
-      const ir::Var corner = position(batch, axis, conv_.stride[axis]);
-      operands.push_back(
-          sum(corner, position(batch, axes_ + axis, conv_.dilation[axis]), -conv_.low[axis]));
+      const Symbol start = pixel(grid, axis) * integer(conv_.stride[axis]);
+      const Symbol padded = start + tap(grid, axis) * integer(conv_.dilation[axis]);
+      indices.push_back((padded + integer(-conv_.low[axis])).var);
     }
-    return rewriter_.reshape(gather_taps(operands, Dims::range(1, 1 + axes_), batch),
+    return rewriter_.reshape(gather_on_grid(in_groups, Dims::range(1, 1 + axes_), indices, grid),
                              {geometry_.output_pixels, conv_.groups, weights()});
   }
 
-  /// The transpose of `patches`. Each input pixel gathers from the patches that hold it, which
-  /// needs no atomic operations.
-  ir::Var sum_of_patches(ir::Var patches) {
+  /// Gives [images, starts..., groups, taps..., channels], in which each patch lies at the pixel of
+  /// the padded input where it starts. With a stride of 2, the patches A B C become A 0 B 0 C.
+  ir::Var patches_by_start(ir::Var patches) {
     const Shape shape = join(join(ir::subrange(geometry_.output, 0, 1 + axes_), conv_.groups),
                              join(taps_, geometry_.group_inputs));
-    const Dims pixel_axes = Dims::range(1, 1 + axes_);
-    const Dims tap_axes = Dims::range(2 + axes_, 2 + 2 * axes_);
-    // With zeros between them, the patches lie at the positions of their corners.
     const Dims none = Dims::filled(shape.size(), 0);
     Dims gaps = none;
     for (int axis = 0; axis < axes_; ++axis) gaps[1 + axis] = conv_.stride[axis] - 1;
     const ir::Var zero = rewriter_.constant({rewriter_.type(patches).dtype, 0});
-    Vars operands = {
-        rewriter_.add(ir::kPad({none, none, gaps}), {rewriter_.reshape(patches, shape), zero})};
+    return rewriter_.add(ir::kPad({none, none, gaps}), {rewriter_.reshape(patches, shape), zero});
+  }
 
-    const Shape batch = join(spatial(conv_.input), taps_);
+  /// The transpose of `patches`: each input pixel gets the sum of its places in all patches. Input
+  /// pixel p is tap t of the patch that starts at p + low - t * dilation. So it can gather its
+  /// terms, where a scatter would need atomic operations.
+  ir::Var sum_of_patches(ir::Var patches) {
+    const ir::Var by_start = patches_by_start(patches);
+    const Shape grid = join(spatial(conv_.input), taps_);
+    ir::Vars indices;
     for (int axis = 0; axis < axes_; ++axis) {
-      const ir::Var pixel = position(batch, axis);
-      operands.push_back(
-          sum(pixel, position(batch, axes_ + axis, -conv_.dilation[axis]), conv_.low[axis]));
+      const Symbol back = tap(grid, axis) * integer(-conv_.dilation[axis]);
+      const Symbol unpadded = pixel(grid, axis) + back;
+      indices.push_back((unpadded + integer(conv_.low[axis])).var);
     }
-    for (int axis = 0; axis < axes_; ++axis) operands.push_back(position(batch, axes_ + axis));
-    const ir::Var terms = gather_taps(operands, join(pixel_axes, tap_axes), batch);
+    for (int axis = 0; axis < axes_; ++axis) indices.push_back(tap(grid, axis).var);
+
+    const Dims start_axes = Dims::range(1, 1 + axes_);
+    const Dims tap_axes = Dims::range(2 + axes_, 2 + 2 * axes_);
+    const ir::Var terms = gather_on_grid(by_start, join(start_axes, tap_axes), indices, grid);
     return rewriter_.reshape(rewriter_.add(ir::kReduceSum({tap_axes}), {terms}), conv_.input);
   }
 
-  Rewriter& rewriter_;
+  ir::Rewriter& rewriter_;
   const ir::ConvGeometry geometry_;
   const ir::Conv& conv_;
   /// How many spatial axes there are, and the kernel's extents along them.
@@ -138,21 +151,17 @@ class Expansion {
   const Shape taps_;
 };
 
-std::optional<Vars> expand(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
-  if (op.family() != ir::Family::kWindow) return std::nullopt;
-  const ir::Type operands[] = {rewriter.type(inputs[0]), rewriter.type(inputs[1])};
-  const ir::Type result = op.result_types(operands).front();
-  if (result.size() == 0) return Vars{rewriter.filled(result, {})};
-  Expansion expansion(rewriter, op.as<ir::Conv>());
-  if (op.is(ir::kConv)) return Vars{expansion.output(inputs[0], inputs[1])};
-  if (op.is(ir::kConvKernel)) return Vars{expansion.kernel(inputs[0], inputs[1])};
-  return Vars{expansion.input(inputs[0], inputs[1])};
-}
-
 }  // namespace
 
-ir::Program expand_convolutions(const ir::Program& program) {
-  return ir::replace_equations(program, expand);
+std::optional<ir::Vars> expand_convolution(ir::Rewriter& rewriter, const ir::Op& op,
+                                           const ir::Vars& inputs) {
+  const ir::Type operands[] = {rewriter.type(inputs[0]), rewriter.type(inputs[1])};
+  const ir::Type result = op.result_types(operands).front();
+  if (result.size() == 0) return ir::Vars{rewriter.filled(result, {})};
+  ConvAsProduct product(rewriter, op.as<ir::Conv>());
+  if (op.is(ir::kConv)) return ir::Vars{product.output(inputs[0], inputs[1])};
+  if (op.is(ir::kConvKernel)) return ir::Vars{product.kernel(inputs[0], inputs[1])};
+  return ir::Vars{product.input(inputs[0], inputs[1])};
 }
 
 }  // namespace weft::lowering

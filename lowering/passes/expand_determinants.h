@@ -1,11 +1,14 @@
+// The determinants and cofactors of small matrices have closed forms, which are elementwise.
 #pragma once
 
-#include "weft/ir/program.h"
+#include <optional>
+
+#include "weft/ir/passes/rewriter.h"
 
 namespace weft::lowering {
 
-/// Turns the determinants and cofactors of matrices of up to 3 x 3 into elementwise arithmetic,
-/// which fuses and needs no call on the host.
-ir::Program expand_determinants(const ir::Program& program);
+/// Expands `det` or `cofactors`. Gives nothing for matrices beyond 3 x 3.
+std::optional<ir::Vars> expand_determinant(ir::Rewriter& rewriter, const ir::Op& op,
+                                           const ir::Vars& inputs);
 
 }  // namespace weft::lowering

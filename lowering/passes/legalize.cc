@@ -1,3 +1,5 @@
+#include "weft/lowering/passes/legalize.h"
+
 #include <algorithm>
 
 #include "weft/ir/dims.h"
@@ -5,15 +7,11 @@
 #include "weft/ir/primitives.h"
 #include "weft/lowering/passes/collisions.h"
 #include "weft/lowering/passes/convolve_in_parts.h"
-#include "weft/lowering/passes/passes.h"
 #include "weft/lowering/passes/reduce_in_blocks.h"
 #include "weft/lowering/passes/widen_scatters.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
-
-using ir::Rewriter, ir::Vars;
-
 namespace {
 
 /// Each rounding in a product carries through to its end, so no order of the factors would help.
@@ -25,7 +23,8 @@ bool is_long_product(const ir::Op& op, const ir::Type& operand) {
 }
 
 /// A GPU's long sums are left to `split_long_rows`.
-ir::Var add_legal(Rewriter& rewriter, const ir::Op& op, const Vars& inputs, const Target& target) {
+ir::Var add_legal(ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs,
+                  const Target& target) {
   if (is_long_product(op, rewriter.type(inputs[0]))) {
     return rewriter.convert(rewriter.add(op, {rewriter.convert(inputs[0], f64)}), f32);
   }
@@ -42,27 +41,28 @@ ir::Var add_legal(Rewriter& rewriter, const ir::Op& op, const Vars& inputs, cons
                           [&](ir::Var rest) { return add_legal(rewriter, op, {rest}, target); });
 }
 
-bool accumulates_in_half(const Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
+bool accumulates_in_half(const ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs) {
   using enum ir::Family;
   if (op.family() != kReduce && op.family() != kWindow) return false;
   const DType dtype = rewriter.type(inputs[0]).dtype;
   return dtype == f16 || dtype == bf16;
 }
 
-ir::Var accumulate_in_f32(Rewriter& rewriter, const ir::Op& op, Vars inputs, const Target& target) {
+ir::Var accumulate_in_f32(ir::Rewriter& rewriter, const ir::Op& op, ir::Vars inputs,
+                          const Target& target) {
   const DType dtype = rewriter.type(inputs[0]).dtype;
   for (ir::Var& input : inputs) input = rewriter.convert(input, f32);
   return rewriter.convert(add_legal(rewriter, op, inputs, target), dtype);
 }
 
-bool scatters_into_halves(const Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
+bool scatters_into_halves(const ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs) {
   if (!is_accumulating_scatter(op)) return false;
   const DType dtype = rewriter.type(inputs[0]).dtype;
   return (dtype == f16 || dtype == bf16) &&
          most_collisions(rewriter, op.as<ir::Windows>(), inputs) > 1;
 }
 
-ir::Var write_piece_by_piece(Rewriter& rewriter, int axis, const Vars& pieces) {
+ir::Var write_piece_by_piece(ir::Rewriter& rewriter, int axis, const ir::Vars& pieces) {
   ir::Type type = rewriter.type(pieces[0]);
   type.shape[axis] = 0;
   for (const ir::Var piece : pieces) type.shape[axis] += rewriter.type(piece).shape[axis];
@@ -75,23 +75,23 @@ ir::Var write_piece_by_piece(Rewriter& rewriter, int axis, const Vars& pieces) {
   return whole;
 }
 
-std::optional<Vars> legalize_op(Rewriter& rewriter, const ir::Op& op, const Vars& inputs,
-                                const Target& target) {
+std::optional<ir::Vars> legalize_op(ir::Rewriter& rewriter, const ir::Op& op,
+                                    const ir::Vars& inputs, const Target& target) {
   if (op.is(ir::kBarrier)) return inputs;
   if (accumulates_in_half(rewriter, op, inputs)) {
-    return Vars{accumulate_in_f32(rewriter, op, inputs, target)};
+    return ir::Vars{accumulate_in_f32(rewriter, op, inputs, target)};
   }
   if (op.is(ir::kConcatenate) && std::ssize(inputs) > kMaxFusedConcatenation) {
     const auto axis = static_cast<int>(op.as<ir::Concatenate>().axis);
-    return Vars{write_piece_by_piece(rewriter, axis, inputs)};
+    return ir::Vars{write_piece_by_piece(rewriter, axis, inputs)};
   }
   if (op.family() == ir::Family::kReduce || op.family() == ir::Family::kWindow) {
-    return Vars{add_legal(rewriter, op, inputs, target)};
+    return ir::Vars{add_legal(rewriter, op, inputs, target)};
   }
   if (scatters_into_halves(rewriter, op, inputs)) {
     // A GPU has no atomic operation on halves, so it would convert the whole array in any case.
-    return Vars{!target.is_gpu() ? scatter_wider(rewriter, op, inputs, f32)
-                                 : scatter_into_wider_copy(rewriter, op, inputs, f32)};
+    return ir::Vars{!target.is_gpu() ? scatter_wider(rewriter, op, inputs, f32)
+                                     : scatter_into_wider_copy(rewriter, op, inputs, f32)};
   }
   return std::nullopt;
 }
@@ -99,10 +99,10 @@ std::optional<Vars> legalize_op(Rewriter& rewriter, const ir::Op& op, const Vars
 }  // namespace
 
 ir::Program legalize(const ir::Program& program, const Target& target) {
-  return ir::replace_equations(program,
-                               [&](Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
-                                 return legalize_op(rewriter, op, inputs, target);
-                               });
+  return ir::replace_equations(
+      program, [&](ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs) {
+        return legalize_op(rewriter, op, inputs, target);
+      });
 }
 
 }  // namespace weft::lowering

@@ -6,14 +6,11 @@
 #include "weft/ir/primitives.h"
 
 namespace weft::lowering {
-
-using ir::Rewriter, ir::Vars;
-
 namespace {
 
 /// Turns the bits of floats into integers that are in the floats' order, and back.
 template <class Bits>
-ir::Var flip_negatives(Rewriter& rewriter, ir::Var bits) {
+ir::Var flip_negatives(ir::Rewriter& rewriter, ir::Var bits) {
   const auto constant = [&](Bits value) { return rewriter.constant(ir::Scalar::of(value)); };
   const ir::Var sign = rewriter.add(ir::kShiftRight, {bits, constant(8 * sizeof(Bits) - 1)});
   const ir::Var mask = rewriter.add(ir::kAnd, {sign, constant(std::numeric_limits<Bits>::max())});
@@ -22,7 +19,7 @@ ir::Var flip_negatives(Rewriter& rewriter, ir::Var bits) {
 
 /// The integer that wins against all others stands for a NaN, so NaN is mapped to it.
 template <class Bits>
-ir::Var extreme_as_integers(Rewriter& rewriter, const ir::Op& op, ir::Var floats) {
+ir::Var extreme_as_integers(ir::Rewriter& rewriter, const ir::Op& op, ir::Var floats) {
   using Limits = std::numeric_limits<Bits>;
   const DType dtype = rewriter.type(floats).dtype;
   const ir::Var ordered =
@@ -34,7 +31,7 @@ ir::Var extreme_as_integers(Rewriter& rewriter, const ir::Op& op, ir::Var floats
   return rewriter.add(ir::kBitcast({dtype}), {flip_negatives<Bits>(rewriter, extreme)});
 }
 
-ir::Var reduce(Rewriter& rewriter, const ir::Op& op, ir::Var operand) {
+ir::Var reduce(ir::Rewriter& rewriter, const ir::Op& op, ir::Var operand) {
   const DType dtype = rewriter.type(operand).dtype;
   if (itemsize(dtype) == 2) {
     const ir::Var wide = rewriter.convert(operand, is_float(dtype) ? f32 : i32);
@@ -47,11 +44,12 @@ ir::Var reduce(Rewriter& rewriter, const ir::Op& op, ir::Var operand) {
                       : extreme_as_integers<std::int64_t>(rewriter, op, operand);
 }
 
-std::optional<Vars> legalize_op(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
+std::optional<ir::Vars> legalize_op(ir::Rewriter& rewriter, const ir::Op& op,
+                                    const ir::Vars& inputs) {
   const bool reduces =
       op.is(ir::kPsum) || op.is(ir::kPsumScatter) || op.is(ir::kPmax) || op.is(ir::kPmin);
   if (!reduces) return std::nullopt;
-  return Vars{reduce(rewriter, op, inputs[0])};
+  return ir::Vars{reduce(rewriter, op, inputs[0])};
 }
 
 }  // namespace

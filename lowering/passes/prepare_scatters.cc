@@ -1,22 +1,18 @@
-// On a GPU all windows of a scatter are written at once. That is right as it is if no two of them
-// touch one element, or if the update is an atomic operation. The other scatters are rewritten.
+#include "weft/lowering/passes/prepare_scatters.h"
+
 #include <utility>
 
 #include "weft/ir/passes/in_place.h"
 #include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/passes/collisions.h"
-#include "weft/lowering/passes/passes.h"
 #include "weft/lowering/target.h"
 
 namespace weft::lowering {
-
-using ir::Rewriter, ir::Vars;
-
 namespace {
 
 /// An atomic maximum finds the last update of each element, which the element then fetches.
-ir::Var set_to_last_update(Rewriter& rewriter, const ir::Windows& windows, Vars inputs) {
+ir::Var set_to_last_update(ir::Rewriter& rewriter, const ir::Windows& windows, ir::Vars inputs) {
   const ir::Var array = inputs[0], updates = inputs[1];
   const Shape shape = rewriter.type(array).shape;
   const std::int64_t count = rewriter.type(updates).size();
@@ -33,21 +29,22 @@ ir::Var set_to_last_update(Rewriter& rewriter, const ir::Windows& windows, Vars 
 }
 
 /// Atomic operations take whole words.
-ir::Var update_in_32_bits(Rewriter& rewriter, const ir::Op& op, Vars inputs) {
+ir::Var update_in_32_bits(ir::Rewriter& rewriter, const ir::Op& op, ir::Vars inputs) {
   const DType dtype = rewriter.type(inputs[0]).dtype;
   for (const int i : {0, 1}) inputs[i] = rewriter.convert(inputs[i], is_float(dtype) ? f32 : i32);
   return rewriter.convert(rewriter.add(op, inputs), dtype);
 }
 
-std::optional<Vars> prepare_scatter(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
+std::optional<ir::Vars> prepare_scatter(ir::Rewriter& rewriter, const ir::Op& op,
+                                        const ir::Vars& inputs) {
   if (!ir::is_scatter(op)) return std::nullopt;
   const auto& windows = op.as<ir::Windows>();
   if (has_atomic_update(op, rewriter.type(inputs[0]).dtype) ||
       most_collisions(rewriter, windows, inputs) == 1) {
     return std::nullopt;
   }
-  return Vars{op.is(ir::kScatterSet) ? set_to_last_update(rewriter, windows, inputs)
-                                     : update_in_32_bits(rewriter, op, inputs)};
+  return ir::Vars{op.is(ir::kScatterSet) ? set_to_last_update(rewriter, windows, inputs)
+                                         : update_in_32_bits(rewriter, op, inputs)};
 }
 
 }  // namespace

@@ -1,16 +1,12 @@
-// Elements become unsigned keys that compare as they should sort. That is elementwise, so it fuses
-// with what computes them, and the sorting kernels need to know only two dtypes and one direction.
+#include "weft/lowering/passes/prepare_sorts.h"
+
 #include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
-#include "weft/lowering/passes/passes.h"
 
 namespace weft::lowering {
-
-using ir::Rewriter, ir::Vars;
-
 namespace {
 
-ir::Var ascending_keys(Rewriter& rewriter, ir::Var elements) {
+ir::Var ascending_keys(ir::Rewriter& rewriter, ir::Var elements) {
   const DType dtype = rewriter.type(elements).dtype;
   const bool is_wide = itemsize(dtype) == 8;
   const DType key = is_wide ? u64 : u32;
@@ -30,15 +26,16 @@ ir::Var ascending_keys(Rewriter& rewriter, ir::Var elements) {
                                     rewriter.constant(ir::identity_of(ir::kMin, key))});
 }
 
-std::optional<Vars> prepare_sort(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
+std::optional<ir::Vars> prepare_sort(ir::Rewriter& rewriter, const ir::Op& op,
+                                     const ir::Vars& inputs) {
   if (!op.is(ir::kArgsort)) return std::nullopt;
   const ir::Type type = rewriter.type(inputs[0]);
   if (type.size() == 0 || type.shape.back() == 1) {
-    return Vars{rewriter.filled({i32, type.shape}, {})};
+    return ir::Vars{rewriter.filled({i32, type.shape}, {})};
   }
   ir::Var keys = ascending_keys(rewriter, inputs[0]);
   if (op.as<ir::Sort>().descending) keys = rewriter.add(ir::kNot, {keys});
-  return Vars{rewriter.add(ir::kArgsort({}), {keys})};
+  return ir::Vars{rewriter.add(ir::kArgsort({}), {keys})};
 }
 
 }  // namespace

@@ -5,9 +5,7 @@
 
 namespace weft::lowering {
 
-using ir::Rewriter;
-
-ir::Var reduce_in_blocks(Rewriter& rewriter, const ir::Op& reduction, ir::Var operand, int axis,
+ir::Var reduce_in_blocks(ir::Rewriter& rewriter, const ir::Op& reduction, ir::Var operand, int axis,
                          std::int64_t length, const std::function<ir::Var(ir::Var)>& reduce) {
   const Shape shape = rewriter.type(operand).shape;
   const std::int64_t blocks = shape[axis] / length, rest = shape[axis] % length;

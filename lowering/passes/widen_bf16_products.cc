@@ -3,16 +3,13 @@
 #include "weft/ir/passes/rewriter.h"
 
 namespace weft::lowering {
-
-using ir::Rewriter, ir::Vars;
-
 namespace {
 
-std::optional<Vars> widen(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
+std::optional<ir::Vars> widen(ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs) {
   const bool is_product = op.family() == ir::Family::kDot || op.family() == ir::Family::kWindow;
   if (!is_product || rewriter.type(inputs[0]).dtype != bf16) return std::nullopt;
-  const Vars widened = {rewriter.convert(inputs[0], f32), rewriter.convert(inputs[1], f32)};
-  return Vars{rewriter.convert(rewriter.add(op, widened), bf16)};
+  const ir::Vars widened = {rewriter.convert(inputs[0], f32), rewriter.convert(inputs[1], f32)};
+  return ir::Vars{rewriter.convert(rewriter.add(op, widened), bf16)};
 }
 
 }  // namespace

@@ -28,7 +28,7 @@ cc_library(
 [weft_test(
     name = source.removesuffix(".cc"),
     srcs = [source],
-    gpus = 2 if source == "long_sums_test.cc" else 0,
+    gpus = 2 if source in ["expansions_test.cc", "long_sums_test.cc"] else 0,
     deps = [
         ":elementwise_cases",
         ":kernels",

@@ -1,0 +1,109 @@
+#include "weft/lowering/passes/formulas.h"
+
+#include <utility>
+
+#include "weft/base/lists.h"
+#include "weft/ir/dims.h"
+#include "weft/lowering/thresholds.h"
+
+namespace weft::lowering {
+namespace {
+
+int axis_number(Symbol matrices, Along axis) {
+  return matrices.type().rank() - static_cast<int>(axis);
+}
+
+Shape line_shape(Symbol matrices, Along axis) {
+  Shape shape = matrices.type().shape;
+  shape[axis_number(matrices, axis)] = 1;
+  return shape;
+}
+
+ir::Vars vars_of(std::span<const Symbol> symbols) {
+  return detail::each(symbols, [](Symbol symbol) { return symbol.var; });
+}
+
+}  // namespace
+
+// A line of joined arrays is taken from the one that has it. So a solve reads the elements of an
+// unrolled factorisation themselves, and the matrix of them need never be stored.
+Symbol line_of(Symbol matrices, Along axis, std::int64_t index) {
+  ir::Rewriter& rewriter = *matrices.rewriter;
+  const int number = axis_number(matrices, axis);
+  const ir::Equation* producer = rewriter.producer(matrices.var);
+  if (producer && producer->op.is(ir::kConcatenate) &&
+      producer->op.as<ir::Concatenate>().axis == number) {
+    for (const ir::Var piece : producer->inputs) {
+      const std::int64_t lines = rewriter.type(piece).shape[number];
+      if (index < lines) return line_of({&rewriter, piece}, axis, index);
+      index -= lines;
+    }
+  }
+  return {&rewriter, rewriter.slice_axis(matrices.var, number, index, 1)};
+}
+
+Symbol line_of(Symbol matrices, Along axis, Symbol index) {
+  const ir::Windows line{
+      .axes = {axis_number(matrices, axis)}, .window = line_shape(matrices, axis), .clamp = true};
+  return matrices.apply(ir::kGather(line), index);
+}
+
+Symbol element_of(Symbol matrices, std::int64_t row, std::int64_t column) {
+  return line_of(line_of(matrices, Along::kRows, row), Along::kColumns, column);
+}
+
+Symbol with_line(Symbol matrices, Along axis, Symbol index, Symbol line) {
+  return {matrices.rewriter, matrices.rewriter->write_block(
+                                 matrices.var, line.var, axis_number(matrices, axis), index.var)};
+}
+
+Symbol from_lines(std::span<const Symbol> lines, Along axis) {
+  if (lines.size() == 1) return lines[0];
+  if (std::ssize(lines) > kMaxFusedConcatenation) {
+    const std::size_t half = lines.size() / 2;
+    const Symbol halves[] = {from_lines(lines.first(half), axis),
+                             from_lines(lines.subspan(half), axis)};
+    return from_lines(halves, axis);
+  }
+  ir::Rewriter* rewriter = lines[0].rewriter;
+  return {rewriter, rewriter->add(ir::kConcatenate({axis_number(lines[0], axis)}), vars_of(lines))};
+}
+
+Symbol transposed(Symbol matrices) {
+  const int rank = matrices.type().rank();
+  return matrices.apply(ir::kTranspose({ir::join(Dims::range(0, rank - 2), {rank - 1, rank - 2})}));
+}
+
+Symbol sum_of_lines(Symbol matrices, Along axis) {
+  return matrices.apply(ir::kReduceSum({{axis_number(matrices, axis)}}))
+      .reshape(line_shape(matrices, axis));
+}
+
+Symbol row_numbers(Symbol matrices) {
+  const std::int64_t rows = matrices.type().shape[axis_number(matrices, Along::kRows)];
+  return {matrices.rewriter, matrices.rewriter->add(ir::kIota({i64, {rows, 1}, 0}), {})};
+}
+
+// The trip is one more carry, because `expand_scans` has run.
+Symbols counted_loop(std::int64_t trips, const Symbols& constants, const Symbols& carries,
+                     const LoopBody& body) {
+  ir::Rewriter inner;
+  inner.set_location(detail::current_site().location);
+  const auto as_input = [&](Symbol outer) { return Symbol{&inner, inner.add_input(outer.type())}; };
+  const Symbols inner_constants = detail::each(constants, as_input);
+  const Symbols inner_carries = detail::each(carries, as_input);
+  const Symbol trip{&inner, inner.add_input({i64, {}})};
+  Symbols next = body(inner_constants, inner_carries, trip);
+  next.push_back(trip + 1);
+
+  ir::Rewriter* outer = carries[0].rewriter;
+  ir::Vars operands = vars_of(detail::joined(constants, carries));
+  operands.push_back(outer->constant({i64, 0}));
+  const ir::Op loop = ir::kScan({std::ssize(constants), std::ssize(next), trips})
+                          .with_programs({std::move(inner).finish(vars_of(next))});
+  ir::Vars results = outer->add_all(loop, operands);
+  results.pop_back();
+  return detail::each(results, [&](ir::Var var) { return Symbol{outer, var}; });
+}
+
+}  // namespace weft::lowering

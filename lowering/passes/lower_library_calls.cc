@@ -1,0 +1,144 @@
+#include "weft/lowering/passes/lower_library_calls.h"
+
+#include <algorithm>
+#include <optional>
+#include <span>
+
+#include "weft/base/lists.h"
+#include "weft/ir/dims.h"
+#include "weft/ir/factorisations.h"
+#include "weft/ir/passes/passes.h"
+#include "weft/ir/passes/rewriter.h"
+#include "weft/ir/primitives.h"
+#include "weft/lowering/passes/expand_cholesky.h"
+#include "weft/lowering/passes/expand_convolutions.h"
+#include "weft/lowering/passes/expand_determinants.h"
+#include "weft/lowering/passes/expand_triangular_solve.h"
+#include "weft/lowering/passes/lower_dots.h"
+#include "weft/lowering/thresholds.h"
+
+namespace weft::lowering {
+namespace {
+
+/// Where an equation runs.
+struct Setting {
+  const Target& target;
+  bool is_in_loop = false;
+
+  Setting inside(const ir::Op& op) const {
+    return {target, is_in_loop || op.is(ir::kScan) || op.is(ir::kWhile)};
+  }
+};
+
+using Types = std::span<const ir::Type>;
+
+// When a target that has libraries takes an expansion all the same.
+
+bool always(const ir::Op& /*op*/, Types /*operands*/, Setting /*setting*/) { return true; }
+
+/// Weft uses no library for a GPU's convolutions.
+bool on_a_gpu(const ir::Op& /*op*/, Types /*operands*/, Setting setting) {
+  return setting.target.is_gpu();
+}
+
+bool unless_large_matmul(const ir::Op& op, Types operands, Setting /*setting*/) {
+  return !is_large_matmul({op.as<ir::Dot>(), operands[0].shape, operands[1].shape},
+                          operands[0].dtype);
+}
+
+/// LAPACK takes longer to start than a tiny matrix takes, but it costs no time to compile. A GPU
+/// must also send the matrices to the host, and wait.
+bool for_small_matrices(const ir::Op& /*op*/, Types operands, Setting setting) {
+  const std::int64_t rows = operands[0].shape.back();
+  const ir::Type& result = operands.back();
+  if (setting.target.is_gpu()) {
+    return rows <= kMaxUnrolledRows ||
+           (rows <= kMaxLoopedRows && result.size() / rows >= kMinElementsPerTrip);
+  }
+  const std::int64_t batch = ir::product(ir::subrange(result.shape, 0, result.rank() - 2));
+  return rows <= kMaxUnrolledRows && (setting.is_in_loop || batch >= kMinUnrolledBatch);
+}
+
+struct Expansion {
+  const ir::Primitive* primitive;
+  /// Adds the equations, or gives nothing if it has none for these sizes.
+  std::optional<ir::Vars> (*expand)(ir::Rewriter&, const ir::Op&, const ir::Vars& inputs);
+  bool (*is_preferred)(const ir::Op&, Types operands, Setting);
+  /// Whether those equations include library calls, which must be lowered in their turn.
+  bool makes_calls = false;
+};
+
+constexpr Expansion kExpansions[] = {
+    {&ir::kDot, expand_dot, unless_large_matmul},
+    {&ir::kConv, expand_convolution, on_a_gpu, /*makes_calls=*/true},
+    {&ir::kConvInput, expand_convolution, on_a_gpu, /*makes_calls=*/true},
+    {&ir::kConvKernel, expand_convolution, on_a_gpu, /*makes_calls=*/true},
+    {&ir::kDet, expand_determinant, always},
+    {&ir::kCofactors, expand_determinant, always},
+    {&ir::kCholesky, expand_cholesky, for_small_matrices},
+    {&ir::kTriangularSolve, expand_triangular_solve, for_small_matrices},
+};
+
+/// Null if the op stays as it is. `typed` is the program or the rewriter that has the inputs.
+const Expansion* chosen_expansion(const ir::Op& op, const ir::Vars& inputs, const auto& typed,
+                                  Setting setting) {
+  const Expansion* expansion =
+      std::ranges::find(kExpansions, &op.primitive(), &Expansion::primitive);
+  if (expansion == std::end(kExpansions)) return nullptr;
+  if (!setting.target.has_libraries) return expansion;
+  const auto operands = detail::each(inputs, [&](ir::Var var) { return typed.type(var); });
+  return expansion->is_preferred(op, operands, setting) ? expansion : nullptr;
+}
+
+bool expands_into_calls(const ir::Program& program, Setting setting) {
+  return std::ranges::any_of(program.equations(), [&](const ir::Equation& equation) {
+    const Expansion* expansion = chosen_expansion(equation.op, equation.inputs, program, setting);
+    if (expansion) return expansion->makes_calls;
+    return std::ranges::any_of(equation.op.programs(), [&](const ir::Program& nested) {
+      return expands_into_calls(nested, setting.inside(equation.op));
+    });
+  });
+}
+
+std::optional<ir::Vars> expand_into_calls(ir::Rewriter& rewriter, const ir::Op& op,
+                                          const ir::Vars& inputs, Setting setting) {
+  const Expansion* expansion = chosen_expansion(op, inputs, rewriter, setting);
+  if (!expansion || !expansion->makes_calls) return std::nullopt;
+  return expansion->expand(rewriter, op, inputs);
+}
+
+std::optional<ir::Vars> expand_or_fit(ir::Rewriter& rewriter, const ir::Op& op,
+                                      const ir::Vars& inputs, Setting setting) {
+  const Expansion* expansion = chosen_expansion(op, inputs, rewriter, setting);
+  if (expansion) return expansion->expand(rewriter, op, inputs);
+  if (op.is(ir::kDot)) return ir::Vars{fit_dot_to_library(rewriter, op, inputs, setting.target)};
+  return std::nullopt;
+}
+
+/// `ir::replace_equations`, for a rule that must know the setting.
+ir::Program apply_rule(decltype(expand_or_fit)* rule, const ir::Program& program, Setting setting) {
+  return ir::replace_own_equations(program,
+                                   [&](ir::Rewriter& rewriter, const ir::Op& op,
+                                       const ir::Vars& inputs) -> std::optional<ir::Vars> {
+                                     if (op.programs().empty())
+                                       return rule(rewriter, op, inputs, setting);
+                                     const auto apply_inside = [&](const ir::Program& nested) {
+                                       return apply_rule(rule, nested, setting.inside(op));
+                                     };
+                                     return rewriter.add_all(ir::map_programs(op, apply_inside),
+                                                             inputs);
+                                   });
+}
+
+}  // namespace
+
+ir::Program lower_library_calls(ir::Program program, const Target& target) {
+  const Setting setting{target};
+  // `simplify` lets a convolution and its gradient share their patches.
+  if (expands_into_calls(program, setting)) {
+    program = ir::simplify(apply_rule(expand_into_calls, program, setting));
+  }
+  return apply_rule(expand_or_fit, program, setting);
+}
+
+}  // namespace weft::lowering

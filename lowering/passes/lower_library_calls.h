@@ -1,0 +1,16 @@
+// Products, convolutions and factorisations are calls on a library by default. Many also have an
+// *expansion*, which does the same work in Weft's own primitives. That fuses with its neighbours,
+// stays on the device, and needs nothing to be linked, but a library wins at large sizes.
+#pragma once
+
+#include "weft/ir/program.h"
+#include "weft/lowering/target.h"
+
+namespace weft::lowering {
+
+/// Replaces a library call by its expansion where that is faster on the target, or the target has
+/// no libraries. The products that remain are arranged for `runtime::as_matmul`. It must follow
+/// `expand_scans`.
+ir::Program lower_library_calls(ir::Program program, const Target& target);
+
+}  // namespace weft::lowering

@@ -1,0 +1,12 @@
+// A GPU's sorting kernels know only two dtypes and one direction. So elements become unsigned keys
+// that compare as they should sort. That is elementwise, and fuses with what computes them.
+#pragma once
+
+#include "weft/ir/program.h"
+
+namespace weft::lowering {
+
+/// Leaves only ascending sorts of u32 or u64 keys, in rows of two or more.
+ir::Program prepare_sorts(const ir::Program& program);
+
+}  // namespace weft::lowering

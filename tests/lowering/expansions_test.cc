@@ -1,0 +1,360 @@
+// Library calls that are expanded into Weft's own primitives, against plain loops and LAPACK.
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include <gmock/gmock.h>
+
+#include "tests/lowering/program_case.h"
+#include "weft/core/storage.h"
+#include "weft/ir/dims.h"
+#include "weft/ir/factorisations.h"
+#include "weft/lowering/pipeline.h"
+#include "weft/lowering/thresholds.h"
+#include "weft/runtime/platform.h"
+#include "weft/runtime/transfer.h"
+
+namespace weft::testing {
+namespace {
+
+using lowering::kMaxUnrolledRows;
+using Doubles = std::vector<double>;
+
+constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+constexpr double kInf = std::numeric_limits<double>::infinity();
+
+Tolerance tolerance_for(DType dtype) { return dtype == f64 ? kClose64 : Tolerance{1e-5, 1e-5}; }
+
+int count_calls(const lowering::Plan& plan) {
+  int calls = 0;
+  for (const lowering::Step& step : plan.steps) {
+    if (step.as<runtime::Call>()) ++calls;
+    for (const lowering::Plan& body : step.bodies()) calls += count_calls(body);
+  }
+  return calls;
+}
+
+int count_calls(const detail::FlatFunction& f, const std::vector<ir::Type>& types,
+                const char* target) {
+  const ir::Program program = detail::trace("test", f, types).program;
+  return count_calls(lowering::lower(program, lowering::target_named(target)));
+}
+
+/// A function that is compiled for the default device with no libraries, and makes no call.
+class WithoutLibraries {
+ public:
+  WithoutLibraries(const detail::FlatFunction& f, const std::vector<ir::Type>& types)
+      : traced_(detail::trace("test", f, types)), code_(traced_.program, target()) {
+    EXPECT_EQ(count_calls(lowering::lower(traced_.program, target())), 0) << traced_.program;
+  }
+
+  /// The first result.
+  Array operator()(const Arrays& arguments) const {
+    const Device device;
+    const runtime::Memory memory = runtime::memory_of(device);
+    Arrays inputs = traced_.captured, results;
+    inputs.insert(inputs.end(), arguments.begin(), arguments.end());
+    std::vector<void*> buffers;
+    for (Array& input : inputs) buffers.push_back(detail::make_contiguous(input, memory));
+    for (const ir::Type& type : traced_.program.output_types()) {
+      const auto buffer = runtime::Buffer::allocate(type.bytes(), memory);
+      buffers.push_back(buffer->data());
+      results.push_back(detail::make_array(type, buffer, device));
+    }
+    runtime::Context context;
+    context.devices = {&device, 1};
+    code_.run(context, buffers.data());
+    return block_until_ready(results[0]);
+  }
+
+ private:
+  static lowering::Target target() {
+    lowering::Target target = lowering::target_of(runtime::platform_of(Device()));
+    target.has_libraries = false;
+    return target;
+  }
+
+  detail::Traced traced_;
+  lowering::CompiledProgram code_;
+};
+
+Array without_libraries(const detail::FlatFunction& f, const Arrays& arguments) {
+  return WithoutLibraries(f, detail::types_of(arguments))(arguments);
+}
+
+/// What LAPACK gives for a factorisation or a solve, and the evaluator for a convolution.
+Array on_host(const ir::Op& op, const Arrays& operands) {
+  const std::vector<ir::Type> types = detail::types_of(operands);
+  std::vector<std::shared_ptr<const void>> held;
+  std::vector<ir::View> views;
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    held.push_back(detail::host_data(operands[i]));
+    views.push_back({types[i], const_cast<void*>(held.back().get())});
+  }
+  const ir::Type type = op.result_types(types)[0];
+  std::vector<char> elements(type.bytes());
+  const ir::View result{type, elements.data()};
+  runtime::run_on_host(op, views, {&result, 1});
+  return detail::copy_from_host(type, elements.data());
+}
+
+detail::FlatFunction applying(const ir::Op& op) {
+  return [op](Inputs x) { return op(x); };
+}
+
+/// Small multiples of 1/8, which every float dtype holds exactly.
+Doubles eighths(std::int64_t count, int seed) {
+  Doubles values(count);
+  for (std::int64_t i = 0; i < count; ++i) {
+    values[i] = static_cast<double>((i * i + seed * i + seed) % 7 - 3) / 8;
+  }
+  return values;
+}
+
+/// Lower triangular matrices with 4 to 6 on the diagonal.
+Doubles triangles(std::int64_t count, std::int64_t n) {
+  Doubles l = eighths(count * n * n, 1);
+  for (std::int64_t at = 0; at < std::ssize(l); ++at) {
+    const std::int64_t i = at / n % n, j = at % n;
+    if (j >= i) l[at] = j > i ? 0 : static_cast<double>(4 + at % 3);
+  }
+  return l;
+}
+
+Doubles times_own_transpose(const Doubles& l, std::int64_t n) {
+  Doubles a(l.size());
+  for (std::int64_t at = 0; at < std::ssize(a); ++at) {
+    const std::int64_t first = at / (n * n) * n * n, i = at / n % n, j = at % n;
+    for (std::int64_t p = 0; p < n; ++p) a[at] += l[first + i * n + p] * l[first + j * n + p];
+  }
+  return a;
+}
+
+Array typed(const Doubles& values, const Shape& shape, DType dtype) {
+  return array(values, shape).astype(dtype);
+}
+
+TEST(Cholesky, FindsTheFactorThatAMatrixWasMadeOf) {
+  for (const std::int64_t n : Dims{1, 2, 3, kMaxUnrolledRows, kMaxUnrolledRows + 1, 13, 70}) {
+    for (const Shape& batch : {Shape{}, Shape{2, 3}}) {
+      const DType dtype = (n + batch.size() / 2) % 2 == 0 ? f32 : f64;
+      const Shape shape = ir::join(batch, {n, n});
+      const Doubles l = triangles(ir::product(batch), n);
+      // Only the mean of the two triangles counts.
+      Doubles a = times_own_transpose(l, n);
+      a[n - 1] += 3;
+      a[(n - 1) * n] -= 3;
+      EXPECT_TRUE(is_close(without_libraries(applying(ir::kCholesky), {typed(a, shape, dtype)}),
+                           typed(l, shape, dtype), tolerance_for(dtype)))
+          << shape;
+    }
+  }
+}
+
+TEST(Cholesky, AgreesWithLapackOnBadMatricesAndSparesTheirNeighbours) {
+  for (const std::int64_t n : Dims{1, 3, kMaxUnrolledRows + 1, 40}) {
+    for (const DType dtype : {f32, f64}) {
+      // The first matrix stays good, and each of the others gets one bad element.
+      const Doubles good = times_own_transpose(triangles(1, n), n);
+      Doubles a = good;
+      for (const double bad : {-1000.0, 0.0, kNan, kInf, -kInf}) {
+        for (const std::int64_t at :
+             Dims{0, n - 1, n / 2 * n + n / 3, n / 2 * (n + 1), n * n - 1}) {
+          a.insert(a.end(), good.begin(), good.end());
+          a[a.size() - n * n + at] = bad;
+        }
+      }
+      const Array batch = typed(a, {std::ssize(a) / (n * n), n, n}, dtype);
+      EXPECT_TRUE(is_close(without_libraries(applying(ir::kCholesky), {batch}),
+                           on_host(ir::kCholesky, {batch}), tolerance_for(dtype)))
+          << batch.type();
+    }
+  }
+}
+
+TEST(Cholesky, NanReachesOnlyWhatIsComputedFromIt) {
+  for (const std::int64_t n : {3, 40, 100}) {
+    Doubles l = triangles(1, n), a = times_own_transpose(l, n);
+    const std::int64_t row = n - 2, column = n / 3 - 1;
+    a[row * n + column] = kNan;
+    std::fill(&l[row * n + column], &l[row * n + row + 1], kNan);
+    std::fill(l.end() - 2, l.end(), kNan);
+    const Array matrix = array(a, {n, n}), expected = array(l, {n, n});
+    EXPECT_TRUE(is_close(on_host(ir::kCholesky, {matrix}), expected, kClose64));
+    EXPECT_TRUE(is_close(without_libraries(applying(ir::kCholesky), {matrix}), expected, kClose64));
+  }
+}
+
+TEST(Cholesky, GradientOfTheLogDeterminantIsTheInverse) {
+  const auto log_determinant = [](Array a) { return 2 * sum(log(diagonal(linalg::cholesky(a)))); };
+  for (const std::int64_t n : Dims{3, kMaxUnrolledRows + 1, 20}) {
+    const Array a = array(times_own_transpose(triangles(1, n), n), {n, n});
+    const Array gradient =
+        without_libraries([&](Inputs x) { return Arrays{grad(log_determinant)(x[0])}; }, {a});
+    EXPECT_TRUE(is_close(matmul(a, gradient), eye(n, f64), kClose64));
+  }
+}
+
+TEST(Cholesky, RunsInsideALoop) {
+  for (const std::int64_t n : Dims{kMaxUnrolledRows, kMaxUnrolledRows + 2}) {
+    const Doubles l = triangles(3, n);
+    const auto each_in_turn = [](Inputs x) {
+      const auto step = [](Array count, Array a) {
+        return std::pair{count + 1, linalg::cholesky(a)};
+      };
+      return Arrays{scan(step, zeros({}), x[0]).second};
+    };
+    EXPECT_TRUE(
+        is_close(without_libraries(each_in_turn, {array(times_own_transpose(l, n), {3, n, n})}),
+                 array(l, {3, n, n}), kClose64));
+  }
+}
+
+/// a x = b for a batch of two, with NaN in all of `a` that the solve must not read.
+struct System {
+  System(const ir::Solve& solve, std::int64_t n, std::int64_t k)
+      : a(n * n, kNan), x(eighths(2 * n * k, 2)), b(x.size()) {
+    const Doubles l = triangles(1, n);
+    for (std::int64_t at = 0; at < n * n; ++at) {
+      const std::int64_t i = at / n, j = at % n;
+      if (solve.lower ? j > i : j < i) continue;
+      const bool is_assumed = i == j && solve.unit_diagonal;
+      const double value = is_assumed ? 1 : l[std::max(i, j) * n + std::min(i, j)];
+      if (!is_assumed) a[at] = value;
+      const std::int64_t row = solve.transpose ? j : i, column = solve.transpose ? i : j;
+      for (std::int64_t side = 0; side < 2 * k; ++side) {
+        const std::int64_t first = side / k * n * k + side % k;
+        b[first + row * k] += value * x[first + column * k];
+      }
+    }
+  }
+
+  Doubles a, x, b;
+};
+
+TEST(TriangularSolve, FindsTheUnknownsAndReadsOnlyItsTriangle) {
+  for (const std::int64_t n : Dims{1, kMaxUnrolledRows, kMaxUnrolledRows + 5}) {
+    for (int options = 0; options < 8; ++options) {
+      const ir::Solve solve{(options & 1) != 0, (options & 2) != 0, (options & 4) != 0};
+      const std::int64_t k = options % 3 == 0 ? 1 : 5;
+      const DType dtype = options % 5 < 2 ? f32 : f64;
+      const System system(solve, n, k);
+      const Arrays operands = {typed(system.a, {n, n}, dtype), typed(system.b, {2, n, k}, dtype)};
+      EXPECT_TRUE(is_close(without_libraries(applying(ir::kTriangularSolve(solve)), operands),
+                           typed(system.x, {2, n, k}, dtype), tolerance_for(dtype)))
+          << n << " rows, options " << options;
+    }
+  }
+}
+
+TEST(TriangularSolve, AgreesWithLapackOnNanAndSingularMatrices) {
+  for (const std::int64_t n : Dims{3, 70}) {
+    for (const bool transpose : {false, true}) {
+      const ir::Op op = ir::kTriangularSolve({.transpose = transpose, .lower = true});
+      Doubles a = triangles(3, n), b = eighths(3 * n * 2, 2);
+      b[n / 2 * 2] = kNan;
+      a[n * n + n / 2 * (n + 1)] = kNan;
+      // The first unknown of the last system is 1 / 0.
+      const std::int64_t first = transpose ? n - 1 : 0;
+      a[2 * n * n + first * (n + 1)] = 0;
+      b[(2 * n + first) * 2] = 1;
+      const Arrays operands = {array(a, {3, n, n}), array(b, {3, n, 2})};
+      EXPECT_TRUE(
+          is_close(without_libraries(applying(op), operands), on_host(op, operands), kClose64));
+    }
+  }
+}
+
+TEST(Expansions, TakeEmptyArrays) {
+  for (const Shape& shape : {Shape{0, 0}, Shape{2, 0, 0}, Shape{0, 3, 3}, Shape{0, 9, 9}}) {
+    const Array a = zeros(shape);
+    EXPECT_TRUE(equals(without_libraries(applying(ir::kCholesky), {a}), a));
+    EXPECT_TRUE(equals(without_libraries(applying(ir::kTriangularSolve({})), {a, a}), a));
+    EXPECT_TRUE(equals(without_libraries(applying(ir::kCofactors), {a}), a));
+    EXPECT_TRUE(equals(without_libraries(applying(ir::kDet), {a}),
+                       ones(ir::subrange(shape, 0, shape.size() - 2))));
+  }
+  const Array no_columns = zeros({9, 0});
+  EXPECT_TRUE(equals(without_libraries(applying(ir::kTriangularSolve({})), {eye(9), no_columns}),
+                     no_columns));
+}
+
+TEST(Product, MatchesALoopWithTheSummedAxisAnywhere) {
+  const std::int64_t batch = 2, m = 9, n = 21, k = 70;
+  const Doubles a = eighths(batch * m * k, 1), b = eighths(batch * k * n, 2);
+  Doubles c(batch * m * n);
+  for (std::int64_t at = 0; at < std::ssize(c); ++at) {
+    const std::int64_t item = at / (m * n), i = at / n % m, j = at % n;
+    for (std::int64_t p = 0; p < k; ++p) {
+      c[at] += a[(item * m + i) * k + p] * b[(item * k + p) * n + j];
+    }
+  }
+  for (const DType dtype : {f16, f32, f64}) {
+    const Array lhs = typed(a, {batch, m, k}, dtype), rhs = typed(b, {batch, k, n}, dtype);
+    const Array expected = typed(c, {batch, m, n}, dtype);
+    const ir::Op plain = ir::kDot({{0, 1, 3}, {0, 3, 2}, {0, 1, 2}});
+    EXPECT_TRUE(is_close(without_libraries(applying(plain), {lhs, rhs}), expected, {0, 0}));
+    const ir::Op summed_first = ir::kDot({{3, 0, 1}, {3, 0, 2}, {0, 1, 2}});
+    const Arrays moved = {transpose(lhs, {2, 0, 1}), transpose(rhs, {1, 0, 2})};
+    EXPECT_TRUE(is_close(without_libraries(applying(summed_first), moved), expected, {0, 0}));
+  }
+}
+
+TEST(Product, IsOneKernelThatSumsAlongItsLastAxis) {
+  const Case product(applying(ir::kDot({{2, 0}, {2, 1}, {0, 1}})),
+                     {data({200, 30}), data({200, 40})});
+  const std::string report = product.listing("cpu+no-libraries").report;
+  EXPECT_THAT(report, ::testing::StartsWith("reduction kernel over [30,40]"));
+  EXPECT_THAT(report, ::testing::HasSubstr("kernels: 1\nplanned bytes: 0"));
+}
+
+TEST(Convolution, AndItsTransposesMatchTheEvaluator) {
+  const ir::Conv conv{{2, 9, 8, 6}, {2, 3, 2, 9}, {2, 3}, {0, 2}, {1, 0}, {2, 1}, 3};
+  const auto check = [](const ir::Op& op, const Shape& first, const Shape& second) {
+    const Arrays operands = {data(first), data(second, 1)};
+    EXPECT_TRUE(
+        is_close(without_libraries(applying(op), operands), on_host(op, operands), {1e-5, 1e-5}));
+  };
+  check(ir::kConv(conv), conv.input, conv.kernel);
+  check(ir::kConvInput(conv), conv.output(), conv.kernel);
+  check(ir::kConvKernel(conv), conv.input, conv.output());
+}
+
+Array factorise_and_solve(const Array& a) {
+  return linalg::solve_triangular(linalg::cholesky(a), a, {.lower = true});
+}
+
+int calls_for(const Shape& shape, const char* target) {
+  return count_calls([](Inputs x) { return Arrays{factorise_and_solve(x[0])}; }, {{f32, shape}},
+                     target);
+}
+
+TEST(Expansions, AreChosenOnACpuForTinyMatricesInALoopOrALargeBatch) {
+  const std::int64_t tiny = kMaxUnrolledRows, many = lowering::kMinUnrolledBatch;
+  EXPECT_EQ(calls_for({many, tiny, tiny}, "cpu"), 0);
+  EXPECT_EQ(calls_for({many - 1, tiny, tiny}, "cpu"), 2);
+  EXPECT_EQ(calls_for({many, tiny + 1, tiny + 1}, "cpu"), 2);
+  const auto loop = [](Inputs x) {
+    return Arrays{fori_loop(0, 9, [](Array, Array a) { return factorise_and_solve(a); }, x[0])};
+  };
+  EXPECT_EQ(count_calls(loop, {{f32, {tiny, tiny}}}, "cpu"), 0);
+  EXPECT_EQ(count_calls(loop, {{f32, {tiny + 1, tiny + 1}}}, "cpu"), 2);
+  EXPECT_EQ(calls_for({500, 500}, "cpu+no-libraries"), 0);
+}
+
+TEST(Expansions, AreChosenOnAGpuForTinyMatricesAndLargeBatchesOfSmallOnes) {
+  const std::int64_t tiny = kMaxUnrolledRows, small = lowering::kMaxLoopedRows;
+  const std::int64_t many = lowering::kMinElementsPerTrip / small;
+  EXPECT_EQ(calls_for({tiny, tiny}, "sm_90"), 0);
+  EXPECT_EQ(calls_for({tiny + 1, tiny + 1}, "sm_90"), 2);
+  EXPECT_EQ(calls_for({many, small, small}, "sm_90"), 0);
+  EXPECT_EQ(calls_for({many - 1, small, small}, "sm_90"), 2);
+  EXPECT_EQ(calls_for({many, small + 1, small + 1}, "sm_90"), 2);
+  EXPECT_EQ(calls_for({500, 500}, "sm_90+no-libraries"), 0);
+}
+
+}  // namespace
+}  // namespace weft::testing
