@@ -69,12 +69,18 @@ Wide small_determinant(int n, const T* a) {
 
 // Other matrices.
 
-template <class T>
-LuFactors<Wide> wide_factors(std::int64_t n, const T* a) {
-  LuFactors<Wide> factors(n);
+template <class Working, class T>
+LuFactors<Working> factors_in(std::int64_t n, const T* a) {
+  LuFactors<Working> factors(n);
   std::copy_n(a, n * n, factors.lu.begin());
   lu_in_place(n, factors.lu.data(), factors.pivots.data());
   return factors;
+}
+
+/// Gives `f` of the factors. A long double that is not finite is very slow to compute with.
+template <class T, class F>
+auto with_factors(std::int64_t n, const T* a, const F& f) {
+  return all_finite(a, n * n) ? f(factors_in<Wide>(n, a)) : f(factors_in<T>(n, a));
 }
 
 /// `fraction` times 2 to the power `exponent`.
@@ -129,11 +135,12 @@ std::vector<T> signed_adjugate_of_upper(const LuFactors<T>& factors) {
   return adjugate;
 }
 
-void divide_by_wide_lower(const LuFactors<Wide>& factors, Wide* matrix) {
+template <class T>
+void divide_by_lower_in_loops(const LuFactors<T>& factors, T* matrix) {
   const std::int64_t n = factors.n;
-  for (Wide* row = matrix; row < matrix + n * n; row += n) {
+  for (T* row = matrix; row < matrix + n * n; row += n) {
     for (std::int64_t j = n - 1; j >= 0; --j) {
-      row[j] -= std::inner_product(row + j + 1, row + n, factors.lu.data() + j * n + j + 1, Wide{});
+      row[j] -= std::inner_product(row + j + 1, row + n, factors.lu.data() + j * n + j + 1, T{});
     }
   }
 }
@@ -155,7 +162,7 @@ void write_cofactors(const LuFactors<Working>& factors,
 
 template <class T>
 bool FromFactors<T>::suits(int n, const T* a) {
-  return !has_closed_form(n) && !has_extreme_scale(n, a);
+  return !has_closed_form(n) && all_finite(a, std::int64_t{n} * n) && !has_extreme_scale(n, a);
 }
 
 template <class T>
@@ -172,7 +179,9 @@ void FromFactors<T>::cofactors(const LuFactors<T>& factors, DivideByLower divide
 template <class T>
 Determinant<T> Elimination<T>::determinant(int n, const T* a) {
   if (!has_closed_form(n) || has_extreme_scale(n, a)) {
-    return rounded_determinant<T>(product_of_pivots(wide_factors(n, a)));
+    return with_factors(n, a, [](const auto& factors) {
+      return rounded_determinant<T>(product_of_pivots(factors));
+    });
   }
   WideProduct product{};
   product.fraction = std::frexp(small_determinant(n, a), &product.exponent);
@@ -182,7 +191,9 @@ Determinant<T> Elimination<T>::determinant(int n, const T* a) {
 template <class T>
 void Elimination<T>::cofactors(int n, const T* a, T* result) {
   if (!has_closed_form(n) || has_extreme_scale(n, a)) {
-    return write_cofactors(wide_factors(n, a), divide_by_wide_lower, result);
+    return with_factors(n, a, [&]<class Working>(const LuFactors<Working>& factors) {
+      write_cofactors(factors, divide_by_lower_in_loops<Working>, result);
+    });
   }
   for (int i = 0; i < n * n; ++i) result[i] = static_cast<T>(small_cofactor(n, a, i / n, i % n));
 }

@@ -30,8 +30,8 @@ struct LuFactors {
 /// For `float` and `double`.
 template <class T>
 struct FromFactors {
-  /// Whether factors in `T` are the way for this matrix. They are not if it has a closed form, or
-  /// numbers so large or small that the elimination needs a wider type.
+  /// Whether a library's factors will do for this matrix. They will not if it has a closed form, is
+  /// not finite, or has numbers so large or small that the elimination needs a wider type.
   static bool suits(int n, const T* a);
 
   static Determinant<T> determinant(const LuFactors<T>& factors);

@@ -85,6 +85,8 @@ void Elimination<T>::lu_solve(const Solve& solve, int n, int k, const T* factors
   }
 }
 
+template void lu_in_place(std::int64_t, float*, std::int32_t*);
+template void lu_in_place(std::int64_t, double*, std::int32_t*);
 template void lu_in_place(std::int64_t, long double*, std::int32_t*);
 template struct Elimination<float>;
 template struct Elimination<double>;

@@ -60,22 +60,23 @@ void eliminate_each_matrix(const Op& op, Views operands, Views results) {
   if (results[0].type.size() == 0) return;
   if (op.is(kTriangularSolve) || op.is(kLuSolve)) copy_bytes(operands.back(), results[0]);
   for_each_matrix(operands.back().type, [&]<class T>(BatchItem<T> item, int n, int k) {
-    const T* const a = item.of(operands[0]);
     if (op.is(kCholesky)) {
-      Routines<T>::cholesky(n, a, item.of(results[0]));
+      Routines<T>::cholesky(n, item.of(operands[0]), item.of(results[0]));
     } else if (op.is(kTriangularSolve)) {
-      Routines<T>::triangular_solve(op.as<Solve>(), n, k, a, item.of(results[0]));
+      Routines<T>::triangular_solve(op.as<Solve>(), n, k, item.of(operands[0]),
+                                    item.of(results[0]));
     } else if (op.is(kLu)) {
-      Routines<T>::lu(n, a, item.of(results[0]), item.template of<std::int32_t>(results[1], 1));
+      Routines<T>::lu(n, item.of(operands[0]), item.of(results[0]),
+                      item.template of<std::int32_t>(results[1], 1));
     } else if (op.is(kLuSolve)) {
       Routines<T>::lu_solve(op.as<Solve>(), n, k, item.of(operands[1]),
                             item.template of<std::int32_t>(operands[2], 1), item.of(results[0]));
     } else if (op.is(kCofactors)) {
-      Routines<T>::cofactors(n, a, item.of(results[0]));
+      Routines<T>::cofactors(n, item.of(operands[0]), item.of(results[0]));
     } else if (op.is(kDet)) {
-      *item.of(results[0], 0) = Routines<T>::determinant(n, a).value;
+      *item.of(results[0], 0) = Routines<T>::determinant(n, item.of(operands[0])).value;
     } else {
-      const Determinant<T> determinant = Routines<T>::determinant(n, a);
+      const Determinant<T> determinant = Routines<T>::determinant(n, item.of(operands[0]));
       *item.of(results[0], 0) = determinant.sign;
       *item.of(results[1], 0) = determinant.log_magnitude;
     }

@@ -33,8 +33,8 @@ struct BatchItem {
   template <class Element = T>
   Element* of(const View& view, int rank = 2) const {
     const int batch_rank = view.type.rank() - rank;
-    std::int64_t stride = product(subrange(view.type.shape, batch_rank, view.type.rank()));
-    std::int64_t offset = 0, rest = index;
+    std::int64_t stride = 1, offset = 0, rest = index;
+    for (int axis = batch_rank; axis < view.type.rank(); ++axis) stride *= view.type.shape[axis];
     for (int back = 1; back <= batch_rank; ++back) {
       const std::int64_t extent = view.type.shape[batch_rank - back];
       offset += rest % extent * stride;
@@ -49,8 +49,9 @@ struct BatchItem {
 template <class F>
 void for_each_matrix(const Type& type, const F& f) {
   const Matrices matrices(type);
+  const std::int64_t count = product(matrices.batch);
   const auto run = [&]<class T>(T) {
-    for (std::int64_t index = 0; index < product(matrices.batch); ++index) {
+    for (std::int64_t index = 0; index < count; ++index) {
       f(BatchItem<T>{matrices.batch, index}, matrices.rows, matrices.columns);
     }
   };

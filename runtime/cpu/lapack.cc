@@ -2,8 +2,8 @@
 // symmetric matrices, and `lu` simply factorises the transpose.
 //
 // OpenBLAS's AVX2 code multiplies by zeros, which spreads a NaN to results that do not depend on
-// it. How far depends on the sizes, so `vmap` would differ from a loop. A result that is not finite
-// is therefore computed again by the reference.
+// it. How far depends on the sizes, so `vmap` would differ from a loop. Whatever is not finite is
+// therefore left to the reference.
 #include "weft/runtime/cpu/lapack.h"
 
 #include <algorithm>
@@ -67,6 +67,7 @@ struct Lapack {
   }
 
   static void lu(int n, const T* a, T* factors, std::int32_t* pivots) {
+    if (!ir::all_finite(a, std::int64_t{n} * n)) return Reference::lu(n, a, factors, pivots);
     std::copy_n(a, std::int64_t{n} * n, factors);
     routine_for<T>(LAPACKE_sgetrf_work, LAPACKE_dgetrf_work)(kByColumns, n, n, factors, n, pivots);
   }

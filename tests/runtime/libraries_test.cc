@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include "weft/base/lists.h"
 #include "weft/ir/eval/evaluate.h"
@@ -226,21 +226,24 @@ std::vector<Stored> check_on_host(const ir::Op& op, const std::vector<ir::View>&
   ir::evaluate(op, operands, views_of(expected));
   for (std::size_t which = 0; which < results.size(); ++which) {
     for (std::int64_t i = 0; i < results[which].type.size(); ++i) {
-      EXPECT_NEAR(results[which][i], expected[which][i],
-                  1e-10 * (1 + std::fabs(expected[which][i])))
+      const double wanted = expected[which][i];
+      const double tolerance = std::isfinite(wanted) ? 1e-10 * (1 + std::fabs(wanted)) : 0;
+      EXPECT_THAT(results[which][i], ::testing::NanSensitiveDoubleNear(wanted, tolerance))
           << op.name() << ", element " << i << " of result " << which;
     }
   }
   return results;
 }
 
-TEST(HostOperation, LapackAgreesWithTheReference) {
+/// The first of two matrices has `odd_element` at `position`.
+void check_factorisations(double odd_element, std::int64_t position) {
   constexpr std::int64_t kRows = 9;
   Stored a({f64, {2, kRows, kRows}}), b({f64, {2, kRows, 3}});
   for (Stored* array : {&a, &b}) {
     double angle = 0;
     for (double& element : array->room) element = std::sin(std::pow(++angle, 2));
   }
+  a.room[position] = odd_element;
   for (const ir::Primitive* primitive : {&ir::kDet, &ir::kSlogdet, &ir::kCofactors}) {
     check_on_host(*primitive, {a.view()});
   }
@@ -251,6 +254,13 @@ TEST(HostOperation, LapackAgreesWithTheReference) {
   for (std::int64_t row = 0; row < 2 * kRows; ++row) a.room[row * kRows + row % kRows] += kRows;
   check_on_host(ir::kCholesky, {a.view()});
   check_on_host(ir::kTriangularSolve({.transpose = true}), {a.view(), b.view()});
+}
+
+TEST(HostOperation, LapackAgreesWithTheReferenceOnInfinityAndNanToo) {
+  for (const double element : {0.5, double{INFINITY}, double{-INFINITY}, double{NAN}}) {
+    for (const std::int64_t position : {0, 5, 31, 40, 73, 80})
+      check_factorisations(element, position);
+  }
 }
 
 TEST(HostOperation, SortAgreesWithTheReferenceInShortAndLongRows) {
