@@ -53,7 +53,11 @@ Features features_of(std::string_view processor) {
   llvm::SmallVector<llvm::StringRef> names;
   llvm::X86::getFeaturesForCPU(processor, names);
   Features features;
-  for (const llvm::StringRef name : names) features[name] = true;
+  for (const llvm::StringRef name : names) {
+    features[name] = true;
+    // The list for x86-64-v3 has AVX2, and leaves out the AVX that it implies.
+    llvm::X86::updateImpliedFeatures(name, /*Enabled=*/true, features);
+  }
   return features;
 }
 
