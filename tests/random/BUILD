@@ -17,6 +17,7 @@ cc_library(
     ),
     hdrs = glob(["*.h"]),
     copts = ["-O1"] + include_precompiled("library_headers"),
+    visibility = ["//tests:__subpackages__"],
     deps = [
         "//:weft",
         "//tools:library_headers",

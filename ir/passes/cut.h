@@ -1,0 +1,33 @@
+// Makes the ops that do one part of an op's work, along labels that pass through or are folded.
+#pragma once
+
+#include <cstdint>
+
+#include "weft/base/lists.h"
+#include "weft/ir/analysis/labels.h"
+#include "weft/ir/passes/rewriter.h"
+
+namespace weft::ir {
+
+/// Some labels have `units` each, and a part has `count` of them in a row.
+struct Cut {
+  /// By label. No array may have two of them.
+  detail::Mask labels;
+  std::int64_t count, units;
+
+  bool cuts(std::int64_t label) const { return label != kNoLabel && labels[label]; }
+  /// The axis that is cut in an array with these labels, or -1.
+  int axis_in(const Dims& array) const;
+  /// The shape of a part of that array.
+  Shape part_of(Shape shape, const Dims& array) const;
+};
+
+/// Adds the op for the part that starts at unit `first`, an i64 scalar, which an iota needs to
+/// know. The operands have been cut already. Calls are inlined.
+Vars add_part(Rewriter& rewriter, const Op& op, const OpLabels& labels, const Cut& cut,
+              Vars operands, Var first);
+
+/// The loop, branch or `pmap` for a part. Its programs take `first` before their other inputs.
+Op cut_control(const Op& op, const OpLabels& labels, const Cut& cut);
+
+}  // namespace weft::ir
