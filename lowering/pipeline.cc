@@ -13,14 +13,31 @@
 #include "weft/lowering/mlir/machine_code.h"
 #include "weft/lowering/passes/expand_determinants.h"
 #include "weft/lowering/passes/legalize_for_nccl.h"
+#include "weft/lowering/passes/loops_by_rows.h"
 #include "weft/lowering/passes/passes.h"
 #include "weft/lowering/passes/widen_bf16_products.h"
 #include "weft/lowering/passes/widen_scatters.h"
 #include "weft/lowering/plan/memory.h"
 #include "weft/lowering/plan/report.h"
+#include "weft/lowering/plan/threaded_loops.h"
 #include "weft/runtime/cuda/discovery.h"
 
 namespace weft::lowering {
+namespace {
+
+/// The passes whose choices depend on the sizes of arrays, and so must follow any that cuts them.
+ir::Program prepare_for_fusion(ir::Program program, const Target& target) {
+  program = lower_dots(program, target);
+  program = legalize(program, target);
+  program = ir::hoist_invariants(program);
+  program = widen_scatters(program, target);
+  if (target.has_teams()) program = split_long_rows(program);
+  if (target.scatters_at_once) program = prepare_scatters(program);
+  if (target.sorts_in_kernels) program = prepare_sorts(program);
+  return ir::order_reads_first(ir::eliminate_dead_code(program));
+}
+
+}  // namespace
 
 Target target_of(Platform platform) {
   return platform == Platform::kCpu ? host_target() : target_named(runtime::cuda::common_chip());
@@ -36,14 +53,10 @@ ir::Program optimise(ir::Program program, const Target& target) {
   // The second `simplify` lets a convolution and its gradient share their patches.
   if (target.is_gpu()) program = ir::simplify(expand_convolutions(program));
   program = expand_determinants(program);
-  program = lower_dots(program, target);
-  program = legalize(program, target);
-  program = ir::hoist_invariants(program);
-  program = widen_scatters(program, target);
-  if (target.has_teams()) program = split_long_rows(program);
-  if (target.scatters_at_once) program = prepare_scatters(program);
-  if (target.sorts_in_kernels) program = prepare_sorts(program);
-  return ir::order_reads_first(ir::eliminate_dead_code(program));
+  program = loops_by_rows(program, target, [&](const ir::Program& blocks) {
+    return has_threaded_loop(fuse(prepare_for_fusion(blocks, target), target));
+  });
+  return prepare_for_fusion(program, target);
 }
 
 Plan lower(const ir::Program& program, const Target& target) {

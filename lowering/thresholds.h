@@ -87,6 +87,29 @@ inline constexpr std::int64_t kMaxModuleSize = 16384;
 /// A loop or branch whose steps have more buffers than this in all is not emitted as one function.
 inline constexpr std::int64_t kMaxInlinedControl = 1024;
 
+// Loops that run by blocks of rows, each in a thread.
+
+/// A CPU's block has this many vectors of rows, so that their chains of operations overlap.
+inline constexpr std::int64_t kVectorsInRowBlock = 8;
+/// It needs this many blocks, and this many rows for each that the last block repeats.
+inline constexpr std::int64_t kMinRowBlocks = 4, kRowsForEachRepeated = 8;
+/// A loop that gives each row fewer instructions in all is too short to be worth rewriting.
+inline constexpr double kMinWorkInRow = 64;
+/// The instructions for each row and trip that hide a slow read of xs.
+inline constexpr double kMinWorkInStreamedTrip = 16;
+/// Addresses that are a multiple of this apart share a set of a CPU's first cache.
+inline constexpr std::int64_t kCacheWayBytes = 4096;
+/// How often a `while` is taken to repeat.
+inline constexpr double kAssumedTrips = 32;
+/// A thread has no deeper nest of loops and branches, and no longer body.
+inline constexpr int kMaxDepthInThread = 4, kMaxEquationsInThread = 4096;
+/// All that a thread keeps. On a CPU it fits in the first cache.
+inline constexpr std::int64_t kMaxCpuThreadBytes = 32 << 10, kMaxGpuThreadBytes = 1 << 10;
+/// A CPU's thread has no kernel of more instructions, counted without vectors.
+inline constexpr std::int64_t kMaxBlockWork = 160000;
+/// The threads in one of a GPU's blocks. Small blocks spread a few rows over many processors.
+inline constexpr int kRowThreads = 64;
+
 // GPU. A team is the threads that share one row of a reduction or of a cumulative operation.
 
 inline constexpr int kWarpSize = 32;

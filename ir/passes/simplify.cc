@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "weft/ir/analysis/fingerprint.h"
+#include "weft/ir/dims.h"
 #include "weft/ir/eval/evaluate.h"
 #include "weft/ir/passes/in_place.h"
 #include "weft/ir/passes/passes.h"
@@ -80,6 +81,12 @@ std::optional<Vars> remove_identities(Rewriter& rewriter, const Op& op, const Va
     return Vars{inputs[1]};
   }
   if (op.is(kConvert)) return Vars{rewriter.convert(inputs[0], op.as<Convert>().dtype)};
+  if (const Equation* producer = op.is(kTranspose) ? rewriter.producer(inputs[0]) : nullptr;
+      producer && producer->op.is(kTranspose)) {
+    const Dims both =
+        pick(producer->op.as<Transpose>().permutation, op.as<Transpose>().permutation);
+    return Vars{rewriter.transpose(producer->inputs[0], both)};
+  }
   if (op.is(kReshape) || op.is(kBroadcast)) {
     const Type result{rewriter.type(inputs[0]).dtype, op.as<Reshape>().shape};
     if (result.size() != rewriter.type(inputs[0]).size()) return std::nullopt;

@@ -1,8 +1,10 @@
 #include "weft/lowering/codegen/control.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "weft/base/lists.h"
+#include "weft/lowering/plan/memory.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
@@ -59,7 +61,35 @@ Pointer ControlEmitter::as_array(const Pointers& pointers) {
 // Control flow.
 
 void ControlEmitter::emit_control(const PlacedControl& control) {
+  if (control.step.is_run_by(Control::Runner::kThreads)) return emit_threads(control);
   control.step.as<Loop>() ? emit_loop(control) : emit_branch(control);
+}
+
+void ControlEmitter::emit_threads(const PlacedControl& loop) {
+  builder_.for_loop(builder_.index(0), builder_.index(loop.step.as<Loop>()->trips.value_or(0)),
+                    builder_.index(1), [&](Value trip) { emit_trip(loop, trip); });
+}
+
+void ControlEmitter::emit_trip(const PlacedControl& loop, Value trip) {
+  const Pointer row = builder_.stack(8), next_row = builder_.stack(8);
+  builder_.store(row, builder_.index(0), trip * loop.step.as<Loop>()->stride);
+  const std::int64_t arena_bytes = loop.step.bodies()[0].memory.arena_bytes;
+  const PlacedControl own{
+      loop.step, {}, {}, builder_.stack(std::max<std::int64_t>(arena_bytes, 1))};
+  const Pointers outer =
+      std::exchange(shared_results_, detail::joined(shared_results_, loop.writes));
+  emit_body(
+      own, 0,
+      detail::joined(loop.reads, loop.writes, Pointers{row}, loop.writes, Pointers{next_row}));
+  shared_results_ = outer;
+}
+
+bool ControlEmitter::is_shared(Pointer buffer) const {
+  return std::ranges::count(shared_results_, buffer.handle, &Pointer::handle) > 0;
+}
+
+std::int64_t ControlEmitter::max_slot_bytes() const {
+  return shared_results_.empty() ? kMaxStackBuffer : max_slot_in_thread(builder_.target());
 }
 
 /// Emits one of a step's bodies. `boundary` has its inputs and then its outputs.
@@ -105,7 +135,7 @@ ControlEmitter::Carry ControlEmitter::start_carry(const PlacedControl& loop, std
   const Plan& body = loop.step.bodies().back();
   const ir::Type& type = body.types[body.outputs[index]];
   const Pointer result = loop.writes[index];
-  if (type.bytes() > 0 && type.bytes() <= kMaxStackBuffer) {
+  if (type.bytes() > 0 && type.bytes() <= max_slot_bytes() && !is_shared(result)) {
     const Carry carry{Carry::Kind::kSmall, type, result, builder_.stack(type.bytes()),
                       builder_.stack(type.bytes())};
     copy(carry.current, result, type);

@@ -1,4 +1,4 @@
-// Loops and branches as code. A CPU's host program and a GPU's serial kernels share this, and
+// Loops and branches as code. A CPU's host program and the threads of both targets share this, and
 // differ in how they do the other steps.
 #pragma once
 
@@ -38,6 +38,8 @@ class ControlEmitter {
   ControlEmitter& operator=(const ControlEmitter&) = delete;
 
   void emit_control(const PlacedControl& control);
+  /// One trip of a loop that threads run. Its own arena is on the stack, so `loop.arena` is unused.
+  void emit_trip(const PlacedControl& loop, Value trip);
 
  protected:
   explicit ControlEmitter(Builder& builder) : builder_(builder) {}
@@ -46,6 +48,8 @@ class ControlEmitter {
   virtual void emit_step(const Scope& scope, const Step& step) { emit_work(scope, step); }
   virtual void emit_kernel(const Scope& scope, const Launch& launch) = 0;
   virtual void emit_host_call(const Scope& scope, const Step& step) = 0;
+  /// A loop whose trips may run at the same time. Unless this is overridden, they take turns.
+  virtual void emit_threads(const PlacedControl& loop);
   /// The buffers are disjoint or the same.
   virtual void copy(Pointer target, Pointer source, const ir::Type& type) = 0;
   /// Loops end as soon as this is false.
@@ -58,6 +62,9 @@ class ControlEmitter {
   bool stays_in_place(const Scope& scope, const Step& copy);
   Pointers addresses(const Scope& scope, std::span<const BufferId> buffers);
   Pointer as_array(const Pointers& pointers);
+
+  /// The most bytes that a buffer or a carry in registers can have.
+  std::int64_t max_slot_bytes() const;
 
   Builder& builder_;
 
@@ -74,6 +81,10 @@ class ControlEmitter {
   Pointer current_of(const Carry& carry);
   Pointer next_of(const Carry& carry);
   void advance(const Carry& carry);
+  bool is_shared(Pointer buffer) const;
+
+  /// Within a trip of a loop that threads run: the results, of which others write other rows.
+  Pointers shared_results_;
 };
 
 }  // namespace weft::lowering

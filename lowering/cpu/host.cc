@@ -7,8 +7,10 @@
 #include <unordered_map>
 #include <utility>
 
+#include "weft/base/fail.h"
 #include "weft/base/lists.h"
 #include "weft/lowering/codegen/control.h"
+#include "weft/lowering/codegen/totals.h"
 #include "weft/lowering/cpu/kernel.h"
 #include "weft/lowering/thresholds.h"
 #include "weft/runtime/profile.h"
@@ -17,6 +19,40 @@ namespace weft::lowering {
 namespace {
 
 using Steps = std::span<const Step>;
+
+/// Emits the trips of a loop that threads run. All is inlined, and nothing in it can fail.
+class ThreadEmitter final : public ControlEmitter {
+ public:
+  explicit ThreadEmitter(Builder& builder) : ControlEmitter(builder) {}
+
+  /// What has been emitted, in the units of `kMaxModuleSize`.
+  std::int64_t size() const { return size_; }
+
+ private:
+  void emit_kernel(const Scope& scope, const Launch& launch) override {
+    const Kernel& kernel = launch.kernel;
+    const CpuStrategy strategy = choose_strategy(kernel, builder_.target());
+    size_ += std::ssize(kernel.nodes);
+    emit_cpu_kernel(builder_, kernel, strategy, addresses(scope, kernel.buffers), builder_.index(0),
+                    builder_.index(strategy.tasks));
+  }
+
+  void emit_host_call(const Scope& /*scope*/, const Step& /*step*/) override {
+    detail::throw_internal_error("a loop's thread cannot call the host", Location::current());
+  }
+
+  void copy(Pointer target, Pointer source, const ir::Type& type) override {
+    if (type.bytes() <= max_slot_bytes()) return builder_.copy_small(target, source, type.bytes());
+    const int lanes = builder_.target().vector_bytes;
+    for_each_vector(builder_, type.bytes(), lanes, [&](Value offset, int count) {
+      builder_.store(target, offset, builder_.load(source, offset, u8, count));
+    });
+  }
+
+  Value may_go_on() override { return builder_.constant(ir::Scalar::of(true)); }
+
+  std::int64_t size_ = 0;
+};
 
 class HostEmitter final : public ControlEmitter {
  public:
@@ -96,6 +132,34 @@ class HostEmitter final : public ControlEmitter {
   }
 
   Value may_go_on() override { return is_ok(status_); }
+
+  /// If the last trip overlaps the one before, they are one task, so that no two threads write the
+  /// same element.
+  void emit_threads(const PlacedControl& placed) override {
+    const Loop& loop = *placed.step.as<Loop>();
+    const std::int64_t trips = loop.trips.value_or(0);
+    const std::int64_t tasks = trips - (loop.last_trip_overlaps ? 1 : 0);
+    const std::string name = "threads_of_step_" + std::to_string(placed.step.number);
+    builder_.function({name, FunctionKind::kKernel, 1, 2}, [&](const Function& function) {
+      PlacedControl own{placed.step, placed.reads, placed.writes, {}};
+      std::int64_t slot = 0;
+      for (Pointer& read : own.reads) read = builder_.load_pointer(function.pointers[0], slot++);
+      for (Pointer& write : own.writes) write = builder_.load_pointer(function.pointers[0], slot++);
+      const Value begin = function.integers[0], end = function.integers[1];
+      ThreadEmitter thread(builder_);
+      builder_.for_loop(begin, select(end == tasks, builder_.index(trips), end), builder_.index(1),
+                        [&](Value trip) { thread.emit_trip(own, trip); });
+      size_ += thread.size();
+      return Value{};
+    });
+    // On meaningless data, a `while` in there might not end.
+    builder_.if_then(may_go_on(), [&] {
+      builder_.call("weft_parallel_for",
+                    std::vector<Argument>{builder_.address_of_function(name),
+                                          as_array(detail::joined(placed.reads, placed.writes)),
+                                          builder_.index(tasks)});
+    });
+  }
 
   // Calls.
 

@@ -31,8 +31,6 @@ struct HostModule {
 HostModule emit_host_module(Builder& builder, const Plan& plan, std::span<const Step> steps);
 
 /// Whether the step is a loop or a branch that is not compiled.
-inline bool is_walked(const Step& step) {
-  return step.control() && step.control()->runner == Control::Runner::kWalker;
-}
+inline bool is_walked(const Step& step) { return step.is_run_by(Control::Runner::kWalker); }
 
 }  // namespace weft::lowering

@@ -21,6 +21,7 @@
 #include "weft/lowering/fusion/uses.h"
 #include "weft/lowering/plan/calls.h"
 #include "weft/lowering/plan/kernel_steps.h"
+#include "weft/lowering/plan/threaded_loops.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
@@ -116,7 +117,16 @@ class Fuser {
     for (const ir::Program& body : op.programs()) control.bodies.push_back(fuse(body, target_));
     if (op.is(ir::kCond)) return {Branch{std::move(control)}};
     if (op.is(ir::kWhile)) return {Loop{std::move(control)}};
-    return {Loop{std::move(control), op.as<ir::Scan>().length}};
+    Step loop{Loop{std::move(control), op.as<ir::Scan>().length}};
+    if (counts_privately(equation)) share_out_trips(loop, op, target_);
+    return loop;
+  }
+
+  /// Whether a scan's last carry starts at 0, and nothing needs its last value.
+  bool counts_privately(const ir::Equation& scan) const {
+    if (scan.outputs.empty() || first_user(scan.outputs.back()) != kNever) return false;
+    const ir::Equation* start = uses_.producer[scan.inputs.back()];
+    return start && start->op.is(ir::kConstant) && start->op.as<ir::Constant>().value.bits == 0;
   }
 
   void place_opaque(const ir::Equation& equation) {
@@ -136,7 +146,11 @@ class Fuser {
         step.writes.push_back(plan_.add_buffer(type));
       }
     }
-    for (std::size_t i = constants; i < equation.inputs.size(); ++i) {
+    // Threads count for themselves, and write all of their results.
+    const bool is_threaded = step.is_run_by(Control::Runner::kThreads);
+    if (is_threaded) step.writes.pop_back();
+    for (std::size_t i = constants; i < equation.inputs.size() - (is_threaded ? 1 : 0); ++i) {
+      if (is_threaded && is_unwritten(equation.inputs[i])) continue;
       start_from(equation.outputs[i - constants], equation.inputs[i]);
     }
     for (const ir::Var buffer : ir::updated_buffers(program_, equation)) {

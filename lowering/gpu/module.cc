@@ -23,8 +23,11 @@ class ModuleEmitter {
         launches = {fused_kernel(*fused)};
       } else if (step.as<Sort>()) {
         launches = sort(plan.types[step.reads[0]], step);
-      } else if (step.control() && step.control()->runner == Control::Runner::kOneThread) {
-        launches = {serial_control(step)};
+      } else if (step.is_run_by(Control::Runner::kOneThread)) {
+        launches = {control_kernel(step, emit_serial_control)};
+        launches[0].takes_arena = true;
+      } else if (step.is_run_by(Control::Runner::kThreads)) {
+        launches = {control_kernel(step, emit_threaded_loop)};
       } else {
         for (const Plan& body : step.bodies()) add(body);
       }
@@ -52,12 +55,10 @@ class ModuleEmitter {
   }
 
   /// Equal loops are rare, so each gets a fingerprint of its own.
-  GridLaunch serial_control(const Step& step) {
-    GridLaunch whole =
-        launch("control " + std::to_string(step.number), detail::joined(step.reads, step.writes),
-               [&](const std::string& name) { return emit_serial_control(builder_, step, name); });
-    whole.takes_arena = true;
-    return whole;
+  GridLaunch control_kernel(const Step& step,
+                            Grid (*emit)(Builder&, const Step&, const std::string&)) {
+    return launch("control " + std::to_string(step.number), detail::joined(step.reads, step.writes),
+                  [&](const std::string& name) { return emit(builder_, step, name); });
   }
 
   /// The passes write to two pairs of buffers in turn. The last one writes only the result.

@@ -5,6 +5,7 @@
 
 #include "weft/base/fail.h"
 #include "weft/base/lists.h"
+#include "weft/ir/dims.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/codegen/control.h"
 #include "weft/lowering/codegen/graph.h"
@@ -117,6 +118,29 @@ Grid emit_serial_control(Builder& builder, const Step& step, const std::string& 
                     .threads = 1},
                    emit_body);
   return {.blocks = 1, .threads = 1};
+}
+
+Grid emit_threaded_loop(Builder& builder, const Step& loop, const std::string& name) {
+  const auto reads = std::ssize(loop.reads), writes = std::ssize(loop.writes);
+  const std::int64_t trips = loop.as<Loop>()->trips.value_or(0);
+  const Grid grid{.blocks = ir::ceil_div(trips, kRowThreads), .threads = kRowThreads};
+  const auto emit_body = [&](const Function& function) {
+    const Value trip = builder.block_index() * grid.threads + builder.thread_index();
+    builder.if_then(trip < trips, [&] {
+      SerialControlEmitter(builder).emit_trip({loop,
+                                               detail::before(function.pointers, reads),
+                                               detail::from(function.pointers, reads),
+                                               {}},
+                                              trip);
+    });
+    return Value{};
+  };
+  builder.function({.name = name,
+                    .kind = FunctionKind::kGpuKernel,
+                    .pointers = static_cast<int>(reads + writes),
+                    .threads = grid.threads},
+                   emit_body);
+  return grid;
 }
 
 }  // namespace weft::lowering

@@ -1,5 +1,6 @@
-// A whole loop or branch as one GPU kernel of one thread. lowering/plan/serial_control.h says
-// which.
+// A whole loop or branch as one GPU kernel, in which each thread works by itself. There is one
+// thread where plan/serial_control.h says so, and one for each trip where plan/threaded_loops.h
+// does.
 #pragma once
 
 #include <string>
@@ -11,5 +12,8 @@ namespace weft::lowering {
 
 /// Defines a function that takes the step's reads, its writes, and its schedule's arena.
 Grid emit_serial_control(Builder& builder, const Step& step, const std::string& name);
+
+/// Defines a function that takes the loop's reads and its writes.
+Grid emit_threaded_loop(Builder& builder, const Step& loop, const std::string& name);
 
 }  // namespace weft::lowering

@@ -16,22 +16,22 @@ using enum Control::Runner;
 
 constexpr std::size_t kMaxStackSlots = 512;
 
-/// How many addresses the host's code for a step has to handle.
-std::int64_t count_buffers(const Step& step) {
-  std::int64_t count = std::ssize(step.reads) + std::ssize(step.writes);
-  for (const Plan& body : step.bodies()) {
-    for (const Step& inner : body.steps) count += count_buffers(inner);
-  }
-  return count;
-}
+/// What runs a plan, which decides where its small buffers can be.
+enum class Runs : std::uint8_t {
+  /// The top of a program, or a body that the host walks through. It has no stack.
+  kStepByStep,
+  kInFunction,
+  /// One of many threads. No guard page can lie in its arena, which is on its stack.
+  kInThread,
+};
 
 class Planner {
  public:
   /// The first `skipped_bytes` of the arena stay unused.
-  Planner(Plan& plan, const Target& target, bool has_stack, std::int64_t skipped_bytes = 0)
+  Planner(Plan& plan, const Target& target, Runs runs, std::int64_t skipped_bytes = 0)
       : plan_(plan),
         target_(target),
-        has_stack_(has_stack),
+        runs_(runs),
         first_step_(plan.types.size(), -1),
         last_step_(plan.types.size(), -1),
         written_in_(plan.types.size(), -1),
@@ -65,9 +65,12 @@ class Planner {
  private:
   int step_count() const { return static_cast<int>(plan_.steps.size()); }
   std::int64_t bytes(BufferId buffer) const { return plan_.types[buffer].bytes(); }
-  bool is_guarded() const { return !target_.is_gpu() && runtime::has_guard_pages(); }
+  bool is_guarded() const {
+    return !target_.is_gpu() && runs_ != Runs::kInThread && runtime::has_guard_pages();
+  }
   bool is_on_stack(BufferId buffer) const {
-    return has_stack_ && !is_guarded() && bytes(buffer) <= kMaxStackBuffer;
+    if (runs_ == Runs::kInThread) return bytes(buffer) <= max_slot_in_thread(target_);
+    return runs_ == Runs::kInFunction && !is_guarded() && bytes(buffer) <= kMaxStackBuffer;
   }
 
   void find_lifetimes() {
@@ -83,9 +86,10 @@ class Planner {
 
   void plan_bodies(Control& control, Control::Runner runner) const {
     control.runner = runner;
+    const Runs runs = runner == kWalker ? Runs::kStepByStep : std::max(runs_, Runs::kInFunction);
     std::int64_t taken = 0;
     for (Plan& body : control.bodies) {
-      Planner(body, target_, /*has_stack=*/runner != kWalker, taken).run();
+      Planner(body, target_, runs, taken).run();
       // Bodies share their memory, unless the guard pages of one would lie in that of another.
       if (is_guarded()) taken = body.memory.arena_bytes;
     }
@@ -93,11 +97,15 @@ class Planner {
 
   void plan_control(Step& step) const {
     Control& control = *step.control();
+    // Its body was planned in order to choose that runner.
+    if (control.runner == kThreads) return;
+    if (runs_ == Runs::kInThread) return plan_bodies(control, kInline);
     if (!target_.is_gpu()) {
       return plan_bodies(control, count_buffers(step) > kMaxInlinedControl ? kWalker : kInline);
     }
-    plan_bodies(control, has_stack_ ? kInline : kWalker);
-    if (!has_stack_ && suits_one_thread(step)) plan_bodies(control, kOneThread);
+    if (runs_ == Runs::kInFunction) return plan_bodies(control, kInline);
+    plan_bodies(control, kWalker);
+    if (suits_one_thread(step)) plan_bodies(control, kOneThread);
   }
 
   static std::vector<int> best_inputs(std::span<const Plan> branches, std::size_t output) {
@@ -181,7 +189,9 @@ class Planner {
         place = {Place::Kind::kArena, reserve(bytes(buffer), last_step_[buffer])};
       }
     }
-    if (Control* control = plan_.steps[index].control()) allocate_bodies(*control, index);
+    if (step.control() && !step.is_run_by(kThreads)) {
+      allocate_bodies(*plan_.steps[index].control(), index);
+    }
     if (Loop* loop = plan_.steps[index].as<Loop>()) allocate_carries(*loop, index);
     arena_.end_step(index);
   }
@@ -200,6 +210,7 @@ class Planner {
   void allocate_carries(Loop& loop, int index) {
     const Step& step = plan_.steps[index];
     loop.spare_offsets.assign(step.writes.size(), std::nullopt);
+    if (loop.runner == kThreads) return;
     for (std::size_t i = 0; i < step.writes.size(); ++i) {
       if (loop.bodies.back().memory.reuse.allows(i, step.reads.size() + i)) continue;
       loop.spare_offsets[i] = reserve(bytes(step.writes[i]), index);
@@ -214,8 +225,7 @@ class Planner {
 
   Plan& plan_;
   const Target& target_;
-  /// Only the body of a loop or branch has, and on a GPU only if one thread runs it.
-  bool has_stack_;
+  Runs runs_;
   MemoryPlan memory_;
   Arena arena_;
   // By buffer. For an owner, the last step is that of its whole chain.
@@ -228,7 +238,23 @@ class Planner {
 }  // namespace
 
 void plan_memory(Plan& plan, const Target& target) {
-  Planner(plan, target, /*has_stack=*/false).run();
+  Planner(plan, target, Runs::kStepByStep).run();
+}
+
+void plan_thread_memory(Plan& body, const Target& target) {
+  Planner(body, target, Runs::kInThread).run();
+}
+
+std::int64_t max_slot_in_thread(const Target& target) {
+  return target.is_gpu() ? kMaxStackBuffer : kVectorsInRowBlock * target.vector_bytes;
+}
+
+std::int64_t count_buffers(const Step& step) {
+  std::int64_t count = std::ssize(step.reads) + std::ssize(step.writes);
+  for (const Plan& body : step.bodies()) {
+    for (const Step& inner : body.steps) count += count_buffers(inner);
+  }
+  return count;
 }
 
 }  // namespace weft::lowering

@@ -10,4 +10,14 @@ namespace weft::lowering {
 /// only compiled code has a stack.
 void plan_memory(Plan& plan, const Target& target);
 
+/// The same for a body that many threads run at once, each with a stack and an arena of its own.
+void plan_thread_memory(Plan& body, const Target& target);
+
+/// In such a body, a buffer of at most this many bytes has a stack slot, and so may be in
+/// registers.
+std::int64_t max_slot_in_thread(const Target& target);
+
+/// How many addresses the code for a step has to handle.
+std::int64_t count_buffers(const Step& step);
+
 }  // namespace weft::lowering

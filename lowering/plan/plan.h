@@ -42,6 +42,8 @@ struct Control {
     kWalker,
     /// It is a GPU kernel of one thread.
     kOneThread,
+    /// It is a kernel whose threads each take some trips of a counted loop. See `Loop::stride`.
+    kThreads,
   };
 
   std::vector<Plan> bodies;
@@ -58,6 +60,12 @@ struct Loop : Control {
   std::vector<std::optional<std::int64_t>> spare_offsets = {};
   /// Where the test leaves its result, if the host walks through the loop.
   std::int64_t test_offset = 0;
+  /// If threads run the loop, each trip writes this many rows of the results and reads none. The
+  /// body has one more carry than the step: its first row, which is the trip times the stride. Its
+  /// arena is the thread's own.
+  std::int64_t stride = 0;
+  /// Whether the last of those trips writes some rows of the one before it again.
+  bool last_trip_overlaps = false;
 };
 
 /// Runs the body whose number is in `reads[0]`, clamped, on the other buffers.
@@ -84,6 +92,8 @@ struct Step {
   }
   const Control* control() const;
   Control* control();
+  /// Whether it is a loop or a branch with this runner.
+  bool is_run_by(Control::Runner runner) const { return control() && control()->runner == runner; }
   /// Empty unless it is a loop or a branch.
   std::span<const Plan> bodies() const;
 };

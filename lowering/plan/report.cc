@@ -50,6 +50,14 @@ std::string headline(const Plan& plan, const Step& step) {
                      format_as(launch->kernel.domain), operations_of(launch->kernel), results);
 }
 
+std::string runner_of(const Step& step) {
+  if (step.is_run_by(Control::Runner::kOneThread)) return " in one thread";
+  if (!step.is_run_by(Control::Runner::kThreads)) return "";
+  const std::int64_t rows = step.as<Loop>()->stride;
+  return rows == 1 ? " in threads, row by row"
+                   : fmt::format(" in threads, {} rows at a time", rows);
+}
+
 /// Such as "in0, arena+64".
 std::string places_of(const Plan& plan, std::span<const BufferId> buffers) {
   const auto name = [&](BufferId buffer) {
@@ -67,6 +75,10 @@ std::vector<std::string> details_of(const Plan& plan, const Step& step) {
   if (const Loop* loop = step.as<Loop>()) {
     lines.push_back(loop->trips ? fmt::format("{} trips", *loop->trips)
                                 : "trips while its first body gives true");
+  }
+  if (step.is_run_by(Control::Runner::kThreads)) {
+    lines.push_back(fmt::format("each thread has its own stack, and its own arena of {} bytes",
+                                step.bodies()[0].memory.arena_bytes));
   }
   return lines;
 }
@@ -86,9 +98,7 @@ class Printer {
     for (const Step& step : plan.steps) {
       if (plan.is_idle(step)) continue;
       if (step.as<Launch>()) ++kernels_;
-      const bool is_serial =
-          step.control() && step.control()->runner == Control::Runner::kOneThread;
-      text_ += indent + headline(plan, step) + (is_serial ? " in one thread\n" : "\n");
+      text_ += indent + headline(plan, step) + runner_of(step) + "\n";
       if (has_details_) {
         for (const std::string& line : details_of(plan, step))
           text_ += fmt::format("{}| {}\n", indent, line);

@@ -8,15 +8,6 @@
 namespace weft::lowering {
 namespace {
 
-/// Roughly the instructions that one thread takes.
-std::int64_t serial_work(const Kernel& kernel) {
-  std::int64_t work = kernel.trips(set_of(kernel.nest)) * std::ssize(kernel.roots);
-  for (const Node& node : kernel.nodes) {
-    work += node.cost() * kernel.trips(node.depends | set_of(node.loops));
-  }
-  return work;
-}
-
 /// A scan's outputs are large, but each trip only writes a row of them in place. To tell that from
 /// a copy, this follows which buffers are the same memory.
 class SerialCheck {
@@ -31,6 +22,9 @@ class SerialCheck {
   }
 
   bool allows(const Step& control, const Memories& reads, const Memories& writes) {
+    if (control.is_run_by(Control::Runner::kThreads)) {
+      return allows_in_turn(control.bodies()[0], control.as<Loop>()->trips.value_or(1));
+    }
     if (const Loop* loop = control.as<Loop>()) return allows_loop(*loop, reads, writes);
     const Memories boundary = detail::joined(detail::from(reads, 1), writes);
     return std::ranges::all_of(control.bodies(),
@@ -39,6 +33,19 @@ class SerialCheck {
 
  private:
   static bool is_tiny(const ir::Type& copied) { return 2 * copied.size() <= kMaxSerialWork; }
+
+  /// Whether one thread can take the turns of this many. Their copies are known to be small.
+  bool allows_in_turn(const Plan& body, std::int64_t threads) {
+    return std::ranges::all_of(body.steps, [&](const Step& step) {
+      if (const Launch* launch = step.as<Launch>()) return allows_kernel(*launch, threads);
+      return std::ranges::all_of(step.bodies(),
+                                 [&](const Plan& inner) { return allows_in_turn(inner, threads); });
+    });
+  }
+
+  bool allows_kernel(const Launch& launch, std::int64_t times) {
+    return ++kernels_ <= kMaxSerialKernels && serial_work(launch.kernel) <= kMaxSerialWork / times;
+  }
 
   bool allows_loop(const Loop& loop, const Memories& constants, const Memories& carries) {
     const Plan& body = loop.bodies.back();
@@ -66,8 +73,7 @@ class SerialCheck {
                      writes = detail::each(step.writes, memory_of);
       bool is_allowed = false;
       if (const Launch* launch = step.as<Launch>()) {
-        is_allowed =
-            ++kernels_ <= kMaxSerialKernels && serial_work(launch->kernel) <= kMaxSerialWork;
+        is_allowed = allows_kernel(*launch, 1);
       } else if (step.as<Copy>()) {
         is_allowed = is_tiny(body.types[step.writes[0]]) || reads == writes || body.is_idle(step);
       } else if (step.control()) {
@@ -82,6 +88,14 @@ class SerialCheck {
 };
 
 }  // namespace
+
+std::int64_t serial_work(const Kernel& kernel) {
+  std::int64_t work = kernel.trips(set_of(kernel.nest)) * std::ssize(kernel.roots);
+  for (const Node& node : kernel.nodes) {
+    work += node.cost() * kernel.trips(node.depends | set_of(node.loops));
+  }
+  return work;
+}
 
 bool suits_one_thread(const Step& control) {
   if (control.reads.size() + control.writes.size() >= kMaxKernelPointers) return false;

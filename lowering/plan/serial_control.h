@@ -11,4 +11,7 @@ namespace weft::lowering {
 /// Whether all steps inside are tiny kernels, tiny copies or more such control flow.
 bool suits_one_thread(const Step& control);
 
+/// Roughly the instructions that one thread takes, without vectors.
+std::int64_t serial_work(const Kernel& kernel);
+
 }  // namespace weft::lowering

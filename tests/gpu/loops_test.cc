@@ -1,4 +1,4 @@
-// Control flow on a GPU: tiny loops in one thread, and CUDA graphs for repeated launches.
+// Control flow on a GPU: tiny loops in one thread, a thread for each row, and CUDA graphs.
 #include <cmath>
 #include <thread>
 #include <utility>
@@ -87,6 +87,34 @@ TEST(SerialControl, AWideLoopKeepsItsThreads) {
   const auto f =
       jit([](Array x) { return fori_loop(0, 20, [](Array, Array y) { return y + 1; }, x); });
   EXPECT_EQ(cost_of([&] { f(zeros({kWide})); }).kernels.launches, 20);
+}
+
+TEST(ThreadedLoops, AScanUnderVmapIsOneLaunchAtAnyLength) {
+  SKIP_UNLESS_SIMULATED();
+  const auto filter = jit(vmap([](Array xs) {
+    const auto step = [](Array y, Array x) { return std::pair(tanh(y + x), y); };
+    return scan(step, array(0.F), xs);
+  }));
+  for (const auto& [rows, length] : {std::pair(2, 3), {100, 3}, {100, 2000}}) {
+    const Array xs = on_gpu(ones({rows, length}));
+    filter(xs);
+    const WeftSimTotals cost = cost_of([&] { filter(xs); });
+    EXPECT_EQ(cost.kernels.launches, 1) << rows << " by " << length;
+    EXPECT_EQ(cost.host_synchronisations, 0);
+  }
+}
+
+TEST(ThreadedLoops, AWhileOrAGradientUnderVmapTakesAFewLaunches) {
+  const Array x = arange(kWide).astype(f32) / kWide;
+  const auto root = [](Array a) {
+    return while_loop([&](Array y) { return abs(y * y - a) > 1e-5; },
+                      [&](Array y) { return (y + a / y) / 2; }, a + 1);
+  };
+  expect_serial(vmap(root), x + 1);
+  const auto settle = [](Array k) {
+    return fori_loop(0, 300, [&](Array, Array y) { return cos(k * y); }, k);
+  };
+  expect_serial(vmap(grad(settle)), x);
 }
 
 Array layers(Array x, Array w) {

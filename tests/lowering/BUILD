@@ -25,13 +25,35 @@ cc_library(
     "program_case",
 ]]
 
+GPUS = {
+    "long_sums_test.cc": 2,
+    "loops_by_rows_test.cc": 1,
+}
+
+MORE_DEPS = {
+    "loops_by_rows_test.cc": ["//tests/random:generator"],
+    "registers_test.cc": ["//bench:workloads"],
+}
+
 [weft_test(
     name = source.removesuffix(".cc"),
     srcs = [source],
-    gpus = 2 if source == "long_sums_test.cc" else 0,
+    gpus = GPUS.get(source, 0),
     deps = [
         ":elementwise_cases",
         ":kernels",
         ":program_case",
-    ] + (["//bench:workloads"] if source == "registers_test.cc" else []),
+    ] + MORE_DEPS.get(source, []),
 ) for source in glob(["*_test.cc"])]
+
+[sh_test(
+    name = "loops_by_rows_guard_pages_%s_test" % side,
+    srcs = ["loops_by_rows_test"],
+    env = {
+        "WEFT_BACKEND": "cpu",
+        "WEFT_GUARD_PAGES": side,
+    },
+) for side in [
+    "after",
+    "before",
+]]

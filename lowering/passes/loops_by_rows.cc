@@ -1,0 +1,322 @@
+#include "weft/lowering/passes/loops_by_rows.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "weft/ir/analysis/cost.h"
+#include "weft/ir/analysis/idle_rows.h"
+#include "weft/ir/dims.h"
+#include "weft/ir/passes/passes.h"
+#include "weft/ir/primitives.h"
+#include "weft/lowering/passes/row_blocks.h"
+#include "weft/lowering/thresholds.h"
+
+namespace weft::lowering {
+namespace {
+
+using ir::Rewriter, ir::Var, ir::Vars;
+
+bool is_loop(const ir::Op& op) { return op.is(ir::kScan) || op.is(ir::kWhile); }
+
+/// A quick look, which spares most loops that cannot run in a thread the analysis.
+bool may_run_in_a_thread(const ir::Op& op, int depth = 0) {
+  using enum ir::Family;
+  if (op.family() == kHost || op.family() == kWindow || op.family() == kCollective) return false;
+  return std::ranges::all_of(op.programs(), [&](const ir::Program& program) {
+    return depth < kMaxDepthInThread && std::ssize(program.equations()) <= kMaxEquationsInThread &&
+           std::ranges::all_of(
+               program.equations(),
+               [&](const ir::Equation& equation) {
+                 return may_run_in_a_thread(equation.op, depth + 1);
+               });
+  });
+}
+
+/// Roughly the instructions that the op's programs take without vectors, on all their trips.
+double work_of(const ir::Op& control) {
+  double work = 0;
+  for (const ir::Program& program : control.programs()) {
+    for (const auto& [op, inputs, outputs, location] : program.equations()) {
+      const auto size = [&](Var var) { return static_cast<double>(program.type(var).size()); };
+      if (op.family() == ir::Family::kControl) {
+        work += work_of(op);
+      } else if (op.family() == ir::Family::kElementwise) {
+        work += size(outputs[0]) * ir::elementwise_cost(op.primitive());
+      } else if (op.family() == ir::Family::kIndex) {
+        work += size(op.is(ir::kGather) ? outputs[0] : inputs[1]);
+      } else if (op.family() != ir::Family::kShape) {
+        work += std::ranges::max(detail::each(detail::joined(inputs, outputs), size));
+      }
+    }
+  }
+  if (control.is(ir::kScan)) return work * static_cast<double>(control.as<ir::Scan>().length);
+  return control.is(ir::kWhile) ? work * kAssumedTrips : work;
+}
+
+/// The lanes of one vector of the loop's widest carries that have more than one element.
+std::int64_t lanes_for(const ir::Op& loop, const Target& target) {
+  int bytes = itemsize(f32);
+  for (const ir::Type& carry : loop.programs().back().output_types()) {
+    if (carry.size() > 1) bytes = std::max(bytes, itemsize(carry.dtype));
+  }
+  return target.vector_bytes / bytes;
+}
+
+/// Whether an equation in the op's programs, at any depth, passes `test(program, equation)`.
+template <class Test>
+bool holds_any(const ir::Op& op, const Test& test) {
+  return std::ranges::any_of(op.programs(), [&](const ir::Program& program) {
+    return std::ranges::any_of(program.equations(), [&](const ir::Equation& equation) {
+      return test(program, equation) || holds_any(equation.op, test);
+    });
+  });
+}
+
+/// Whether it multiplies many rows by a matrix that they share, which a library does best.
+bool is_tall_product(const ir::Program& program, const ir::Equation& equation) {
+  if (!equation.op.is(ir::kDot)) return false;
+  const auto& dot = equation.op.as<ir::Dot>();
+  const Shape& shape = program.type(equation.outputs[0]).shape;
+  std::int64_t m = 1, n = 1;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (!ir::contains(dot.rhs, dot.result[axis])) m *= shape[axis];
+    if (!ir::contains(dot.lhs, dot.result[axis])) n *= shape[axis];
+  }
+  return std::min(m, n) > 1 && std::max(m, n) >= kMinRowBlocks * kMinShortRows;
+}
+
+/// Whether a CPU is quicker with all rows at once.
+bool is_better_whole(const ir::Op& loop) {
+  // After each trip a block would wait for its lanes to agree on the test, with nothing else to do.
+  const auto has_uneven_trips = [](const ir::Op& op) {
+    return op.is(ir::kWhile) && ir::leaves_idle_rows_alone(op);
+  };
+  return has_uneven_trips(loop) ||
+         holds_any(loop, [&](const ir::Program& program, const ir::Equation& equation) {
+           return has_uneven_trips(equation.op) || is_tall_product(program, equation);
+         });
+}
+
+/// The rows that a block could have, best first.
+Dims block_sizes(const ir::Op& loop, std::int64_t rows, const Target& target) {
+  if (target.is_gpu()) return {1};
+  if (is_better_whole(loop)) return {};
+  const std::int64_t full = std::max(kVectorsInRowBlock * lanes_for(loop, target), kMinShortRows);
+  const std::int64_t repeated = ir::ceil_div(rows, full) * full - rows;
+  if (rows < kMinRowBlocks * full || repeated > rows / kRowsForEachRepeated) return {};
+  // Half a block may fit where a whole one does not.
+  return full / 2 >= kMinShortRows ? Dims{full, full / 2} : Dims{full};
+}
+
+/// The longest labels that pass through the loop. Carries that never meet each have their own.
+std::optional<ir::Cut> find_rows(const ir::OpLabels& loop, std::span<const ir::Type> operands) {
+  detail::Mask is_usable = detail::each(
+      loop.labels, [](const ir::Label& label) { return label.role == ir::Role::kPasses; });
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    for (int axis = 0; axis < operands[i].rank(); ++axis) {
+      const std::int64_t label = loop.operands[i][axis];
+      if (label == ir::kNoLabel || loop.labels[label].units == operands[i].shape[axis]) continue;
+      is_usable[label] = false;
+    }
+  }
+  ir::Cut cut{detail::Mask(loop.labels.size()), 1, 0};
+  for (const Dims& result : loop.results) {
+    for (const std::int64_t label : result) {
+      if (label == ir::kNoLabel || !is_usable[label]) continue;
+      cut.units = std::max(cut.units, loop.labels[label].units);
+    }
+  }
+  for (std::int64_t label = 0; label < std::ssize(loop.labels); ++label) {
+    const auto is_taken = [&](const Dims& array) {
+      return ir::contains(array, label) && cut.axis_in(array) >= 0;
+    };
+    cut.labels[label] = is_usable[label] && loop.labels[label].units == cut.units &&
+                        std::ranges::none_of(loop.operands, is_taken);
+  }
+  return cut.units > 0 ? std::optional(cut) : std::nullopt;
+}
+
+Views views_behind(const Rewriter& rewriter, Var operand, bool with_transposes) {
+  constexpr std::size_t kMaxViews = 4;
+  Views views{operand};
+  while (views.source && views.ops.size() < kMaxViews) {
+    const ir::Equation* producer = rewriter.producer(*views.source);
+    if (!producer) break;
+    const ir::Op& op = producer->op;
+    const bool is_generated = op.family() == ir::Family::kShape && producer->inputs.empty();
+    if (!is_generated && !op.is(ir::kBroadcast) && !op.is(ir::kReshape) &&
+        !(op.is(ir::kTranspose) && with_transposes)) {
+      break;
+    }
+    views.ops.insert(views.ops.begin(), op);
+    views.source = is_generated ? std::nullopt : std::optional(producer->inputs[0]);
+  }
+  return views;
+}
+
+/// Rewrites the loops of one program, whose equations it must be shown in order.
+class LoopRewriter {
+ public:
+  LoopRewriter(const ir::Program& program, const Target& target,
+               const RunsInThreads& runs_in_threads, bool& has_changed)
+      : program_(program),
+        target_(target),
+        runs_in_threads_(runs_in_threads),
+        has_changed_(has_changed),
+        counting_(ir::find_counting_axes(program)),
+        users_(program.var_count()) {
+    for (const Var output : program.outputs()) users_[output].push_back(nullptr);
+    for (const ir::Equation& equation : program.equations()) {
+      for (const Var input : equation.inputs) users_[input].push_back(&equation);
+    }
+  }
+
+  ir::Program run() && { return ir::replace_own_equations(program_, std::ref(*this)); }
+
+  std::optional<Vars> operator()(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
+    const ir::Equation& equation = program_.equations()[next_++];
+    if (op.programs().empty()) return std::nullopt;
+    if (std::optional<Vars> results = by_rows(rewriter, equation, inputs)) return results;
+    const auto rewrite = [&](const ir::Program& nested) {
+      return LoopRewriter(nested, target_, runs_in_threads_, has_changed_).run();
+    };
+    return rewriter.add_all(ir::map_programs(op, rewrite), inputs);
+  }
+
+ private:
+  std::optional<Vars> by_rows(Rewriter& rewriter, const ir::Equation& equation,
+                              const Vars& inputs) {
+    std::optional<LoopOverRows> loop = describe(rewriter, equation, inputs);
+    if (!loop) return std::nullopt;
+    Vars sources;
+    for (const Views& operand : loop->operands) {
+      if (operand.source) sources.push_back(*operand.source);
+    }
+    const std::optional<ir::Program> blocks =
+        try_blocks(*loop, detail::each(sources, [&](Var var) { return rewriter.type(var); }));
+    if (!blocks) return std::nullopt;
+
+    has_changed_ = true;
+    // Results with no rows, such as a count of the trips, come from what is left of the old loop.
+    Vars results = rewriter.add_all(equation.op, inputs);
+    const Vars with_rows = rewriter.call(*blocks, sources);
+    auto next = with_rows.begin();
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (loop->cut.axis_in(loop->labels.results[i]) >= 0) results[i] = *next++;
+    }
+    return results;
+  }
+
+  std::optional<ir::Program> try_blocks(LoopOverRows& loop,
+                                        std::span<const ir::Type> sources) const {
+    const Dims sizes = block_sizes(loop.op, loop.cut.units, target_);
+    if (sizes.empty() || !pays(loop)) return std::nullopt;
+    for (const std::int64_t size : sizes) {
+      loop.cut.count = size;
+      ir::Program blocks = ir::eliminate_dead_code(ir::simplify(in_row_blocks(loop, sources)));
+      if (runs_in_threads_(blocks)) return blocks;
+    }
+    return std::nullopt;
+  }
+
+  /// Nothing, unless the equation is a loop with independent rows.
+  std::optional<LoopOverRows> describe(const Rewriter& rewriter, const ir::Equation& equation,
+                                       const Vars& inputs) const {
+    const ir::Op& op = equation.op;
+    if (!is_loop(op) || !may_run_in_a_thread(op)) return std::nullopt;
+    const std::vector<ir::Type> types = program_.types(equation.inputs);
+    ir::OpLabels labels = ir::label_axes(op, types, detail::picked(counting_, equation.inputs));
+    const std::optional<ir::Cut> cut = find_rows(labels, types);
+    if (!cut) return std::nullopt;
+
+    LoopOverRows loop{op, std::move(labels), *cut, {}, {}};
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const bool has_rows = cut->axis_in(loop.labels.operands[i]) >= 0;
+      // Each thread would store all of an operand that has no rows.
+      loop.operands.push_back(
+          has_rows || types[i].bytes() <= kMaxStackBuffer
+              ? views_behind(rewriter, inputs[i], can_stay_transposed(types[i], *cut))
+              : Views{inputs[i]});
+    }
+    for (const Var result : equation.outputs) loop.layouts.push_back(layout_for(result, *cut));
+    return loop;
+  }
+
+  bool pays(const LoopOverRows& loop) const {
+    const auto work_for = [&](std::int64_t rows) {
+      return work_of(
+          ir::cut_control(loop.op, loop.labels, {loop.cut.labels, rows, loop.cut.units}));
+    };
+    const double one = work_for(1), row = work_for(2) - one;
+    // What the rows share, such as a random key that they all use, is done again by each block.
+    const double shared = one - row;
+    if (row < kMinWorkInRow) return false;
+    if (target_.is_gpu()) return true;
+    return shared <= row * kVectorsInRowBlock / 2 && !waits_for_memory(loop, row);
+  }
+
+  /// A block reads a short piece of each step of xs. If those are a multiple of half a page apart,
+  /// they are slow to fetch, and only enough arithmetic hides that.
+  bool waits_for_memory(const LoopOverRows& loop, double work_in_row) const {
+    const std::int64_t step_bytes =
+        loop.cut.units * target_.vector_bytes / lanes_for(loop.op, target_);
+    const auto indexes = [](const ir::Program& /*program*/, const ir::Equation& equation) {
+      return equation.op.family() == ir::Family::kIndex;
+    };
+    return loop.op.is(ir::kScan) && step_bytes % (kCacheWayBytes / 2) == 0 &&
+           holds_any(loop.op, indexes) &&
+           work_in_row <
+               kMinWorkInStreamedTrip * static_cast<double>(loop.op.as<ir::Scan>().length);
+  }
+
+  /// `vmap` transposes a scan's xs and ys. A block reads and writes them where they are instead,
+  /// unless its rows would then be whole pages apart, and so fight for one set of a CPU's cache.
+  bool can_stay_transposed(const ir::Type& type, const ir::Cut& cut) const {
+    return target_.is_gpu() || type.bytes() / cut.units % kCacheWayBytes != 0;
+  }
+
+  Dims layout_for(Var result, const ir::Cut& cut) const {
+    const ir::Type& type = program_.type(result);
+    const std::vector<const ir::Equation*>& users = users_[result];
+    const bool is_transposed = users.size() == 1 && users[0] && users[0]->op.is(ir::kTranspose);
+    return is_transposed && can_stay_transposed(type, cut)
+               ? users[0]->op.as<ir::Transpose>().permutation
+               : Dims::range(0, type.rank());
+  }
+
+  const ir::Program& program_;
+  const Target& target_;
+  const RunsInThreads& runs_in_threads_;
+  bool& has_changed_;
+  // By variable. An output counts as a null user.
+  ir::CountingAxes counting_;
+  std::vector<std::vector<const ir::Equation*>> users_;
+  std::size_t next_ = 0;
+};
+
+/// Whether any loop in here has a carry with enough elements to be cut into blocks.
+bool has_wide_loop(const ir::Program& program, const Target& target) {
+  const std::int64_t least = target.is_gpu() ? 2 : kMinRowBlocks * kMinShortRows;
+  const auto is_wide = [&](Var result) { return program.type(result).size() >= least; };
+  const auto has_one = [&](const ir::Program& nested) { return has_wide_loop(nested, target); };
+  return std::ranges::any_of(program.equations(), [&](const ir::Equation& equation) {
+    return (is_loop(equation.op) && std::ranges::any_of(equation.outputs, is_wide) &&
+            may_run_in_a_thread(equation.op)) ||
+           std::ranges::any_of(equation.op.programs(), has_one);
+  });
+}
+
+}  // namespace
+
+ir::Program loops_by_rows(const ir::Program& program, const Target& target,
+                          const RunsInThreads& runs_in_threads) {
+  if (!has_wide_loop(program, target)) return program;
+  // Dead code could tie rows together.
+  const ir::Program live = ir::eliminate_dead_code(program);
+  bool has_changed = false;
+  const ir::Program result = LoopRewriter(live, target, runs_in_threads, has_changed).run();
+  return has_changed ? ir::simplify(ir::eliminate_dead_code(result)) : program;
+}
+
+}  // namespace weft::lowering

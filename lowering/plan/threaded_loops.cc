@@ -1,0 +1,80 @@
+#include "weft/lowering/plan/threaded_loops.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "weft/ir/analysis/independent_trips.h"
+#include "weft/lowering/plan/memory.h"
+#include "weft/lowering/plan/serial_control.h"
+#include "weft/lowering/thresholds.h"
+
+namespace weft::lowering {
+namespace {
+
+/// What one trip asks of its thread.
+struct Needs {
+  bool has_loop = false, has_call = false;
+  int kernels = 0;
+  /// Instructions without vectors: of the largest kernel, and of all kernels on all their trips.
+  std::int64_t most_work = 0;
+  double work = 0;
+  std::int64_t stack_bytes = 0;
+
+  void add(const Plan& plan, double times) {
+    for (const std::int64_t bytes : plan.memory.stack_slots) stack_bytes += bytes;
+    for (const Step& step : plan.steps) add(step, times);
+  }
+
+  void add(const Step& step, double times) {
+    if (const Launch* launch = step.as<Launch>()) {
+      const std::int64_t own = serial_work(launch->kernel);
+      ++kernels;
+      most_work = std::max(most_work, own);
+      work += times * static_cast<double>(own);
+    } else if (const Loop* loop = step.as<Loop>()) {
+      has_loop = true;
+      times *= loop->trips ? static_cast<double>(*loop->trips) : kAssumedTrips;
+      if (loop->runner == Control::Runner::kThreads)
+        stack_bytes += loop->bodies[0].memory.arena_bytes;
+    } else {
+      has_call |= !step.as<Copy>() && !step.as<Branch>();
+    }
+    for (const Plan& body : step.bodies()) add(body, times);
+  }
+};
+
+bool suits_threads(const Step& loop, std::int64_t trips, const Target& target) {
+  const Plan& body = loop.bodies()[0];
+  Needs needs{.stack_bytes = body.memory.arena_bytes};
+  needs.add(body, static_cast<double>(trips));
+  if (needs.has_call || !needs.has_loop || trips < 2) return false;
+  if (target.is_gpu()) {
+    return needs.stack_bytes <= kMaxGpuThreadBytes && needs.most_work <= kMaxSerialWork &&
+           needs.kernels <= kMaxSerialKernels && body.inputs.size() < kMaxKernelPointers;
+  }
+  const int lanes = target.vector_bytes / itemsize(f32);
+  return needs.stack_bytes <= kMaxCpuThreadBytes && needs.most_work <= kMaxBlockWork &&
+         needs.work >= kMinParallelWork * lanes && count_buffers(loop) <= kMaxInlinedControl;
+}
+
+}  // namespace
+
+void share_out_trips(Step& step, const ir::Op& scan, const Target& target) {
+  const std::optional<ir::IndependentTrips> trips = ir::find_independent_trips(scan);
+  if (!trips) return;
+  Loop& loop = *step.as<Loop>();
+  // Each GPU thread has one trip, so none may write another's rows.
+  if (target.is_gpu() && trips->last_overlaps) return;
+  plan_thread_memory(loop.bodies[0], target);
+  if (!suits_threads(step, loop.trips.value_or(0), target)) return;
+  loop.runner = Control::Runner::kThreads;
+  loop.stride = trips->stride;
+  loop.last_trip_overlaps = trips->last_overlaps;
+}
+
+bool has_threaded_loop(const Plan& plan) {
+  return std::ranges::any_of(
+      plan.steps, [](const Step& step) { return step.is_run_by(Control::Runner::kThreads); });
+}
+
+}  // namespace weft::lowering
