@@ -14,6 +14,7 @@
 #include "weft/lowering/mlir/machine_code.h"
 #include "weft/lowering/passes/legalize.h"
 #include "weft/lowering/passes/legalize_for_nccl.h"
+#include "weft/lowering/passes/loops_by_rows.h"
 #include "weft/lowering/passes/lower_library_calls.h"
 #include "weft/lowering/passes/prepare_scatters.h"
 #include "weft/lowering/passes/prepare_sorts.h"
@@ -23,9 +24,25 @@
 #include "weft/lowering/plan/memory.h"
 #include "weft/lowering/plan/report.h"
 #include "weft/lowering/plan/schedule_kernels.h"
+#include "weft/lowering/plan/threaded_loops.h"
 #include "weft/runtime/cuda/discovery.h"
 
 namespace weft::lowering {
+namespace {
+
+/// The passes whose choices depend on the sizes of arrays, and so must follow any that cuts them.
+ir::Program prepare_for_fusion(ir::Program program, const Target& target) {
+  program = lower_library_calls(program, target);
+  program = legalize(program, target);
+  program = ir::hoist_invariants(program);
+  program = widen_scatters(program, target);
+  if (target.has_teams()) program = split_long_rows(program);
+  if (target.scatters_at_once) program = prepare_scatters(program);
+  if (target.sorts_in_kernels) program = prepare_sorts(program);
+  return ir::order_reads_first(ir::eliminate_dead_code(program));
+}
+
+}  // namespace
 
 Target target_of(Platform platform) {
   return platform == Platform::kCpu ? host_target() : target_named(runtime::cuda::common_chip());
@@ -38,14 +55,10 @@ ir::Program optimise(ir::Program program, const Target& target) {
   program = ir::expand_scans(program);
   program = ir::simplify(program);
   program = ir::mask_updates(program);
-  program = lower_library_calls(program, target);
-  program = legalize(program, target);
-  program = ir::hoist_invariants(program);
-  program = widen_scatters(program, target);
-  if (target.has_teams()) program = split_long_rows(program);
-  if (target.scatters_at_once) program = prepare_scatters(program);
-  if (target.sorts_in_kernels) program = prepare_sorts(program);
-  return ir::order_reads_first(ir::eliminate_dead_code(program));
+  program = loops_by_rows(program, target, [&](const ir::Program& blocks) {
+    return has_threaded_loop(fuse(prepare_for_fusion(blocks, target), target));
+  });
+  return prepare_for_fusion(program, target);
 }
 
 Plan lower(const ir::Program& program, const Target& target, const Scheduler& scheduler) {

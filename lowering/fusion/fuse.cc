@@ -20,6 +20,7 @@
 #include "weft/lowering/fusion/teams.h"
 #include "weft/lowering/fusion/uses.h"
 #include "weft/lowering/plan/calls.h"
+#include "weft/lowering/plan/threaded_loops.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
@@ -113,7 +114,16 @@ class Fuser {
     for (const ir::Program& body : op.programs()) control.bodies.push_back(fuse(body, target_));
     if (op.is(ir::kCond)) return {Branch{std::move(control)}};
     if (op.is(ir::kWhile)) return {Loop{std::move(control)}};
-    return {Loop{std::move(control), op.as<ir::Scan>().length}};
+    Step loop{Loop{std::move(control), op.as<ir::Scan>().length}};
+    if (counts_privately(equation)) share_out_trips(loop, op, target_);
+    return loop;
+  }
+
+  /// Whether a scan's last carry starts at 0, and nothing needs its last value.
+  bool counts_privately(const ir::Equation& scan) const {
+    if (scan.outputs.empty() || first_user(scan.outputs.back()) != kNever) return false;
+    const ir::Equation* start = uses_.producer[scan.inputs.back()];
+    return start && start->op.is(ir::kConstant) && start->op.as<ir::Constant>().value.bits == 0;
   }
 
   void place_opaque(const ir::Equation& equation) {
@@ -133,7 +143,11 @@ class Fuser {
         step.writes.push_back(plan_.add_buffer(type));
       }
     }
-    for (std::size_t i = constants; i < equation.inputs.size(); ++i) {
+    // Threads count for themselves, and write all of their results.
+    const bool is_threaded = step.is_run_by(Control::Runner::kThreads);
+    if (is_threaded) step.writes.pop_back();
+    for (std::size_t i = constants; i < equation.inputs.size() - (is_threaded ? 1 : 0); ++i) {
+      if (is_threaded && is_unwritten(equation.inputs[i])) continue;
       start_from(equation.outputs[i - constants], equation.inputs[i]);
     }
     for (const ir::Var buffer : ir::updated_buffers(program_, equation)) {
@@ -269,8 +283,18 @@ class Fuser {
         !kernel(request.step).can_reshape(request.at, program_.type(equation.outputs[0]).shape)) {
       return false;
     }
-    // Views are free, and stopping at one would copy its operand for nothing.
-    return has_room(request.step, equation.op.family() == ir::Family::kShape ? 4 : 1);
+    // Stopping at a view would copy its operand for nothing, and at an outer product, store all of
+    // it.
+    const bool goes_on = equation.op.family() == ir::Family::kShape || is_outer_product(equation);
+    return has_room(request.step, goes_on ? 4 : 1);
+  }
+
+  bool is_outer_product(const ir::Equation& equation) const {
+    const auto is_repeated = [&](ir::Var factor) {
+      return program_.type(factor).size() * kMinProductSide <=
+             program_.type(equation.outputs[0]).size();
+    };
+    return equation.op.is(ir::kMul) && std::ranges::all_of(equation.inputs, is_repeated);
   }
 
   bool takes_reduction(const ir::Equation& reduction, const Request& request) const {

@@ -47,6 +47,8 @@ class GpuEmitter final : public GraphEmitter {
   }
   std::vector<Counter> counters_at(Value vector, const Loops& loops, int lanes);
   void when(Value condition, std::vector<Counter> counters, const Body& body);
+  void emit_serial_loops(std::span<const LoopId> loops, const ThreadTotal* running);
+  void write_roots_alone(const ThreadTotal* running);
   void emit_row(Value team);
   void emit_tail(Value team);
   void emit_copies(Value thread);

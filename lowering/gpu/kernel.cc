@@ -1,6 +1,7 @@
 // Which trips of a kernel's loops each thread of a GPU takes, and how it stores their results.
 #include "weft/lowering/gpu/kernel.h"
 
+#include <optional>
 #include <utility>
 
 #include "weft/ir/dims.h"
@@ -19,6 +20,8 @@ GpuEmitter::GpuEmitter(Builder& builder, const Kernel& kernel, const Schedule& s
       team_(schedule.team, thread_, layout.grid.threads) {}
 
 void GpuEmitter::emit() {
+  if (!schedule_.is_parallel)
+    return emit_serial_loops(schedule_.loops_of(Level::Kind::kSerial), nullptr);
   for (const Root& root : kernel_.roots) {
     if (!root.accumulates()) continue;
     totals_.try_emplace(&root, *root.combiner,
@@ -155,6 +158,32 @@ void GpuEmitter::share_loop(const Loops& loops, const Body& body) {
   builder_.for_loop(team_.member(), index_constant(vectors_in(loops, lanes)),
                     index_constant(schedule_.team.size),
                     [&](Value vector) { within(counters_at(vector, loops, lanes), body); });
+}
+
+// A kernel inside a loop that one thread runs.
+
+void GpuEmitter::emit_serial_loops(std::span<const LoopId> loops, const ThreadTotal* running) {
+  if (loops.empty()) return write_roots_alone(running);
+  for (const Root& root : kernel_.roots) hoist(root.children(), set_of(loops));
+  std::optional<ThreadTotal> total;
+  if (const Root& root = kernel_.roots[0];
+      root.is_running() && has_loop(kernel_.ordered, loops[0])) {
+    running =
+        &total.emplace(*root.combiner, identity(*root.combiner, kernel_.nodes[root.value].dtype),
+                       kernel_.trips(kernel_.ordered));
+  }
+  scalar_loop(loops[0], [&] { emit_serial_loops(loops.subspan(1), running); });
+}
+
+void GpuEmitter::write_roots_alone(const ThreadTotal* running) {
+  compute_roots();
+  for (const Root& root : kernel_.roots) {
+    Value result = value(root.value);
+    if (root.updates())
+      result = combine(*root.combiner, read(root.slot, root.offset, result.dtype), result);
+    if (running) running->add(result);
+    write(root.slot, root.offset, running ? running->value() : result);
+  }
 }
 
 Grid emit_gpu_kernel(Builder& builder, const Launch& launch, const std::string& name) {

@@ -117,17 +117,15 @@ std::optional<ir::Vars> expand_or_fit(ir::Rewriter& rewriter, const ir::Op& op,
 
 /// `ir::replace_equations`, for a rule that must know the setting.
 ir::Program apply_rule(decltype(expand_or_fit)* rule, const ir::Program& program, Setting setting) {
-  return ir::replace_own_equations(program,
-                                   [&](ir::Rewriter& rewriter, const ir::Op& op,
-                                       const ir::Vars& inputs) -> std::optional<ir::Vars> {
-                                     if (op.programs().empty())
-                                       return rule(rewriter, op, inputs, setting);
-                                     const auto apply_inside = [&](const ir::Program& nested) {
-                                       return apply_rule(rule, nested, setting.inside(op));
-                                     };
-                                     return rewriter.add_all(ir::map_programs(op, apply_inside),
-                                                             inputs);
-                                   });
+  const auto apply = [&](ir::Rewriter& rewriter, const ir::Op& op,
+                         const ir::Vars& inputs) -> std::optional<ir::Vars> {
+    if (op.programs().empty()) return rule(rewriter, op, inputs, setting);
+    const auto apply_inside = [&](const ir::Program& nested) {
+      return apply_rule(rule, nested, setting.inside(op));
+    };
+    return rewriter.add_all(ir::map_programs(op, apply_inside), inputs);
+  };
+  return ir::replace_own_equations(program, apply);
 }
 
 }  // namespace

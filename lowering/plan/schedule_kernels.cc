@@ -118,4 +118,16 @@ void schedule_kernels(Plan& plan, const Target& target, const Scheduler& schedul
   }
 }
 
+void confine_to_one_thread(Control& control, const Target& target) {
+  for (Plan& body : control.bodies) {
+    for (Step& step : body.steps) {
+      if (Control* inner = step.control()) confine_to_one_thread(*inner, target);
+      Launch* launch = step.as<Launch>();
+      if (!launch) continue;
+      if (target.has_teams()) launch->schedule = serial_schedule(launch->kernel);
+      launch->schedule.is_parallel = false;
+    }
+  }
+}
+
 }  // namespace weft::lowering

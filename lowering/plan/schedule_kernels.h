@@ -10,4 +10,8 @@ namespace weft::lowering {
 /// writes. One that accumulates in several chunks is followed by kernels that combine the chunks.
 void schedule_kernels(Plan& plan, const Target& target, const Scheduler& scheduler);
 
+/// Changes the schedules of all kernels in the bodies, so that each runs in the thread that meets
+/// it.
+void confine_to_one_thread(Control& control, const Target& target);
+
 }  // namespace weft::lowering

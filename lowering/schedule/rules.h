@@ -8,7 +8,7 @@
 //
 // On a GPU, each trip of the threaded loops gets a team, which shares the other loops. A kernel
 // with no fold or order may instead unroll its first loop, or split two loops into a tile for each
-// block.
+// block. One that runs inside a single thread has only serial levels.
 #pragma once
 
 #include <cstdint>

@@ -76,4 +76,14 @@ Schedule choose_schedule(const Kernel& kernel, const Target& target) {
   return target.is_gpu() ? schedule_for_gpu(kernel) : schedule_for_cpu(kernel, target);
 }
 
+Schedule serial_schedule(const Kernel& kernel) {
+  std::vector<LoopId> loops = kernel.nest;
+  std::ranges::stable_partition(loops,
+                                [&](LoopId loop) { return !has_loop(kernel.ordered, loop); });
+  Schedule schedule;
+  schedule.lanes.assign(kernel.extents.size(), 1);
+  for (const LoopId loop : loops) schedule.serial(loop);
+  return schedule;
+}
+
 }  // namespace weft::lowering

@@ -119,5 +119,7 @@ std::vector<std::string> describe(const Kernel& kernel, const Schedule& schedule
 using Scheduler = std::function<Schedule(const Kernel&, const Target&)>;
 /// The heuristic.
 Schedule choose_schedule(const Kernel& kernel, const Target& target);
+/// Plain loops, with the ordered ones innermost.
+Schedule serial_schedule(const Kernel& kernel);
 
 }  // namespace weft::lowering

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "weft/ir/primitive.h"
+#include "weft/ir/op.h"
 
 namespace weft::runtime {
 
