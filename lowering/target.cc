@@ -28,7 +28,8 @@ Target x86_target(std::string_view processor, const Features& has) {
           .processor = std::string(processor),
           .features = llvm::join(features, ","),
           .vector_bytes = has.lookup("avx512f") ? 64 : narrow_bytes,
-          .vector_registers = has.lookup("avx512f") ? 32 : 16};
+          .vector_registers = has.lookup("avx512f") ? 32 : 16,
+          .gathers_slowly = true};
 }
 
 Target gpu_target(std::string_view chip) {

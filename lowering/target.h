@@ -20,6 +20,8 @@ struct Target {
 
   /// The most that one instruction loads, and how many such vectors a thread's registers hold.
   int vector_bytes, vector_registers;
+  /// Whether loading lanes from all over memory costs much more than loading neighbours.
+  bool gathers_slowly = false;
   /// The most threads that can share one reduction.
   int max_team = 1;
   /// Whether a scatter's threads update the array at the same time, or else go in order.

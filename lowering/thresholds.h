@@ -45,6 +45,8 @@ inline constexpr int kMaxRegeneratedCost = 32;
 inline constexpr int kSiblingWindow = 8;
 /// A concatenation of more arrays than this is written piece by piece.
 inline constexpr int kMaxFusedConcatenation = 4;
+/// From this many elements on, a concatenation is stored before its elements are gathered.
+inline constexpr std::int64_t kMinStoredForGathers = 4096;
 
 // Reductions.
 

@@ -19,6 +19,16 @@ Value widened(Value x, int lanes) {
   return lowering::shuffle(x, x, positions);
 }
 
+/// A square of `side` vectors. What the columns leave empty is filled with copies.
+std::vector<Value> transposed(std::vector<Value> columns, int side) {
+  columns.resize(side, Value(columns.back()));
+  // In a pad's border each column is one number, so all rows are the same.
+  if (std::ranges::max(columns, {}, &Value::lanes).lanes == 1)
+    return std::vector(side, join_lanes(columns));
+  for (Value& column : columns) column = widened(column, side);
+  return to_columns(std::move(columns));
+}
+
 }  // namespace
 
 void CpuEmitter::with_stages(int depth, const Body& body) {
@@ -26,12 +36,16 @@ void CpuEmitter::with_stages(int depth, const Body& body) {
   for (const Stage& stage : schedule_.stages) {
     if (stage.depth != depth || stage.fill == Stage::Fill::kAsComputed) continue;
     const Rows* rows = stage.rows();
+    if (stage.fill == Stage::Fill::kCopied) {
+      use(copy_values(stage));
+      continue;
+    }
+    const int lanes = counter(schedule_.vector_loop()).lanes;
     if (!rows) {
-      use(stage.fill == Stage::Fill::kCopied ? copy_values(stage) : transpose_values(stage));
+      if (lanes > 1) use(transpose_values(stage));
       continue;
     }
     // A tail is left to gathers, which compile sooner.
-    const int lanes = counter(schedule_.vector_loop()).lanes;
     if (lanes % schedule_.register_lanes != 0) continue;
     const Staged staged{&stage, builder_.stack(rows->length * lanes * itemsize(rows->dtype)),
                         lanes};
@@ -77,10 +91,9 @@ CpuEmitter::Staged CpuEmitter::transpose_values(const Stage& stage) {
     for (int lane = left; lane < std::min(left + side, lanes.lanes); ++lane) {
       within({{stage.along, top, height, block.stretch},
               {lanes.loop, lanes.first + lane, 1, lanes.range}},
-             [&] { square.push_back(widened(value(id), side)); });
+             [&] { square.push_back(value(id)); });
     }
-    square.resize(side, Value(square.back()));
-    square = to_columns(std::move(square));
+    square = transposed(std::move(square), side);
     for (int row = 0; row < height; ++row)
       builder_.store(entries, builder_.index(row * width + left), square[row]);
   }

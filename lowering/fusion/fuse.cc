@@ -7,6 +7,7 @@
 #include "weft/lowering/fusion/fuse.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <deque>
 #include <unordered_map>
 
@@ -250,6 +251,8 @@ class Fuser {
     const bool joins = equation.op.is(ir::kConcatenate);
     // A view turns each request into one request of its operand, and computes nothing.
     if (equation.op.family() == ir::Family::kShape && !joins) return true;
+    const auto gathers = [&](const Request& request) { return is_slow_to_gather(result, request); };
+    if (joins && std::ranges::any_of(requests, gathers)) return false;
     // These may be computed several times. But in a chain of stencils the copies would multiply.
     constexpr std::size_t kMaxCopies = 8;
     if (joins || uses_.is_cheap[result] || is_worth_regenerating(result))
@@ -257,6 +260,24 @@ class Fuser {
     // Nothing else may be computed twice, as it would be under a broadcast along an outer loop.
     return requests.size() == 1 &&
            requests[0].evaluations(kernel(requests[0].step)) <= program_.type(result).size();
+  }
+
+  /// A transposition that is then flattened is read at offsets like i % 256 * 256 + i / 256, which
+  /// no tile can serve. A concatenation under it would gather from all of its pieces for each
+  /// element.
+  bool is_slow_to_gather(ir::Var var, const Request& request) const {
+    const ir::Type& type = program_.type(var);
+    if (!target_.gathers_slowly || type.size() < kMinStoredForGathers || request.loops.empty() ||
+        uses_.cost_to_generate[var]) {
+      return false;
+    }
+    const Kernel& host = kernel(request.step);
+    return std::ranges::any_of(
+        offset_of(request.at, type.shape).summands, [&](const Affine::Summand& summand) {
+          const Node& index = host.nodes[summand.node];
+          return index.is<Quotient>() && has_loop(index.depends, request.loops.back().loop) &&
+                 std::abs(summand.factor) > type.shape.back();
+        });
   }
 
   /// Whether a large array that is made of iotas, such as a mask, costs less to make again for each

@@ -78,6 +78,12 @@ TEST(Stages, TilesAndBordersShareOneKernel) {
   EXPECT_THAT(text, HasSubstr("kernels: 1\nplanned bytes: 0"));
 }
 
+TEST(Fusion, StoresAConcatenationThatWouldBeGatheredPieceByPiece) {
+  const auto f = [](Array x) { return concatenate({sin(x), cos(x)}).T().reshape({-1}); };
+  EXPECT_THAT(loops_for("x86-64-v3", program_of(f, ones({64, 100}))), HasSubstr("kernels: 2"));
+  EXPECT_THAT(loops_for("x86-64-v3", program_of(f, ones({8, 100}))), HasSubstr("kernels: 1"));
+}
+
 TEST(Products, WithNoLibraryArePackedAndTiledInRegisters) {
   const auto f = [](Array a, Array b) { return matmul(a, b); };
   const std::string text =
