@@ -1,9 +1,11 @@
 #include "weft/lowering/dump.h"
 
 #include <atomic>
+#include <cerrno>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <system_error>
 
 #include <fmt/format.h>
 
@@ -18,15 +20,17 @@ void write_file(const std::filesystem::path& path, const std::string& text) {
   std::error_code ignored;  // Opening the file reports it.
   std::filesystem::create_directories(path.parent_path(), ignored);
   std::ofstream file(path);
-  if (!(file << text << std::flush))
-    detail::fail("cannot write WEFT_DUMP's file {}", path.string());
+  if (!(file << text << std::flush)) {
+    detail::fail("cannot write WEFT_DUMP's file {}: {}", path.string(),
+                 std::generic_category().message(errno));
+  }
 }
 
 }  // namespace
 
-// The stages are made once more for this, so that an ordinary compile need not keep them. Each is
+// The texts are made once more for this, so that an ordinary compile need not keep them. Each is
 // written as soon as it exists, in case the next one crashes.
-void dump_stages(const ir::Program& program, const Target& target) {
+void dump_compilation(const ir::Program& program, const Target& target) {
   const char* folder = std::getenv("WEFT_DUMP");
   if (folder == nullptr || *folder == '\0') return;
   static std::atomic<int> count = 0;

@@ -6,7 +6,8 @@
 
 namespace weft::lowering {
 
-/// Writes each stage of the program's compilation, if that is wanted. Throws `Error` if it cannot.
-void dump_stages(const ir::Program& program, const Target& target);
+/// Writes each form that the program takes as it is compiled, if that is wanted. Throws `Error` if
+/// it cannot.
+void dump_compilation(const ir::Program& program, const Target& target);
 
 }  // namespace weft::lowering

@@ -55,6 +55,7 @@ ir::Program optimise(ir::Program program, const Target& target) {
   program = ir::expand_scans(program);
   program = ir::simplify(program);
   program = ir::mask_updates(program);
+  // Each rewritten loop is fused on trial, and is kept only if its plan gets threads.
   program = loops_by_rows(program, target, [&](const ir::Program& blocks) {
     return has_threaded_loop(fuse(prepare_for_fusion(blocks, target), target));
   });
@@ -78,7 +79,7 @@ CompiledProgram::CompiledProgram(const ir::Program& program, const Target& targe
                             : compile_for_cpu(plan_, target, ir::subnormals_for(program));
   };
   detail::on_large_stack([&] {
-    dump_stages(program, target);
+    dump_compilation(program, target);
     if (!runtime::is_profiling()) return compile();
     profiled_line_ = program.equations().empty() ? Location() : program.equations().back().location;
     runtime::in_span({"compile", "compile", *profiled_line_}, std::nullopt, compile);

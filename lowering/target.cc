@@ -102,7 +102,8 @@ const Target& host_target() {
 }
 
 Target target_named(std::string_view name) {
-  if (constexpr std::string_view kSuffix = "+no-libraries"; name.ends_with(kSuffix)) {
+  if (constexpr std::string_view kSuffix = "+no-libraries";
+      name.ends_with(kSuffix) && name != kSuffix) {
     Target target = target_named(name.substr(0, name.size() - kSuffix.size()));
     target.has_libraries = false;
     return target;
@@ -112,7 +113,8 @@ Target target_named(std::string_view name) {
   if (name == "sm_75" || name == "sm_80" || name == "sm_90") return gpu_target(name);
   if (is_x86_processor(name)) return x86_target(name, features_of(name));
   detail::fail(
-      "cannot compile for '{}'; choose cpu, a processor such as x86-64-v3, sm_75, sm_80 or sm_90",
+      "cannot compile for '{}'; choose cpu, a processor such as x86-64-v3, sm_75, sm_80 or sm_90, "
+      "perhaps followed by +no-libraries",
       name);
 }
 

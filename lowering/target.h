@@ -34,7 +34,8 @@ struct Target {
   /// The wait until the host can branch on a result, in the time that converting an element takes.
   std::int64_t cost_of_reading_back = 0;
 
-  /// Whether code may call BLAS, LAPACK and the like. If not, Weft's own primitives do their work.
+  /// If not, every op that has an expansion in Weft's own primitives takes it. Those that have
+  /// none, such as `lu`, `qr` and `eigh`, are calls all the same.
   bool has_libraries = true;
   bool multiplies_bf16 = true;
 

@@ -32,7 +32,7 @@ class Executable {
 /// Compiles any program, `pmap` in it or not, or finds one of equal structure in a bounded cache.
 std::shared_ptr<const Executable> compile(const ir::Program& program);
 
-/// The stages of a compilation, as text.
+/// What the compiler makes of a program, as text.
 struct Listing {
   std::string ir, mlir = {}, assembly = {}, report = {}, loops = {};
 };

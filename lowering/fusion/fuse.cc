@@ -7,515 +7,308 @@
 #include "weft/lowering/fusion/fuse.h"
 
 #include <algorithm>
-#include <cstdlib>
-#include <deque>
-#include <unordered_map>
+#include <utility>
 
 #include "weft/ir/analysis/cost.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/passes/in_place.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/unwritten.h"
-#include "weft/lowering/fusion/elements.h"
-#include "weft/lowering/fusion/request.h"
-#include "weft/lowering/fusion/teams.h"
-#include "weft/lowering/fusion/uses.h"
+#include "weft/lowering/fusion/fuser.h"
 #include "weft/lowering/plan/calls.h"
 #include "weft/lowering/plan/threaded_loops.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
-namespace {
 
-constexpr StepId kNever = -2, kAfterAllSteps = -1;
+Fuser::Fuser(const ir::Program& program, const Target& target)
+    : program_(program),
+      target_(target),
+      uses_(program),
+      requests_(program.var_count()),
+      needed_by_(program.var_count(), kNever),
+      updated_by_(program.var_count(), kNever) {
+  for (ir::Var var = 0; var < program.var_count(); ++var) {
+    plan_.types.push_back(program.type(var));
+  }
+}
 
-/// A step, with what fusion has put into it so far.
-struct OpenStep {
-  Step step;
-  int cost = 0, reductions = 0, pending = 0;
-  /// How many of the pending requests are for scalar inputs.
-  int scalars = 0;
-  bool takes_more_roots = true;
-  /// Once the kernel has a reduction that teams of threads share.
-  std::optional<Teams> teams = {};
-  /// Where its requests are among those of each variable, of which every step may have one.
-  std::unordered_multimap<ir::Var, std::size_t> requests = {};
-};
+Plan Fuser::run() && {
+  plan_.inputs.assign(program_.inputs().begin(), program_.inputs().end());
+  place_outputs();
+  for (auto i = std::ssize(program_.equations()) - 1; i >= 0; --i) place(program_.equations()[i]);
+  for (const ir::Var input : program_.inputs()) load_requested(input);
 
-class Fuser {
- public:
-  Fuser(const ir::Program& program, const Target& target)
-      : program_(program),
-        target_(target),
-        uses_(program),
-        requests_(program.var_count()),
-        needed_by_(program.var_count(), kNever),
-        updated_by_(program.var_count(), kNever) {
-    for (ir::Var var = 0; var < program.var_count(); ++var) {
-      plan_.types.push_back(program.type(var));
+  for (auto open = steps_.rbegin(); open != steps_.rend(); ++open) {
+    if (Launch* launch = open->step.as<Launch>()) launch->kernel.finish();
+    plan_.steps.push_back(std::move(open->step));
+  }
+  return std::move(plan_);
+}
+
+// Placing each kind of equation.
+
+/// An output that is an input, or another output, gets a copy.
+void Fuser::place_outputs() {
+  std::vector<bool> is_taken(program_.var_count());
+  for (const ir::Var input : program_.inputs()) is_taken[input] = true;
+  for (const ir::Var output : program_.outputs()) {
+    BufferId buffer = uses_.buffer[output];
+    need(output, kAfterAllSteps);
+    if (is_taken[buffer]) {
+      buffer = plan_.add_buffer(program_.type(output));
+      add_copy(buffer, output);
+    } else {
+      is_taken[buffer] = true;
+    }
+    plan_.outputs.push_back(buffer);
+  }
+}
+
+void Fuser::place(const ir::Equation& equation) {
+  const detail::SiteScope site(detail::site_of(equation));
+  if (!has_elements(equation.op) && !is_sequential(equation.op)) return place_opaque(equation);
+  const ir::Var result = equation.outputs[0];
+  if (program_.type(result).size() == 0 || first_user(result) == kNever) return;
+
+  if (is_sequential(equation.op)) return place_sequential(equation);
+  if (is_accumulating(equation)) return place_accumulation(equation);
+  const bool inlines = can_inline(equation);
+  if (inlines && needed_by_[result] == kNever) return inline_requested(equation);
+  if (equation.op.is(ir::kReshape)) {
+    need(equation.inputs[0], first_user(result));
+    return load_requested(result);
+  }
+  if (inlines && equation.op.family() == ir::Family::kShape) return store_and_inline(equation);
+  store(equation);
+}
+
+Step Fuser::step_for(const ir::Equation& equation) const {
+  const ir::Op& op = equation.op;
+  if (op.is(ir::kArgsort) && target_.sorts_in_kernels) return {Sort{}};
+  if (op.family() != ir::Family::kControl) return {call_for(program_, equation)};
+  Control control;
+  for (const ir::Program& body : op.programs()) control.bodies.push_back(fuse(body, target_));
+  if (op.is(ir::kCond)) return {Branch{std::move(control)}};
+  if (op.is(ir::kWhile)) return {Loop{std::move(control)}};
+  Step loop{Loop{std::move(control), op.as<ir::Scan>().length}};
+  if (has_unused_counter_from_zero(equation)) share_out_trips(loop, op, target_);
+  return loop;
+}
+
+/// The counter is the scan's last carry. If so, threads can each count for themselves.
+bool Fuser::has_unused_counter_from_zero(const ir::Equation& scan) const {
+  if (scan.outputs.empty() || first_user(scan.outputs.back()) != kNever) return false;
+  const ir::Equation* start = uses_.producer[scan.inputs.back()];
+  return start && start->op.is(ir::kConstant) && start->op.as<ir::Constant>().value.bits == 0;
+}
+
+void Fuser::place_opaque(const ir::Equation& equation) {
+  const ir::Op& op = equation.op;
+  const bool is_loop = op.is(ir::kScan) || op.is(ir::kWhile);
+  const std::size_t constants = equation.inputs.size() - (is_loop ? equation.outputs.size() : 0);
+  const StepId id = add_step(step_for(equation));
+  Step& step = steps_[id].step;
+  step.writes = equation.outputs;
+  step.site = detail::site_of(equation);
+  for (std::size_t i = 0; i < constants; ++i) step.reads.push_back(need(equation.inputs[i], id));
+  if (op.is(ir::kPsum) || op.is(ir::kPmax) || op.is(ir::kPmin)) {
+    step.may_overwrite = {{step.writes[0], step.reads[0]}};
+  }
+  if (step.as<Sort>()) {
+    for (const ir::Type& type : sort_scratch(program_.type(equation.inputs[0]))) {
+      step.writes.push_back(plan_.add_buffer(type));
     }
   }
-
-  Plan run() && {
-    plan_.inputs.assign(program_.inputs().begin(), program_.inputs().end());
-    place_outputs();
-    for (auto i = std::ssize(program_.equations()) - 1; i >= 0; --i) place(program_.equations()[i]);
-    for (const ir::Var input : program_.inputs()) load_requested(input);
-
-    for (auto open = steps_.rbegin(); open != steps_.rend(); ++open) {
-      if (Launch* launch = open->step.as<Launch>()) launch->kernel.finish();
-      plan_.steps.push_back(std::move(open->step));
-    }
-    return std::move(plan_);
+  // Threads count for themselves, and write all of their results.
+  const bool is_threaded = step.is_run_by(Control::Runner::kThreads);
+  if (is_threaded) step.writes.pop_back();
+  for (std::size_t i = constants; i < equation.inputs.size() - (is_threaded ? 1 : 0); ++i) {
+    if (is_threaded && is_unwritten(equation.inputs[i])) continue;
+    start_from(equation.outputs[i - constants], equation.inputs[i]);
   }
-
- private:
-  // Placing each kind of equation.
-
-  /// An output that is an input, or another output, gets a copy.
-  void place_outputs() {
-    std::vector<bool> is_taken(program_.var_count());
-    for (const ir::Var input : program_.inputs()) is_taken[input] = true;
-    for (const ir::Var output : program_.outputs()) {
-      BufferId buffer = uses_.buffer[output];
-      need(output, kAfterAllSteps);
-      if (is_taken[buffer]) {
-        buffer = plan_.add_buffer(program_.type(output));
-        add_copy(buffer, output);
-      } else {
-        is_taken[buffer] = true;
-      }
-      plan_.outputs.push_back(buffer);
-    }
+  for (const ir::Var buffer : ir::updated_buffers(program_, equation)) {
+    updated_by_[uses_.buffer[buffer]] = id;
   }
+  for (const ir::Var output : equation.outputs) load_requested(output);
+}
 
-  void place(const ir::Equation& equation) {
-    const detail::SiteScope site(detail::site_of(equation));
-    if (!has_elements(equation.op) && !is_sequential(equation.op)) return place_opaque(equation);
-    const ir::Var result = equation.outputs[0];
-    if (program_.type(result).size() == 0 || first_user(result) == kNever) return;
-
-    if (is_sequential(equation.op)) return place_sequential(equation);
-    if (is_accumulating(equation)) return place_accumulation(equation);
-    const bool inlines = can_inline(equation);
-    if (inlines && needed_by_[result] == kNever) return inline_requested(equation);
-    if (equation.op.is(ir::kReshape)) {
-      need(equation.inputs[0], first_user(result));
-      return load_requested(result);
-    }
-    inlines&& equation.op.family() == ir::Family::kShape ? store_and_inline(equation)
-                                                         : store(equation);
+void Fuser::place_sequential(const ir::Equation& equation) {
+  const bool updates = ir::is_scatter(equation.op);
+  const StepId id = add_kernel(program_.type(equation.inputs[updates ? 1 : 0]).shape);
+  steps_[id].takes_more_roots = false;
+  kernel(id).roots.push_back(
+      sequential_root(context_for(equation, id, own_loops(kernel(id))), target_));
+  if (updates) {
+    start_from(equation.outputs[0], equation.inputs[0]);
+    updated_by_[uses_.buffer[equation.inputs[0]]] = id;
   }
+  load_requested(equation.outputs[0]);
+}
 
-  Step step_for(const ir::Equation& equation) const {
-    const ir::Op& op = equation.op;
-    if (op.is(ir::kArgsort) && target_.sorts_in_kernels) return {Sort{}};
-    if (op.family() != ir::Family::kControl) return {call_for(program_, equation)};
-    Control control;
-    for (const ir::Program& body : op.programs()) control.bodies.push_back(fuse(body, target_));
-    if (op.is(ir::kCond)) return {Branch{std::move(control)}};
-    if (op.is(ir::kWhile)) return {Loop{std::move(control)}};
-    Step loop{Loop{std::move(control), op.as<ir::Scan>().length}};
-    if (counts_privately(equation)) share_out_trips(loop, op, target_);
-    return loop;
+void Fuser::place_accumulation(const ir::Equation& equation) {
+  const ir::Var operand = equation.inputs[0], result = equation.outputs[0];
+  const Shape& shape = program_.type(operand).shape;
+  const Dims& axes = equation.op.as<ir::Reduce>().axes;
+  const StepId id = sibling_or_new_kernel(shape, first_user(result));
+  Kernel& host = kernel(id);
+  Position kept;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (!ir::contains(axes, axis)) kept.push_back(host.position[axis]);
   }
+  host.roots.push_back({.slot = host.slot_of(result),
+                        .offset = offset_of(kept, program_.type(result).shape),
+                        .value = request(id, operand, host.position, own_loops(host)),
+                        .loops = set_of(host.nest),
+                        .mode = Root::Mode::kAccumulate,
+                        .combiner = equation.op.primitive()->combiner,
+                        .row_size = program_.type(result).size()});
+  load_requested(result);
+}
 
-  /// Whether a scan's last carry starts at 0, and nothing needs its last value.
-  bool counts_privately(const ir::Equation& scan) const {
-    if (scan.outputs.empty() || first_user(scan.outputs.back()) != kNever) return false;
-    const ir::Equation* start = uses_.producer[scan.inputs.back()];
-    return start && start->op.is(ir::kConstant) && start->op.as<ir::Constant>().value.bits == 0;
+/// Makes the result an output of some kernel, from which the other users load it. The best kernel
+/// is its first user's: in `y = exp(x); z = y + 1`, one pass over x then stores both.
+void Fuser::store(const ir::Equation& equation) {
+  const ir::Var result = equation.outputs[0];
+  const std::optional<Request> first = storable_request(equation);
+  const Request own = first ? *first : request_whole(equation, first_user(result));
+  add_root(result, own);
+  std::erase_if(requests_[result], [&](const Request& other) { return other.step == own.step; });
+  inline_one(equation, own);
+  load_requested(result);
+}
+
+/// For a view, such as a transposition, that a library needs in memory. Kernels still read
+/// through it, which is free, and so need not wait for the copy.
+void Fuser::store_and_inline(const ir::Equation& equation) {
+  const ir::Var result = equation.outputs[0];
+  add_root(result, request_whole(equation, needed_by_[result]));
+  inline_requested(equation);
+}
+
+/// Has a kernel that runs before `user` ask for each element of the equation's result.
+Request Fuser::request_whole(const ir::Equation& equation, StepId user) {
+  const ir::Var result = equation.outputs[0];
+  const Shape& shape = program_.type(result).shape;
+  StepId id = sibling_or_new_kernel(shape, user);
+  if (!agrees_on_teams(equation, id, kernel(id).position)) id = add_kernel(shape);
+  request(id, result, kernel(id).position, own_loops(kernel(id)));
+  return *find_request(id, result, kernel(id).position);
+}
+
+void Fuser::add_root(ir::Var result, const Request& request) {
+  Kernel& host = kernel(request.step);
+  host.roots.push_back({.slot = host.slot_of(result),
+                        .offset = offset_of(request.at, program_.type(result).shape),
+                        .value = request.node,
+                        .loops = host.loops_in(request.at)});
+}
+
+// Requests.
+
+Request* Fuser::find_request(StepId step, ir::Var var, const Position& at) {
+  for (auto [own, end] = steps_[step].requests.equal_range(var); own != end; ++own) {
+    if (Request& known = requests_[var][own->second]; known.at == at) return &known;
   }
+  return nullptr;
+}
 
-  void place_opaque(const ir::Equation& equation) {
-    const ir::Op& op = equation.op;
-    const bool is_loop = op.is(ir::kScan) || op.is(ir::kWhile);
-    const std::size_t constants = equation.inputs.size() - (is_loop ? equation.outputs.size() : 0);
-    const StepId id = add_step(step_for(equation));
-    Step& step = steps_[id].step;
-    step.writes = equation.outputs;
-    step.site = detail::site_of(equation);
-    for (std::size_t i = 0; i < constants; ++i) step.reads.push_back(need(equation.inputs[i], id));
-    if (op.is(ir::kPsum) || op.is(ir::kPmax) || op.is(ir::kPmin)) {
-      step.may_overwrite = {{step.writes[0], step.reads[0]}};
-    }
-    if (step.as<Sort>()) {
-      for (const ir::Type& type : sort_scratch(program_.type(equation.inputs[0]))) {
-        step.writes.push_back(plan_.add_buffer(type));
-      }
-    }
-    // Threads count for themselves, and write all of their results.
-    const bool is_threaded = step.is_run_by(Control::Runner::kThreads);
-    if (is_threaded) step.writes.pop_back();
-    for (std::size_t i = constants; i < equation.inputs.size() - (is_threaded ? 1 : 0); ++i) {
-      if (is_threaded && is_unwritten(equation.inputs[i])) continue;
-      start_from(equation.outputs[i - constants], equation.inputs[i]);
-    }
-    for (const ir::Var buffer : ir::updated_buffers(program_, equation)) {
-      updated_by_[uses_.buffer[buffer]] = id;
-    }
-    for (const ir::Var output : equation.outputs) load_requested(output);
+NodeId Fuser::request(StepId step, ir::Var var, const Position& at, const Surroundings& loops) {
+  Kernel& host = kernel(step);
+  if (Request* known = find_request(step, var, at)) {
+    known->repeat_in(host, loops);
+    return known->node;
   }
+  const NodeId node = host.add(
+      {.kind = Pending{}, .dtype = program_.type(var).dtype, .depends = host.loops_in(at)});
+  steps_[step].requests.emplace(var, requests_[var].size());
+  requests_[var].push_back({step, node, at, loops_that_matter(host, at, loops)});
+  ++steps_[step].pending;
+  if (!uses_.producer[var] && program_.type(var).rank() == 0) ++steps_[step].scalars;
+  return node;
+}
 
-  void place_sequential(const ir::Equation& equation) {
-    const bool updates = ir::is_scatter(equation.op);
-    const StepId id = add_kernel(program_.type(equation.inputs[updates ? 1 : 0]).shape);
-    steps_[id].takes_more_roots = false;
-    kernel(id).roots.push_back(
-        sequential_root(context_for(equation, id, own_loops(kernel(id))), target_));
-    if (updates) {
-      start_from(equation.outputs[0], equation.inputs[0]);
-      updated_by_[uses_.buffer[equation.inputs[0]]] = id;
-    }
-    load_requested(equation.outputs[0]);
+void Fuser::answer(const Request& request, NodeId value) {
+  kernel(request.step).nodes[request.node].operands = {value};
+  --steps_[request.step].pending;
+}
+
+NodeId Fuser::inline_one(const ir::Equation& equation, const Request& request) {
+  const NodeId value = element_at(context_for(equation, request.step, request.loops), request.at);
+  answer(request, value);
+  OpenStep& open = steps_[request.step];
+  open.cost += std::max(1, ir::elementwise_cost(equation.op.primitive()));
+  if (equation.op.family() == ir::Family::kReduce) ++open.reductions;
+  if (!open.teams) open.teams = teams_for(equation, request.step, request.at);
+  return value;
+}
+
+void Fuser::inline_requested(const ir::Equation& equation) {
+  const ir::Var result = equation.outputs[0];
+  for (const Request& request : std::exchange(requests_[result], {})) {
+    const NodeId value = inline_one(equation, request);
+    if (uses_.may_contract[result])
+      kernel(request.step).nodes[value].as<Apply>()->may_contract = true;
   }
+}
 
-  void place_accumulation(const ir::Equation& equation) {
-    const ir::Var operand = equation.inputs[0], result = equation.outputs[0];
-    const Shape& shape = program_.type(operand).shape;
-    const Dims& axes = equation.op.as<ir::Reduce>().axes;
-    const StepId id = sibling_or_new_kernel(shape, first_user(result));
-    Kernel& host = kernel(id);
-    Position kept;
-    for (int axis = 0; axis < shape.size(); ++axis) {
-      if (!ir::contains(axes, axis)) kept.push_back(host.position[axis]);
-    }
-    host.roots.push_back({.slot = host.slot_of(result),
-                          .offset = offset_of(kept, program_.type(result).shape),
-                          .value = request(id, operand, host.position, own_loops(host)),
-                          .loops = set_of(host.nest),
-                          .mode = Root::Mode::kAccumulate,
-                          .combiner = equation.op.primitive()->combiner,
-                          .row_size = program_.type(result).size()});
-    load_requested(result);
+void Fuser::load_requested(ir::Var var) {
+  const auto& [dtype, shape] = program_.type(var);
+  for (const Request& request : std::exchange(requests_[var], {})) {
+    answer(request,
+           kernel(request.step).load(uses_.buffer[var], dtype, offset_of(request.at, shape)));
   }
+}
 
-  /// Makes the result an output of some kernel, from which the other users load it. The best kernel
-  /// is its first user's: in `y = exp(x); z = y + 1`, one pass over x then stores both.
-  void store(const ir::Equation& equation) {
-    const ir::Var result = equation.outputs[0];
-    const std::optional<Request> first = storable_request(equation);
-    const Request own = first ? *first : request_whole(equation, first_user(result));
-    add_root(result, own);
-    std::erase_if(requests_[result], [&](const Request& other) { return other.step == own.step; });
-    inline_one(equation, own);
-    load_requested(result);
-  }
-
-  /// For a view, such as a transposition, that a library needs in memory. Kernels still read
-  /// through it, which is free, and so need not wait for the copy.
-  void store_and_inline(const ir::Equation& equation) {
-    const ir::Var result = equation.outputs[0];
-    add_root(result, request_whole(equation, needed_by_[result]));
-    inline_requested(equation);
-  }
-
-  /// Has a kernel that runs before `user` ask for each element of the equation's result.
-  Request request_whole(const ir::Equation& equation, StepId user) {
-    const ir::Var result = equation.outputs[0];
-    const Shape& shape = program_.type(result).shape;
-    StepId id = sibling_or_new_kernel(shape, user);
-    if (!agrees_on_teams(equation, id, kernel(id).position)) id = add_kernel(shape);
-    request(id, result, kernel(id).position, own_loops(kernel(id)));
-    return *find_request(id, result, kernel(id).position);
-  }
-
-  void add_root(ir::Var result, const Request& request) {
-    Kernel& host = kernel(request.step);
-    host.roots.push_back({.slot = host.slot_of(result),
-                          .offset = offset_of(request.at, program_.type(result).shape),
-                          .value = request.node,
-                          .loops = host.loops_in(request.at)});
-  }
-
-  // Decisions.
-
-  bool is_accumulating(const ir::Equation& equation) const {
-    if (equation.op.family() != ir::Family::kReduce) return false;
-    const Shape& shape = program_.type(equation.inputs[0]).shape;
-    const Dims& axes = equation.op.as<ir::Reduce>().axes;
-    return target_.accumulates(shape, axes);
-  }
-
-  /// Whether every kernel that wants the result's elements should compute them itself.
-  bool can_inline(const ir::Equation& equation) const {
-    if (equation.inputs.empty()) return true;
-    const auto has_place = [&](const Request& request) { return fits(equation, request); };
-    return std::ranges::all_of(requests_[equation.outputs[0]], has_place) &&
-           is_cheap_to_inline(equation);
-  }
-
-  bool is_cheap_to_inline(const ir::Equation& equation) const {
-    const ir::Var result = equation.outputs[0];
-    const std::vector<Request>& requests = requests_[result];
-    const bool joins = equation.op.is(ir::kConcatenate);
-    // A view turns each request into one request of its operand, and computes nothing.
-    if (equation.op.family() == ir::Family::kShape && !joins) return true;
-    const auto gathers = [&](const Request& request) { return is_slow_to_gather(result, request); };
-    if (joins && std::ranges::any_of(requests, gathers)) return false;
-    // These may be computed several times. But in a chain of stencils the copies would multiply.
-    constexpr std::size_t kMaxCopies = 8;
-    if (joins || uses_.is_cheap[result] || is_worth_regenerating(result))
-      return requests.size() <= kMaxCopies;
-    // Nothing else may be computed twice, as it would be under a broadcast along an outer loop.
-    return requests.size() == 1 &&
-           requests[0].evaluations(kernel(requests[0].step)) <= program_.type(result).size();
-  }
-
-  /// A transposition that is then flattened is read at offsets like i % 256 * 256 + i / 256, which
-  /// no tile can serve. A concatenation under it would gather from all of its pieces for each
-  /// element.
-  bool is_slow_to_gather(ir::Var var, const Request& request) const {
-    const ir::Type& type = program_.type(var);
-    if (!target_.gathers_slowly || type.size() < kMinStoredForGathers || request.loops.empty() ||
-        uses_.cost_to_generate[var]) {
-      return false;
-    }
-    const Kernel& host = kernel(request.step);
-    return std::ranges::any_of(
-        offset_of(request.at, type.shape).summands, [&](const Affine::Summand& summand) {
-          const Node& index = host.nodes[summand.node];
-          return index.is<Quotient>() && has_loop(index.depends, request.loops.back().loop) &&
-                 std::abs(summand.factor) > type.shape.back();
-        });
-  }
-
-  /// Whether a large array that is made of iotas, such as a mask, costs less to make again for each
-  /// use than to keep in memory.
-  bool is_worth_regenerating(ir::Var var) const {
-    const std::optional<int> cost = uses_.cost_to_generate[var];
-    if (!cost) return false;
-    double copies = 0;
-    for (const Request& request : requests_[var]) {
-      copies += static_cast<double>(request.evaluations(kernel(request.step))) /
-                static_cast<double>(program_.type(var).size());
-    }
-    return (copies - 1) * *cost <= kMaxRegeneratedCost;
-  }
-
-  /// Whether the requesting kernel has room for the equation, and may read its operands.
-  bool fits(const ir::Equation& equation, const Request& request) const {
-    if (equation.op.family() == ir::Family::kReduce && !takes_reduction(equation, request))
-      return false;
-    // Reading a few elements after their array's update would force that update to copy the array.
-    if (ir::is_read(equation.op) && is_updated_before(equation.inputs[0], request.step))
-      return false;
-    if (equation.op.is(ir::kReshape) &&
-        !kernel(request.step).can_reshape(request.at, program_.type(equation.outputs[0]).shape)) {
-      return false;
-    }
-    // Stopping at a view would copy its operand for nothing, and at an outer product, store all of
-    // it.
-    const bool goes_on = equation.op.family() == ir::Family::kShape || is_outer_product(equation);
-    return has_room(request.step, goes_on ? 4 : 1);
-  }
-
-  bool is_outer_product(const ir::Equation& equation) const {
-    const auto is_repeated = [&](ir::Var factor) {
-      return program_.type(factor).size() * kMinProductSide <=
-             program_.type(equation.outputs[0]).size();
-    };
-    return equation.op.is(ir::kMul) && std::ranges::all_of(equation.inputs, is_repeated);
-  }
-
-  bool takes_reduction(const ir::Equation& reduction, const Request& request) const {
-    // Two passes might add in different orders, and then disagree about the value.
-    if (request.is_in_several_passes()) return false;
-    const Kernel& host = kernel(request.step);
-    if (steps_[request.step].reductions >= kMaxKernelReductions ||
-        std::ssize(host.extents) + program_.type(reduction.inputs[0]).rank() > kMaxLoops) {
-      return false;
-    }
-    return !target_.has_teams() || (keeps_threads_busy(program_, reduction, host, request) &&
-                                    agrees_on_teams(reduction, request.step, request.at));
-  }
-
-  /// Whether the array, or one that it is a view of, is updated in this step or an earlier one.
-  bool is_updated_before(ir::Var array, StepId step) const {
-    for (int views = 0; views <= ir::kMaxFollowedViews; ++views) {
-      if (updated_by_[uses_.buffer[array]] >= step) return true;
-      const ir::Equation* producer = uses_.producer[array];
-      if (!producer || !ir::is_view(producer->op)) break;
-      array = producer->inputs[0];
-    }
-    return false;
-  }
-
-  std::optional<Teams> teams_for(const ir::Equation& equation, StepId id,
-                                 const Position& at) const {
-    if (!target_.has_teams()) return std::nullopt;
-    return teams_of(program_, equation, kernel(id).loops_in(at));
-  }
-
-  /// A kernel divides its threads in one way, which must suit all of its long reductions.
-  bool agrees_on_teams(const ir::Equation& equation, StepId id, const Position& at) const {
-    const std::optional<Teams> wanted = teams_for(equation, id, at);
-    return !wanted || !steps_[id].teams || wanted == steps_[id].teams;
-  }
-
-  bool has_room(StepId id, int allowance = 1) const {
-    const OpenStep& open = steps_[id];
-    const int arrays = open.pending - std::min(open.scalars, kMaxKernelScalars);
-    return open.cost < allowance * kMaxKernelCost &&
-           arrays + std::ssize(kernel(id).buffers) < allowance * kMaxKernelBuffers;
-  }
-
-  /// The first user's request, if that kernel computes each element once anyway and can store it.
-  std::optional<Request> storable_request(const ir::Equation& equation) const {
-    const ir::Var result = equation.outputs[0];
-    const StepId first = first_user(result);
-    const std::vector<Request>& requests = requests_[result];
-    if (needed_by_[result] == first || std::ranges::count(requests, first, &Request::step) != 1) {
-      return std::nullopt;
-    }
-    Request request = *std::ranges::find(requests, first, &Request::step);
-    request.repeat_in(kernel(first), own_loops(kernel(first)));
-    const bool is_storable = steps_[first].takes_more_roots && fits(equation, request) &&
-                             request.covers(kernel(first), program_.type(result).shape);
-    return is_storable ? std::optional(request) : std::nullopt;
-  }
-
-  /// Outputs of one shape often share inputs, so they share a kernel if the order allows it.
-  StepId sibling_or_new_kernel(const Shape& domain, StepId user) {
-    const auto newest = static_cast<StepId>(steps_.size()) - 1;
-    for (StepId id = newest; id > std::max(user, newest - kSiblingWindow); --id) {
-      // Moving a read past an update, a loop or a branch would cost them a copy.
-      const OpenStep& open = steps_[id];
-      if (open.step.as<Copy>() || open.step.as<Branch>()) break;
-      if (open.step.as<Launch>() && open.takes_more_roots && kernel(id).domain == domain &&
-          has_room(id) && std::ssize(kernel(id).extents) < kMaxLoops / 2) {
-        return id;
-      }
-    }
-    return add_kernel(domain);
-  }
-
-  StepId first_user(ir::Var var) const {
-    StepId first = needed_by_[var];
-    for (const Request& request : requests_[var]) first = std::max(first, request.step);
-    return first;
-  }
-
-  // Requests.
-
-  Request* find_request(StepId step, ir::Var var, const Position& at) {
-    for (auto [own, end] = steps_[step].requests.equal_range(var); own != end; ++own) {
-      if (Request& known = requests_[var][own->second]; known.at == at) return &known;
-    }
-    return nullptr;
-  }
-
-  NodeId request(StepId step, ir::Var var, const Position& at, const Surroundings& loops) {
-    Kernel& host = kernel(step);
-    if (Request* known = find_request(step, var, at)) {
-      known->repeat_in(host, loops);
-      return known->node;
-    }
-    const NodeId node = host.add(
-        {.kind = Pending{}, .dtype = program_.type(var).dtype, .depends = host.loops_in(at)});
-    steps_[step].requests.emplace(var, requests_[var].size());
-    requests_[var].push_back({step, node, at, loops_that_matter(host, at, loops)});
-    ++steps_[step].pending;
-    if (!uses_.producer[var] && program_.type(var).rank() == 0) ++steps_[step].scalars;
-    return node;
-  }
-
-  void answer(const Request& request, NodeId value) {
-    kernel(request.step).nodes[request.node].operands = {value};
-    --steps_[request.step].pending;
-  }
-
-  NodeId inline_one(const ir::Equation& equation, const Request& request) {
-    const NodeId value = element_at(context_for(equation, request.step, request.loops), request.at);
-    answer(request, value);
-    OpenStep& open = steps_[request.step];
-    open.cost += std::max(1, ir::elementwise_cost(equation.op.primitive()));
-    if (equation.op.family() == ir::Family::kReduce) ++open.reductions;
-    if (!open.teams) open.teams = teams_for(equation, request.step, request.at);
-    return value;
-  }
-
-  void inline_requested(const ir::Equation& equation) {
-    const ir::Var result = equation.outputs[0];
-    for (const Request& request : std::exchange(requests_[result], {})) {
-      const NodeId value = inline_one(equation, request);
-      if (uses_.may_contract[result])
-        kernel(request.step).nodes[value].as<Apply>()->may_contract = true;
-    }
-  }
-
-  void load_requested(ir::Var var) {
-    const auto& [dtype, shape] = program_.type(var);
-    for (const Request& request : std::exchange(requests_[var], {})) {
-      answer(request,
-             kernel(request.step).load(uses_.buffer[var], dtype, offset_of(request.at, shape)));
-    }
-  }
-
-  ElementContext context_for(const ir::Equation& equation, StepId step, const Surroundings& loops) {
-    const auto read = [this, step, loops, pass = equation.outputs[0]](
-                          ir::Var var, const Position& at, std::span<const LoopId> inner) {
-      const ir::Equation* producer = uses_.producer[var];
-      if (producer && producer->op.is(ir::kConstant)) {
-        return kernel(step).constant(producer->op.as<ir::Constant>().value);
-      }
-      Surroundings all = loops;
-      for (const LoopId loop : inner) all.push_back({loop, pass});
-      return request(step, var, at, all);
-    };
-    return {kernel(step), program_, uses_.producer, equation, read};
-  }
-
-  // Steps.
-
-  /// Notes that a step needs the variable in memory, and gives its buffer.
-  BufferId need(ir::Var var, StepId step) {
-    needed_by_[var] = std::max(needed_by_[var], step);
-    return uses_.buffer[var];
-  }
-
-  StepId add_step(Step step) {
-    steps_.push_back({std::move(step)});
-    return static_cast<StepId>(steps_.size()) - 1;
-  }
-
-  StepId add_kernel(const Shape& domain) { return add_step({Launch{Kernel(domain)}}); }
-
-  void add_copy(BufferId target, ir::Var source) {
-    const BufferId from = need(source, static_cast<StepId>(steps_.size()));
-    add_step({Copy{}, {from}, {target}, {{target, from}}});
-  }
-
-  /// Gives a buffer that is about to be updated its first contents.
-  void start_from(BufferId target, ir::Var source) {
-    const bool may_skip =
-        !target_.fills_fresh_memory && program_.type(source).bytes() > kMaxStackBuffer;
-    if (!may_skip || !is_unwritten(source)) add_copy(target, source);
-  }
-
-  bool is_unwritten(ir::Var var) const {
+ElementContext Fuser::context_for(const ir::Equation& equation, StepId step,
+                                  const Surroundings& loops) {
+  const auto read = [this, step, loops, pass = equation.outputs[0]](ir::Var var, const Position& at,
+                                                                    std::span<const LoopId> inner) {
     const ir::Equation* producer = uses_.producer[var];
-    while (producer && (producer->op.is(ir::kBroadcast) || producer->op.is(ir::kReshape))) {
-      producer = uses_.producer[producer->inputs[0]];
+    if (producer && producer->op.is(ir::kConstant)) {
+      return kernel(step).constant(producer->op.as<ir::Constant>().value);
     }
-    return producer && producer->op.is(ir::kUnwritten);
+    Surroundings all = loops;
+    for (const LoopId loop : inner) all.push_back({loop, pass});
+    return request(step, var, at, all);
+  };
+  return {kernel(step), program_, uses_.producer, equation, read};
+}
+
+// Steps.
+
+/// Notes that a step needs the variable in memory, and gives its buffer.
+BufferId Fuser::need(ir::Var var, StepId step) {
+  needed_by_[var] = std::max(needed_by_[var], step);
+  return uses_.buffer[var];
+}
+
+StepId Fuser::add_step(Step step) {
+  steps_.push_back({std::move(step)});
+  return static_cast<StepId>(steps_.size()) - 1;
+}
+
+StepId Fuser::add_kernel(const Shape& domain) { return add_step({Launch{Kernel(domain)}}); }
+
+void Fuser::add_copy(BufferId target, ir::Var source) {
+  const BufferId from = need(source, static_cast<StepId>(steps_.size()));
+  add_step({Copy{}, {from}, {target}, {{target, from}}});
+}
+
+/// Gives a buffer that is about to be updated its first contents.
+void Fuser::start_from(BufferId target, ir::Var source) {
+  const bool may_skip =
+      !target_.fills_fresh_memory && program_.type(source).bytes() > kMaxStackBuffer;
+  if (!may_skip || !is_unwritten(source)) add_copy(target, source);
+}
+
+bool Fuser::is_unwritten(ir::Var var) const {
+  const ir::Equation* producer = uses_.producer[var];
+  while (producer && (producer->op.is(ir::kBroadcast) || producer->op.is(ir::kReshape))) {
+    producer = uses_.producer[producer->inputs[0]];
   }
-
-  Kernel& kernel(StepId id) { return std::get<Launch>(steps_[id].step.work).kernel; }
-  const Kernel& kernel(StepId id) const { return std::get<Launch>(steps_[id].step.work).kernel; }
-
-  const ir::Program& program_;
-  const Target& target_;
-  Uses uses_;
-  Plan plan_;
-  std::deque<OpenStep> steps_;
-  // By variable.
-  std::vector<std::vector<Request>> requests_;
-  /// The first step that needs the variable in memory, and the first that updates a copy of it.
-  std::vector<StepId> needed_by_, updated_by_;
-};
-
-}  // namespace
+  return producer && producer->op.is(ir::kUnwritten);
+}
 
 Plan fuse(const ir::Program& program, const Target& target) { return Fuser(program, target).run(); }
 

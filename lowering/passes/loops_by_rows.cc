@@ -9,6 +9,7 @@
 #include "weft/ir/dims.h"
 #include "weft/ir/passes/passes.h"
 #include "weft/ir/primitives.h"
+#include "weft/ir/primitives/dot.h"
 #include "weft/lowering/passes/row_blocks.h"
 #include "weft/lowering/thresholds.h"
 
@@ -76,13 +77,10 @@ bool holds_any(const ir::Op& op, const Test& test) {
 /// Whether it multiplies many rows by a matrix that they share, which a library does best.
 bool is_tall_product(const ir::Program& program, const ir::Equation& equation) {
   if (!equation.op.is(ir::kDot)) return false;
-  const auto& dot = equation.op.as<ir::Dot>();
-  const Shape& shape = program.type(equation.outputs[0]).shape;
-  std::int64_t m = 1, n = 1;
-  for (int axis = 0; axis < shape.size(); ++axis) {
-    if (!ir::contains(dot.rhs, dot.result[axis])) m *= shape[axis];
-    if (!ir::contains(dot.lhs, dot.result[axis])) n *= shape[axis];
-  }
+  const auto [batch, m, n, k] =
+      ir::DotRoles(equation.op.as<ir::Dot>(), program.type(equation.inputs[0]).shape,
+                   program.type(equation.inputs[1]).shape)
+          .sizes();
   return std::min(m, n) > 1 && std::max(m, n) >= kMinRowBlocks * kMinShortRows;
 }
 
@@ -155,7 +153,7 @@ Views views_behind(const Rewriter& rewriter, Var operand, bool with_transposes) 
   return views;
 }
 
-/// Rewrites the loops of one program, whose equations it must be shown in order.
+/// Rewrites the loops of one program.
 class LoopRewriter {
  public:
   LoopRewriter(const ir::Program& program, const Target& target,
@@ -175,7 +173,7 @@ class LoopRewriter {
   ir::Program run() && { return ir::replace_own_equations(program_, std::ref(*this)); }
 
   std::optional<Vars> operator()(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
-    const ir::Equation& equation = program_.equations()[next_++];
+    const ir::Equation& equation = rewriter.old_equation();
     if (op.programs().empty()) return std::nullopt;
     if (std::optional<Vars> results = by_rows(rewriter, equation, inputs)) return results;
     const auto rewrite = [&](const ir::Program& nested) {
@@ -292,7 +290,6 @@ class LoopRewriter {
   // By variable. An output counts as a null user.
   ir::CountingAxes counting_;
   std::vector<std::vector<const ir::Equation*>> users_;
-  std::size_t next_ = 0;
 };
 
 /// Whether any loop in here has a carry with enough elements to be cut into blocks.

@@ -70,9 +70,14 @@ std::vector<std::string> details_of(const Plan& plan, const Step& step) {
   std::vector<std::string> lines = {fmt::format("reads {}; writes {}", places_of(plan, step.reads),
                                                 places_of(plan, step.writes))};
   if (const Launch* launch = step.as<Launch>()) {
-    lines[0] += "; its buffers from b0 on are " + places_of(plan, launch->kernel.buffers);
+    for (std::size_t slot = 0; slot < launch->kernel.buffers.size(); ++slot) {
+      lines[0] += fmt::format("{}b{}={}", slot == 0 ? "; " : " ", slot,
+                              places_of(plan, {&launch->kernel.buffers[slot], 1}));
+    }
     return detail::joined(lines, describe(launch->kernel, launch->schedule));
   }
+  if (step.as<Copy>())
+    lines[0] += "; does nothing if they are the same memory, as for a carry updated in place";
   if (const auto* call = step.as<runtime::Call>()) lines.push_back(describe(*call));
   if (const Loop* loop = step.as<Loop>()) {
     lines.push_back(loop->trips ? fmt::format("{} trips", *loop->trips)

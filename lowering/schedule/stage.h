@@ -3,13 +3,12 @@
 // A stage is a small array with an entry for each step along one axis. While it lives, the code
 // reads and writes its entries in place of the original. Its uses differ in what, where and how:
 //
-//   Use                        Holds            Memory             Filled
-//   A softmax's exp(x)         a node           stack, registers   as its sum computes it
-//   A product's right factor   a node           stack              by a copy
-//   A transposed operand       a node           stack, shared      by a transposition
-//   Points of x, y and z       a buffer's rows  stack              by a transposition: a row for
-//   each lane Rows of 17 floats          a buffer's rows  shared             by a copy, in whole
-//   sectors
+//   Use                       Holds            Memory            Filled
+//   A softmax's exp(x)        a node           stack, registers  as its sum computes it
+//   A product's right factor  a node           stack             by a copy
+//   A transposed operand      a node           stack, shared     by a transposition
+//   Points of x, y and z      a buffer's rows  stack             transposed: a row for each lane
+//   Rows of 17 floats         a buffer's rows  shared            by a copy, in whole sectors
 #pragma once
 
 #include <cstdint>

@@ -108,7 +108,8 @@ TEST(Text, EveryPrimitiveRoundTrips) {
     add_names(program, names);
   }
   for (const Primitive* primitive : all_primitives()) {
-    EXPECT_TRUE(names.contains(primitive->name())) << primitive->name();
+    EXPECT_TRUE(names.contains(primitive->name()))
+        << "add a program with " << primitive->name() << " to the list above";
   }
 }
 

@@ -1,0 +1,178 @@
+// Whether fusion inlines a value or stores it, and in which kernel.
+#include <algorithm>
+#include <cstdlib>
+
+#include "weft/ir/passes/in_place.h"
+#include "weft/ir/primitives.h"
+#include "weft/lowering/fusion/fuser.h"
+#include "weft/lowering/thresholds.h"
+
+namespace weft::lowering {
+
+bool Fuser::is_accumulating(const ir::Equation& equation) const {
+  if (equation.op.family() != ir::Family::kReduce) return false;
+  const Shape& shape = program_.type(equation.inputs[0]).shape;
+  const Dims& axes = equation.op.as<ir::Reduce>().axes;
+  return target_.accumulates(shape, axes);
+}
+
+/// Whether every kernel that wants the result's elements should compute them itself.
+bool Fuser::can_inline(const ir::Equation& equation) const {
+  if (equation.inputs.empty()) return true;
+  const auto has_place = [&](const Request& request) { return fits(equation, request); };
+  return std::ranges::all_of(requests_[equation.outputs[0]], has_place) &&
+         is_cheap_to_inline(equation);
+}
+
+bool Fuser::is_cheap_to_inline(const ir::Equation& equation) const {
+  const ir::Var result = equation.outputs[0];
+  const std::vector<Request>& requests = requests_[result];
+  const bool joins = equation.op.is(ir::kConcatenate);
+  // A view turns each request into one request of its operand, and computes nothing.
+  if (equation.op.family() == ir::Family::kShape && !joins) return true;
+  const auto gathers = [&](const Request& request) { return is_slow_to_gather(result, request); };
+  if (joins && std::ranges::any_of(requests, gathers)) return false;
+  // These may be computed several times. But in a chain of stencils the copies would multiply.
+  constexpr std::size_t kMaxCopies = 8;
+  if (joins || uses_.is_cheap[result] || is_worth_regenerating(result))
+    return requests.size() <= kMaxCopies;
+  // Nothing else may be computed twice, as it would be under a broadcast along an outer loop.
+  return requests.size() == 1 &&
+         requests[0].evaluations(kernel(requests[0].step)) <= program_.type(result).size();
+}
+
+/// A transposition that is then flattened is read at offsets like i % 256 * 256 + i / 256, which
+/// no tile can serve. A concatenation under it would gather from all of its pieces for each
+/// element.
+bool Fuser::is_slow_to_gather(ir::Var var, const Request& request) const {
+  const ir::Type& type = program_.type(var);
+  if (!target_.gathers_slowly || type.size() < kMinStoredForGathers || request.loops.empty() ||
+      uses_.cost_to_generate[var]) {
+    return false;
+  }
+  const Kernel& host = kernel(request.step);
+  return std::ranges::any_of(
+      offset_of(request.at, type.shape).summands, [&](const Affine::Summand& summand) {
+        const Node& index = host.nodes[summand.node];
+        return index.is<Quotient>() && has_loop(index.depends, request.loops.back().loop) &&
+               std::abs(summand.factor) > type.shape.back();
+      });
+}
+
+/// Whether a large array that is made of iotas, such as a mask, costs less to make again for each
+/// use than to keep in memory.
+bool Fuser::is_worth_regenerating(ir::Var var) const {
+  const std::optional<int> cost = uses_.cost_to_generate[var];
+  if (!cost) return false;
+  double copies = 0;
+  for (const Request& request : requests_[var]) {
+    copies += static_cast<double>(request.evaluations(kernel(request.step))) /
+              static_cast<double>(program_.type(var).size());
+  }
+  return (copies - 1) * *cost <= kMaxRegeneratedCost;
+}
+
+/// Whether the requesting kernel has room for the equation, and may read its operands.
+bool Fuser::fits(const ir::Equation& equation, const Request& request) const {
+  if (equation.op.family() == ir::Family::kReduce && !takes_reduction(equation, request))
+    return false;
+  // Reading a few elements after their array's update would force that update to copy the array.
+  if (ir::is_read(equation.op) && is_updated_before(equation.inputs[0], request.step)) return false;
+  if (equation.op.is(ir::kReshape) &&
+      !kernel(request.step).can_reshape(request.at, program_.type(equation.outputs[0]).shape)) {
+    return false;
+  }
+  // These two may take a kernel past its usual size. To stop at a view would copy its operand for
+  // nothing, and to stop at an outer product would store all of it.
+  constexpr int kLargerAllowance = 4;
+  const bool must_go_on = equation.op.family() == ir::Family::kShape || is_outer_product(equation);
+  return has_room(request.step, must_go_on ? kLargerAllowance : 1);
+}
+
+bool Fuser::is_outer_product(const ir::Equation& equation) const {
+  const auto is_repeated = [&](ir::Var factor) {
+    return program_.type(factor).size() * kMinProductSide <=
+           program_.type(equation.outputs[0]).size();
+  };
+  return equation.op.is(ir::kMul) && std::ranges::all_of(equation.inputs, is_repeated);
+}
+
+bool Fuser::takes_reduction(const ir::Equation& reduction, const Request& request) const {
+  // Two passes might add in different orders, and then disagree about the value.
+  if (request.is_in_several_passes()) return false;
+  const Kernel& host = kernel(request.step);
+  if (steps_[request.step].reductions >= kMaxKernelReductions ||
+      std::ssize(host.extents) + program_.type(reduction.inputs[0]).rank() > kMaxLoops) {
+    return false;
+  }
+  return !target_.has_teams() || (keeps_threads_busy(program_, reduction, host, request) &&
+                                  agrees_on_teams(reduction, request.step, request.at));
+}
+
+/// Whether the array, or one that it is a view of, is updated in this step or an earlier one.
+bool Fuser::is_updated_before(ir::Var array, StepId step) const {
+  for (int views = 0; views <= ir::kMaxFollowedViews; ++views) {
+    if (updated_by_[uses_.buffer[array]] >= step) return true;
+    const ir::Equation* producer = uses_.producer[array];
+    if (!producer || !ir::is_view(producer->op)) break;
+    array = producer->inputs[0];
+  }
+  return false;
+}
+
+std::optional<Teams> Fuser::teams_for(const ir::Equation& equation, StepId id,
+                                      const Position& at) const {
+  if (!target_.has_teams()) return std::nullopt;
+  return teams_of(program_, equation, kernel(id).loops_in(at));
+}
+
+/// A kernel divides its threads in one way, which must suit all of its long reductions.
+bool Fuser::agrees_on_teams(const ir::Equation& equation, StepId id, const Position& at) const {
+  const std::optional<Teams> wanted = teams_for(equation, id, at);
+  return !wanted || !steps_[id].teams || wanted == steps_[id].teams;
+}
+
+bool Fuser::has_room(StepId id, int allowance) const {
+  const OpenStep& open = steps_[id];
+  const int arrays = open.pending - std::min(open.scalars, kMaxKernelScalars);
+  return open.cost < allowance * kMaxKernelCost &&
+         arrays + std::ssize(kernel(id).buffers) < allowance * kMaxKernelBuffers;
+}
+
+/// The first user's request, if that kernel computes each element once anyway and can store it.
+std::optional<Request> Fuser::storable_request(const ir::Equation& equation) const {
+  const ir::Var result = equation.outputs[0];
+  const StepId first = first_user(result);
+  const std::vector<Request>& requests = requests_[result];
+  if (needed_by_[result] == first || std::ranges::count(requests, first, &Request::step) != 1) {
+    return std::nullopt;
+  }
+  Request request = *std::ranges::find(requests, first, &Request::step);
+  request.repeat_in(kernel(first), own_loops(kernel(first)));
+  const bool is_storable = steps_[first].takes_more_roots && fits(equation, request) &&
+                           request.covers(kernel(first), program_.type(result).shape);
+  return is_storable ? std::optional(request) : std::nullopt;
+}
+
+/// Outputs of one shape often share inputs, so they share a kernel if the order allows it.
+StepId Fuser::sibling_or_new_kernel(const Shape& domain, StepId user) {
+  const auto newest = static_cast<StepId>(steps_.size()) - 1;
+  for (StepId id = newest; id > std::max(user, newest - kSiblingWindow); --id) {
+    // Moving a read past an update, a loop or a branch would cost them a copy.
+    const OpenStep& open = steps_[id];
+    if (open.step.as<Copy>() || open.step.as<Branch>()) break;
+    if (open.step.as<Launch>() && open.takes_more_roots && kernel(id).domain == domain &&
+        has_room(id) && std::ssize(kernel(id).extents) < kMaxLoops / 2) {
+      return id;
+    }
+  }
+  return add_kernel(domain);
+}
+
+StepId Fuser::first_user(ir::Var var) const {
+  StepId first = needed_by_[var];
+  for (const Request& request : requests_[var]) first = std::max(first, request.step);
+  return first;
+}
+
+}  // namespace weft::lowering
