@@ -213,11 +213,14 @@ const GraphEmitter::Staged* GraphEmitter::find_staged(NodeId id) const {
 }
 
 const GraphEmitter::Staged* GraphEmitter::find_staged(int slot, const Affine& offset) const {
-  for (const Region& region : regions_) {
-    for (const Staged& staged : region.stages) {
+  LoopSet bound_since = 0;
+  for (auto region = regions_.rbegin(); region != regions_.rend(); ++region) {
+    for (const Staged& staged : region->stages) {
       const Rows* rows = staged.stage->rows();
-      if (rows && rows->holds(kernel_, slot, offset)) return &staged;
+      if (!rows || !rows->holds(kernel_, slot, offset)) continue;
+      return (bound_since & kernel_.loops_in(rows->start)) == 0 ? &staged : nullptr;
     }
+    bound_since |= region->binds;
   }
   return nullptr;
 }

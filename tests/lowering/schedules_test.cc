@@ -1,11 +1,16 @@
 // Targets, plans and schedules are values: they can be chosen, compared and printed.
+#include <algorithm>
 #include <string>
+#include <tuple>
 #include <vector>
+
+#include <gmock/gmock.h>
 
 #include "tests/support/expect.h"
 #include "weft/core/execute/executables.h"
 #include "weft/ir/passes/passes.h"
 #include "weft/lowering/pipeline.h"
+#include "weft/lowering/schedule/rules.h"
 
 namespace weft::testing {
 namespace {
@@ -17,10 +22,14 @@ ir::Program program_of(const F& f, const Args&... args) {
   return ir::eliminate_dead_code(ir::inline_calls(make_ir(f)(args...)));
 }
 
-Array run_for(const std::string& target, const ir::Program& program, detail::Arrays inputs) {
+Array run_with(const detail::CompilerChoices& choices, const ir::Program& program,
+               detail::Arrays inputs) {
   const detail::SiteScope inside_weft({"run", {}});
-  return detail::on_one_device(program, {.target = lowering::target_named(target)})
-      ->run(std::move(inputs), {})[0];
+  return detail::on_one_device(program, choices)->run(std::move(inputs), {})[0];
+}
+
+Array run_for(const std::string& target, const ir::Program& program, detail::Arrays inputs) {
+  return run_with({.target = lowering::target_named(target)}, program, std::move(inputs));
 }
 
 std::string loops_for(const std::string& target, const ir::Program& program) {
@@ -76,6 +85,31 @@ TEST(Stages, TilesAndBordersShareOneKernel) {
   const std::string text = loops_for("x86-64-v3", program_of(f, ones({100, 200})));
   EXPECT_THAT(text, HasSubstr("on the stack, transposed"));
   EXPECT_THAT(text, HasSubstr("kernels: 1\nplanned bytes: 0"));
+}
+
+TEST(Stages, ATileMayBeFilledInsideStagedRows) {
+  using namespace lowering;
+  const auto both = [](const Kernel& kernel, const Target& /*target*/) {
+    const LoopId row = kernel.nest[0], column = kernel.nest[1];
+    Schedule schedule;
+    schedule.register_lanes = 4;
+    schedule.vectorise(row, 4);
+    for (const Rows& rows : short_rows(kernel, row, set_of(row)))
+      schedule.stage({rows, Stage::Memory::kStack, Stage::Fill::kTransposed});
+    const auto load = std::ranges::find_if(kernel.nodes, [&](const Node& node) {
+      return node.is<Load>() && has_loop(node.depends, column);
+    });
+    const auto id = static_cast<NodeId>(load - kernel.nodes.begin());
+    return schedule.split(column, 4)
+        .stage({id, Stage::Memory::kStack, Stage::Fill::kTransposed, column})
+        .serial(column);
+  };
+  const Array x = arange(72).reshape({9, 8}), scales = arange(9).reshape({9, 1});
+  const ir::Program program = program_of([](Array a, Array b) { return a * b; }, x, scales);
+  std::vector<int> expected(72);
+  for (int i = 0; i < 72; ++i) expected[i] = i * (i / 8);
+  const Array scaled = run_with({.scheduler = both}, program, {x, scales});
+  EXPECT_EQ(scaled.to_vector<int>(), expected);
 }
 
 TEST(Fusion, StoresAConcatenationThatWouldBeGatheredPieceByPiece) {
