@@ -113,7 +113,7 @@ TEST(Stages, ATileMayBeFilledInsideStagedRows) {
 }
 
 TEST(Fusion, StoresAConcatenationThatWouldBeGatheredPieceByPiece) {
-  const auto f = [](Array x) { return concatenate({sin(x), cos(x)}).T().reshape({-1}) + 1; };
+  const auto f = [](Array x) { return concatenate({x, x}).T().reshape({-1}) + 1; };
   EXPECT_THAT(loops_for("x86-64-v3", program_of(f, ones({64, 100}))), HasSubstr("kernels: 2"));
   EXPECT_THAT(loops_for("x86-64-v3", program_of(f, ones({8, 100}))), HasSubstr("kernels: 1"));
 }
