@@ -1,6 +1,7 @@
 // The two-operand einsum. Its axes are sorted into those of a batch of matrix products.
 #include "weft/ir/primitives/dot.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -66,18 +67,29 @@ std::vector<Wide> reorder(std::vector<Wide> elements, const Shape& shape, const 
   return reordered;
 }
 
+/// A long sum goes in blocks. In one run, its error in f64 would outgrow that of compiled code.
+constexpr std::int64_t kTermsInBlock = 1024;
+
 template <class Wide>
 std::vector<Wide> multiply_matrices(const Wide* lhs, const Wide* rhs, DotRoles::Sizes sizes) {
   const auto [batch, rows, columns, summed] = sizes;
   std::vector<Wide> result(batch * rows * columns);
+  std::vector<Wide> block_totals(summed > kTermsInBlock ? columns : 0);
   for (std::int64_t row = 0; row < batch * rows; ++row) {
-    Wide* totals = &result[row * columns];
-    for (std::int64_t k = 0; k < summed; ++k) {
-      const Wide factor = lhs[row * summed + k];
-      const Wide* others = rhs + (row / rows * summed + k) * columns;
-      for (std::int64_t j = 0; j < columns; ++j) {
-        totals[j] = Add{}(totals[j], Multiply{}(factor, others[j]));
+    const auto add_block = [&](std::int64_t first, Wide* totals) {
+      for (std::int64_t k = first; k < std::min(first + kTermsInBlock, summed); ++k) {
+        const Wide factor = lhs[row * summed + k];
+        const Wide* others = rhs + (row / rows * summed + k) * columns;
+        for (std::int64_t j = 0; j < columns; ++j)
+          totals[j] = Add{}(totals[j], Multiply{}(factor, others[j]));
       }
+    };
+    Wide* totals = &result[row * columns];
+    add_block(0, totals);
+    for (std::int64_t first = kTermsInBlock; first < summed; first += kTermsInBlock) {
+      std::ranges::fill(block_totals, Wide{});
+      add_block(first, block_totals.data());
+      std::transform(totals, totals + columns, block_totals.begin(), totals, Add{});
     }
   }
   return result;

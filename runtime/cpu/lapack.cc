@@ -59,6 +59,7 @@ struct Lapack {
   using Reference = ir::Elimination<T>;
 
   static void cholesky(int n, const T* a, T* lower) {
+    if (!ir::all_finite(a, std::int64_t{n} * n)) return Reference::cholesky(n, a, lower);
     ir::symmetrise(n, a, lower);
     const auto potrf = routine_for<T>(LAPACKE_spotrf_work, LAPACKE_dpotrf_work);
     const bool has_failed = potrf(kByColumns, 'U', n, lower, n) != 0;

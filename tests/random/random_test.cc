@@ -86,6 +86,12 @@ TEST(RandomPrograms, PatternsCompileRightWithAnySchedule) {
   check_all_seeds(check_any_schedule, Flavour::kPatterns);
 }
 
+TEST(RandomPrograms, RareCasesBeyondTheDefaultSeeds) {
+  // A sum of 262,144 products in f64, and a cholesky that LAPACK refuses for an infinite element.
+  EXPECT_EQ(check_compiled(random_program(13768, Flavour::kPatterns), 13768), std::nullopt);
+  EXPECT_EQ(check_vmap(random_program(14925, Flavour::kNonFinite), 14925), std::nullopt);
+}
+
 TEST(RandomPrograms, DerivativesAreAdjointAndAgreeWithFiniteDifferences) {
   check_all_seeds(check_derivatives, Flavour::kSmooth);
 }
