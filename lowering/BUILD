@@ -24,5 +24,6 @@ weft_layer(
         "//lowering/cpu",
         "//lowering/fusion",
         "//lowering/gpu",
+        "//lowering/tiling",
     ],
 )

@@ -25,6 +25,7 @@
 #include "weft/lowering/plan/report.h"
 #include "weft/lowering/plan/schedule_kernels.h"
 #include "weft/lowering/plan/threaded_loops.h"
+#include "weft/lowering/tiling/tile_chains.h"
 #include "weft/runtime/cuda/discovery.h"
 
 namespace weft::lowering {
@@ -40,6 +41,14 @@ ir::Program prepare_for_fusion(ir::Program program, const Target& target) {
   if (target.scatters_at_once) program = prepare_scatters(program);
   if (target.sorts_in_kernels) program = prepare_sorts(program);
   return ir::order_reads_first(ir::eliminate_dead_code(program));
+}
+
+Plan plan_for(const ir::Program& prepared, const Target& target, const Scheduler& scheduler) {
+  Plan plan = fuse(prepared, target);
+  schedule_kernels(plan, target, scheduler);
+  plan_memory(plan, target);
+  number_steps(plan);
+  return plan;
 }
 
 }  // namespace
@@ -59,15 +68,17 @@ ir::Program optimise(ir::Program program, const Target& target) {
   program = loops_by_rows(program, target, [&](const ir::Program& blocks) {
     return has_threaded_loop(fuse(prepare_for_fusion(blocks, target), target));
   });
+  if (!target.is_gpu()) {
+    program = tile_chains(program, [&](const ir::Program& chain) {
+      return plan_for(prepare_for_fusion(chain, target), target, choose_schedule)
+          .memory.arena_bytes;
+    });
+  }
   return prepare_for_fusion(program, target);
 }
 
 Plan lower(const ir::Program& program, const Target& target, const Scheduler& scheduler) {
-  Plan plan = fuse(optimise(program, target), target);
-  schedule_kernels(plan, target, scheduler);
-  plan_memory(plan, target);
-  number_steps(plan);
-  return plan;
+  return plan_for(optimise(program, target), target, scheduler);
 }
 
 CompiledProgram::CompiledProgram(const ir::Program& program, const Target& target,

@@ -122,6 +122,13 @@ inline constexpr double kAssumedTrips = 32;
 inline constexpr int kMaxDepthInThread = 4, kMaxEquationsInThread = 4096;
 /// All that a thread keeps. On a CPU it fits in the first cache.
 inline constexpr std::int64_t kMaxCpuThreadBytes = 32 << 10, kMaxGpuThreadBytes = 1 << 10;
+/// A loop of this many trips may also share out larger ones. Each thread then gets an arena from
+/// the runtime, of at most this many bytes or as many as the loop's own arrays have.
+inline constexpr std::int64_t kMinLargeTrips = 8, kMaxThreadArenaBytes = 16 << 20;
+/// There, a kernel of more instructions than this is a function, which equal ones share.
+inline constexpr double kMaxInlinedInLargeTrip = 100;
+/// A kernel of more instructions than this is better shared among the threads itself.
+inline constexpr std::int64_t kMaxLargeTripWork = 100'000'000;
 /// A CPU's thread has no kernel of more instructions, counted without vectors.
 inline constexpr std::int64_t kMaxBlockWork = 160000;
 /// The threads in one of a GPU's blocks. Small blocks spread a few rows over many processors.

@@ -19,6 +19,9 @@ typedef int32_t weft_entry(struct weft_run* run, void* const* buffers, void* are
 /// A kernel that does its tasks from `begin` up to `end`.
 typedef void weft_kernel(void* const* buffers, int64_t begin, int64_t end);
 
+/// One trip of a loop, with memory that no other thread uses meanwhile.
+typedef void weft_trip(void* const* buffers, void* arena, int64_t trip);
+
 // NOLINTEND(modernize-use-using, readability-identifier-naming)
 
 /// Does the module's call number `index`, such as a matrix product. `buffers` has the operands and
@@ -26,6 +29,10 @@ typedef void weft_kernel(void* const* buffers, int64_t begin, int64_t end);
 int32_t weft_host_call(struct weft_run* run, int64_t index, void* const* buffers);
 /// Shares the tasks out among the device's threads.
 void weft_parallel_for(weft_kernel* kernel, void* const* buffers, int64_t tasks);
+/// Has each thread take the next trip whenever it is free. Gives 0, or 1 after leaving the error in
+/// `run` if there is no memory for their arenas.
+int32_t weft_parallel_trips(struct weft_run* run, weft_trip* body, void* const* buffers,
+                            int64_t trips, int64_t arena_bytes);
 /// Copies between buffers that are either disjoint or the same.
 void weft_copy(void* target, const void* source, int64_t bytes);
 

@@ -45,26 +45,6 @@ Cut cut_in_equation(const Equation& equation, const OpLabels& own, const Program
   return inner;
 }
 
-Program cut_program(const Program& program, const ProgramLabels& labels, const Cut& cut) {
-  Rewriter rewriter;
-  const Var first = rewriter.add_input({i64, {}});
-  Vars names(program.var_count());
-  for (const Var input : program.inputs()) {
-    const auto& [dtype, shape] = program.type(input);
-    names[input] = rewriter.add_input({dtype, cut.part_of(shape, labels.vars[input])});
-  }
-  for (std::size_t i = 0; i < program.equations().size(); ++i) {
-    const Equation& equation = program.equations()[i];
-    const OpLabels& own = labels.equations[i];
-    rewriter.set_location(equation.location);
-    const Vars results =
-        add_part(rewriter, equation.op, own, cut_in_equation(equation, own, labels, cut),
-                 picked(names, equation.inputs), first);
-    for (std::size_t k = 0; k < results.size(); ++k) names[equation.outputs[k]] = results[k];
-  }
-  return std::move(rewriter).finish(picked(names, program.outputs()));
-}
-
 Program cut_nested(const Op& op, std::size_t which, const OpLabels& labels, const Cut& cut) {
   return cut_program(op.programs()[which], labels.programs[which],
                      cut_in_program(op, which, labels, cut));
@@ -139,6 +119,23 @@ Shape Cut::part_of(Shape shape, const Dims& array) const {
   return shape;
 }
 
+Program cut_program(const Program& program, const ProgramLabels& labels, const Cut& cut) {
+  Rewriter rewriter;
+  const Var first = rewriter.add_input({i64, {}});
+  Vars names(program.var_count());
+  for (const Var input : program.inputs()) {
+    const auto& [dtype, shape] = program.type(input);
+    names[input] = rewriter.add_input({dtype, cut.part_of(shape, labels.vars[input])});
+  }
+  for (std::size_t i = 0; i < program.equations().size(); ++i) {
+    const Equation& equation = program.equations()[i];
+    const Vars results =
+        add_part(rewriter, program, i, labels, cut, picked(names, equation.inputs), first);
+    for (std::size_t k = 0; k < results.size(); ++k) names[equation.outputs[k]] = results[k];
+  }
+  return std::move(rewriter).finish(picked(names, program.outputs()));
+}
+
 Op cut_control(const Op& op, const OpLabels& labels, const Cut& cut) {
   std::vector<Program> programs;
   while (programs.size() < op.programs().size()) {
@@ -168,6 +165,15 @@ Vars add_part(Rewriter& rewriter, const Op& op, const OpLabels& labels, const Cu
     return {add_windows(rewriter, op, labels, cut, std::move(operands))};
   }
   return rewriter.add_all(resized(op, labels, cut), std::move(operands));
+}
+
+Vars add_part(Rewriter& rewriter, const Program& program, std::size_t index,
+              const ProgramLabels& labels, const Cut& cut, Vars operands, Var first) {
+  const Equation& equation = program.equations()[index];
+  const OpLabels& own = labels.equations[index];
+  rewriter.set_location(equation.location);
+  return add_part(rewriter, equation.op, own, cut_in_equation(equation, own, labels, cut),
+                  std::move(operands), first);
 }
 
 }  // namespace weft::ir

@@ -27,6 +27,13 @@ struct Cut {
 Vars add_part(Rewriter& rewriter, const Op& op, const OpLabels& labels, const Cut& cut,
               Vars operands, Var first);
 
+/// The same for equation number `index` of a program, whose labels these are.
+Vars add_part(Rewriter& rewriter, const Program& program, std::size_t index,
+              const ProgramLabels& labels, const Cut& cut, Vars operands, Var first);
+
+/// The program for a part. It takes `first` before its other inputs, which have been cut already.
+Program cut_program(const Program& program, const ProgramLabels& labels, const Cut& cut);
+
 /// The loop, branch or `pmap` for a part. Its programs take `first` before their other inputs.
 Op cut_control(const Op& op, const OpLabels& labels, const Cut& cut);
 

@@ -74,8 +74,10 @@ void ControlEmitter::emit_trip(const PlacedControl& loop, Value trip) {
   const Pointer row = builder_.stack(8), next_row = builder_.stack(8);
   builder_.store(row, builder_.index(0), trip * loop.step.as<Loop>()->stride);
   const std::int64_t arena_bytes = loop.step.bodies()[0].memory.arena_bytes;
-  const PlacedControl own{
-      loop.step, {}, {}, builder_.stack(std::max<std::int64_t>(arena_bytes, 1))};
+  const Pointer arena = loop.step.as<Loop>()->has_large_trips
+                            ? loop.arena
+                            : builder_.stack(std::max<std::int64_t>(arena_bytes, 1));
+  const PlacedControl own{loop.step, {}, {}, arena};
   const Pointers outer =
       std::exchange(shared_results_, detail::joined(shared_results_, loop.writes));
   emit_body(

@@ -38,7 +38,8 @@ class ControlEmitter {
   ControlEmitter& operator=(const ControlEmitter&) = delete;
 
   void emit_control(const PlacedControl& control);
-  /// One trip of a loop that threads run. Its own arena is on the stack, so `loop.arena` is unused.
+  /// One trip of a loop that threads run. Its own arena is `loop.arena` if the loop has large
+  /// trips, and else on the stack.
   void emit_trip(const PlacedControl& loop, Value trip);
 
  protected:

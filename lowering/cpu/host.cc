@@ -20,10 +20,14 @@ namespace {
 
 using Steps = std::span<const Step>;
 
-/// Emits the trips of a loop that threads run. All is inlined, and nothing in it can fail.
+/// Emits the trips of a loop that threads run. Nothing in it can fail.
 class ThreadEmitter final : public ControlEmitter {
  public:
-  explicit ThreadEmitter(Builder& builder) : ControlEmitter(builder) {}
+  using KernelFunction = std::function<const std::string&(const Launch&)>;
+
+  /// Without `kernel_function`, all kernels are inlined.
+  explicit ThreadEmitter(Builder& builder, KernelFunction kernel_function = nullptr)
+      : ControlEmitter(builder), kernel_function_(std::move(kernel_function)) {}
 
   /// What has been emitted, in the units of `kMaxModuleSize`.
   std::int64_t size() const { return size_; }
@@ -31,8 +35,13 @@ class ThreadEmitter final : public ControlEmitter {
  private:
   void emit_kernel(const Scope& scope, const Launch& launch) override {
     const auto& [kernel, schedule] = launch;
+    const Pointers buffers = addresses(scope, kernel.buffers);
+    if (kernel_function_ && schedule.work > kMaxInlinedInLargeTrip) {
+      return builder_.call(kernel_function_(launch),
+                           std::vector<Argument>(buffers.begin(), buffers.end()));
+    }
     size_ += std::ssize(kernel.nodes);
-    emit_cpu_kernel(builder_, launch, addresses(scope, kernel.buffers), builder_.index(0),
+    emit_cpu_kernel(builder_, launch, buffers, builder_.index(0),
                     builder_.index(schedule.tasks(kernel)));
   }
 
@@ -50,6 +59,7 @@ class ThreadEmitter final : public ControlEmitter {
 
   Value may_go_on() override { return builder_.constant(ir::Scalar::of(true)); }
 
+  KernelFunction kernel_function_;
   std::int64_t size_ = 0;
 };
 
@@ -135,14 +145,12 @@ class HostEmitter final : public ControlEmitter {
   /// same element.
   void emit_threads(const PlacedControl& placed) override {
     const Loop& loop = *placed.step.as<Loop>();
+    if (loop.has_large_trips) return emit_large_trips(placed);
     const std::int64_t trips = loop.trips.value_or(0);
     const std::int64_t tasks = trips - (loop.last_trip_overlaps ? 1 : 0);
     const std::string name = "threads_of_step_" + std::to_string(placed.step.number);
     builder_.function({name, FunctionKind::kKernel, 1, 2}, [&](const Function& function) {
-      PlacedControl own{placed.step, placed.reads, placed.writes, {}};
-      std::int64_t slot = 0;
-      for (Pointer& read : own.reads) read = builder_.load_pointer(function.pointers[0], slot++);
-      for (Pointer& write : own.writes) write = builder_.load_pointer(function.pointers[0], slot++);
+      const PlacedControl own = as_passed(placed, function.pointers[0], {});
       const Value begin = function.integers[0], end = function.integers[1];
       ThreadEmitter thread(builder_);
       builder_.for_loop(begin, select(end == tasks, builder_.index(trips), end), builder_.index(1),
@@ -157,6 +165,34 @@ class HostEmitter final : public ControlEmitter {
                                           as_array(detail::joined(placed.reads, placed.writes)),
                                           builder_.index(tasks)});
     });
+  }
+
+  void emit_large_trips(const PlacedControl& placed) {
+    const Loop& loop = *placed.step.as<Loop>();
+    const std::string name = "trip_of_step_" + std::to_string(placed.step.number);
+    builder_.function({name, FunctionKind::kKernel, 2, 1}, [&](const Function& function) {
+      ThreadEmitter thread(builder_, [&](const Launch& launch) -> const std::string& {
+        return kernel_function(launch);
+      });
+      thread.emit_trip(as_passed(placed, function.pointers[0], function.pointers[1]),
+                       function.integers[0]);
+      size_ += thread.size();
+      return Value{};
+    });
+    call_unless_failed(status_, "weft_parallel_trips",
+                       {run_, builder_.address_of_function(name),
+                        as_array(detail::joined(placed.reads, placed.writes)),
+                        builder_.index(loop.trips.value_or(0)),
+                        builder_.index(loop.bodies[0].memory.arena_bytes)});
+  }
+
+  /// The loop as a function sees it that is given an array of its reads and then its writes.
+  PlacedControl as_passed(const PlacedControl& placed, Pointer array, Pointer arena) {
+    PlacedControl own{placed.step, placed.reads, placed.writes, arena};
+    std::int64_t slot = 0;
+    for (Pointer& read : own.reads) read = builder_.load_pointer(array, slot++);
+    for (Pointer& write : own.writes) write = builder_.load_pointer(array, slot++);
+    return own;
   }
 
   // Calls.

@@ -23,6 +23,10 @@ ir::Vars vars_of(std::span<const Symbol> symbols) {
   return detail::each(symbols, [](Symbol symbol) { return symbol.var; });
 }
 
+Symbols symbols_of(ir::Rewriter* rewriter, const ir::Vars& vars) {
+  return detail::each(vars, [&](ir::Var var) { return Symbol{rewriter, var}; });
+}
+
 }  // namespace
 
 // A line of joined arrays is taken from the one that has it. So a solve reads the elements of an
@@ -103,7 +107,34 @@ Symbols counted_loop(std::int64_t trips, const Symbols& constants, const Symbols
                           .with_programs({std::move(inner).finish(vars_of(next))});
   ir::Vars results = outer->add_all(loop, operands);
   results.pop_back();
-  return detail::each(results, [&](ir::Var var) { return Symbol{outer, var}; });
+  return symbols_of(outer, results);
+}
+
+Symbols repeat_while(const WhilePart& test, const Symbols& constants, const Symbols& carries,
+                     const WhilePart& body) {
+  const Symbols operands = detail::joined(constants, carries);
+  const auto types = detail::each(operands, [](Symbol operand) { return operand.type(); });
+  const std::int64_t count = std::ssize(constants);
+  const auto trace = [&](const WhilePart& part) {
+    return program_of(types, [&](const Symbols& inputs) {
+      return part(detail::before(inputs, count), detail::from(inputs, count));
+    });
+  };
+  ir::Rewriter* outer = carries[0].rewriter;
+  const ir::Op loop = ir::kWhile({count}).with_programs({trace(test), trace(body)});
+  return symbols_of(outer, outer->add_all(loop, vars_of(operands)));
+}
+
+Symbols call(const ir::Program& program, const Symbols& inputs) {
+  return symbols_of(inputs[0].rewriter, inputs[0].rewriter->call(program, vars_of(inputs)));
+}
+
+ir::Program program_of(std::span<const ir::Type> inputs,
+                       const std::function<Symbols(const Symbols& inputs)>& f) {
+  ir::Rewriter rewriter;
+  rewriter.set_location(detail::current_site().location);
+  ir::Vars outputs = vars_of(f(symbols_of(&rewriter, rewriter.add_inputs(inputs))));
+  return std::move(rewriter).finish(std::move(outputs));
 }
 
 }  // namespace weft::lowering

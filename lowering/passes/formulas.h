@@ -74,4 +74,15 @@ using LoopBody =
 Symbols counted_loop(std::int64_t trips, const Symbols& constants, const Symbols& carries,
                      const LoopBody& body);
 
+/// A `while` loop's test, which gives one bool, or its body.
+using WhilePart = std::function<Symbols(const Symbols& constants, const Symbols& carries)>;
+Symbols repeat_while(const WhilePart& test, const Symbols& constants, const Symbols& carries,
+                     const WhilePart& body);
+
+/// Adds the equations of a program.
+Symbols call(const ir::Program& program, const Symbols& inputs);
+/// The program that `f` writes for inputs of these types, of which there is at least one.
+ir::Program program_of(std::span<const ir::Type> inputs,
+                       const std::function<Symbols(const Symbols& inputs)>& f);
+
 }  // namespace weft::lowering

@@ -71,6 +71,8 @@ struct Loop : Control {
   std::int64_t stride = 0;
   /// Whether the last of those trips writes some rows of the one before it again.
   bool last_trip_overlaps = false;
+  /// Whether the runtime gives each thread its arena, which is too large for the stack.
+  bool has_large_trips = false;
 };
 
 /// Runs the body whose number is in `reads[0]`, clamped, on the other buffers.

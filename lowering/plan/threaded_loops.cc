@@ -35,6 +35,7 @@ struct Needs {
     } else if (const Loop* loop = step.as<Loop>()) {
       has_loop = true;
       times *= loop->trips ? static_cast<double>(*loop->trips) : kAssumedTrips;
+      has_call |= loop->has_large_trips;
       if (loop->runner == Control::Runner::kThreads)
         stack_bytes += loop->bodies[0].memory.arena_bytes;
     } else {
@@ -44,10 +45,27 @@ struct Needs {
   }
 };
 
-bool suits_threads(const Step& loop, std::int64_t trips, const Target& target) {
+Needs needs_of(const Step& loop) {
   const Plan& body = loop.bodies()[0];
   Needs needs{.stack_bytes = body.memory.arena_bytes};
-  needs.add(body, static_cast<double>(trips));
+  needs.add(body, static_cast<double>(loop.as<Loop>()->trips.value_or(0)));
+  return needs;
+}
+
+bool suits_large_trips(const Step& loop, const Target& target) {
+  const Plan& body = loop.bodies()[0];
+  const Needs needs = needs_of(loop);
+  std::int64_t own_bytes = 0;
+  for (const BufferId input : body.inputs) own_bytes += body.types[input].bytes();
+  return !target.is_gpu() && !needs.has_call && loop.as<Loop>()->trips >= kMinLargeTrips &&
+         needs.stack_bytes <= std::max(kMaxThreadArenaBytes, own_bytes) &&
+         needs.most_work <= kMaxLargeTripWork &&
+         needs.work >= kMinParallelWork * target.vector_bytes / itemsize(f32);
+}
+
+bool suits_threads(const Step& loop, std::int64_t trips, const Target& target) {
+  const Plan& body = loop.bodies()[0];
+  const Needs needs = needs_of(loop);
   if (needs.has_call || !needs.has_loop || trips < 2) return false;
   if (target.is_gpu()) {
     return needs.stack_bytes <= kMaxGpuThreadBytes && needs.most_work <= kMaxSerialWork &&
@@ -71,15 +89,19 @@ void share_out_trips(Step& step, const ir::Op& scan, const Target& target) {
   Plan& body = trial.as<Loop>()->bodies[0];
   schedule_kernels(body, target, choose_schedule);
   plan_thread_memory(body, target);
-  if (!suits_threads(trial, loop.trips.value_or(0), target)) return;
+  if (!suits_threads(trial, loop.trips.value_or(0), target)) {
+    if (trips->last_overlaps || !suits_large_trips(trial, target)) return;
+    loop.has_large_trips = true;
+  }
   loop.runner = Control::Runner::kThreads;
   loop.stride = trips->stride;
   loop.last_trip_overlaps = trips->last_overlaps;
 }
 
 bool has_threaded_loop(const Plan& plan) {
-  return std::ranges::any_of(
-      plan.steps, [](const Step& step) { return step.is_run_by(Control::Runner::kThreads); });
+  return std::ranges::any_of(plan.steps, [](const Step& step) {
+    return step.is_run_by(Control::Runner::kThreads) && !step.as<Loop>()->has_large_trips;
+  });
 }
 
 }  // namespace weft::lowering
