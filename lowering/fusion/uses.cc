@@ -11,6 +11,17 @@
 namespace weft::lowering {
 namespace {
 
+/// By variable: the equations that read it, and one more if it is an output.
+std::vector<int> count_readers(const ir::Program& program) {
+  std::vector<int> readers(program.var_count());
+  for (const ir::Var output : program.outputs()) readers[output] = 1;
+  for (const ir::Equation& equation : program.equations()) {
+    for (const ir::Var input : std::set(equation.inputs.begin(), equation.inputs.end()))
+      ++readers[input];
+  }
+  return readers;
+}
+
 std::vector<bool> find_cheap(const ir::Program& program) {
   constexpr ir::Var kNoSource = -1;
   // What a user of each variable has to do for it: some work, on at most one array.
@@ -19,6 +30,9 @@ std::vector<bool> find_cheap(const ir::Program& program) {
   std::iota(source.begin(), source.end(), 0);
 
   std::vector<bool> is_cheap(program.var_count());
+  // Of a costly value and the only function of it, one has to be stored. So let it be the function.
+  std::vector<bool> is_costly(program.var_count());
+  const std::vector<int> readers = count_readers(program);
   for (const ir::Equation& equation : program.equations()) {
     const bool is_view = equation.op.family() == ir::Family::kShape;
     if (!is_view && equation.op.family() != ir::Family::kElementwise) continue;
@@ -34,7 +48,15 @@ std::vector<bool> find_cheap(const ir::Program& program) {
       has_one_source &= only_source == kNoSource || only_source == source[input];
       only_source = source[input];
     }
-    if (!has_one_source || total > ir::kMaxRecomputedCost) continue;
+    const auto is_only_use_of = [&](ir::Var input) {
+      return input == only_source && is_costly[input] && readers[input] == 1 &&
+             program.type(result).bytes() <= program.type(input).bytes();
+    };
+    if (!has_one_source || total > ir::kMaxRecomputedCost ||
+        (!is_view && std::ranges::any_of(equation.inputs, is_only_use_of))) {
+      is_costly[result] = !is_view;
+      continue;
+    }
     is_cheap[result] = true;
     cost[result] = total;
     source[result] = only_source;

@@ -56,7 +56,11 @@ std::vector<NodeId> Node::children() const {
 int Node::cost() const {
   if (is<Constant>() || is<LoopIndex>()) return 0;
   if (is<Quotient>()) return 4;
-  return is<Apply>() ? ir::elementwise_cost(as<Apply>()->op.primitive()) : 1;
+  if (!is<Apply>()) return 1;
+  const ir::Op& op = as<Apply>()->op;
+  // Only floats have NaN and -0 to look after.
+  if ((op.is(ir::kMin) || op.is(ir::kMax)) && !is_float(dtype)) return 1;
+  return ir::elementwise_cost(op.primitive());
 }
 
 std::vector<NodeId> Root::children() const {

@@ -35,6 +35,9 @@ struct Kernel {
   /// updating root can be vectorised.
   LoopSet ordered = 0;
 
+  /// About how often one call of the program runs it.
+  double runs = 1;
+
   std::vector<Node> nodes;
   std::vector<Root> roots;
   /// The variable whose buffer each slot stands for.

@@ -103,19 +103,28 @@ void append_launch(Plan& plan, Kernel kernel, const Target& target, const Schedu
   for (Kernel& follower : followers) append_launch(plan, std::move(follower), target, scheduler);
 }
 
-}  // namespace
-
-void schedule_kernels(Plan& plan, const Target& target, const Scheduler& scheduler) {
+void schedule_steps(Plan& plan, const Target& target, const Scheduler& scheduler, double runs) {
   for (Step& step : std::exchange(plan.steps, {})) {
     if (Launch* launch = step.as<Launch>()) {
+      launch->kernel.runs = runs;
       append_launch(plan, std::move(launch->kernel), target, scheduler);
       continue;
     }
     if (Control* control = step.control()) {
-      for (Plan& body : control->bodies) schedule_kernels(body, target, scheduler);
+      const Loop* loop = step.as<Loop>();
+      const double trips = !loop         ? 1
+                           : loop->trips ? static_cast<double>(*loop->trips)
+                                         : kAssumedTrips;
+      for (Plan& body : control->bodies) schedule_steps(body, target, scheduler, runs * trips);
     }
     plan.steps.push_back(std::move(step));
   }
+}
+
+}  // namespace
+
+void schedule_kernels(Plan& plan, const Target& target, const Scheduler& scheduler) {
+  schedule_steps(plan, target, scheduler, 1);
 }
 
 void confine_to_one_thread(Control& control, const Target& target) {

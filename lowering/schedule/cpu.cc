@@ -34,7 +34,9 @@ int register_lanes(const Kernel& kernel, const Target& target) {
 
 /// Several registers at once hide the latency of long chains, until they no longer fit.
 int registers_per_vector(const Kernel& kernel, const Work& work, int lanes, const Target& target) {
-  if (work.has_gathers || work.instructions < kMinParallelWork / 16) return 1;
+  // A short kernel repays the longer code only by running often.
+  const double runs = work.instructions > kMaxInlinedWork / 2 ? kernel.runs : 1;
+  if (work.has_gathers || work.instructions * runs < kMinParallelWork / 16) return 1;
   int cost = 0;
   for (const Node& node : kernel.nodes) cost += node.depends != 0 ? node.cost() : 0;
   // Shuffles are slow to compile, and each register has its own.
@@ -200,8 +202,9 @@ class CpuScheduler {
 
   /// A gather uses one element of each cache line that it fetches, and a tile uses them all.
   bool tile_transposition() {
-    if (!work_.has_gathers || !work_.short_rows.empty() || side_ > kMaxTileSide ||
-        kernel_.trips(set_of(kernel_.nest)) < kMinTiledElements || !is_plain_loop(kernel_)) {
+    if ((!work_.has_gathers && vector_loop_ != kNoLoop) || !work_.short_rows.empty() ||
+        side_ > kMaxTileSide || kernel_.trips(set_of(kernel_.nest)) < kMinTiledElements ||
+        !is_plain_loop(kernel_)) {
       return false;
     }
     // The lanes follow the result's rows, unless those are too short.

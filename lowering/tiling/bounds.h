@@ -40,6 +40,8 @@ class Bounds {
   /// without them. A sum needs no total.
   bool claim_neutral(const ir::Equation& fold, std::optional<Symbol> total);
 
+  void require(Symbol condition) { proof_ = proof_.apply(ir::kAnd, condition); }
+
   /// A bool that tells whether all the claims hold.
   Symbol proof() const { return proof_; }
 
@@ -51,7 +53,6 @@ class Bounds {
   std::optional<bool> known_bool(ir::Var var) const;
   Interval sum(Interval a, Interval b);
   Interval product(Interval a, Interval b);
-  void require(Symbol condition) { proof_ = proof_.apply(ir::kAnd, condition); }
   bool require_zero(const std::optional<Interval>& interval);
 
   const ir::Program& program_;

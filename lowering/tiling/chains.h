@@ -46,6 +46,7 @@ class WideValues {
   /// The whole program, with another function of the leaves in place of the chain's.
   ir::Program replace(const Chain& chain, const ir::Program& replacement) const;
 
+  const ir::Program& program() const { return program_; }
   bool is_wide(ir::Var var) const { return kinds_[var] == Kind::kWide; }
 
  private:

@@ -163,7 +163,7 @@ class PhaseWriter {
   }
 
  private:
-  using TileBody = std::function<Symbols(Tile&, const Symbols& carries, Symbol number)>;
+  using TileBody = std::function<Symbols(Tile&, const Symbols& carries)>;
   /// The numbers of the tiles that are not skipped are the first `count` of the list.
   struct LiveTiles {
     Symbol list, count;
@@ -188,19 +188,30 @@ class PhaseWriter {
     return whole_.at(var);
   }
 
+  /// The state is the list, its length and the tiles that have been looked at. Once many more have
+  /// been kept than not, as for particles in no order, a costly mask keeps the rest unseen.
   void list_live_tiles(const ColumnMask& mask) {
-    const Symbol list{rewriter_, rewriter_->filled({i64, {columns_.tiles()}}, {})};
-    const Symbols last = for_each_tile(
-        {list, index_constant(rewriter_, 0), may_skip_},
-        [&](Tile& tile, const Symbols& carries, Symbol number) {
-          const Symbol count = carries[1], may_skip = carries[2];
-          const Symbol keeps_any = mask.keeps_any(tile.value(mask.var));
-          const Symbol is_live = keeps_any.apply(ir::kOr, may_skip.apply(ir::kNot));
-          const Symbol longer =
-              carries[0].apply(ir::kScatterSet({{0}, {1}, true}), number.reshape({1}), count);
-          return Symbols{longer, count + is_live.apply(ir::kConvert({i64})), may_skip};
-        });
-    live_ = {last[0], last[1]};
+    const auto tiles = static_cast<double>(columns_.tiles());
+    const double patience = mask.is_costly ? std::ceil(tiles / 8) : tiles;
+    const auto goes_on = [&](const Symbols& given, const Symbols& state) {
+      const Symbol may_skip = given.back(), count = state[1], seen = state[2];
+      const Symbol is_patient = (count * 2 - seen).apply(ir::kLess, patience);
+      return Symbols{
+          may_skip.apply(ir::kAnd, is_patient).apply(ir::kAnd, seen.apply(ir::kLess, tiles))};
+    };
+    const auto look = [&](const Symbols& given, const Symbols& state) {
+      const Symbol count = state[1], seen = state[2];
+      const Symbol is_live = mask.keeps_any(tile_of(given, seen).value(mask.var));
+      const Symbol list =
+          state[0].apply(ir::kScatterSet({{0}, {1}, true}), seen.reshape({1}), count);
+      return Symbols{list, count + is_live.apply(ir::kConvert({i64})), seen + 1};
+    };
+    const Symbol numbers{rewriter_, rewriter_->add(ir::kIota({i64, {columns_.tiles()}, 0}), {})};
+    const Symbol zero = index_constant(rewriter_, 0);
+    const Symbols last =
+        repeat_while(goes_on, joined(constants(), Symbols{may_skip_}), {numbers, zero, zero}, look);
+    const Symbol skipped = last[2] - last[1], is_listed = numbers.apply(ir::kLess, last[1]);
+    live_ = {choice(is_listed, last[0], numbers + skipped), zero.constant(tiles) - skipped};
   }
 
   Symbols first_carries(const Phase& phase) const {
@@ -223,7 +234,7 @@ class PhaseWriter {
 
   void add_loop(const Phase& phase) {
     const Symbols last =
-        for_each_tile(first_carries(phase), [&](Tile& tile, const Symbols& carries, Symbol) {
+        for_each_tile(first_carries(phase), [&](Tile& tile, const Symbols& carries) {
           auto rows = carries.end() - std::ssize(phase.kept);
           for (const Var var : phase.kept) tile.keep_in(var, *rows++);
           Symbols next;
@@ -243,24 +254,32 @@ class PhaseWriter {
     for (const Var var : phase.kept) kept_.emplace(var, *result++);
   }
 
-  /// Goes through the live tiles, or through all as long as there is no list. Everything so far is
-  /// a constant of the loop, and those that it does not read are dead code.
-  Symbols for_each_tile(const Symbols& carries, const TileBody& body) {
-    Symbols constants;
+  /// Everything so far is a constant of a loop, and those that it does not read are dead code.
+  Symbols constants() const {
+    Symbols all;
     for (const Names* names : {&whole_, &kept_}) {
-      for (const auto& [var, symbol] : *names) constants.push_back(symbol);
+      for (const auto& [var, symbol] : *names) all.push_back(symbol);
     }
-    const auto trip = [&](const Symbols& inner_constants, const Symbols& inner_carries,
-                          Symbol number) {
-      auto next = inner_constants.begin();
-      Names whole = whole_, kept = kept_;
-      for (Names* names : {&whole, &kept}) {
-        for (auto& [var, symbol] : *names) symbol = *next++;
-      }
-      Tile tile(columns_, std::move(whole), std::move(kept), number);
-      return body(tile, inner_carries, number);
+    return all;
+  }
+
+  /// `given` starts with those constants, as a loop's body sees them.
+  Tile tile_of(const Symbols& given, Symbol number) const {
+    auto next = given.begin();
+    Names whole = whole_, kept = kept_;
+    for (Names* names : {&whole, &kept}) {
+      for (auto& [var, symbol] : *names) symbol = *next++;
+    }
+    return {columns_, std::move(whole), std::move(kept), number};
+  }
+
+  /// Goes through the live tiles, or through all if there is no mask.
+  Symbols for_each_tile(const Symbols& carries, const TileBody& body) {
+    const auto trip = [&](const Symbols& given, const Symbols& state, Symbol number) {
+      Tile tile = tile_of(given, number);
+      return body(tile, state);
     };
-    if (!live_) return counted_loop(columns_.tiles(), constants, carries, trip);
+    if (!live_) return counted_loop(columns_.tiles(), constants(), carries, trip);
 
     const auto has_more = [](const Symbols& given, const Symbols& state) {
       return Symbols{state.back().apply(ir::kLess, given.back())};
@@ -271,7 +290,7 @@ class PhaseWriter {
       return joined(trip(given, detail::before(state, std::ssize(carries)), number),
                     Symbols{done + 1});
     };
-    return repeat_while(has_more, joined(constants, Symbols{live_->list, live_->count}),
+    return repeat_while(has_more, joined(constants(), Symbols{live_->list, live_->count}),
                         joined(carries, Symbols{index_constant(rewriter_, 0)}), next_tile);
   }
 
@@ -287,9 +306,10 @@ class PhaseWriter {
 /// The divisor of the columns whose tiles are nearest to the wanted size, if any is near.
 std::optional<std::int64_t> tile_width(std::int64_t columns, std::int64_t bytes_per_column,
                                        bool multiplies) {
-  // A narrower tile would not repay starting its kernels, or loading a product's totals.
-  const std::int64_t wanted =
-      std::max<std::int64_t>(kTileBytes / bytes_per_column, multiplies ? 64 : 8);
+  // A narrower tile would not repay starting its kernels, or loading a product's totals. With no
+  // product to hide the second cache behind, a few arrays must fit in the first together.
+  const std::int64_t wanted = std::max<std::int64_t>(
+      kTileBytes / bytes_per_column / (multiplies ? 1 : 4), multiplies ? 64 : 8);
   const auto distance = [&](std::int64_t width) {
     return std::abs(std::log(static_cast<double>(width) / static_cast<double>(wanted)));
   };

@@ -26,36 +26,43 @@ int LabelledProgram::axis_in(ir::Var var, std::int64_t label) const {
 
 ir::Type LabelledProgram::widest() const { return program.type(widest_float(program)); }
 
+std::optional<InputAxis> LabelledProgram::input_axis_of(std::int64_t label) const {
+  for (int input = 0; label != ir::kNoLabel && input < std::ssize(program.inputs()); ++input) {
+    if (const int axis = axis_in(program.inputs()[input], label); axis >= 0)
+      return InputAxis{input, axis};
+  }
+  return std::nullopt;
+}
+
 std::vector<InputAxis> LabelledProgram::widest_axes() const {
   std::vector<InputAxis> axes;
   for (const std::int64_t label : labels.vars[widest_float(program)]) {
-    for (int input = 0; label != ir::kNoLabel && input < std::ssize(program.inputs()); ++input) {
-      const int axis = axis_in(program.inputs()[input], label);
-      if (axis < 0) continue;
-      axes.push_back({input, axis});
-      break;
-    }
+    if (const std::optional<InputAxis> axis = input_axis_of(label)) axes.push_back(*axis);
   }
   return axes;
 }
 
 bool LabelledProgram::can_cut(InputAxis at) const {
-  const std::int64_t label = label_of(at);
   for (std::size_t i = 0; i < program.equations().size(); ++i) {
-    const ir::Equation& equation = program.equations()[i];
-    const ir::OpLabels& op = labels.equations[i];
-    // If it were two of the op's own labels, the parts would cover only blocks on a diagonal.
-    std::optional<std::int64_t> own;
-    const ir::Vars vars = detail::joined(equation.inputs, equation.outputs);
-    const std::vector<Dims> arrays = detail::joined(op.operands, op.results);
-    for (std::size_t k = 0; k < vars.size(); ++k) {
-      for (int axis = 0; axis < arrays[k].size(); ++axis) {
-        if (labels.vars[vars[k]][axis] != label) continue;
-        if (!own) own = arrays[k][axis];
-        if (own != arrays[k][axis] || op.labels[*own].role > ir::Role::kFolded ||
-            program.type(vars[k]).shape[axis] != extent_of(at))
-          return false;
-      }
+    if (!can_cut(at, i)) return false;
+  }
+  return true;
+}
+
+bool LabelledProgram::can_cut(InputAxis at, std::size_t equation) const {
+  const ir::OpLabels& op = labels.equations[equation];
+  const ir::Vars vars =
+      detail::joined(program.equations()[equation].inputs, program.equations()[equation].outputs);
+  const std::vector<Dims> arrays = detail::joined(op.operands, op.results);
+  // If it were two of the op's own labels, the parts would cover only blocks on a diagonal.
+  std::optional<std::int64_t> own;
+  for (std::size_t k = 0; k < vars.size(); ++k) {
+    for (int axis = 0; axis < arrays[k].size(); ++axis) {
+      if (labels.vars[vars[k]][axis] != label_of(at)) continue;
+      if (!own) own = arrays[k][axis];
+      if (own != arrays[k][axis] || op.labels[*own].role > ir::Role::kFolded ||
+          program.type(vars[k]).shape[axis] != extent_of(at))
+        return false;
     }
   }
   return true;
@@ -90,6 +97,14 @@ Symbol read_part(Symbol array, int axis, Symbol first, std::int64_t count) {
   Shape window = array.type().shape;
   window[axis] = count;
   return array.apply(ir::kGather({.axes = {axis}, .window = window, .clamp = true}), first);
+}
+
+Dims long_axes(const Shape& shape, const Dims& axes) {
+  Dims found;
+  for (const std::int64_t axis : axes) {
+    if (shape[static_cast<int>(axis)] > 1) found.push_back(axis);
+  }
+  return found;
 }
 
 Symbol unwritten(ir::Rewriter* rewriter, const ir::Type& type) {

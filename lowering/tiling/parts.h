@@ -27,12 +27,14 @@ struct LabelledProgram {
   }
   /// -1 if the variable lacks the label.
   int axis_in(ir::Var var, std::int64_t label) const;
+  std::optional<InputAxis> input_axis_of(std::int64_t label) const;
   /// The axes of the inputs that have the labels of the largest float that is computed.
   std::vector<InputAxis> widest_axes() const;
   ir::Type widest() const;
 
   /// Whether each equation can be done in parts along the label, between any two elements.
   bool can_cut(InputAxis at) const;
+  bool can_cut(InputAxis at, std::size_t equation) const;
   /// Whether an operand has the label and the result does not.
   bool folds(const ir::Equation& equation, std::int64_t label) const;
   ir::Cut cut(InputAxis at, std::int64_t count) const;
@@ -47,6 +49,8 @@ struct LabelledProgram {
 
 /// `count` elements from `first` along an axis, or all of the array if that is -1.
 Symbol read_part(Symbol array, int axis, Symbol first, std::int64_t count);
+/// Those of the axes that have more than one element. Only their order matters to memory.
+Dims long_axes(const Shape& shape, const Dims& axes);
 /// An array that a loop will fill.
 Symbol unwritten(ir::Rewriter* rewriter, const ir::Type& type);
 Symbol index_constant(ir::Rewriter* rewriter, std::int64_t value);

@@ -21,11 +21,13 @@ class PhasePlanner {
         ready_in_(block.program.var_count()),
         first_in_(block.program.var_count(), kNever),
         last_in_(block.program.var_count(), kNever),
+        uses_(block.program.var_count()),
         is_kept_(block.program.var_count()) {}
 
   std::vector<Phase> run() && {
     for (int i = 0; i < std::ssize(block_.program.equations()); ++i) place(i);
     for (const ir::Var output : block_.program.outputs()) {
+      ++uses_[output];
       if (!has_columns(output)) continue;
       ir::Vars& outputs = phase(ready_in_[output]).outputs;
       if (std::ranges::count(outputs, output) == 0) outputs.push_back(output);
@@ -53,7 +55,10 @@ class PhasePlanner {
     const ir::Equation& equation = block_.program.equations()[index];
     const ir::Var result = equation.outputs[0];
     int& ready = ready_in_[result];
-    for (const ir::Var input : equation.inputs) ready = std::max(ready, ready_in_[input]);
+    for (const ir::Var input : equation.inputs) {
+      ready = std::max(ready, ready_in_[input]);
+      ++uses_[input];
+    }
     if (block_.folds(equation, columns_)) {
       phase(ready).folds.push_back(result);
       phase(++ready);
@@ -79,13 +84,25 @@ class PhasePlanner {
     phases_[first_in_[var]].kept.push_back(var);
   }
 
-  /// It stops counting beyond `limit`. A fold is never repeated, since its bits might differ.
+  /// Whether it might be fused with a multiplication in one loop and not in another, which has a
+  /// second use for the product.
+  bool may_round_differently(const ir::Equation& equation) const {
+    const auto is_shared_product = [&](ir::Var input) {
+      return producers_[input] && producers_[input]->op.is(ir::kMul) && uses_[input] > 1;
+    };
+    return (equation.op.is(ir::kAdd) || equation.op.is(ir::kSub)) &&
+           std::ranges::any_of(equation.inputs, is_shared_product);
+  }
+
+  /// It stops counting beyond `limit`. Nothing is repeated whose bits might differ the second time.
   int cost_of_repeating(ir::Var var, int limit) const {
     const ir::Equation* producer = producers_[var];
     if (!producer || is_kept_[var] || !has_columns(var)) return 0;
     const ir::Op& op = producer->op;
     const bool picks = op.is(ir::kGather) && block_.program.type(producer->inputs[1]).rank() > 0;
-    if (picks || op.is(ir::kDot) || op.family() == ir::Family::kReduce) return limit + 1;
+    if (picks || may_round_differently(*producer) || op.is(ir::kDot) ||
+        op.family() == ir::Family::kReduce)
+      return limit + 1;
     int cost = ir::elementwise_cost(op.primitive());
     for (const ir::Var input : producer->inputs) {
       if (cost <= limit) cost += cost_of_repeating(input, limit - cost);
@@ -100,6 +117,7 @@ class PhasePlanner {
   std::vector<const ir::Equation*> producers_;
   /// The first phase that could use it, and the first and the latest so far that compute it.
   std::vector<int> ready_in_, first_in_, last_in_;
+  std::vector<int> uses_;
   detail::Mask is_kept_;
 };
 

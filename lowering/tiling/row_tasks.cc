@@ -8,6 +8,7 @@
 #include "weft/ir/passes/passes.h"
 #include "weft/lowering/tiling/chains.h"
 #include "weft/lowering/tiling/column_tiles.h"
+#include "weft/lowering/tiling/components.h"
 #include "weft/lowering/tiling/limits.h"
 
 namespace weft::lowering {
@@ -109,7 +110,7 @@ class TaskWriter {
     ir::Program part =
         ir::with_label_last(chain_.program, chain_.labels, chain_.label_of(tasks_.rows));
     for (const InputAxis axis : tasks_.batch) part = LabelledProgram(part).part(axis, 1);
-    part = LabelledProgram(part).part(tasks_.rows, kBlockRows);
+    part = by_components(LabelledProgram(part).part(tasks_.rows, kBlockRows));
 
     const std::int64_t operands = std::ssize(part.inputs());
     const auto types =
@@ -207,7 +208,9 @@ class TaskWriter {
     }
     Shape shape = result.type.shape;
     if (result.has_rows()) shape[result.row_axis] = tasks_.chunks * rows_in_task();
-    return Symbol{all.rewriter, all.rewriter->transpose(all.var, order)}.reshape(shape);
+    if (!std::ranges::is_sorted(long_axes(all.type().shape, order)))
+      all = all.apply(ir::kTranspose({order}));
+    return all.reshape(shape);
   }
 
   Symbols with_rest(Symbols results, const Symbols& leaves) const {

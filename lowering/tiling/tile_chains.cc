@@ -8,6 +8,7 @@
 #include "weft/ir/passes/passes.h"
 #include "weft/lowering/passes/lower_dots.h"
 #include "weft/lowering/tiling/chains.h"
+#include "weft/lowering/tiling/extremes.h"
 #include "weft/lowering/tiling/limits.h"
 #include "weft/lowering/tiling/row_tasks.h"
 
@@ -25,43 +26,45 @@ std::optional<TiledChain> plan_chain(const WideValues& wide, const Sinks& sinks)
   return chain && tasks ? std::optional(TiledChain{std::move(*chain), *tasks}) : std::nullopt;
 }
 
-/// One chain for the whole family, or else a few that each take as many sinks in a row as they can.
-std::vector<TiledChain> plan_chains(const WideValues& wide, const WideValues::Family& family) {
+/// A chain for the whole family, or else the last of a few that each take as many sinks in a row as
+/// they can. The last must go first, while it can still make its own copies of the others'
+/// summaries.
+std::optional<TiledChain> plan_last_chain(const WideValues& wide,
+                                          const WideValues::Family& family) {
   constexpr std::size_t kMaxSinksToSplit = 24;
-  if (std::optional<TiledChain> whole = plan_chain(wide, family.sinks)) return {std::move(*whole)};
-  if (family.bytes < kMinRecomputedBytes || family.sinks.size() > kMaxSinksToSplit) return {};
-  std::vector<TiledChain> chains;
+  std::optional<TiledChain> last = plan_chain(wide, family.sinks);
+  if (last || family.bytes < kMinRecomputedBytes || family.sinks.size() > kMaxSinksToSplit)
+    return last;
   Sinks sinks;
+  int chains = 1;
   for (const int sink : family.sinks) {
     sinks.push_back(sink);
-    std::optional<TiledChain> longest = plan_chain(wide, sinks);
-    if (longest && !chains.empty()) chains.pop_back();
-    if (!longest) longest = plan_chain(wide, sinks = {sink});
-    if (!longest || std::ssize(chains) == kMaxChainsPerValue) return {};
-    chains.push_back(std::move(*longest));
+    last = plan_chain(wide, sinks);
+    if (!last && sinks.size() > 1 && ++chains <= kMaxChainsPerValue)
+      last = plan_chain(wide, sinks = {sink});
+    if (!last) break;
   }
-  return chains;
+  return last;
 }
 
-bool changes_innermost_axis(const Shape& operand, const Dims& permutation) {
-  Dims moved;
-  for (const std::int64_t axis : permutation) {
-    if (operand[static_cast<int>(axis)] > 1) moved.push_back(axis);
-  }
-  return !moved.empty() && moved.back() != std::ranges::max(moved);
+/// Writing a value into an array of its own keeps fusion from inlining it.
+ir::Var stored(ir::Rewriter& rewriter, ir::Var value) {
+  const ir::Var array = unwritten(&rewriter, rewriter.type(value)).var;
+  return rewriter.write_block(array, value, 0, index_constant(&rewriter, 0).var);
 }
 
-/// Fusion would read through a transposition with a gather at every use. Writing it into an array
-/// of its own takes one pass in tiles.
+/// Fusion would read through a transposition with a gather at every use, where one pass in tiles
+/// does. Rows that are picked by a list are likewise copied whole, before they are turned.
 std::optional<ir::Vars> store_transposition(ir::Rewriter& rewriter, const ir::Op& op,
                                             const ir::Vars& inputs) {
-  if (!op.is(ir::kTranspose) ||
-      !changes_innermost_axis(rewriter.type(inputs[0]).shape, op.as<ir::Transpose>().permutation)) {
-    return std::nullopt;
-  }
-  const ir::Var view = rewriter.add(op, inputs);
-  const ir::Var array = unwritten(&rewriter, rewriter.type(view)).var;
-  return ir::Vars{rewriter.write_block(array, view, 0, index_constant(&rewriter, 0).var)};
+  if (!op.is(ir::kTranspose)) return std::nullopt;
+  const Dims order = long_axes(rewriter.type(inputs[0]).shape, op.as<ir::Transpose>().permutation);
+  if (order.empty() || order.back() == std::ranges::max(order)) return std::nullopt;
+  const ir::Equation* source = rewriter.producer(inputs[0]);
+  const bool is_picked =
+      source && source->op.is(ir::kGather) && rewriter.type(source->inputs[1]).rank() > 0;
+  return ir::Vars{
+      stored(rewriter, rewriter.add(op, {is_picked ? stored(rewriter, inputs[0]) : inputs[0]}))};
 }
 
 /// A thread calls no library, and the factors of a tile are in the cache as they lie.
@@ -95,15 +98,15 @@ std::int64_t bytes_of_results(const ir::Program& program) {
 ir::Program tile_chains(const ir::Program& program, const PlannedBytes& planned_bytes) {
   const auto tile_one = [&](const WideValues& wide,
                             const WideValues::Family& family) -> std::optional<ir::Program> {
-    for (const TiledChain& plan : plan_chains(wide, family)) {
-      // Fusion alone does as well for a chain that becomes one kernel.
-      const ir::Program& chain = plan.chain.program;
-      if (planned_bytes(chain) < std::max(kMinTiledBytes, 2 * bytes_of_results(chain))) continue;
-      return wide.replace(plan.chain, tiled(plan));
-    }
-    return std::nullopt;
+    const std::optional<TiledChain> plan = plan_last_chain(wide, family);
+    if (!plan) return std::nullopt;
+    // Fusion alone does as well for a chain that becomes one kernel.
+    const ir::Program& chain = plan->chain.program;
+    if (planned_bytes(chain) < std::max(kMinTiledBytes, 2 * bytes_of_results(chain)))
+      return std::nullopt;
+    return wide.replace(plan->chain, tiled(*plan));
   };
-  return rewrite_families(program, tile_one);
+  return rewrite_families(follow_extremes(program), tile_one);
 }
 
 }  // namespace weft::lowering

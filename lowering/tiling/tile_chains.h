@@ -4,6 +4,7 @@
 // this form, and no code here knows any of them:
 //
 //   chains.h        finds the chains
+//   extremes.h      leaves of a minimum's gradient only the elements that it touches
 //   row_tasks.h     cuts one into blocks of rows, with a row in each lane, for threads to take
 //   column_tiles.h  takes a block through its columns, and skips those that a mask removes
 //
