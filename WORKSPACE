@@ -16,10 +16,12 @@ load("@bazel_tools//tools/sh:sh_configure.bzl", "sh_configure")
 
 sh_configure()
 
-load("//third_party:env.bzl", "conda_env", "mpich_env")
+load("//third_party:env.bzl", "conda_env", "mpich_env", "peers_env")
 
 conda_env(name = "env")
 
 mpich_env(name = "mpich")
+
+peers_env(name = "peers")
 
 register_toolchains("@env//:toolchain")

@@ -1,14 +1,39 @@
+load("//tools:precompiled.bzl", "include_precompiled")
 load("//tools:rules.bzl", "weft_program")
 
 cc_library(
-    name = "workloads",
+    name = "workload",
+    hdrs = ["workload.h"],
+    visibility = ["//bench/field:__pkg__"],
+    deps = ["//:weft"],
+)
+
+cc_library(
+    name = "measure",
+    srcs = ["measure.cc"],
+    hdrs = ["measure.h"],
+    copts = include_precompiled("library_headers"),
+    visibility = ["//bench/field:__pkg__"],
+    deps = [
+        ":workload",
+        "//examples/common",
+        "//tools:library_headers",
+        "@env//:fmt",
+    ],
+)
+
+cc_library(
+    name = "basics",
     srcs = [
         "kernels.cc",
         "models.cc",
     ],
-    hdrs = ["workload.h"],
+    copts = include_precompiled("library_headers"),
     visibility = ["//tests/lowering:__pkg__"],
-    deps = ["//:weft"],
+    deps = [
+        ":workload",
+        "//tools:library_headers",
+    ],
 )
 
 weft_program(
@@ -32,12 +57,16 @@ weft_program(
         "scaling_tenfold.cc",
         "scaling_tenfold.h",
     ],
+    copts = include_precompiled("library_headers"),
     # compare.py finds it beside this program.
     data = [":mcmc"],
     visibility = ["//tests/examples:__pkg__"],
     deps = [
-        ":workloads",
+        ":basics",
+        ":measure",
+        "//bench/field",
         "//examples/common",
+        "//tools:library_headers",
         "//tools/gpu_simulator:counters",
         "@env//:fmt",
     ],

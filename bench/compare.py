@@ -1,144 +1,123 @@
-"""Times Weft and JAX side by side, and checks that their outputs agree.
+"""Times Weft beside its peers, checks that their outputs agree, and prints tables in Markdown.
 
-`./dev bench [--rounds N] [NAME ...]` runs this. Each measurement is a process of its own, and the
-sides take turns, so that a change in the machine's load falls on both. The exit status is 1 if
-a side fails or the outputs differ. The workload `mcmc` is against NumPyro, in a table of its own.
+`./dev bench` runs this. Each measurement is a process of its own, and the sides take turns, so that
+a change in the machine's load falls on all. The exit status is 1 if a side fails or outputs differ.
 """
 
 import argparse
 import json
-import statistics
 import subprocess
 import sys
-import tempfile
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 
-import compare_mcmc
-import jax_bench
+import tables
 from limits import Machine
-from verdicts import ComparisonError, agreement, output_error, print_row, time_cells
+from sides import Programs, Workload, measure
+from tables import Row
+from verdicts import ComparisonError
 
-NAMES = [*jax_bench.WORKLOADS, "mcmc"]
-COLUMNS = ["JAX ms", "Weft ms", "ratio", "JAX first", "Weft first", "ratio"]
-COLUMNS += ["JAX MB", "Weft MB", "of limit"]
-
-# A child's peak starts at its parent's size, so a small process stands between.
-PRINT_PEAK_MEMORY = """
-import resource, subprocess, sys
-status = subprocess.run(sys.argv[1:]).returncode
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-sys.exit(status)
-"""
+FIELD_SUITES = ["science", "gradbench", "models"]
+SUITES = ["field", *FIELD_SUITES, "basics", "mcmc"]
 
 
 @dataclass
-class Timing:
-    median_s: float
-    first_s: float
-    peak_mb: float
+class Comparison:
+    programs: Programs
+    rounds: int
+    json_file: Path | None
+    rows: list[Row] = field(default_factory=list)
+
+    def write_json(self) -> None:
+        if self.json_file:
+            self.json_file.write_text(json.dumps(self.rows, indent=1) + "\n")
+
+    def add_row(self, row: Row, measure_sides: Callable[[], object]) -> Row:
+        try:
+            row["sides"] = measure_sides()
+        except (ComparisonError, subprocess.CalledProcessError) as failure:
+            row["failure"] = str(failure)
+        self.rows.append(row)
+        self.write_json()
+        return row
+
+    def add_workload(self, workload: Workload, **more: float) -> Row:
+        return self.add_row(
+            {"suite": workload.suite, "name": workload.name, **more},
+            lambda: measure(workload.name, self.programs.sides_of(workload), self.rounds),
+        )
+
+    def show_field(self, workloads: list[Workload]) -> None:
+        print("## The field\n")
+        tables.FIELD.show(map(self.add_workload, workloads))
+
+    def show_basics(self, workloads: list[Workload]) -> None:
+        machine = Machine.measure()
+        print("## The basics\n")
+        print(
+            f"The machine ran `sgemm` at {machine.flops_per_s / 1e9:.0f} GFLOP/s, "
+            f"and memory at {machine.bytes_per_s / 1e9:.1f} GB/s.\n"
+        )
+        tables.BASICS.show(
+            self.add_workload(workload, least_s=machine.least_time(workload.name))
+            for workload in workloads
+        )
+
+    def show_mcmc(self) -> None:
+        import compare_mcmc  # Only here, because NumPyro takes seconds to import.
+
+        def add_method(method: str) -> Row:
+            program = str(Path(self.programs.weft).with_name("mcmc"))
+            return self.add_row(
+                {"suite": "mcmc", "name": method},
+                lambda: compare_mcmc.compare(program, method, self.rounds),
+            )
+
+        print("## MCMC\n")
+        tables.MCMC.show(map(add_method, compare_mcmc.METHODS))
 
 
-def run(side: str, command: list[str], name: str, save: Path) -> Timing:
-    save.mkdir(exist_ok=True)
-    measured = [sys.executable, "-S", "-c", PRINT_PEAK_MEMORY, *command, "--save", str(save), name]
-    result = subprocess.run(measured, stdout=subprocess.PIPE, text=True)
-    if result.returncode != 0:
-        raise ComparisonError(f"{side} ended with status {result.returncode}")
-    record, peak_kb = map(json.loads, result.stdout.splitlines())
-    return Timing(record["median_s"], record["first_s"], peak_kb / 1024)
-
-
-def median_of(timings: list[Timing]) -> Timing:
-    return Timing(
-        statistics.median(timing.median_s for timing in timings),
-        statistics.median(timing.first_s for timing in timings),
-        statistics.median(timing.peak_mb for timing in timings),
-    )
-
-
-def compare(weft_program: str, name: str, rounds: int) -> tuple[Timing, Timing, float]:
-    """Gives JAX's times, Weft's times and the largest error of an output."""
-    jax, weft, errors = [], [], []
-    for _ in range(rounds):
-        with tempfile.TemporaryDirectory() as scratch:
-            ref, out = Path(scratch, "jax"), Path(scratch, "weft")
-            jax.append(run("JAX", [sys.executable, jax_bench.__file__], name, ref))
-            weft.append(run("Weft", [weft_program], name, out))
-            errors.append(output_error(out, ref, name))
-    return median_of(jax), median_of(weft), max(errors)
-
-
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="./dev bench", usage="%(prog)s [--rounds N] [NAME ...]")
-    parser.add_argument("weft_program", help=argparse.SUPPRESS)
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="./dev bench")
+    for flag in "--weft", "--native", "--peers-python":
+        parser.add_argument(flag, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--rounds", type=int, default=3, metavar="N", help="turns for each side")
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))
-    options = parser.parse_intermixed_args()
-    if options.rounds < 1:
-        parser.error("--rounds must be at least 1")
-    for name in options.names:
-        if name not in NAMES:
-            parser.error(f"no workload '{name}'; there are: {', '.join(NAMES)}")
-    return options
-
-
-def print_workloads(weft_program: str, names: list[str], rounds: int) -> bool:
-    """Tells whether all of them ran and agree."""
-    machine = Machine.measure()
-    print(
-        f"This machine's CPU: sgemm at {machine.flops_per_s / 1e9:.0f} GFLOP/s, "
-        f"memory at {machine.bytes_per_s / 1e9:.1f} GB/s."
-    )
-    print("Milliseconds for the median call and the first call. A ratio is JAX's over Weft's.")
-    print("Then peak resident memory, and Weft's time over the least that those rates allow.")
-    print_row("workload", COLUMNS, "outputs")
-    ratios = []
-    for name in names:
-        try:
-            jax, weft, error = compare(weft_program, name, rounds)
-        except ComparisonError as failure:
-            print_row(name, [""] * len(COLUMNS), f"FAILED: {failure}")
-            continue
-        ratios.append((jax.median_s / weft.median_s, jax.first_s / weft.first_s))
-        cells = time_cells(jax.median_s, weft.median_s) + time_cells(jax.first_s, weft.first_s)
-        least = machine.least_time(name)
-        cells += [f"{jax.peak_mb:.0f}", f"{weft.peak_mb:.0f}"]
-        cells.append(f"{weft.median_s / least:.2f}x" if least else "")
-        print_row(name, cells, agreement(error))
-    if len(ratios) > 1:
-        median, first = (f"{statistics.geometric_mean(column):.2f}x" for column in zip(*ratios))
-        print_row("geometric mean", ["", "", median, "", "", first])
-    return len(ratios) == len(names)
-
-
-def print_mcmc(weft_program: str, rounds: int) -> bool:
-    """Tells whether all chain methods ran and agree."""
-    print("NUTS on a logistic regression: 2 chains of 1,000 + 1,000, compilation included.")
-    print("Seconds, the least n_eff, and n_eff per second. A ratio is Weft's over NumPyro's.")
-    print_row("chain method", compare_mcmc.COLUMNS, "moments")
-    all_agree = True
-    for method in compare_mcmc.METHODS:
-        try:
-            cells, distance = compare_mcmc.compare(weft_program, method, rounds)
-            agree = distance <= compare_mcmc.TOLERANCE
-            verdict = f"{'agree to' if agree else 'FAILED: differ by'} {distance:.1f} errors"
-        except subprocess.CalledProcessError as failure:
-            cells, agree, verdict = [""] * len(compare_mcmc.COLUMNS), False, f"FAILED: {failure}"
-        print_row(method, cells, verdict)
-        all_agree &= agree
-    return all_agree
+    parser.add_argument("--json", type=Path, metavar="FILE", help="gets all figures, as they come")
+    suites = ", ".join(SUITES)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"a workload, or one of {suites}")
+    return parser
 
 
 def main() -> int:
-    options = parse_arguments()
-    names = options.names or NAMES
-    passed = True
-    if workloads := [name for name in names if name != "mcmc"]:
-        passed &= print_workloads(options.weft_program, workloads, options.rounds)
+    parser = make_parser()
+    options = parser.parse_intermixed_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    programs = Programs(options.weft, options.native, options.peers_python)
+    workloads = programs.workloads()
+    known = SUITES + [workload.name for workload in workloads]
+    if unknown := [name for name in options.names if name not in known]:
+        parser.error(f"no suite or workload '{unknown[0]}'; there are: {', '.join(known)}")
+    names = set(options.names or SUITES)
+    if "field" in names:
+        names.update(FIELD_SUITES)
+    chosen = [workload for workload in workloads if {workload.name, workload.suite} & names]
+
+    comparison = Comparison(programs, options.rounds, options.json)
+    try:
+        comparison.write_json()
+    except OSError as error:
+        parser.error(f"cannot write {options.json}: {error.strerror}")
+    if of_field := [workload for workload in chosen if workload.suite in FIELD_SUITES]:
+        comparison.show_field(of_field)
+    if basics := [workload for workload in chosen if workload.suite == "basics"]:
+        comparison.show_basics(basics)
     if "mcmc" in names:
-        passed &= print_mcmc(str(Path(options.weft_program).with_name("mcmc")), options.rounds)
-    return 0 if passed else 1
+        comparison.show_mcmc()
+    failed = [row["name"] for row in comparison.rows if "failure" in row]
+    print(f"FAILED: {', '.join(failed)}" if failed else "All outputs agree.")
+    return 1 if failed else 0
 
 
 if __name__ == "__main__":

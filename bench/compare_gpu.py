@@ -15,11 +15,12 @@ from typing import Any
 
 from limits import BYTES, FLOPS, Machine
 from sizes import LARGE
-from verdicts import TOLERANCE, ComparisonError, agreement, output_error, print_row, time_cells
+from tables import milliseconds
+from verdicts import F32_BOUND, ComparisonError, output_error
 
 PEERS = {"jax": "JAX", "torch": "PyTorch"}
 # TF32 keeps 11 bits of each operand, and the sides round different products.
-TOLERANCES = {"f32": TOLERANCE, "tf32": 3e-2}
+TOLERANCES = {"f32": F32_BOUND, "tf32": 3e-2}
 
 Records = dict[str, dict[str, Any]]
 
@@ -41,6 +42,18 @@ def card_limits(sides: list[Records]) -> Machine | None:
     if not memory or not product:
         return None
     return Machine(FLOPS["card_product"] / min(product), BYTES["card_memory"] / min(memory))
+
+
+def agreement(error: float) -> str:
+    return f"agree to {error:.0e}" if error else "equal"
+
+
+def print_row(name: str, cells: list[str], last: str = "") -> None:
+    print(f"{name:<29}{''.join(f'{cell:>11}' for cell in cells)}  {last}".rstrip(), flush=True)
+
+
+def time_cells(peer_s: float, weft_s: float) -> list[str]:
+    return [milliseconds(peer_s), milliseconds(weft_s), f"{peer_s / weft_s:.2f}x"]
 
 
 def print_heading(peer: str, precision: str, card: Machine | None) -> None:

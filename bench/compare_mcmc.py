@@ -14,9 +14,9 @@ from pathlib import Path
 
 import numpy as np
 from numpyro.diagnostics import effective_sample_size
+from verdicts import ComparisonError
 
 METHODS = ["sequential", "vectorized", "parallel"]
-COLUMNS = ["NumPyro s", "Weft s", "n_eff", "n_eff", "NumPyro/s", "Weft/s", "ratio", "per CPU s"]
 # How many standard errors apart the means and the variances may be.
 TOLERANCE = 5
 
@@ -51,18 +51,24 @@ def distance(a: Run, b: Run) -> float:
     return float(np.max([of_means(a.draws, b.draws), of_means(*squares)]))
 
 
-def compare(weft_program: str, method: str, rounds: int) -> tuple[list[str], float]:
-    """Gives the cells of a row, and the largest `distance` between the sides."""
-    numpyro_command = [sys.executable, str(Path(__file__).with_name("numpyro_mcmc.py"))]
+def medians(runs: tuple[Run, ...]) -> dict[str, float]:
+    return {
+        "seconds": statistics.median(r.seconds for r in runs),
+        "n_eff": statistics.median(r.n_eff for r in runs),
+        "n_eff_per_s": statistics.median(r.n_eff / r.seconds for r in runs),
+        "n_eff_per_cpu_s": statistics.median(r.n_eff / r.cpu_seconds for r in runs),
+    }
+
+
+def compare(weft_program: str, method: str, rounds: int) -> dict[str, dict[str, float]]:
+    """Gives each side's figures, and raises if the posteriors differ."""
+    numpyro_command = [sys.executable, "-B", str(Path(__file__).with_name("numpyro_mcmc.py"))]
     pairs = [
         (run(numpyro_command, method, seed), run([weft_program], method, seed))
         for seed in range(rounds)
     ]
-    sides = list(zip(*pairs))
-    seconds = [statistics.median(r.seconds for r in side) for side in sides]
-    n_effs = [statistics.median(r.n_eff for r in side) for side in sides]
-    rates = [statistics.median(r.n_eff / r.seconds for r in side) for side in sides]
-    cpu_rates = [statistics.median(r.n_eff / r.cpu_seconds for r in side) for side in sides]
-    cells = [f"{value:.2f}" for value in seconds] + [f"{value:.0f}" for value in n_effs + rates]
-    cells += [f"{weft / numpyro:.2f}x" for numpyro, weft in (rates, cpu_rates)]
-    return cells, float(np.max([distance(*pair) for pair in pairs]))
+    errors = float(np.max([distance(*pair) for pair in pairs]))
+    if not errors <= TOLERANCE:
+        raise ComparisonError(f"the moments differ by {errors:.1f} standard errors")
+    numpyro, weft = map(medians, zip(*pairs))
+    return {"numpyro": numpyro, "weft": weft | {"error": errors}}

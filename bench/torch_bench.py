@@ -3,14 +3,14 @@
 random_normal is missing, because PyTorch's own generator gives other numbers.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-import timing
 import torch
 import torch.nn.functional as F
+from measure import Call, main
 from sizes import large_workloads
-from timing import Call
 from torch.func import grad, grad_and_value, vmap
 from torch_random import labels, normal
 
@@ -122,19 +122,29 @@ def attention_grad(heads: int, length: int) -> Call:
     return lambda: grad(loss, (0, 1, 2))(*operands)
 
 
-def main() -> None:
-    options = timing.parse_arguments()
-    torch.set_default_device("cuda")
-    torch.backends.cuda.matmul.allow_tf32 = options.precision == "tf32"
-    torch.backends.cudnn.allow_tf32 = options.precision == "tf32"
-    torch.backends.cudnn.benchmark = True
-    library = timing.Library(lambda _: torch.cuda.synchronize(), list, torch.Tensor.cpu)
-    workloads = large_workloads(globals())
-    for name in options.names or workloads:
-        call = workloads[name]()
+def synchronised(set_up: Callable[[], Call]) -> Call:
+    call = set_up()
+    torch.cuda.synchronize()
+
+    def call_and_wait() -> Sequence[Any]:
+        leaves = call()
         torch.cuda.synchronize()
-        timing.report(name, call, library, options)
+        return leaves
+
+    return call_and_wait
+
+
+def set_precision(precision: str) -> None:
+    torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
+    torch.backends.cudnn.allow_tf32 = precision == "tf32"
 
 
 if __name__ == "__main__":
-    main()
+    torch.set_default_device("cuda")
+    torch.backends.cudnn.benchmark = True
+    workloads = large_workloads(globals())
+    main(
+        {name: partial(synchronised, set_up) for name, set_up in workloads.items()},
+        lambda leaf: leaf.cpu().numpy(),
+        set_precision,
+    )

@@ -1,10 +1,10 @@
-// What the benchmark workloads are made of. jax_bench.py defines them, and these files mirror it.
+// What the benchmark workloads are made of.
 #pragma once
 
 #include <chrono>
 #include <functional>
 #include <string>
-#include <tuple>
+#include <utility>
 #include <vector>
 
 #include <weft/weft.h>
@@ -13,29 +13,33 @@ namespace bench {
 
 struct Outcome {
   double seconds;
-  std::vector<weft::Array> leaves;
+  /// A function, so that only the outputs which are saved get converted.
+  std::function<std::vector<weft::Array>()> leaves;
 };
 
 /// A function with its arguments.
 struct Call {
   std::function<Outcome()> run;
-  /// Compiles it for a GPU chip, such as "sm_90".
-  std::function<weft::Lowered(const std::string& chip)> lower;
+  /// Compiles it for a GPU chip, such as "sm_90". A call that keeps a state has none.
+  std::function<weft::Lowered(const std::string& chip)> lower = nullptr;
 };
 
 struct Workload {
   std::string name;
   /// Makes the inputs, which is not timed.
-  Call (*set_up)();
+  std::function<Call()> set_up;
   /// Whether it takes gigabytes, to fill a GPU. Then it runs only if it is named.
   bool is_large = false;
+  /// The field's workloads have these. The topic names the files of their peers.
+  std::string suite = {}, topic = {};
 };
 
 /// Overhead, loops and fusion.
 std::vector<Workload> kernel_workloads();
 std::vector<Workload> model_workloads();
 
-inline std::vector<Workload> all_workloads() {
+/// The workloads that each measure one mechanism. jax_bench.py defines them.
+inline std::vector<Workload> basic_workloads() {
   std::vector<Workload> workloads = kernel_workloads();
   for (const Workload& workload : model_workloads()) workloads.push_back(workload);
   return workloads;
@@ -52,15 +56,23 @@ inline weft::Array labels(int seed, int count, int classes) {
   return weft::random::randint(weft::random::key(seed), {count}, 0, classes);
 }
 
-/// Times `f(args...)` until its result is ready.
+inline double seconds_since(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+/// Times `f()` until its result is ready.
+template <class F>
+Outcome outcome_of(const F& f) {
+  const auto start = std::chrono::steady_clock::now();
+  auto result = weft::block_until_ready(f());
+  const double seconds = seconds_since(start);
+  return {seconds, [result = std::move(result)] { return weft::tree_leaves(result); }};
+}
+
 template <class F, class... Args>
 Call timed(const F& f, const Args&... args) {
-  const auto run = [=] {
-    const auto start = std::chrono::steady_clock::now();
-    const auto result = weft::block_until_ready(f(args...));
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-    return Outcome{elapsed.count(), weft::tree_leaves(result)};
-  };
+  (weft::block_until_ready(args), ...);
+  const auto run = [=] { return outcome_of([&] { return f(args...); }); };
   const auto lower = [=](const std::string& chip) {
     return weft::jit([=] { return weft::tree_leaves(f(args...)); }, {.target = chip}).lower();
   };
@@ -70,6 +82,21 @@ Call timed(const F& f, const Args&... args) {
 template <class F, class... Args>
 Call jitted(F f, const Args&... args) {
   return timed(weft::jit(f, {.precision = precision}), args...);
+}
+
+/// For an `f(state, args...)` that gives {outputs, state}. The state is moved in.
+template <class F, class State, class... Args>
+Call stepped(F f, State state, const Args&... args) {
+  weft::block_until_ready(state);
+  (weft::block_until_ready(args), ...);
+  const auto step = weft::jit(f, {.precision = precision});
+  return {[step, state = std::move(state), args...]() mutable {
+    return outcome_of([&] {
+      auto both = weft::block_until_ready(step(std::move(state), args...));
+      state = std::move(both.second);
+      return both.first;
+    });
+  }};
 }
 
 /// The arguments are put on their devices beforehand.

@@ -29,6 +29,8 @@ classify_files() {
     [[ -f $file ]] || continue
     case /$file in
       /../*) die "not in the checkout: $file" ;;
+      # These are for g++, with an Eigen that only the benchmark installs.
+      /bench/field/*_native.cc) CPP+=("$file") ;;
       *.cc) CPP+=("$file") TIDY+=("$file") ;;
       *.h) CPP+=("$file") && if (($# > 0)); then TIDY+=("$file"); fi ;;
       */BUILD | */WORKSPACE | *.bzl | *.BUILD.tpl) STARLARK+=("$file") ;;

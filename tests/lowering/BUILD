@@ -33,7 +33,7 @@ GPUS = {
 
 MORE_DEPS = {
     "loops_by_rows_test.cc": ["//tests/random:generator"],
-    "registers_test.cc": ["//bench:workloads"],
+    "registers_test.cc": ["//bench:basics"],
 }
 
 [weft_test(

@@ -11,7 +11,7 @@ namespace {
 
 TEST(Registers, NoKernelOfABenchmarkSpills) {
   set_cpu_device_count(2);
-  for (const bench::Workload& workload : bench::all_workloads()) {
+  for (const bench::Workload& workload : bench::basic_workloads()) {
     if (workload.is_large) continue;
     const bench::Call call = workload.set_up();
     for (const char* chip : {"sm_80", "sm_90"}) {
