@@ -63,7 +63,9 @@ def field_means(title: str, rows: list[Row]) -> str:
 
 
 def field_summary(rows: list[Row]) -> str:
-    lines = [heading(["Geometric mean of", "Over the best peer", "Over JAX", "JAX's first call"])]
+    lines = [
+        heading(["Geometric mean of", "Over the best peer", "Over JAX", "First call, over JAX"])
+    ]
     others = [row for row in rows if row["name"] not in FFT_ROWS]
     if 0 < len(others) < len(rows):
         lines.append(field_means(f"The {len(others)} without an FFT", others))
