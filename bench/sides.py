@@ -22,11 +22,21 @@ SIDES_WITH_OUTPUTS = ("weft", "jax", "native")
 
 # A child's peak starts at its parent's size, so a small process stands between.
 PRINT_PEAK_MEMORY = """
-import os, sys
+import os, signal, sys
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
 _, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
 print(usage.ru_maxrss)
 sys.exit(os.waitstatus_to_exitcode(status))
 """
+
+# Depending on the heap's history, glibc gives freed outputs back to the system after each call,
+# which makes JAX's `softmax` up to 4 times slower. This has it keep them.
+KEEP_FREED_MEMORY = (
+    "env",
+    f"MALLOC_TRIM_THRESHOLD_={1 << 32}",
+    f"MALLOC_MMAP_THRESHOLD_={1 << 25}",
+    f"MALLOC_TOP_PAD_={1 << 28}",
+)
 
 Command = tuple[str, ...]
 Figures = dict[str, float]
@@ -57,7 +67,8 @@ class Programs:
 
     def sides_of(self, workload: Workload) -> dict[str, Command]:
         if workload.suite == "basics":
-            return {"weft": (self.weft,), "jax": (sys.executable, str(HERE / "jax_bench.py"))}
+            jax = (*KEEP_FREED_MEMORY, sys.executable, str(HERE / "jax_bench.py"))
+            return {"weft": (self.weft,), "jax": jax}
         stem = HERE / "field" / workload.topic
         sides = {"weft": (self.weft,), "jax": (sys.executable, f"{stem}_jax.py")}
         peers: dict[str, Command] = {"native": (self.native,)}
