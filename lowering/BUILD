@@ -3,6 +3,7 @@ load("//tools:rules.bzl", "weft_layer")
 weft_layer(
     name = "target",
     files = [
+        "products",
         "target",
         "thresholds",
     ],

@@ -6,12 +6,14 @@
 #include "weft/ir/passes/mask_updates.h"
 #include "weft/ir/passes/order_reads_first.h"
 #include "weft/ir/passes/passes.h"
+#include "weft/ir/passes/update_stacks.h"
 #include "weft/lowering/cpu/program.h"
 #include "weft/lowering/dump.h"
 #include "weft/lowering/fusion/fuse.h"
 #include "weft/lowering/gpu/module.h"
 #include "weft/lowering/gpu/program.h"
 #include "weft/lowering/mlir/machine_code.h"
+#include "weft/lowering/passes/absorb_transposes.h"
 #include "weft/lowering/passes/legalize.h"
 #include "weft/lowering/passes/legalize_for_nccl.h"
 #include "weft/lowering/passes/loops_by_rows.h"
@@ -52,8 +54,10 @@ ir::Program optimise(ir::Program program, const Target& target) {
   if (!target.multiplies_bf16) program = widen_bf16_products(program);
   if (target.is_gpu()) program = legalize_for_nccl(program);
   program = ir::defer_scan_outputs(program);
+  program = ir::update_stacks(program);
   program = ir::expand_scans(program);
   program = ir::simplify(program);
+  program = absorb_transposes(program);
   program = ir::mask_updates(program);
   // Each rewritten loop is fused on trial, and is kept only if its plan gets threads.
   program = loops_by_rows(program, target, [&](const ir::Program& blocks) {

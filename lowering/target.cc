@@ -29,7 +29,8 @@ Target x86_target(std::string_view processor, const Features& has) {
           .features = llvm::join(features, ","),
           .vector_bytes = has.lookup("avx512f") ? 64 : narrow_bytes,
           .vector_registers = has.lookup("avx512f") ? 32 : 16,
-          .gathers_slowly = true};
+          .gathers_slowly = true,
+          .has_fma = has.lookup("fma")};
 }
 
 Target gpu_target(std::string_view chip) {

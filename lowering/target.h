@@ -22,6 +22,8 @@ struct Target {
   int vector_bytes, vector_registers;
   /// Whether loading lanes from all over memory costs much more than loading neighbours.
   bool gathers_slowly = false;
+  /// Whether a multiplication and an addition are one instruction, or else `fma` is a slow call.
+  bool has_fma = true;
   /// The most threads that can share one reduction.
   int max_team = 1;
   /// Whether a scatter's threads update the array at the same time, or else go in order.

@@ -9,12 +9,22 @@ namespace weft::lowering {
 
 // Products.
 
-/// A matrix product with fewer multiplications than this is emitted inline, where it can fuse.
+/// A matrix product with fewer multiplications than this is an ordinary sum, which can fuse freely.
 inline constexpr std::int64_t kMinLibraryMatmul = 4096;
-/// Inline, one with at least this many rows, columns and terms is computed in tiles of registers.
-inline constexpr std::int64_t kMinProductSide = 16;
-/// A panel of its right factor is first copied to the stack, if it has no more bytes than this.
-inline constexpr std::int64_t kMaxPackedBytes = 128 << 10;
+/// A CPU computes a larger one in tiles if it has this many rows or columns, and this many terms.
+inline constexpr std::int64_t kMinProductSide = 16, kMinTiledTerms = 8;
+/// With a single row, the matrices must also have this many elements in all.
+inline constexpr std::int64_t kMinTiledMatrix = 1 << 16;
+/// With more terms than this, it must also have enough results to keep threads busy.
+inline constexpr std::int64_t kMaxUnsharedTerms = 4096;
+/// Outside a loop, a library takes fewer multiplications than this, since it needs no compiling.
+inline constexpr std::int64_t kMinCompiledMatmul = 1 << 17;
+/// With up to this many rows, memory is the limit, and the right factor is read once, in place.
+inline constexpr std::int64_t kMaxThinRows = 16;
+/// A factor of this many bytes is prefetched.
+inline constexpr std::int64_t kMinStreamedBytes = 256 << 10;
+/// The terms in a block and the number of blocks may add up to this with totals in f32.
+inline constexpr std::int64_t kMaxProductAdditions = 320;
 
 // Factorisations and solves with no library.
 

@@ -18,6 +18,8 @@ namespace weft::runtime {
 namespace {
 
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
+/// Smaller blocks matter little to the peak.
+constexpr std::size_t kMinExchanged = std::size_t{1} << 20;
 
 /// There are four sizes of block for each power of two, so at most a fifth of one is wasted.
 struct SizeClass {
@@ -86,12 +88,27 @@ class BlockCache {
     FreeBlock* top = nullptr;
     std::size_t block_bytes = 0;
     std::uint64_t last_use = 0;
+    /// How many blocks were freed to make room, and have not been asked for since.
+    std::int64_t given_up = 0;
   };
 
   void* take_cached(SizeClass size) {
     const std::scoped_lock lock(mutex_);
     Shelf& shelf = shelves_[size.index];
-    return shelf.top != nullptr ? pop(shelf) : nullptr;
+    if (shelf.top != nullptr) return pop(shelf);
+    if (size.bytes >= kMinExchanged) exchange_for(shelf, size.bytes);
+    return nullptr;
+  }
+
+  /// A new block takes the place of idle ones, so what setting a model up left behind does not add
+  /// to the peak. But a size that was given up and is wanted again belongs to a loop. It takes no
+  /// other's place, and so the loop soon finds all of its blocks here.
+  void exchange_for(Shelf& wanted, std::size_t bytes) {
+    if (wanted.given_up > 0) {
+      --wanted.given_up;
+      return;
+    }
+    shrink_to(held_ - std::min(held_, bytes));
   }
 
   /// The cache may hold an eighth of what arrays could take, up to 2 GiB. A program can lower its
@@ -124,6 +141,7 @@ class BlockCache {
         return shelf.top != nullptr ? shelf.last_use : ~std::uint64_t{0};
       });
       owned_ -= stalest.block_bytes;
+      ++stalest.given_up;
       std::free(pop(stalest));
     }
   }

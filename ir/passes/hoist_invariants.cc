@@ -76,9 +76,15 @@ class HoistingChoice {
     std::int64_t size = 0;
     for (const Var input : equation.inputs) size = std::max(size, source_size_[input]);
     for (const Var output : equation.outputs) {
-      source_size_[output] =
-          is_library_call(equation.op) ? std::max(size, body_.type(output).size()) : size;
+      const bool is_costly =
+          is_library_call(equation.op) || equation.op.family() == Family::kReduce;
+      source_size_[output] = is_costly ? std::max(size, body_.type(output).size()) : size;
     }
+  }
+
+  bool widens_halves(const Equation& equation) const {
+    return equation.op.is(kConvert) && itemsize(body_.type(equation.inputs[0]).dtype) == 2 &&
+           equation.op.as<Convert>().dtype == f32;
   }
 
   /// A view is free where it is fused, and a result that is larger than what it is made from is
@@ -86,7 +92,7 @@ class HoistingChoice {
   bool pays(const Equation& equation, Var result) const {
     if (equation.op.is(kReshape) || equation.inputs.empty()) return false;
     if (uses_[result] == Use::kInMemory || is_library_call(equation.op)) return true;
-    if (equation.op.family() == Family::kShape) return false;
+    if (equation.op.family() == Family::kShape || widens_halves(equation)) return false;
     // Two copies of one computation might round differently.
     return is_needed_before_[result] || body_.type(result).size() <= source_size_[result];
   }

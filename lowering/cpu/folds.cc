@@ -84,12 +84,7 @@ void CpuEmitter::add_term(const Totals& totals, std::size_t copy) {
   const Fold& fold = *node.as<Fold>();
   const Pointer slot = totals.slots[copy];
   const int lanes = lanes_in(node.depends | set_of(fold.loops));
-  if (!fold.is_product || !is_float(node.dtype)) {
-    return fold_into(slot, zero(), *fold.combiner, splat(value(node.operands[0]), lanes));
-  }
-  const std::vector<NodeId>& factors = kernel_.nodes[node.operands[0]].operands;
-  const Value a = value(factors[0]), b = value(factors[1]);
-  builder_.store(slot, zero(), fma(a, b, builder_.load(slot, zero(), node.dtype, lanes)));
+  fold_into(slot, zero(), *fold.combiner, splat(value(node.operands[0]), lanes));
 }
 
 Value CpuEmitter::total_of(const Totals& totals, std::size_t copy) {

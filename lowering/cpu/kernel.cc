@@ -7,6 +7,7 @@
 #include "weft/base/lists.h"
 #include "weft/ir/dims.h"
 #include "weft/lowering/cpu/emitter.h"
+#include "weft/lowering/cpu/product.h"
 #include "weft/lowering/kernel/queries.h"
 
 namespace weft::lowering {
@@ -214,6 +215,9 @@ void CpuEmitter::prefetch_in(NodeId pass, LoopId loop) {
 
 void emit_cpu_kernel(Builder& builder, const Launch& launch, std::vector<Pointer> buffers,
                      Value begin, Value end) {
+  if (const std::optional<ProductTiles>& tiles = launch.schedule.product)
+    return ProductEmitter(builder, launch.kernel, *tiles, std::move(buffers))
+        .emit_tasks(begin, end);
   CpuEmitter(builder, launch.kernel, launch.schedule, std::move(buffers)).emit_tasks(begin, end);
 }
 

@@ -70,4 +70,20 @@ Vectors to_block(Vectors columns) {
   return transposed(std::move(columns), lanes, 2);
 }
 
+Value widened(Value x, int lanes) {
+  if (x.lanes == 1 || x.lanes == lanes) return splat(x, lanes);
+  std::vector<std::int64_t> positions(lanes);
+  for (int lane = 0; lane < lanes; ++lane) positions[lane] = std::min(lane, x.lanes - 1);
+  return lowering::shuffle(x, x, positions);
+}
+
+std::vector<Value> transposed(std::vector<Value> columns, int side) {
+  columns.resize(side, Value(columns.back()));
+  // In a pad's border each column is one number, so all rows are the same.
+  if (std::ranges::max(columns, {}, &Value::lanes).lanes == 1)
+    return std::vector(side, join_lanes(columns));
+  for (Value& column : columns) column = widened(column, side);
+  return to_columns(std::move(columns));
+}
+
 }  // namespace weft::lowering

@@ -13,4 +13,9 @@ namespace weft::lowering {
 std::vector<Value> to_columns(std::vector<Value> block);
 std::vector<Value> to_block(std::vector<Value> columns);
 
+/// Fills the missing lanes with copies of the last.
+Value widened(Value x, int lanes);
+/// A square of `side` vectors. What the columns leave empty is filled with copies.
+std::vector<Value> transposed(std::vector<Value> columns, int side);
+
 }  // namespace weft::lowering

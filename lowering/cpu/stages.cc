@@ -9,28 +9,6 @@
 #include "weft/lowering/cpu/shuffles.h"
 
 namespace weft::lowering {
-namespace {
-
-/// Fills the missing lanes with copies of the last.
-Value widened(Value x, int lanes) {
-  if (x.lanes == 1 || x.lanes == lanes) return splat(x, lanes);
-  std::vector<std::int64_t> positions(lanes);
-  for (int lane = 0; lane < lanes; ++lane) positions[lane] = std::min(lane, x.lanes - 1);
-  return lowering::shuffle(x, x, positions);
-}
-
-/// A square of `side` vectors. What the columns leave empty is filled with copies.
-std::vector<Value> transposed(std::vector<Value> columns, int side) {
-  columns.resize(side, Value(columns.back()));
-  // In a pad's border each column is one number, so all rows are the same.
-  if (std::ranges::max(columns, {}, &Value::lanes).lanes == 1)
-    return std::vector(side, join_lanes(columns));
-  for (Value& column : columns) column = widened(column, side);
-  return to_columns(std::move(columns));
-}
-
-}  // namespace
-
 void CpuEmitter::with_stages(int depth, const Body& body) {
   std::vector<Staged> written;
   for (const Stage& stage : schedule_.stages) {

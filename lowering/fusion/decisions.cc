@@ -5,12 +5,14 @@
 #include "weft/ir/passes/in_place.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/fusion/fuser.h"
+#include "weft/lowering/fusion/products.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
 
 bool Fuser::is_accumulating(const ir::Equation& equation) const {
-  if (equation.op.family() != ir::Family::kReduce) return false;
+  if (equation.op.family() != ir::Family::kReduce || is_tiled_product_[equation.outputs[0]])
+    return false;
   const Shape& shape = program_.type(equation.inputs[0]).shape;
   const Dims& axes = equation.op.as<ir::Reduce>().axes;
   return target_.accumulates(shape, axes);
@@ -30,6 +32,9 @@ bool Fuser::is_cheap_to_inline(const ir::Equation& equation) const {
   const bool joins = equation.op.is(ir::kConcatenate);
   // A view turns each request into one request of its operand, and computes nothing.
   if (equation.op.family() == ir::Family::kShape && !joins) return true;
+  const auto for_factor = [&](const Request& request) { return is_for_factor(request); };
+  if (is_dynamic_slice(program_, equation) && std::ranges::all_of(requests, for_factor))
+    return true;
   const auto gathers = [&](const Request& request) { return is_slow_to_gather(result, request); };
   if (joins && std::ranges::any_of(requests, gathers)) return false;
   // These may be computed several times. But in a chain of stencils the copies would multiply.
@@ -76,16 +81,21 @@ bool Fuser::is_worth_regenerating(ir::Var var) const {
 bool Fuser::fits(const ir::Equation& equation, const Request& request) const {
   if (equation.op.family() == ir::Family::kReduce && !takes_reduction(equation, request))
     return false;
+  const OpenStep& open = steps_[request.step];
+  if (request.node == open.product_term) return true;
+  if (is_for_factor(request) && !keeps_strides(equation.op, kernel(request.step), request.at))
+    return false;
   // Reading a few elements after their array's update would force that update to copy the array.
   if (ir::is_read(equation.op) && is_updated_before(equation.inputs[0], request.step)) return false;
   if (equation.op.is(ir::kReshape) &&
       !kernel(request.step).can_reshape(request.at, program_.type(equation.outputs[0]).shape)) {
     return false;
   }
-  // These two may take a kernel past its usual size. To stop at a view would copy its operand for
-  // nothing, and to stop at an outer product would store all of it.
+  // These may take a kernel past its usual size. To stop at a view or in a product's factor would
+  // copy an array for nothing, and to stop at an outer product would store all of it.
   constexpr int kLargerAllowance = 4;
-  const bool must_go_on = equation.op.family() == ir::Family::kShape || is_outer_product(equation);
+  const bool must_go_on = equation.op.family() == ir::Family::kShape ||
+                          is_outer_product(equation) || is_for_factor(request);
   return has_room(request.step, must_go_on ? kLargerAllowance : 1);
 }
 
@@ -99,7 +109,8 @@ bool Fuser::is_outer_product(const ir::Equation& equation) const {
 
 bool Fuser::takes_reduction(const ir::Equation& reduction, const Request& request) const {
   // Two passes might add in different orders, and then disagree about the value.
-  if (request.is_in_several_passes()) return false;
+  if (request.is_in_several_passes() || steps_[request.step].product_term) return false;
+  if (is_tiled_product_[reduction.outputs[0]] && !takes_product(reduction, request)) return false;
   const Kernel& host = kernel(request.step);
   if (steps_[request.step].reductions >= kMaxKernelReductions ||
       std::ssize(host.extents) + program_.type(reduction.inputs[0]).rank() > kMaxLoops) {
@@ -107,6 +118,26 @@ bool Fuser::takes_reduction(const ir::Equation& reduction, const Request& reques
   }
   return !target_.has_teams() || (keeps_threads_busy(program_, reduction, host, request) &&
                                   agrees_on_teams(reduction, request.step, request.at));
+}
+
+bool Fuser::takes_product(const ir::Equation& sum, const Request& request) const {
+  const OpenStep& open = steps_[request.step];
+  const ir::Type& result = program_.type(sum.outputs[0]);
+  if (open.reductions > 0 || !open.takes_more_roots || !has_room(request.step) ||
+      !follows_product(kernel(request.step), request, result.shape)) {
+    return false;
+  }
+  // A much later kernel, such as an optimiser's, would keep the factors alive in place of the
+  // result.
+  const auto is_small = [&](ir::Var factor) {
+    return program_.type(factor).size() <= result.size();
+  };
+  return request.step >= std::ssize(steps_) - kSiblingWindow ||
+         std::ranges::all_of(uses_.producer[sum.inputs[0]]->inputs, is_small);
+}
+
+bool Fuser::is_for_factor(const Request& request) const {
+  return has_loop(kernel(request.step).loops_in(request.at), steps_[request.step].product_loop);
 }
 
 /// Whether the array, or one that it is a view of, is updated in this step or an earlier one.

@@ -15,6 +15,7 @@
 #include "weft/ir/primitives.h"
 #include "weft/ir/unwritten.h"
 #include "weft/lowering/fusion/fuser.h"
+#include "weft/lowering/fusion/products.h"
 #include "weft/lowering/plan/calls.h"
 #include "weft/lowering/plan/threaded_loops.h"
 #include "weft/lowering/thresholds.h"
@@ -25,6 +26,8 @@ Fuser::Fuser(const ir::Program& program, const Target& target)
     : program_(program),
       target_(target),
       uses_(program),
+      is_tiled_product_(target.has_teams() ? std::vector<bool>(program.var_count())
+                                           : find_tiled_products(program, uses_)),
       requests_(program.var_count()),
       needed_by_(program.var_count(), kNever),
       updated_by_(program.var_count(), kNever) {
@@ -190,7 +193,7 @@ void Fuser::store_and_inline(const ir::Equation& equation) {
 Request Fuser::request_whole(const ir::Equation& equation, StepId user) {
   const ir::Var result = equation.outputs[0];
   const Shape& shape = program_.type(result).shape;
-  StepId id = sibling_or_new_kernel(shape, user);
+  StepId id = is_tiled_product_[result] ? add_kernel(shape) : sibling_or_new_kernel(shape, user);
   if (!agrees_on_teams(equation, id, kernel(id).position)) id = add_kernel(shape);
   request(id, result, kernel(id).position, own_loops(kernel(id)));
   return *find_request(id, result, kernel(id).position);
@@ -239,6 +242,13 @@ NodeId Fuser::inline_one(const ir::Equation& equation, const Request& request) {
   OpenStep& open = steps_[request.step];
   open.cost += std::max(1, ir::elementwise_cost(equation.op.primitive()));
   if (equation.op.family() == ir::Family::kReduce) ++open.reductions;
+  if (is_tiled_product_[equation.outputs[0]]) {
+    Node& fold = kernel(request.step).nodes[value];
+    fold.as<Fold>()->is_product = true;
+    open.product_term = fold.operands[0];
+    open.product_loop = fold.folded_loops()[0];
+    open.takes_more_roots = false;
+  }
   if (!open.teams) open.teams = teams_for(equation, request.step, request.at);
   return value;
 }

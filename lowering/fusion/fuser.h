@@ -23,6 +23,9 @@ struct OpenStep {
   /// How many of the pending requests are for scalar inputs.
   int scalars = 0;
   bool takes_more_roots = true;
+  /// Once the kernel has a product that is computed in tiles: its fold's operand, and its loop.
+  std::optional<NodeId> product_term = {};
+  LoopId product_loop = kNoLoop;
   /// Once the kernel has a reduction that teams of threads share.
   std::optional<Teams> teams = {};
   /// Where its requests are among those of each variable, of which every step may have one.
@@ -60,6 +63,8 @@ class Fuser {
   bool fits(const ir::Equation& equation, const Request& request) const;
   bool is_outer_product(const ir::Equation& equation) const;
   bool takes_reduction(const ir::Equation& reduction, const Request& request) const;
+  bool takes_product(const ir::Equation& sum, const Request& request) const;
+  bool is_for_factor(const Request& request) const;
   bool is_updated_before(ir::Var array, StepId step) const;
   std::optional<Teams> teams_for(const ir::Equation& equation, StepId id, const Position& at) const;
   bool agrees_on_teams(const ir::Equation& equation, StepId id, const Position& at) const;
@@ -95,6 +100,7 @@ class Fuser {
   Plan plan_;
   std::deque<OpenStep> steps_;
   // By variable.
+  std::vector<bool> is_tiled_product_;
   std::vector<std::vector<Request>> requests_;
   /// The first step that needs the variable in memory, and the first that updates a copy of it.
   std::vector<StepId> needed_by_, updated_by_;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "weft/ir/analysis/cost.h"
+#include "weft/ir/analysis/use_counts.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/thresholds.h"
 
@@ -72,11 +73,7 @@ std::vector<std::optional<int>> find_generated(const ir::Program& program) {
 
 std::vector<bool> find_contractible(const ir::Program& program,
                                     const std::vector<const ir::Equation*>& producer) {
-  std::vector<int> count(program.var_count());
-  for (const ir::Var output : program.outputs()) ++count[output];
-  for (const ir::Equation& equation : program.equations()) {
-    for (const ir::Var input : equation.inputs) ++count[input];
-  }
+  const std::vector<int> count = ir::count_uses(program);
   std::vector<bool> may_contract(program.var_count());
   for (const ir::Equation& equation : program.equations()) {
     if (!equation.op.is(ir::kAdd) && !equation.op.is(ir::kSub)) continue;

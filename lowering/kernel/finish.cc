@@ -5,7 +5,6 @@
 #include "weft/ir/analysis/fingerprint.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/kernel/kernel.h"
-#include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
 namespace {
@@ -160,21 +159,6 @@ void find_dependences(Kernel& kernel) {
   }
 }
 
-/// Marks the sums of a * b in which each factor has many values that the other does not vary with.
-void find_products(Kernel& kernel) {
-  for (Node& node : kernel.nodes) {
-    Fold* fold = node.as<Fold>();
-    if (!fold || fold->combiner != &ir::kAdd || fold->loops.empty()) continue;
-    const Node& term = kernel.nodes[node.operands[0]];
-    if (!applies(term, ir::kMul)) continue;
-    const LoopSet a = kernel.nodes[term.operands[0]].depends,
-                  b = kernel.nodes[term.operands[1]].depends;
-    fold->is_product = kernel.trips(node.depends & a & ~b) >= kMinProductSide &&
-                       kernel.trips(node.depends & b & ~a) >= kMinProductSide &&
-                       kernel.trips(set_of(fold->loops)) >= kMinProductSide;
-  }
-}
-
 class ByteWriter {
  public:
   template <class... Ts>
@@ -208,7 +192,7 @@ class ByteWriter {
     if (const auto* constant = node.as<Constant>()) write(constant->value.bits);
     if (const Load* load = node.as<Load>()) write(load->slot, load->repeated_in);
     if (const Apply* apply = node.as<Apply>()) write(ir::fingerprint(apply->op));
-    if (const Fold* fold = node.as<Fold>()) write(fold->combiner, fold->loops);
+    if (const Fold* fold = node.as<Fold>()) write(fold->combiner, fold->loops, fold->is_product);
   }
 };
 
@@ -219,7 +203,6 @@ void Kernel::finish() {
   Compactor(*this).run();
   coalesce_loops(*this);
   find_dependences(*this);
-  find_products(*this);
   position.clear();
   index_nodes_.clear();
 }

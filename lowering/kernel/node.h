@@ -58,7 +58,7 @@ struct Choose {};
 struct Fold {
   const ir::Primitive* combiner;
   std::vector<LoopId> loops;
-  /// Whether it is an element of a large matrix product. A CPU rounds each a * b + sum just once.
+  /// Whether the kernel is built around it (lowering/fusion/products.h).
   bool is_product = false;
 };
 

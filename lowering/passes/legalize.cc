@@ -9,6 +9,7 @@
 #include "weft/lowering/passes/convolve_in_parts.h"
 #include "weft/lowering/passes/reduce_in_blocks.h"
 #include "weft/lowering/passes/widen_scatters.h"
+#include "weft/lowering/products.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
@@ -20,6 +21,15 @@ bool is_long_product(const ir::Op& op, const ir::Type& operand) {
   if (op.is(ir::kCumProd)) return operand.shape[op.as<ir::Cumulative>().axis] > kMaxPlainTerms;
   return op.is(ir::kReduceProd) &&
          ir::product(ir::pick(operand.shape, op.as<ir::Reduce>().axes)) > kMaxPlainTerms;
+}
+
+/// Its tiles share out between threads, however long its sums are.
+bool is_tiled_matmul(const ir::Rewriter& rewriter, ir::Var terms, const Dims& axes) {
+  const ir::Equation* mul = rewriter.producer(terms);
+  if (!mul || !mul->op.is(ir::kMul)) return false;
+  const std::optional<ProductSizes> sizes = as_matrix_product(
+      rewriter.type(mul->inputs[0]).shape, rewriter.type(mul->inputs[1]).shape, axes);
+  return sizes && sizes->m > 1 && suits_tiles(*sizes);
 }
 
 /// A GPU's long sums are left to `split_long_rows`.
@@ -34,7 +44,8 @@ ir::Var add_legal(ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inpu
   const Dims& axes = op.as<ir::Reduce>().axes;
   const auto* axis =
       std::ranges::find_if(axes, [&](std::int64_t each) { return type.shape[each] > kMaxFlatSum; });
-  if (axis == axes.end() || !is_float(type.dtype) || target.accumulates(type.shape, axes)) {
+  if (axis == axes.end() || !is_float(type.dtype) || target.accumulates(type.shape, axes) ||
+      is_tiled_matmul(rewriter, inputs[0], axes)) {
     return rewriter.add(op, inputs);
   }
   return reduce_in_blocks(rewriter, op, inputs[0], static_cast<int>(*axis), kSumBlock,

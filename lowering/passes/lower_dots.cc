@@ -5,8 +5,10 @@
 
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives.h"
+#include "weft/lowering/products.h"
 #include "weft/lowering/thresholds.h"
 #include "weft/runtime/calls.h"
+#include "weft/runtime/cpu/product_route.h"
 
 namespace weft::lowering {
 namespace {
@@ -66,6 +68,30 @@ void widen_halves(ir::Rewriter& rewriter, Product& product) {
 
 // With no library.
 
+/// Makes one axis of those with these labels, in their order. It keeps the first label.
+Factor merge_axes(ir::Rewriter& rewriter, const Factor& factor, const Dims& merged) {
+  Dims order, labels;
+  Shape shape;
+  const ir::LabelledShape array{factor.labels, rewriter.type(factor.var).shape};
+  for (const std::int64_t label : factor.labels) {
+    if (label != merged.back() && ir::contains(merged, label)) continue;
+    const Dims group = label == merged.back() ? merged : Dims{label};
+    order = ir::join(order, group);
+    labels.push_back(group[0]);
+    shape.push_back(array.size(group));
+  }
+  return {rewriter.reshape(arrange(rewriter, factor, order).var, shape), labels};
+}
+
+/// Tiles need a single loop over the terms.
+void merge_summed_axes(ir::Rewriter& rewriter, Product& product) {
+  const ir::DotRoles dot = product.roles(rewriter);
+  const auto is_long = [&](std::int64_t label) { return dot.lhs.extent(label) > 1; };
+  if (std::ranges::count_if(dot.k, is_long) <= 1) return;
+  product.lhs = merge_axes(rewriter, product.lhs, dot.k);
+  product.rhs = merge_axes(rewriter, product.rhs, dot.k);
+}
+
 /// The order of the axes of the array of all terms.
 Dims order_of_terms(const ir::DotRoles& dot, DType dtype) {
   // Each result is then a sum of its own, so that a schedule can keep a tile of them in registers.
@@ -95,6 +121,22 @@ ir::Var multiply_and_sum(ir::Rewriter& rewriter, const Product& product) {
   }
   if (!axes.empty()) terms = rewriter.add(ir::kReduceSum({axes}), {terms});
   return arrange(rewriter, {terms, ir::drop(order, axes)}, product.result).var;
+}
+
+/// Whether no array has the batch innermost, and the result's last axis is not a short part of its
+/// rows or columns. Tiles would fill their vectors badly then.
+bool has_long_rows(const ir::DotRoles& dot) {
+  const auto last_label = [](const ir::LabelledShape& array) {
+    int axis = array.shape.size() - 1;
+    while (array.shape[axis] == 1) --axis;
+    return array.labels[axis];
+  };
+  const std::int64_t last = last_label(dot.result), extent = dot.result.extent(last);
+  for (const std::int64_t label : {last_label(dot.lhs), last_label(dot.rhs), last}) {
+    if (ir::contains(dot.batch, label)) return false;
+  }
+  return extent >= kMinProductSide ||
+         extent == dot.result.size(ir::contains(dot.n, last) ? dot.n : dot.m);
 }
 
 // On a library.
@@ -164,9 +206,27 @@ bool is_large_matmul(const ir::DotRoles& dot, DType dtype) {
   return is_float(dtype) && m > 1 && n > 1 && k > 1 && m * n >= ir::ceil_div(kMinLibraryMatmul, k);
 }
 
+bool is_faster_in_tiles(const ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs,
+                        bool is_in_loop) {
+  const Product product = product_of(rewriter, op.as<ir::Dot>(), inputs);
+  const ir::DotRoles dot = product.roles(rewriter);
+  const auto [batch, m, n, k] = dot.sizes();
+  if (!suits_tiles(dot.sizes()) || !has_long_rows(dot)) return false;
+  const DType dtype = rewriter.type(inputs[0]).dtype;
+  if (std::optional<runtime::Matmul> matmul = runtime::as_matmul(dot, dtype)) {
+    matmul->is_with_itself = product.lhs.var == product.rhs.var;
+    if (runtime::is_large_gram_matrix(*matmul)) return false;
+  }
+  if (getenv("K_LIB") && dtype == f32 && std::min({m, n, k}) >= atoi(getenv("K_LIB")))
+    return false;  // KNOB
+  return is_in_loop || batch * m * n >= ir::ceil_div(kMinCompiledMatmul, k);
+}
+
 std::optional<ir::Vars> expand_dot(ir::Rewriter& rewriter, const ir::Op& op,
                                    const ir::Vars& inputs) {
   Product product = product_of(rewriter, op.as<ir::Dot>(), inputs);
+  if (is_large_matmul(product.roles(rewriter), rewriter.type(inputs[0]).dtype))
+    merge_summed_axes(rewriter, product);
   widen_halves(rewriter, product);
   return ir::Vars{
       rewriter.convert(multiply_and_sum(rewriter, product), rewriter.type(inputs[0]).dtype)};

@@ -14,6 +14,11 @@ namespace weft::lowering {
 /// arrays, memory is the limit, and fusion is worth more than a library.
 bool is_large_matmul(const ir::DotRoles& dot, DType dtype);
 
+/// For a large matmul on a CPU: whether Weft's own kernel (lowering/products.h) repays compiling
+/// it.
+bool is_faster_in_tiles(const ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs,
+                        bool is_in_loop);
+
 /// The expansion: `mul` and `reduce_sum`. A large matmul has its terms in the order
 /// [batch, m, n, k]. Any other product reads its larger operand in memory order.
 std::optional<ir::Vars> expand_dot(ir::Rewriter& rewriter, const ir::Op& op,

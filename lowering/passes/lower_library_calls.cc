@@ -111,8 +111,10 @@ std::optional<ir::Vars> expand_or_fit(ir::Rewriter& rewriter, const ir::Op& op,
                                       const ir::Vars& inputs, Setting setting) {
   const Expansion* expansion = chosen_expansion(op, inputs, rewriter, setting);
   if (expansion) return expansion->expand(rewriter, op, inputs);
-  if (op.is(ir::kDot)) return ir::Vars{fit_dot_to_library(rewriter, op, inputs, setting.target)};
-  return std::nullopt;
+  if (!op.is(ir::kDot)) return std::nullopt;
+  if (!setting.target.is_gpu() && is_faster_in_tiles(rewriter, op, inputs, setting.is_in_loop))
+    return expand_dot(rewriter, op, inputs);
+  return ir::Vars{fit_dot_to_library(rewriter, op, inputs, setting.target)};
 }
 
 /// `ir::replace_equations`, for a rule that must know the setting.

@@ -1,6 +1,6 @@
-// A CPU's heuristic. It first picks the loop to vectorise, by an estimate of the instructions. Then
-// the kernel is a matrix product, a transposition in tiles, or else keeps its loops in the order of
-// memory.
+// A CPU's heuristic, for kernels other than matrix products. It first picks the loop to vectorise,
+// by an estimate of the instructions. Then the kernel is a transposition in tiles, or else keeps
+// its loops in the order of memory.
 #include <algorithm>
 #include <cstdlib>
 
@@ -77,7 +77,7 @@ class CpuScheduler {
     schedule_.lanes.assign(kernel_.extents.size(), lanes_);
     schedule_.work = work_.instructions;
     schedule_.chunks = choose_chunks(kernel_);
-    if (!tile_product() && !tile_transposition()) keep_order();
+    if (!tile_transposition()) keep_order();
     schedule_.is_parallel = is_large() && schedule_.tasks(kernel_) > 1;
     if (is_large() && !schedule_.is_parallel) share_out_target_rows();
     return std::move(schedule_);
@@ -226,49 +226,6 @@ class CpuScheduler {
     return true;
   }
 
-  /// In c[i, j] = sum of a[i, k] b[k, j], a few rows of a few vectors of c stay in registers, so
-  /// that each load serves several multiplications. The columns of b for those vectors are packed
-  /// first.
-  bool tile_product() {
-    const auto product = std::ranges::find_if(kernel_.nodes, [&](const Node& node) {
-      return node.is<Fold>() && node.as<Fold>()->is_product && node.depends == set_of(kernel_.nest);
-    });
-    if (product == kernel_.nodes.end() || !can_reorder(kernel_) ||
-        outermost_folds(kernel_).size() > 1)
-      return false;
-    const LoopId columns = kernel_.nest.back();
-    std::vector<NodeId> factors = kernel_.nodes[product->operands[0]].operands;
-    if (has_loop(kernel_.nodes[factors[0]].depends, columns)) std::swap(factors[0], factors[1]);
-    const LoopSet in_left = kernel_.nodes[factors[0]].depends,
-                  in_right = kernel_.nodes[factors[1]].depends;
-    const auto rows = std::find_if(kernel_.nest.rbegin(), kernel_.nest.rend(),
-                                   [&](LoopId loop) { return !has_loop(in_right, loop); });
-    if (has_loop(in_left, columns) || rows == kernel_.nest.rend()) return false;
-
-    // The totals take three quarters of the registers, and the factors the rest.
-    constexpr int kRows = 6;
-    const int lanes = side_ * target_.vector_registers / 8;
-    thread_all_but(*rows, columns);
-    const std::int64_t panels = std::max<std::int64_t>(extent(columns) / lanes, 1);
-    schedule_.thread(columns, panels);
-    // Each part packs the panel again, so it must have many rows.
-    constexpr std::int64_t kMinRowsInPart = 96;
-    const std::int64_t row_parts = std::min(8 / schedule_.parts(), extent(*rows) / kMinRowsInPart);
-    if (row_parts > 1) schedule_.thread(*rows, row_parts);
-    schedule_.vectorise(columns, lanes);
-    pack(factors[1], product->folded_loops(), lanes, set_of(kernel_.nest) & ~set_of(*rows));
-    schedule_.unroll(*rows, kRows);
-    return true;
-  }
-
-  void pack(NodeId factor, std::span<const LoopId> terms, int lanes, LoopSet bound) {
-    const std::int64_t bytes = extent(terms[0]) * lanes * itemsize(kernel_.nodes[factor].dtype);
-    if (bytes <= kMaxPackedBytes &&
-        can_stage_ahead(kernel_, factor, terms[0], bound, /*in_blocks=*/false)) {
-      schedule_.stage({factor, kStack, kCopied, terms[0]});
-    }
-  }
-
   const Kernel& kernel_;
   const Target& target_;
   /// The lanes of one register, and so the side of a tile.
@@ -282,7 +239,13 @@ class CpuScheduler {
 }  // namespace
 
 Schedule schedule_for_cpu(const Kernel& kernel, const Target& target) {
-  return CpuScheduler(kernel, target).run();
+  Schedule schedule;
+  schedule.product = tile_product(kernel, target);
+  if (!schedule.product) return CpuScheduler(kernel, target).run();
+  schedule.register_lanes = register_lanes(kernel, target);
+  schedule.work = schedule.product->work(kernel);
+  schedule.is_parallel = schedule.work >= kMinParallelWork && schedule.tasks(kernel) > 1;
+  return schedule;
 }
 
 }  // namespace weft::lowering

@@ -87,6 +87,7 @@ std::vector<std::string> settings_of(const Schedule& schedule) {
 }  // namespace
 
 std::vector<std::string> describe(const Kernel& kernel, const Schedule& schedule) {
+  if (schedule.product) return describe(kernel, *schedule.product);
   std::vector<std::string> lines = settings_of(schedule);
   for (int depth = 0; depth <= std::ssize(schedule.levels); ++depth) {
     const std::string indent(std::size_t{2} * depth, ' ');

@@ -63,6 +63,7 @@ std::int64_t Schedule::parts() const {
 }
 
 std::int64_t Schedule::tasks(const Kernel& kernel) const {
+  if (product) return product->tasks();
   if (owned_index) return kernel.nodes[*owned_index].range.high + 1;
   return accumulates(kernel) ? chunks : parts();
 }

@@ -17,6 +17,7 @@
 
 #include "weft/lowering/kernel/kernel.h"
 #include "weft/lowering/schedule/prefetch.h"
+#include "weft/lowering/schedule/product.h"
 #include "weft/lowering/schedule/stage.h"
 #include "weft/lowering/target.h"
 
@@ -57,6 +58,8 @@ struct Schedule {
   std::vector<Level> levels;
   std::vector<Stage> stages;
   std::vector<Prefetch> prefetches;
+  /// For a kernel around a matrix product, these take the place of the levels and stages.
+  std::optional<ProductTiles> product;
 
   /// By loop: its lanes where a fold or a team runs it, and no level has made vectors already.
   std::vector<int> lanes;

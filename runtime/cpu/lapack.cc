@@ -7,6 +7,7 @@
 #include "weft/runtime/cpu/lapack.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <limits>
 #include <vector>
@@ -18,6 +19,9 @@
 #include "weft/ir/eval/elements.h"
 #include "weft/ir/primitives/determinant.h"
 #include "weft/ir/primitives/elimination.h"
+#include "weft/runtime/abi.h"
+#include "weft/runtime/buffer.h"
+#include "weft/runtime/cpu/threads.h"
 
 namespace weft::runtime {
 namespace {
@@ -54,13 +58,37 @@ void divide_by_lower(const ir::LuFactors<T>& factors, T* matrix) {
                                            CblasUnit, n, n, 1, factors.lu.data(), n, matrix, n);
 }
 
+// The passes around a routine would take as long as the routine itself on one thread.
+
+template <class T>
+bool all_finite(const T* elements, std::int64_t count) {
+  std::atomic<bool> is_finite = true;
+  parallel_for_bytes(count * std::int64_t{sizeof(T)}, [&](std::int64_t begin, std::int64_t end) {
+    const std::int64_t first = begin / std::int64_t{sizeof(T)};
+    if (!ir::all_finite(elements + first, end / std::int64_t{sizeof(T)} - first)) is_finite = false;
+  });
+  return is_finite;
+}
+
+/// Writes only the lower triangle. It goes in strips, so that the columns stay in the cache.
+template <class T>
+void symmetrise_lower(std::int64_t n, const T* a, T* lower) {
+  constexpr std::int64_t kStrip = 32;
+  for (std::int64_t left = 0; left < n; left += kStrip) {
+    for (std::int64_t i = left; i < n; ++i) {
+      for (std::int64_t j = left; j < std::min(left + kStrip, i + 1); ++j)
+        lower[i * n + j] = a[i * n + j] / 2 + a[j * n + i] / 2;
+    }
+  }
+}
+
 template <class T>
 struct Lapack {
   using Reference = ir::Elimination<T>;
 
   static void cholesky(int n, const T* a, T* lower) {
-    if (!ir::all_finite(a, std::int64_t{n} * n)) return Reference::cholesky(n, a, lower);
-    ir::symmetrise(n, a, lower);
+    if (!all_finite(a, std::int64_t{n} * n)) return Reference::cholesky(n, a, lower);
+    symmetrise_lower(n, a, lower);
     const auto potrf = routine_for<T>(LAPACKE_spotrf_work, LAPACKE_dpotrf_work);
     const bool has_failed = potrf(kByColumns, 'U', n, lower, n) != 0;
     if (!has_failed && !has_finite_diagonal(n, lower)) return Reference::cholesky(n, a, lower);
@@ -92,13 +120,15 @@ struct Lapack {
   }
 
   static void triangular_solve(const ir::Solve& solve, int n, int k, const T* a, T* b) {
-    const std::vector<T> given(b, b + std::int64_t{n} * k);
+    const std::int64_t count = std::int64_t{n} * k, bytes = count * std::int64_t{sizeof(T)};
+    const auto given = Buffer::allocate(bytes);
+    weft_copy(given->data(), b, bytes);
     routine_for<T>(cblas_strsm, cblas_dtrsm)(
         CblasRowMajor, CblasLeft, solve.lower ? CblasLower : CblasUpper,
         solve.transpose ? CblasTrans : CblasNoTrans, solve.unit_diagonal ? CblasUnit : CblasNonUnit,
         n, k, 1, a, n, b, k);
-    if (ir::all_finite(b, std::ssize(given))) return;
-    std::ranges::copy(given, b);
+    if (all_finite(b, count)) return;
+    weft_copy(b, given->data(), bytes);
     Reference::triangular_solve(solve, n, k, a, b);
   }
 

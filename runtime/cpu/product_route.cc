@@ -10,14 +10,6 @@ namespace {
 
 using enum ProductRoute;
 
-bool is_large_gram_matrix(const Matmul& matmul) {
-  // With less, the blocks on the diagonal and the mirroring eat up the gain.
-  constexpr std::int64_t kMinRows = 128, kMinTerms = 256;
-  const bool b_is_a_transposed = matmul.is_with_itself && matmul.m == matmul.n &&
-                                 matmul.a.row == matmul.b.column && matmul.a.column == matmul.b.row;
-  return b_is_a_transposed && matmul.batch == 1 && matmul.m >= kMinRows && matmul.k >= kMinTerms;
-}
-
 /// The primitive reads a b that is stored by rows where it lies, which is slow once the matrices
 /// outgrow the cache. `sgemm` is then faster, if enough rows of a share the cost of its copies.
 ProductRoute route_with_avx512(const Gemm& gemm) {
@@ -39,6 +31,14 @@ ProductRoute route_with_avx2(const Gemm& gemm) {
 }
 
 }  // namespace
+
+bool is_large_gram_matrix(const Matmul& matmul) {
+  // With less, the blocks on the diagonal and the mirroring eat up the gain.
+  constexpr std::int64_t kMinRows = 128, kMinTerms = 256;
+  const bool b_is_a_transposed = matmul.is_with_itself && matmul.m == matmul.n &&
+                                 matmul.a.row == matmul.b.column && matmul.a.column == matmul.b.row;
+  return b_is_a_transposed && matmul.batch == 1 && matmul.m >= kMinRows && matmul.k >= kMinTerms;
+}
 
 ProductRoute route_for(const Matmul& matmul) {
   constexpr std::int64_t kMinOnednnProduct = 1 << 19, kMinSgemmExtent = 32;

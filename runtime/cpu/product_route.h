@@ -25,6 +25,7 @@ enum class ProductRoute : std::uint8_t {
   kOnednnMatmul,
 };
 
+bool is_large_gram_matrix(const Matmul& matmul);
 ProductRoute route_for(const Matmul& matmul);
 
 }  // namespace weft::runtime

@@ -1,0 +1,307 @@
+#include "weft/lowering/schedule/product.h"
+
+#include <bit>
+#include <cstdlib>
+#include <limits>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "weft/lowering/kernel/queries.h"
+#include "weft/lowering/thresholds.h"
+
+namespace weft::lowering {
+namespace {
+
+using Left = ProductTiles::Left;
+using Right = ProductTiles::Right;
+
+std::int64_t knob(const char* name, std::int64_t value) {  // KNOB
+  const char* text = std::getenv(name);                    // KNOB
+  return text ? std::atol(text) : value;                   // KNOB
+}  // KNOB
+
+/// Each row of a tile may need a register for its address.
+constexpr int kMaxTileRows = 12;
+/// A thread's stack may have as little as 1 MiB.
+#define kMaxTotalsBytes knob("K_TOT", 400 << 10)
+#define kMaxLeftBytes knob("K_LEFT", 160 << 10)
+/// What stays in a core's first cache.
+#define kNearBytes knob("K_NEAR", 32 << 10)
+#define kMaxBlockRows knob("K_MC", 256)
+#define kMaxBlockTerms knob("K_KC", 256)
+#define kStreamedTerms knob("K_SK", 16)
+
+/// The size of the fewest equal parts, each a multiple of `step` and at most about `most`.
+std::int64_t even_part(std::int64_t whole, std::int64_t most, std::int64_t step = 1) {
+  const std::int64_t steps = std::max<std::int64_t>(whole / step, 1);
+  return ir::ceil_div(steps, ir::ceil_div(steps, std::max<std::int64_t>(most / step, 1))) * step;
+}
+
+/// Flags the nodes that the values of `needed` are computed from, short of folds.
+std::vector<bool> nodes_under(const Kernel& kernel, const std::vector<NodeId>& needed) {
+  std::vector<bool> is_under(kernel.nodes.size());
+  for (const NodeId id : needed) is_under[id] = true;
+  for (auto id = std::ssize(kernel.nodes) - 1; id >= 0; --id) {
+    if (!is_under[id] || kernel.nodes[id].is<Fold>()) continue;
+    for (const NodeId operand : kernel.nodes[id].operands) is_under[operand] = true;
+  }
+  return is_under;
+}
+
+class ProductTiler {
+ public:
+  ProductTiler(const Kernel& kernel, const Target& target, NodeId fold)
+      : kernel_(kernel),
+        registers_(target.vector_registers),
+        item_(itemsize(kernel.nodes[fold].dtype)) {
+    tiles_.fold = fold;
+    tiles_.lanes = target.vector_bytes / std::max(item_, 4);
+  }
+
+  std::optional<ProductTiles> run() && {
+    if (!assign_roles()) return std::nullopt;
+    left_ = stream_of(tiles_.left, tiles_.row_loops.empty() ? kNoLoop : tiles_.row_loops.back());
+    right_ = stream_of(tiles_.right, tiles_.column_loop);
+    choose_right_access();
+    tiles_.right_access == Right::kAlongTerms ? shape_tile_along_terms() : shape_tile();
+    choose_left_access();
+    choose_blocks();
+    choose_prefetches();
+    return std::move(tiles_);
+  }
+
+ private:
+  bool varies(NodeId id, LoopId loop) const { return has_loop(kernel_.nodes[id].depends, loop); }
+
+  bool assign_roles() {
+    const Node& fold = kernel_.nodes[tiles_.fold];
+    const Node& term = kernel_.nodes[fold.operands[0]];
+    const LoopId last = kernel_.nest.back();
+    tiles_.term_loop = fold.folded_loops()[0];
+    tiles_.left = term.operands[0];
+    tiles_.right = term.operands[1];
+    if (varies(tiles_.left, last)) std::swap(tiles_.left, tiles_.right);
+    if (varies(tiles_.left, last) || !varies(tiles_.right, last)) return false;
+    take_columns(last);
+    // A few columns would leave most lanes idle. Many terms repay storing across the result's rows.
+    if (2 * tiles_.columns <= tiles_.lanes && tiles_.terms >= 4 * tiles_.lanes &&
+        !tiles_.row_loops.empty()) {
+      const LoopId row = tiles_.row_loops.back();
+      if (kernel_.extents[row] < tiles_.lanes || !varies(tiles_.left, row)) return true;
+      std::swap(tiles_.left, tiles_.right);
+      take_columns(row);
+    }
+    return true;
+  }
+
+  void take_columns(LoopId columns) {
+    tiles_.column_loop = columns;
+    tiles_.batch_loops = tiles_.row_loops = {};
+    for (const LoopId loop : kernel_.nest) {
+      if (loop == columns) continue;
+      (varies(tiles_.right, loop) ? tiles_.batch_loops : tiles_.row_loops).push_back(loop);
+    }
+    tiles_.batch = kernel_.trips(set_of(tiles_.batch_loops));
+    tiles_.rows = kernel_.trips(set_of(tiles_.row_loops));
+    tiles_.columns = kernel_.extents[columns];
+    tiles_.terms = kernel_.extents[tiles_.term_loop];
+  }
+
+  std::optional<Stream> stream_at(int slot, DType dtype, const Affine& offset, LoopId outer,
+                                  LoopId inner) const {
+    const std::optional<std::int64_t> across =
+        outer == kNoLoop ? 0 : kernel_.stride_along(offset, outer);
+    const std::optional<std::int64_t> along = kernel_.stride_along(offset, inner);
+    if (!across || along.value_or(0) == 0) return std::nullopt;
+    return Stream{slot, dtype, offset, *across, *along};
+  }
+
+  std::int64_t bytes_of(const Stream& stream) const {
+    return kernel_.trips(kernel_.loops_in(stream.offset)) * itemsize(stream.dtype);
+  }
+
+  /// The largest array that a factor is made from.
+  std::optional<Stream> stream_of(NodeId factor, LoopId side) const {
+    const std::vector<bool> is_under = nodes_under(kernel_, {factor});
+    std::optional<Stream> largest;
+    for (NodeId id = 0; id <= factor; ++id) {
+      const Node& node = kernel_.nodes[id];
+      if (!is_under[id] || !node.is<Load>()) continue;
+      const auto own =
+          stream_at(node.as<Load>()->slot, node.dtype, node.index, side, tiles_.term_loop);
+      if (own && (!largest || bytes_of(*own) > bytes_of(*largest))) largest = own;
+    }
+    return largest;
+  }
+
+  void choose_right_access() {
+    const bool is_thin = tiles_.rows <= kMaxThinRows, fills_vector = tiles_.columns >= tiles_.lanes;
+    Right& access = tiles_.right_access;
+    if (right_ && right_->inner == 1 && right_->outer != 1) {
+      // Adding up the lanes costs about as much as transposing this many terms.
+      const bool repays_lanes =
+          tiles_.terms >= std::max<std::int64_t>(tiles_.rows, 2) * tiles_.lanes / 2;
+      access = is_thin && fills_vector && repays_lanes ? Right::kAlongTerms : Right::kTransposed;
+    } else if (right_ && right_->outer == 1 && fills_vector) {
+      const bool is_compact = kernel_.nodes[tiles_.right].is<Load>() &&
+                              std::abs(right_->inner) * item_ *
+                                      std::min<std::int64_t>(tiles_.terms, kMaxBlockTerms / 2) <=
+                                  kNearBytes;
+      if (is_thin) {
+        access = bytes_of(*right_) >= kMinStreamedBytes ? Right::kStreamed : Right::kInPlace;
+      } else if (is_compact) {
+        access = Right::kInPlace;
+      }
+    }
+  }
+
+  /// The totals take up to three quarters of the registers, and the factors the rest.
+  void shape_tile() {
+    constexpr int kMaxVectors = 4;
+    const std::int64_t vectors = ir::ceil_div(tiles_.columns, tiles_.lanes);
+    double least = std::numeric_limits<double>::infinity();
+    for (int across = knob("K_VLO", 1);
+         across <= std::min<std::int64_t>(vectors, knob("K_VHI", kMaxVectors)); ++across) {
+      const int most =
+          std::min({registers_ * 3 / 4 / across, (registers_ - 2) / across - 1, kMaxTileRows});
+      const auto down = static_cast<int>(even_part(tiles_.rows, most));
+      // A cycle has two multiplications and two loads, and each total waits four for its last sum.
+      const double cycles =
+          std::max({down * across, down + across, 8}) / 2.0 + 0.1 * (down + across);
+      const double cost = cycles * static_cast<double>(ir::ceil_div(tiles_.rows, down) *
+                                                       ir::ceil_div(vectors, across));
+      if (cost >= least) continue;
+      least = cost;
+      tiles_.tile_rows = down;
+      tiles_.tile_vectors = across;
+    }
+  }
+
+  void shape_tile_along_terms() {
+    const int totals = registers_ * 3 / 4;
+    tiles_.tile_rows = static_cast<int>(even_part(tiles_.rows, totals / 2));
+    tiles_.columns_at_once =
+        std::min({static_cast<int>(std::bit_floor<unsigned>(totals / tiles_.tile_rows)),
+                  tiles_.lanes, static_cast<int>(knob("K_G", 8))});
+  }
+
+  void choose_left_access() {
+    constexpr std::int64_t kMinFarStride = 1024;
+    const bool is_plain = left_ && kernel_.nodes[tiles_.left].is<Load>();
+    Left& access = tiles_.left_access;
+    if (tiles_.right_access == Right::kAlongTerms) {
+      access = is_plain && left_->inner == 1 ? Left::kInPlace : Left::kByRows;
+    } else if (left_ && left_->outer == 1 && tiles_.row_loops.size() == 1) {
+      const bool is_scattered =
+          std::abs(left_->inner) * item_ >= kMinFarStride && tiles_.panels() > 1;
+      access = is_plain && !is_scattered ? Left::kInPlace : Left::kByTiles;
+    } else {
+      access = is_plain && !knob("K_PACKA", 0) ? Left::kInPlace : Left::kByRows;
+    }
+  }
+
+  std::int64_t most_block_terms() const {
+    switch (tiles_.right_access) {
+      case Right::kAlongTerms:
+        return std::min(kMaxBlockTerms * tiles_.lanes, kMaxLeftBytes / item_ / tiles_.rows);
+      case Right::kStreamed:
+        return std::max(kStreamedTerms,
+                        std::min(kMaxBlockTerms, knob("K_DIST", 8192) /
+                                                     (tiles_.columns * itemsize(right_->dtype))));
+      default:
+        return std::min(kMaxBlockTerms, kNearBytes / item_ / tiles_.panel_columns());
+    }
+  }
+
+  void choose_blocks() {
+    tiles_.block_terms = even_part(tiles_.terms, most_block_terms(), tiles_.lanes);
+    std::int64_t rows = kMaxBlockRows;
+    if (tiles_.left_access != Left::kInPlace && tiles_.rows > kMaxThinRows)
+      rows = std::min(rows, kMaxLeftBytes / item_ / (tiles_.block_terms + tiles_.lanes));
+    tiles_.block_tiles = even_part(tiles_.tiles_in_panel(), ir::ceil_div(rows, tiles_.tile_rows));
+    const std::int64_t panel_bytes = tiles_.block_tiles * tiles_.tile_rows *
+                                     tiles_.panel_columns() *
+                                     itemsize(tiles_.totals_dtype(kernel_));
+    const std::int64_t room =
+        tiles_.right_access == Right::kStreamed ? knob("K_STOT", 32 << 10) : kMaxTotalsBytes;
+    // With one block of terms, no totals wait for more.
+    tiles_.block_panels = tiles_.term_blocks() == 1
+                              ? tiles_.panels()
+                              : even_part(tiles_.panels(), room / panel_bytes);
+  }
+
+  void choose_prefetches() {
+    const auto is_worthwhile = [&](const std::optional<Stream>& stream) {
+      return stream && bytes_of(*stream) >= kMinStreamedBytes &&
+             (stream->inner == 1 || stream->outer == 1);
+    };
+    tiles_.prefetched_bytes = knob("K_DIST", 8192);
+    if (is_worthwhile(right_) && knob("K_PR", 1)) tiles_.right_stream = right_;
+    if (tiles_.row_loops.size() != 1 || tiles_.rows <= kMaxThinRows) return;
+    if (is_worthwhile(left_) && tiles_.left_access != Left::kInPlace && knob("K_PL", 1))
+      tiles_.left_stream = left_;
+
+    const auto consider = [&](int slot, DType dtype, const Affine& offset) {
+      const auto stream = stream_at(slot, dtype, offset, tiles_.row_loops[0], tiles_.column_loop);
+      if (is_worthwhile(stream) && stream->inner == 1 &&
+          bytes_of(*stream) >= 4 * kMinStreamedBytes && knob("K_PC", 1))
+        tiles_.results.push_back(*stream);
+    };
+    for (const Node& node : kernel_.nodes) {
+      if (node.is<Load>() && !has_loop(node.depends, tiles_.term_loop))
+        consider(node.as<Load>()->slot, node.dtype, node.index);
+    }
+    for (const Root& root : kernel_.roots)
+      consider(root.slot, kernel_.nodes[root.value].dtype, root.offset);
+  }
+
+  const Kernel& kernel_;
+  const int registers_, item_;
+  ProductTiles tiles_{};
+  std::optional<Stream> left_, right_;
+};
+
+}  // namespace
+
+// Each addition may be off by 3e-8 of its sum on average, within a block and between blocks.
+DType ProductTiles::totals_dtype(const Kernel& kernel) const {
+  const DType dtype = kernel.nodes[fold].dtype;
+  const std::int64_t in_block =
+      right_access == Right::kAlongTerms ? block_terms / lanes : block_terms;
+  return dtype == f32 && in_block + term_blocks() > kMaxProductAdditions ? f64 : dtype;
+}
+
+double ProductTiles::work(const Kernel& kernel) const {
+  return static_cast<double>(batch * (rows + 1) * ir::ceil_div(columns, lanes)) *
+         static_cast<double>(terms + total_cost(kernel));
+}
+
+std::optional<ProductTiles> tile_product(const Kernel& kernel, const Target& target) {
+  const auto product = std::ranges::find_if(kernel.nodes, [&](const Node& node) {
+    return node.is<Fold>() && node.as<Fold>()->is_product;
+  });
+  if (product == kernel.nodes.end()) return std::nullopt;
+  return ProductTiler(kernel, target, static_cast<NodeId>(product - kernel.nodes.begin())).run();
+}
+
+std::vector<std::string> describe(const Kernel& kernel, const ProductTiles& tiles) {
+  constexpr const char* kLefts[] = {"in place", "copied by rows", "copied by tiles"};
+  constexpr const char* kRights[] = {"in place", "streamed", "copied", "transposed",
+                                     "along the terms"};
+  const auto prefetched = [](bool is_so) { return is_so ? ", prefetched" : ""; };
+  return {
+      fmt::format("multiply {} of {} rows, {} columns and {} terms", tiles.batch, tiles.rows,
+                  tiles.columns, tiles.terms),
+      fmt::format("  blocks of {} rows, {} columns and {} terms, totals in {}",
+                  tiles.block_tiles * tiles.tile_rows, tiles.block_panels * tiles.panel_columns(),
+                  tiles.block_terms, tiles.totals_dtype(kernel)),
+      fmt::format("  left factor {}{}", kLefts[static_cast<int>(tiles.left_access)],
+                  prefetched(tiles.left_stream.has_value())),
+      fmt::format("  right factor {}{}", kRights[static_cast<int>(tiles.right_access)],
+                  prefetched(tiles.right_stream.has_value())),
+      fmt::format("  tiles of {} rows and {} columns{}", tiles.tile_rows, tiles.panel_columns(),
+                  prefetched(!tiles.results.empty()))};
+}
+
+}  // namespace weft::lowering
