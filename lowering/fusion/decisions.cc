@@ -123,8 +123,9 @@ bool Fuser::takes_reduction(const ir::Equation& reduction, const Request& reques
 bool Fuser::takes_product(const ir::Equation& sum, const Request& request) const {
   const OpenStep& open = steps_[request.step];
   const ir::Type& result = program_.type(sum.outputs[0]);
-  if (open.reductions > 0 || !open.takes_more_roots || !has_room(request.step) ||
-      !follows_product(kernel(request.step), request, result.shape)) {
+  const bool writes_one_window = open.is_scatter && kernel(request.step).ordered == 0;
+  if (open.reductions > 0 || !(open.takes_more_roots || writes_one_window) ||
+      !has_room(request.step) || !follows_product(kernel(request.step), request, result.shape)) {
     return false;
   }
   // A much later kernel, such as an optimiser's, would keep the factors alive in place of the

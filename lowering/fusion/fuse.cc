@@ -140,6 +140,7 @@ void Fuser::place_sequential(const ir::Equation& equation) {
   const bool updates = ir::is_scatter(equation.op);
   const StepId id = add_kernel(program_.type(equation.inputs[updates ? 1 : 0]).shape);
   steps_[id].takes_more_roots = false;
+  steps_[id].is_scatter = updates;
   kernel(id).roots.push_back(
       sequential_root(context_for(equation, id, own_loops(kernel(id))), target_));
   if (updates) {

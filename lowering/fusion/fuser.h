@@ -22,7 +22,7 @@ struct OpenStep {
   int cost = 0, reductions = 0, pending = 0;
   /// How many of the pending requests are for scalar inputs.
   int scalars = 0;
-  bool takes_more_roots = true;
+  bool takes_more_roots = true, is_scatter = false;
   /// Once the kernel has a product that is computed in tiles: its fold's operand, and its loop.
   std::optional<NodeId> product_term = {};
   LoopId product_loop = kNoLoop;
