@@ -80,6 +80,7 @@ std::optional<Interval> Bounds::derive(const ir::Equation& equation) {
   const ir::Var first = equation.inputs[0];
   if (only_moves(op) || op.is(ir::kReduceMax) || op.is(ir::kReduceMin)) return of(first);
   if (op.is(ir::kSelect)) return of_choice(equation);
+  if (op.is(ir::kConcatenate) || op.is(ir::kPad)) return of_any(equation.inputs);
   if (op.is(ir::kConvert) && program_.type(first).dtype == bool_) {
     const auto number = [&](bool value) {
       return Symbol{proof_.rewriter, proof_.rewriter->constant(ir::Scalar::of(value))}.apply(op);
@@ -155,8 +156,14 @@ std::optional<bool> Bounds::known_bool(ir::Var var) const {
 std::optional<Interval> Bounds::of_choice(const ir::Equation& select) {
   if (const std::optional<bool> test = known_bool(select.inputs[0]))
     return of(select.inputs[*test ? 1 : 2]);
-  const std::optional<Interval> a = of(select.inputs[1]), b = of(select.inputs[2]);
-  return a && b ? std::optional(hull(*a, *b)) : std::nullopt;
+  return of_any(std::span(select.inputs).subspan(1));
+}
+
+std::optional<Interval> Bounds::of_any(std::span<const ir::Var> vars) {
+  const std::optional<Interval> first = of(vars[0]);
+  if (!first || vars.size() == 1) return first;
+  const std::optional<Interval> others = of_any(vars.subspan(1));
+  return others ? std::optional(hull(*first, *others)) : std::nullopt;
 }
 
 /// Of a dot or a `reduce_sum`.

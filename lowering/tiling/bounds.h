@@ -49,6 +49,7 @@ class Bounds {
   std::optional<Interval> derive(const ir::Equation& equation);
   std::optional<Interval> elementwise(const ir::Op& op, Interval x, std::optional<Interval> y);
   std::optional<Interval> of_choice(const ir::Equation& select);
+  std::optional<Interval> of_any(std::span<const ir::Var> vars);
   std::optional<Interval> of_terms(const ir::Equation& sum);
   std::optional<bool> known_bool(ir::Var var) const;
   Interval sum(Interval a, Interval b);

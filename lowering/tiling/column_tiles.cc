@@ -309,7 +309,7 @@ std::optional<std::int64_t> tile_width(std::int64_t columns, std::int64_t bytes_
   // A narrower tile would not repay starting its kernels, or loading a product's totals. With no
   // product to hide the second cache behind, a few arrays must fit in the first together.
   const std::int64_t wanted = std::max<std::int64_t>(
-      kTileBytes / bytes_per_column / (multiplies ? 1 : 4), multiplies ? 64 : 8);
+      kTileBytes / bytes_per_column / (multiplies ? 1 : 4), multiplies ? 64 : 16);
   const auto distance = [&](std::int64_t width) {
     return std::abs(std::log(static_cast<double>(width) / static_cast<double>(wanted)));
   };
