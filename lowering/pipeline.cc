@@ -14,6 +14,7 @@
 #include "weft/lowering/gpu/program.h"
 #include "weft/lowering/mlir/machine_code.h"
 #include "weft/lowering/passes/absorb_transposes.h"
+#include "weft/lowering/passes/cheaper_slopes.h"
 #include "weft/lowering/passes/legalize.h"
 #include "weft/lowering/passes/legalize_for_nccl.h"
 #include "weft/lowering/passes/loops_by_rows.h"
@@ -67,6 +68,7 @@ ir::Program optimise(ir::Program program, const Target& target) {
   program = ir::expand_scans(program);
   program = ir::simplify(program);
   program = absorb_transposes(program);
+  program = cheaper_slopes(program);
   program = ir::mask_updates(program);
   // Each rewritten loop is fused on trial, and is kept only if its plan gets threads.
   program = loops_by_rows(program, target, [&](const ir::Program& blocks) {

@@ -86,38 +86,9 @@ ir::Var write_piece_by_piece(ir::Rewriter& rewriter, int axis, const ir::Vars& p
   return whole;
 }
 
-/// (1 / x) / x is the slope of a reciprocal. Its square is as accurate, and spares a division.
-bool divides_reciprocal_again(const ir::Rewriter& rewriter, const ir::Op& op,
-                              const ir::Vars& inputs) {
-  if (!op.is(ir::kDiv)) return false;
-  const DType dtype = rewriter.type(inputs[0]).dtype;
-  const ir::Equation* first = rewriter.producer(inputs[0]);
-  if ((dtype != f32 && dtype != f64) || !first || !first->op.is(ir::kDiv) ||
-      first->inputs[1] != inputs[1])
-    return false;
-  const ir::Equation* one = rewriter.producer(first->inputs[0]);
-  return one && one->op.is(ir::kConstant) && one->op.as<ir::Constant>().value.as<double>() == 1;
-}
-
-/// The x of sum(x + x), which the slope of a square makes. Doubling the sum gives the same bits.
-std::optional<ir::Var> half_of_terms(const ir::Rewriter& rewriter, const ir::Op& op,
-                                     const ir::Vars& inputs) {
-  const ir::Equation* terms = op.is(ir::kReduceSum) ? rewriter.producer(inputs[0]) : nullptr;
-  if (!terms || !terms->op.is(ir::kAdd) || terms->inputs[0] != terms->inputs[1])
-    return std::nullopt;
-  const DType dtype = rewriter.type(inputs[0]).dtype;
-  return dtype == f32 || dtype == f64 ? std::optional(terms->inputs[0]) : std::nullopt;
-}
-
 std::optional<ir::Vars> legalize_op(ir::Rewriter& rewriter, const ir::Op& op,
                                     const ir::Vars& inputs, const Target& target) {
   if (op.is(ir::kBarrier)) return inputs;
-  if (const std::optional<ir::Var> half = half_of_terms(rewriter, op, inputs)) {
-    const ir::Var sum = add_legal(rewriter, op, {*half}, target);
-    return ir::Vars{rewriter.add(ir::kAdd, {sum, sum})};
-  }
-  if (divides_reciprocal_again(rewriter, op, inputs))
-    return ir::Vars{rewriter.add(ir::kMul, {inputs[0], inputs[0]})};
   if (accumulates_in_half(rewriter, op, inputs)) {
     return ir::Vars{accumulate_in_f32(rewriter, op, inputs, target)};
   }
