@@ -6,7 +6,6 @@
 #include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/passes/collisions.h"
-#include "weft/lowering/passes/convolve_in_parts.h"
 #include "weft/lowering/passes/reduce_in_blocks.h"
 #include "weft/lowering/passes/widen_scatters.h"
 #include "weft/lowering/thresholds.h"
@@ -28,7 +27,6 @@ ir::Var add_legal(ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inpu
   if (is_long_product(op, rewriter.type(inputs[0]))) {
     return rewriter.convert(rewriter.add(op, {rewriter.convert(inputs[0], f64)}), f32);
   }
-  if (op.family() == ir::Family::kWindow) return convolve_in_parts(rewriter, op, inputs);
   if (!op.is(ir::kReduceSum) || target.is_gpu()) return rewriter.add(op, inputs);
   const ir::Type type = rewriter.type(inputs[0]);
   const Dims& axes = op.as<ir::Reduce>().axes;
@@ -85,7 +83,7 @@ std::optional<ir::Vars> legalize_op(ir::Rewriter& rewriter, const ir::Op& op,
     const auto axis = static_cast<int>(op.as<ir::Concatenate>().axis);
     return ir::Vars{write_piece_by_piece(rewriter, axis, inputs)};
   }
-  if (op.family() == ir::Family::kReduce || op.family() == ir::Family::kWindow) {
+  if (op.family() == ir::Family::kReduce) {
     return ir::Vars{add_legal(rewriter, op, inputs, target)};
   }
   if (scatters_into_halves(rewriter, op, inputs)) {

@@ -1,227 +1,164 @@
+// Each op of the window family is an indirect product. A *weight* is a tap and a channel of the
+// left factor.
+//
+//   Op           Rows           Terms          Left factor  Right factor
+//   conv         output pixels  weights        input        kernel
+//   conv_input   input pixels   weights        output       kernel, transposed
+//   conv_kernel  weights        output pixels  input        output
 #include "weft/runtime/cpu/conv.h"
 
 #include <algorithm>
 #include <cstring>
-#include <functional>
-#include <memory>
-#include <optional>
+#include <numeric>
 #include <utility>
 #include <vector>
 
 #include "weft/base/fail.h"
 #include "weft/ir/dims.h"
-#include "weft/ir/eval/elements.h"
 #include "weft/ir/primitives/taps.h"
-#include "weft/runtime/buffer.h"
-#include "weft/runtime/cpu/conv_pieces.h"
-#include "weft/runtime/cpu/matmul.h"
-#include "weft/runtime/cpu/onednn.h"
-#include "weft/runtime/cpu/patches.h"
-#include "weft/runtime/cpu/sum_of_parts.h"
+#include "weft/runtime/cpu/indirect_product.h"
 
 namespace weft::runtime {
 namespace {
 
-using ir::ConvArrays;
 using ir::ConvPart;
-using OnednnLayout = dnnl::memory::desc;
+using Form = IndirectProduct::Form;
 
-constexpr auto kF32 = dnnl::memory::data_type::f32;
+/// Evenly spaced pixels or taps along one spatial axis.
+struct Run {
+  std::int64_t count;
+  /// How far each moves the position in the left factor.
+  std::int64_t move;
+  std::int64_t first = 0, step = 1;
 
-dnnl::memory::dims list_of(const Dims& dims) { return {dims.begin(), dims.end()}; }
-
-/// Describes a dense array to oneDNN, which numbers its axes in the given order.
-OnednnLayout onednn_layout(const Shape& shape, const Dims& order) {
-  return {list_of(ir::pick(shape, order)), kF32, list_of(ir::pick(ir::strides_of(shape), order))};
-}
-
-/// oneDNN's order is [N, C, spatial...].
-OnednnLayout image_layout(const Shape& shape) {
-  const int channels = shape.size() - 1;
-  return onednn_layout(shape, ir::join({0, channels}, Dims::range(1, channels)));
-}
-
-/// oneDNN's order is [groups, O / groups, C / groups, spatial...], with no axis for one group.
-OnednnLayout kernel_layout(const ir::Conv& conv) {
-  const int axes = conv.stride.size();
-  const Dims spatial = Dims::range(0, axes);
-  if (conv.groups == 1) return onednn_layout(conv.kernel, ir::join({axes + 1, axes}, spatial));
-  const Shape split = ir::join(ir::subrange(conv.kernel, 0, axes + 1),
-                               {conv.groups, conv.kernel.back() / conv.groups});
-  return onednn_layout(split, ir::join({axes + 1, axes + 2, axes}, spatial));
-}
-
-/// Images stay as they are, and oneDNN picks the layout of the kernel. Empty if it has no code.
-dnnl::primitive_desc_base describe(const ir::Conv& conv, ConvPart part) {
-  const OnednnLayout input = image_layout(conv.input), output = image_layout(conv.output());
-  const OnednnLayout kernel(kernel_layout(conv).get_dims(), kF32, dnnl::memory::format_tag::any);
-  const auto stride = list_of(conv.stride), low = list_of(conv.low), high = list_of(conv.high);
-  dnnl::memory::dims gaps = list_of(conv.dilation);
-  for (auto& gap : gaps) --gap;
-
-  const detail::LibraryTeam team;
-  const dnnl::engine& engine = onednn_engine();
-  const dnnl::primitive_attr attributes = onednn_attributes();
-  constexpr auto kDirect = dnnl::algorithm::convolution_direct;
-  constexpr bool kAllowEmpty = true;
-  dnnl::convolution_forward::primitive_desc forward(engine, dnnl::prop_kind::forward_training,
-                                                    kDirect, input, kernel, output, stride, gaps,
-                                                    low, high, attributes, kAllowEmpty);
-  if (part == ConvPart::kOutput || !forward) return std::move(forward);
-  if (part == ConvPart::kInput) {
-    return dnnl::convolution_backward_data::primitive_desc(engine, kDirect, input, kernel, output,
-                                                           stride, gaps, low, high, forward,
-                                                           attributes, kAllowEmpty);
+  Run part(std::int64_t begin, std::int64_t end) const {
+    return {end - begin, move, first + begin * step, step};
   }
-  return dnnl::convolution_backward_weights::primitive_desc(engine, kDirect, input, kernel, output,
-                                                            stride, gaps, low, high, forward,
-                                                            attributes, kAllowEmpty);
-}
-
-ConvArrays<int> roles_of(ConvPart part) {
-  if (part == ConvPart::kOutput) return {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST};
-  if (part == ConvPart::kInput) return {DNNL_ARG_DIFF_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DIFF_DST};
-  return {DNNL_ARG_SRC, DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_DST};
-}
-
-/// A convolution, and the copy of the kernel into or out of the layout that it wants.
-class OnednnConvolution {
- public:
-  OnednnConvolution(const ir::Conv& conv, ConvPart part)
-      : computes_kernel_(part == ConvPart::kKernel),
-        roles_(roles_of(part)),
-        convolve_(describe(conv, part)),
-        packed_(convolve_.layout(roles_.kernel)),
-        repack_(computes_kernel_ ? describe_copy(packed_, kernel_layout(conv))
-                                 : describe_copy(kernel_layout(conv), packed_)) {}
-
-  void operator()(ConvArrays<void*> arrays) const {
-    const auto buffer = Buffer::allocate(packed_bytes());
-    void* packed = buffer->data();
-    if (!computes_kernel_) repack(arrays.kernel, packed);
-    convolve_(
-        {{roles_.input, arrays.input}, {roles_.kernel, packed}, {roles_.output, arrays.output}});
-    if (computes_kernel_) repack(packed, arrays.kernel);
-  }
-
-  std::int64_t packed_bytes() const { return static_cast<std::int64_t>(packed_.get_size()); }
-  void repack(void* from, void* to) const { repack_({{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}}); }
-  /// It takes the kernel packed.
-  const OnednnPrimitive& primitive() const { return convolve_; }
-
- private:
-  static dnnl::reorder::primitive_desc describe_copy(const OnednnLayout& from,
-                                                     const OnednnLayout& to) {
-    return {onednn_engine(), from, onednn_engine(), to, onednn_attributes()};
-  }
-
-  bool computes_kernel_;
-  ConvArrays<int> roles_;
-  OnednnPrimitive convolve_;
-  OnednnLayout packed_;
-  OnednnPrimitive repack_;
 };
 
-ConvArrays<void*> arrays_of(ConvPart part, void* const* buffers) {
-  return ConvArrays<void*>::of(part, buffers[0], buffers[1], buffers[2]);
-}
+/// A region, along one spatial axis.
+struct Band {
+  Run rows, terms;
+  /// Where the first row's first term lies in the left factor.
+  std::int64_t origin;
 
-std::shared_ptr<PlanPerTeam<OnednnConvolution>> plans_for(const ir::Conv& conv, ConvPart part) {
-  return std::make_shared<PlanPerTeam<OnednnConvolution>>(
-      [conv, part] { return OnednnConvolution(conv, part); });
-}
-
-/// Computes the packed kernels of pieces, for one thread at a time.
-ComputePart piece_convolver(const ConvPieces& pieces, const OnednnConvolution& plan,
-                            ConvArrays<void*> arrays) {
-  return [&pieces, arrays, call = OnednnCall(plan.primitive()),
-          scratch = Buffer::allocate(pieces.scratch_bytes())](std::int64_t piece,
-                                                              float* kernel) mutable {
-    const ConvArrays<int> roles = roles_of(ConvPart::kKernel);
-    const auto [input, output] =
-        pieces.operands(piece, {arrays.input, arrays.output}, scratch->data());
-    call({{roles.input, input}, {roles.kernel, kernel}, {roles.output, output}});
-  };
-}
-
-/// Writes the sum of the pieces' kernels.
-void sum_pieces(const ConvPieces& pieces, PlanPerTeam<OnednnConvolution>& plans,
-                ConvArrays<void*> arrays) {
-  // A piece with a small kernel is too little work for a team, and its sums take little memory.
-  constexpr std::int64_t kMaxWeightsPerThread = 1 << 18;
-  const bool shares_out =
-      pieces.count() >= team_size() && ir::product(pieces.conv().kernel) <= kMaxWeightsPerThread;
-  const int threads_per_piece = shares_out ? 1 : team_size();
-  const OnednnConvolution& plan = [&]() -> const OnednnConvolution& {
-    const TeamScope team(threads_per_piece);
-    return plans.get();
-  }();
-
-  const Parts parts{pieces.count(), plan.packed_bytes() / itemsize(f32)};
-  const auto packed = Buffer::allocate(plan.packed_bytes());
-  auto* const sums = static_cast<float*>(packed->data());
-  if (shares_out) {
-    sum_side_by_side(parts, [&] { return piece_convolver(pieces, plan, arrays); }, sums);
-  } else {
-    sum_in_turn(parts, piece_convolver(pieces, plan, arrays), sums);
+  /// Those of a row's terms that lie from 0 up to `extent`, from the first to after the last.
+  std::pair<std::int64_t, std::int64_t> terms_inside(std::int64_t row, std::int64_t extent) const {
+    const std::int64_t at = origin + row * rows.move, move = std::abs(terms.move);
+    const std::int64_t start = terms.move > 0 ? at : extent - 1 - at;
+    if (start >= extent) return {};
+    const std::int64_t begin = start < 0 ? (-start - 1) / move + 1 : 0;
+    const std::int64_t end = std::min(terms.count, (extent - 1 - start) / move + 1);
+    if (begin >= end) return {};
+    return {begin, end};
   }
-  const TeamScope team(threads_per_piece);
-  plan.repack(sums, arrays.kernel);
-}
 
-/// oneDNN would add the terms of all pixels one after the other.
-std::optional<HostFunction> kernel_in_pieces(const ir::Conv& conv) {
-  std::vector<std::pair<ConvPieces, std::shared_ptr<PlanPerTeam<OnednnConvolution>>>> kinds;
-  for (const ConvPieces& pieces : ConvPieces::of(conv)) {
-    if (!is_optimised(describe(pieces.conv(), ConvPart::kKernel))) return std::nullopt;
-    kinds.emplace_back(pieces, plans_for(pieces.conv(), ConvPart::kKernel));
-  }
-  return [kinds, weights = ir::product(conv.kernel)](Context& /*context*/, void* const* buffers) {
-    const auto sum_kind = [&](std::int64_t kind, float* kernel) {
-      sum_pieces(kinds[kind].first, *kinds[kind].second, {buffers[0], kernel, buffers[1]});
-    };
-    sum_in_turn({std::ssize(kinds), weights}, sum_kind, static_cast<float*>(buffers[2]));
-  };
-}
-
-std::optional<HostFunction> on_onednn(const ir::Conv& conv, ConvPart part,
-                                      const HostFunction& by_patches) {
-  // oneDNN counts within an image or a kernel in 32 bits.
-  const auto image_bytes = [](const Shape& images) { return 4 * ir::product(images) / images[0]; };
-  const std::int64_t weights = ir::product(conv.kernel);
-  if (!std::in_range<int>(
-          std::max({image_bytes(conv.input), image_bytes(conv.output()), 4 * weights}))) {
-    return std::nullopt;
-  }
-  if (part == ConvPart::kKernel && ir::ConvGeometry(conv).output_pixels > ConvPieces::kMaxPixels) {
-    return kernel_in_pieces(conv);
-  }
-  if (!is_optimised(describe(conv, part))) return std::nullopt;
-  return [plans = plans_for(conv, part), part, weights, by_patches](Context& context,
-                                                                    void* const* buffers) {
-    const ConvArrays<void*> arrays = arrays_of(part, buffers);
-    // oneDNN may pad the cotangent with zeros, which would spread a NaN or an infinite weight.
-    if (part == ConvPart::kInput &&
-        !ir::all_finite(static_cast<const float*>(arrays.kernel), weights)) {
-      return by_patches(context, buffers);
+  /// Adds bands in which no term falls outside the left factor.
+  void cut_at_borders(std::int64_t extent, std::vector<Band>& bands) const {
+    for (std::int64_t row = 0, next = 1; row < rows.count; row = next++) {
+      const auto inside = terms_inside(row, extent);
+      while (next < rows.count && terms_inside(next, extent) == inside) ++next;
+      Band band{rows.part(row, next), terms.part(inside.first, inside.second),
+                origin + row * rows.move + inside.first * terms.move};
+      if (band.terms.count == 0) band.origin = band.rows.move = 0;
+      bands.push_back(band);
     }
-    plans->get()(arrays);
-  };
+  }
+};
+
+/// Input pixel i meets output pixel (i + low - t dilation) / stride at those taps t where that is
+/// whole. So pixels that are a stride apart have the same taps.
+Band band_of_phase(const ir::Conv& conv, int axis, std::int64_t phase) {
+  const std::int64_t stride = conv.stride[axis], dilation = conv.dilation[axis];
+  const std::int64_t taps = conv.kernel[axis], common = std::gcd(stride, dilation);
+  const auto start_of = [&](std::int64_t tap) { return phase + conv.low[axis] - tap * dilation; };
+  std::int64_t first = 0;
+  while (first < taps && start_of(first) % stride != 0) ++first;
+  const Run pixels{(conv.input[axis + 1] - phase - 1) / stride + 1, 1, phase, stride};
+  if (first == taps) return {pixels, {0, 1}, 0};
+  const std::int64_t step = stride / common;
+  return {pixels,
+          {(taps - first - 1) / step + 1, -dilation / common, first, step},
+          start_of(first) / stride};
+}
+
+std::vector<Band> bands_along(const ir::ConvGeometry& geometry, ConvPart part, int axis) {
+  const ir::Conv& conv = geometry.conv;
+  const std::int64_t inputs = conv.input[axis + 1], outputs = geometry.output[axis + 1];
+  std::vector<Band> bands;
+  if (part == ConvPart::kInput) {
+    for (std::int64_t phase = 0; phase < std::min(conv.stride[axis], inputs); ++phase) {
+      band_of_phase(conv, axis, phase).cut_at_borders(outputs, bands);
+    }
+    return bands;
+  }
+  Band whole{
+      {outputs, conv.stride[axis]}, {conv.kernel[axis], conv.dilation[axis]}, -conv.low[axis]};
+  if (part == ConvPart::kKernel) std::swap(whole.rows, whole.terms);
+  whole.cut_at_borders(inputs, bands);
+  return bands;
+}
+
+/// `strides` are those of the run's axis, in the left factor and among the indices.
+void add_axis(Lattice& lattice, const Run& run, Point strides) {
+  lattice.origin.index += run.first * strides.index;
+  if (run.count == 1) return;
+  const Point step =
+      run.count == 0 ? Point{0, 1} : Point{run.move * strides.left, run.step * strides.index};
+  lattice.axes.push_back({run.count, step});
+}
+
+IndirectProduct as_product(const ir::ConvGeometry& geometry, ConvPart part) {
+  const ir::Conv& conv = geometry.conv;
+  const int axes = conv.stride.size();
+  const bool is_transposed = part == ConvPart::kInput, rows_are_pixels = part != ConvPart::kKernel;
+  const std::int64_t depth = is_transposed ? geometry.group_outputs : geometry.group_inputs;
+  const Shape pixels = ir::subrange(is_transposed ? conv.input : geometry.output, 0, axes + 1);
+  const Shape weights = ir::join(ir::subrange(conv.kernel, 0, axes), depth);
+  const Dims left_strides = ir::strides_of(is_transposed ? geometry.output : conv.input);
+  const Dims pixel_strides = ir::strides_of(pixels), weight_strides = ir::strides_of(weights);
+
+  using Region = IndirectProduct::Region;
+  const auto of_pixels = rows_are_pixels ? &Region::rows : &Region::terms;
+  const auto of_weights = rows_are_pixels ? &Region::terms : &Region::rows;
+  std::vector<Region> regions(1);
+  add_axis(regions[0].*of_pixels, {pixels[0], 1}, {left_strides[0], pixel_strides[0]});
+  for (int axis = 0; axis < axes; ++axis) {
+    const std::int64_t stride = left_strides[axis + 1];
+    const std::vector<Band> bands = bands_along(geometry, part, axis);
+    for (const Region& outer : std::exchange(regions, {})) {
+      for (const Band& band : bands) {
+        Region& region = regions.emplace_back(outer);
+        region.rows.origin.left += band.origin * stride;
+        add_axis(region.*of_pixels, rows_are_pixels ? band.rows : band.terms,
+                 {stride, pixel_strides[axis + 1]});
+        add_axis(region.*of_weights, rows_are_pixels ? band.terms : band.rows,
+                 {stride, weight_strides[axis]});
+      }
+    }
+  }
+  for (Region& region : regions) add_axis(region.*of_weights, {depth, 1}, {1, 1});
+
+  IndirectProduct product{.regions = std::move(regions),
+                          .rows = ir::product(rows_are_pixels ? pixels : weights),
+                          .terms = ir::product(rows_are_pixels ? weights : pixels),
+                          .groups = conv.groups,
+                          .columns = is_transposed ? geometry.group_inputs : geometry.group_outputs,
+                          .depth = depth,
+                          .form = is_transposed ? Form::kTransposed : Form::kPlain,
+                          .terms_end_in_depth = rows_are_pixels};
+  // With one channel each, the groups are the lanes.
+  if (geometry.group_inputs == 1 && geometry.group_outputs == 1) {
+    product.form = Form::kDepthwise;
+    std::swap(product.groups, product.columns);
+  }
+  return product;
 }
 
 }  // namespace
 
-bool sums_taps_apart(const ir::Op& op) {
-  // With more channels oneDNN fills its vectors, and is the faster even in parts.
-  constexpr std::int64_t kMaxInputs = 32, kMaxTaps = 64;
-  const ir::ConvGeometry geometry(op.as<ir::Conv>());
-  return op.is(ir::kConvInput) && geometry.taps * geometry.group_outputs > kMaxLibraryTerms &&
-         geometry.group_inputs <= kMaxInputs && geometry.taps <= kMaxTaps &&
-         geometry.group_outputs <= kPartTerms;
-}
-
-HostFunction prepare_conv(const ir::Op& op, DType dtype) {
-  detail::invariant(dtype == f32 || dtype == f64, "the libraries convolve only f32 and f64");
+HostFunction prepare_conv(const ir::Op& op, DType dtype, int vector_bytes) {
+  detail::invariant(dtype == f32 || dtype == f64, "the runtime convolves only f32 and f64");
   const auto& conv = op.as<ir::Conv>();
   const ConvPart part = ir::computed_part(op);
   const std::int64_t inputs = ir::product(conv.input), weights = ir::product(conv.kernel);
@@ -235,17 +172,7 @@ HostFunction prepare_conv(const ir::Op& op, DType dtype) {
       if (bytes > 0) std::memset(buffers[2], 0, bytes);
     };
   }
-  const auto patches_on = [&](MatrixLibrary library) -> HostFunction {
-    return [=, geometry = ir::ConvGeometry(conv)](Context& /*context*/, void* const* buffers) {
-      convolve_patches(geometry, part, dtype, library, arrays_of(part, buffers));
-    };
-  };
-  HostFunction by_patches = patches_on(MatrixLibrary::kOpenblas);
-  if (dtype != f32) return by_patches;
-  if (sums_taps_apart(op)) {
-    return on_onednn_while_it_lasts([&] { return patches_on(MatrixLibrary::kOnednn); }, by_patches);
-  }
-  return on_onednn_while_it_lasts([&] { return on_onednn(conv, part, by_patches); }, by_patches);
+  return prepare_indirect_product(as_product(ir::ConvGeometry(conv), part), dtype, vector_bytes);
 }
 
 }  // namespace weft::runtime

@@ -3,14 +3,11 @@
 
 #include "weft/ir/op.h"
 #include "weft/runtime/context.h"
+#include "weft/runtime/cpu/vectors.h"
 
 namespace weft::runtime {
 
-/// Prepares an op of the window family for f32 (on oneDNN) or f64 (patches and OpenBLAS).
-HostFunction prepare_conv(const ir::Op& op, DType dtype);
-
-/// Whether the op is a long gradient of an input that is computed as a short sum for each tap, and
-/// then a short sum over the taps.
-bool sums_taps_apart(const ir::Op& op);
+/// Prepares an op of the window family for f32 or f64. Taps in the padding are left out.
+HostFunction prepare_conv(const ir::Op& op, DType dtype, int vector_bytes = widest_vector_bytes());
 
 }  // namespace weft::runtime

@@ -65,10 +65,6 @@ dnnl::status multiply_columns(const Gemm& gemm, const Operands& at, std::int64_t
 
 }  // namespace
 
-void multiply_on_onednn(const Gemm& gemm, const float* a, const float* b, float* c) {
-  check(multiply(gemm, {a, b, c}));
-}
-
 HostFunction prepare_sgemm(const Gemm& gemm) {
   return [gemm](Context& /*context*/, void* const* buffers) {
     check(multiply(gemm, operands_in(buffers)));

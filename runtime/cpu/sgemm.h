@@ -6,8 +6,6 @@
 
 namespace weft::runtime {
 
-void multiply_on_onednn(const Gemm& gemm, const float* a, const float* b, float* c);
-
 HostFunction prepare_sgemm(const Gemm& gemm);
 /// Copies one square of b at a time, and multiplies by that. Both operands are stored by rows.
 HostFunction prepare_sgemm_in_panels(const Gemm& gemm);

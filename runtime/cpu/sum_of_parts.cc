@@ -1,8 +1,5 @@
 #include "weft/runtime/cpu/sum_of_parts.h"
 
-#include <algorithm>
-#include <vector>
-
 #include "weft/runtime/buffer.h"
 #include "weft/runtime/cpu/threads.h"
 
@@ -47,22 +44,6 @@ void sum_in_turn(Parts parts, const ComputePart& compute, float* result) {
   if (parts.count == 1) return compute(0, result);
   const SharedBuffer sums = sum_range(parts, compute, 0, parts.count, result);
   round_into(result, elements_of<double>(sums), parts.size);
-}
-
-void sum_side_by_side(Parts parts, const std::function<ComputePart()>& prepare, float* result) {
-  const std::int64_t shares = std::min<std::int64_t>(team_size(), parts.count);
-  std::vector<SharedBuffer> sums(shares);
-  run_shares(shares, [&](std::int64_t share) {
-    const SharedBuffer scratch = Buffer::allocate(parts.size * std::int64_t{sizeof(float)});
-    sums[share] = sum_range(parts, prepare(), parts.count * share / shares,
-                            parts.count * (share + 1) / shares, elements_of<float>(scratch));
-  });
-  auto* const total = elements_of<double>(sums[0]);
-  for (std::int64_t share = 1; share < shares; ++share) {
-    const double* const own = elements_of<double>(sums[share]);
-    for_each_element(parts.size, [=](std::int64_t i) { total[i] += own[i]; });
-  }
-  round_into(result, total, parts.size);
 }
 
 }  // namespace weft::runtime

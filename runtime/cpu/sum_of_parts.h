@@ -14,7 +14,5 @@ using ComputePart = std::function<void(std::int64_t part, float* elements)>;
 
 /// Computes one part after the other, each with the whole team.
 void sum_in_turn(Parts parts, const ComputePart& compute, float* result);
-/// Gives each thread of the team a share of the parts, and a function of its own from `prepare`.
-void sum_side_by_side(Parts parts, const std::function<ComputePart()>& prepare, float* result);
 
 }  // namespace weft::runtime
