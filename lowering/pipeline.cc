@@ -16,8 +16,10 @@
 #include "weft/lowering/passes/legalize_for_nccl.h"
 #include "weft/lowering/passes/loops_by_rows.h"
 #include "weft/lowering/passes/lower_library_calls.h"
+#include "weft/lowering/passes/prepare_convolutions.h"
 #include "weft/lowering/passes/prepare_scatters.h"
 #include "weft/lowering/passes/prepare_sorts.h"
+#include "weft/lowering/passes/select_used_ranks.h"
 #include "weft/lowering/passes/split_long_rows.h"
 #include "weft/lowering/passes/widen_bf16_products.h"
 #include "weft/lowering/passes/widen_scatters.h"
@@ -54,6 +56,8 @@ ir::Program optimise(ir::Program program, const Target& target) {
   program = ir::defer_scan_outputs(program);
   program = ir::expand_scans(program);
   program = ir::simplify(program);
+  if (!target.sorts_in_kernels) program = select_used_ranks(program);
+  program = prepare_convolutions(program, target);
   program = ir::mask_updates(program);
   // Each rewritten loop is fused on trial, and is kept only if its plan gets threads.
   program = loops_by_rows(program, target, [&](const ir::Program& blocks) {

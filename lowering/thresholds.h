@@ -16,6 +16,14 @@ inline constexpr std::int64_t kMinProductSide = 16;
 /// A panel of its right factor is first copied to the stack, if it has no more bytes than this.
 inline constexpr std::int64_t kMaxPackedBytes = 128 << 10;
 
+// Convolutions.
+
+/// A CPU's vectors run along the pixels up to this many input channels and this stride, if they
+/// have this many lanes for each output channel of a group.
+inline constexpr std::int64_t kMaxThinChannels = 4, kMaxThinStride = 2, kThinLanesPerChannel = 4;
+/// With one channel and up to this many taps, each tap is then a slice.
+inline constexpr std::int64_t kMaxUnrolledTaps = 9;
+
 // Factorisations and solves with no library.
 
 /// A matrix of up to this many rows gets a formula for each element, and a larger one a loop.
@@ -69,8 +77,6 @@ inline constexpr std::int64_t kMaxCachedRow = 4096;
 inline constexpr std::int64_t kMaxPlainTerms = 64;
 /// A scatter has only one stage, and applies this many updates to one element as they come.
 inline constexpr std::int64_t kMaxPlainUpdates = 128;
-/// A long convolution is cut into parts of at most this many terms, such as 3 by 3 by 64.
-inline constexpr std::int64_t kMaxConvolutionPart = 576;
 /// The totals of a longer row of long sums are kept in a buffer, and not on the stack.
 inline constexpr std::int64_t kMaxTotalsOnStack = 4096;
 /// Sorting a window of a scatter costs about as much as converting this many elements, and counting
@@ -87,6 +93,9 @@ inline constexpr std::int64_t kMinShortRows = 32, kMaxShortRow = 16;
 inline constexpr std::int64_t kMinVectorisedUpdates = 256;
 /// A transposition works in tiles, also on a GPU, if its two axes span this many elements.
 inline constexpr std::int64_t kMinTiledElements = 256;
+/// One that computes so little that a scalar loop beats gathers needs this many, to repay
+/// compiling.
+inline constexpr std::int64_t kMinTiledScalars = 16384;
 /// A larger tile would not fit the registers.
 inline constexpr int kMaxTileSide = 16;
 /// A kernel that walks through this many bytes cannot find them in a core's cache, and prefetches.

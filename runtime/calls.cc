@@ -50,12 +50,14 @@ std::optional<Matmul> as_matmul(const ir::DotRoles& dot, DType dtype) {
 
 void run_on_host(const ir::Op& op, std::span<const ir::View> operands,
                  std::span<const ir::View> results) {
-  if (!op.is(ir::kArgsort) && !ir::is_elimination(op)) return ir::evaluate(op, operands, results);
+  if (!ir::is_ordering(op) && !ir::is_elimination(op)) return ir::evaluate(op, operands, results);
   std::optional<ir::SubnormalScope> keep;
   if (ir::subnormals_for(operands, results) == ir::Subnormals::kKeep) {
     keep.emplace(ir::Subnormals::kKeep);
   }
-  if (op.is(ir::kArgsort)) return argsort(op.as<ir::Sort>(), operands[0], results[0]);
+  if (ir::is_ordering(op)) {
+    return argselect(ir::selection_of(op, operands[0].type), operands[0], results[0]);
+  }
   eliminate_on_lapack(op, operands, results);
 }
 

@@ -1,6 +1,7 @@
 #include <bit>
 
 #include "weft/core/ops/internal.h"
+#include "weft/ir/selection.h"
 
 namespace weft {
 
@@ -89,7 +90,8 @@ std::pair<Array, Array> top_k(Operand x, std::int64_t k) {
     if (k < 0 || k > x.shape()[last]) {
       fail("cannot take {} elements from the last axis of {}", k, format_as(x.type()));
     }
-    const Array indices = strict::slice_axis(order_of_rows(x, true), last, 0, k);
+    const Array indices =
+        bind_one(ir::kArgselect({.descending = true, .count = k}), {strict::stop_gradient(x)});
     const Array values = weak_like(strict::gather_along(x, indices, last), x);
     return {sorted_again_in_f64(values, x, [k](const Array& wide) { return top_k(wide, k).first; }),
             indices};

@@ -14,6 +14,7 @@
 #include "weft/ir/factorisations.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/rule_table.h"
+#include "weft/ir/selection.h"
 #include "weft/ir/unwritten.h"
 #include "weft/ir/wrappers.h"
 
@@ -217,6 +218,12 @@ void argsort(Axes& axes) {
   axes.sets.require(axes.results[0].back(), kWhole);
 }
 
+void argselect(Axes& axes) {
+  const Dims &elements = axes.operands[0], &positions = axes.results[0];
+  axes.sets.tie_axes(without_last(elements, 1), without_last(positions, 1));
+  axes.sets.require_all({elements.back(), positions.back()}, kWhole);
+}
+
 void factorisation(Axes& axes) {
   const Dims batch = without_last(axes.operands[0], 2);
   tie_batch(axes, axes.operands[0], 2, batch);
@@ -372,6 +379,7 @@ Rule find_rule(const Primitive& primitive) {
       {kCumMin, cumulative},
       {kGather, gather},
       {kArgsort, argsort},
+      {kArgselect, argselect},
       {kCheck, all_pass},
       {kCallback, all_whole},
       {kArray, all_whole},

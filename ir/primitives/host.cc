@@ -11,6 +11,7 @@
 #include "weft/ir/eval/elements.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/primitives/checks.h"
+#include "weft/ir/selection.h"
 
 namespace weft::ir {
 namespace {
@@ -24,7 +25,13 @@ std::vector<Type> argsort_type(const Op& op, Types operands) {
   if (operand.shape.back() > std::numeric_limits<std::int32_t>::max()) {
     fail("cannot sort {}: positions along its last axis do not fit in i32", operand);
   }
-  return {{i32, operand.shape}};
+  const auto [descending, start, count] = selection_of(op, operand);
+  if (start < 0 || count < 0 || count > operand.shape.back() - start) {
+    fail("cannot select {} elements from {} on in the rows of {}", count, start, operand);
+  }
+  Shape shape = operand.shape;
+  shape[shape.size() - 1] = count;
+  return {{i32, shape}};
 }
 
 template <class Wide>
@@ -34,16 +41,18 @@ bool sorts_before(Wide a, Wide b) {
 
 void evaluate_argsort(const Op& op, Views operands, Views results) {
   const Type& type = operands[0].type;
-  const bool descending = op.as<Sort>().descending;
+  const auto [descending, start, count] = selection_of(op, type);
+  auto* next = results[0].as<std::int32_t>();
   with_wide_type(type.dtype, [&]<class Wide>(Wide) {
     const std::vector<Wide> elements = widened<Wide>(operands[0]);
     for (std::int64_t first = 0; first < type.size(); first += type.shape.back()) {
       const Wide* row = &elements[first];
-      const std::span order(results[0].as<std::int32_t>() + first, type.shape.back());
+      std::vector<std::int32_t> order(type.shape.back());
       std::iota(order.begin(), order.end(), 0);
       std::ranges::stable_sort(order, [&](std::int32_t i, std::int32_t j) {
         return descending ? sorts_before(row[j], row[i]) : sorts_before(row[i], row[j]);
       });
+      next = std::copy_n(order.begin() + start, count, next);
     }
   });
 }
@@ -73,6 +82,14 @@ void evaluate_callback(const Op& op, Views operands, Views /*results*/) {
 
 }  // namespace
 
+Selection selection_of(const Op& op, const Type& operand) {
+  if (op.is(kArgselect)) return op.as<Selection>();
+  return {op.as<Sort>().descending, 0, operand.shape.back()};
+}
+
+const PrimitiveWith<Selection> kArgselect("argselect", {.family = Family::kHost,
+                                                        .type = argsort_type,
+                                                        .evaluate = evaluate_argsort});
 const PrimitiveWith<Sort> kArgsort("argsort", {.family = Family::kHost,
                                                .type = argsort_type,
                                                .evaluate = evaluate_argsort});

@@ -1,7 +1,7 @@
 #include "weft/lowering/passes/prepare_sorts.h"
 
 #include "weft/ir/passes/rewriter.h"
-#include "weft/ir/primitives.h"
+#include "weft/ir/selection.h"
 
 namespace weft::lowering {
 namespace {
@@ -28,14 +28,14 @@ ir::Var ascending_keys(ir::Rewriter& rewriter, ir::Var elements) {
 
 std::optional<ir::Vars> prepare_sort(ir::Rewriter& rewriter, const ir::Op& op,
                                      const ir::Vars& inputs) {
-  if (!op.is(ir::kArgsort)) return std::nullopt;
-  const ir::Type type = rewriter.type(inputs[0]);
-  if (type.size() == 0 || type.shape.back() == 1) {
-    return ir::Vars{rewriter.filled({i32, type.shape}, {})};
-  }
+  if (!ir::is_ordering(op)) return std::nullopt;
+  const ir::Type type = rewriter.type(inputs[0]), result = op.result_types({&type, 1}).front();
+  if (result.size() == 0 || type.shape.back() == 1) return ir::Vars{rewriter.filled(result, {})};
+  const auto [descending, start, count] = ir::selection_of(op, type);
   ir::Var keys = ascending_keys(rewriter, inputs[0]);
-  if (op.as<ir::Sort>().descending) keys = rewriter.add(ir::kNot, {keys});
-  return ir::Vars{rewriter.add(ir::kArgsort({}), {keys})};
+  if (descending) keys = rewriter.add(ir::kNot, {keys});
+  const ir::Var order = rewriter.add(ir::kArgsort({}), {keys});
+  return ir::Vars{rewriter.slice_axis(order, type.rank() - 1, start, count)};
 }
 
 }  // namespace

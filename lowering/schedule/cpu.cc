@@ -200,27 +200,29 @@ class CpuScheduler {
 
   /// A gather uses one element of each cache line that it fetches, and a tile uses them all.
   bool tile_transposition() {
-    if (!work_.has_gathers || !work_.short_rows.empty() || side_ > kMaxTileSide ||
-        kernel_.trips(set_of(kernel_.nest)) < kMinTiledElements || !is_plain_loop(kernel_)) {
-      return false;
-    }
+    const std::int64_t size = kernel_.trips(set_of(kernel_.nest));
+    const bool is_slow = work_.has_gathers ? size >= kMinTiledElements
+                                           : vector_loop_ == kNoLoop && size >= kMinTiledScalars;
+    if (!is_slow || !work_.short_rows.empty() || !is_plain_loop(kernel_)) return false;
+    const int side = std::min(side_, kMaxTileSide);
     // The lanes follow the result's rows, unless those are too short.
-    const LoopId along = extent(kernel_.nest.back()) >= side_ ? kernel_.nest.back() : vector_loop_;
-    if (along == kNoLoop || extent(along) < side_) return false;
+    const LoopId along = extent(kernel_.nest.back()) >= side ? kernel_.nest.back() : vector_loop_;
+    if (along == kNoLoop || extent(along) < side) return false;
     LoopId across = kNoLoop;
     std::vector<NodeId> loads;
     for (const LoopId loop : kernel_.nest) {
-      if (loop == along || extent(loop) < side_) continue;
+      if (loop == along || extent(loop) < side) continue;
       std::vector<NodeId> own = loads_to_transpose(along, loop);
       if (own.size() <= loads.size()) continue;
       across = loop;
       loads = std::move(own);
     }
     if (across == kNoLoop) return false;
+    schedule_.register_lanes = side;
     thread_all_but(across, along);
-    schedule_.thread(across, ir::ceil_div(extent(across), side_));
+    schedule_.thread(across, ir::ceil_div(extent(across), side));
     pack_columns(along, across);
-    schedule_.split(across, side_).vectorise(along, side_);
+    schedule_.split(across, side).vectorise(along, side);
     for (const NodeId id : loads) schedule_.stage({id, kStack, kTransposed, across});
     schedule_.serial(across);
     return true;

@@ -1,11 +1,11 @@
-// `argsort` on the host. Internal.
+// `argsort` and `argselect` on the host. Internal.
 #pragma once
 
-#include "weft/ir/primitives.h"
+#include "weft/ir/selection.h"
 
 namespace weft::runtime {
 
-/// Writes the i32 order of each row of `elements` to `positions`.
-void argsort(const ir::Sort& sort, const ir::View& elements, const ir::View& positions);
+/// Writes that part of the i32 order of each row of `elements` to `positions`.
+void argselect(const ir::Selection& selection, const ir::View& elements, const ir::View& positions);
 
 }  // namespace weft::runtime

@@ -6,6 +6,7 @@
 #include <memory>
 #include <utility>
 
+#include "weft/ir/selection.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/support.h"
 
@@ -52,9 +53,13 @@ std::vector<Batched> batch_callback(const ir::Op& op, std::span<const Batched> o
 }  // namespace
 
 void add_host_rules(Rules& rules) {
-  rules.jvp.add({{ir::kArgsort, jvp_zero}, {ir::kCheck, jvp_zero}, {ir::kCallback, jvp_zero}});
+  rules.jvp.add({{ir::kArgsort, jvp_zero},
+                 {ir::kArgselect, jvp_zero},
+                 {ir::kCheck, jvp_zero},
+                 {ir::kCallback, jvp_zero}});
   rules.batch.add({
       {ir::kArgsort, batch_unchanged},
+      {ir::kArgselect, batch_unchanged},
       {ir::kCheck, batch_unchanged},
       {ir::kCallback, batch_callback},
   });
