@@ -13,6 +13,7 @@
 #include "weft/ir/eval/evaluate.h"
 #include "weft/ir/passes/cut.h"
 #include "weft/ir/passes/passes.h"
+#include "weft/ir/selection.h"
 
 namespace weft::testing {
 namespace {
@@ -231,6 +232,7 @@ TEST(Labels, FollowTheIndexThatVmapAdds) {
 TEST(Labels, OfSortsAndFactorisations) {
   const Array a = numbers({4, 3, 3}) + 20 * eye(3, f64), b = numbers({4, 3, 2});
   EXPECT_EQ(checked(ir::kArgsort({}), {b}), "abc->abc c:whole");
+  EXPECT_EQ(checked(ir::kArgselect({.count = 2}), {b}), "abc->abd cd:whole");
   EXPECT_EQ(checked_function([](Array m) { return linalg::cholesky(m); }, a),
             "abc->ade bcde:whole");
   EXPECT_EQ(checked_function([](Array m) { return linalg::det(m); }, a), "abc->a bc:whole");

@@ -103,6 +103,8 @@ TEST(Text, EveryPrimitiveRoundTrips) {
   std::set<std::string_view> names;
   for (const Program& program : {parse(testing::read_file("tests/ir/version_1.ir")),
                                  with_custom_rules(), parse(with("= \"my.knobs\"")),
+                                 parse("{ lambda a:f32[4] . let b:i32[2] = "
+                                       "argselect[descending=true start=1 count=2] a in (b) }"),
                                  parse("{ lambda . let a:f32[] = unwritten[dtype=f32] in (a) }")}) {
     EXPECT_TRUE(round_trips(program));
     add_names(program, names);

@@ -13,6 +13,8 @@
 #include "weft/ir/primitives.h"
 #include "weft/lowering/fusion/uses.h"
 #include "weft/lowering/kernel/queries.h"
+#include "weft/lowering/passes/prepare_convolutions.h"
+#include "weft/lowering/passes/select_used_ranks.h"
 #include "weft/lowering/schedule/kept_rows.h"
 #include "weft/lowering/thresholds.h"
 
@@ -24,6 +26,17 @@ void Choices::add(const ir::Program& program) {
   add_equations(flat);
   const ir::Program deferred = eliminate_dead_code(defer_scan_outputs(flat));
   note("within kMaxDeferredRow", ir::fingerprint(deferred) != ir::fingerprint(flat));
+  const auto note_pass = [&](const std::string& choice, const ir::Program& after,
+                             std::string_view sign) {
+    const auto has_sign = [&](const ir::Program& some) {
+      return format_as(some).find(sign) != std::string::npos;
+    };
+    note(choice, has_sign(after), !has_sign(flat));
+  };
+  note_pass("a sort that becomes a selection", select_used_ranks(flat), "argselect");
+  const ir::Program convolving = prepare_convolutions(flat, host_target());
+  note_pass("an input dilation that becomes a stride", convolving, "conv_input");
+  note_pass("sliding sums over planes", convolving, "unwritten");
   const Plan plan = lower(flat, host_target());
   note("above kStepsPerFunction", std::ssize(plan.steps) > kStepsPerFunction);
   add_steps(plan, false);
@@ -108,7 +121,7 @@ void Choices::add_steps(const Plan& plan, bool is_in_loop) {
     const Step& step = plan.steps[i];
     note("a copy", step.as<Copy>() != nullptr);
     for (const std::string name : {"dot", "conv", "conv_input", "conv_kernel", "scan", "while",
-                                   "cond", "argsort", "callback"}) {
+                                   "cond", "argsort", "argselect", "callback"}) {
       note("a step for " + name, step.site.operation && step.site.operation == name);
     }
     if (const Launch* launch = step.as<Launch>()) {

@@ -104,6 +104,40 @@ void save_costly_values(Generator& g, int side) {
   g.keep(saved.moved_to(stacked));
 }
 
+void transpose_plainly(Generator& g, int side) {
+  const Value x = large_input(g, {g.dtype(is_any), {128, kMinTiledScalars / 128 + side}});
+  g.keep(x.moved_to(transpose(x.array)));
+}
+
+/// With a `side` of 1 both ends are used, and so all is sorted.
+void use_some_ranks(Generator& g, int side) {
+  const Value x = large_input(g, {g.dtype(is_numeric), {g.one_of({2, 17}), g.between(200, 1100)}});
+  const Array sorted = sort(x.array, {.descending = g.chance(0.5)});
+  if (side <= 0) g.keep(x.moved_to(sorted[{slice(), slice(side < 0 ? 0 : 99, 101)}]));
+  if (side > 0) g.keep(x.moved_to(concatenate({sorted[{slice(), 0}], sorted[{slice(), -1}]})));
+}
+
+void convolve(Generator& g, const Shape& input, const Shape& kernel,
+              const nn::ConvOptions& options) {
+  const DType dtype = g.one_of({f32, f64});
+  const Value x = large_input(g, {dtype, input}), w = large_input(g, {dtype, kernel});
+  const Array y = nn::conv(x.array, w.array, options);
+  g.make_room(y.shape());
+  g.keep({y, summed(times(x.bounds, w.bounds), w.size() / kernel.back(), dtype)});
+}
+
+void convolve_few_channels(Generator& g, int side) {
+  const std::int64_t channels = side < 0 ? 1 : kMaxThinChannels + side;
+  convolve(g, {2, g.between(20, 50), channels}, {kMaxUnrolledTaps + g.below(2), channels, 1},
+           {.padding = "same"});
+}
+
+/// With a `side` of 1 the padding reaches beyond the kernel.
+void convolve_dilated_input(Generator& g, int side) {
+  convolve(g, {2, g.between(3, 9), 6}, {3, 6, 5},
+           {.padding = 2 + side, .input_dilation = g.between(2, 3)});
+}
+
 using Pattern = void (*)(Generator&, int side);
 constexpr Pattern kPatterns[] = {
     long_rows<kMaxCachedRow>,
@@ -118,6 +152,10 @@ constexpr Pattern kPatterns[] = {
     generate_band,
     scatter_wide_rows,
     save_costly_values,
+    transpose_plainly,
+    use_some_ranks,
+    convolve_few_channels,
+    convolve_dilated_input,
 };
 
 }  // namespace

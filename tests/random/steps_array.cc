@@ -189,6 +189,8 @@ void running_total(Generator& g) {
 
 void order(Generator& g) {
   const Value x = g.pick_filled(is_any, kExact);
+  if (g.chance(0.3))
+    return g.keep(x.moved_to(top_k(x.array, g.between(1, x.shape().back())).first));
   g.keep(g.chance(0.5) ? Value{bind_one(kArgsort({g.chance(0.5)}), {x.array})}
                        : x.moved_to(sort(x.array, {.axis = g.below(x.rank())})));
 }
