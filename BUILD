@@ -5,6 +5,7 @@ LAYERS = [
     "//lowering:target",
 ] + ["//lowering/{0}:{0}".format(room) for room in [
     "passes",
+    "tiling",
     "kernel",
     "schedule",
     "plan",

@@ -17,6 +17,7 @@
 #include "weft/lowering/passes/select_used_ranks.h"
 #include "weft/lowering/schedule/kept_rows.h"
 #include "weft/lowering/thresholds.h"
+#include "weft/lowering/tiling/extremes.h"
 
 namespace weft::testing {
 
@@ -37,6 +38,7 @@ void Choices::add(const ir::Program& program) {
   const ir::Program convolving = prepare_convolutions(flat, host_target());
   note_pass("an input dilation that becomes a stride", convolving, "conv_input");
   note_pass("sliding sums over planes", convolving, "unwritten");
+  note_pass("only the extreme of each row", follow_extremes(simplify(flat)), "scatter_add");
   const Plan plan = lower(flat, host_target());
   note("above kStepsPerFunction", std::ssize(plan.steps) > kStepsPerFunction);
   add_steps(plan, false);
@@ -133,7 +135,15 @@ void Choices::add_steps(const Plan& plan, bool is_in_loop) {
              earlier && earlier->kernel.domain == launch->kernel.domain);
       }
     }
-    if (step.as<Loop>()) add_carries(plan, step);
+    if (const Loop* loop = step.as<Loop>()) {
+      add_carries(plan, step);
+      note("a chain in tiles", loop->has_large_trips);
+      const auto is_while = [](const Step& inner) {
+        return inner.as<Loop>() && !inner.as<Loop>()->trips;
+      };
+      note("tiles that may be skipped", std::ranges::any_of(loop->bodies[0].steps, is_while),
+           loop->has_large_trips);
+    }
     for (const Plan& body : step.bodies()) add_steps(body, is_in_loop || step.as<Loop>());
   }
 }

@@ -8,6 +8,7 @@
 #include "weft/core/ops/internal.h"
 #include "weft/ir/passes/defer_scan_outputs.h"
 #include "weft/lowering/thresholds.h"
+#include "weft/lowering/tiling/limits.h"
 
 namespace weft::testing {
 namespace {
@@ -138,6 +139,48 @@ void convolve_dilated_input(Generator& g, int side) {
            {.padding = 2 + side, .input_dilation = g.between(2, 3)});
 }
 
+/// The squared distances between all pairs of two sets of points in f64.
+Value pair_distances(Generator& g, const Shape& pairs, std::int64_t axes) {
+  g.make_room({pairs[0], pairs[1], axes});
+  const Value offsets =
+      combine(ir::kSub, g.input({f64, {pairs[0], 1, axes}}), g.input({f64, {pairs[1], axes}}));
+  const Value squares = combine(ir::kMul, offsets, offsets);
+  return {sum(squares.array, {.axis = 2}), summed(squares.bounds, axes, f64)};
+}
+
+/// With a `side` of -1 there are too few rows for tasks, and with 1 some are left over.
+void sum_pairs_both_ways(Generator& g, int side) {
+  const Shape pairs{kMinLargeTrips * kBlockRows + side, g.one_of({256, 263, 480})};
+  const Value distances = pair_distances(g, pairs, g.one_of({2, kMaxFusedConcatenation + 1}));
+  Value terms = apply_smooth(ir::kTanh, {{scaled(distances, 1.0 / 64)}});
+  if (g.chance(0.5)) terms.array = where(distances.array < g.one_of({0.1, 9.0}), terms.array, 0);
+  for (const int axis : {0, 1})
+    g.keep({sum(terms.array, {.axis = axis}), summed(terms.bounds, pairs[axis], f64)});
+}
+
+/// Scores, a mask that leaves a band of them or all, and a second product.
+void masked_products(Generator& g, int side) {
+  const std::int64_t rows = 256 + g.below(2), columns = 512, terms = g.between(8, 20);
+  const DType dtype = g.one_of({f32, f64});
+  g.make_room({2, rows, columns});
+  const Value q = g.input({dtype, {2, rows, terms}}), k = g.input({dtype, {2, terms, columns}}),
+              v = g.input({dtype, {2, columns, 17}});
+  Value scores{matmul(q.array, k.array), summed(times(q.bounds, k.bounds), terms, dtype)};
+  if (side < 1) scores.array = side < 0 ? tril(scores.array) : triu(scores.array, 200);
+  g.keep({matmul(scores.array, v.array), summed(times(scores.bounds, v.bounds), columns, dtype)});
+}
+
+/// Sums what each row's least distance picks, as its gradient does. A `side` of 1 leaves ties.
+void pick_nearest(Generator& g, int side) {
+  const Shape pairs{g.between(600, 700), 128};
+  Array distances = pair_distances(g, pairs, 3).array;
+  if (side < 1) distances = distances + arange(pairs[1], f64) / 4096;
+  const Array is_nearest = distances == min(distances, {.axis = 1, .keepdims = true});
+  const Value weights = g.input({f64, {pairs[0], 1}});
+  g.keep({sum(is_nearest.astype(f64) * weights.array, {.axis = 0}),
+          summed(weights.bounds, pairs[0], f64)});
+}
+
 using Pattern = void (*)(Generator&, int side);
 constexpr Pattern kPatterns[] = {
     long_rows<kMaxCachedRow>,
@@ -156,6 +199,9 @@ constexpr Pattern kPatterns[] = {
     use_some_ranks,
     convolve_few_channels,
     convolve_dilated_input,
+    sum_pairs_both_ways,
+    masked_products,
+    pick_nearest,
 };
 
 }  // namespace
