@@ -12,12 +12,15 @@
 #include "weft/lowering/gpu/module.h"
 #include "weft/lowering/gpu/program.h"
 #include "weft/lowering/mlir/machine_code.h"
+#include "weft/lowering/passes/gather_scatters.h"
 #include "weft/lowering/passes/legalize.h"
 #include "weft/lowering/passes/legalize_for_nccl.h"
 #include "weft/lowering/passes/loops_by_rows.h"
 #include "weft/lowering/passes/lower_library_calls.h"
+#include "weft/lowering/passes/move_products.h"
 #include "weft/lowering/passes/prepare_scatters.h"
 #include "weft/lowering/passes/prepare_sorts.h"
+#include "weft/lowering/passes/shorten_tapes.h"
 #include "weft/lowering/passes/split_long_rows.h"
 #include "weft/lowering/passes/widen_bf16_products.h"
 #include "weft/lowering/passes/widen_scatters.h"
@@ -52,9 +55,11 @@ ir::Program optimise(ir::Program program, const Target& target) {
   if (!target.multiplies_bf16) program = widen_bf16_products(program);
   if (target.is_gpu()) program = legalize_for_nccl(program);
   program = ir::defer_scan_outputs(program);
+  if (!target.is_gpu()) program = shorten_tapes(move_products_out_of_scans(program));
   program = ir::expand_scans(program);
   program = ir::simplify(program);
   program = ir::mask_updates(program);
+  if (!target.scatters_at_once) program = gather_constant_scatters(program);
   // Each rewritten loop is fused on trial, and is kept only if its plan gets threads.
   program = loops_by_rows(program, target, [&](const ir::Program& blocks) {
     return has_threaded_loop(fuse(prepare_for_fusion(blocks, target), target));

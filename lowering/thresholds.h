@@ -41,6 +41,10 @@ inline constexpr int kMaxIndexTreeNodes = 256;
 /// each user too, as long as that adds no more than this to the cost of an element.
 inline constexpr std::int64_t kMinRegeneratedElements = 65536;
 inline constexpr int kMaxRegeneratedCost = 32;
+/// In a stencil over this many elements, a value is computed again for each neighbour that reads
+/// it, as long as that adds no more than this to the cost of an element.
+inline constexpr std::int64_t kMinStencilElements = 2048;
+inline constexpr int kMaxRepeatedStencilCost = 32;
 /// How many neighbouring steps are searched for a kernel that can take one more output.
 inline constexpr int kSiblingWindow = 8;
 /// A concatenation of more arrays than this is written piece by piece.
@@ -93,6 +97,12 @@ inline constexpr int kMaxTileSide = 16;
 inline constexpr std::int64_t kMinPrefetchedBytes = 4 << 20;
 /// A kernel uses threads from this many estimated instructions on.
 inline constexpr double kMinParallelWork = 40000;
+/// A loop *shares a team* if one of its kernels has this many. The threads are then awake and each
+/// has its part of the data in its cache, so kernels and chunks may be this many times smaller.
+inline constexpr double kMinWorkToShareTeam = 20000;
+inline constexpr int kSharedTeamDiscount = 8;
+/// A loop of this many vectors takes the borders that lie near its ends in whole vectors.
+inline constexpr std::int64_t kMinVectorsForWholeBorders = 6;
 /// Inside a loop, a kernel of at most this many estimated instructions is inlined, and a buffer of
 /// at most this many bytes lives on the stack. Together they keep small carries in registers.
 inline constexpr double kMaxInlinedWork = 600;
@@ -103,6 +113,22 @@ inline constexpr int kStepsPerFunction = 64;
 inline constexpr std::int64_t kMaxModuleSize = 16384;
 /// A loop or branch whose steps have more buffers than this in all is not emitted as one function.
 inline constexpr std::int64_t kMaxInlinedControl = 1024;
+
+// Work that moves out of a loop.
+
+/// A loop needs this many trips to repay what is prepared for it.
+inline constexpr std::int64_t kMinTripsToPrepare = 16;
+/// A product leaves its loop if its weight, or that weight's gradient, has this many elements.
+inline constexpr std::int64_t kMinMovedWeight = 1024;
+/// The rows that are stacked for that may take as many bytes as the loop's xs and ys, or this many.
+inline constexpr std::int64_t kMaxStackedBytes = 32 << 20;
+/// The rows that one scan saves for another leave a core's cache from this many bytes on. Storing
+/// and loading an element then takes as long as this many instructions.
+inline constexpr std::int64_t kMinShortenedTape = 2 << 20;
+inline constexpr int kCostOfTape = 24;
+/// A scatter with constant indices becomes a gather if it has this many updates and this many rows,
+/// and on average at least one update for a row and at most `kMaxPlainTerms`.
+inline constexpr std::int64_t kMinGatheredUpdates = 4096, kMinGatheringRows = 512;
 
 // Loops that run by blocks of rows, each in a thread.
 

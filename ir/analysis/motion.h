@@ -24,6 +24,9 @@ bool any_op(const Program& program, OpTest test);
 bool can_speculate(const Op& op);
 bool can_speculate(const Program& program);
 
+/// Whether it has nested programs, whose cost is not known.
+inline bool is_control_flow(const Op& op) { return !op.programs().empty(); }
+
 /// The equations of a loop's body that could run once before the loop: they can be speculated, and
 /// depend only on the first `constants` inputs.
 class Invariants {

@@ -121,17 +121,8 @@ class HoistingChoice {
   Vars chosen_;
 };
 
-/// `HoistingChoice` cannot tell what a branch or an inner loop costs.
-bool is_control_flow(const Op& op) { return !op.programs().empty(); }
-
 /// An unwritten array costs nothing only where the op that fills it can see that it is one.
 bool is_unwritten(const Op& op) { return op.is(kUnwritten); }
-
-/// The test of a `while`, with more inputs in front, which it ignores.
-Program with_leading_inputs(const Program& test, const std::vector<Type>& types) {
-  const Mask is_own = joined(Mask(types.size(), false), Mask(test.inputs().size(), true));
-  return with_inputs(test, joined(types, test.input_types()), detail::flagged_positions(is_own));
-}
 
 template <class Loop>
 std::optional<Vars> hoist_from(Rewriter& rewriter, const Op& op, const Vars& inputs) {
@@ -189,6 +180,25 @@ std::vector<Equation> hoistable_equations(const Program& body, std::int64_t cons
     if (invariants.contains(equation) && !equation.op.is(kConstant)) found.push_back(equation);
   }
   return found;
+}
+
+std::vector<std::optional<Var>> add_invariants(Rewriter& rewriter, const Program& body,
+                                               const Vars& constants) {
+  const Invariants invariants(body, std::ssize(constants), is_control_flow);
+  std::vector<std::optional<Var>> names(body.var_count());
+  for (std::size_t i = 0; i < constants.size(); ++i) names[body.inputs()[i]] = constants[i];
+  for (const Equation& equation : body.equations()) {
+    if (!invariants.contains(equation)) continue;
+    const Vars results = rewriter.add_all(
+        equation.op, detail::each(equation.inputs, [&](Var input) { return *names[input]; }));
+    for (std::size_t i = 0; i < results.size(); ++i) names[equation.outputs[i]] = results[i];
+  }
+  return names;
+}
+
+Program with_leading_inputs(const Program& test, const std::vector<Type>& types) {
+  const Mask is_own = joined(Mask(types.size(), false), Mask(test.inputs().size(), true));
+  return with_inputs(test, joined(types, test.input_types()), detail::flagged_positions(is_own));
 }
 
 }  // namespace weft::ir

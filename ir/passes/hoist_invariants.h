@@ -4,8 +4,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
+#include "weft/ir/passes/rewriter.h"
 #include "weft/ir/program.h"
 
 namespace weft::ir {
@@ -25,5 +27,12 @@ struct HoistedBody {
 HoistedBody hoist_all_invariants(const Program& body, std::int64_t constants);
 /// The equations that it would take out of the body.
 std::vector<Equation> hoistable_equations(const Program& body, std::int64_t constants);
+
+/// For a pass that prepares something in front of a loop. It adds the body's invariants there, from
+/// the loop's `constants`, and gives them by variable of the body. Most will be dead code.
+std::vector<std::optional<Var>> add_invariants(Rewriter& rewriter, const Program& body,
+                                               const Vars& constants);
+/// The test of a `while`, with more inputs in front, which it ignores.
+Program with_leading_inputs(const Program& test, const std::vector<Type>& types);
 
 }  // namespace weft::ir

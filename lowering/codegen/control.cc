@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "weft/base/lists.h"
+#include "weft/lowering/codegen/totals.h"
 #include "weft/lowering/plan/memory.h"
 #include "weft/lowering/thresholds.h"
 
@@ -123,52 +124,99 @@ struct ControlEmitter::Carry {
     kInPlace,
     /// Two stack slots, which LLVM turns into registers.
     kSmall,
-    /// Two buffers that trade places after each trip. `slots` holds their addresses.
-    kSwapped,
+    /// It moves on to the next buffer of a ring after each trip. The least ring is the result and a
+    /// spare buffer.
+    kInRing,
   };
   Kind kind;
-  const ir::Type& type;
-  Pointer result, current = {}, next = {}, slots = {};
+  const ir::Type* type;
+  Pointer result, current = {}, next = {};
+  /// `slots` holds the ring's buffers as they have turned so far, and the carry is at `position`.
+  Pointers ring = {};
+  Pointer slots = {};
+  std::int64_t position = 0;
+
+  bool leads_ring() const { return kind == Kind::kInRing && position == 0; }
 };
 
-ControlEmitter::Carry ControlEmitter::start_carry(const PlacedControl& loop, std::size_t index) {
-  const Plan& body = loop.step.bodies().back();
-  const ir::Type& type = body.types[body.outputs[index]];
-  const Pointer result = loop.writes[index];
-  if (type.bytes() > 0 && type.bytes() <= max_slot_bytes() && !is_shared(result)) {
-    const Carry carry{Carry::Kind::kSmall, type, result, builder_.stack(type.bytes()),
-                      builder_.stack(type.bytes())};
-    copy(carry.current, result, type);
-    return carry;
+std::vector<ControlEmitter::Carry> ControlEmitter::start_carries(const PlacedControl& placed) {
+  const Loop& loop = *placed.step.as<Loop>();
+  const Plan& body = loop.bodies.back();
+  std::vector<Carry> carries;
+  for (std::size_t i = 0; i < placed.writes.size(); ++i) {
+    const Pointer result = placed.writes[i];
+    carries.push_back(
+        {Carry::Kind::kInPlace, &body.types[body.outputs[i]], result, result, result});
   }
-  const std::optional<std::int64_t> spare_offset = loop.step.as<Loop>()->spare_offsets[index];
-  if (!spare_offset) return {Carry::Kind::kInPlace, type, result, result, result};
-  return {.kind = Carry::Kind::kSwapped,
-          .type = type,
-          .result = result,
-          .slots = as_array({result, advanced(loop.arena, *spare_offset)})};
+  for (const std::vector<int>& ring : loop.rings) start_ring(placed, ring, carries);
+  for (int i = 0; i < std::ssize(carries); ++i) {
+    Carry& carry = carries[i];
+    if (carry.kind == Carry::Kind::kInRing) continue;
+    const std::int64_t bytes = carry.type->bytes();
+    if (bytes > 0 && bytes <= max_slot_bytes() && !is_shared(carry.result)) {
+      carry = {Carry::Kind::kSmall, carry.type, carry.result, builder_.stack(bytes),
+               builder_.stack(bytes)};
+      copy(carry.current, carry.result, *carry.type);
+    } else if (loop.spare_offsets[i]) {
+      start_ring(placed, {i}, carries);
+    }
+  }
+  return carries;
+}
+
+void ControlEmitter::start_ring(const PlacedControl& loop, const std::vector<int>& members,
+                                std::vector<Carry>& carries) {
+  Pointers ring = detail::picked(loop.writes, members);
+  if (const auto spare_offset = loop.step.as<Loop>()->spare_offsets[members.back()]) {
+    ring.push_back(advanced(loop.arena, *spare_offset));
+  }
+  const Pointer slots = as_array(ring);
+  for (std::int64_t position = 0; position < std::ssize(members); ++position) {
+    Carry& carry = carries[members[position]];
+    carry = {Carry::Kind::kInRing, carry.type, carry.result, {}, {}, ring, slots, position};
+  }
 }
 
 Pointer ControlEmitter::current_of(const Carry& carry) {
-  return carry.kind == Carry::Kind::kSwapped ? builder_.load_pointer(carry.slots, 0)
-                                             : carry.current;
+  if (carry.kind != Carry::Kind::kInRing) return carry.current;
+  return builder_.load_pointer(carry.slots, carry.position);
 }
 
 Pointer ControlEmitter::next_of(const Carry& carry) {
-  return carry.kind == Carry::Kind::kSwapped ? builder_.load_pointer(carry.slots, 1) : carry.next;
+  if (carry.kind != Carry::Kind::kInRing) return carry.next;
+  return builder_.load_pointer(carry.slots, (carry.position + 1) % std::ssize(carry.ring));
 }
 
 void ControlEmitter::advance(const Carry& carry) {
-  const Pointer current = current_of(carry), next = next_of(carry);
-  if (carry.kind == Carry::Kind::kSmall) copy(current, next, carry.type);
-  if (carry.kind != Carry::Kind::kSwapped) return;
-  builder_.store_pointer(carry.slots, 0, next);
-  builder_.store_pointer(carry.slots, 1, current);
+  if (carry.kind == Carry::Kind::kSmall) copy(carry.current, carry.next, *carry.type);
+  if (!carry.leads_ring()) return;
+  const std::int64_t size = std::ssize(carry.ring);
+  Pointers turned;
+  for (std::int64_t i = 1; i <= size; ++i)
+    turned.push_back(builder_.load_pointer(carry.slots, i % size));
+  for (std::int64_t i = 0; i < size; ++i) builder_.store_pointer(carry.slots, i, turned[i]);
+}
+
+/// Moves the contents of a ring's buffers back to where they would be had it never turned.
+void ControlEmitter::turn_back(const Carry& leader, Value trips) {
+  const Pointers& ring = leader.ring;
+  const auto move_back = [&](Value offset, int count) {
+    const Builder::Values contents = detail::each(
+        ring, [&](Pointer buffer) { return builder_.load(buffer, offset, u8, count); });
+    for (std::size_t i = 0; i < ring.size(); ++i)
+      builder_.store(ring[i], offset, contents[(i + 1) % ring.size()]);
+  };
+  builder_.for_loop(builder_.index(0), trips % std::ssize(ring), builder_.index(1), [&](Value) {
+    for_each_vector(builder_, leader.type->bytes(), builder_.target().vector_bytes, move_back);
+  });
 }
 
 void ControlEmitter::emit_loop(const PlacedControl& loop) {
-  std::vector<Carry> carries;
-  for (std::size_t i = 0; i < loop.writes.size(); ++i) carries.push_back(start_carry(loop, i));
+  const std::vector<Carry> carries = start_carries(loop);
+  const Value zero = builder_.index(0);
+  const Pointer done = builder_.stack(8);
+  builder_.store(done, zero, zero);
+  const auto trips_done = [&] { return builder_.load(done, zero, i64); };
   const auto inputs = [&] {
     Pointers pointers = loop.reads;
     for (const Carry& carry : carries) pointers.push_back(current_of(carry));
@@ -179,10 +227,11 @@ void ControlEmitter::emit_loop(const PlacedControl& loop) {
     for (const Carry& carry : carries) boundary.push_back(next_of(carry));
     emit_body(loop, loop.step.bodies().size() - 1, boundary);
     for (const Carry& carry : carries) advance(carry);
+    builder_.store(done, zero, trips_done() + 1);
   };
 
   if (const std::optional<std::int64_t> trips = loop.step.as<Loop>()->trips) {
-    emit_counted_loop(*trips, trip);
+    builder_.while_loop([&] { return (trips_done() < *trips) & may_go_on(); }, trip);
   } else {
     const Pointer goes_on = builder_.stack(1);
     const auto test = [&] {
@@ -193,20 +242,14 @@ void ControlEmitter::emit_loop(const PlacedControl& loop) {
     };
     builder_.while_loop(test, trip);
   }
-  for (const Carry& carry : carries) {
-    if (carry.kind != Carry::Kind::kInPlace) copy(carry.result, current_of(carry), carry.type);
+  std::vector<bool> is_home(carries.size());
+  for (const std::vector<int>& ring : loop.step.as<Loop>()->rings) {
+    turn_back(carries[ring[0]], trips_done());
+    for (const int member : ring) is_home[member] = true;
   }
-}
-
-void ControlEmitter::emit_counted_loop(std::int64_t length, const Builder::Body& trip) {
-  const Value zero = builder_.index(0);
-  const Pointer done = builder_.stack(8);
-  builder_.store(done, zero, zero);
-  builder_.while_loop([&] { return (builder_.load(done, zero, i64) < length) & may_go_on(); },
-                      [&] {
-                        trip();
-                        builder_.store(done, zero, builder_.load(done, zero, i64) + 1);
-                      });
+  for (const Carry& carry : detail::flagged(carries, detail::inverted(is_home))) {
+    if (carry.kind != Carry::Kind::kInPlace) copy(carry.result, current_of(carry), *carry.type);
+  }
 }
 
 }  // namespace weft::lowering

@@ -76,11 +76,13 @@ class ControlEmitter {
   void emit_body(const PlacedControl& control, std::size_t which, const Pointers& boundary);
   void emit_branch(const PlacedControl& branch);
   void emit_loop(const PlacedControl& loop);
-  void emit_counted_loop(std::int64_t length, const Builder::Body& trip);
-  Carry start_carry(const PlacedControl& loop, std::size_t index);
+  std::vector<Carry> start_carries(const PlacedControl& placed);
+  void start_ring(const PlacedControl& loop, const std::vector<int>& members,
+                  std::vector<Carry>& carries);
   Pointer current_of(const Carry& carry);
   Pointer next_of(const Carry& carry);
   void advance(const Carry& carry);
+  void turn_back(const Carry& leader, Value trips);
   bool is_shared(Pointer buffer) const;
 
   /// Within a trip of a loop that threads run: the results, of which others write other rows.

@@ -21,6 +21,19 @@ Value times(Value index, std::int64_t factor) {
   return index * index.builder->constant(ir::Scalar::of(factor).astype(index.dtype));
 }
 
+/// Whether an index is read along the loop from an unsigned list, so that one comparison clamps it.
+bool is_listed_index(const Kernel& kernel, NodeId id, LoopId loop) {
+  const auto clamps = [](const Node& node) {
+    const Apply* apply = node.as<Apply>();
+    return apply &&
+           (apply->op.is(ir::kMin) || apply->op.is(ir::kMax) || apply->op.is(ir::kConvert));
+  };
+  if (!kernel.nodes[id].is<DynamicIndex>()) return false;
+  const Node* node = &kernel.nodes[kernel.nodes[id].operands[0]];
+  while (clamps(*node)) node = &kernel.nodes[node->operands[0]];
+  return node->is<Load>() && node->dtype == u32 && kernel.stride_along(node->index, loop) == 1;
+}
+
 }  // namespace
 
 GraphEmitter::GraphEmitter(Builder& builder, const Kernel& kernel, std::vector<Pointer> buffers,
@@ -184,8 +197,31 @@ Value GraphEmitter::emit_choice(const Node& node) {
   const Range range = current_range(kernel_.nodes[node.operands[0]].index);
   if (range.low >= 0) return value(node.operands[1]);
   if (range.high < 0) return value(node.operands[2]);
-  const Value test = value(node.operands[0]), on_true = value(node.operands[1]);
+  const Value test = value(node.operands[0]);
+  if (const std::optional<Value> chosen = load_either(test, node.operands[1], node.operands[2])) {
+    return *chosen;
+  }
+  const Value on_true = value(node.operands[1]);
   return select(test, on_true, value(node.operands[2]));
+}
+
+/// Two rows of one buffer, as in a `roll` along an outer axis, take a single load.
+std::optional<Value> GraphEmitter::load_either(Value test, NodeId on_true, NodeId on_false) {
+  const Node &a = kernel_.nodes[on_true], &b = kernel_.nodes[on_false];
+  const auto is_in_memory = [&](NodeId id) {
+    const Node& node = kernel_.nodes[id];
+    return node.loads(a.as<Load>()->slot) && !is_staged(id) &&
+           !find_staged(a.as<Load>()->slot, node.index);
+  };
+  if (test.lanes > 1 || !a.is<Load>() || !is_in_memory(on_true) || !is_in_memory(on_false)) {
+    return std::nullopt;
+  }
+  const Address first = address_of(a.index), second = address_of(b.index);
+  if (first.irregular || second.irregular || first.stride != 1 || second.stride != 1) {
+    return std::nullopt;
+  }
+  return builder_.load(buffers_[a.as<Load>()->slot], select(test, first.base, second.base), a.dtype,
+                       first.lanes);
 }
 
 Value GraphEmitter::combine(const ir::Primitive& combiner, Value a, Value b) {
@@ -310,7 +346,61 @@ Value GraphEmitter::load(Pointer base, const Affine& offset, DType dtype) {
       std::abs(address.stride) <= kMaxShuffledStride) {
     return load_strided(base, address, dtype);
   }
+  if (const auto only = builder_.target().gathers_slowly ? only_vector(offset) : std::nullopt) {
+    const auto [id, lanes] = *only;
+    if (is_listed_index(kernel_, id, lanes.loop))
+      return load_lane_by_lane(base, offset, dtype, lanes);
+    if (const auto elements = load_at_border(base, offset, dtype, id, lanes)) return *elements;
+  }
   return builder_.gather(base, all_lanes(address), dtype);
+}
+
+/// The index node that differs from lane to lane, if just one does, and the counter of those lanes.
+std::optional<std::pair<NodeId, Counter>> GraphEmitter::only_vector(const Affine& offset) const {
+  std::optional<std::pair<NodeId, Counter>> found;
+  for (const Affine::Summand& summand : offset.summands) {
+    for (LoopId loop = 0; loop < std::ssize(kernel_.extents); ++loop) {
+      if (!has_loop(kernel_.nodes[summand.node].depends, loop) || counter(loop).lanes == 1)
+        continue;
+      if (found) return std::nullopt;
+      found = {summand.node, counter(loop)};
+    }
+  }
+  return found;
+}
+
+/// Loading each index as a scalar is up to twice as fast as a gather of a vector of them.
+Value GraphEmitter::load_lane_by_lane(Pointer base, const Affine& offset, DType dtype,
+                                      const Counter& lanes) {
+  std::vector<Value> elements;
+  for (int lane = 0; lane < lanes.lanes; ++lane) {
+    within({{lanes.loop, lanes.first + lane, 1, lanes.range}},
+           [&] { elements.push_back(load(base, offset, dtype)); });
+  }
+  return join_lanes(elements);
+}
+
+/// In a stretch of one vector, a clamp is known for each lane. So it is a load and a shuffle.
+std::optional<Value> GraphEmitter::load_at_border(Pointer base, const Affine& offset, DType dtype,
+                                                  NodeId clamp, const Counter& lanes) {
+  const Affine own = Affine::of(clamp), rest = offset - own;
+  if (lanes.range.high + 1 - lanes.range.low != lanes.lanes ||
+      has_loop(kernel_.loops_in(rest), lanes.loop)) {
+    return std::nullopt;
+  }
+  std::vector<std::int64_t> positions;
+  for (std::int64_t trip = lanes.range.low; trip <= lanes.range.high; ++trip) {
+    const std::optional<std::int64_t> position = index_at(kernel_, own, lanes.loop, trip);
+    if (!position) return std::nullopt;
+    positions.push_back(*position);
+  }
+  const auto [low, high] = kernel_.nodes[clamp].range;
+  const std::int64_t count = std::min<std::int64_t>(lanes.lanes, high + 1 - low);
+  const std::int64_t first = std::min(std::ranges::min(positions), high + 1 - count);
+  if (count == 1 || std::ranges::max(positions) >= first + count) return std::nullopt;
+  for (std::int64_t& position : positions) position -= first;
+  const Value span = builder_.load(base, index_value(rest + first), dtype, static_cast<int>(count));
+  return lowering::shuffle(span, span, positions);
 }
 
 // The whole vectors cover only the span from the first wanted element to the last, so the last of

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "weft/lowering/kernel/kernel.h"
@@ -117,12 +118,17 @@ class GraphEmitter {
   Value emit_index(NodeId id, std::span<const Value> operands);
   Value apply(const ir::Op& op, std::span<const Value> operands);
   Value emit_choice(const Node& node);
+  std::optional<Value> load_either(Value test, NodeId on_true, NodeId on_false);
   Range current_range(const Affine& index) const;
   Range current_range_of(NodeId id) const;
   Address address_of(const Affine& index);
   void add_to(Address& address, const Affine& index, std::int64_t scale);
   Value all_lanes(const Address& address);
   Value load_strided(Pointer base, const Address& address, DType dtype);
+  std::optional<std::pair<NodeId, Counter>> only_vector(const Affine& offset) const;
+  Value load_lane_by_lane(Pointer base, const Affine& offset, DType dtype, const Counter& lanes);
+  std::optional<Value> load_at_border(Pointer base, const Affine& offset, DType dtype, NodeId clamp,
+                                      const Counter& lanes);
 
   std::vector<Region> regions_;
   /// The dtype of vectors of indices: i32 where they all fit, which halves their cost.

@@ -137,7 +137,8 @@ void CpuEmitter::unrolled_loop(int depth, const Body& body) {
 std::vector<Range> CpuEmitter::stretches_of(LoopId loop, const Share& share, bool is_cut) const {
   if (share.block) return {share.block->stretch};
   if (!is_cut) return {{0, kernel_.extents[loop] - 1}};
-  const std::vector<std::int64_t> points = cut_points(kernel_, loop);
+  const int lanes = schedule_.find(kSplit, loop) ? 1 : schedule_.register_lanes;
+  const std::vector<std::int64_t> points = cut_points(kernel_, loop, lanes);
   std::vector<Range> stretches;
   for (std::size_t i = 0; i + 1 < points.size(); ++i)
     stretches.push_back({points[i], points[i + 1] - 1});

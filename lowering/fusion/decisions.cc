@@ -32,6 +32,7 @@ bool Fuser::is_cheap_to_inline(const ir::Equation& equation) const {
   if (equation.op.family() == ir::Family::kShape && !joins) return true;
   const auto gathers = [&](const Request& request) { return is_slow_to_gather(result, request); };
   if (joins && std::ranges::any_of(requests, gathers)) return false;
+  if (is_cheap_for_neighbours(equation)) return true;
   // These may be computed several times. But in a chain of stencils the copies would multiply.
   constexpr std::size_t kMaxCopies = 8;
   if (joins || uses_.is_cheap[result] || is_worth_regenerating(result))
@@ -154,6 +155,12 @@ std::optional<Request> Fuser::storable_request(const ir::Equation& equation) con
   return is_storable ? std::optional(request) : std::nullopt;
 }
 
+bool Fuser::takes_root_over(const Shape& domain, StepId id) const {
+  const OpenStep& open = steps_[id];
+  return open.step.as<Launch>() && open.takes_more_roots && kernel(id).domain == domain &&
+         has_room(id) && std::ssize(kernel(id).extents) < kMaxLoops / 2;
+}
+
 /// Outputs of one shape often share inputs, so they share a kernel if the order allows it.
 StepId Fuser::sibling_or_new_kernel(const Shape& domain, StepId user) {
   const auto newest = static_cast<StepId>(steps_.size()) - 1;
@@ -161,10 +168,7 @@ StepId Fuser::sibling_or_new_kernel(const Shape& domain, StepId user) {
     // Moving a read past an update, a loop or a branch would cost them a copy.
     const OpenStep& open = steps_[id];
     if (open.step.as<Copy>() || open.step.as<Branch>()) break;
-    if (open.step.as<Launch>() && open.takes_more_roots && kernel(id).domain == domain &&
-        has_room(id) && std::ssize(kernel(id).extents) < kMaxLoops / 2) {
-      return id;
-    }
+    if (takes_root_over(domain, id)) return id;
   }
   return add_kernel(domain);
 }

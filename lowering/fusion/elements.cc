@@ -420,6 +420,11 @@ NodeId element_at(const ElementContext& context, const Position& at) {
   return (*find_rule(context.equation.op))(context, at);
 }
 
+Affine start_of_window(const ElementContext& scatter) {
+  const Shape& shape = result_type(scatter).shape;
+  return offset_of(WindowElement(scatter, Position(shape.size()), 2).position(), shape);
+}
+
 Root sequential_root(const ElementContext& context, const Target& target) {
   return context.equation.op.family() == ir::Family::kIndex ? scatter(context, target)
                                                             : cumulative(context, target);

@@ -32,5 +32,7 @@ NodeId element_at(const ElementContext& context, const Position& at);
 /// The root of a sequential op, in a kernel whose domain is the scattered windows or the cumulative
 /// result. A scatter expects its result's buffer to hold a copy of the array already.
 Root sequential_root(const ElementContext& context, const Target& target);
+/// The offset in its array at which a scatter puts its only window.
+Affine start_of_window(const ElementContext& scatter);
 
 }  // namespace weft::lowering

@@ -25,6 +25,7 @@ Fuser::Fuser(const ir::Program& program, const Target& target)
     : program_(program),
       target_(target),
       uses_(program),
+      row_writes_(program),
       requests_(program.var_count()),
       needed_by_(program.var_count(), kNever),
       updated_by_(program.var_count(), kNever) {
@@ -37,6 +38,9 @@ Plan Fuser::run() && {
   plan_.inputs.assign(program_.inputs().begin(), program_.inputs().end());
   place_outputs();
   for (auto i = std::ssize(program_.equations()) - 1; i >= 0; --i) place(program_.equations()[i]);
+  for (const ir::Var input : program_.inputs()) place_row_writes(input);
+  for (const auto& [value, write] : row_writes_.by_value())
+    start_from(write->outputs[0], write->inputs[0]);
   for (const ir::Var input : program_.inputs()) load_requested(input);
 
   for (auto open = steps_.rbegin(); open != steps_.rend(); ++open) {
@@ -66,6 +70,8 @@ void Fuser::place_outputs() {
 }
 
 void Fuser::place(const ir::Equation& equation) {
+  if (row_writes_.contains(equation)) return;
+  for (const ir::Var output : equation.outputs) place_row_writes(output);
   const detail::SiteScope site(detail::site_of(equation));
   if (!has_elements(equation.op) && !is_sequential(equation.op)) return place_opaque(equation);
   const ir::Var result = equation.outputs[0];
@@ -144,6 +150,23 @@ void Fuser::place_sequential(const ir::Equation& equation) {
     updated_by_[uses_.buffer[equation.inputs[0]]] = id;
   }
   load_requested(equation.outputs[0]);
+}
+
+/// All other uses of the value are known by now, so its first user can write the rows.
+void Fuser::place_row_writes(ir::Var value) {
+  const Shape& shape = program_.type(value).shape;
+  for (const ir::Equation* write : row_writes_.of(value)) {
+    const detail::SiteScope site(detail::site_of(*write));
+    const StepId user = std::max(first_user(value), kAfterAllSteps);
+    const bool user_can = user != kAfterAllSteps && takes_root_over(shape, user);
+    const StepId id = user_can ? user : sibling_or_new_kernel(shape, user);
+    Kernel& host = kernel(id);
+    const Affine start = start_of_window(context_for(*write, id, own_loops(host)));
+    host.roots.push_back({.slot = host.slot_of(write->outputs[0]),
+                          .offset = start + offset_of(host.position, shape),
+                          .value = request(id, value, host.position, own_loops(host)),
+                          .loops = set_of(host.nest)});
+  }
 }
 
 void Fuser::place_accumulation(const ir::Equation& equation) {

@@ -8,6 +8,7 @@
 
 #include "weft/lowering/fusion/elements.h"
 #include "weft/lowering/fusion/request.h"
+#include "weft/lowering/fusion/row_writes.h"
 #include "weft/lowering/fusion/teams.h"
 #include "weft/lowering/fusion/uses.h"
 #include "weft/lowering/plan/plan.h"
@@ -44,6 +45,7 @@ class Fuser {
   bool has_unused_counter_from_zero(const ir::Equation& scan) const;
   void place_opaque(const ir::Equation& equation);
   void place_sequential(const ir::Equation& equation);
+  void place_row_writes(ir::Var value);
   void place_accumulation(const ir::Equation& equation);
   void store(const ir::Equation& equation);
   void store_and_inline(const ir::Equation& equation);
@@ -65,8 +67,14 @@ class Fuser {
   bool agrees_on_teams(const ir::Equation& equation, StepId id, const Position& at) const;
   bool has_room(StepId id, int allowance = 1) const;
   std::optional<Request> storable_request(const ir::Equation& equation) const;
+  bool takes_root_over(const Shape& domain, StepId id) const;
   StepId sibling_or_new_kernel(const Shape& domain, StepId user);
   StepId first_user(ir::Var var) const;
+
+  // Those about stencils, in stencils.cc.
+
+  bool is_cheap_for_neighbours(const ir::Equation& equation) const;
+  int cost_from_memory(ir::Var var) const;
 
   // Requests.
 
@@ -92,6 +100,7 @@ class Fuser {
   const ir::Program& program_;
   const Target& target_;
   Uses uses_;
+  RowWrites row_writes_;
   Plan plan_;
   std::deque<OpenStep> steps_;
   // By variable.

@@ -2,12 +2,35 @@
 
 #include <algorithm>
 #include <functional>
+#include <ranges>
 #include <set>
 #include <utility>
 
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
+namespace {
+
+/// The first trip at which the index has another sign than at the start.
+std::optional<std::int64_t> change_of_sign(const Kernel& kernel, const Affine& index, LoopId loop) {
+  const std::optional<std::int64_t> first = index_at(kernel, index, loop, 0);
+  if (!first) return std::nullopt;
+  const auto trips = std::views::iota(std::int64_t{0}, kernel.extents[loop]);
+  const auto change = std::ranges::partition_point(trips, [&](std::int64_t trip) {
+    return (index_at(kernel, index, loop, trip) < 0) == (*first < 0);
+  });
+  return change == trips.end() ? std::nullopt : std::optional(*change);
+}
+
+bool loads_neighbours(const Kernel& kernel, LoopId loop) {
+  return std::ranges::all_of(kernel.nodes, [&](const Node& node) {
+    if (!node.is<Load>()) return true;
+    const std::optional<std::int64_t> stride = kernel.stride_along(node.index, loop);
+    return stride == 0 || stride == 1;
+  });
+}
+
+}  // namespace
 
 bool accumulates(const Kernel& kernel) {
   return std::ranges::any_of(kernel.roots, &Root::accumulates);
@@ -80,23 +103,32 @@ LoopSet loops_inside_ordered(const Kernel& kernel) {
   return inside;
 }
 
-std::vector<std::int64_t> cut_points(const Kernel& kernel, LoopId loop) {
+std::vector<std::int64_t> cut_points(const Kernel& kernel, LoopId loop, int lanes) {
   // Each stretch is another copy of the loop's body.
   constexpr std::size_t kMaxPoints = 8;
   const std::int64_t extent = kernel.extents[loop];
+  const std::int64_t margin =
+      extent >= kMinVectorsForWholeBorders * lanes && loads_neighbours(kernel, loop) ? lanes : 0;
   std::set<std::int64_t> points = {0, extent};
   for (const Node& node : kernel.nodes) {
-    if (!node.is<NonNegative>() || node.index.summands.size() != 1) continue;
-    const auto [id, factor] = node.index.summands[0];
-    if (!kernel.nodes[id].is_counter_of(loop)) continue;
-    // The first trip at which factor * i + constant has changed its sign.
-    const std::int64_t constant = node.index.constant;
-    const std::int64_t point =
-        factor > 0 ? (factor - 1 - constant) / factor : constant / -factor + 1;
-    points.insert(std::clamp<std::int64_t>(point, 0, extent));
+    if (!node.is<NonNegative>()) continue;
+    if (const std::optional<std::int64_t> point = change_of_sign(kernel, node.index, loop)) {
+      points.insert(std::clamp(*point, margin, extent - margin));
+    }
   }
   if (points.size() > kMaxPoints) return {0, extent};
   return {points.begin(), points.end()};
+}
+
+std::optional<std::int64_t> index_at(const Kernel& kernel, const Affine& index, LoopId loop,
+                                     std::int64_t trip) {
+  if (index.summands.size() != 1) return std::nullopt;
+  const auto [id, factor] = index.summands[0];
+  const Node& node = kernel.nodes[id];
+  if (node.is_counter_of(loop)) return factor * trip + index.constant;
+  const auto inner = node.is<Clamp>() ? index_at(kernel, node.index, loop, trip) : std::nullopt;
+  if (!inner) return std::nullopt;
+  return factor * std::clamp(*inner, node.range.low, node.range.high) + index.constant;
 }
 
 }  // namespace weft::lowering

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "weft/lowering/kernel/kernel.h"
@@ -30,6 +31,12 @@ LoopSet loops_inside_ordered(const Kernel& kernel);
 
 /// The points at which a loop is cut so that each border of a pad or a concatenation lies between
 /// two stretches. For 10 elements with one of padding at each end they are 0, 1, 11 and 12.
-std::vector<std::int64_t> cut_points(const Kernel& kernel, LoopId loop);
+/// A long loop in vectors of `lanes` is not cut within its first or last vector, which keeps the
+/// others aligned: for 100 elements and 8 lanes they are 0, 8, 94 and 102.
+std::vector<std::int64_t> cut_points(const Kernel& kernel, LoopId loop, int lanes = 1);
+
+/// An index at one trip of a loop, if it is made of that loop's counter by shifts and clamps alone.
+std::optional<std::int64_t> index_at(const Kernel& kernel, const Affine& index, LoopId loop,
+                                     std::int64_t trip);
 
 }  // namespace weft::lowering

@@ -31,11 +31,10 @@ class Cells {
   ir::Var most_in_one_place(ir::Rewriter& rewriter) const;
   /// For each cell, the number of the first that goes to its place.
   ir::Var first_in_same_place(ir::Rewriter& rewriter) const;
-
- private:
   /// For each cell, the number of its place from 1 on, or 0 if it is dropped.
   ir::Var places(ir::Rewriter& rewriter) const;
 
+ private:
   ir::Windows windows_;
   ir::Vars indices_;
   /// The array's extents along the indexed axes, and 1 along the others.

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "weft/lowering/plan/arena.h"
+#include "weft/lowering/plan/carry_rings.h"
 #include "weft/lowering/plan/schedule_kernels.h"
 #include "weft/lowering/plan/serial_control.h"
 #include "weft/lowering/thresholds.h"
@@ -215,9 +216,20 @@ class Planner {
   void allocate_carries(Loop& loop, int index) {
     const Step& step = plan_.steps[index];
     loop.spare_offsets.assign(step.writes.size(), std::nullopt);
+    loop.rings.clear();
     if (loop.runner == kThreads) return;
-    for (std::size_t i = 0; i < step.writes.size(); ++i) {
-      if (loop.bodies.back().memory.reuse.allows(i, step.reads.size() + i)) continue;
+    const Plan& body = loop.bodies.back();
+    if (!target_.is_gpu() && loop.runner == kInline && runs_ != Runs::kInThread) {
+      loop.rings = find_carry_rings(body);
+    }
+    std::vector<int> written_over(step.writes.size());
+    std::iota(written_over.begin(), written_over.end(), 0);
+    for (const std::vector<int>& ring : loop.rings) {
+      for (std::size_t i = 0; i < ring.size(); ++i)
+        written_over[ring[i]] = ring[(i + 1) % ring.size()];
+    }
+    for (int i = 0; i < std::ssize(step.writes); ++i) {
+      if (can_write_over(body, i, written_over[i])) continue;
       loop.spare_offsets[i] = reserve(bytes(step.writes[i]), index);
     }
     if (loop.runner == kWalker) loop.test_offset = reserve(1, index);

@@ -63,6 +63,9 @@ struct Loop : Control {
   std::optional<std::int64_t> trips = {};
   /// For each carry that the body cannot update in place, where its second buffer is in the arena.
   std::vector<std::optional<std::int64_t>> spare_offsets = {};
+  /// Carries that trade places, as in `(before, u) = (u, next)`. The body writes each of a ring
+  /// over the following one, and the last over the first, unless that last one has a second buffer.
+  std::vector<std::vector<int>> rings = {};
   /// Where the test leaves its result, if the host walks through the loop.
   std::int64_t test_offset = 0;
   /// If threads run the loop, each trip writes this many rows of the results and reads none. The

@@ -82,6 +82,9 @@ std::vector<std::string> details_of(const Plan& plan, const Step& step) {
   if (const Loop* loop = step.as<Loop>()) {
     lines.push_back(loop->trips ? fmt::format("{} trips", *loop->trips)
                                 : "trips while its first body gives true");
+    for (const std::vector<int>& ring : loop->rings) {
+      lines.push_back(fmt::format("carries {} trade places", fmt::join(ring, ", ")));
+    }
   }
   if (step.is_run_by(Control::Runner::kThreads)) {
     lines.push_back(fmt::format("each thread has its own stack, and its own arena of {} bytes",

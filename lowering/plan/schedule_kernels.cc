@@ -103,19 +103,38 @@ void append_launch(Plan& plan, Kernel kernel, const Target& target, const Schedu
   for (Kernel& follower : followers) append_launch(plan, std::move(follower), target, scheduler);
 }
 
-}  // namespace
+bool has_work_for_a_team(const Plan& body, const Target& target) {
+  return std::ranges::any_of(body.steps, [&](const Step& step) {
+    const Launch* launch = step.as<Launch>();
+    return launch && choose_schedule(launch->kernel, target).work >= kMinWorkToShareTeam;
+  });
+}
 
-void schedule_kernels(Plan& plan, const Target& target, const Scheduler& scheduler) {
+/// `has_threads` is false for a plan that runs in one of them.
+void schedule_steps(Plan& plan, const Target& target, const Scheduler& scheduler,
+                    bool has_threads) {
   for (Step& step : std::exchange(plan.steps, {})) {
     if (Launch* launch = step.as<Launch>()) {
       append_launch(plan, std::move(launch->kernel), target, scheduler);
       continue;
     }
     if (Control* control = step.control()) {
-      for (Plan& body : control->bodies) schedule_kernels(body, target, scheduler);
+      const bool keeps_threads = has_threads && control->runner != Control::Runner::kThreads;
+      Target inside = target;
+      inside.shares_team =
+          keeps_threads &&
+          (target.shares_team ||
+           (step.as<Loop>() && has_work_for_a_team(control->bodies.back(), target)));
+      for (Plan& body : control->bodies) schedule_steps(body, inside, scheduler, keeps_threads);
     }
     plan.steps.push_back(std::move(step));
   }
+}
+
+}  // namespace
+
+void schedule_kernels(Plan& plan, const Target& target, const Scheduler& scheduler) {
+  schedule_steps(plan, target, scheduler, /*has_threads=*/!target.is_gpu());
 }
 
 void confine_to_one_thread(Control& control, const Target& target) {

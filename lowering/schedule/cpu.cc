@@ -2,6 +2,7 @@
 // the kernel is a matrix product, a transposition in tiles, or else keeps its loops in the order of
 // memory.
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 
 #include "weft/ir/dims.h"
@@ -47,12 +48,19 @@ int registers_per_vector(const Kernel& kernel, const Work& work, int lanes, cons
   return target.vector_bytes <= 32 && has_room ? 4 : 2;
 }
 
-std::int64_t choose_chunks(const Kernel& kernel) {
+int discount_for_threads(const Target& target) {
+  return target.shares_team ? kSharedTeamDiscount : 1;
+}
+
+/// A power of two shares out evenly among most numbers of threads.
+std::int64_t choose_chunks(const Kernel& kernel, const Target& target) {
   constexpr std::int64_t kEnoughForThreads = 64, kMaxForPrecision = 1 << 20, kMinRows = 16;
   if (!accumulates(kernel)) return 1;
   const std::int64_t size = ir::product(kernel.domain);
+  const std::int64_t for_threads =
+      std::min(size / (kChunkSize / discount_for_threads(target)), kEnoughForThreads);
   std::int64_t chunks =
-      std::max(std::min(size / kChunkSize, kEnoughForThreads), size / kMaxForPrecision);
+      std::max<std::int64_t>(std::bit_ceil<std::uint64_t>(for_threads), size / kMaxForPrecision);
   for (const Root& root : kernel.roots) {
     if (root.accumulates()) chunks = std::min(chunks, size / root.row_size / kMinRows);
   }
@@ -76,7 +84,7 @@ class CpuScheduler {
     schedule_.register_lanes = side_;
     schedule_.lanes.assign(kernel_.extents.size(), lanes_);
     schedule_.work = work_.instructions;
-    schedule_.chunks = choose_chunks(kernel_);
+    schedule_.chunks = choose_chunks(kernel_, target_);
     if (!tile_product() && !tile_transposition()) keep_order();
     schedule_.is_parallel = is_large() && schedule_.tasks(kernel_) > 1;
     if (is_large() && !schedule_.is_parallel) share_out_target_rows();
@@ -84,7 +92,9 @@ class CpuScheduler {
   }
 
  private:
-  bool is_large() const { return work_.instructions >= kMinParallelWork; }
+  bool is_large() const {
+    return work_.instructions * discount_for_threads(target_) >= kMinParallelWork;
+  }
   std::int64_t extent(LoopId loop) const { return kernel_.extents[loop]; }
 
   /// A tie goes to the innermost loop. With `kNoLoop`, folds vectorise their own loops.

@@ -10,7 +10,7 @@ namespace {
 /// How often the body of a loop runs if the loop is vectorised, tails included.
 std::int64_t vector_trips(const Kernel& kernel, const Schedule& schedule, LoopId loop,
                           std::int64_t width) {
-  const std::vector<std::int64_t> points = cut_points(kernel, loop);
+  const std::vector<std::int64_t> points = cut_points(kernel, loop, schedule.register_lanes);
   std::int64_t trips = 0;
   for (std::size_t i = 0; i + 1 < points.size(); ++i) {
     for (std::int64_t left = points[i + 1] - points[i]; left > 0;) {
