@@ -23,8 +23,8 @@ using ir::Equation, ir::Rewriter, ir::Var, ir::Vars;
 
 /// The updates that no layer has are scattered this many at a time.
 constexpr std::int64_t kBatch = 256;
-/// One kernel takes no more layers, and reads no more ingredients for all of them together.
-constexpr std::int64_t kMaxLayersInPass = 8, kMaxReadsInPass = kMaxKernelBuffers - 6;
+/// One kernel takes no more layers, and reads no more arrays for all of them together.
+constexpr std::int64_t kMaxLayersInPass = 8, kMaxReadsInPass = kMaxKernelBuffers - 4;
 /// A constant with wider entries is quick to gather, and large to keep a copy of.
 constexpr std::int64_t kMaxReorderedWidth = 4;
 
@@ -34,7 +34,13 @@ Symbol entries_at(Symbol array, Symbol indices, bool clamp = true) {
       .reshape(ir::inserted(entry, 0, indices.type().size()));
 }
 
+/// A gather at a constant would be copied in front of the loop, and a slice is not.
 Symbol entries_from(Symbol array, Symbol start, std::int64_t count) {
+  Rewriter& rewriter = *array.rewriter;
+  if (const Equation* known = rewriter.producer(start.var); known && known->op.is(ir::kConstant)) {
+    const auto first = known->op.as<ir::Constant>().value.as<std::int64_t>();
+    return {&rewriter, rewriter.slice_axis(array.var, 0, first, count)};
+  }
   Shape window = array.type().shape;
   window[0] = count;
   return array.apply(ir::kGather({{0}, window, /*clamp=*/true}), start);
@@ -74,7 +80,7 @@ bool can_be_gathered(const ir::Program& body, const ir::Invariants& invariants,
 class Gatherer {
  public:
   /// What it reads, in this order. The ingredients follow.
-  enum Source : std::uint8_t { kOrder, kCounts, kEnd, kRows, kFirstIngredient };
+  enum Source : std::uint8_t { kOrder, kIsUpdate, kEnd, kRows, kFirstIngredient };
 
   /// `is_in_order` flags the ingredients that have been put in the new order.
   Gatherer(const ir::Op& scatter, const Sizes& sizes, const UpdateRecipe& recipe,
@@ -82,7 +88,7 @@ class Gatherer {
       : scatter_(scatter), sizes_(sizes), recipe_(recipe), is_in_order_(std::move(is_in_order)) {
     const std::int64_t layers = ir::ceil_div(sizes.updates, sizes.rows);
     const std::int64_t most = std::clamp<std::int64_t>(
-        kMaxReadsInPass / std::ssize(recipe.ingredients()), 1, kMaxLayersInPass);
+        kMaxReadsInPass / (std::ssize(recipe.ingredients()) + 1), 1, kMaxLayersInPass);
     passes_ = ir::ceil_div(layers, most);
     layers_in_pass_ = ir::ceil_div(layers, passes_);
   }
@@ -93,10 +99,10 @@ class Gatherer {
     const ir::Type type = array.type();
     array = array.reshape({sizes_.rows, sizes_.width});
     const auto pass = [&](const Symbols& own_sources, const Symbols& arrays, Symbol number) {
-      return Symbols{add_layers(arrays[0], own_sources, number * layers_in_pass_)};
+      return Symbols{add_layers(arrays[0], own_sources, number * (layers_in_pass_ * sizes_.rows))};
     };
-    const Symbol zero{array.rewriter, array.rewriter->constant({i64, 0})};
-    array = passes_ == 1 ? add_layers(array, sources, zero)
+
+    array = passes_ == 1 ? add_layers(array, sources, std::nullopt)
                          : counted_loop(passes_, sources, {array}, pass)[0];
     // A row may have any number of updates left, so their sum could drift.
     const bool widens = type.dtype == f32 && is_accumulating_scatter(scatter_);
@@ -125,14 +131,17 @@ class Gatherer {
         {count, sizes_.width});
   }
 
-  Symbol add_layers(Symbol array, const Symbols& sources, Symbol first) const {
+  /// One pass, from the entry `first` of the order or else from its start.
+  Symbol add_layers(Symbol array, const Symbols& sources, std::optional<Symbol> first) const {
     const ir::Primitive& combiner = *scatter_.primitive()->combiner;
     const Symbol neutral{
         array.rewriter, array.rewriter->constant(ir::neutral_update(combiner, array.type().dtype))};
-    const Symbol counts = sources[kCounts].reshape({sizes_.rows, 1});
-    for (std::int64_t i = 0; i < layers_in_pass_; ++i) {
-      const Symbol layer = first + i, has_update = converted(layer, i32).apply(ir::kLess, counts);
-      const Symbol updates = updates_from(layer * sizes_.rows, sizes_.rows, sources);
+    for (std::int64_t layer = 0; layer < layers_in_pass_; ++layer) {
+      Symbol start{array.rewriter, array.rewriter->constant(ir::Scalar::of(layer * sizes_.rows))};
+      if (first) start = *first + start;
+      const Symbol has_update =
+          entries_from(sources[kIsUpdate], start, sizes_.rows).reshape({sizes_.rows, 1});
+      const Symbol updates = updates_from(start, sizes_.rows, sources);
       array = array.apply(combiner, choice(has_update, updates, neutral));
     }
     return array;
@@ -227,8 +236,9 @@ class LoopRewriter {
 
     const auto [order, rows] = order_for(scatter, sizes, gatherer.layers());
     const Symbol updates = unsigned_index(order.updates);
-    Symbols sources = detail::each(Symbols{updates, order.counts, order.end, rows},
-                                   [&](Symbol value) { return pass_in(value); });
+    Symbols sources =
+        detail::each(Symbols{updates, updates.apply(ir::kLess, sizes.updates), order.end, rows},
+                     [&](Symbol value) { return pass_in(value); });
     for (std::size_t i = 0; i < is_in_order.size(); ++i) {
       const auto [var, is_by_update, is_clamped] = recipe.ingredients()[i];
       Symbol value =

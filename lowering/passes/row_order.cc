@@ -34,7 +34,7 @@ RowOrder order_by_rows(Symbol places, std::int64_t rows, std::int64_t layers, st
   const Symbols last = counted_loop(
       count, {places}, {filled({length}, count), filled({rows}, 0), filled({}, layers * rows)},
       place_one);
-  return {last[0], last[1], last[2]};
+  return {last[0], last[2]};
 }
 
 }  // namespace weft::lowering

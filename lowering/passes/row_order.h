@@ -17,8 +17,6 @@ namespace weft::lowering {
 struct RowOrder {
   /// The number of each update in that order. A gap has the count of all updates.
   Symbol updates;
-  /// How many each row has in all.
-  Symbol counts;
   /// Where in `updates` those that are left end.
   Symbol end;
 };

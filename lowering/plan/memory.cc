@@ -43,7 +43,8 @@ class Planner {
     arena_.reserve(skipped_bytes, step_count());
   }
 
-  void run() && {
+  /// The last `carries` inputs are a loop's own memory, which the plan may write to.
+  void run(std::size_t carries = 0) && {
     for (int i = 0; i < std::ssize(plan_.inputs); ++i) {
       memory_.places[plan_.inputs[i]] = {Place::Kind::kInput, i};
     }
@@ -55,6 +56,7 @@ class Planner {
     for (int i = 0; i < std::ssize(plan_.outputs); ++i) {
       memory_.places[owner_[plan_.outputs[i]]] = {Place::Kind::kOutput, i};
     }
+    for (int step = 0; step < step_count(); ++step) update_carry_in_place(step, carries);
     memory_.reuse = find_reuse();
     for (int step = 0; step < step_count(); ++step) allocate(step);
     for (std::size_t buffer = 0; buffer < owner_.size(); ++buffer) {
@@ -86,12 +88,14 @@ class Planner {
     for (const BufferId output : plan_.outputs) last_step_[output] = step_count();
   }
 
-  void plan_bodies(Control& control, Control::Runner runner) const {
+  void plan_bodies(Step& step, Control::Runner runner) const {
+    Control& control = *step.control();
     control.runner = runner;
     const Runs runs = runner == kWalker ? Runs::kStepByStep : std::max(runs_, Runs::kInFunction);
     std::int64_t taken = 0;
     for (Plan& body : control.bodies) {
-      Planner(body, target_, runs, taken).run();
+      const bool has_carries = step.as<Loop>() && &body == &control.bodies.back();
+      Planner(body, target_, runs, taken).run(has_carries ? body.outputs.size() : 0);
       // Bodies share their memory, unless the guard pages of one would lie in that of another.
       if (is_guarded()) taken = body.memory.arena_bytes;
     }
@@ -103,15 +107,15 @@ class Planner {
       confine_to_one_thread(control, target_);
       return plan_thread_memory(control.bodies[0], target_);
     }
-    if (runs_ == Runs::kInThread) return plan_bodies(control, kInline);
+    if (runs_ == Runs::kInThread) return plan_bodies(step, kInline);
     if (!target_.is_gpu()) {
-      return plan_bodies(control, count_buffers(step) > kMaxInlinedControl ? kWalker : kInline);
+      return plan_bodies(step, count_buffers(step) > kMaxInlinedControl ? kWalker : kInline);
     }
-    if (runs_ == Runs::kInFunction) return plan_bodies(control, kInline);
-    plan_bodies(control, kWalker);
+    if (runs_ == Runs::kInFunction) return plan_bodies(step, kInline);
+    plan_bodies(step, kWalker);
     if (!suits_one_thread(step)) return;
     confine_to_one_thread(control, target_);
-    plan_bodies(control, kOneThread);
+    plan_bodies(step, kOneThread);
   }
 
   static std::vector<int> best_inputs(std::span<const Plan> branches, std::size_t output) {
@@ -162,6 +166,23 @@ class Planner {
     }
   }
 
+  /// A temporary that starts as a copy of a dying carry, as when a boundary is set before a
+  /// stencil, stays in that carry's memory.
+  void update_carry_in_place(int index, std::size_t carries) {
+    const Step& step = plan_.steps[index];
+    if (!step.as<Copy>() || runs_ == Runs::kInThread) return;
+    const BufferId source = step.reads[0], target = step.writes[0];
+    const Place from = memory_.places[source];
+    const bool is_carry = from.kind == Place::Kind::kInput &&
+                          from.index >= static_cast<std::int64_t>(plan_.inputs.size() - carries);
+    if (!is_carry || last_step_[source] != index || bytes(source) <= kMaxStackBuffer ||
+        owner_[target] != target || memory_.places[target].kind != Place::Kind::kNowhere) {
+      return;
+    }
+    memory_.places[target] = from;
+    last_step_[plan_.inputs[from.index]] = last_step_[target];
+  }
+
   Reuse find_reuse() const {
     std::vector<Reuse::Input> inputs;
     std::vector<Reuse::Output> outputs;
@@ -171,9 +192,9 @@ class Planner {
     }
     for (int step = 0; step < step_count(); ++step) {
       for (const auto& [result, operand] : overwrites(step)) {
-        const Place &output = memory_.places[result], &input = memory_.places[operand];
+        const Place &output = memory_.places[result], &input = memory_.places[owner_[operand]];
         if (output.kind == Place::Kind::kOutput && input.kind == Place::Kind::kInput &&
-            first_step_[result] == step && last_step_[operand] == step &&
+            first_step_[result] == step && last_step_[owner_[operand]] == step &&
             bytes(result) == bytes(operand)) {
           outputs[output.index].overwritten.push_back(static_cast<int>(input.index));
         }

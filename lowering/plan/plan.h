@@ -131,7 +131,7 @@ struct MemoryPlan {
 struct Plan {
   /// The type of each buffer.
   std::vector<ir::Type> types;
-  /// No buffer is listed twice, and inputs are never written.
+  /// No buffer is listed twice, and no input is written unless it is a loop's carry.
   std::vector<BufferId> inputs, outputs;
   std::vector<Step> steps;
   MemoryPlan memory;

@@ -87,7 +87,7 @@ class CpuScheduler {
     schedule_.chunks = choose_chunks(kernel_, target_);
     if (!tile_product() && !tile_transposition()) keep_order();
     schedule_.is_parallel = is_large() && schedule_.tasks(kernel_) > 1;
-    if (is_large() && !schedule_.is_parallel) share_out_target_rows();
+    if (work_.instructions >= kMinParallelWork && !schedule_.is_parallel) share_out_target_rows();
     return std::move(schedule_);
   }
 
@@ -111,6 +111,16 @@ class CpuScheduler {
       work_ = std::move(work);
     }
     lanes_ = side_ * registers_per_vector(kernel_, work_, side_, target_);
+    if (is_short_and_deep()) lanes_ = static_cast<int>(extent(vector_loop_));
+  }
+
+  /// A long chain of operations on a few registers waits for itself, unless they go side by side.
+  bool is_short_and_deep() const {
+    constexpr int kMinCost = 60;
+    return kernel_.nest == std::vector{vector_loop_} && extent(vector_loop_) > side_ &&
+           extent(vector_loop_) * target_.vector_bytes / side_ <= kMaxStackBuffer &&
+           !work_.has_gathers && work_.short_rows.empty() && is_plain_loop(kernel_) &&
+           total_cost(kernel_) >= kMinCost;
   }
 
   // Loops in the order of memory.

@@ -15,6 +15,9 @@ constexpr std::int64_t kMinDistance = 2048, kMaxDistance = 64 << 10;
 /// The innermost loop, if the loops of the offset walk through a buffer in order.
 std::optional<LoopId> streaming_loop(const Kernel& kernel, const Affine& offset) {
   std::vector<Affine::Summand> summands = offset.summands;
+  std::erase_if(summands, [&](const Affine::Summand& summand) {
+    return kernel.nodes[summand.node].depends == 0;
+  });
   std::ranges::sort(summands, {}, &Affine::Summand::factor);
   std::int64_t covered = 1;
   for (const auto [id, factor] : summands) {
@@ -25,13 +28,21 @@ std::optional<LoopId> streaming_loop(const Kernel& kernel, const Affine& offset)
   return kernel.nodes[summands[0].node].as<LoopIndex>()->loop;
 }
 
+/// A long row at a place that is known at run time, as of a scan's xs or ys, counts as its whole
+/// array. It is as unlikely to be in the cache.
+std::int64_t bytes_of_stream(const Kernel& kernel, const Affine& offset, DType dtype) {
+  constexpr std::int64_t kMinRowBytes = 8 * kMinDistance;
+  const std::int64_t walked = kernel.trips(kernel.loops_in(offset)) * itemsize(dtype);
+  const auto [low, high] = kernel.range_of(offset);
+  return walked < kMinRowBytes ? walked : (high + 1 - low) * itemsize(dtype);
+}
+
 /// The buffers that the kernel walks through once, all as part of the pass of the roots.
 std::vector<Prefetch> find_streams(const Kernel& kernel) {
   std::vector<Prefetch> streams;
   const auto consider = [&](int slot, DType dtype, const Affine& offset) {
     const std::optional<LoopId> loop = streaming_loop(kernel, offset);
-    const std::int64_t bytes = kernel.trips(kernel.loops_in(offset)) * itemsize(dtype);
-    if (loop && bytes >= kMinPrefetchedBytes / 4 &&
+    if (loop && bytes_of_stream(kernel, offset, dtype) >= kMinPrefetchedBytes / 4 &&
         std::ranges::count(streams, slot, &Prefetch::slot) == 0) {
       streams.push_back({kRootsPass, *loop, slot, dtype, offset});
     }
@@ -85,7 +96,7 @@ std::vector<Prefetch> plan_prefetches(const Kernel& kernel) {
   std::vector<Prefetch> streams = find_streams(kernel);
   std::int64_t bytes = 0;
   for (const Prefetch& stream : streams) {
-    bytes += kernel.trips(kernel.loops_in(stream.offset)) * itemsize(stream.dtype);
+    bytes += bytes_of_stream(kernel, stream.offset, stream.dtype);
   }
   if (bytes < kMinPrefetchedBytes) return {};
   for (Prefetch& stream : streams) {

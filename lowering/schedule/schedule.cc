@@ -69,7 +69,7 @@ std::int64_t Schedule::tasks(const Kernel& kernel) const {
 
 int Schedule::vector_length(std::int64_t width, std::int64_t count) const {
   const auto most = static_cast<unsigned>(std::min(width, count));
-  return static_cast<int>(count <= register_lanes ? most : std::bit_floor(most));
+  return static_cast<int>(count <= register_lanes || count == width ? most : std::bit_floor(most));
 }
 
 Schedule choose_schedule(const Kernel& kernel, const Target& target) {

@@ -13,6 +13,9 @@
 #include "weft/ir/primitives.h"
 #include "weft/lowering/fusion/uses.h"
 #include "weft/lowering/kernel/queries.h"
+#include "weft/lowering/passes/gather_scatters.h"
+#include "weft/lowering/passes/move_products.h"
+#include "weft/lowering/passes/shorten_tapes.h"
 #include "weft/lowering/schedule/kept_rows.h"
 #include "weft/lowering/thresholds.h"
 
@@ -24,6 +27,12 @@ void Choices::add(const ir::Program& program) {
   add_equations(flat);
   const ir::Program deferred = eliminate_dead_code(defer_scan_outputs(flat));
   note("within kMaxDeferredRow", ir::fingerprint(deferred) != ir::fingerprint(flat));
+  const auto changes = [](const ir::Program& before, const auto& pass) {
+    return ir::fingerprint(pass(before)) != ir::fingerprint(before);
+  };
+  note("from kMinMovedWeight", changes(flat, move_products_out_of_scans));
+  note("from kMinShortenedTape", changes(flat, shorten_tapes));
+  note("from kMinGatheredUpdates", changes(expand_scans(flat), gather_constant_scatters));
   const Plan plan = lower(flat, host_target());
   note("above kStepsPerFunction", std::ssize(plan.steps) > kStepsPerFunction);
   add_steps(plan, false);
@@ -126,6 +135,7 @@ void Choices::add_steps(const Plan& plan, bool is_in_loop) {
 }
 
 void Choices::add_carries(const Plan& plan, const Step& loop) {
+  note("carries that trade places", !loop.as<Loop>()->rings.empty());
   for (std::size_t i = 0; i < loop.writes.size(); ++i) {
     const bool is_large = plan.types[loop.writes[i]].bytes() > kMaxStackBuffer;
     note("above kMaxStackBuffer", is_large);
@@ -155,6 +165,8 @@ void Choices::add_schedule(const Kernel& kernel, const Schedule& schedule, bool 
   note("several of kChunkSize", schedule.chunks > 1, accumulates(kernel));
   note("from kMinParallelWork", schedule.is_parallel, !accumulates(kernel));
   note("from kMinParallelWork, accumulating", schedule.is_parallel, accumulates(kernel));
+  note("from kMinWorkToShareTeam", schedule.is_parallel && schedule.work < kMinParallelWork,
+       is_in_loop);
   note("above kMaxInlinedWork", schedule.work > kMaxInlinedWork, is_in_loop);
 
   const LoopId loop = schedule.vector_loop();
@@ -174,6 +186,8 @@ void Choices::add_schedule(const Kernel& kernel, const Schedule& schedule, bool 
   add_memory_patterns(kernel, schedule);
   note("a vector loop in parts", schedule.find(Level::Kind::kThread, loop) != nullptr);
   note("a vector loop cut at borders", cut_points(kernel, loop).size() > 2);
+  note("from kMinVectorsForWholeBorders",
+       cut_points(kernel, loop, schedule.register_lanes) != cut_points(kernel, loop));
   for (const Root& root : kernel.roots) {
     note("lanes that fold into one element", !has_loop(kernel.loops_in(root.offset), loop),
          root.accumulates());

@@ -104,6 +104,68 @@ void save_costly_values(Generator& g, int side) {
   g.keep(saved.moved_to(stacked));
 }
 
+/// A chain of stencils in a loop whose carries trade places. Integers keep it exact.
+void leapfrog(Generator& g, int side) {
+  const std::int64_t size = (g.chance(0.5) ? 1 : 16) * kMinStencilElements + side;
+  const Value x = large_input(g, {i32, {size}});
+  const auto step = [&](const Array&, const std::pair<Array, Array>& state) {
+    const Array flux = roll(state.second, 1) * state.second - x.array;
+    return std::pair(state.second, pad(flux, 1)[slice(2, none)] - flux - state.first);
+  };
+  const auto [before, last] = fori_loop(0, g.between(2, 5), step, std::pair(x.array, x.array + 1));
+  g.keep({before});
+  g.keep({last});
+}
+
+void scatter_at_constants(Generator& g, int side) {
+  const std::int64_t count = kMinGatheredUpdates + side,
+                     rows = kMinGatheringRows + g.between(0, 999);
+  const Value weights = large_input(g, {i32, {count}});
+  const Array spread = arange(count, i32) % (rows / g.between(1, 3));
+  const Array to = g.input({i32, {count}}).array + spread, from = flip(to);
+  const auto step = [&](const Array&, const Array& x) {
+    return x.at(to).add(weights.array * x[from]);
+  };
+  g.keep({fori_loop(0, kMinTripsToPrepare, step, g.input({i32, {rows}}).array)});
+}
+
+/// A product of the xs with a weight, and a sum of products.
+void products_in_scan(Generator& g, int side) {
+  constexpr std::int64_t kWidth = 32;
+  const DType dtype = g.one_of({f32, f64});
+  const std::int64_t steps = kMinTripsToPrepare + g.between(0, 3);
+  const Value weight = large_input(g, {dtype, {kWidth, kMinMovedWeight / kWidth + side}});
+  const Value xs = g.input({dtype, {steps, 2, kWidth}});
+  const auto step = [&](const Array& total, const Array& x) {
+    const Array y = matmul(x, weight.array);
+    return std::pair(total + matmul(x.T(), y), y);
+  };
+  const auto [total, ys] =
+      scan(step, zeros_like(weight.array), xs.array, {.reverse = g.chance(0.5)});
+  const Bounds of_ys = summed(times(xs.bounds, weight.bounds), kWidth, dtype);
+  g.keep({ys, of_ys});
+  g.keep({total, summed(times(xs.bounds, of_ys), 2 * steps, dtype)});
+}
+
+/// One scan saves two rows for another, which can compute both from one.
+void tape(Generator& g, int side) {
+  constexpr std::int64_t kSteps = 16;
+  const Value xs = large_input(g, {f64, {kSteps, kMinShortenedTape / 2 / 8 / kSteps + side}});
+  Value half, square, difference;
+  const auto save = [&](const Array& last, const Array& x) {
+    half = scaled(xs.moved_to(last), 0.5);
+    square = combine(ir::kMul, half, half);
+    return std::pair(x, std::pair(half.array, square.array));
+  };
+  const auto load = [&](const Array& unused, const std::pair<Array, Array>& rows) {
+    difference = combine(ir::kSub, half.moved_to(rows.first), square.moved_to(rows.second));
+    return std::pair(unused, difference.array);
+  };
+  const std::pair<Array, Array> saved = scan(save, xs.array[0], xs.array).second;
+  const Array stacked = scan(load, zeros({}, f64), saved, {.reverse = true}).second;
+  g.keep(difference.moved_to(stacked));
+}
+
 using Pattern = void (*)(Generator&, int side);
 constexpr Pattern kPatterns[] = {
     long_rows<kMaxCachedRow>,
@@ -118,6 +180,10 @@ constexpr Pattern kPatterns[] = {
     generate_band,
     scatter_wide_rows,
     save_costly_values,
+    leapfrog,
+    scatter_at_constants,
+    products_in_scan,
+    tape,
 };
 
 }  // namespace
