@@ -20,6 +20,7 @@
 #include "weft/lowering/passes/move_products.h"
 #include "weft/lowering/passes/prepare_scatters.h"
 #include "weft/lowering/passes/prepare_sorts.h"
+#include "weft/lowering/passes/scatter_in_copies.h"
 #include "weft/lowering/passes/shorten_tapes.h"
 #include "weft/lowering/passes/split_long_rows.h"
 #include "weft/lowering/passes/widen_bf16_products.h"
@@ -40,7 +41,7 @@ ir::Program prepare_for_fusion(ir::Program program, const Target& target) {
   program = ir::hoist_invariants(program);
   program = widen_scatters(program, target);
   if (target.has_teams()) program = split_long_rows(program);
-  if (target.scatters_at_once) program = prepare_scatters(program);
+  program = target.scatters_at_once ? prepare_scatters(program) : scatter_in_copies(program);
   if (target.sorts_in_kernels) program = prepare_sorts(program);
   return ir::order_reads_first(ir::eliminate_dead_code(program));
 }

@@ -33,7 +33,7 @@ struct Target {
   bool fills_fresh_memory = false;
   /// The wait until the host can branch on a result, in the time that converting an element takes.
   std::int64_t cost_of_reading_back = 0;
-  /// Whether the kernel at hand is in a loop that keeps the threads busy anyway.
+  /// Whether the kernel at hand shares a team with other steps of its loop.
   bool shares_team = false;
 
   /// If not, every op that has an expansion in Weft's own primitives takes it. Those that have

@@ -89,6 +89,10 @@ inline constexpr std::int64_t kMaxShuffledStride = 4;
 inline constexpr std::int64_t kMinShortRows = 32, kMaxShortRow = 16;
 /// A scatter of this many single elements computes its indices and updates in vectors.
 inline constexpr std::int64_t kMinVectorisedUpdates = 256;
+/// From this many updates on, threads scatter into copies of the array, if rows are no wider than
+/// this. Each copy must get this many updates for each of its rows.
+inline constexpr std::int64_t kMinUpdatesInCopies = 16384, kMaxWidthInCopies = 8;
+inline constexpr std::int64_t kMinUpdatesForCopiedRow = 2;
 /// A transposition works in tiles, also on a GPU, if its two axes span this many elements.
 inline constexpr std::int64_t kMinTiledElements = 256;
 /// A larger tile would not fit the registers.
@@ -97,9 +101,8 @@ inline constexpr int kMaxTileSide = 16;
 inline constexpr std::int64_t kMinPrefetchedBytes = 4 << 20;
 /// A kernel uses threads from this many estimated instructions on.
 inline constexpr double kMinParallelWork = 40000;
-/// A loop *shares a team* if one of its kernels has this many. The threads are then awake and each
-/// has its part of the data in its cache, so kernels and chunks may be this many times smaller.
-inline constexpr double kMinWorkToShareTeam = 20000;
+/// In a loop, kernels of one shape *share a team* if they have that many together. Each of them,
+/// and each chunk, may then be this many times smaller.
 inline constexpr int kSharedTeamDiscount = 8;
 /// A loop of this many vectors takes the borders that lie near its ends in whole vectors.
 inline constexpr std::int64_t kMinVectorsForWholeBorders = 6;

@@ -35,7 +35,7 @@ Invariants::Invariants(const Program& body, std::int64_t constants, OpTest must_
   for (const Var input : body.inputs().first(constants)) is_invariant_[input] = true;
   for (const auto& [op, inputs, outputs, location] : body.equations()) {
     const bool moves = std::ranges::all_of(inputs, [&](Var var) { return contains(var); }) &&
-                       !must_stay(op) && can_speculate(op);
+                       !(must_stay && must_stay(op)) && can_speculate(op);
     for (const Var output : outputs) is_invariant_[output] = moves;
   }
 }

@@ -24,15 +24,12 @@ bool any_op(const Program& program, OpTest test);
 bool can_speculate(const Op& op);
 bool can_speculate(const Program& program);
 
-/// Whether it has nested programs, whose cost is not known.
-inline bool is_control_flow(const Op& op) { return !op.programs().empty(); }
-
 /// The equations of a loop's body that could run once before the loop: they can be speculated, and
 /// depend only on the first `constants` inputs.
 class Invariants {
  public:
   /// Ops for which `must_stay` holds count as varying too.
-  Invariants(const Program& body, std::int64_t constants, OpTest must_stay);
+  Invariants(const Program& body, std::int64_t constants, OpTest must_stay = nullptr);
 
   bool contains(Var var) const { return is_invariant_[var]; }
   bool contains(const Equation& equation) const {

@@ -121,6 +121,9 @@ class HoistingChoice {
   Vars chosen_;
 };
 
+/// `HoistingChoice` cannot tell what a branch or an inner loop costs.
+bool is_control_flow(const Op& op) { return !op.programs().empty(); }
+
 /// An unwritten array costs nothing only where the op that fills it can see that it is one.
 bool is_unwritten(const Op& op) { return op.is(kUnwritten); }
 
@@ -184,7 +187,7 @@ std::vector<Equation> hoistable_equations(const Program& body, std::int64_t cons
 
 std::vector<std::optional<Var>> add_invariants(Rewriter& rewriter, const Program& body,
                                                const Vars& constants) {
-  const Invariants invariants(body, std::ssize(constants), is_control_flow);
+  const Invariants invariants(body, std::ssize(constants));
   std::vector<std::optional<Var>> names(body.var_count());
   for (std::size_t i = 0; i < constants.size(); ++i) names[body.inputs()[i]] = constants[i];
   for (const Equation& equation : body.equations()) {

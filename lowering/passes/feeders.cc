@@ -11,29 +11,18 @@
 namespace weft::lowering {
 
 Feeders::Feeders(const ir::Program& program)
-    : program_(program),
-      producer_(program.var_count()),
-      uses_(program.var_count()),
-      is_updated_(program.var_count()) {
-  for (const ir::Var output : program.outputs()) ++uses_[output];
+    : program_(program), links_(program), is_updated_(program.var_count()) {
   for (const ir::Equation& equation : program.equations()) {
-    for (const ir::Var input : equation.inputs) ++uses_[input];
-    for (const ir::Var output : equation.outputs) producer_[output] = &equation;
     for (const ir::Var buffer : ir::updated_buffers(program, equation)) {
-      is_updated_[unreshaped(buffer)] = true;
+      is_updated_[links_.unreshaped(buffer)] = true;
     }
   }
-}
-
-ir::Var Feeders::unreshaped(ir::Var var) const {
-  while (producer_[var] && producer_[var]->op.is(ir::kReshape)) var = producer_[var]->inputs[0];
-  return var;
 }
 
 bool Feeders::can_copy(const ir::Equation& equation, bool has_other_users) const {
   const ir::Op& op = equation.op;
   // Reading an array after its update would force that update to copy the array.
-  if (ir::is_read(op) && is_updated_[unreshaped(equation.inputs[0])]) return false;
+  if (ir::is_read(op) && is_updated_[links_.unreshaped(equation.inputs[0])]) return false;
   if (op.family() == ir::Family::kShape) return true;
   return !has_other_users && (op.family() == ir::Family::kElementwise || op.is(ir::kGather));
 }
@@ -48,14 +37,14 @@ Feeders::Feed Feeders::of(const ir::Equation& user) const {
   while (!open.empty()) {
     const auto [var, moved_uses] = *open.rbegin();
     open.erase(var);
-    const bool has_other_users = moved_uses < uses_[var];
-    if (!producer_[var] || std::ssize(copied) >= kMaxKernelCost ||
-        !can_copy(*producer_[var], has_other_users)) {
+    const bool has_other_users = moved_uses < links_.uses[var];
+    if (!links_.producer[var] || std::ssize(copied) >= kMaxKernelCost ||
+        !can_copy(*links_.producer[var], has_other_users)) {
       sources.push_back(var);
       continue;
     }
-    copied.push_back(producer_[var]);
-    for (const ir::Var input : producer_[var]->inputs) open[input] += has_other_users ? 0 : 1;
+    copied.push_back(links_.producer[var]);
+    for (const ir::Var input : links_.producer[var]->inputs) open[input] += has_other_users ? 0 : 1;
   }
   std::ranges::reverse(copied);
   return {ir::extract(program_, copied, sources, user.inputs), sources};

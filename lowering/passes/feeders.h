@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "weft/ir/analysis/links.h"
 #include "weft/ir/passes/rewriter.h"
 
 namespace weft::lowering {
@@ -23,13 +24,10 @@ class Feeders {
 
  private:
   bool can_copy(const ir::Equation& equation, bool has_other_users) const;
-  /// The variable whose memory this one has.
-  ir::Var unreshaped(ir::Var var) const;
 
   const ir::Program& program_;
-  // By variable.
-  std::vector<const ir::Equation*> producer_;
-  std::vector<int> uses_;
+  const ir::Links links_;
+  /// By variable.
   std::vector<bool> is_updated_;
 };
 

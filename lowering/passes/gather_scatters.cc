@@ -288,7 +288,7 @@ template <class Loop>
 std::optional<Vars> gather_in(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
   Loop loop = op.as<Loop>();
   const ir::Program& body = op.programs().back();
-  const ir::Invariants invariants(body, loop.constants, ir::is_control_flow);
+  const ir::Invariants invariants(body, loop.constants);
   const auto is_gathered = [&](const Equation& equation) {
     return !invariants.contains(equation) && can_be_gathered(body, invariants, equation);
   };

@@ -40,7 +40,7 @@ class Choice {
       : scan(loop.as<ir::Scan>()),
         body(loop.programs()[0]),
         links(body),
-        invariants(body, scan.constants, ir::is_control_flow) {
+        invariants(body, scan.constants) {
     for (const Var row : detail::joined(body.inputs().subspan(scan.constants + scan.carries),
                                         body.outputs().subspan(scan.carries))) {
       bytes_left_ += scan.length * body.type(row).bytes();

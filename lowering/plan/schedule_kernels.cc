@@ -1,6 +1,7 @@
 #include "weft/lowering/plan/schedule_kernels.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "weft/lowering/schedule/long_sums.h"
@@ -103,29 +104,46 @@ void append_launch(Plan& plan, Kernel kernel, const Target& target, const Schedu
   for (Kernel& follower : followers) append_launch(plan, std::move(follower), target, scheduler);
 }
 
-bool has_work_for_a_team(const Plan& body, const Target& target) {
-  return std::ranges::any_of(body.steps, [&](const Step& step) {
-    const Launch* launch = step.as<Launch>();
-    return launch && choose_schedule(launch->kernel, target).work >= kMinWorkToShareTeam;
-  });
+using Extents = std::vector<std::int64_t>;
+
+Extents squeezed_domain(const Kernel& kernel) {
+  Extents extents(kernel.domain.begin(), kernel.domain.end());
+  std::erase(extents, 1);
+  return extents;
 }
 
-/// `has_threads` is false for a plan that runs in one of them.
-void schedule_steps(Plan& plan, const Target& target, const Scheduler& scheduler,
-                    bool has_threads) {
+/// The instructions of a plan's kernels.
+std::map<Extents, double> work_by_domain(const Plan& plan, const Target& target) {
+  std::map<Extents, double> work;
+  for (const Step& step : plan.steps) {
+    if (const Launch* launch = step.as<Launch>())
+      work[squeezed_domain(launch->kernel)] += choose_schedule(launch->kernel, target).work;
+  }
+  return work;
+}
+
+/// How a plan runs.
+enum class Runs : std::uint8_t { kOnce, kInLoop, kWithoutTeam };
+
+// In a loop the threads are awake. Kernels of one shape give each thread the same part of the data,
+// which stays in its cache. So they share a team if they are worth one together.
+void schedule_steps(Plan& plan, const Target& target, const Scheduler& scheduler, Runs runs) {
+  std::map<Extents, double> work;
+  if (runs == Runs::kInLoop) work = work_by_domain(plan, target);
+  Target with_team = target;
+  with_team.shares_team = true;
   for (Step& step : std::exchange(plan.steps, {})) {
     if (Launch* launch = step.as<Launch>()) {
-      append_launch(plan, std::move(launch->kernel), target, scheduler);
+      const bool shares = work[squeezed_domain(launch->kernel)] >= kMinParallelWork;
+      append_launch(plan, std::move(launch->kernel), shares ? with_team : target, scheduler);
       continue;
     }
     if (Control* control = step.control()) {
-      const bool keeps_threads = has_threads && control->runner != Control::Runner::kThreads;
-      Target inside = target;
-      inside.shares_team =
-          keeps_threads &&
-          (target.shares_team ||
-           (step.as<Loop>() && has_work_for_a_team(control->bodies.back(), target)));
-      for (Plan& body : control->bodies) schedule_steps(body, inside, scheduler, keeps_threads);
+      const Runs own = control->runner == Control::Runner::kThreads ? Runs::kWithoutTeam
+                       : step.as<Loop>()                            ? Runs::kInLoop
+                                                                    : Runs::kOnce;
+      for (Plan& body : control->bodies)
+        schedule_steps(body, target, scheduler, std::max(runs, own));
     }
     plan.steps.push_back(std::move(step));
   }
@@ -134,7 +152,7 @@ void schedule_steps(Plan& plan, const Target& target, const Scheduler& scheduler
 }  // namespace
 
 void schedule_kernels(Plan& plan, const Target& target, const Scheduler& scheduler) {
-  schedule_steps(plan, target, scheduler, /*has_threads=*/!target.is_gpu());
+  schedule_steps(plan, target, scheduler, target.is_gpu() ? Runs::kWithoutTeam : Runs::kOnce);
 }
 
 void confine_to_one_thread(Control& control, const Target& target) {

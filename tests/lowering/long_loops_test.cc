@@ -287,6 +287,36 @@ TEST(ScattersAtConstants, KeepTheDigitsOfACrowdedRow) {
   EXPECT_NEAR(total.item<double>() / (kUpdates * double{0.1F}), 1, 1e-5);
 }
 
+// Scatters at any indices.
+
+TEST(ScattersInCopies, AreThreadedAndGiveTheSameBitsOnOneThread) {
+  for (const auto& [updates, rows, is_threaded] :
+       {std::tuple{kMinUpdatesInCopies, std::int64_t{7}, true},
+        {kMinUpdatesInCopies - 2, 7, false},
+        {kMinUpdatesInCopies, kMinUpdatesInCopies / 2 / kMinUpdatesForCopiedRow, true},
+        {kMinUpdatesInCopies, kMinUpdatesInCopies / 2 / kMinUpdatesForCopiedRow + 1, false}}) {
+    const Entries a(static_cast<int>(updates), static_cast<int>(rows));
+    const auto deposit = [](Inputs x) { return Arrays{x[2].at(x[0]).add(exp(x[1]))}; };
+    const Case one(deposit, {array(a.rows), with_non_finite(array(a.values)), -zeros({rows}, f64)});
+    EXPECT_EQ(count(one.listing().loops, "| thread i0") > 0, is_threaded) << one.listing().loops;
+    EXPECT_TRUE(one.matches_evaluator(kClose64));
+    const Array by_team = one.run()[0];
+    const detail::TeamScope alone(1);
+    EXPECT_TRUE(equals(one.run()[0], by_team));
+  }
+}
+
+TEST(ScattersInCopies, KeepNegativeZerosAndTakeIndicesThatBroadcast) {
+  const Entries a(kMinUpdatesInCopies, 30);
+  const auto f = [](Inputs x) {
+    const Array i = x[0][{slice(), newaxis}], j = array({3, 0, 99});
+    return Arrays{x[2].at({i, j}).min(x[1][{slice(), newaxis}] * j),
+                  x[2].at(x[0]).add(x[2][0] * abs(x[1][{slice(), newaxis}]))};
+  };
+  EXPECT_TRUE(Case(f, {array(a.rows), array(a.values), -zeros({30, 5}, f64)})
+                  .matches_evaluator(std::nullopt));
+}
+
 // Products.
 
 Arrays recurrent_gradients(Inputs x) {

@@ -15,6 +15,7 @@
 #include "weft/lowering/kernel/queries.h"
 #include "weft/lowering/passes/gather_scatters.h"
 #include "weft/lowering/passes/move_products.h"
+#include "weft/lowering/passes/scatter_in_copies.h"
 #include "weft/lowering/passes/shorten_tapes.h"
 #include "weft/lowering/schedule/kept_rows.h"
 #include "weft/lowering/thresholds.h"
@@ -33,6 +34,7 @@ void Choices::add(const ir::Program& program) {
   note("from kMinMovedWeight", changes(flat, move_products_out_of_scans));
   note("from kMinShortenedTape", changes(flat, shorten_tapes));
   note("from kMinGatheredUpdates", changes(expand_scans(flat), gather_constant_scatters));
+  note("from kMinUpdatesInCopies", changes(simplify(flat), scatter_in_copies));
   const Plan plan = lower(flat, host_target());
   note("above kStepsPerFunction", std::ssize(plan.steps) > kStepsPerFunction);
   add_steps(plan, false);
@@ -165,7 +167,7 @@ void Choices::add_schedule(const Kernel& kernel, const Schedule& schedule, bool 
   note("several of kChunkSize", schedule.chunks > 1, accumulates(kernel));
   note("from kMinParallelWork", schedule.is_parallel, !accumulates(kernel));
   note("from kMinParallelWork, accumulating", schedule.is_parallel, accumulates(kernel));
-  note("from kMinWorkToShareTeam", schedule.is_parallel && schedule.work < kMinParallelWork,
+  note("within kSharedTeamDiscount", schedule.is_parallel && schedule.work < kMinParallelWork,
        is_in_loop);
   note("above kMaxInlinedWork", schedule.work > kMaxInlinedWork, is_in_loop);
 

@@ -129,6 +129,15 @@ void scatter_at_constants(Generator& g, int side) {
   g.keep({fori_loop(0, kMinTripsToPrepare, step, g.input({i32, {rows}}).array)});
 }
 
+void scatter_many(Generator& g, int side) {
+  const std::int64_t count = kMinUpdatesInCopies + 2 * side;
+  const Value updates = large_input(g, {g.one_of({f32, f64, i32}), {count, g.between(1, 3)}});
+  const auto at = zeros({g.between(2, 99), updates.shape()[1]}, updates.dtype())
+                      .at(g.input({i32, {count}}).array);
+  if (g.chance(0.3)) return g.keep(updates.moved_to(at.max(updates.array)));
+  g.keep({at.add(updates.array), summed(updates.bounds, count, updates.dtype(), count)});
+}
+
 /// A product of the xs with a weight, and a sum of products.
 void products_in_scan(Generator& g, int side) {
   constexpr std::int64_t kWidth = 32;
@@ -182,6 +191,7 @@ constexpr Pattern kPatterns[] = {
     save_costly_values,
     leapfrog,
     scatter_at_constants,
+    scatter_many,
     products_in_scan,
     tape,
 };
