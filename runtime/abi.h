@@ -26,6 +26,8 @@ typedef void weft_kernel(void* const* buffers, int64_t begin, int64_t end);
 int32_t weft_host_call(struct weft_run* run, int64_t index, void* const* buffers);
 /// Shares the tasks out among the device's threads.
 void weft_parallel_for(weft_kernel* kernel, void* const* buffers, int64_t tasks);
+/// Runs `loop` as one task, and has the threads stand by for its calls of `weft_parallel_for`.
+void weft_keep_team(weft_kernel* loop, void* const* buffers);
 /// Copies between buffers that are either disjoint or the same.
 void weft_copy(void* target, const void* source, int64_t bytes);
 

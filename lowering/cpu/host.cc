@@ -53,6 +53,27 @@ class ThreadEmitter final : public ControlEmitter {
   std::int64_t size_ = 0;
 };
 
+bool has_step(const Step& control, bool (*test)(const Step&)) {
+  return std::ranges::any_of(control.bodies(), [&](const Plan& body) {
+    return std::ranges::any_of(
+        body.steps, [&](const Step& step) { return test(step) || has_step(step, test); });
+  });
+}
+
+/// Libraries need the team for themselves, and the profiler's spans are calls too.
+bool should_keep_team(const Step& step) {
+  constexpr std::int64_t kMinTrips = 4;
+  const Loop* loop = step.as<Loop>();
+  if (!loop || loop->runner != Control::Runner::kInline ||
+      loop->trips.value_or(kMinTrips) < kMinTrips || runtime::is_profiling())
+    return false;
+  const auto is_call = [](const Step& inner) { return inner.as<runtime::Call>() != nullptr; };
+  const auto is_parallel = [](const Step& inner) {
+    return inner.as<Launch>() && inner.as<Launch>()->schedule.is_parallel;
+  };
+  return has_step(step, is_parallel) && !has_step(step, is_call);
+}
+
 class HostEmitter final : public ControlEmitter {
  public:
   explicit HostEmitter(Builder& builder) : ControlEmitter(builder) {}
@@ -102,12 +123,36 @@ class HostEmitter final : public ControlEmitter {
 
   void emit_step(const Scope& scope, const Step& step) override {
     size_ += std::ssize(step.reads) + std::ssize(step.writes);
+    if (!keeps_team_ && should_keep_team(step)) return emit_with_team(scope, step);
     if (!runtime::is_profiling() || is_too_brief_to_time(scope, step))
       return emit_work(scope, step);
     const Pointer nothing = as_array({});
     call_host(nothing, {ModuleCall::Kind::kBeginSpan, scope.plan, step});
     emit_work(scope, step);
     call_host(nothing, {ModuleCall::Kind::kEndSpan, scope.plan, step});
+  }
+
+  /// The loop becomes a function, which the runtime calls once the team is together.
+  void emit_with_team(const Scope& scope, const Step& loop) {
+    const std::string name = "team_of_step_" + std::to_string(loop.number);
+    const Pointers given =
+        detail::joined(addresses(scope, loop.reads), addresses(scope, loop.writes),
+                       Pointers{scope.arena, status_});
+    builder_.function({name, FunctionKind::kKernel, 1, 2}, [&](const Function& function) {
+      Pointers own;
+      for (int i = 0; i < std::ssize(given); ++i)
+        own.push_back(builder_.load_pointer(function.pointers[0], i));
+      const auto reads = std::ssize(loop.reads), writes = std::ssize(loop.writes);
+      status_ = own.back();
+      keeps_team_ = true;
+      emit_control({loop, detail::before(own, reads), detail::part(own, reads, writes),
+                    own[reads + writes], scope.is_in_loop});
+      keeps_team_ = false;
+      status_ = given.back();
+      return Value{};
+    });
+    builder_.call("weft_keep_team",
+                  std::vector<Argument>{builder_.address_of_function(name), as_array(given)});
   }
 
   /// Reading the clock would take much longer than these steps.
@@ -234,6 +279,7 @@ class HostEmitter final : public ControlEmitter {
   std::int64_t size_ = 0;
   // In the function that is being emitted.
   Pointer run_, status_;
+  bool keeps_team_ = false;
 };
 
 }  // namespace

@@ -32,6 +32,7 @@ class KnownFunctions final : public llvm::LegacyJITSymbolResolver {
     const std::pair<std::string_view, std::uint64_t> functions[] = {
         {"weft_host_call", address(weft_host_call)},
         {"weft_parallel_for", address(weft_parallel_for)},
+        {"weft_keep_team", address(weft_keep_team)},
         {"weft_copy", address(weft_copy)},
         {"memcpy", address(std::memcpy)},
         {"memmove", address(std::memmove)},

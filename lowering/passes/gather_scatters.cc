@@ -101,7 +101,6 @@ class Gatherer {
     const auto pass = [&](const Symbols& own_sources, const Symbols& arrays, Symbol number) {
       return Symbols{add_layers(arrays[0], own_sources, number * (layers_in_pass_ * sizes_.rows))};
     };
-
     array = passes_ == 1 ? add_layers(array, sources, std::nullopt)
                          : counted_loop(passes_, sources, {array}, pass)[0];
     // A row may have any number of updates left, so their sum could drift.

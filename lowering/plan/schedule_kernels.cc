@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <utility>
 
 #include "weft/lowering/schedule/long_sums.h"
@@ -112,29 +113,36 @@ Extents squeezed_domain(const Kernel& kernel) {
   return extents;
 }
 
-/// The instructions of a plan's kernels.
-std::map<Extents, double> work_by_domain(const Plan& plan, const Target& target) {
-  std::map<Extents, double> work;
-  for (const Step& step : plan.steps) {
-    if (const Launch* launch = step.as<Launch>())
-      work[squeezed_domain(launch->kernel)] += choose_schedule(launch->kernel, target).work;
+/// In a loop the threads are awake. Kernels of one shape give each thread the same part of the
+/// data, which stays in its cache unless other kernels take it away. So they share a team if they
+/// are worth one together, and are most of the work.
+std::optional<Extents> domain_of_shared_team(const Plan& body, const Target& target) {
+  std::map<Extents, double> work_by_domain;
+  double total = 0;
+  for (const Step& step : body.steps) {
+    const Launch* launch = step.as<Launch>();
+    if (!launch) continue;
+    const double work = choose_schedule(launch->kernel, target).work;
+    work_by_domain[squeezed_domain(launch->kernel)] += work;
+    total += work;
   }
-  return work;
+  for (const auto& [domain, work] : work_by_domain) {
+    if (work >= kMinParallelWork && work > total / 2) return domain;
+  }
+  return std::nullopt;
 }
 
 /// How a plan runs.
 enum class Runs : std::uint8_t { kOnce, kInLoop, kWithoutTeam };
 
-// In a loop the threads are awake. Kernels of one shape give each thread the same part of the data,
-// which stays in its cache. So they share a team if they are worth one together.
 void schedule_steps(Plan& plan, const Target& target, const Scheduler& scheduler, Runs runs) {
-  std::map<Extents, double> work;
-  if (runs == Runs::kInLoop) work = work_by_domain(plan, target);
+  const std::optional<Extents> shared =
+      runs == Runs::kInLoop ? domain_of_shared_team(plan, target) : std::nullopt;
   Target with_team = target;
   with_team.shares_team = true;
   for (Step& step : std::exchange(plan.steps, {})) {
     if (Launch* launch = step.as<Launch>()) {
-      const bool shares = work[squeezed_domain(launch->kernel)] >= kMinParallelWork;
+      const bool shares = shared == squeezed_domain(launch->kernel);
       append_launch(plan, std::move(launch->kernel), shares ? with_team : target, scheduler);
       continue;
     }

@@ -3,17 +3,23 @@
 #include <exception>
 #include <vector>
 
+#include "weft/runtime/cpu/crew.h"
 #include "weft/runtime/cpu/handover.h"
 
 namespace weft::runtime {
 
 void split_over_team(RangeFunction function, const void* closure, std::int64_t units) {
   if (units <= 1) return units == 1 ? function(closure, 0, 1) : void();
+  if (Crew* crew = Crew::current()) {
+    void* const call[] = {&function, &closure};
+    const auto kernel = [](void* const* own, std::int64_t begin, std::int64_t end) {
+      (*static_cast<RangeFunction*>(own[0]))(*static_cast<const void**>(own[1]), begin, end);
+    };
+    return crew->share_out(kernel, call, units);
+  }
   const auto run_share = [&](std::int64_t thread, std::int64_t threads) {
     take_over(&function);
-    const std::int64_t share = units / threads, extra = units % threads;
-    const std::int64_t begin = thread * share + std::min(thread, extra);
-    const std::int64_t end = begin + share + (thread < extra ? 1 : 0);
+    const auto [begin, end] = even_share(units, thread, threads);
     if (begin < end) function(closure, begin, end);
     hand_over(&closure);
   };

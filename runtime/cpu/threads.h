@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <utility>
 
 #include "weft/base/machine.h"
 #include "weft/base/team.h"
@@ -11,6 +12,14 @@
 namespace weft::runtime {
 
 using detail::core_count, detail::team_size, detail::TeamScope;
+
+/// The units from `first` up to `second` that one thread takes.
+inline std::pair<std::int64_t, std::int64_t> even_share(std::int64_t units, std::int64_t thread,
+                                                        std::int64_t threads) {
+  const std::int64_t share = units / threads, extra = units % threads;
+  const std::int64_t begin = thread * share + std::min(thread, extra);
+  return {begin, begin + share + (thread < extra ? 1 : 0)};
+}
 
 using RangeFunction = void (*)(const void* closure, std::int64_t begin, std::int64_t end);
 void split_over_team(RangeFunction function, const void* closure, std::int64_t units);

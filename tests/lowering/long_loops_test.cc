@@ -1,7 +1,9 @@
 // What makes long loops over large arrays fast: that each mechanism is used, and keeps the values.
+#include <chrono>
 #include <cmath>
 #include <limits>
 #include <string>
+#include <thread>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -13,6 +15,8 @@
 #include "weft/base/min_cut.h"
 #include "weft/base/team.h"
 #include "weft/lowering/thresholds.h"
+#include "weft/runtime/cpu/crew.h"
+#include "weft/runtime/cpu/threads.h"
 
 namespace weft::testing {
 namespace {
@@ -191,6 +195,41 @@ TEST(SmallSteps, ShareTheTeamOfALargerOneAndKeepTheirBits) {
   const Array by_team = shared.run()[0];
   const detail::TeamScope alone(1);
   EXPECT_TRUE(equals(shared.run()[0], by_team));
+}
+
+TEST(Teams, StayTogetherForALoopThatCallsNoLibrary) {
+  const auto loop = [](std::int64_t trips, bool multiplies) {
+    const auto f = [=](Inputs x) {
+      const auto step = [&](const Array&, const Pair& s) {
+        // The second result is a large copy.
+        return Pair{sin(multiplies ? matmul(s.first, s.second) : s.first + s.second.T()), x[0]};
+      };
+      return Arrays{fori_loop(0, trips, step, Pair{x[0], 2 * x[0]}).first};
+    };
+    return Case(f, {data({400, 400})});
+  };
+  EXPECT_THAT(loop(4, false).listing().mlir, HasSubstr("weft_keep_team"));
+  EXPECT_THAT(loop(3, false).listing().mlir, Not(HasSubstr("weft_keep_team")));
+  EXPECT_THAT(loop(4, true).listing().mlir, Not(HasSubstr("weft_keep_team")));
+  EXPECT_TRUE(loop(4, false).matches_evaluator());
+}
+
+TEST(Teams, DoEachTaskOnceAlsoAfterSleepingAndWithMoreThreadsThanCores) {
+  for (const int threads : {1, 2, 7}) {
+    const detail::TeamScope team(threads);
+    std::vector<int> visits(20);
+    runtime::Crew::keep_during([&] {
+      for (int tasks = 1; tasks <= 20; ++tasks) {
+        if (tasks % 5 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(2));
+        runtime::parallel_for(tasks, [&](std::int64_t begin, std::int64_t end) {
+          if (begin > 0 && tasks % 7 == 0)
+            std::this_thread::sleep_for(std::chrono::milliseconds(2));
+          for (std::int64_t task = begin; task < end; ++task) ++visits[task];
+        });
+      }
+    });
+    for (int task = 0; task < 20; ++task) EXPECT_EQ(visits[task], 20 - task) << threads;
+  }
 }
 
 // Scatters at constant indices.

@@ -117,6 +117,16 @@ void leapfrog(Generator& g, int side) {
   g.keep({last});
 }
 
+/// Steps that are worth a team only together, whatever the width of the vectors.
+void small_steps(Generator& g, int side) {
+  const Array x = large_input(g, {i32, {kChunkSize + side}}).array;
+  const auto step = [&](const Array&, Array v) {
+    for (int i = 0; i < 8; ++i) v = v * sum(v).astype(i32) + x;
+    return v;
+  };
+  g.keep({fori_loop(0, 4, step, x)});
+}
+
 void scatter_at_constants(Generator& g, int side) {
   const std::int64_t count = kMinGatheredUpdates + side,
                      rows = kMinGatheringRows + g.between(0, 999);
@@ -190,6 +200,7 @@ constexpr Pattern kPatterns[] = {
     scatter_wide_rows,
     save_costly_values,
     leapfrog,
+    small_steps,
     scatter_at_constants,
     scatter_many,
     products_in_scan,
