@@ -15,14 +15,18 @@
 #include "weft/lowering/mlir/machine_code.h"
 #include "weft/lowering/passes/absorb_transposes.h"
 #include "weft/lowering/passes/cheaper_slopes.h"
+#include "weft/lowering/passes/gather_scatters.h"
 #include "weft/lowering/passes/legalize.h"
 #include "weft/lowering/passes/legalize_for_nccl.h"
 #include "weft/lowering/passes/loops_by_rows.h"
 #include "weft/lowering/passes/lower_library_calls.h"
+#include "weft/lowering/passes/move_products.h"
 #include "weft/lowering/passes/prepare_convolutions.h"
 #include "weft/lowering/passes/prepare_scatters.h"
 #include "weft/lowering/passes/prepare_sorts.h"
+#include "weft/lowering/passes/scatter_in_copies.h"
 #include "weft/lowering/passes/select_used_ranks.h"
+#include "weft/lowering/passes/shorten_tapes.h"
 #include "weft/lowering/passes/split_long_rows.h"
 #include "weft/lowering/passes/widen_bf16_products.h"
 #include "weft/lowering/passes/widen_scatters.h"
@@ -43,7 +47,7 @@ ir::Program prepare_for_fusion(ir::Program program, const Target& target) {
   program = ir::hoist_invariants(program);
   program = widen_scatters(program, target);
   if (target.has_teams()) program = split_long_rows(program);
-  if (target.scatters_at_once) program = prepare_scatters(program);
+  program = target.scatters_at_once ? prepare_scatters(program) : scatter_in_copies(program);
   if (target.sorts_in_kernels) program = prepare_sorts(program);
   return ir::order_reads_first(ir::eliminate_dead_code(program));
 }
@@ -66,6 +70,7 @@ ir::Program optimise(ir::Program program, const Target& target) {
   if (!target.multiplies_bf16) program = widen_bf16_products(program);
   if (target.is_gpu()) program = legalize_for_nccl(program);
   program = ir::defer_scan_outputs(program);
+  if (!target.is_gpu()) program = shorten_tapes(move_products_out_of_scans(program));
   program = ir::update_stacks(program);
   program = ir::expand_scans(program);
   program = ir::simplify(program);
@@ -74,6 +79,7 @@ ir::Program optimise(ir::Program program, const Target& target) {
   if (!target.sorts_in_kernels) program = select_used_ranks(program);
   program = prepare_convolutions(program, target);
   program = ir::mask_updates(program);
+  if (!target.scatters_at_once) program = gather_constant_scatters(program);
   // Each rewritten loop is fused on trial, and is kept only if its plan gets threads.
   program = loops_by_rows(program, target, [&](const ir::Program& blocks) {
     return has_threaded_loop(fuse(prepare_for_fusion(blocks, target), target));

@@ -33,6 +33,8 @@ void weft_parallel_for(weft_kernel* kernel, void* const* buffers, int64_t tasks)
 /// `run` if there is no memory for their arenas.
 int32_t weft_parallel_trips(struct weft_run* run, weft_trip* body, void* const* buffers,
                             int64_t trips, int64_t arena_bytes);
+/// Runs `loop` as one task, and has the threads stand by for its calls of `weft_parallel_for`.
+void weft_keep_team(weft_kernel* loop, void* const* buffers);
 /// Copies between buffers that are either disjoint or the same.
 void weft_copy(void* target, const void* source, int64_t bytes);
 

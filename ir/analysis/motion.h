@@ -29,7 +29,7 @@ bool can_speculate(const Program& program);
 class Invariants {
  public:
   /// Ops for which `must_stay` holds count as varying too.
-  Invariants(const Program& body, std::int64_t constants, OpTest must_stay);
+  Invariants(const Program& body, std::int64_t constants, OpTest must_stay = nullptr);
 
   bool contains(Var var) const { return is_invariant_[var]; }
   bool contains(const Equation& equation) const {

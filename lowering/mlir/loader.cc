@@ -33,6 +33,7 @@ class KnownFunctions final : public llvm::LegacyJITSymbolResolver {
         {"weft_host_call", address(weft_host_call)},
         {"weft_parallel_for", address(weft_parallel_for)},
         {"weft_parallel_trips", address(weft_parallel_trips)},
+        {"weft_keep_team", address(weft_keep_team)},
         {"weft_copy", address(weft_copy)},
         {"memcpy", address(std::memcpy)},
         {"memmove", address(std::memmove)},

@@ -1,6 +1,8 @@
 #include "weft/lowering/plan/schedule_kernels.h"
 
 #include <algorithm>
+#include <map>
+#include <optional>
 #include <utility>
 
 #include "weft/lowering/schedule/long_sums.h"
@@ -103,19 +105,61 @@ void append_launch(Plan& plan, Kernel kernel, const Target& target, const Schedu
   for (Kernel& follower : followers) append_launch(plan, std::move(follower), target, scheduler);
 }
 
-void schedule_steps(Plan& plan, const Target& target, const Scheduler& scheduler, double runs) {
+using Extents = std::vector<std::int64_t>;
+
+Extents squeezed_domain(const Kernel& kernel) {
+  Extents extents(kernel.domain.begin(), kernel.domain.end());
+  std::erase(extents, 1);
+  return extents;
+}
+
+/// In a loop the threads are awake. Kernels of one shape give each thread the same part of the
+/// data, which stays in its cache unless other kernels take it away. So they share a team if they
+/// are worth one together, and are most of the work.
+std::optional<Extents> domain_of_shared_team(const Plan& body, const Target& target) {
+  std::map<Extents, double> work_by_domain;
+  double total = 0;
+  for (const Step& step : body.steps) {
+    const Launch* launch = step.as<Launch>();
+    if (!launch) continue;
+    const double work = choose_schedule(launch->kernel, target).work;
+    work_by_domain[squeezed_domain(launch->kernel)] += work;
+    total += work;
+  }
+  for (const auto& [domain, work] : work_by_domain) {
+    if (work >= kMinParallelWork && work > total / 2) return domain;
+  }
+  return std::nullopt;
+}
+
+double trips_of(const Step& control) {
+  const Loop* loop = control.as<Loop>();
+  if (!loop) return 1;
+  return loop->trips ? static_cast<double>(*loop->trips) : kAssumedTrips;
+}
+
+/// How a plan runs.
+enum class Runs : std::uint8_t { kOnce, kInLoop, kWithoutTeam };
+
+void schedule_steps(Plan& plan, const Target& target, const Scheduler& scheduler, Runs runs,
+                    double times) {
+  const std::optional<Extents> shared =
+      runs == Runs::kInLoop ? domain_of_shared_team(plan, target) : std::nullopt;
+  Target with_team = target;
+  with_team.shares_team = true;
   for (Step& step : std::exchange(plan.steps, {})) {
     if (Launch* launch = step.as<Launch>()) {
-      launch->kernel.runs = runs;
-      append_launch(plan, std::move(launch->kernel), target, scheduler);
+      launch->kernel.runs = times;
+      const bool shares = shared == squeezed_domain(launch->kernel);
+      append_launch(plan, std::move(launch->kernel), shares ? with_team : target, scheduler);
       continue;
     }
     if (Control* control = step.control()) {
-      const Loop* loop = step.as<Loop>();
-      const double trips = !loop         ? 1
-                           : loop->trips ? static_cast<double>(*loop->trips)
-                                         : kAssumedTrips;
-      for (Plan& body : control->bodies) schedule_steps(body, target, scheduler, runs * trips);
+      const Runs own = control->runner == Control::Runner::kThreads ? Runs::kWithoutTeam
+                       : step.as<Loop>()                            ? Runs::kInLoop
+                                                                    : Runs::kOnce;
+      for (Plan& body : control->bodies)
+        schedule_steps(body, target, scheduler, std::max(runs, own), times * trips_of(step));
     }
     plan.steps.push_back(std::move(step));
   }
@@ -124,7 +168,7 @@ void schedule_steps(Plan& plan, const Target& target, const Scheduler& scheduler
 }  // namespace
 
 void schedule_kernels(Plan& plan, const Target& target, const Scheduler& scheduler) {
-  schedule_steps(plan, target, scheduler, 1);
+  schedule_steps(plan, target, scheduler, target.is_gpu() ? Runs::kWithoutTeam : Runs::kOnce, 1);
 }
 
 void confine_to_one_thread(Control& control, const Target& target) {

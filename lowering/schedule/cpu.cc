@@ -2,6 +2,7 @@
 // by an estimate of the instructions. Then the kernel is a transposition in tiles, or else keeps
 // its loops in the order of memory.
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 
 #include "weft/ir/dims.h"
@@ -49,12 +50,19 @@ int registers_per_vector(const Kernel& kernel, const Work& work, int lanes, cons
   return target.vector_bytes <= 32 && has_room ? 4 : 2;
 }
 
-std::int64_t choose_chunks(const Kernel& kernel) {
+int discount_for_threads(const Target& target) {
+  return target.shares_team ? kSharedTeamDiscount : 1;
+}
+
+/// A power of two shares out evenly among most numbers of threads.
+std::int64_t choose_chunks(const Kernel& kernel, const Target& target) {
   constexpr std::int64_t kEnoughForThreads = 64, kMaxForPrecision = 1 << 20, kMinRows = 16;
   if (!accumulates(kernel)) return 1;
   const std::int64_t size = ir::product(kernel.domain);
+  const std::int64_t for_threads =
+      std::min(size / (kChunkSize / discount_for_threads(target)), kEnoughForThreads);
   std::int64_t chunks =
-      std::max(std::min(size / kChunkSize, kEnoughForThreads), size / kMaxForPrecision);
+      std::max<std::int64_t>(std::bit_ceil<std::uint64_t>(for_threads), size / kMaxForPrecision);
   for (const Root& root : kernel.roots) {
     if (root.accumulates()) chunks = std::min(chunks, size / root.row_size / kMinRows);
   }
@@ -78,15 +86,17 @@ class CpuScheduler {
     schedule_.register_lanes = side_;
     schedule_.lanes.assign(kernel_.extents.size(), lanes_);
     schedule_.work = work_.instructions;
-    schedule_.chunks = choose_chunks(kernel_);
+    schedule_.chunks = choose_chunks(kernel_, target_);
     if (!tile_transposition()) keep_order();
     schedule_.is_parallel = is_large() && schedule_.tasks(kernel_) > 1;
-    if (is_large() && !schedule_.is_parallel) share_out_target_rows();
+    if (work_.instructions >= kMinParallelWork && !schedule_.is_parallel) share_out_target_rows();
     return std::move(schedule_);
   }
 
  private:
-  bool is_large() const { return work_.instructions >= kMinParallelWork; }
+  bool is_large() const {
+    return work_.instructions * discount_for_threads(target_) >= kMinParallelWork;
+  }
   std::int64_t extent(LoopId loop) const { return kernel_.extents[loop]; }
 
   /// A tie goes to the innermost loop. With `kNoLoop`, folds vectorise their own loops.
@@ -103,6 +113,16 @@ class CpuScheduler {
       work_ = std::move(work);
     }
     lanes_ = side_ * registers_per_vector(kernel_, work_, side_, target_);
+    if (is_short_and_deep()) lanes_ = static_cast<int>(extent(vector_loop_));
+  }
+
+  /// A long chain of operations on a few registers waits for itself, unless they go side by side.
+  bool is_short_and_deep() const {
+    constexpr int kMinCost = 60;
+    return kernel_.nest == std::vector{vector_loop_} && extent(vector_loop_) > side_ &&
+           extent(vector_loop_) * target_.vector_bytes / side_ <= kMaxStackBuffer &&
+           !work_.has_gathers && work_.short_rows.empty() && is_plain_loop(kernel_) &&
+           total_cost(kernel_) >= kMinCost;
   }
 
   // Loops in the order of memory.
