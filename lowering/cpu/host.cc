@@ -70,14 +70,16 @@ bool has_step(const Step& control, bool (*test)(const Step&)) {
   });
 }
 
-/// Libraries need the team for themselves, and the profiler's spans are calls too.
+/// Libraries and large trips need the team for themselves, and the profiler's spans are calls too.
 bool should_keep_team(const Step& step) {
   constexpr std::int64_t kMinTrips = 4;
   const Loop* loop = step.as<Loop>();
   if (!loop || loop->runner != Control::Runner::kInline ||
       loop->trips.value_or(kMinTrips) < kMinTrips || runtime::is_profiling())
     return false;
-  const auto is_call = [](const Step& inner) { return inner.as<runtime::Call>() != nullptr; };
+  const auto is_call = [](const Step& inner) {
+    return inner.as<runtime::Call>() || (inner.as<Loop>() && inner.as<Loop>()->has_large_trips);
+  };
   const auto is_parallel = [](const Step& inner) {
     return inner.as<Launch>() && inner.as<Launch>()->schedule.is_parallel;
   };

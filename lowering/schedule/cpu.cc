@@ -37,9 +37,11 @@ int register_lanes(const Kernel& kernel, const Target& target) {
 int registers_per_vector(const Kernel& kernel, const Work& work, int lanes, const Target& target) {
   // A short kernel repays the longer code only by running often.
   const double runs = work.instructions > kMaxInlinedWork / 2 ? kernel.runs : 1;
-  if (work.has_gathers || work.instructions * runs < kMinParallelWork / 16) return 1;
+  if (work.instructions * runs < kMinParallelWork / 16) return 1;
   int cost = 0;
   for (const Node& node : kernel.nodes) cost += node.depends != 0 ? node.cost() : 0;
+  // Gathers are slow to compile, but a long chain after them would wait for itself.
+  if (work.has_gathers) return runs > 1 && cost > 60 && cost <= 250 ? 2 : 1;
   // Shuffles are slow to compile, and each register has its own.
   for (const Rows& rows : work.short_rows)
     cost += 4 * static_cast<int>(cost_of_staging(rows, lanes));

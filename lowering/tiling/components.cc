@@ -20,6 +20,7 @@ class ComponentWriter {
       : block_(block),
         axis_(axis),
         count_(block.extent_of(axis)),
+        producers_(producers_of(block.program)),
         whole_(block.program.var_count()),
         components_(block.program.var_count()) {}
 
@@ -44,13 +45,18 @@ class ComponentWriter {
  private:
   int axis_in(Var var) const { return block_.axis_in(var, block_.label_of(axis_)); }
 
-  /// Gathers, scatters and transpositions move a point's components best together.
+  /// Scatters and transpositions move a point's components best together.
   bool is_worth_unrolling(std::size_t index) const {
     const auto& [op, inputs, outputs, location] = block_.program.equations()[index];
     const auto is_large = [&](Var var) {
       return axis_in(var) >= 0 && block_.program.type(var).size() >= kMinShortRows * kBlockRows;
     };
-    return op.family() != ir::Family::kIndex && !op.is(ir::kTranspose) &&
+    const auto picks = [&](const ir::Equation* some) {
+      return some && some->op.is(ir::kGather) && block_.program.type(some->inputs[1]).rank() > 0;
+    };
+    const bool moves = op.family() == ir::Family::kIndex || op.is(ir::kTranspose);
+    return (!moves || picks(&block_.program.equations()[index]) ||
+            (op.is(ir::kTranspose) && picks(producers_[inputs[0]]))) &&
            std::ranges::any_of(detail::joined(inputs, outputs), is_large) &&
            block_.can_cut(axis_, index);
   }
@@ -105,6 +111,7 @@ class ComponentWriter {
   std::int64_t count_;
   ir::Rewriter* rewriter_ = nullptr;
   // By variable.
+  std::vector<const ir::Equation*> producers_;
   Vars whole_;
   std::vector<Vars> components_;
 };

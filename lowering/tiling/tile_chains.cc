@@ -9,6 +9,7 @@
 #include "weft/lowering/passes/lower_dots.h"
 #include "weft/lowering/tiling/chains.h"
 #include "weft/lowering/tiling/extremes.h"
+#include "weft/lowering/tiling/index_lists.h"
 #include "weft/lowering/tiling/limits.h"
 #include "weft/lowering/tiling/row_tasks.h"
 
@@ -83,7 +84,10 @@ ir::Program tiled(const TiledChain& plan) {
     };
     return rewriter.add_all(ir::map_programs(op, finish), inputs);
   };
-  const ir::Program loops = ir::simplify(in_row_tasks(plan.chain.program, plan.tasks));
+  const ir::Program loops =
+      ir::simplify(with_clamped_lists(plan.chain.program, [&](const ir::Program& chain) {
+        return in_row_tasks(chain, plan.tasks);
+      }));
   return ir::replace_own_equations(ir::eliminate_dead_code(loops), in_loops);
 }
 
