@@ -21,6 +21,7 @@
 #include "weft/lowering/passes/prepare_scatters.h"
 #include "weft/lowering/passes/prepare_sorts.h"
 #include "weft/lowering/passes/split_long_rows.h"
+#include "weft/lowering/passes/split_thin_products.h"
 #include "weft/lowering/passes/widen_bf16_products.h"
 #include "weft/lowering/passes/widen_scatters.h"
 #include "weft/lowering/plan/memory.h"
@@ -35,6 +36,7 @@ namespace {
 /// The passes whose choices depend on the sizes of arrays, and so must follow any that cuts them.
 ir::Program prepare_for_fusion(ir::Program program, const Target& target) {
   program = lower_library_calls(program, target);
+  if (!target.has_teams()) program = split_thin_products(program);
   program = legalize(program, target);
   program = ir::hoist_invariants(program);
   program = widen_scatters(program, target);

@@ -5,8 +5,10 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "weft/ir/primitives/dot.h"
+#include "weft/ir/program.h"
 
 namespace weft::lowering {
 
@@ -18,5 +20,13 @@ std::optional<ProductSizes> as_matrix_product(const Shape& a, const Shape& b, co
 
 /// Whether it is large enough to fill tiles, and has enough of them for threads to share.
 bool suits_tiles(const ProductSizes& sizes);
+
+/// By variable: whether it is the result of a product that is computed in tiles.
+std::vector<bool> find_tiled_products(const ir::Program& program);
+
+/// Whether only summed axes lie behind the first one, so that the terms are neighbours.
+bool sums_along_rows(const Shape& terms, const Dims& axes);
+/// Whether it gathers a single window, as x[i] does for a number i.
+bool is_dynamic_slice(const ir::Program& program, const ir::Equation& equation);
 
 }  // namespace weft::lowering

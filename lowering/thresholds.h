@@ -19,8 +19,12 @@ inline constexpr std::int64_t kMinTiledMatrix = 1 << 16;
 inline constexpr std::int64_t kMaxUnsharedTerms = 4096;
 /// Outside a loop, a library takes fewer multiplications than this, since it needs no compiling.
 inline constexpr std::int64_t kMinCompiledMatmul = 1 << 17;
+/// It also takes a product of f32 that is compiled alone, if no side is shorter than this.
+inline constexpr std::int64_t kMinLoneLibrarySide = 128;
 /// With up to this many rows, memory is the limit, and the right factor is read once, in place.
 inline constexpr std::int64_t kMaxThinRows = 16;
+/// If that has this many elements, in rows of at most this length, threads share out its rows.
+inline constexpr std::int64_t kMinSplitMatrix = 1 << 18, kMaxSplitColumns = 16384;
 /// A factor of this many bytes is prefetched.
 inline constexpr std::int64_t kMinStreamedBytes = 256 << 10;
 /// The terms in a block and the number of blocks may add up to this with totals in f32.

@@ -9,8 +9,6 @@
 namespace weft::lowering {
 namespace {
 
-#define kMaxUnrolledTerms (getenv("K_UN") ? atoi(getenv("K_UN")) : 64)
-
 Value multiply_add(Value a, Value b, Value sum) {
   return sum.builder->target().has_fma ? fma(a, b, sum) : a * b + sum;
 }
@@ -65,7 +63,7 @@ void ProductEmitter::emit_tasks(Value begin, Value end) {
 
   at_.tasks = {begin, end};
   const std::int64_t block_tasks = tiles_.panels() * tiles_.block_tiles;
-  for_each({begin / block_tasks, (end + (block_tasks - 1)) / block_tasks}, [&](Value block) {
+  for_each_opaque({begin / block_tasks, (end + (block_tasks - 1)) / block_tasks}, [&](Value block) {
     at_.first_task = block * block_tasks;
     at_.first_tile = block % tiles_.row_blocks() * tiles_.block_tiles;
     within(unflatten(block / tiles_.row_blocks(), tiles_.batch_loops), [&] { emit_row_block(); });
@@ -80,9 +78,10 @@ void ProductEmitter::emit_row_block() {
   const Value end =
       minimum((at_.tasks.end - at_.first_task + (tiles - 1)) / tiles, tiles_.panels());
   builder_.for_loop(first, end, builder_.index(panels), [&](Value panel) {
-    at_.panels = {panel, minimum(panel + panels, end)};
+    at_.panels.first = opaque(panel);
+    at_.panels.end = minimum(at_.panels.first + panels, end);
     for_each(tiles_.term_blocks(), [&](Value block) {
-      at_.term_block = block;
+      at_.term_block = tiles_.term_blocks() == 1 ? block : opaque(block);
       emit_term_block();
     });
   });
@@ -93,10 +92,10 @@ void ProductEmitter::emit_term_block() {
   at_.first_term = at_.term_block * tiles_.block_terms;
   at_.term_count = select(is_last_term_block(), builder_.index(in_last), tiles_.block_terms);
   stage_left();
-  for_each(at_.panels, [&](Value panel) {
+  for_each_opaque(at_.panels, [&](Value panel) {
     at_.panel = panel;
     stage_right();
-    for_each(tiles_of(panel, panel), [&](Value tile) {
+    for_each_opaque(tiles_of(panel, panel), [&](Value tile) {
       at_.tile = tile;
       emit_tile();
     });
@@ -104,7 +103,6 @@ void ProductEmitter::emit_term_block() {
 }
 
 void ProductEmitter::emit_tile() {
-  if (!tiles_.results.empty()) builder_.if_then(is_last_term_block(), [&] { prefetch_results(); });
   tiles_.right_access == Right::kAlongTerms ? multiply_tile_along_terms() : multiply_tile();
   builder_.if_then(is_last_term_block(), [&] { write_tile(); });
 }
@@ -116,6 +114,11 @@ ProductEmitter::Span ProductEmitter::tiles_of(Value first_panel, Value last_pane
   return {maximum(at_.tasks.first - at_.first_task - last_panel * tiles, 0),
           minimum(at_.tasks.end - at_.first_task - first_panel * tiles,
                   minimum(tiles_.tiles_in_panel() - at_.first_tile, tiles))};
+}
+
+// Tracking the counters of the outer loops would take a third of LLVM's time, and gain nothing.
+void ProductEmitter::for_each_opaque(Span span, const std::function<void(Value)>& body) {
+  for_each(span, [&](Value counter) { body(opaque(counter)); });
 }
 
 void ProductEmitter::for_each(Span span, const std::function<void(Value)>& body) {
@@ -299,16 +302,9 @@ void ProductEmitter::write_tile() {
   const int lanes = tiles_.lanes, width = tiles_.panel_columns();
   const auto rest = static_cast<int>(tiles_.columns % lanes);
   const Value top = first_row_of(at_.tile), left = at_.panel * width;
-  // With fixed bounds LLVM unrolls these loops, which repays compiling them only after few terms.
-  const bool unrolls = tiles_.terms <= kMaxUnrolledTerms;
-  const Value repeated =
-      unrolls && tiles_.rows % tiles_.tile_rows == 0
-          ? builder_.index(0)
-          : maximum((at_.first_tile + at_.tile + 1) * tiles_.tile_rows - tiles_.rows, 0);
-  const Value whole = unrolls && tiles_.columns % width == 0
-                          ? builder_.index(width)
-                          : minimum(tiles_.columns - rest - left, width);
-  for_each({repeated, builder_.index(tiles_.tile_rows)}, [&](Value row) {
+  const Value repeated = (at_.first_tile + at_.tile) * tiles_.tile_rows - top;
+  const Value whole = opaque(minimum(tiles_.columns - rest - left, width));
+  for_each({opaque(repeated), builder_.index(tiles_.tile_rows)}, [&](Value row) {
     within(counters_of_row(top + row), [&] {
       for (const Root& root : kernel_.roots) hoist(root.children(), set_of(tiles_.column_loop));
       const Value totals = tile_totals() + row * width;

@@ -50,6 +50,7 @@ class ProductEmitter final : public GraphEmitter {
   void emit_term_block();
   void emit_tile();
   Span tiles_of(Value first_panel, Value last_panel);
+  void for_each_opaque(Span span, const std::function<void(Value)>& body);
   void for_each(Span span, const std::function<void(Value)>& body);
   void for_each(std::int64_t count, const std::function<void(Value)>& body);
   Value is_last_term_block() { return at_.term_block == tiles_.term_blocks() - 1; }
@@ -92,12 +93,11 @@ class ProductEmitter final : public GraphEmitter {
 
   // Prefetches.
 
-  void prefetch(const Stream& stream, Value outer, Value inner);
-  void prefetch_run(const Stream& stream, Value outer, Value inner, std::int64_t length);
+  void prefetch(const Stream& stream, Value side, Value term);
+  void prefetch_run(const Stream& stream, Value side, Value term, std::int64_t length);
   Corner corner_after(Value panel);
   void prefetch_share_of_panel(Corner corner, Value share, std::int64_t shares);
   void prefetch_columns(Value column, Value term);
-  void prefetch_results();
 
   const ProductTiles& tiles_;
   const DType dtype_, totals_dtype_;

@@ -124,23 +124,24 @@ Value ProductEmitter::right_at(int vector, Value term) {
 // Prefetches.
 
 // The position may lie outside the array, so it is reached by strides from the first element.
-void ProductEmitter::prefetch(const Stream& stream, Value outer, Value inner) {
+void ProductEmitter::prefetch(const Stream& stream, Value side, Value term) {
   std::vector<Counter> origin;
   for (const LoopId loop :
        detail::joined(tiles_.row_loops, std::vector{tiles_.column_loop, tiles_.term_loop}))
     origin.push_back({loop, builder_.index(0), 1, {0, 0}});
   within(std::move(origin), [&] {
-    builder_.prefetch(buffers_[stream.slot],
-                      index_value(stream.offset) + outer * stream.outer + inner * stream.inner,
-                      stream.dtype);
+    builder_.prefetch(
+        buffers_[stream.slot],
+        index_value(stream.offset) + side * stream.side_stride + term * stream.term_stride,
+        stream.dtype);
   });
 }
 
 /// Asks for `length` neighbouring elements.
-void ProductEmitter::prefetch_run(const Stream& stream, Value outer, Value inner,
+void ProductEmitter::prefetch_run(const Stream& stream, Value side, Value term,
                                   std::int64_t length) {
   for (std::int64_t i = 0; i < length; i += kLineBytes / itemsize(stream.dtype))
-    stream.inner == 1 ? prefetch(stream, outer, inner + i) : prefetch(stream, outer + i, inner);
+    stream.term_stride == 1 ? prefetch(stream, side, term + i) : prefetch(stream, side + i, term);
 }
 
 // After the last terms of the last columns come more terms, since the next matrix may lie there.
@@ -155,11 +156,11 @@ ProductEmitter::Corner ProductEmitter::corner_after(Value panel) {
 // In memory a panel is a run of cache lines for each term, or else one for each column.
 void ProductEmitter::prefetch_share_of_panel(Corner corner, Value share, std::int64_t shares) {
   const Stream& stream = *tiles_.right_stream;
-  const bool is_by_columns = stream.inner == 1;
+  const bool is_by_columns = stream.term_stride == 1;
   const std::int64_t runs = is_by_columns ? tiles_.panel_columns() : tiles_.block_terms,
                      length = is_by_columns ? tiles_.block_terms : tiles_.panel_columns();
   const std::int64_t in_line = kLineBytes / itemsize(stream.dtype);
-  const bool is_aligned = (is_by_columns ? stream.outer : stream.inner) % in_line == 0;
+  const bool is_aligned = (is_by_columns ? stream.side_stride : stream.term_stride) % in_line == 0;
   const std::int64_t in_run = ir::ceil_div(length, in_line) + (is_aligned ? 0 : 1),
                      in_share = ir::ceil_div(runs * in_run, shares);
   for_each({share * in_share, minimum((share + 1) * in_share, runs * in_run)}, [&](Value line) {
@@ -175,18 +176,10 @@ void ProductEmitter::prefetch_columns(Value column, Value term) {
   const Stream& stream = *tiles_.right_stream;
   const int at_once = tiles_.columns_at_once;
   const std::int64_t group_bytes = at_once * tiles_.block_terms * itemsize(stream.dtype);
-  const Value later = column + ir::ceil_div(tiles_.prefetched_bytes, group_bytes) * at_once;
-  if (stream.outer == tiles_.terms && tiles_.term_blocks() == 1)
+  const Value later = column + ir::ceil_div(ProductTiles::kPrefetchDistance, group_bytes) * at_once;
+  if (stream.side_stride == tiles_.terms && tiles_.term_blocks() == 1)
     return prefetch_run(stream, later, term * at_once, std::int64_t{at_once} * tiles_.lanes);
   for (int i = 0; i < at_once; ++i) prefetch(stream, later + i, at_.first_term + term);
-}
-
-void ProductEmitter::prefetch_results() {
-  const Value top = first_row_of(at_.tile);
-  for_each({top, minimum(top + tiles_.tile_rows, tiles_.rows)}, [&](Value row) {
-    for (const Stream& stream : tiles_.results)
-      prefetch_run(stream, row, at_.panel * tiles_.panel_columns(), tiles_.panel_columns());
-  });
 }
 
 }  // namespace weft::lowering

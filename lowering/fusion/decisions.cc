@@ -6,6 +6,7 @@
 #include "weft/ir/primitives.h"
 #include "weft/lowering/fusion/fuser.h"
 #include "weft/lowering/fusion/products.h"
+#include "weft/lowering/products.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {

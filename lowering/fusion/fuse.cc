@@ -15,9 +15,9 @@
 #include "weft/ir/primitives.h"
 #include "weft/ir/unwritten.h"
 #include "weft/lowering/fusion/fuser.h"
-#include "weft/lowering/fusion/products.h"
 #include "weft/lowering/plan/calls.h"
 #include "weft/lowering/plan/threaded_loops.h"
+#include "weft/lowering/products.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
@@ -27,7 +27,7 @@ Fuser::Fuser(const ir::Program& program, const Target& target)
       target_(target),
       uses_(program),
       is_tiled_product_(target.has_teams() ? std::vector<bool>(program.var_count())
-                                           : find_tiled_products(program, uses_)),
+                                           : find_tiled_products(program)),
       requests_(program.var_count()),
       needed_by_(program.var_count(), kNever),
       updated_by_(program.var_count(), kNever) {

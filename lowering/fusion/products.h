@@ -5,19 +5,10 @@
 // is one layer of a stack is read where it lies.
 #pragma once
 
-#include <vector>
-
-#include "weft/ir/program.h"
+#include "weft/ir/op.h"
 #include "weft/lowering/fusion/request.h"
-#include "weft/lowering/fusion/uses.h"
 
 namespace weft::lowering {
-
-/// By variable: whether it is the result of such a product.
-std::vector<bool> find_tiled_products(const ir::Program& program, const Uses& uses);
-
-/// Whether it gathers a single window, as x[i] does for a number i.
-bool is_dynamic_slice(const ir::Program& program, const ir::Equation& equation);
 
 /// Whether the kernel stores once for each element that it asks of a product of this shape, and its
 /// innermost loop runs along the product's rows.

@@ -406,6 +406,15 @@ Builder::Values Builder::if_else(Value condition, const std::function<Values()>&
   return wrap_all(branch.getResults(), results);
 }
 
+Value opaque(Value x) {
+  const mlir::Value operand = unwrap(x);
+  auto nothing = x.builder->state().create<mlir::LLVM::InlineAsmOp>(
+      operand.getType(), operand, "", "=r,0", /*has_side_effects=*/false, /*is_align_stack=*/false,
+      mlir::LLVM::tailcallkind::TailCallKind::None, mlir::LLVM::AsmDialectAttr(),
+      mlir::ArrayAttr());
+  return wrap(nothing.getRes(), x);
+}
+
 Value rarely(Value condition) {
   const mlir::Value expected = unwrap(constant_like(condition, false));
   return wrap(condition.builder->state().create<mlir::LLVM::ExpectOp>(unwrap(condition), expected),

@@ -95,6 +95,9 @@ Value join_lanes(std::span<const Value> scalars);
 Value any_lane(Value x);
 /// A scalar bool, with a hint to the compiler that it is almost always false.
 Value rarely(Value condition);
+/// A CPU's scalar integer, of which LLVM then knows nothing. It spends much time on addresses that
+/// move with the counters of many loops, and it unrolls loops whose bounds it knows.
+Value opaque(Value x);
 
 /// A function that is being built.
 struct Function {

@@ -103,9 +103,8 @@ Dims order_of_terms(const ir::DotRoles& dot, DType dtype) {
   return lhs_leads ? ir::join(dot.lhs.labels, dot.n) : ir::join(dot.rhs.labels, dot.m);
 }
 
-ir::Var multiply_and_sum(ir::Rewriter& rewriter, const Product& product) {
+ir::Var multiply_and_sum(ir::Rewriter& rewriter, const Product& product, const Dims& order) {
   const ir::DotRoles dot = product.roles(rewriter);
-  const Dims order = order_of_terms(dot, rewriter.type(product.lhs.var).dtype);
   const auto spread = [&](const Factor& factor, const ir::LabelledShape& array) {
     Shape shape;
     for (const std::int64_t label : order) {
@@ -123,6 +122,12 @@ ir::Var multiply_and_sum(ir::Rewriter& rewriter, const Product& product) {
   return arrange(rewriter, {terms, ir::drop(order, axes)}, product.result).var;
 }
 
+ir::Var expand(ir::Rewriter& rewriter, Product product, const Dims& order) {
+  const DType dtype = rewriter.type(product.lhs.var).dtype;
+  widen_halves(rewriter, product);
+  return rewriter.convert(multiply_and_sum(rewriter, product, order), dtype);
+}
+
 /// Whether no array has the batch innermost, and the result's last axis is not a short part of its
 /// rows or columns. Tiles would fill their vectors badly then.
 bool has_long_rows(const ir::DotRoles& dot) {
@@ -137,6 +142,21 @@ bool has_long_rows(const ir::DotRoles& dot) {
   }
   return extent >= kMinProductSide ||
          extent == dot.result.size(ir::contains(dot.n, last) ? dot.n : dot.m);
+}
+
+bool is_faster_in_tiles(const ir::Rewriter& rewriter, const Product& product, Company company) {
+  const ir::DotRoles dot = product.roles(rewriter);
+  const auto [batch, m, n, k] = dot.sizes();
+  if (!suits_tiles(dot.sizes()) || !has_long_rows(dot)) return false;
+  const DType dtype = rewriter.type(product.lhs.var).dtype;
+  if (std::optional<runtime::Matmul> matmul = runtime::as_matmul(dot, dtype)) {
+    matmul->is_with_itself = product.lhs.var == product.rhs.var;
+    if (runtime::is_large_gram_matrix(*matmul)) return false;
+  }
+  if (company == Company::kLoop) return true;
+  if (company == Company::kNone && dtype == f32 && std::min({m, n, k}) >= kMinLoneLibrarySide)
+    return false;
+  return batch * m * n >= ir::ceil_div(kMinCompiledMatmul, k);
 }
 
 // On a library.
@@ -206,30 +226,25 @@ bool is_large_matmul(const ir::DotRoles& dot, DType dtype) {
   return is_float(dtype) && m > 1 && n > 1 && k > 1 && m * n >= ir::ceil_div(kMinLibraryMatmul, k);
 }
 
-bool is_faster_in_tiles(const ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs,
-                        bool is_in_loop) {
-  const Product product = product_of(rewriter, op.as<ir::Dot>(), inputs);
-  const ir::DotRoles dot = product.roles(rewriter);
-  const auto [batch, m, n, k] = dot.sizes();
-  if (!suits_tiles(dot.sizes()) || !has_long_rows(dot)) return false;
-  const DType dtype = rewriter.type(inputs[0]).dtype;
-  if (std::optional<runtime::Matmul> matmul = runtime::as_matmul(dot, dtype)) {
-    matmul->is_with_itself = product.lhs.var == product.rhs.var;
-    if (runtime::is_large_gram_matrix(*matmul)) return false;
-  }
-  if (getenv("K_LIB") && dtype == f32 && std::min({m, n, k}) >= atoi(getenv("K_LIB")))
-    return false;  // KNOB
-  return is_in_loop || batch * m * n >= ir::ceil_div(kMinCompiledMatmul, k);
-}
-
 std::optional<ir::Vars> expand_dot(ir::Rewriter& rewriter, const ir::Op& op,
                                    const ir::Vars& inputs) {
   Product product = product_of(rewriter, op.as<ir::Dot>(), inputs);
-  if (is_large_matmul(product.roles(rewriter), rewriter.type(inputs[0]).dtype))
-    merge_summed_axes(rewriter, product);
-  widen_halves(rewriter, product);
-  return ir::Vars{
-      rewriter.convert(multiply_and_sum(rewriter, product), rewriter.type(inputs[0]).dtype)};
+  const DType dtype = rewriter.type(inputs[0]).dtype;
+  if (is_large_matmul(product.roles(rewriter), dtype)) merge_summed_axes(rewriter, product);
+  return ir::Vars{expand(rewriter, product, order_of_terms(product.roles(rewriter), dtype))};
+}
+
+std::optional<ir::Vars> expand_dot_for_tiles(ir::Rewriter& rewriter, const ir::Op& op,
+                                             const ir::Vars& inputs, Company company) {
+  Product product = product_of(rewriter, op.as<ir::Dot>(), inputs);
+  if (!is_faster_in_tiles(rewriter, product, company)) return std::nullopt;
+  merge_summed_axes(rewriter, product);
+  const ir::DotRoles dot = product.roles(rewriter);
+  // The terms of a thin product tell `split_thin_products` how the right factor lies in memory.
+  const bool is_thin = dot.sizes().m <= kMaxThinRows && dot.sizes().batch == 1 && dot.n.size() == 1;
+  return ir::Vars{expand(rewriter, product,
+                         is_thin ? ir::join(dot.m, dot.rhs.labels)
+                                 : order_of_terms(dot, rewriter.type(inputs[0]).dtype))};
 }
 
 ir::Var fit_dot_to_library(ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs,

@@ -2,6 +2,7 @@
 // takes only arrays that lie in memory as matrices.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 
 #include "weft/ir/passes/rewriter.h"
@@ -14,15 +15,18 @@ namespace weft::lowering {
 /// arrays, memory is the limit, and fusion is worth more than a library.
 bool is_large_matmul(const ir::DotRoles& dot, DType dtype);
 
-/// For a large matmul on a CPU: whether Weft's own kernel (lowering/products.h) repays compiling
-/// it.
-bool is_faster_in_tiles(const ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs,
-                        bool is_in_loop);
-
 /// The expansion: `mul` and `reduce_sum`. A large matmul has its terms in the order
 /// [batch, m, n, k]. Any other product reads its larger operand in memory order.
 std::optional<ir::Vars> expand_dot(ir::Rewriter& rewriter, const ir::Op& op,
                                    const ir::Vars& inputs);
+
+/// What is compiled along with a product.
+enum class Company : std::uint8_t { kNone, kOtherWork, kLoop };
+
+/// The expansion of a large matmul on a CPU, if tiles (lowering/products.h) repay compiling them.
+/// A library is nearly as fast only in f32, with no short side and with nothing to fuse.
+std::optional<ir::Vars> expand_dot_for_tiles(ir::Rewriter& rewriter, const ir::Op& op,
+                                             const ir::Vars& inputs, Company company);
 
 /// Adds a large matmul with the transpositions and conversions that the target's library needs.
 ir::Var fit_dot_to_library(ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs,

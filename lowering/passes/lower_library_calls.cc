@@ -24,6 +24,8 @@ namespace {
 struct Setting {
   const Target& target;
   bool is_in_loop = false;
+  /// Whether the program has nothing else but views, as an eager `matmul` does.
+  bool has_only_products = false;
 
   Setting inside(const ir::Op& op) const {
     return {target, is_in_loop || op.is(ir::kScan) || op.is(ir::kWhile)};
@@ -112,8 +114,12 @@ std::optional<ir::Vars> expand_or_fit(ir::Rewriter& rewriter, const ir::Op& op,
   const Expansion* expansion = chosen_expansion(op, inputs, rewriter, setting);
   if (expansion) return expansion->expand(rewriter, op, inputs);
   if (!op.is(ir::kDot)) return std::nullopt;
-  if (!setting.target.is_gpu() && is_faster_in_tiles(rewriter, op, inputs, setting.is_in_loop))
-    return expand_dot(rewriter, op, inputs);
+  if (!setting.target.is_gpu()) {
+    const Company company = setting.is_in_loop          ? Company::kLoop
+                            : setting.has_only_products ? Company::kNone
+                                                        : Company::kOtherWork;
+    if (auto tiled = expand_dot_for_tiles(rewriter, op, inputs, company)) return tiled;
+  }
   return ir::Vars{fit_dot_to_library(rewriter, op, inputs, setting.target)};
 }
 
@@ -133,7 +139,12 @@ ir::Program apply_rule(decltype(expand_or_fit)* rule, const ir::Program& program
 }  // namespace
 
 ir::Program lower_library_calls(ir::Program program, const Target& target) {
-  const Setting setting{target};
+  const auto is_product_or_view = [](const ir::Equation& equation) {
+    return equation.op.is(ir::kDot) || equation.op.family() == ir::Family::kShape;
+  };
+  const Setting setting{
+      .target = target,
+      .has_only_products = std::ranges::all_of(program.equations(), is_product_or_view)};
   // `simplify` lets a convolution and its gradient share their patches.
   if (expands_into_calls(program, setting)) {
     program = ir::simplify(apply_rule(expand_into_calls, program, setting));

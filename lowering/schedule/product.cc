@@ -16,21 +16,15 @@ namespace {
 using Left = ProductTiles::Left;
 using Right = ProductTiles::Right;
 
-std::int64_t knob(const char* name, std::int64_t value) {  // KNOB
-  const char* text = std::getenv(name);                    // KNOB
-  return text ? std::atol(text) : value;                   // KNOB
-}  // KNOB
-
 /// Each row of a tile may need a register for its address.
 constexpr int kMaxTileRows = 12;
-/// A thread's stack may have as little as 1 MiB.
-#define kMaxTotalsBytes knob("K_TOT", 400 << 10)
-#define kMaxLeftBytes knob("K_LEFT", 160 << 10)
-/// What stays in a core's first cache.
-#define kNearBytes knob("K_NEAR", 32 << 10)
-#define kMaxBlockRows knob("K_MC", 256)
-#define kMaxBlockTerms knob("K_KC", 256)
-#define kStreamedTerms knob("K_SK", 16)
+constexpr std::int64_t kMaxBlockRows = 256, kMaxBlockTerms = 256;
+/// A staged panel stays in a core's first cache. The left factor's block and the totals stay in its
+/// second one, and fit a stack of 1 MiB.
+constexpr std::int64_t kMaxPanelBytes = 32 << 10, kMaxLeftBytes = 160 << 10,
+                       kMaxTotalsBytes = 256 << 10;
+/// A streamed block has no more rows than the processor's own prefetching can follow.
+constexpr std::int64_t kStreamedTerms = 16;
 
 /// The size of the fewest equal parts, each a multiple of `step` and at most about `most`.
 std::int64_t even_part(std::int64_t whole, std::int64_t most, std::int64_t step = 1) {
@@ -38,12 +32,12 @@ std::int64_t even_part(std::int64_t whole, std::int64_t most, std::int64_t step 
   return ir::ceil_div(steps, ir::ceil_div(steps, std::max<std::int64_t>(most / step, 1))) * step;
 }
 
-/// Flags the nodes that the values of `needed` are computed from, short of folds.
-std::vector<bool> nodes_under(const Kernel& kernel, const std::vector<NodeId>& needed) {
-  std::vector<bool> is_under(kernel.nodes.size());
-  for (const NodeId id : needed) is_under[id] = true;
-  for (auto id = std::ssize(kernel.nodes) - 1; id >= 0; --id) {
-    if (!is_under[id] || kernel.nodes[id].is<Fold>()) continue;
+/// Flags the nodes that a value is computed from.
+std::vector<bool> nodes_under(const Kernel& kernel, NodeId value) {
+  std::vector<bool> is_under(value + 1);
+  is_under[value] = true;
+  for (NodeId id = value; id >= 0; --id) {
+    if (!is_under[id]) continue;
     for (const NodeId operand : kernel.nodes[id].operands) is_under[operand] = true;
   }
   return is_under;
@@ -63,9 +57,9 @@ class ProductTiler {
     if (!assign_roles()) return std::nullopt;
     left_ = stream_of(tiles_.left, tiles_.row_loops.empty() ? kNoLoop : tiles_.row_loops.back());
     right_ = stream_of(tiles_.right, tiles_.column_loop);
-    choose_right_access();
+    tiles_.right_access = choose_right_access();
     tiles_.right_access == Right::kAlongTerms ? shape_tile_along_terms() : shape_tile();
-    choose_left_access();
+    tiles_.left_access = choose_left_access();
     choose_blocks();
     choose_prefetches();
     return std::move(tiles_);
@@ -108,61 +102,53 @@ class ProductTiler {
     tiles_.terms = kernel_.extents[tiles_.term_loop];
   }
 
-  std::optional<Stream> stream_at(int slot, DType dtype, const Affine& offset, LoopId outer,
-                                  LoopId inner) const {
-    const std::optional<std::int64_t> across =
-        outer == kNoLoop ? 0 : kernel_.stride_along(offset, outer);
-    const std::optional<std::int64_t> along = kernel_.stride_along(offset, inner);
-    if (!across || along.value_or(0) == 0) return std::nullopt;
-    return Stream{slot, dtype, offset, *across, *along};
-  }
-
   std::int64_t bytes_of(const Stream& stream) const {
     return kernel_.trips(kernel_.loops_in(stream.offset)) * itemsize(stream.dtype);
   }
 
   /// The largest array that a factor is made from.
   std::optional<Stream> stream_of(NodeId factor, LoopId side) const {
-    const std::vector<bool> is_under = nodes_under(kernel_, {factor});
+    const std::vector<bool> is_under = nodes_under(kernel_, factor);
     std::optional<Stream> largest;
     for (NodeId id = 0; id <= factor; ++id) {
       const Node& node = kernel_.nodes[id];
-      if (!is_under[id] || !node.is<Load>()) continue;
-      const auto own =
-          stream_at(node.as<Load>()->slot, node.dtype, node.index, side, tiles_.term_loop);
-      if (own && (!largest || bytes_of(*own) > bytes_of(*largest))) largest = own;
+      if (!is_under[id] || !node.is<Load>() || !varies(id, tiles_.term_loop)) continue;
+      const std::optional<std::int64_t> across = side == kNoLoop
+                                                     ? 0
+                                                     : kernel_.stride_along(node.index, side),
+                                        along = kernel_.stride_along(node.index, tiles_.term_loop);
+      if (!across || !along) continue;
+      const Stream own{node.as<Load>()->slot, node.dtype, node.index, *across, *along};
+      if (!largest || bytes_of(own) > bytes_of(*largest)) largest = own;
     }
     return largest;
   }
 
-  void choose_right_access() {
+  Right choose_right_access() const {
+    if (!right_) return Right::kCopied;
     const bool is_thin = tiles_.rows <= kMaxThinRows, fills_vector = tiles_.columns >= tiles_.lanes;
-    Right& access = tiles_.right_access;
-    if (right_ && right_->inner == 1 && right_->outer != 1) {
-      // Adding up the lanes costs about as much as transposing this many terms.
+    if (right_->term_stride == 1 && right_->side_stride != 1) {
+      // Adding up a row's lanes costs about as much as transposing half a vector of terms.
       const bool repays_lanes =
-          tiles_.terms >= std::max<std::int64_t>(tiles_.rows, 2) * tiles_.lanes / 2;
-      access = is_thin && fills_vector && repays_lanes ? Right::kAlongTerms : Right::kTransposed;
-    } else if (right_ && right_->outer == 1 && fills_vector) {
-      const bool is_compact = kernel_.nodes[tiles_.right].is<Load>() &&
-                              std::abs(right_->inner) * item_ *
-                                      std::min<std::int64_t>(tiles_.terms, kMaxBlockTerms / 2) <=
-                                  kNearBytes;
-      if (is_thin) {
-        access = bytes_of(*right_) >= kMinStreamedBytes ? Right::kStreamed : Right::kInPlace;
-      } else if (is_compact) {
-        access = Right::kInPlace;
-      }
+          2 * tiles_.terms >= std::max<std::int64_t>(tiles_.rows, 2) * tiles_.lanes;
+      return is_thin && fills_vector && repays_lanes ? Right::kAlongTerms : Right::kTransposed;
     }
+    if (right_->side_stride != 1 || !fills_vector) return Right::kCopied;
+    if (is_thin) return bytes_of(*right_) >= kMinStreamedBytes ? Right::kStreamed : Right::kInPlace;
+    const std::int64_t spanned =
+        std::abs(right_->term_stride) * item_ * std::min(tiles_.terms, kMaxBlockTerms / 2);
+    return kernel_.nodes[tiles_.right].is<Load>() && spanned <= kMaxPanelBytes ? Right::kInPlace
+                                                                               : Right::kCopied;
   }
 
   /// The totals take up to three quarters of the registers, and the factors the rest.
   void shape_tile() {
-    constexpr int kMaxVectors = 4;
+    // A stream goes fastest in steps of a cache line or two.
+    const int most_vectors =
+        tiles_.right_access == Right::kStreamed ? std::min(128 / item_ / tiles_.lanes, 4) : 4;
     const std::int64_t vectors = ir::ceil_div(tiles_.columns, tiles_.lanes);
     double least = std::numeric_limits<double>::infinity();
-    for (int across = knob("K_VLO", 1);
-         across <= std::min<std::int64_t>(vectors, knob("K_VHI", kMaxVectors)); ++across) {
+    for (int across = 1; across <= std::min<std::int64_t>(vectors, most_vectors); ++across) {
       const int most =
           std::min({registers_ * 3 / 4 / across, (registers_ - 2) / across - 1, kMaxTileRows});
       const auto down = static_cast<int>(even_part(tiles_.rows, most));
@@ -179,39 +165,36 @@ class ProductTiler {
   }
 
   void shape_tile_along_terms() {
+    constexpr int kMaxColumnsAtOnce = 8;
     const int totals = registers_ * 3 / 4;
     tiles_.tile_rows = static_cast<int>(even_part(tiles_.rows, totals / 2));
     tiles_.columns_at_once =
         std::min({static_cast<int>(std::bit_floor<unsigned>(totals / tiles_.tile_rows)),
-                  tiles_.lanes, static_cast<int>(knob("K_G", 8))});
+                  tiles_.lanes, kMaxColumnsAtOnce});
   }
 
-  void choose_left_access() {
-    constexpr std::int64_t kMinFarStride = 1024;
-    const bool is_plain = left_ && kernel_.nodes[tiles_.left].is<Load>();
-    Left& access = tiles_.left_access;
-    if (tiles_.right_access == Right::kAlongTerms) {
-      access = is_plain && left_->inner == 1 ? Left::kInPlace : Left::kByRows;
-    } else if (left_ && left_->outer == 1 && tiles_.row_loops.size() == 1) {
-      const bool is_scattered =
-          std::abs(left_->inner) * item_ >= kMinFarStride && tiles_.panels() > 1;
-      access = is_plain && !is_scattered ? Left::kInPlace : Left::kByTiles;
-    } else {
-      access = is_plain && !knob("K_PACKA", 0) ? Left::kInPlace : Left::kByRows;
-    }
+  Left choose_left_access() const {
+    // Terms that lie this far apart use few sets of the cache, and many pages.
+    constexpr std::int64_t kFarBytes = 1024;
+    if (!left_) return Left::kByRows;
+    const bool is_plain = kernel_.nodes[tiles_.left].is<Load>();
+    if (tiles_.right_access == Right::kAlongTerms)
+      return is_plain && left_->term_stride == 1 ? Left::kInPlace : Left::kByRows;
+    if (left_->side_stride != 1 || tiles_.row_loops.size() != 1)
+      return is_plain ? Left::kInPlace : Left::kByRows;
+    const bool is_scattered =
+        std::abs(left_->term_stride) * item_ >= kFarBytes && tiles_.panels() > 1;
+    return is_plain && !is_scattered ? Left::kInPlace : Left::kByTiles;
   }
 
   std::int64_t most_block_terms() const {
-    switch (tiles_.right_access) {
-      case Right::kAlongTerms:
-        return std::min(kMaxBlockTerms * tiles_.lanes, kMaxLeftBytes / item_ / tiles_.rows);
-      case Right::kStreamed:
-        return std::max(kStreamedTerms,
-                        std::min(kMaxBlockTerms, knob("K_DIST", 8192) /
-                                                     (tiles_.columns * itemsize(right_->dtype))));
-      default:
-        return std::min(kMaxBlockTerms, kNearBytes / item_ / tiles_.panel_columns());
-    }
+    if (tiles_.right_access == Right::kAlongTerms)
+      return std::min(kMaxBlockTerms * tiles_.lanes, kMaxLeftBytes / item_ / tiles_.rows);
+    if (tiles_.right_access != Right::kStreamed)
+      return std::min(kMaxBlockTerms, kMaxPanelBytes / item_ / tiles_.panel_columns());
+    // It prefetches one block ahead.
+    return std::clamp(ProductTiles::kPrefetchDistance / (tiles_.columns * item_), kStreamedTerms,
+                      kMaxBlockTerms);
   }
 
   void choose_blocks() {
@@ -220,40 +203,27 @@ class ProductTiler {
     if (tiles_.left_access != Left::kInPlace && tiles_.rows > kMaxThinRows)
       rows = std::min(rows, kMaxLeftBytes / item_ / (tiles_.block_terms + tiles_.lanes));
     tiles_.block_tiles = even_part(tiles_.tiles_in_panel(), ir::ceil_div(rows, tiles_.tile_rows));
-    const std::int64_t panel_bytes = tiles_.block_tiles * tiles_.tile_rows *
-                                     tiles_.panel_columns() *
-                                     itemsize(tiles_.totals_dtype(kernel_));
-    const std::int64_t room =
-        tiles_.right_access == Right::kStreamed ? knob("K_STOT", 32 << 10) : kMaxTotalsBytes;
+    const std::int64_t totals_in_panel = tiles_.block_tiles * tiles_.tile_rows *
+                                         tiles_.panel_columns() *
+                                         itemsize(tiles_.totals_dtype(kernel_));
     // With one block of terms, no totals wait for more.
     tiles_.block_panels = tiles_.term_blocks() == 1
                               ? tiles_.panels()
-                              : even_part(tiles_.panels(), room / panel_bytes);
+                              : even_part(tiles_.panels(), kMaxTotalsBytes / totals_in_panel);
   }
 
   void choose_prefetches() {
     const auto is_worthwhile = [&](const std::optional<Stream>& stream) {
       return stream && bytes_of(*stream) >= kMinStreamedBytes &&
-             (stream->inner == 1 || stream->outer == 1);
+             (stream->term_stride == 1 || stream->side_stride == 1);
     };
-    tiles_.prefetched_bytes = knob("K_DIST", 8192);
-    if (is_worthwhile(right_) && knob("K_PR", 1)) tiles_.right_stream = right_;
-    if (tiles_.row_loops.size() != 1 || tiles_.rows <= kMaxThinRows) return;
-    if (is_worthwhile(left_) && tiles_.left_access != Left::kInPlace && knob("K_PL", 1))
+    // With one instruction for each load, the processor runs far enough ahead by itself.
+    const bool is_bare = tiles_.right_access == Right::kStreamed && tiles_.rows == 1 &&
+                         kernel_.nodes[tiles_.right].is<Load>();
+    if (is_worthwhile(right_) && !is_bare) tiles_.right_stream = right_;
+    if (is_worthwhile(left_) && tiles_.left_access != Left::kInPlace &&
+        tiles_.row_loops.size() == 1)
       tiles_.left_stream = left_;
-
-    const auto consider = [&](int slot, DType dtype, const Affine& offset) {
-      const auto stream = stream_at(slot, dtype, offset, tiles_.row_loops[0], tiles_.column_loop);
-      if (is_worthwhile(stream) && stream->inner == 1 &&
-          bytes_of(*stream) >= 4 * kMinStreamedBytes && knob("K_PC", 1))
-        tiles_.results.push_back(*stream);
-    };
-    for (const Node& node : kernel_.nodes) {
-      if (node.is<Load>() && !has_loop(node.depends, tiles_.term_loop))
-        consider(node.as<Load>()->slot, node.dtype, node.index);
-    }
-    for (const Root& root : kernel_.roots)
-      consider(root.slot, kernel_.nodes[root.value].dtype, root.offset);
   }
 
   const Kernel& kernel_;
@@ -300,8 +270,7 @@ std::vector<std::string> describe(const Kernel& kernel, const ProductTiles& tile
                   prefetched(tiles.left_stream.has_value())),
       fmt::format("  right factor {}{}", kRights[static_cast<int>(tiles.right_access)],
                   prefetched(tiles.right_stream.has_value())),
-      fmt::format("  tiles of {} rows and {} columns{}", tiles.tile_rows, tiles.panel_columns(),
-                  prefetched(!tiles.results.empty()))};
+      fmt::format("  tiles of {} rows and {} columns", tiles.tile_rows, tiles.panel_columns())};
 }
 
 }  // namespace weft::lowering

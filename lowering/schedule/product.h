@@ -29,13 +29,13 @@
 
 namespace weft::lowering {
 
-/// An array that a kernel walks through at even strides along two loops.
+/// An array that a factor is read from at even strides.
 struct Stream {
   int slot;
   DType dtype;
   Affine offset;
-  /// For a factor, `inner` is its stride along the terms. For a result, it is along the columns.
-  std::int64_t outer, inner;
+  /// Along the factor's rows or columns, and along the terms.
+  std::int64_t side_stride, term_stride;
 };
 
 struct ProductTiles {
@@ -58,6 +58,9 @@ struct ProductTiles {
     kAlongTerms,
   };
 
+  /// The bytes that cover the latency of memory.
+  static constexpr std::int64_t kPrefetchDistance = 8192;
+
   NodeId fold, left, right;
   /// The rows are the trips of all of their loops, of which there may be none.
   std::vector<LoopId> batch_loops, row_loops;
@@ -74,10 +77,8 @@ struct ProductTiles {
   /// `block_terms` is a multiple of `lanes`. The last block also takes what is left of a vector.
   std::int64_t block_tiles = 1, block_panels = 1, block_terms = 1;
 
-  /// What is prefetched. `results` has the arrays that are used beside each result.
+  /// What is prefetched.
   std::optional<Stream> left_stream = {}, right_stream = {};
-  std::vector<Stream> results = {};
-  std::int64_t prefetched_bytes = 0;
 
   int panel_columns() const { return tile_vectors * lanes; }
   std::int64_t panels() const { return ir::ceil_div(columns, panel_columns()); }
