@@ -22,8 +22,7 @@ Value CpuEmitter::emit_fold(NodeId id) {
   return total_of(totals, 0);
 }
 
-// In a matrix product each copy is a row of the result. One trip loads a vector of the right factor
-// once, and multiplies it by an element of the left factor for each copy.
+// Each trip computes once what the copies have in common.
 void CpuEmitter::fold_side_by_side(NodeId id, LoopId unrolled, std::vector<Region>& copies) {
   const Node& fold = kernel_.nodes[id];
   const LoopSet own_loops = set_of(fold.folded_loops());

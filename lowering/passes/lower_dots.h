@@ -1,5 +1,5 @@
-// The two ways to compute a `dot`: as a multiplication and a sum, or on a matrix library, which
-// takes only arrays that lie in memory as matrices.
+// The two ways to compute a `dot`: as a multiplication and a sum, which a CPU does in tiles if it
+// is large, or on a matrix library, which takes only arrays that lie in memory as matrices.
 #pragma once
 
 #include <cstdint>

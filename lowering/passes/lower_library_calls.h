@@ -1,6 +1,6 @@
 // Products, convolutions and factorisations are calls on a library by default. Many also have an
 // *expansion*, which does the same work in Weft's own primitives. That fuses with its neighbours,
-// stays on the device, and needs nothing to be linked, but a library wins at large sizes.
+// stays on the device, and needs nothing to be linked, but it takes time to compile.
 #pragma once
 
 #include "weft/ir/program.h"

@@ -43,7 +43,7 @@ struct ProductTiles {
     kInPlace,
     /// Copied in vectors of terms.
     kByRows,
-    /// Copied in vectors of a tile's rows. It needs a single loop of rows.
+    /// Copied in vectors of a tile's rows. It needs a single loop of rows, and no `kAlongTerms`.
     kByTiles,
   };
   /// Those that are not staged need at least a vector of columns.

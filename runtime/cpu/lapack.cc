@@ -58,8 +58,7 @@ void divide_by_lower(const ir::LuFactors<T>& factors, T* matrix) {
                                            CblasUnit, n, n, 1, factors.lu.data(), n, matrix, n);
 }
 
-// The passes around a routine would take as long as the routine itself on one thread.
-
+/// On one thread this would take a good part of the time of the routine that it guards.
 template <class T>
 bool all_finite(const T* elements, std::int64_t count) {
   std::atomic<bool> is_finite = true;
@@ -79,6 +78,53 @@ void symmetrise_lower(std::int64_t n, const T* a, T* lower) {
       for (std::int64_t j = left; j < std::min(left + kStrip, i + 1); ++j)
         lower[i * n + j] = a[i * n + j] / 2 + a[j * n + i] / 2;
     }
+  }
+}
+
+/// Solves for `count` columns of `b`, and leaves out the first `skipped` unknowns.
+template <class T>
+void solve_columns(const ir::Solve& solve, int n, int k, const T* a, T* b, int count, int skipped) {
+  const std::int64_t top = solve.lower != solve.transpose ? skipped : 0;
+  routine_for<T>(cblas_strsm, cblas_dtrsm)(
+      CblasRowMajor, CblasLeft, solve.lower ? CblasLower : CblasUpper,
+      solve.transpose ? CblasTrans : CblasNoTrans, solve.unit_diagonal ? CblasUnit : CblasNonUnit,
+      n - skipped, count, 1, a + top * n + top, n, b + top * k, k);
+}
+
+/// How many rows of these columns are +0, in the order in which the unknowns are found.
+template <class T>
+int count_zero_rows(const ir::Solve& solve, int n, int k, const T* b, int count) {
+  const auto is_zero = [](T x) { return x == 0 && !std::signbit(x); };
+  int rows = 0;
+  for (; rows < n; ++rows) {
+    const T* row = b + std::int64_t{solve.lower != solve.transpose ? rows : n - 1 - rows} * k;
+    if (!std::all_of(row, row + count, is_zero)) break;
+  }
+  return rows;
+}
+
+/// Whether the unknowns of such rows are +0 too.
+template <class T>
+bool keeps_zeros(const ir::Solve& solve, std::int64_t n, const T* a) {
+  for (std::int64_t i = 0; i < n && !solve.unit_diagonal; ++i) {
+    if (!(a[i * n + i] > 0)) return false;
+  }
+  return all_finite(a, n * n);
+}
+
+/// A triangle on the right, such as the identity, takes a third of the work.
+template <class T>
+void solve_past_zeros(const ir::Solve& solve, int n, int k, const T* a, T* b) {
+  constexpr int kStrip = 128;
+  const auto is_half_zeros = [&](int left) {
+    return count_zero_rows(solve, n, k, b + left, kStrip) >= n / 2;
+  };
+  if (std::min(n, k) < 2 * kStrip || !(is_half_zeros(0) || is_half_zeros(k - kStrip)) ||
+      !keeps_zeros(solve, n, a))
+    return solve_columns(solve, n, k, a, b, k, 0);
+  for (int left = 0; left < k; left += kStrip) {
+    const int count = std::min(kStrip, k - left);
+    solve_columns(solve, n, k, a, b + left, count, count_zero_rows(solve, n, k, b + left, count));
   }
 }
 
@@ -123,10 +169,7 @@ struct Lapack {
     const std::int64_t count = std::int64_t{n} * k, bytes = count * std::int64_t{sizeof(T)};
     const auto given = Buffer::allocate(bytes);
     weft_copy(given->data(), b, bytes);
-    routine_for<T>(cblas_strsm, cblas_dtrsm)(
-        CblasRowMajor, CblasLeft, solve.lower ? CblasLower : CblasUpper,
-        solve.transpose ? CblasTrans : CblasNoTrans, solve.unit_diagonal ? CblasUnit : CblasNonUnit,
-        n, k, 1, a, n, b, k);
+    solve_past_zeros(solve, n, k, a, b);
     if (all_finite(b, count)) return;
     weft_copy(b, given->data(), bytes);
     Reference::triangular_solve(solve, n, k, a, b);

@@ -39,3 +39,11 @@ weft_test(
         "memory.h",
     ],
 )
+
+weft_test(
+    name = "block_cache_test",
+    srcs = [
+        "block_cache_test.cc",
+        "memory.h",
+    ],
+)

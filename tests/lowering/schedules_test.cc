@@ -58,8 +58,11 @@ TEST(Plans, PrintTheirCallsLoopsAndBranches) {
   };
   for (const char* target : {"cpu", "sm_90"}) {
     const std::string text = loops_for(target, program_of(f, ones({32, 32}), array(1)));
-    for (const char* part : {"scan ->", "| 3 trips", "| matmul f32 batch=1 m=32 n=32 k=32",
-                             "cond ->", "| body 1:", "argsort ->"}) {
+    const char* product = target == std::string("cpu")
+                              ? "| multiply 1 of 32 rows, 32 columns and 32 terms"
+                              : "| matmul f32 batch=1 m=32 n=32 k=32";
+    for (const char* part :
+         {"scan ->", "| 3 trips", product, "cond ->", "| body 1:", "argsort ->"}) {
       EXPECT_THAT(text, HasSubstr(part)) << target;
     }
   }
@@ -118,13 +121,12 @@ TEST(Fusion, StoresAConcatenationThatWouldBeGatheredPieceByPiece) {
   EXPECT_THAT(loops_for("x86-64-v3", program_of(f, ones({8, 100}))), HasSubstr("kernels: 1"));
 }
 
-TEST(Products, WithNoLibraryArePackedAndTiledInRegisters) {
+TEST(Products, WithNoLibraryAreTiledInRegisters) {
   const auto f = [](Array a, Array b) { return matmul(a, b); };
   const std::string text =
       loops_for("x86-64-v3+no-libraries", program_of(f, ones({96, 80}), ones({80, 64})));
   EXPECT_THAT(text, Not(HasSubstr("matmul")));
-  for (const char* part :
-       {"vectorise i1[64] by 16", "on the stack, copied", "unroll i0[96] by 6", "kernels: 1"})
+  for (const char* part : {"right factor in place", "tiles of 6 rows and 16 columns", "kernels: 1"})
     EXPECT_THAT(text, HasSubstr(part));
 }
 

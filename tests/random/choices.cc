@@ -157,6 +157,9 @@ void Choices::add_schedule(const Kernel& kernel, const Schedule& schedule, bool 
   note("from kMinParallelWork, accumulating", schedule.is_parallel, accumulates(kernel));
   note("above kMaxInlinedWork", schedule.work > kMaxInlinedWork, is_in_loop);
 
+  note("a product in tiles", schedule.product.has_value());
+  if (schedule.product) return add_tiles(*schedule.product);
+
   const LoopId loop = schedule.vector_loop();
   note("a vector loop", loop != kNoLoop, !kernel.nest.empty());
   const bool keeps_rows =
@@ -178,6 +181,23 @@ void Choices::add_schedule(const Kernel& kernel, const Schedule& schedule, bool 
     note("lanes that fold into one element", !has_loop(kernel.loops_in(root.offset), loop),
          root.accumulates());
   }
+}
+
+void Choices::add_tiles(const ProductTiles& tiles) {
+  using Left = ProductTiles::Left;
+  using Right = ProductTiles::Right;
+  for (const Left left : {Left::kInPlace, Left::kByRows, Left::kByTiles})
+    note(fmt::format("a left factor of kind {}", static_cast<int>(left)),
+         tiles.left_access == left);
+  for (const Right right :
+       {Right::kStreamed, Right::kCopied, Right::kTransposed, Right::kAlongTerms})
+    note(fmt::format("a right factor of kind {}", static_cast<int>(right)),
+         tiles.right_access == right);
+  note("a tiled product of one row", tiles.rows == 1);
+  note("above kMaxThinRows", tiles.rows > kMaxThinRows);
+  note("from kMinStreamedBytes", tiles.right_stream.has_value());
+  note("several blocks of terms", tiles.term_blocks() > 1);
+  note("a tile that is moved back", tiles.rows % tiles.tile_rows != 0);
 }
 
 void Choices::add_memory_patterns(const Kernel& kernel, const Schedule& schedule) {

@@ -31,6 +31,7 @@ class Choices {
   void add_graph(const lowering::Kernel& kernel);
   void add_schedule(const lowering::Kernel& kernel, const lowering::Schedule& schedule,
                     bool is_in_loop);
+  void add_tiles(const lowering::ProductTiles& tiles);
   void add_memory_patterns(const lowering::Kernel& kernel, const lowering::Schedule& schedule);
 
   std::map<std::string, std::set<bool>> sides_;

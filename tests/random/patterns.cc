@@ -104,6 +104,24 @@ void save_costly_values(Generator& g, int side) {
   g.keep(saved.moved_to(stacked));
 }
 
+/// Each factor is stored either way round.
+void multiply_in_tiles(Generator& g, int side) {
+  const std::int64_t shapes[][3] = {{kMaxThinRows + side, 130, kMinSplitMatrix / 128},
+                                    {260, 70, side < 0 ? kMinTiledTerms - 1 : 140},
+                                    {1, 256 + side, kMinTiledMatrix / 256}};
+  for (const auto [m, n, k] : shapes) {
+    const DType dtype = g.one_of({f32, f64});
+    const Value a = large_input(g, {dtype, {m, k}}), b = large_input(g, {dtype, {k, n}});
+    const Value turned_a = large_input(g, {dtype, {k, m}}),
+                turned_b = large_input(g, {dtype, {n, k}});
+    g.make_room({m, n});
+    g.keep(
+        {matmul(turned_a.array.T(), b.array), summed(times(turned_a.bounds, b.bounds), k, dtype)});
+    g.keep(
+        {matmul(-a.array, turned_b.array.T()), summed(times(a.bounds, turned_b.bounds), k, dtype)});
+  }
+}
+
 using Pattern = void (*)(Generator&, int side);
 constexpr Pattern kPatterns[] = {
     long_rows<kMaxCachedRow>,
@@ -118,6 +136,7 @@ constexpr Pattern kPatterns[] = {
     generate_band,
     scatter_wide_rows,
     save_costly_values,
+    multiply_in_tiles,
 };
 
 }  // namespace

@@ -152,6 +152,27 @@ class CpuDraw {
   LoopSet partly_threaded_ = 0;
 };
 
+void redraw_tiles(ProductTiles& tiles, Dice& dice) {
+  using Left = ProductTiles::Left;
+  using Right = ProductTiles::Right;
+  std::vector rights = {Right::kCopied, Right::kTransposed};
+  if (tiles.columns >= tiles.lanes) rights.push_back(Right::kInPlace);
+  if (tiles.columns >= tiles.lanes) rights.push_back(Right::kStreamed);
+  if (tiles.columns >= tiles.lanes && tiles.terms >= tiles.lanes)
+    rights.push_back(Right::kAlongTerms);
+  tiles.right_access = dice.one_of(rights);
+  const bool is_along_terms = tiles.right_access == Right::kAlongTerms;
+  std::vector lefts = {Left::kInPlace, Left::kByRows};
+  if (tiles.row_loops.size() == 1 && !is_along_terms) lefts.push_back(Left::kByTiles);
+  tiles.left_access = dice.one_of(lefts);
+  tiles.tile_rows = static_cast<int>(dice.between(1, std::min<std::int64_t>(tiles.rows, 5)));
+  tiles.tile_vectors = is_along_terms ? 1 : dice.one_of({1, 2, 3});
+  tiles.columns_at_once = dice.one_of({1, 2});
+  tiles.block_tiles = dice.between(1, 4);
+  tiles.block_panels = dice.between(1, 3);
+  tiles.block_terms = tiles.lanes * dice.between(1, 4);
+}
+
 class GpuDraw {
  public:
   GpuDraw(const Kernel& kernel, Dice& dice) : kernel_(kernel), dice_(dice) {
@@ -282,6 +303,11 @@ class GpuDraw {
 }  // namespace
 
 Schedule random_schedule(const Kernel& kernel, const Target& target, Dice& dice) {
+  if (Schedule chosen = choose_schedule(kernel, target); chosen.product && dice.chance(0.8)) {
+    redraw_tiles(*chosen.product, dice);
+    chosen.is_parallel = dice.chance(0.5);
+    return chosen;
+  }
   return target.is_gpu() ? GpuDraw(kernel, dice).draw() : CpuDraw(kernel, target, dice).draw();
 }
 

@@ -41,7 +41,9 @@ std::vector<Dual> jvp_cholesky(const ir::Op& op, std::span<const Dual> operands)
   // l^-1 da l^-T is the sum of l^-1 dl, which is lower triangular, and its transpose.
   const Array half_solved = solve_triangle({.lower = true}, l, symmetric_part(da));
   const Array both = solve_triangle({.lower = true}, l, transposed(half_solved));
-  return {{l, tril(matmul(l, where(on_diagonal(l), both * 0.5, tril(both))))}};
+  // Taking the upper half gives reverse mode a solve that can skip the zeros of a triangle.
+  const Array upper = where(on_diagonal(l), both * 0.5, triu(both));
+  return {{l, tril(matmul(l, transposed(upper)))}};
 }
 
 /// `x / gaps` off the diagonal, and 0 on it. The eigenvectors of a repeated eigenvalue have no
