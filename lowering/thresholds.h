@@ -73,6 +73,8 @@ inline constexpr std::int64_t kChunkSize = 16384;
 /// Any other sum along a longer axis is done in blocks, which threads can share.
 inline constexpr std::int64_t kMaxFlatSum = 32768;
 inline constexpr std::int64_t kSumBlock = 4096;
+/// That is, unless it has this many rows for them to share.
+inline constexpr std::int64_t kMinUnblockedRows = 64;
 /// Costly values in a row of up to this length are kept between the passes over the row.
 inline constexpr std::int64_t kMaxCachedRow = 4096;
 

@@ -103,6 +103,8 @@ void ProductEmitter::emit_term_block() {
 }
 
 void ProductEmitter::emit_tile() {
+  if (!tiles_.prefetched_loads.empty())
+    builder_.if_then(is_last_term_block(), [&] { prefetch_for_roots(); });
   tiles_.right_access == Right::kAlongTerms ? multiply_tile_along_terms() : multiply_tile();
   builder_.if_then(is_last_term_block(), [&] { write_tile(); });
 }

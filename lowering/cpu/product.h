@@ -98,6 +98,7 @@ class ProductEmitter final : public GraphEmitter {
   Corner corner_after(Value panel);
   void prefetch_share_of_panel(Corner corner, Value share, std::int64_t shares);
   void prefetch_columns(Value column, Value term);
+  void prefetch_for_roots();
 
   const ProductTiles& tiles_;
   const DType dtype_, totals_dtype_;

@@ -182,4 +182,21 @@ void ProductEmitter::prefetch_columns(Value column, Value term) {
   for (int i = 0; i < at_once; ++i) prefetch(stream, later + i, at_.first_term + term);
 }
 
+// Tiles go down the rows, which the processor's own prefetching does not follow.
+void ProductEmitter::prefetch_for_roots() {
+  const Value top = first_row_of(at_.tile);
+  for_each({top, opaque(top + tiles_.tile_rows)}, [&](Value row) {
+    std::vector<Counter> counters = counters_of_row(row);
+    counters.push_back(counter_at(tiles_.column_loop, column_of(builder_.index(0))));
+    within(std::move(counters), [&] {
+      for (const NodeId id : tiles_.prefetched_loads) {
+        const Node& load = kernel_.nodes[id];
+        const Value first = index_value(load.index);
+        for (int i = 0; i < tiles_.panel_columns(); i += kLineBytes / itemsize(load.dtype))
+          builder_.prefetch(buffers_[load.as<Load>()->slot], first + i, load.dtype);
+      }
+    });
+  });
+}
+
 }  // namespace weft::lowering

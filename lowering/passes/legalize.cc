@@ -23,8 +23,14 @@ bool is_long_product(const ir::Op& op, const ir::Type& operand) {
          ir::product(ir::pick(operand.shape, op.as<ir::Reduce>().axes)) > kMaxPlainTerms;
 }
 
-/// Its tiles share out between threads, however long its sums are.
-bool is_tiled_matmul(const ir::Rewriter& rewriter, ir::Var terms, const Dims& axes) {
+/// Whether threads can share out the results of a sum, and so need no blocks of its long `axis`.
+/// Without those, the passes over a row stay in one kernel.
+bool has_enough_results(const ir::Rewriter& rewriter, ir::Var terms, const Dims& axes,
+                        std::int64_t axis) {
+  const Shape shape = rewriter.type(terms).shape;
+  if (axis == axes[0] &&
+      ir::product(ir::subrange(shape, 0, static_cast<int>(axis))) >= kMinUnblockedRows)
+    return true;
   const ir::Equation* mul = rewriter.producer(terms);
   if (!mul || !mul->op.is(ir::kMul)) return false;
   const std::optional<ProductSizes> sizes = as_matrix_product(
@@ -45,7 +51,7 @@ ir::Var add_legal(ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inpu
   const auto* axis =
       std::ranges::find_if(axes, [&](std::int64_t each) { return type.shape[each] > kMaxFlatSum; });
   if (axis == axes.end() || !is_float(type.dtype) || target.accumulates(type.shape, axes) ||
-      is_tiled_matmul(rewriter, inputs[0], axes)) {
+      has_enough_results(rewriter, inputs[0], axes, *axis)) {
     return rewriter.add(op, inputs);
   }
   return reduce_in_blocks(rewriter, op, inputs[0], static_cast<int>(*axis), kSumBlock,

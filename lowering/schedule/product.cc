@@ -224,6 +224,13 @@ class ProductTiler {
     if (is_worthwhile(left_) && tiles_.left_access != Left::kInPlace &&
         tiles_.row_loops.size() == 1)
       tiles_.left_stream = left_;
+    for (NodeId id = 0; id < std::ssize(kernel_.nodes); ++id) {
+      const Node& node = kernel_.nodes[id];
+      if (node.is<Load>() && node.depends == set_of(kernel_.nest) &&
+          kernel_.stride_along(node.index, tiles_.column_loop) == 1 &&
+          kernel_.trips(node.depends) * itemsize(node.dtype) >= kMinStreamedBytes)
+        tiles_.prefetched_loads.push_back(id);
+    }
   }
 
   const Kernel& kernel_;

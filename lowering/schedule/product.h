@@ -79,6 +79,8 @@ struct ProductTiles {
 
   /// What is prefetched.
   std::optional<Stream> left_stream = {}, right_stream = {};
+  /// The loads beside each result, as of a residual, which are prefetched while its tile is summed.
+  std::vector<NodeId> prefetched_loads = {};
 
   int panel_columns() const { return tile_vectors * lanes; }
   std::int64_t panels() const { return ir::ceil_div(columns, panel_columns()); }

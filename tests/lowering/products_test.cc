@@ -287,6 +287,16 @@ TEST(StacksOfCaches, AreUpdatedInPlace) {
   }
 }
 
+TEST(LongRows, KeepTheirPassesInOneKernelIfThereAreEnoughForThreads) {
+  const auto f = [](Array x) { return x / sum(x, {.axis = 1, .keepdims = true}); };
+  for (const std::int64_t rows : {kMinUnblockedRows - 1, kMinUnblockedRows}) {
+    const Array x = full({rows, 40000}, 0.1f);
+    EXPECT_EQ(plan_of(f, x).find("fold add over i1[40000]") != std::string::npos,
+              rows >= kMinUnblockedRows);
+    EXPECT_LT(max(abs(jit(f)(x) * 40000 - 1)).item<float>(), 1e-5);
+  }
+}
+
 // With ones on and below the diagonal, x[i] = b[i] - b[i - 1].
 TEST(TriangularSolves, SkipTheZerosThatTheirColumnsBeginWith) {
   constexpr int kSize = 300;

@@ -196,6 +196,7 @@ void Choices::add_tiles(const ProductTiles& tiles) {
   note("a tiled product of one row", tiles.rows == 1);
   note("above kMaxThinRows", tiles.rows > kMaxThinRows);
   note("from kMinStreamedBytes", tiles.right_stream.has_value());
+  note("loads that are prefetched beside a tile", !tiles.prefetched_loads.empty());
   note("several blocks of terms", tiles.term_blocks() > 1);
   note("a tile that is moved back", tiles.rows % tiles.tile_rows != 0);
 }

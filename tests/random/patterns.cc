@@ -106,6 +106,12 @@ void save_costly_values(Generator& g, int side) {
 
 /// Each factor is stored either way round.
 void multiply_in_tiles(Generator& g, int side) {
+  const std::int64_t rows = kMinStreamedBytes / 8 / 256 + side;
+  const Value left = large_input(g, {f64, {rows, 9}}), right = large_input(g, {f64, {9, 256}});
+  g.keep(
+      combine(ir::kAdd, large_input(g, {f64, {rows, 256}}),
+              {matmul(left.array, right.array), summed(times(left.bounds, right.bounds), 9, f64)}));
+
   const std::int64_t shapes[][3] = {{kMaxThinRows + side, 130, kMinSplitMatrix / 128},
                                     {260, 70, side < 0 ? kMinTiledTerms - 1 : 140},
                                     {1, 256 + side, kMinTiledMatrix / 256}};
