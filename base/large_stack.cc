@@ -14,7 +14,7 @@
 namespace weft::detail {
 namespace {
 
-constexpr std::size_t kEnoughBytes = 4 << 20, kStackBytes = 8 << 20, kGuardBytes = 1 << 20;
+constexpr std::size_t kStackBytes = 8 << 20, kGuardBytes = 1 << 20;
 
 struct Span {
   std::uintptr_t low = 0, high = 0;
@@ -66,10 +66,10 @@ void run_errand() {
 
 }  // namespace
 
-bool has_large_stack() {
+bool has_large_stack(std::size_t bytes) {
   if (known_stack.high == 0) known_stack = stack_of_thread();
   const auto here = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
-  return here >= known_stack.low + kEnoughBytes && here < known_stack.high;
+  return here >= known_stack.low + bytes && here < known_stack.high;
 }
 
 void switch_to_large_stack(const std::function<void()>& work) {

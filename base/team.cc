@@ -5,6 +5,7 @@
 
 #include "weft/base/blocked_signals.h"
 #include "weft/base/float_state.h"
+#include "weft/base/large_stack.h"
 #include "weft/base/machine.h"
 
 namespace weft::detail {
@@ -51,7 +52,8 @@ void run_on_team(openmp::Task task, const void* closure) {
   const auto run = [=, floats = FloatState::current()](int thread, int threads) {
     const FloatScope same_floats(floats);
     const TeamScope alone(1);
-    task(closure, thread, threads);
+    // The user's OMP_STACKSIZE may leave no room for a product's blocks.
+    on_large_stack([&] { task(closure, thread, threads); }, kStackForKernel);
   };
   const int size = team_size();
   if (size == 1) return task(closure, 0, 1);

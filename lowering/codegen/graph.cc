@@ -104,10 +104,10 @@ void GraphEmitter::scalar_loop(LoopId loop, const Builder::Body& body) {
 
 void GraphEmitter::nest_around(NodeId term, std::span<const LoopId> loops,
                                const std::function<void(LoopId, const Builder::Body&)>& emit_loop,
-                               const Builder::Body& body, LoopSet unbound) {
+                               const Builder::Body& body) {
   if (loops.empty()) return body();
-  hoist({&term, 1}, set_of(loops) | unbound);
-  emit_loop(loops.front(), [&] { nest_around(term, loops.subspan(1), emit_loop, body, unbound); });
+  hoist({&term, 1}, set_of(loops));
+  emit_loop(loops.front(), [&] { nest_around(term, loops.subspan(1), emit_loop, body); });
 }
 
 std::vector<Counter> GraphEmitter::unflatten(Value flat, std::span<const LoopId> loops) {

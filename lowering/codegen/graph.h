@@ -69,11 +69,10 @@ class GraphEmitter {
 
   /// A plain loop over the whole range of a counter.
   void scalar_loop(LoopId loop, const Builder::Body& body);
-  /// Nests `loops`, each made by `emit_loop`, and hoists the term's parts out of each, but for
-  /// those that depend on `unbound`.
+  /// Nests `loops`, each made by `emit_loop`, and hoists the term's parts out of each.
   void nest_around(NodeId term, std::span<const LoopId> loops,
                    const std::function<void(LoopId, const Builder::Body&)>& emit_loop,
-                   const Builder::Body& body, LoopSet unbound = 0);
+                   const Builder::Body& body);
   /// The counters of loops that have been flattened into the single index `flat`.
   std::vector<Counter> unflatten(Value flat, std::span<const LoopId> loops);
 

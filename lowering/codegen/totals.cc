@@ -63,27 +63,19 @@ Value ThreadTotal::with(Value term) const {
   return settled_ ? load(*settled_) + recent : recent;
 }
 
-RowSettler::RowSettler(Builder& builder, std::vector<Row> rows, std::int64_t period)
+RowSettler::RowSettler(Builder& builder, Row row, std::int64_t period)
     : builder_(builder),
-      rows_(std::move(rows)),
+      row_(row),
       period_(builder.index(period)),
       trips_left_(slot_holding(period_)) {
-  for_each_vector_of_rows([&](const Row& row, Value offset, int lanes) {
+  for_each_vector(builder, row.size, row.lanes, [&](Value offset, int lanes) {
     builder.store(row.settled, offset, zeros(builder, f64, lanes));
   });
 }
 
-void RowSettler::for_each_vector_of_rows(
-    const std::function<void(const Row&, Value, int)>& body) const {
-  for (const Row& row : rows_) {
-    for_each_vector(builder_, row.size, row.lanes,
-                    [&](Value offset, int lanes) { body(row, offset, lanes); });
-  }
-}
-
-Value RowSettler::whole_sums(const Row& row, Value offset, int lanes) const {
-  return builder_.load(row.settled, offset, f64, lanes) +
-         cast(builder_.load(row.recent, offset, f32, lanes), f64);
+Value RowSettler::whole_sums(Value offset, int lanes) const {
+  return builder_.load(row_.settled, offset, f64, lanes) +
+         cast(builder_.load(row_.recent, offset, f32, lanes), f64);
 }
 
 void RowSettler::count_trip() const {
@@ -91,16 +83,16 @@ void RowSettler::count_trip() const {
   builder_.store(trips_left_, zero, left);
   builder_.if_then(rarely(left == 0), [&] {
     builder_.store(trips_left_, zero, period_);
-    for_each_vector_of_rows([&](const Row& row, Value offset, int lanes) {
-      builder_.store(row.settled, offset, whole_sums(row, offset, lanes));
-      builder_.store(row.recent, offset, zeros(builder_, f32, lanes));
+    for_each_vector(builder_, row_.size, row_.lanes, [&](Value offset, int lanes) {
+      builder_.store(row_.settled, offset, whole_sums(offset, lanes));
+      builder_.store(row_.recent, offset, zeros(builder_, f32, lanes));
     });
   });
 }
 
 void RowSettler::finish() const {
-  for_each_vector_of_rows([&](const Row& row, Value offset, int lanes) {
-    builder_.store(row.recent, offset, cast(whole_sums(row, offset, lanes), f32));
+  for_each_vector(builder_, row_.size, row_.lanes, [&](Value offset, int lanes) {
+    builder_.store(row_.recent, offset, cast(whole_sums(offset, lanes), f32));
   });
 }
 

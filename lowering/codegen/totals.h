@@ -36,7 +36,7 @@ class ThreadTotal {
   std::optional<Pointer> settled_;
 };
 
-/// Settles rows of sums that a CPU's kernel adds to in memory, into rows of f64.
+/// Settles a row of sums that a CPU's kernel adds to in memory, into a row of f64.
 class RowSettler {
  public:
   struct Row {
@@ -47,20 +47,18 @@ class RowSettler {
   };
 
   /// Clears the settled sums.
-  RowSettler(Builder& builder, std::vector<Row> rows, std::int64_t period);
+  RowSettler(Builder& builder, Row row, std::int64_t period);
 
-  /// Settles the rows at every `period`-th time that it runs.
+  /// Settles the row at every `period`-th time that it runs.
   void count_trip() const;
   /// Leaves the whole sums in place of the recent ones.
   void finish() const;
 
  private:
-  void for_each_vector_of_rows(
-      const std::function<void(const Row&, Value offset, int lanes)>& body) const;
-  Value whole_sums(const Row& row, Value offset, int lanes) const;
+  Value whole_sums(Value offset, int lanes) const;
 
   Builder& builder_;
-  std::vector<Row> rows_;
+  Row row_;
   Value period_;
   Pointer trips_left_;
 };

@@ -49,7 +49,6 @@ class CpuEmitter final : public GraphEmitter {
   void emit_loop(int depth);
   void split_loop(const Level& level, const Body& body);
   void vector_loop(LoopId loop, std::int64_t width, const Share& share, const Body& body);
-  void unrolled_loop(int depth, const Body& body);
   std::vector<Range> stretches_of(LoopId loop, const Share& share, bool is_cut) const;
   void in_steps(Range stretch, int step, const Share& share, const StepBody& body);
   LoopSet unbound_at(int depth) const { return set_of(kernel_.nest) & ~schedule_.bound_at(depth); }
@@ -71,23 +70,21 @@ class CpuEmitter final : public GraphEmitter {
 
   // Folds.
 
-  /// One fold's running totals: a vector for each copy of an unrolled loop, or just one.
+  /// One fold's running totals, one for each lane.
   struct Totals {
     const Node& fold;
     /// The loop whose terms the lanes share, or `kNoLoop` if each lane has a fold of its own.
     LoopId shared_loop;
     int lanes;
-    std::vector<Pointer> slots = {};
+    Pointer slot = {};
     std::optional<Settling> settling = {};
     std::optional<RowSettler> settler = {};
   };
 
   Value emit_fold(NodeId id) override;
-  void fold_side_by_side(NodeId id, LoopId unrolled, std::vector<Region>& copies);
-  Totals start_totals(const Node& fold, int outer_lanes, std::size_t copies);
-  void for_each_term(const Totals& totals, LoopSet unbound, const Body& body);
-  void add_term(const Totals& totals, std::size_t copy);
-  Value total_of(const Totals& totals, std::size_t copy);
+  Totals start_totals(const Node& fold, int outer_lanes);
+  void for_each_term(const Totals& totals, const Body& body);
+  void add_term(const Totals& totals);
   Value identity(const ir::Primitive& combiner, DType dtype, int lanes);
   void fold_into(Pointer slot, Value offset, const ir::Primitive& combiner, Value term);
   Value fold_lanes(const ir::Primitive& combiner, Value vector);

@@ -79,7 +79,6 @@ void CpuEmitter::emit_loop(int depth) {
   };
   if (level.kind == kSplit) return split_loop(level, body);
   if (level.kind == kVector) return vector_loop(loop, level.size, shares_[loop], body);
-  if (level.kind == kUnrolled) return unrolled_loop(depth, body);
   in_steps(stretches_of(loop, shares_[loop], /*is_cut=*/false)[0], 1, shares_[loop],
            [&](Value trip, int /*count*/, Range range) { within({{loop, trip, 1, range}}, body); });
 }
@@ -114,23 +113,6 @@ void CpuEmitter::vector_loop(LoopId loop, std::int64_t width, const Share& share
       }
     });
   }
-}
-
-// The copies do their folds in one loop, so that they share the loads that they have in common.
-void CpuEmitter::unrolled_loop(int depth, const Body& body) {
-  const LoopId loop = schedule_.levels[depth].loop;
-  const auto step = static_cast<int>(schedule_.levels[depth].size);
-  const Share& share = shares_[loop];
-  in_steps(stretches_of(loop, share, /*is_cut=*/false)[0], step, share,
-           [&](Value first, int count, Range range) {
-             std::vector<Region> copies(count);
-             for (int i = 0; i < count; ++i) copies[i].counters = {{loop, first + i, 1, range}};
-             for (const NodeId id : outermost_folds(kernel_)) {
-               if (becomes_bound(kernel_.nodes[id].depends, depth + 1))
-                 fold_side_by_side(id, loop, copies);
-             }
-             for (Region& copy : copies) revisit(copy, body);
-           });
 }
 
 /// A loop that is cut has a copy of its body for each stretch, in which pads and concatenations

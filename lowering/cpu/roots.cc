@@ -59,7 +59,7 @@ void CpuEmitter::start_accumulator(const Root& root, Value chunk) {
                             .settled = room_for_totals(root, chunk * root.row_size, lanes),
                             .size = root.row_size * lanes,
                             .lanes = accumulator.by_lane ? lanes : schedule_.register_lanes};
-  accumulator.settler.emplace(builder_, std::vector{row}, kMaxPlainTerms);
+  accumulator.settler.emplace(builder_, row, kMaxPlainTerms);
 }
 
 void CpuEmitter::accumulate(const Root& root, Value term) {

@@ -98,7 +98,8 @@ std::vector<bool> find_contractible(const ir::Program& program,
   const std::vector<int> count = ir::count_uses(program);
   std::vector<bool> may_contract(program.var_count());
   for (const ir::Equation& equation : program.equations()) {
-    if (!equation.op.is(ir::kAdd) && !equation.op.is(ir::kSub)) continue;
+    if (!equation.op.is(ir::kAdd) && !equation.op.is(ir::kSub) && !equation.op.is(ir::kReduceSum))
+      continue;
     for (const ir::Var input : equation.inputs) {
       const DType dtype = program.type(input).dtype;
       may_contract[input] = count[input] == 1 && producer[input] &&

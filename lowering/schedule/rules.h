@@ -2,7 +2,7 @@
 // random.
 //
 // On a CPU, each loop of the nest has, in this order: perhaps a level of threads, perhaps a split,
-// and then one that is serial, vector or unrolled. That last one may be left out if each part is
+// and then one that is serial or vector. That last one may be left out if each part is
 // one trip. At most one level is a vector. A split's size is a multiple of that of the loop's last
 // level.
 //

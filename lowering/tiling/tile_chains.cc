@@ -71,7 +71,10 @@ std::optional<ir::Vars> store_transposition(ir::Rewriter& rewriter, const ir::Op
 /// A thread calls no library, and the factors of a tile are in the cache as they lie.
 std::optional<ir::Vars> inline_product(ir::Rewriter& rewriter, const ir::Op& op,
                                        const ir::Vars& inputs) {
-  return op.is(ir::kDot) ? expand_dot(rewriter, op, inputs) : std::nullopt;
+  if (!op.is(ir::kDot)) return std::nullopt;
+  const std::optional<ir::Vars> in_tiles =
+      expand_dot_for_tiles(rewriter, op, inputs, Company::kLoop);
+  return in_tiles ? in_tiles : expand_dot(rewriter, op, inputs);
 }
 
 ir::Program tiled(const TiledChain& plan) {

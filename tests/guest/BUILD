@@ -51,5 +51,6 @@ cc_test(
     "OMP_NUM_THREADS": "37,3",
     "OMP_PLACES": "threads",
     "OMP_PROC_BIND": "primary",
+    "OMP_STACKSIZE": "128K",
     "OMP_THREAD_LIMIT": "1",
 }.items()]

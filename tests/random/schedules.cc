@@ -74,10 +74,6 @@ class CpuDraw {
     for (const LoopId loop : loops) levels.push_back({kSerial, loop});
     if (levels.empty()) return levels;
     if (Level& level = levels[dice_.below(std::ssize(levels))];
-        total_cost(kernel_) <= kMaxCopiedCost && dice_.chance(0.4)) {
-      level = {kUnrolled, level.loop, dice_.between(2, 3)};
-    }
-    if (Level& level = levels[dice_.below(std::ssize(levels))];
         can_vectorise(kernel_, level.loop) && dice_.chance(0.8)) {
       level = {kVector, level.loop, width()};
     }
