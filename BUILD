@@ -7,6 +7,7 @@ LAYERS = [
     "passes",
     "kernel",
     "schedule",
+    "unrolled",
     "plan",
     "fusion",
     "mlir",

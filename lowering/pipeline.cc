@@ -25,6 +25,7 @@
 #include "weft/lowering/plan/report.h"
 #include "weft/lowering/plan/schedule_kernels.h"
 #include "weft/lowering/plan/threaded_loops.h"
+#include "weft/lowering/unrolled/small_arrays.h"
 #include "weft/runtime/cuda/discovery.h"
 
 namespace weft::lowering {
@@ -42,15 +43,10 @@ ir::Program prepare_for_fusion(ir::Program program, const Target& target) {
   return ir::order_reads_first(ir::eliminate_dead_code(program));
 }
 
-}  // namespace
-
-Target target_of(Platform platform) {
-  return platform == Platform::kCpu ? host_target() : target_named(runtime::cuda::common_chip());
-}
-
-ir::Program optimise(ir::Program program, const Target& target) {
+ir::Program run_passes(ir::Program program, const Target& target) {
   if (!target.multiplies_bf16) program = widen_bf16_products(program);
   if (target.is_gpu()) program = legalize_for_nccl(program);
+  program = unrolled::unroll_small_arrays(program, target);
   program = ir::defer_scan_outputs(program);
   program = ir::expand_scans(program);
   program = ir::simplify(program);
@@ -62,8 +58,18 @@ ir::Program optimise(ir::Program program, const Target& target) {
   return prepare_for_fusion(program, target);
 }
 
+}  // namespace
+
+Target target_of(Platform platform) {
+  return platform == Platform::kCpu ? host_target() : target_named(runtime::cuda::common_chip());
+}
+
+ir::Program optimise(ir::Program program, const Target& target) {
+  return unrolled::with_kernels_as_calls(run_passes(std::move(program), target));
+}
+
 Plan lower(const ir::Program& program, const Target& target, const Scheduler& scheduler) {
-  Plan plan = fuse(optimise(program, target), target);
+  Plan plan = fuse(run_passes(program, target), target);
   schedule_kernels(plan, target, scheduler);
   plan_memory(plan, target);
   number_steps(plan);

@@ -12,6 +12,7 @@
 #include "weft/lowering/codegen/control.h"
 #include "weft/lowering/codegen/totals.h"
 #include "weft/lowering/cpu/kernel.h"
+#include "weft/lowering/cpu/unrolled.h"
 #include "weft/lowering/thresholds.h"
 #include "weft/runtime/profile.h"
 
@@ -118,8 +119,31 @@ class HostEmitter final : public ControlEmitter {
   }
 
   void emit_host_call(const Scope& scope, const Step& step) override {
-    call_host(as_array(addresses(scope, detail::joined(step.reads, step.writes))),
-              {ModuleCall::Kind::kRunStep, scope.plan, step});
+    const Pointers buffers = addresses(scope, detail::joined(step.reads, step.writes));
+    if (step.as<Unrolled>()) return emit_unrolled(step, buffers);
+    call_host(as_array(buffers), {ModuleCall::Kind::kRunStep, scope.plan, step});
+  }
+
+  void emit_unrolled(const Step& step, const Pointers& buffers) {
+    const unrolled::Kernel& kernel = *step.as<Unrolled>()->kernel;
+    const std::string name = "unrolled_step_" + std::to_string(step.number);
+    size_ += kernel.length;
+    builder_.function({name, FunctionKind::kKernel, 1, 2}, [&](const Function& function) {
+      Pointers own(buffers.size());
+      for (int i = 0; i < std::ssize(own); ++i)
+        own[i] = builder_.load_pointer(function.pointers[0], i);
+      emit_unrolled_kernel(builder_, kernel, own, function.integers[0], function.integers[1]);
+      return Value{};
+    });
+    // On meaningless data, a `while` in there might not end.
+    builder_.if_then(may_go_on(), [&] {
+      const Pointer array = as_array(buffers);
+      const Value tasks = builder_.index(kernel.tasks);
+      if (kernel.tasks == 1)
+        return builder_.call(name, std::vector<Argument>{array, builder_.index(0), tasks});
+      builder_.call("weft_parallel_for",
+                    std::vector<Argument>{builder_.address_of_function(name), array, tasks});
+    });
   }
 
   void copy(Pointer target, Pointer source, const ir::Type& type) override {

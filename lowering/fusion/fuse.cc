@@ -18,6 +18,8 @@
 #include "weft/lowering/plan/calls.h"
 #include "weft/lowering/plan/threaded_loops.h"
 #include "weft/lowering/thresholds.h"
+#include "weft/lowering/unrolled/kernel.h"
+#include "weft/lowering/unrolled/small_arrays.h"
 
 namespace weft::lowering {
 
@@ -86,6 +88,7 @@ void Fuser::place(const ir::Equation& equation) {
 Step Fuser::step_for(const ir::Equation& equation) const {
   const ir::Op& op = equation.op;
   if (op.is(ir::kArgsort) && target_.sorts_in_kernels) return {Sort{}};
+  if (const auto kernel = unrolled::kernel_of(op)) return {Unrolled{kernel}};
   if (op.family() != ir::Family::kControl) return {call_for(program_, equation)};
   Control control;
   for (const ir::Program& body : op.programs()) control.bodies.push_back(fuse(body, target_));
@@ -119,6 +122,9 @@ void Fuser::place_opaque(const ir::Equation& equation) {
     for (const ir::Type& type : sort_scratch(program_.type(equation.inputs[0]))) {
       step.writes.push_back(plan_.add_buffer(type));
     }
+  }
+  if (const Unrolled* own = step.as<Unrolled>(); own && own->kernel->has_scratch_buffer()) {
+    step.writes.push_back(plan_.add_buffer({u8, {own->kernel->tasks, own->kernel->scratch_bytes}}));
   }
   // Threads count for themselves, and write all of their results.
   const bool is_threaded = step.is_run_by(Control::Runner::kThreads);

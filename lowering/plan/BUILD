@@ -6,5 +6,6 @@ weft_layer(
     deps = [
         "//lowering/passes",
         "//lowering/schedule",
+        "//lowering/unrolled",
     ],
 )

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <utility>
 #include <variant>
@@ -22,6 +23,9 @@ namespace weft::lowering {
 using BufferId = ir::Var;
 
 struct Plan;
+namespace unrolled {
+struct Kernel;
+}  // namespace unrolled
 
 /// Runs a kernel.
 struct Launch {
@@ -37,6 +41,11 @@ struct Copy {};
 
 /// An `argsort` by kernels of its own. It writes their scratch buffers after its result.
 struct Sort {};
+
+/// Runs an unrolled kernel. If that has a scratch buffer, it writes it after its results.
+struct Unrolled {
+  std::shared_ptr<const unrolled::Kernel> kernel;
+};
 
 /// What loops and branches share.
 struct Control {
@@ -77,7 +86,7 @@ struct Loop : Control {
 struct Branch : Control {};
 
 struct Step {
-  std::variant<Launch, Copy, Sort, runtime::Call, Loop, Branch> work;
+  std::variant<Launch, Copy, Sort, Unrolled, runtime::Call, Loop, Branch> work;
   std::vector<BufferId> reads = {}, writes = {};
   /// Pairs of a written and a read buffer that may be the same memory.
   std::vector<std::pair<BufferId, BufferId>> may_overwrite = {};

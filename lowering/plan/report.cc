@@ -8,6 +8,7 @@
 
 #include "weft/base/lists.h"
 #include "weft/lowering/kernel/queries.h"
+#include "weft/lowering/unrolled/kernel.h"
 
 namespace weft::lowering {
 namespace {
@@ -42,6 +43,7 @@ std::string headline(const Plan& plan, const Step& step) {
   for (const BufferId buffer : step.writes) results += " " + format_as(plan.types[buffer]);
   if (!results.empty()) results = " ->" + results;
   if (step.as<Copy>()) return "copy" + results;
+  if (const Unrolled* own = step.as<Unrolled>()) return format_as(*own->kernel) + results;
   const Launch* launch = step.as<Launch>();
   if (!launch) return step.site.operation + results;
   return fmt::format("{} kernel over {} {{{}}}{}", kind_of(launch->kernel),
@@ -76,6 +78,8 @@ std::vector<std::string> details_of(const Plan& plan, const Step& step) {
     }
     return detail::joined(lines, describe(launch->kernel, launch->schedule));
   }
+  if (const Unrolled* own = step.as<Unrolled>())
+    return detail::joined(lines, describe(*own->kernel));
   if (step.as<Copy>())
     lines[0] += "; does nothing if they are the same memory, as for a carry updated in place";
   if (const auto* call = step.as<runtime::Call>()) lines.push_back(describe(*call));
@@ -104,7 +108,7 @@ class Printer {
   void add(const Plan& plan, const std::string& indent) {
     for (const Step& step : plan.steps) {
       if (plan.is_idle(step)) continue;
-      if (step.as<Launch>()) ++kernels_;
+      if (step.as<Launch>() || step.as<Unrolled>()) ++kernels_;
       text_ += indent + headline(plan, step) + runner_of(step) + "\n";
       if (has_details_) {
         for (const std::string& line : details_of(plan, step))
@@ -138,6 +142,7 @@ runtime::Activity activity_of(const Plan& plan, const Step& step) {
   if (const Launch* launch = step.as<Launch>())
     return {"kernel", name, location_of(launch->kernel)};
   if (step.as<Copy>()) return {"kernel", name, {}};
+  if (step.as<Unrolled>()) return {"kernel", name, step.site.location};
   if (step.control()) return {"control", name, step.site.location};
   const auto* call = step.as<runtime::Call>();
   const bool is_collective = call && (std::holds_alternative<runtime::Communication>(*call) ||

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #include "weft/lowering/mlir/builder.h"
 
@@ -39,6 +40,8 @@ Value fmod(Value x, Value y);
 // trigonometric.cc
 Value sin(Value x);
 Value cos(Value x);
+/// The same bits as those two, for little more than the work of one.
+std::pair<Value, Value> sin_and_cos(Value x);
 Value tan(Value x);
 Value asin(Value x);
 Value acos(Value x);

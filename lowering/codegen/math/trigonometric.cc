@@ -108,6 +108,11 @@ Value cos(Value x) {
   return sine_of({angle.remainder, angle.quadrant + 1});
 }
 
+std::pair<Value, Value> sin_and_cos(Value x) {
+  const Angle angle = reduce(x);
+  return {flip_sign(sine_of(angle), x), sine_of({angle.remainder, angle.quadrant + 1})};
+}
+
 Value tan(Value x) {
   const Angle angle = reduce(x);
   const auto [sine, cosine] = sin_cos_near_zero(angle.remainder);

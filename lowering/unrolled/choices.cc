@@ -1,0 +1,247 @@
+#include "weft/lowering/unrolled/choices.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <functional>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "weft/base/lists.h"
+#include "weft/ir/dims.h"
+#include "weft/ir/passes/cut.h"
+#include "weft/ir/passes/extract.h"
+#include "weft/ir/passes/passes.h"
+#include "weft/ir/primitives.h"
+#include "weft/ir/primitives/dot.h"
+#include "weft/lowering/thresholds.h"
+#include "weft/lowering/unrolled/eliminate.h"
+#include "weft/lowering/unrolled/unroll.h"
+
+namespace weft::lowering::unrolled {
+namespace {
+
+using ir::Equation, ir::Var;
+
+constexpr std::int64_t kMinLaneRows = 4, kMinUnrolledRuns = 256, kMinRaggedEquations = 12;
+constexpr std::int64_t kMaxUnrolledLength = 12000;
+
+/// What some equations have that fusion serves badly.
+struct Survey {
+  /// Equations that move elements along a last axis which is short, and fills no whole vectors.
+  int ragged = 0, ragged_in_loops = 0;
+  bool has_factorisation = false, has_ragged_product = false, has_matrix_product_in_loop = false;
+  /// Those of the longest nest of loops.
+  double trips = 1;
+  int widest_float = itemsize(f32);
+
+  void add(const ir::Program& program, const Equation& equation, const Setting& setting,
+           std::optional<double> own_trips = {});
+};
+
+bool moves_elements(const ir::Program& program, const Equation& equation) {
+  const ir::Op& op = equation.op;
+  if (op.family() != ir::Family::kElementwise) {
+    return !equation.inputs.empty() && !op.is(ir::kReshape) && !op.is(ir::kBroadcast) &&
+           op.family() != ir::Family::kControl && op.family() != ir::Family::kHost;
+  }
+  return std::ranges::any_of(equation.inputs, [&](Var var) {
+    const std::int64_t size = program.type(var).size();
+    return size > 1 && size < program.type(equation.outputs[0]).size();
+  });
+}
+
+const ir::Type& largest_array(const ir::Program& program, const Equation& equation) {
+  const bool reads_little = equation.op.is(ir::kGather);
+  return program.type(std::ranges::max(
+      reads_little ? equation.outputs : detail::joined(equation.outputs, equation.inputs), {},
+      [&](Var var) { return program.type(var).size(); }));
+}
+
+bool is_ragged(const ir::Program& program, const Equation& equation, const Setting& setting) {
+  if (equation.outputs.empty() || !moves_elements(program, equation)) return false;
+  const auto& [dtype, shape] = largest_array(program, equation);
+  int last = shape.size() - 1;
+  while (last > 0 && shape[last] == 1) --last;
+  return last >= 0 && ir::product(shape) % setting.rows == 0 && shape[last] != setting.rows &&
+         shape[last] <= kMaxShortRow &&
+         (shape[last] * itemsize(dtype) % setting.target.vector_bytes != 0 ||
+          equation.op.family() == ir::Family::kShape);
+}
+
+void Survey::add(const ir::Program& program, const Equation& equation, const Setting& setting,
+                 std::optional<double> own_trips) {
+  const ir::Op& op = equation.op;
+  for (const Var var : detail::joined(equation.inputs, equation.outputs)) {
+    if (program.type(var).dtype == f64) widest_float = itemsize(f64);
+  }
+  has_factorisation |= is_factorisation_or_solve(op);
+  const bool is_own_ragged = is_ragged(program, equation, setting);
+  if (is_own_ragged) ++(own_trips ? ragged_in_loops : ragged);
+  if (op.is(ir::kDot)) {
+    const auto [batch, m, n, k] =
+        ir::DotRoles(op.as<ir::Dot>(), program.type(equation.inputs[0]).shape,
+                     program.type(equation.inputs[1]).shape)
+            .sizes();
+    has_ragged_product |= is_own_ragged && batch >= setting.rows && m * n > 1 && k > 1;
+    has_matrix_product_in_loop |= own_trips && std::min({m, n, k}) > 1;
+  }
+  if (is_loop(op)) {
+    own_trips = own_trips.value_or(1) *
+                (op.is(ir::kScan) ? static_cast<double>(op.as<ir::Scan>().length) : kAssumedTrips);
+    trips = std::max(trips, *own_trips);
+  }
+  for (const ir::Program& body : op.programs()) {
+    for (const Equation& inner : body.equations()) add(body, inner, setting, own_trips);
+  }
+}
+
+bool promises_gain(const Survey& survey, const Setting& setting) {
+  // The code takes longer to compile, so it must run often enough.
+  const double runs =
+      static_cast<double>(setting.rows) * survey.trips * (setting.is_in_loop ? kAssumedTrips : 1);
+  if (runs < (setting.is_in_loop || survey.trips > 1 ? kAssumedTrips : kMinUnrolledRuns))
+    return false;
+  if (survey.has_factorisation) return true;
+  if (setting.rows == 1)
+    return survey.has_matrix_product_in_loop || (getenv("U_ALL") && survey.ragged_in_loops > 0);
+  return survey.ragged_in_loops > 0 ||
+         (setting.rows >= kMinShortRows &&
+          (survey.ragged >= kMinRaggedEquations || survey.has_ragged_product));
+}
+
+/// A region's program for one row, as `unroll` takes it.
+struct OneRow {
+  ir::Program program;
+  std::vector<Placement> arrays;
+};
+
+Placement placement(int buffer, std::int64_t offset, const Shape& shape, int row_axis,
+                    std::int64_t rows) {
+  const Dims strides = ir::strides_of(shape);
+  return {buffer, offset, row_axis < 0 ? 0 : strides[row_axis] * (shape[row_axis] / rows), strides};
+}
+
+/// Each equation lets the rows pass. This checks that they all agree on which axes those are.
+std::optional<ir::Cut> cut_into_rows(const ir::OpLabels& labels, const Region& region,
+                                     std::int64_t rows) {
+  ir::Cut cut{detail::Mask(labels.labels.size()), 1, rows};
+  for (std::size_t i = 0; i < region.pieces.size(); ++i) {
+    if (region.pieces[i].row_axis < 0) continue;
+    const std::int64_t label = labels.results[i][region.pieces[i].row_axis];
+    if (labels.labels[label].role != ir::Role::kPasses || labels.labels[label].units % rows != 0) {
+      return std::nullopt;
+    }
+    cut.labels[label] = true;
+  }
+  const auto is_cut_twice = [&](const Dims& array) {
+    return std::ranges::count_if(array, [&](std::int64_t label) { return cut.cuts(label); }) > 1;
+  };
+  if (std::ranges::any_of(detail::joined(labels.operands, labels.results), is_cut_twice)) {
+    return std::nullopt;
+  }
+  return rows == 1 || detail::count_flags(cut.labels) > 0 ? std::optional(cut) : std::nullopt;
+}
+
+std::optional<OneRow> one_row_of(const ir::Program& program, const Region& region,
+                                 std::int64_t rows) {
+  const std::vector<Var> pieces =
+      detail::each(region.pieces, [](const Piece& piece) { return piece.var; });
+  const ir::Program whole =
+      ir::eliminate_dead_code(ir::extract(program, region.equations, region.inputs, pieces));
+  const ir::Op call = ir::Op(ir::kCall).with_programs({whole});
+  const ir::OpLabels labels = ir::label_axes(call, whole.input_types());
+  const std::optional<ir::Cut> cut = cut_into_rows(labels, region, rows);
+  if (!cut) return std::nullopt;
+
+  ir::Rewriter rewriter;
+  const Var row = rewriter.add_input({i64, {}});
+  ir::Vars inputs;
+  std::vector<Placement> arrays;
+  const auto input_count = static_cast<int>(region.inputs.size());
+  for (int i = 0; i < input_count; ++i) {
+    const auto& [dtype, shape] = program.type(region.inputs[i]);
+    inputs.push_back(rewriter.add_input({dtype, cut->part_of(shape, labels.operands[i])}));
+    arrays.push_back(placement(i, 0, shape, cut->axis_in(labels.operands[i]), rows));
+  }
+  for (std::size_t i = 0; i < pieces.size(); ++i) {
+    arrays.push_back(placement(input_count + region.pieces[i].output, region.pieces[i].offset,
+                               program.type(pieces[i]).shape, cut->axis_in(labels.results[i]),
+                               rows));
+  }
+  const ir::Vars outputs = rows == 1 ? rewriter.call(whole, inputs)
+                                     : ir::add_part(rewriter, call, labels, *cut, inputs, row);
+  return OneRow{std::move(rewriter).finish(outputs), std::move(arrays)};
+}
+
+/// Gives more and more axes loops, until the code is short enough.
+std::optional<Kernel> shortest_kernel(const OneRow& row, std::int64_t rows, int vector_lanes) {
+  const std::int64_t kGoodUnrolledLength = getenv("U_GOOD") ? atoi(getenv("U_GOOD")) : 4000;
+  std::optional<Kernel> best;
+  for (const int max_axis : {32, 16, 8}) {
+    try {
+      Graph graph(rows == 1 ? vector_lanes : 1);
+      unroll(graph, row.program, row.arrays, max_axis);
+      Kernel kernel(std::move(graph), rows, vector_lanes);
+      if (getenv("U_LOG"))
+        fprintf(stderr, "rows %ld axis %d length %ld own %g shared %g nodes %d\n", rows, max_axis,
+                kernel.length, kernel.own_work, kernel.shared_work, kernel.graph.size());
+      // Loops cost loads and stores, which a slightly shorter code does not repay.
+      if (!best || 4 * kernel.length < 3 * best->length) best = std::move(kernel);
+    } catch (const TooLarge&) {
+      if (getenv("U_LOG")) fprintf(stderr, "rows %ld axis %d too large\n", rows, max_axis);
+      continue;
+    }
+    if (best->length <= kGoodUnrolledLength) break;
+  }
+  return best && best->length <= kMaxUnrolledLength ? std::move(best) : std::nullopt;
+}
+
+}  // namespace
+
+Dims batches_worth_trying(const ir::Program& program, const Target& target, bool is_in_loop) {
+  std::set<std::int64_t, std::greater<>> of_loops, others;
+  std::map<std::int64_t, int> ragged;
+  bool suits_one_row = false;
+  for (const Equation& equation : program.equations()) {
+    const ir::Op& op = equation.op;
+    if (is_loop(op)) {
+      if (!can_unroll(program, equation)) continue;
+      suits_one_row = true;
+      for (const ir::Type& type : op.programs().back().output_types()) {
+        of_loops.insert(type.shape.begin(), type.shape.end());
+      }
+    } else if (is_factorisation_or_solve(op)) {
+      suits_one_row |= is_in_loop;
+      const Shape& shape = program.type(equation.outputs[0]).shape;
+      others.insert(shape.begin(), shape.end() - 2);
+    } else if (!equation.outputs.empty() && largest_array(program, equation).rank() > 1) {
+      const std::int64_t rows = std::ranges::max(largest_array(program, equation).shape);
+      if (rows < kMinShortRows || !is_ragged(program, equation, {target, rows, is_in_loop}))
+        continue;
+      if (op.is(ir::kDot) || ++ragged[rows] >= kMinRaggedEquations) others.insert(rows);
+    }
+  }
+  Dims batches;
+  for (const std::int64_t rows : detail::joined(of_loops, others)) {
+    if (rows >= kMinLaneRows && !ir::contains(batches, rows)) batches.push_back(rows);
+  }
+  if (suits_one_row) batches.push_back(1);
+  return batches;
+}
+
+std::optional<Kernel> kernel_if_better(const ir::Program& program, const Region& region,
+                                       const Setting& setting) {
+  Survey survey;
+  for (const Equation* equation : region.equations) survey.add(program, *equation, setting);
+  if (region.pieces.empty() || !promises_gain(survey, setting)) return std::nullopt;
+  const std::optional<OneRow> row = one_row_of(program, region, setting.rows);
+  if (!row) return std::nullopt;
+  std::optional<Kernel> kernel =
+      shortest_kernel(*row, setting.rows, setting.target.vector_bytes / survey.widest_float);
+  // What the rows share is done again by each block, with no vectors.
+  if (kernel && setting.rows > 1 && kernel->shared_work > 2 * kernel->own_work) return std::nullopt;
+  return kernel;
+}
+
+}  // namespace weft::lowering::unrolled
