@@ -20,8 +20,8 @@ inline constexpr std::int64_t kMaxPackedBytes = 128 << 10;
 
 /// A matrix of up to this many rows gets a formula for each element, and a larger one a loop.
 inline constexpr std::int64_t kMaxUnrolledRows = 4;
-/// A CPU prefers those formulas to LAPACK inside a loop, and for a batch of this many matrices, on
-/// which LAPACK takes as long as compiling them does.
+/// Where no unrolled kernel takes them, a CPU prefers those formulas to LAPACK inside a loop, and
+/// for a batch of this many matrices, on which LAPACK takes as long as compiling them does.
 inline constexpr std::int64_t kMinUnrolledBatch = 32768;
 /// A GPU always prefers the formulas to the host's LAPACK. It prefers the loop up to this many
 /// rows, if each trip writes this many elements, and so repays its launches.
@@ -126,6 +126,28 @@ inline constexpr std::int64_t kMaxCpuThreadBytes = 32 << 10, kMaxGpuThreadBytes 
 inline constexpr std::int64_t kMaxBlockWork = 160000;
 /// The threads in one of a GPU's blocks. Small blocks spread a few rows over many processors.
 inline constexpr int kRowThreads = 64;
+
+// Unrolled kernels, in which a CPU gives each element of a small array a value of its own.
+
+/// A batch has at least this many rows. To repay its compilation, a kernel with no loop needs this
+/// many, and one with loops needs `kAssumedTrips` for its rows and trips together.
+inline constexpr std::int64_t kMinLaneRows = 4, kMinUnrolledRuns = 256;
+/// With no loop or factorisation, this many equations must move elements along a short last axis.
+inline constexpr int kMinRaggedEquations = 8;
+/// The longest axis of a small array, and the most rows of a matrix that is factorised.
+inline constexpr std::int64_t kMaxSmallAxis = 32, kMaxEliminatedRows = 16;
+/// The most elements of an array that gets no loops, such as a carry.
+inline constexpr std::int64_t kMaxUnrolledElements = 320;
+/// In a loop, a row's array may have this many elements, and a matrix that all rows share this
+/// many.
+inline constexpr std::int64_t kMaxElementsInRow = 4096, kMaxSharedFactor = 1024;
+/// Code of more instructions than the first gets more loops, and beyond the second is left to
+/// fusion.
+inline constexpr std::int64_t kGoodUnrolledLength = 4000, kMaxUnrolledLength = 12000;
+/// A loop's block has as many vectors of rows as keep its code within this many instructions.
+inline constexpr std::int64_t kMaxLengthOfVectors = 1200;
+/// A task's tables and tapes are on its stack up to this many bytes.
+inline constexpr std::int64_t kMaxScratchOnStack = 64 << 10;
 
 // GPU. A team is the threads that share one row of a reduction or of a cumulative operation.
 

@@ -10,8 +10,10 @@ namespace {
 bool forbids_speculation(const Op& op) {
   const bool runs_users_code =
       op.primitive()->user_rules != nullptr && op.family() == Family::kHost;
+  // The compiler has sealed some equations in it, which may include a `while`.
+  const bool is_sealed = op.family() == Family::kHost && op.primitive()->evaluate == nullptr;
   return op.primitive()->is_effect || op.is(kWhile) || op.family() == Family::kCollective ||
-         runs_users_code;
+         runs_users_code || is_sealed;
 }
 
 }  // namespace

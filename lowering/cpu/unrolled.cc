@@ -1,9 +1,8 @@
-// A node is emitted when something first needs it, which keeps few values waiting in registers. A
-// loop is emitted whole, after all that it needs from outside.
+// Nodes are emitted in the program's order, in which neighbours seldom wait for each other, unless
+// something needs one sooner. A loop is emitted whole, after all that it needs from outside.
 #include "weft/lowering/cpu/unrolled.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <map>
 #include <numeric>
 #include <optional>
@@ -64,13 +63,17 @@ class Emitter {
 
   // Loops.
 
+  /// Such a node becomes a part of the instruction that uses it, or would only take up a register.
+  bool can_wait(NodeId id) const {
+    const Node& node = graph_[id];
+    return !tapes_.contains(id) &&
+           (node.kind == kLoad || node.kind == kLookup || node.kind == kLane ||
+            (node.applies(ir::kMul) && kernel_.uses[id] == 1));
+  }
+
   void emit_scope(LoopId scope) {
-    static const bool in_order = getenv("U_ORDER");
     for (const NodeId id : in_scope_[scope]) {
-      if (graph_[id].kind == kStore || tapes_.contains(id)) value(id);
-      if (in_order && !(graph_[id].applies(ir::kMul) && kernel_.uses[id] == 1) &&
-          graph_[id].kind != kLoad && graph_[id].kind != kLookup && graph_[id].kind != kLane)
-        value(id);
+      if (!can_wait(id)) value(id);
     }
     for (LoopId loop = scope + 1; loop < std::ssize(in_scope_); ++loop) {
       if (graph_.loops()[loop].parent == scope) emit_loop(loop);
@@ -234,7 +237,8 @@ class Emitter {
         blend[lane] = node.width + (fits ? own : lane);
       }
       if (!fits)
-        vector = vector.lanes == 1 ? splat(vector, node.width) : lowering::shuffle(vector, vector, from);
+        vector =
+            vector.lanes == 1 ? splat(vector, node.width) : lowering::shuffle(vector, vector, from);
       result = result ? lowering::shuffle(*result, vector, blend) : vector;
     }
     return result.value();

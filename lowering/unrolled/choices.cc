@@ -1,7 +1,6 @@
 #include "weft/lowering/unrolled/choices.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <functional>
 #include <map>
 #include <set>
@@ -23,18 +22,20 @@ namespace {
 
 using ir::Equation, ir::Var;
 
-constexpr std::int64_t kMinLaneRows = 4, kMinUnrolledRuns = 256, kMinRaggedEquations = 12;
-constexpr std::int64_t kMaxUnrolledLength = 12000;
-
 /// What some equations have that fusion serves badly.
 struct Survey {
   /// Equations that move elements along a last axis which is short, and fills no whole vectors.
   int ragged = 0, ragged_in_loops = 0;
-  bool has_factorisation = false, has_ragged_product = false, has_matrix_product_in_loop = false;
+  bool has_factorisation = false, has_matrix_product_in_loop = false;
   /// Those of the longest nest of loops.
   double trips = 1;
   int widest_float = itemsize(f32);
+  std::int64_t longest_last_axis = 1;
 
+  int vector_lanes(const Setting& setting) const {
+    return setting.target.vector_bytes / widest_float;
+  }
+  /// `own_trips` are those of the loops around the equation, if there are any.
   void add(const ir::Program& program, const Equation& equation, const Setting& setting,
            std::optional<double> own_trips = {});
 };
@@ -76,14 +77,15 @@ void Survey::add(const ir::Program& program, const Equation& equation, const Set
     if (program.type(var).dtype == f64) widest_float = itemsize(f64);
   }
   has_factorisation |= is_factorisation_or_solve(op);
-  const bool is_own_ragged = is_ragged(program, equation, setting);
-  if (is_own_ragged) ++(own_trips ? ragged_in_loops : ragged);
+  if (op.family() == ir::Family::kElementwise && program.type(equation.outputs[0]).rank() > 0) {
+    longest_last_axis = std::max(longest_last_axis, program.type(equation.outputs[0]).shape.back());
+  }
+  if (is_ragged(program, equation, setting)) ++(own_trips ? ragged_in_loops : ragged);
   if (op.is(ir::kDot)) {
     const auto [batch, m, n, k] =
         ir::DotRoles(op.as<ir::Dot>(), program.type(equation.inputs[0]).shape,
                      program.type(equation.inputs[1]).shape)
             .sizes();
-    has_ragged_product |= is_own_ragged && batch >= setting.rows && m * n > 1 && k > 1;
     has_matrix_product_in_loop |= own_trips && std::min({m, n, k}) > 1;
   }
   if (is_loop(op)) {
@@ -96,18 +98,23 @@ void Survey::add(const ir::Program& program, const Equation& equation, const Set
   }
 }
 
-bool promises_gain(const Survey& survey, const Setting& setting) {
-  // The code takes longer to compile, so it must run often enough.
-  const double runs =
-      static_cast<double>(setting.rows) * survey.trips * (setting.is_in_loop ? kAssumedTrips : 1);
-  if (runs < (setting.is_in_loop || survey.trips > 1 ? kAssumedTrips : kMinUnrolledRuns))
+/// The code takes longer to compile, so it must run often enough.
+bool runs_often(const Survey& survey, const Setting& setting) {
+  const double runs = static_cast<double>(setting.rows) * survey.trips;
+  return setting.is_in_loop || runs >= (survey.trips > 1 ? kAssumedTrips : kMinUnrolledRuns);
+}
+
+bool promises_gain(const Region& region, const Survey& survey, const Setting& setting) {
+  if (setting.rows == 1) return survey.has_factorisation || survey.has_matrix_product_in_loop;
+  // So few rows would fill less of a vector than the arrays' own last axes do.
+  if (setting.rows <
+      std::min<std::int64_t>(survey.longest_last_axis, survey.vector_lanes(setting))) {
     return false;
-  if (survey.has_factorisation) return true;
-  if (setting.rows == 1)
-    return survey.has_matrix_product_in_loop || (getenv("U_ALL") && survey.ragged_in_loops > 0);
-  return survey.ragged_in_loops > 0 ||
-         (setting.rows >= kMinShortRows &&
-          (survey.ragged >= kMinRaggedEquations || survey.has_ragged_product));
+  }
+  if (survey.has_factorisation || survey.ragged_in_loops > 0) return true;
+  // Fusion would divide to find each element of short rows that are flattened into a concatenation.
+  const bool has_pieces = region.pieces.size() > region.outputs.size();
+  return setting.rows >= kMinShortRows && survey.ragged >= (has_pieces ? 1 : kMinRaggedEquations);
 }
 
 /// A region's program for one row, as `unroll` takes it.
@@ -176,20 +183,15 @@ std::optional<OneRow> one_row_of(const ir::Program& program, const Region& regio
 
 /// Gives more and more axes loops, until the code is short enough.
 std::optional<Kernel> shortest_kernel(const OneRow& row, std::int64_t rows, int vector_lanes) {
-  const std::int64_t kGoodUnrolledLength = getenv("U_GOOD") ? atoi(getenv("U_GOOD")) : 4000;
   std::optional<Kernel> best;
   for (const int max_axis : {32, 16, 8}) {
     try {
       Graph graph(rows == 1 ? vector_lanes : 1);
       unroll(graph, row.program, row.arrays, max_axis);
       Kernel kernel(std::move(graph), rows, vector_lanes);
-      if (getenv("U_LOG"))
-        fprintf(stderr, "rows %ld axis %d length %ld own %g shared %g nodes %d\n", rows, max_axis,
-                kernel.length, kernel.own_work, kernel.shared_work, kernel.graph.size());
       // Loops cost loads and stores, which a slightly shorter code does not repay.
       if (!best || 4 * kernel.length < 3 * best->length) best = std::move(kernel);
     } catch (const TooLarge&) {
-      if (getenv("U_LOG")) fprintf(stderr, "rows %ld axis %d too large\n", rows, max_axis);
       continue;
     }
     if (best->length <= kGoodUnrolledLength) break;
@@ -219,7 +221,7 @@ Dims batches_worth_trying(const ir::Program& program, const Target& target, bool
       const std::int64_t rows = std::ranges::max(largest_array(program, equation).shape);
       if (rows < kMinShortRows || !is_ragged(program, equation, {target, rows, is_in_loop}))
         continue;
-      if (op.is(ir::kDot) || ++ragged[rows] >= kMinRaggedEquations) others.insert(rows);
+      if (++ragged[rows] >= kMinRaggedEquations) others.insert(rows);
     }
   }
   Dims batches;
@@ -234,11 +236,12 @@ std::optional<Kernel> kernel_if_better(const ir::Program& program, const Region&
                                        const Setting& setting) {
   Survey survey;
   for (const Equation* equation : region.equations) survey.add(program, *equation, setting);
-  if (region.pieces.empty() || !promises_gain(survey, setting)) return std::nullopt;
+  if (region.pieces.empty() || !runs_often(survey, setting) ||
+      !promises_gain(region, survey, setting))
+    return std::nullopt;
   const std::optional<OneRow> row = one_row_of(program, region, setting.rows);
   if (!row) return std::nullopt;
-  std::optional<Kernel> kernel =
-      shortest_kernel(*row, setting.rows, setting.target.vector_bytes / survey.widest_float);
+  std::optional<Kernel> kernel = shortest_kernel(*row, setting.rows, survey.vector_lanes(setting));
   // What the rows share is done again by each block, with no vectors.
   if (kernel && setting.rows > 1 && kernel->shared_work > 2 * kernel->own_work) return std::nullopt;
   return kernel;

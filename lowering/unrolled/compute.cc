@@ -6,20 +6,20 @@
 
 #include "weft/base/lists.h"
 #include "weft/ir/dims.h"
+#include "weft/lowering/thresholds.h"
 
 namespace weft::lowering::unrolled {
 namespace {
 
 /// Shorter rows are quicker as scalars, unless each element costs this much.
 constexpr int kMinVectorRow = 4, kMinCostOfShortVectors = 15;
-constexpr int kMaxVectorRow = 32;
 
 /// The axis whose elements are the lanes of vectors, or -1.
 int vector_axis(const Graph& graph, const Shape& shape) {
   int axis = shape.size() - 1;
   while (axis >= 0 && shape[axis] == 1) --axis;
   const bool suits = graph.max_width() > 1 && axis >= 0 && shape[axis] >= kMinVectorRow &&
-                     shape[axis] <= kMaxVectorRow;
+                     shape[axis] <= kMaxSmallAxis;
   return suits ? axis : -1;
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 #include <map>
 #include <set>
 #include <utility>
@@ -17,7 +16,6 @@ namespace {
 
 using enum Node::Kind;
 
-constexpr std::int64_t kMaxScratchOnStack = 64 << 10;
 /// More than most machines have threads.
 constexpr std::int64_t kMaxTasks = 256;
 
@@ -67,17 +65,22 @@ double trips_between(const Graph& graph, LoopId outer, LoopId inner) {
   return trips;
 }
 
-int instructions_of(const Node& node, bool varies_by_row) {
-  constexpr int kToTranspose = 4;
+int instructions_of(const Kernel& kernel, NodeId id) {
+  constexpr int kToTranspose = 4, kToGather = 16;
+  const Node& node = kernel.graph[id];
+  const auto is_irregular = [&](const Affine::Summand& summand) {
+    return kernel.varies_by_row[summand.node] && kernel.graph[summand.node].kind != kCounter;
+  };
+  if (std::ranges::any_of(node.index.summands, is_irregular)) return kToGather;
   if (node.op) return unrolled::instructions_of(*node.op);
-  if (node.kind == kLoad || node.kind == kStore) return varies_by_row ? kToTranspose : 1;
+  if (node.kind == kLoad || node.kind == kStore) return kernel.varies_by_row[id] ? kToTranspose : 1;
   if (node.kind == kTable || node.kind == kJoin) return static_cast<int>(node.operands.size());
   return node.kind == kConstant || node.kind == kResult || node.kind == kLane ? 0 : 1;
 }
 
 void estimate_work(Kernel& kernel) {
   for (const NodeId id : kernel.live) {
-    const int own = instructions_of(kernel.graph[id], kernel.varies_by_row[id]);
+    const int own = instructions_of(kernel, id);
     kernel.length += own;
     (kernel.varies_by_row[id] ? kernel.own_work : kernel.shared_work) +=
         own * trips_between(kernel.graph, kRowLoop, kernel.graph[id].scope);
@@ -87,12 +90,11 @@ void estimate_work(Kernel& kernel) {
 /// The trips of a short loop wait for each other, so a block has several vectors to work on.
 int choose_lanes(const Kernel& kernel, int vector_lanes) {
   constexpr std::int64_t kMaxVectors = 4, kMinBlocks = 8;
-  const std::int64_t kMaxLength = getenv("U_LEN") ? atoi(getenv("U_LEN")) : 1200;
   if (kernel.rows < vector_lanes) return static_cast<int>(kernel.rows);
   const bool has_carry =
       std::ranges::any_of(kernel.live, [&](NodeId id) { return kernel.graph[id].kind == kCarry; });
   const std::int64_t vectors =
-      std::min({kMaxVectors, kMaxLength / std::max<std::int64_t>(kernel.length, 1),
+      std::min({kMaxVectors, kMaxLengthOfVectors / std::max<std::int64_t>(kernel.length, 1),
                 kernel.rows / vector_lanes / kMinBlocks});
   if (!has_carry || vectors < 2) return vector_lanes;
   return vector_lanes * static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(vectors)));

@@ -10,9 +10,11 @@
 #include <set>
 
 #include "weft/base/lists.h"
+#include "weft/ir/analysis/motion.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/passes/cut.h"
 #include "weft/ir/primitives.h"
+#include "weft/lowering/thresholds.h"
 #include "weft/lowering/unrolled/eliminate.h"
 #include "weft/lowering/unrolled/unroll.h"
 
@@ -20,9 +22,6 @@ namespace weft::lowering::unrolled {
 namespace {
 
 using ir::Equation, ir::Var;
-
-constexpr std::int64_t kMaxShortAxis = 32, kMaxFactorisedRows = 16;
-constexpr std::int64_t kMaxElementsInRow = 4096, kMaxElementsAlone = 320, kMaxSharedFactor = 1024;
 
 bool is_view(const ir::Op& op) { return op.family() == ir::Family::kShape; }
 
@@ -35,10 +34,11 @@ std::vector<Var> worked_on(const Equation& equation) {
 /// Judges equations by their shapes alone.
 class Sizes {
  public:
-  Sizes(const ir::Program& program, std::int64_t rows) : program_(program), rows_(rows) {
-    for (const Equation& equation : program.equations()) {
-      if (equation.op.is(ir::kScan)) lengths_.insert(equation.op.as<ir::Scan>().length);
-    }
+  Sizes(const ir::Program& program, std::int64_t rows) : program_(program), rows_(rows) {}
+
+  /// From now on an array may have an axis for the steps of this member, if it is a scan.
+  void admit_steps_of(const ir::Op& op) {
+    if (op.is(ir::kScan)) lengths_.insert(op.as<ir::Scan>().length);
   }
 
   /// In a loop, a row may have a long axis, such as the points that a curve is fitted to.
@@ -53,7 +53,7 @@ class Sizes {
       });
     }
     if (is_factorisation_or_solve(op) &&
-        program_.type(equation.inputs[0]).shape.back() > kMaxFactorisedRows) {
+        program_.type(equation.inputs[0]).shape.back() > kMaxEliminatedRows) {
       return false;
     }
     return std::ranges::all_of(worked_on(equation), [&](Var var) {
@@ -86,10 +86,10 @@ class Sizes {
     }
     // A view of a matrix may be flat.
     const auto is_long = [&](std::int64_t extent) {
-      return extent > (is_view(op) ? kMaxElementsAlone : kMaxShortAxis);
+      return extent > (is_view(op) ? kMaxUnrolledElements : kMaxSmallAxis);
     };
     return std::ranges::none_of(shape, is_long) &&
-           (rows_ > 1 || ir::product(shape) <= kMaxElementsAlone);
+           (rows_ > 1 || ir::product(shape) <= kMaxUnrolledElements);
   }
 
   const ir::Program& program_;
@@ -99,7 +99,7 @@ class Sizes {
 
 class Finder {
  public:
-  Finder(const ir::Program& program, std::int64_t rows)
+  Finder(const ir::Program& program, std::int64_t rows, std::optional<std::int64_t> constants)
       : program_(program),
         rows_(rows),
         equations_(program.equations()),
@@ -108,6 +108,8 @@ class Finder {
         places_(equations_.size()),
         producer_(program.var_count(), -1),
         row_axis_(program.var_count(), -1) {
+    if (constants)
+      invariants_.emplace(program, *constants, [](const ir::Op& /*op*/) { return false; });
     for (int i = 0; i < std::ssize(equations_); ++i) place(i);
   }
 
@@ -162,6 +164,7 @@ class Finder {
     const std::optional<RowAxes> axes = row_axes(equation, own);
     own.is_in_pieces = !axes && can_be_pieces(equation, own.stage);
     own.is_member = axes || own.is_in_pieces;
+    if (own.is_member) sizes_.admit_steps_of(equation.op);
     if (!own.is_in_pieces && !continues(equation, own.stage, axes)) ++own.stage;
     for (const Var input : equation.inputs) {
       if (is_member_of(input, own.stage)) places_[root(producer_[input])].parent = root(i);
@@ -218,7 +221,8 @@ class Finder {
   std::optional<RowAxes> row_axes(const Equation& equation, const Place& own) const {
     const auto is_near = [&](Var var) { return is_member_of(var, own.stage); };
     const bool is_mask = own.is_generated && (rows_ == 1 || !has_rows(equation.outputs[0]));
-    if (is_mask || (is_view(equation.op) && std::ranges::none_of(equation.inputs, is_near)) ||
+    if (is_mask || (invariants_ && invariants_->contains(equation)) ||
+        (is_view(equation.op) && std::ranges::none_of(equation.inputs, is_near)) ||
         std::ranges::none_of(equation.outputs, [&](Var var) { return has_rows(var); }) ||
         !sizes_.suit(equation, /*is_in_region_loop=*/false) || !can_unroll(program_, equation)) {
       return std::nullopt;
@@ -326,6 +330,7 @@ class Finder {
   std::span<const Equation> equations_;
   Sizes sizes_;
   ir::CountingAxes counting_;
+  std::optional<ir::Invariants> invariants_;
   int first_stage_ = 0, last_stage_ = 0;
   /// By equation.
   std::vector<Place> places_;
@@ -337,8 +342,9 @@ class Finder {
 
 bool is_loop(const ir::Op& op) { return op.is(ir::kScan) || op.is(ir::kWhile); }
 
-std::vector<Region> find_regions(const ir::Program& program, std::int64_t rows) {
-  return Finder(program, rows).regions();
+std::vector<Region> find_regions(const ir::Program& program, std::int64_t rows,
+                                 std::optional<std::int64_t> constants) {
+  return Finder(program, rows, constants).regions();
 }
 
 }  // namespace weft::lowering::unrolled

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "weft/ir/program.h"
@@ -30,8 +31,10 @@ struct Region {
   std::vector<Piece> pieces;
 };
 
-/// With one row there is no batch, and the arrays are short along all axes.
-std::vector<Region> find_regions(const ir::Program& program, std::int64_t rows);
+/// With one row there is no batch, and the arrays are short along all axes. If the program is a
+/// loop's body, what it computes from its first `constants` inputs alone is left to be hoisted.
+std::vector<Region> find_regions(const ir::Program& program, std::int64_t rows,
+                                 std::optional<std::int64_t> constants);
 
 bool is_loop(const ir::Op& op);
 

@@ -1,8 +1,6 @@
 #include "weft/lowering/unrolled/small_arrays.h"
 
 #include <algorithm>
-#include <cstdlib>
-#include <functional>
 #include <optional>
 #include <set>
 #include <utility>
@@ -17,6 +15,7 @@
 #include "weft/lowering/unrolled/choices.h"
 #include "weft/lowering/unrolled/kernel.h"
 #include "weft/lowering/unrolled/regions.h"
+#include "weft/lowering/unrolled/sums_by_row.h"
 
 namespace weft::lowering::unrolled {
 
@@ -97,8 +96,9 @@ class Splicer {
   std::set<const Equation*> replaced_;
 };
 
-ir::Program unroll_regions(const ir::Program& program, const Setting& setting) {
-  const std::vector<Region> regions = find_regions(program, setting.rows);
+ir::Program unroll_regions(const ir::Program& program, const Setting& setting,
+                           std::optional<std::int64_t> constants) {
+  const std::vector<Region> regions = find_regions(program, setting.rows, constants);
   std::vector<std::pair<const Region*, Equation>> taken;
   for (const Region& region : regions) {
     std::optional<Kernel> kernel = kernel_if_better(program, region, setting);
@@ -115,15 +115,35 @@ ir::Program unroll_regions(const ir::Program& program, const Setting& setting) {
   return ir::eliminate_dead_code(std::move(splicer).finish());
 }
 
-ir::Program unroll_all(ir::Program program, const Target& target, bool is_in_loop) {
+std::int64_t count_loops(const ir::Program& program) {
+  return std::ranges::count_if(program.equations(), is_loop, &Equation::op);
+}
+
+/// A total for each row is more work, which only pays if it lets a loop be unrolled.
+ir::Program unroll_batch(const ir::Program& program, const Setting& setting,
+                         std::optional<std::int64_t> constants) {
+  const ir::Program as_written = unroll_regions(program, setting, constants);
+  const std::optional<ir::Program> untied = with_sums_by_row(program, setting.rows);
+  if (!untied) return as_written;
+  const ir::Program unrolled = unroll_regions(*untied, setting, constants);
+  return count_loops(unrolled) < count_loops(as_written) ? unrolled : as_written;
+}
+
+std::optional<std::int64_t> constants_of(const ir::Op& op) {
+  if (op.is(ir::kScan)) return op.as<ir::Scan>().constants;
+  return op.is(ir::kWhile) ? std::optional(op.as<ir::While>().constants) : std::nullopt;
+}
+
+ir::Program unroll_all(ir::Program program, const Target& target, bool is_in_loop,
+                       std::optional<std::int64_t> constants) {
   for (const std::int64_t rows : batches_worth_trying(program, target, is_in_loop)) {
-    program = unroll_regions(program, {target, rows, is_in_loop});
+    program = unroll_batch(program, {target, rows, is_in_loop}, constants);
   }
   const auto nests = [](const Equation& equation) { return !equation.op.programs().empty(); };
   if (std::ranges::none_of(program.equations(), nests)) return program;
   const auto go_inside = [&](ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs) {
     const auto rewrite = [&](const ir::Program& nested) {
-      return unroll_all(nested, target, is_in_loop || is_loop(op));
+      return unroll_all(nested, target, is_in_loop || is_loop(op), constants_of(op));
     };
     return rewriter.add_all(ir::map_programs(op, rewrite), inputs);
   };
@@ -133,8 +153,8 @@ ir::Program unroll_all(ir::Program program, const Target& target, bool is_in_loo
 }  // namespace
 
 ir::Program unroll_small_arrays(const ir::Program& program, const Target& target) {
-  if (getenv("U_OFF")) return program;
-  return target.is_gpu() ? program : unroll_all(program, target, /*is_in_loop=*/false);
+  return target.is_gpu() ? program
+                         : unroll_all(program, target, /*is_in_loop=*/false, std::nullopt);
 }
 
 std::shared_ptr<const Kernel> kernel_of(const ir::Op& op) {

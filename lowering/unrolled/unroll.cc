@@ -16,13 +16,12 @@ namespace {
 using detail::each;
 using enum ir::Family;
 
-/// Carries, and the arrays of scatters and of running sums, never get loops.
-constexpr std::int64_t kMaxNodesInArray = 320;
 /// A copy is short code, whatever else is kept short.
 constexpr int kMaxAxisOfCopies = 32;
 
+/// For carries, and the arrays of scatters and of running sums, which never get loops.
 std::vector<Position> all_positions(const Shape& shape) {
-  if (ir::product(shape) > kMaxNodesInArray) throw TooLarge{};
+  if (ir::product(shape) > kMaxUnrolledElements) throw TooLarge{};
   return positions_in(shape);
 }
 
@@ -396,9 +395,11 @@ bool can_unroll(const ir::Program& program, const ir::Equation& equation) {
          std::ranges::all_of(equation.op.programs(), has_rules);
 }
 
+// A sum of floats may or may not be fused with a product, and a constant is folded by the evaluator.
 bool is_exact(const ir::Program& program, const ir::Equation& equation) {
-  return std::ranges::none_of(equation.inputs,
-                              [&](ir::Var var) { return is_float(program.type(var).dtype); });
+  const ir::Op& op = equation.op;
+  return !is_float(program.type(equation.outputs[0]).dtype) || op.is(ir::kConvert) ||
+         op.is(ir::kSelect) || op.is(ir::kNeg) || op.is(ir::kMul) || op.is(ir::kDiv);
 }
 
 void unroll(Graph& graph, const ir::Program& program, std::span<const Placement> arrays,

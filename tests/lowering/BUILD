@@ -34,6 +34,7 @@ GPUS = {
 MORE_DEPS = {
     "loops_by_rows_test.cc": ["//tests/random:generator"],
     "registers_test.cc": ["//bench:workloads"],
+    "unrolled_test.cc": ["//tests/random:generator"],
 }
 
 [weft_test(
@@ -48,13 +49,16 @@ MORE_DEPS = {
 ) for source in glob(["*_test.cc"])]
 
 [sh_test(
-    name = "loops_by_rows_guard_pages_%s_test" % side,
-    srcs = ["loops_by_rows_test"],
+    name = "%s_guard_pages_%s_test" % (name, side),
+    srcs = [name + "_test"],
     env = {
         "WEFT_BACKEND": "cpu",
         "WEFT_GUARD_PAGES": side,
     },
-) for side in [
+) for name in [
+    "loops_by_rows",
+    "unrolled",
+] for side in [
     "after",
     "before",
 ]]

@@ -332,16 +332,17 @@ int calls_for(const Shape& shape, const char* target) {
                      target);
 }
 
+// No unrolled kernel takes a batch with two long axes.
 TEST(Expansions, AreChosenOnACpuForTinyMatricesInALoopOrALargeBatch) {
-  const std::int64_t tiny = kMaxUnrolledRows, many = lowering::kMinUnrolledBatch;
-  EXPECT_EQ(calls_for({many, tiny, tiny}, "cpu"), 0);
-  EXPECT_EQ(calls_for({many - 1, tiny, tiny}, "cpu"), 2);
-  EXPECT_EQ(calls_for({many, tiny + 1, tiny + 1}, "cpu"), 2);
+  const std::int64_t tiny = kMaxUnrolledRows, many = lowering::kMinUnrolledBatch / 64;
+  EXPECT_EQ(calls_for({64, many, tiny, tiny}, "cpu"), 0);
+  EXPECT_EQ(calls_for({64, many - 1, tiny, tiny}, "cpu"), 2);
+  EXPECT_EQ(calls_for({64, many, tiny + 1, tiny + 1}, "cpu"), 2);
   const auto loop = [](Inputs x) {
     return Arrays{fori_loop(0, 9, [](Array, Array a) { return factorise_and_solve(a); }, x[0])};
   };
-  EXPECT_EQ(count_calls(loop, {{f32, {tiny, tiny}}}, "cpu"), 0);
-  EXPECT_EQ(count_calls(loop, {{f32, {tiny + 1, tiny + 1}}}, "cpu"), 2);
+  EXPECT_EQ(count_calls(loop, {{f32, {5000, 5000, tiny, tiny}}}, "cpu"), 0);
+  EXPECT_EQ(count_calls(loop, {{f32, {5000, 5000, tiny + 1, tiny + 1}}}, "cpu"), 2);
   EXPECT_EQ(calls_for({500, 500}, "cpu+no-libraries"), 0);
 }
 

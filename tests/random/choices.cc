@@ -15,6 +15,7 @@
 #include "weft/lowering/kernel/queries.h"
 #include "weft/lowering/schedule/kept_rows.h"
 #include "weft/lowering/thresholds.h"
+#include "weft/lowering/unrolled/kernel.h"
 
 namespace weft::testing {
 
@@ -119,6 +120,13 @@ void Choices::add_steps(const Plan& plan, bool is_in_loop) {
         note("beyond kSiblingWindow", i - other >= kSiblingWindow,
              earlier && earlier->kernel.domain == launch->kernel.domain);
       }
+    }
+    note("an unrolled kernel", step.as<Unrolled>() != nullptr);
+    if (const Unrolled* own = step.as<Unrolled>()) {
+      note("an unrolled kernel with a row for each lane", own->kernel->rows > 1);
+      note("an unrolled kernel in several tasks", own->kernel->tasks > 1);
+      note("a last block that moves back", own->kernel->rows % own->kernel->lanes != 0);
+      note("above kMaxScratchOnStack", own->kernel->has_scratch_buffer());
     }
     if (step.as<Loop>()) add_carries(plan, step);
     for (const Plan& body : step.bodies()) add_steps(body, is_in_loop || step.as<Loop>());

@@ -44,7 +44,7 @@ struct RandomProgram {
 
 /// The tests run the seeds below this, unless they are told otherwise.
 constexpr std::uint64_t default_seeds(Flavour flavour) {
-  return flavour == Flavour::kPatterns ? 72 : flavour == Flavour::kNonFinite ? 150 : 300;
+  return flavour == Flavour::kPatterns ? 90 : flavour == Flavour::kNonFinite ? 150 : 300;
 }
 inline constexpr int kMaxSteps = 40;
 

@@ -104,6 +104,29 @@ void save_costly_values(Generator& g, int side) {
   g.keep(saved.moved_to(stacked));
 }
 
+/// Two scans that turn each row's few integers. The second reads what the first has saved.
+void turn_small_rows(Generator& g, const Shape& shape) {
+  const Value xs = large_input(g, {g.one_of({i32, i64}), shape});
+  const auto body = [](const Array& last, const Array& x) {
+    return std::pair(roll(last, 1, {.axis = 1}) + x, last);
+  };
+  const auto [end, states] = scan(body, xs.array[0], xs.array);
+  g.keep({scan(body, end, states, {.reverse = true}).first});
+}
+
+void few_rows_in_lanes(Generator& g, int side) { turn_small_rows(g, {40, kMinLaneRows + side, 2}); }
+
+void long_tapes(Generator& g, int side) {
+  turn_small_rows(g, {side < 0 ? 20 : kMaxScratchOnStack / 64, 130 + side, 3});
+}
+
+void solve_batch(Generator& g, int side) {
+  const std::int64_t rows = kMinUnrolledRuns + side, order = g.between(2, 6);
+  const Value noise = squeezed(large_input(g, {f64, {rows, order, order}}), 0, 1.0 / 16);
+  const Array a = noise.array + flip(diag(arange(2, order + 2, f64)), {.axis = 0});
+  g.keep({linalg::inv(a), {8, 64 * (noise.bounds.error + 16 * spacing(f64)), 0}});
+}
+
 using Pattern = void (*)(Generator&, int side);
 constexpr Pattern kPatterns[] = {
     long_rows<kMaxCachedRow>,
@@ -118,6 +141,9 @@ constexpr Pattern kPatterns[] = {
     generate_band,
     scatter_wide_rows,
     save_costly_values,
+    few_rows_in_lanes,
+    long_tapes,
+    solve_batch,
 };
 
 }  // namespace
