@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "weft/base/lists.h"
+#include "weft/ir/analysis/motion.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/passes/cut.h"
-#include "weft/ir/passes/extract.h"
 #include "weft/ir/passes/passes.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/primitives/dot.h"
@@ -24,9 +24,10 @@ using ir::Equation, ir::Var;
 
 /// What some equations have that fusion serves badly.
 struct Survey {
-  /// Equations that move elements along a last axis which is short, and fills no whole vectors.
+  /// Equations that move elements, with a last axis that is short and is cut up or fills no whole
+  /// vectors.
   int ragged = 0, ragged_in_loops = 0;
-  bool has_factorisation = false, has_matrix_product_in_loop = false;
+  bool has_factorisation = false, has_nested_batch = false, has_matrix_product_in_loop = false;
   /// Those of the longest nest of loops.
   double trips = 1;
   int widest_float = itemsize(f32);
@@ -64,10 +65,24 @@ bool is_ragged(const ir::Program& program, const Equation& equation, const Setti
   const auto& [dtype, shape] = largest_array(program, equation);
   int last = shape.size() - 1;
   while (last > 0 && shape[last] == 1) --last;
-  return last >= 0 && ir::product(shape) % setting.rows == 0 && shape[last] != setting.rows &&
-         shape[last] <= kMaxShortRow &&
-         (shape[last] * itemsize(dtype) % setting.target.vector_bytes != 0 ||
-          equation.op.family() == ir::Family::kShape);
+  if (last < 0 || ir::product(shape) % setting.rows != 0 || shape[last] == setting.rows ||
+      shape[last] > kMaxShortRow) {
+    return false;
+  }
+  const auto has_that_axis = [&](Var var) {
+    const Shape& own = program.type(var).shape;
+    return own.size() != shape.size() || own[last] == shape[last];
+  };
+  return shape[last] * itemsize(dtype) % setting.target.vector_bytes != 0 ||
+         (equation.op.family() == ir::Family::kShape &&
+          !std::ranges::all_of(detail::joined(equation.inputs, equation.outputs), has_that_axis));
+}
+
+/// Whether it is a batch along several short axes, as nested `vmap`s make. One of them can be the
+/// rows, unless there is enough work for threads.
+bool is_nested_batch(const ir::Type& type) {
+  return type.rank() > 4 && type.shape.back() <= kMaxShuffledStride &&
+         type.size() >= kMinUnrolledRuns && type.size() <= kChunkSize;
 }
 
 void Survey::add(const ir::Program& program, const Equation& equation, const Setting& setting,
@@ -80,7 +95,10 @@ void Survey::add(const ir::Program& program, const Equation& equation, const Set
   if (op.family() == ir::Family::kElementwise && program.type(equation.outputs[0]).rank() > 0) {
     longest_last_axis = std::max(longest_last_axis, program.type(equation.outputs[0]).shape.back());
   }
-  if (is_ragged(program, equation, setting)) ++(own_trips ? ragged_in_loops : ragged);
+  if (is_ragged(program, equation, setting)) {
+    ++(own_trips ? ragged_in_loops : ragged);
+    has_nested_batch |= is_nested_batch(largest_array(program, equation));
+  }
   if (op.is(ir::kDot)) {
     const auto [batch, m, n, k] =
         ir::DotRoles(op.as<ir::Dot>(), program.type(equation.inputs[0]).shape,
@@ -94,14 +112,19 @@ void Survey::add(const ir::Program& program, const Equation& equation, const Set
     trips = std::max(trips, *own_trips);
   }
   for (const ir::Program& body : op.programs()) {
-    for (const Equation& inner : body.equations()) add(body, inner, setting, own_trips);
+    const ir::Invariants hoisted(body, constants_of(op).value_or(0),
+                                 [](const ir::Op& /*op*/) { return false; });
+    for (const Equation& inner : body.equations()) {
+      if (!hoisted.contains(inner)) add(body, inner, setting, own_trips);
+    }
   }
 }
 
 /// The code takes longer to compile, so it must run often enough.
 bool runs_often(const Survey& survey, const Setting& setting) {
   const double runs = static_cast<double>(setting.rows) * survey.trips;
-  return setting.is_in_loop || runs >= (survey.trips > 1 ? kAssumedTrips : kMinUnrolledRuns);
+  return setting.is_in_loop || survey.has_nested_batch ||
+         runs >= (survey.trips > 1 ? kAssumedTrips : kMinUnrolledRuns);
 }
 
 bool promises_gain(const Region& region, const Survey& survey, const Setting& setting) {
@@ -114,7 +137,8 @@ bool promises_gain(const Region& region, const Survey& survey, const Setting& se
   if (survey.has_factorisation || survey.ragged_in_loops > 0) return true;
   // Fusion would divide to find each element of short rows that are flattened into a concatenation.
   const bool has_pieces = region.pieces.size() > region.outputs.size();
-  return setting.rows >= kMinShortRows && survey.ragged >= (has_pieces ? 1 : kMinRaggedEquations);
+  return (setting.rows >= kMinShortRows || survey.has_nested_batch) &&
+         survey.ragged >= (has_pieces ? 1 : kMinRaggedEquations);
 }
 
 /// A region's program for one row, as `unroll` takes it.
@@ -150,14 +174,35 @@ std::optional<ir::Cut> cut_into_rows(const ir::OpLabels& labels, const Region& r
   return rows == 1 || detail::count_flags(cut.labels) > 0 ? std::optional(cut) : std::nullopt;
 }
 
+/// The program for the region's pieces. Each use of an input is an input of its own, so that x -
+/// x[i] can read x both by rows and whole. `buffers` gets the number of each among the region's
+/// inputs.
+ir::Program with_input_for_each_use(const ir::Program& program, const Region& region,
+                                    std::vector<int>& buffers) {
+  ir::Rewriter rewriter;
+  std::map<Var, Var> names;
+  const auto use = [&](Var var) {
+    if (names.contains(var)) return names[var];
+    buffers.push_back(
+        static_cast<int>(std::ranges::find(region.inputs, var) - region.inputs.begin()));
+    return rewriter.add_input(program.type(var));
+  };
+  for (const Equation* equation : region.equations) {
+    const ir::Vars results = rewriter.add_all(equation->op, detail::each(equation->inputs, use));
+    for (std::size_t i = 0; i < results.size(); ++i) names[equation->outputs[i]] = results[i];
+  }
+  const ir::Vars pieces =
+      detail::each(region.pieces, [&](const Piece& piece) { return names[piece.var]; });
+  return ir::eliminate_dead_code(std::move(rewriter).finish(pieces));
+}
+
 std::optional<OneRow> one_row_of(const ir::Program& program, const Region& region,
                                  std::int64_t rows) {
-  const std::vector<Var> pieces =
-      detail::each(region.pieces, [](const Piece& piece) { return piece.var; });
-  const ir::Program whole =
-      ir::eliminate_dead_code(ir::extract(program, region.equations, region.inputs, pieces));
+  std::vector<int> buffers;
+  const ir::Program whole = with_input_for_each_use(program, region, buffers);
+  const std::vector<ir::Type> types = whole.input_types();
   const ir::Op call = ir::Op(ir::kCall).with_programs({whole});
-  const ir::OpLabels labels = ir::label_axes(call, whole.input_types());
+  const ir::OpLabels labels = ir::label_axes(call, types);
   const std::optional<ir::Cut> cut = cut_into_rows(labels, region, rows);
   if (!cut) return std::nullopt;
 
@@ -165,15 +210,15 @@ std::optional<OneRow> one_row_of(const ir::Program& program, const Region& regio
   const Var row = rewriter.add_input({i64, {}});
   ir::Vars inputs;
   std::vector<Placement> arrays;
-  const auto input_count = static_cast<int>(region.inputs.size());
-  for (int i = 0; i < input_count; ++i) {
-    const auto& [dtype, shape] = program.type(region.inputs[i]);
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    const auto& [dtype, shape] = types[i];
     inputs.push_back(rewriter.add_input({dtype, cut->part_of(shape, labels.operands[i])}));
-    arrays.push_back(placement(i, 0, shape, cut->axis_in(labels.operands[i]), rows));
+    arrays.push_back(placement(buffers[i], 0, shape, cut->axis_in(labels.operands[i]), rows));
   }
-  for (std::size_t i = 0; i < pieces.size(); ++i) {
-    arrays.push_back(placement(input_count + region.pieces[i].output, region.pieces[i].offset,
-                               program.type(pieces[i]).shape, cut->axis_in(labels.results[i]),
+  for (std::size_t i = 0; i < region.pieces.size(); ++i) {
+    const Piece& piece = region.pieces[i];
+    arrays.push_back(placement(static_cast<int>(region.inputs.size()) + piece.output, piece.offset,
+                               program.type(piece.var).shape, cut->axis_in(labels.results[i]),
                                rows));
   }
   const ir::Vars outputs = rows == 1 ? rewriter.call(whole, inputs)
@@ -219,8 +264,9 @@ Dims batches_worth_trying(const ir::Program& program, const Target& target, bool
       others.insert(shape.begin(), shape.end() - 2);
     } else if (!equation.outputs.empty() && largest_array(program, equation).rank() > 1) {
       const std::int64_t rows = std::ranges::max(largest_array(program, equation).shape);
-      if (rows < kMinShortRows || !is_ragged(program, equation, {target, rows, is_in_loop}))
-        continue;
+      const bool is_batch =
+          rows >= kMinShortRows || is_nested_batch(largest_array(program, equation));
+      if (!is_batch || !is_ragged(program, equation, {target, rows, is_in_loop})) continue;
       if (++ragged[rows] >= kMinRaggedEquations) others.insert(rows);
     }
   }

@@ -23,9 +23,18 @@ int vector_axis(const Graph& graph, const Shape& shape) {
   return suits ? axis : -1;
 }
 
-/// The axes of the result, and then of the fold, that get loops.
+/// The axes of the result, and then those of the fold, each with the longest first. So arrays that
+/// have the same axes in another order get the same nest of loops.
+Dims in_order_of_nesting(const Shape& space, int rank) {
+  Dims axes = Dims::range(0, space.size());
+  std::ranges::stable_sort(
+      axes, {}, [&](std::int64_t axis) { return std::pair(axis >= rank, -space[axis]); });
+  return axes;
+}
+
+/// From the outermost.
 Dims choose_looped_axes(const Graph& graph, const Computation& work, std::int64_t max_axis) {
-  constexpr std::int64_t kNodesPerAxis = 4, kCostPerAxis = 24;
+  constexpr std::int64_t kNodesPerAxis = 8, kCostPerAxis = 24;
   const int rank = work.shape.size(), in_lanes = vector_axis(graph, work.shape);
   const Shape space = ir::join(work.shape, work.folded);
   Shape copies = space;
@@ -38,7 +47,7 @@ Dims choose_looped_axes(const Graph& graph, const Computation& work, std::int64_
     }
   }
   Dims looped;
-  for (int axis = 0; axis < space.size(); ++axis) {
+  for (const std::int64_t axis : in_order_of_nesting(space, rank)) {
     if (axis == in_lanes) continue;
     if (ir::product(copies) * work.cost > kCostPerAxis * max_axis ||
         (axis < rank && ir::product(ir::subrange(copies, 0, rank)) > kNodesPerAxis * max_axis)) {

@@ -220,9 +220,10 @@ class Finder {
   /// Nothing, unless it is a member. A view of other arrays is left to each region that reads it.
   std::optional<RowAxes> row_axes(const Equation& equation, const Place& own) const {
     const auto is_near = [&](Var var) { return is_member_of(var, own.stage); };
+    const bool computes_nothing = is_view(equation.op) || equation.op.is(ir::kBarrier);
     const bool is_mask = own.is_generated && (rows_ == 1 || !has_rows(equation.outputs[0]));
     if (is_mask || (invariants_ && invariants_->contains(equation)) ||
-        (is_view(equation.op) && std::ranges::none_of(equation.inputs, is_near)) ||
+        (computes_nothing && std::ranges::none_of(equation.inputs, is_near)) ||
         std::ranges::none_of(equation.outputs, [&](Var var) { return has_rows(var); }) ||
         !sizes_.suit(equation, /*is_in_region_loop=*/false) || !can_unroll(program_, equation)) {
       return std::nullopt;
@@ -341,6 +342,11 @@ class Finder {
 }  // namespace
 
 bool is_loop(const ir::Op& op) { return op.is(ir::kScan) || op.is(ir::kWhile); }
+
+std::optional<std::int64_t> constants_of(const ir::Op& op) {
+  if (op.is(ir::kScan)) return op.as<ir::Scan>().constants;
+  return op.is(ir::kWhile) ? std::optional(op.as<ir::While>().constants) : std::nullopt;
+}
 
 std::vector<Region> find_regions(const ir::Program& program, std::int64_t rows,
                                  std::optional<std::int64_t> constants) {

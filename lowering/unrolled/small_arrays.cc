@@ -129,11 +129,6 @@ ir::Program unroll_batch(const ir::Program& program, const Setting& setting,
   return count_loops(unrolled) < count_loops(as_written) ? unrolled : as_written;
 }
 
-std::optional<std::int64_t> constants_of(const ir::Op& op) {
-  if (op.is(ir::kScan)) return op.as<ir::Scan>().constants;
-  return op.is(ir::kWhile) ? std::optional(op.as<ir::While>().constants) : std::nullopt;
-}
-
 ir::Program unroll_all(ir::Program program, const Target& target, bool is_in_loop,
                        std::optional<std::int64_t> constants) {
   for (const std::int64_t rows : batches_worth_trying(program, target, is_in_loop)) {

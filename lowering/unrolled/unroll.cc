@@ -17,9 +17,9 @@ using detail::each;
 using enum ir::Family;
 
 /// A copy is short code, whatever else is kept short.
-constexpr int kMaxAxisOfCopies = 32;
+constexpr int kMaxAxisOfCopies = 16;
 
-/// For carries, and the arrays of scatters and of running sums, which never get loops.
+/// For what never gets loops: carries, running sums, and a scatter's windows.
 std::vector<Position> all_positions(const Shape& shape) {
   if (ir::product(shape) > kMaxUnrolledElements) throw TooLarge{};
   return positions_in(shape);
@@ -90,9 +90,8 @@ class Unroller {
                  const Operands& operands) {
     const ir::Op& op = equation.op;
     const ir::Type& type = program.type(equation.outputs[0]);
-    if (op.family() == kShape || op.is(ir::kGather)) {
-      return counted(view(graph_, op, operands, type), operands);
-    }
+    if (op.family() == kShape) return counted(view(graph_, op, operands, type), operands);
+    if (op.is(ir::kGather)) return gather(op, operands, type);
     if (op.family() == kElementwise) {
       const Elements lazy = counted(generated(op, operands, type), operands);
       return lazy.cost_to_generate && is_exact(program, equation) ? lazy
@@ -208,33 +207,60 @@ class Unroller {
     return Computed{shape, nodes}.as_elements(graph_, operand.type);
   }
 
+  /// What indices from data pick is fetched only once.
+  Elements gather(const ir::Op& op, const Operands& operands, const ir::Type& type) {
+    const Elements picked = view(graph_, op, operands, type);
+    const auto is_generated = [](const Elements& index) {
+      return index.cost_to_generate.has_value();
+    };
+    if (std::ranges::all_of(std::span(operands).subspan(1), is_generated)) return picked;
+    return computed(
+        {type.shape, 1, [&](Group group, NodeId /*total*/) { return read(picked, group); }}, type);
+  }
+
   /// Each element of the array selects the updates that land on it.
   Elements scatter(const ir::Op& op, const Operands& operands) {
     const Elements &array = operands[0], &updates = operands[1];
-    if (updates.type.size() > kMaxPlainUpdates) throw TooLarge{};
-    const ir::Primitive* combiner = op.primitive()->combiner;
-    const std::vector<Position> targets = all_positions(array.type.shape);
-    Nodes nodes = all_nodes(array);
-    for (const Position& at : positions_in(updates.type.shape)) {
-      const WindowElement element(graph_, op.as<ir::Windows>(), array.type.shape,
-                                  std::span(operands).subspan(2), at);
-      const NodeId update = updates.at(at);
-      for (std::size_t i = 0; i < nodes.size(); ++i) {
-        const std::optional<NodeId> lands = lands_on(element, targets[i]);
-        if (!lands) continue;
-        const NodeId updated = combiner ? graph_.apply(*combiner, {nodes[i], update}) : update;
-        nodes[i] = graph_.apply(ir::kSelect, {*lands, updated, nodes[i]});
-      }
+    const auto& windows = op.as<ir::Windows>();
+    const int grid = updates.type.rank() - array.type.rank();
+    const Dims whole_axes = ir::drop(Dims::range(0, array.type.rank()), windows.axes);
+    Shape spots = updates.type.shape;
+    for (const std::int64_t axis : whole_axes) spots[grid + axis] = 1;
+    const std::int64_t targets = ir::product(ir::pick(array.type.shape, windows.axes));
+    // Fusion keeps the digits of many windows that collide, and updates a long array in place.
+    if (ir::product(ir::subrange(spots, 0, grid)) > kMaxPlainUpdates ||
+        targets > kMaxSmallAxis * ir::product(spots)) {
+      throw TooLarge{};
     }
-    return Computed{array.type.shape, nodes}.as_elements(graph_, array.type);
+    const std::vector<Position> sources = all_positions(spots);
+    const auto landings = each(sources, [&](const Position& at) {
+      return WindowElement(graph_, windows, array.type.shape, std::span(operands).subspan(2), at);
+    });
+    const auto element = [&](const Position& at) {
+      NodeId value = array.at(at);
+      for (std::size_t i = 0; i < sources.size(); ++i) {
+        const std::optional<NodeId> lands = lands_on(landings[i], at, windows.axes);
+        if (!lands) continue;
+        Position source = sources[i];
+        for (const std::int64_t axis : whole_axes) source[grid + axis] = at[axis];
+        const ir::Primitive* combiner = op.primitive()->combiner;
+        const NodeId update = updates.at(source);
+        const NodeId updated = combiner ? graph_.apply(*combiner, {value, update}) : update;
+        value = graph_.apply(ir::kSelect, {*lands, updated, value});
+      }
+      return value;
+    };
+    const auto step = [&](Group group, NodeId /*total*/) { return joined(graph_, group, element); };
+    return computed({array.type.shape, 1, step}, array.type);
   }
 
   /// Nothing, if it is known not to.
-  std::optional<NodeId> lands_on(const WindowElement& element, const Position& target) {
+  std::optional<NodeId> lands_on(const WindowElement& element, const Position& target,
+                                 const Dims& axes) {
     NodeId lands = element.is_kept;
-    for (std::size_t axis = 0; axis < target.size(); ++axis) {
+    for (const std::int64_t axis : axes) {
       const Affine& index = element.position[axis];
-      if (!index.summands.empty()) {
+      if (index.summands != target[axis].summands) {
         lands = graph_.apply(ir::kAnd, {lands, graph_.is_equal(index, target[axis])});
       } else if (index != target[axis]) {
         return std::nullopt;
@@ -395,7 +421,8 @@ bool can_unroll(const ir::Program& program, const ir::Equation& equation) {
          std::ranges::all_of(equation.op.programs(), has_rules);
 }
 
-// A sum of floats may or may not be fused with a product, and a constant is folded by the evaluator.
+// A sum of floats may or may not be fused with a product, and a constant is folded by the
+// evaluator.
 bool is_exact(const ir::Program& program, const ir::Equation& equation) {
   const ir::Op& op = equation.op;
   return !is_float(program.type(equation.outputs[0]).dtype) || op.is(ir::kConvert) ||

@@ -270,7 +270,8 @@ TEST(LoopsByRows, RandomBodiesEqualTheEvaluator) {
   const bool is_gpu = Device().platform() != "cpu";
   const int rows = is_gpu ? 3 : 620, length = 12;
   int threaded = 0;
-  const auto [first, end] = seed_range(300);
+  // On a CPU, unrolled kernels take many of these loops.
+  const auto [first, end] = seed_range(is_gpu ? 300 : 600);
   for (std::uint64_t seed = first; seed < end; ++seed) {
     const RandomProgram body =
         random_program(seed, Flavour::kMixed, 2 + static_cast<int>(seed % 5));

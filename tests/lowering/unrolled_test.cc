@@ -239,6 +239,42 @@ TEST(Unrolled, RowsThatReadEachOtherAreInDifferentKernels) {
   EXPECT_TRUE(Case(run, inputs).matches_evaluator(kNear64));
 }
 
+/// The sum of the products along all ways to take one element from each row and column.
+Array permanent(Array a) {
+  const auto n = a.shape(0);
+  if (n == 1) return a[{0, 0}];
+  const Array kept = arange(n - 1) + (arange(n - 1) >= arange(n)[{slice(), newaxis}]);
+  return dot(a[0], vmap(permanent)(swapaxes(a[{slice(1, none), kept}], 0, 1)));
+}
+
+TEST(Unrolled, TakesOneOfTheShortAxesOfNestedBatchesAsItsRows) {
+  const auto run = [](Inputs x) { return Arrays{grad(permanent)(x[0])}; };
+  EXPECT_THAT(report_of(run, {ones({6, 6})}), HasSubstr("unrolled kernel over 6 rows"));
+  EXPECT_TRUE(equals(Case(run, {ones({6, 6})}).run()[0], full({6, 6}, 120.F)));
+  EXPECT_TRUE(Case(run, {doubles({7, 7})}).matches_evaluator(kNear64));
+}
+
+TEST(Unrolled, LeavesAnUpdateOfALongArrayInPlace) {
+  const auto run = [](Inputs x) {
+    const auto fill = [](Array y, Array history) {
+      const auto step = [](Array i, Pair s) {
+        return Pair(swing(s.first, s.first[0]), s.second.at(i).set(s.first[1]));
+      };
+      return fori_loop(0, 9, step, Pair(y, history)).second;
+    };
+    return Arrays{vmap(fill)(x[0], x[1])};
+  };
+  const Arrays inputs = {doubles({40, 2}), doubles({40, kMaxSmallAxis})};
+  EXPECT_THAT(report_of(run, inputs), Not(HasSubstr("scan")));
+  EXPECT_TRUE(Case(run, inputs).matches_evaluator(kNear64));
+  EXPECT_THAT(report_of(run, {inputs[0], doubles({40, kMaxSmallAxis + 1})}), HasSubstr("scan"));
+}
+
+TEST(Unrolled, ReadsAnInputBothByRowsAndByIndices) {
+  expect_one_kernel([](Inputs x) { return Arrays{vmap(rotated)(x[0] - x[0][x[1]] / 4)}; },
+                    {doubles({300, 7}), arange(300) * 7 % 300});
+}
+
 Arrays riccati(Inputs x) {
   const auto solve = [](Array a, Array b) {
     const auto step = [&](Array, Array p) {
