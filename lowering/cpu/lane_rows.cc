@@ -15,11 +15,13 @@ namespace weft::lowering {
 namespace {
 
 Value offset_of_lane(const LaneRows& rows, int lane) {
-  const Value offset = rows.first + lane * rows.stride;
+  const Value offset = rows.first + std::min(lane, rows.rows - 1) * rows.stride;
   return rows.irregular ? offset + lanes_of(*rows.irregular, lane, 1) : offset;
 }
 
-bool is_dense(const LaneRows& rows, int count) { return !rows.irregular && rows.stride == count; }
+bool is_dense(const LaneRows& rows, int count) {
+  return !rows.irregular && rows.stride == count && rows.rows == rows.lanes;
+}
 
 /// They are scalars, or a power of two of vectors.
 Value end_to_end(std::span<const Value> pieces) {
@@ -33,9 +35,8 @@ Value end_to_end(std::span<const Value> pieces) {
 
 }  // namespace
 
-int columns_to_move(const Target& target, DType dtype, int lanes, std::int64_t stride, int count) {
-  if (!std::has_single_bit(static_cast<unsigned>(lanes))) return 1;
-  if (stride == count && count <= kMaxShuffledStride) return count;
+int columns_to_move(const Target& target, DType dtype, int lanes, int count, bool is_dense) {
+  if (is_dense && count <= kMaxShuffledStride) return count;
   const int most = std::min({count, lanes, target.vector_bytes / itemsize(dtype)});
   return static_cast<int>(std::bit_floor(static_cast<unsigned>(most)));
 }
@@ -67,7 +68,7 @@ void store_columns(const LaneRows& rows, std::vector<Value> columns) {
       builder.store(rows.buffer, rows.first + i * rows.lanes, block[i]);
     return;
   }
-  for (int lane = 0; lane < rows.lanes; ++lane) {
+  for (int lane = 0; lane < rows.rows; ++lane) {
     const int at = lane * count;
     builder.store(rows.buffer, offset_of_lane(rows, lane),
                   lanes_of(block[at / rows.lanes], at % rows.lanes, count));

@@ -15,11 +15,12 @@ struct LaneRows {
   Value first;
   std::int64_t stride;
   std::optional<Value> irregular;
-  int lanes;
+  /// A power of two. Those from `rows` on repeat the last row, and store nothing.
+  int lanes, rows;
 };
 
-/// How many of `count` neighbours are best moved together, if the lanes are evenly `stride` apart.
-int columns_to_move(const Target& target, DType dtype, int lanes, std::int64_t stride, int count);
+/// How many of `count` neighbours are best moved together. Dense rows have no gaps between them.
+int columns_to_move(const Target& target, DType dtype, int lanes, int count, bool is_dense);
 
 std::vector<Value> load_columns(const LaneRows& rows, DType dtype, int count);
 void store_columns(const LaneRows& rows, std::vector<Value> columns);

@@ -3,10 +3,11 @@
 #include "weft/lowering/cpu/unrolled.h"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <numeric>
 #include <optional>
-#include <tuple>
+#include <set>
 #include <unordered_map>
 #include <utility>
 
@@ -47,12 +48,12 @@ class Emitter {
                    ? builder_.advance(buffers_.back(), begin * kernel_.scratch_bytes)
                    : builder_.stack(std::max<std::int64_t>(kernel_.scratch_bytes, 1));
     // A last block that moves back is in the same task as the one that it overlaps.
-    const std::int64_t rows = kernel_.rows, lanes = kernel_.lanes, whole = rows / lanes;
-    const Value last = select(end == kernel_.tasks, builder_.index(ir::ceil_div(rows, lanes)),
+    const std::int64_t rows = kernel_.rows, size = kernel_.block_rows(), whole = rows / size;
+    const Value last = select(end == kernel_.tasks, builder_.index(ir::ceil_div(rows, size)),
                               end * whole / kernel_.tasks);
     builder_.for_loop(begin * whole / kernel_.tasks, last, builder_.index(1), [&](Value block) {
-      first_row_ = minimum(block * lanes, rows - lanes);
-      values_[row_counter()] = first_row_ + builder_.ramp(i64, kernel_.lanes, 1);
+      first_row_ = minimum(block * size, rows - size);
+      values_[row_counter()] = first_row_ + minimum(builder_.ramp(i64, kernel_.lanes, 1), size - 1);
       emit_scope(kRowLoop);
     });
   }
@@ -71,10 +72,19 @@ class Emitter {
             (node.applies(ir::kMul) && kernel_.uses[id] == 1));
   }
 
-  void emit_scope(LoopId scope) {
-    for (const NodeId id : in_scope_[scope]) {
+  /// No product waits for another, so that `value` never recurses far.
+  void emit_in_order(const Nodes& nodes) {
+    for (const NodeId id : nodes) {
       if (!can_wait(id)) value(id);
+      if (!graph_[id].applies(ir::kMul)) continue;
+      for (const NodeId factor : graph_[id].operands) {
+        if (graph_[factor].applies(ir::kMul)) value(factor);
+      }
     }
+  }
+
+  void emit_scope(LoopId scope) {
+    emit_in_order(in_scope_[scope]);
     for (LoopId loop = scope + 1; loop < std::ssize(in_scope_); ++loop) {
       if (graph_.loops()[loop].parent == scope) emit_loop(loop);
     }
@@ -83,7 +93,9 @@ class Emitter {
   void emit_loop(LoopId loop) {
     if (is_loop_emitted_[loop]) return;
     is_loop_emitted_[loop] = true;
-    if (!emit_inputs_of(loop)) return;
+    const Nodes within = nodes_within(loop);
+    if (within.empty()) return;
+    emit_inputs_of(loop, within);
     Nodes carries = in_scope_[loop];
     std::erase_if(carries, [&](NodeId id) { return graph_[id].kind != kCarry; });
     for (const NodeId id : carries)
@@ -101,19 +113,31 @@ class Emitter {
     });
   }
 
-  /// Tells whether the loop has any nodes.
-  bool emit_inputs_of(LoopId loop) {
-    bool has_nodes = false;
+  /// The nodes of the loop, and of those inside it.
+  Nodes nodes_within(LoopId loop) const {
+    Nodes nodes;
     for (LoopId inner = loop; inner < std::ssize(in_scope_); ++inner) {
-      if (!graph_.encloses(loop, inner)) continue;
-      for (const NodeId id : in_scope_[inner]) {
-        has_nodes = true;
-        for (const NodeId child : graph_[id].children()) {
-          if (graph_[child].scope < loop) value(child);
-        }
-      }
+      if (graph_.encloses(loop, inner)) nodes = detail::joined(nodes, in_scope_[inner]);
     }
-    return has_nodes;
+    return nodes;
+  }
+
+  void emit_inputs_of(LoopId loop, const Nodes& within) {
+    Nodes inputs;
+    for (const NodeId id : within) {
+      std::ranges::copy_if(graph_[id].children(), std::back_inserter(inputs),
+                           [&](NodeId child) { return graph_[child].scope < loop; });
+    }
+    std::set<NodeId> missing;
+    for (Nodes pending = inputs; !pending.empty();) {
+      const NodeId id = pending.back();
+      pending.pop_back();
+      if (values_[id] || !missing.insert(id).second || graph_[id].kind == kCarry) continue;
+      std::ranges::copy_if(graph_[id].children(), std::back_inserter(pending),
+                           [&](NodeId child) { return graph_[child].scope <= graph_[id].scope; });
+    }
+    emit_in_order({missing.begin(), missing.end()});
+    for (const NodeId id : inputs) value(id);
   }
 
   // LLVM turns the carries' slots into registers.
@@ -275,9 +299,9 @@ class Emitter {
     const int lanes = kernel_.lanes_of(memory);
     if (index.lanes == 1) return builder_.load(entry_of(memory, index), zero(), node.dtype, lanes);
     const Value offsets = index * (kernel_.entries[memory].stride / itemsize(node.dtype));
-    return load_columns(
-        {entry_of(memory, zero()), zero(), lanes > 1 ? 1 : 0, offsets, kernel_.lanes}, node.dtype,
-        1)[0];
+    return load_columns({entry_of(memory, zero()), zero(), lanes > 1 ? 1 : 0, offsets,
+                         kernel_.lanes, kernel_.lanes},
+                        node.dtype, 1)[0];
   }
 
   // The buffers.
@@ -314,8 +338,10 @@ class Emitter {
         const Node& first = graph_[next->second];
         int count = 1;
         while (row.contains(next->first + count)) ++count;
-        Nodes group(columns_to_move(builder_.target(), first.dtype, kernel_.lanes,
-                                    stride_of(first.index), count));
+        const bool is_dense =
+            stride_of(first.index) == count && kernel_.block_rows() == kernel_.lanes;
+        Nodes group(
+            columns_to_move(builder_.target(), first.dtype, kernel_.lanes, count, is_dense));
         for (NodeId& id : group) id = next++->second;
         for (const NodeId id : group) neighbours_[id] = group;
       }
@@ -323,7 +349,8 @@ class Emitter {
   }
 
   LaneRows rows_of(const Node& node) {
-    LaneRows rows{buffers_[node.number], builder_.index(node.index.constant), 0, {}, kernel_.lanes};
+    LaneRows rows{buffers_[node.number], builder_.index(node.index.constant), 0, {}, kernel_.lanes,
+                  kernel_.block_rows()};
     for (const auto [id, factor] : node.index.summands) {
       if (id == row_counter()) rows.stride = factor;
       const Value term = (id == row_counter() ? first_row_ : value(id)) * factor;

@@ -125,10 +125,12 @@ std::vector<Position> positions_in(const Shape& shape) {
 }
 
 Elements view(Graph& graph, const ir::Op& op, const Operands& operands, const ir::Type& type) {
-  return {type, [=, &graph](const Position& at) {
-            graph.count_effort();
-            return element_of_view(graph, op, operands, type, at);
-          }};
+  Elements result(type, [=, &graph](const Position& at) {
+    graph.count_effort();
+    return element_of_view(graph, op, operands, type, at);
+  });
+  for (const Elements& operand : operands) result.depth = std::max(result.depth, operand.depth + 1);
+  return result;
 }
 
 WindowElement::WindowElement(Graph& graph, const ir::Windows& windows, const Shape& array,

@@ -27,6 +27,8 @@ class Elements {
   ir::Type type;
   /// If it is made of iotas and constants alone: how many ops each element goes through.
   std::optional<int> cost_to_generate;
+  /// How many views of views it is. Reading it goes through them all.
+  int depth = 0;
 
  private:
   std::shared_ptr<const Rule> rule_;

@@ -90,7 +90,8 @@ void estimate_work(Kernel& kernel) {
 /// The trips of a short loop wait for each other, so a block has several vectors to work on.
 int choose_lanes(const Kernel& kernel, int vector_lanes) {
   constexpr std::int64_t kMaxVectors = 4, kMinBlocks = 8;
-  if (kernel.rows < vector_lanes) return static_cast<int>(kernel.rows);
+  if (kernel.rows < vector_lanes)
+    return static_cast<int>(std::bit_ceil(static_cast<unsigned>(kernel.rows)));
   const bool has_carry =
       std::ranges::any_of(kernel.live, [&](NodeId id) { return kernel.graph[id].kind == kCarry; });
   const std::int64_t vectors =
@@ -144,7 +145,7 @@ Kernel::Kernel(Graph built, std::int64_t row_count, int vector_lanes)
   lanes = choose_lanes(*this, vector_lanes);
   const double work =
       (own_work + shared_work) * static_cast<double>(ir::ceil_div(rows, vector_lanes));
-  if (work >= kMinParallelWork) tasks = std::min(rows / lanes, kMaxTasks);
+  if (work >= kMinParallelWork) tasks = std::min(rows / block_rows(), kMaxTasks);
   lay_out_scratch(*this);
 }
 
@@ -152,7 +153,8 @@ bool Kernel::has_scratch_buffer() const { return scratch_bytes > kMaxScratchOnSt
 
 std::string format_as(const Kernel& kernel) {
   if (kernel.rows == 1) return "unrolled kernel";
-  return fmt::format("unrolled kernel over {} rows, {} at a time", kernel.rows, kernel.lanes);
+  return fmt::format("unrolled kernel over {} rows, {} at a time", kernel.rows,
+                     kernel.block_rows());
 }
 
 std::vector<std::string> describe(const Kernel& kernel) {

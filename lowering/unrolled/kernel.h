@@ -22,7 +22,7 @@ struct Kernel {
 
   Graph graph;
   std::int64_t rows;
-  /// The rows in a block. The last block moves back if they do not divide.
+  /// A power of two. The last block moves back if they do not divide the rows.
   int lanes = 1;
   /// Threads share these out. Each has one block or more.
   std::int64_t tasks = 1;
@@ -42,6 +42,8 @@ struct Kernel {
   double own_work = 0, shared_work = 0;
 
   int lanes_of(NodeId id) const { return varies_by_row[id] ? lanes : graph[id].width; }
+  /// If there are fewer rows than lanes, the other lanes repeat the last row.
+  int block_rows() const { return rows < lanes ? static_cast<int>(rows) : lanes; }
   bool has_scratch_buffer() const;
 };
 

@@ -68,7 +68,9 @@ class Splicer {
   ir::Program finish() && {
     for (const Equation& equation : program_.equations()) {
       const bool is_done = !equation.outputs.empty() && !waiting_[equation.outputs[0]];
-      if (!is_done && !replaced_.contains(&equation)) add(equation);
+      if (is_done || replaced_.contains(&equation)) continue;
+      for (const Var input : equation.inputs) provide(input);
+      add(equation);
     }
     for (const Var output : program_.outputs()) provide(output);
     return std::move(rewriter_).finish_with_old(program_.outputs());
@@ -79,12 +81,21 @@ class Splicer {
     for (const Var output : equation.outputs) waiting_[output] = producer;
   }
 
-  void provide(Var var) {
-    if (waiting_[var]) add(*waiting_[var]);
+  /// Adds the equation that gives the variable, after those that it waits for.
+  void provide(Var wanted) {
+    for (ir::Vars pending = {wanted}; !pending.empty();) {
+      const Equation* equation = waiting_[pending.back()];
+      if (!equation) {
+        pending.pop_back();
+        continue;
+      }
+      const auto missing =
+          std::ranges::find_if(equation->inputs, [&](Var var) { return waiting_[var]; });
+      missing == equation->inputs.end() ? add(*equation) : pending.push_back(*missing);
+    }
   }
 
   void add(const Equation& equation) {
-    for (const Var input : equation.inputs) provide(input);
     rewriter_.copy(equation);
     assign(equation, nullptr);
   }

@@ -54,7 +54,8 @@ class Unroller {
           has_many_results(equation.op)
               ? apply_all(equation.op, operands, program.types(equation.outputs))
               : Operands{apply(program, equation, operands)};
-      for (std::size_t i = 0; i < results.size(); ++i) values[equation.outputs[i]] = results[i];
+      for (std::size_t i = 0; i < results.size(); ++i)
+        values[equation.outputs[i]] = shallow(results[i]);
     }
     return detail::picked(values, program.outputs());
   }
@@ -75,6 +76,12 @@ class Unroller {
   }
 
  private:
+  /// A very long chain of views would overflow the stack.
+  Elements shallow(const Elements& array) {
+    constexpr int kMaxDepth = 128;
+    return array.depth <= kMaxDepth ? array : copied(array).as_elements(graph_, array.type);
+  }
+
   static bool has_many_results(const ir::Op& op) {
     return op.family() == kControl || op.family() == kHost;
   }

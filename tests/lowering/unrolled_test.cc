@@ -275,6 +275,17 @@ TEST(Unrolled, ReadsAnInputBothByRowsAndByIndices) {
                     {doubles({300, 7}), arange(300) * 7 % 300});
 }
 
+TEST(Unrolled, TakesAVeryLongChainOfViews) {
+  const auto run = [](Inputs x) {
+    Array y = x[0] * 2;
+    for (int i = 0; i < 9001; ++i) y = flip(y, {.axis = 1});
+    return Arrays{y};
+  };
+  const Array x = data({300, 3});
+  EXPECT_TRUE(is_unrolled(run, {x}));
+  EXPECT_TRUE(equals(Case(run, {x}).run()[0], flip(x * 2, {.axis = 1})));
+}
+
 Arrays riccati(Inputs x) {
   const auto solve = [](Array a, Array b) {
     const auto step = [&](Array, Array p) {
