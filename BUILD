@@ -8,6 +8,7 @@ LAYERS = [
     "tiling",
     "kernel",
     "schedule",
+    "unrolled",
     "plan",
     "fusion",
     "mlir",

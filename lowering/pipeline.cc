@@ -36,6 +36,7 @@
 #include "weft/lowering/plan/schedule_kernels.h"
 #include "weft/lowering/plan/threaded_loops.h"
 #include "weft/lowering/tiling/tile_chains.h"
+#include "weft/lowering/unrolled/small_arrays.h"
 #include "weft/runtime/cuda/discovery.h"
 
 namespace weft::lowering {
@@ -62,15 +63,10 @@ Plan plan_for(const ir::Program& prepared, const Target& target, const Scheduler
   return plan;
 }
 
-}  // namespace
-
-Target target_of(Platform platform) {
-  return platform == Platform::kCpu ? host_target() : target_named(runtime::cuda::common_chip());
-}
-
-ir::Program optimise(ir::Program program, const Target& target) {
+ir::Program run_passes(ir::Program program, const Target& target) {
   if (!target.multiplies_bf16) program = widen_bf16_products(program);
   if (target.is_gpu()) program = legalize_for_nccl(program);
+  program = unrolled::unroll_small_arrays(program, target);
   program = ir::defer_scan_outputs(program);
   if (!target.is_gpu()) program = shorten_tapes(move_products_out_of_scans(program));
   program = ir::update_stacks(program);
@@ -95,8 +91,18 @@ ir::Program optimise(ir::Program program, const Target& target) {
   return prepare_for_fusion(program, target);
 }
 
+}  // namespace
+
+Target target_of(Platform platform) {
+  return platform == Platform::kCpu ? host_target() : target_named(runtime::cuda::common_chip());
+}
+
+ir::Program optimise(ir::Program program, const Target& target) {
+  return unrolled::with_kernels_as_calls(run_passes(std::move(program), target));
+}
+
 Plan lower(const ir::Program& program, const Target& target, const Scheduler& scheduler) {
-  return plan_for(optimise(program, target), target, scheduler);
+  return plan_for(run_passes(program, target), target, scheduler);
 }
 
 CompiledProgram::CompiledProgram(const ir::Program& program, const Target& target,
