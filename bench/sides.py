@@ -30,7 +30,7 @@ sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 # Depending on the heap's history, glibc gives freed outputs back to the system after each call,
-# which makes JAX's `softmax` up to 4 times slower. This has it keep them.
+# which makes some peers up to 4 times slower. This has it keep them.
 KEEP_FREED_MEMORY = (
     "env",
     f"MALLOC_TRIM_THRESHOLD_={1 << 32}",
@@ -70,11 +70,14 @@ class Programs:
             jax = (*KEEP_FREED_MEMORY, sys.executable, str(HERE / "jax_bench.py"))
             return {"weft": (self.weft,), "jax": jax}
         stem = HERE / "field" / workload.topic
-        sides = {"weft": (self.weft,), "jax": (sys.executable, f"{stem}_jax.py")}
-        peers: dict[str, Command] = {"native": (self.native,)}
+        sides = {
+            "weft": (self.weft,),
+            "jax": (*KEEP_FREED_MEMORY, sys.executable, f"{stem}_jax.py"),
+        }
+        peers: dict[str, Command] = {"native": (*KEEP_FREED_MEMORY, self.native)}
         for side in "torch", "onnx":
             if Path(script := f"{stem}_{side}.py").exists():
-                peers[side] = self.peers_python, script
+                peers[side] = *KEEP_FREED_MEMORY, self.peers_python, script
         return sides | {
             side: command
             for side, command in peers.items()

@@ -4,7 +4,7 @@
 #include <set>
 #include <utility>
 
-#include "weft/ir/analysis/use_counts.h"
+#include "weft/ir/analysis/links.h"
 #include "weft/ir/passes/in_place.h"
 #include "weft/lowering/thresholds.h"
 
@@ -79,7 +79,7 @@ bool suits_tiles(const ProductSizes& sizes) {
 // With one row, memory is the limit. Ordinary fusion then does better if it can compute the matrix
 // on the way, or let x w and r x share one pass over x.
 std::vector<bool> find_tiled_products(const ir::Program& program) {
-  const std::vector<int> uses = ir::count_uses(program);
+  const std::vector<int> uses = ir::Links(program).uses;
   Producers producers(program.var_count());
   std::vector<bool> is_tiled(program.var_count());
   std::set<ir::Var> summed_along_rows, summed_down_columns;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "weft/base/lists.h"
-#include "weft/ir/analysis/use_counts.h"
+#include "weft/ir/analysis/links.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/passes/in_place.h"
 #include "weft/ir/passes/rewriter.h"
@@ -23,7 +23,7 @@ struct Chain {
 // A row that something else reads would have to outlive its update, and so would the whole stack.
 std::optional<Chain> find_chain(const Program& body, const Scan& scan) {
   std::vector<const Equation*> producer(body.var_count());
-  const std::vector<int> uses = count_uses(body);
+  const std::vector<int> uses = Links(body).uses;
   for (const Equation& equation : body.equations()) {
     for (const Var output : equation.outputs) producer[output] = &equation;
   }

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "weft/ir/analysis/cost.h"
-#include "weft/ir/analysis/use_counts.h"
+#include "weft/ir/analysis/links.h"
 #include "weft/ir/primitives.h"
 #include "weft/lowering/thresholds.h"
 
@@ -95,7 +95,7 @@ std::vector<std::optional<int>> find_generated(const ir::Program& program) {
 
 std::vector<bool> find_contractible(const ir::Program& program,
                                     const std::vector<const ir::Equation*>& producer) {
-  const std::vector<int> count = ir::count_uses(program);
+  const std::vector<int> count = ir::Links(program).uses;
   std::vector<bool> may_contract(program.var_count());
   for (const ir::Equation& equation : program.equations()) {
     if (!equation.op.is(ir::kAdd) && !equation.op.is(ir::kSub) && !equation.op.is(ir::kReduceSum))

@@ -1,6 +1,6 @@
 #include "weft/lowering/passes/absorb_transposes.h"
 
-#include "weft/ir/analysis/use_counts.h"
+#include "weft/ir/analysis/links.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
@@ -9,7 +9,7 @@
 namespace weft::lowering {
 
 ir::Program absorb_transposes(const ir::Program& program) {
-  const std::vector<int> uses = ir::count_uses(program);
+  const std::vector<int> uses = ir::Links(program).uses;
   const auto absorb = [&](ir::Rewriter& rewriter, const ir::Op& op,
                           const ir::Vars& inputs) -> std::optional<ir::Vars> {
     if (!op.programs().empty())

@@ -4,6 +4,7 @@
 #include <optional>
 #include <set>
 
+#include "weft/ir/analysis/links.h"
 #include "weft/ir/passes/passes.h"
 #include "weft/lowering/passes/formulas.h"
 
@@ -15,9 +16,8 @@ using ir::Equation, ir::Var, ir::Vars;
 class SlopeRewriter {
  public:
   explicit SlopeRewriter(const ir::Program& program)
-      : program_(program), producers_(program.var_count()) {
+      : program_(program), producers_(ir::Links(program).producer) {
     for (const Equation& equation : program.equations()) {
-      for (const Var output : equation.outputs) producers_[output] = &equation;
       if (divides_again(equation) || divides(equation, 1)) inverted_.insert(equation.inputs[1]);
     }
   }

@@ -2,8 +2,11 @@
 // whose indices never change, as in an iterative solver, it can find out once which updates each
 // row gets (row_order.h). At each trip the rows then fetch their own, in vectors and in threads:
 //
-//   for i:  y[row[i]] += v[i] * x[column[i]]      for r:  y[r] += v0[r] * x[column0[r]] + v1[r] *
-//   ...
+//   for i:  y[row[i]] += v[i] * x[column[i]]
+//
+// becomes
+//
+//   for r:  y[r] += v0[r] * x[column0[r]] + v1[r] * x[column1[r]] + ...
 //
 // A row still takes its updates in the order in which they were written, sorted or not.
 #pragma once

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <utility>
 
+#include "weft/ir/analysis/links.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives/dot.h"
-#include "weft/lowering/tiling/chains.h"
 
 namespace weft::lowering {
 namespace {
@@ -51,7 +51,7 @@ bool only_moves(const ir::Op& op) {
 
 Bounds::Bounds(const ir::Program& program, AtHand at_hand, Symbol truth)
     : program_(program),
-      producers_(producers_of(program)),
+      producers_(ir::Links(program).producer),
       at_hand_(std::move(at_hand)),
       proof_(truth) {}
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "weft/ir/analysis/labels.h"
+#include "weft/ir/analysis/links.h"
 #include "weft/ir/passes/extract.h"
 #include "weft/ir/passes/passes.h"
 #include "weft/ir/primitives.h"
@@ -148,21 +149,13 @@ bool has_large_value(const ir::Program& program) {
 
 }  // namespace
 
-std::vector<const Equation*> producers_of(const ir::Program& program) {
-  Producers producers(program.var_count());
-  for (const Equation& equation : program.equations()) {
-    for (const Var output : equation.outputs) producers[output] = &equation;
-  }
-  return producers;
-}
-
 bool is_reduction(const ir::Op& op) {
   return op.is(ir::kReduceSum) || op.is(ir::kReduceProd) || op.is(ir::kReduceMax) ||
          op.is(ir::kReduceMin);
 }
 
 WideValues::WideValues(const ir::Program& program)
-    : program_(program), kinds_(program.var_count()), producers_(producers_of(program)) {
+    : program_(program), kinds_(program.var_count()), producers_(ir::Links(program).producer) {
   std::vector<std::int64_t> source_size(program.var_count());
   for (Var var = 0; var < program.var_count(); ++var) source_size[var] = program.type(var).size();
   for (const Equation& equation : program.equations()) {

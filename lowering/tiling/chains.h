@@ -79,8 +79,6 @@ using FamilyRewrite =
     std::function<std::optional<ir::Program>(const WideValues&, const WideValues::Family&)>;
 ir::Program rewrite_families(const ir::Program& program, const FamilyRewrite& rewrite);
 
-/// By variable: the equation that assigns it, or null for an input.
-std::vector<const ir::Equation*> producers_of(const ir::Program& program);
 /// A reduction, but no running one.
 bool is_reduction(const ir::Op& op);
 

@@ -5,8 +5,8 @@
 #include <map>
 #include <utility>
 
+#include "weft/ir/analysis/links.h"
 #include "weft/ir/dims.h"
-#include "weft/lowering/tiling/chains.h"
 #include "weft/lowering/tiling/limits.h"
 #include "weft/lowering/tiling/masks.h"
 #include "weft/lowering/tiling/phases.h"
@@ -28,7 +28,7 @@ struct Columns {
   InputAxis axis;
   /// The columns of a tile.
   std::int64_t width;
-  std::vector<const Equation*> producers = producers_of(block.program);
+  std::vector<const Equation*> producers = ir::Links(block.program).producer;
 
   std::int64_t label() const { return block.label_of(axis); }
   std::int64_t tiles() const { return block.extent_of(axis) / width; }

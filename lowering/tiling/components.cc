@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "weft/ir/analysis/links.h"
 #include "weft/lowering/thresholds.h"
 #include "weft/lowering/tiling/chains.h"
 #include "weft/lowering/tiling/limits.h"
@@ -20,7 +21,7 @@ class ComponentWriter {
       : block_(block),
         axis_(axis),
         count_(block.extent_of(axis)),
-        producers_(producers_of(block.program)),
+        producers_(ir::Links(block.program).producer),
         whole_(block.program.var_count()),
         components_(block.program.var_count()) {}
 

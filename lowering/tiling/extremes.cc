@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "weft/ir/analysis/links.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/passes/passes.h"
 #include "weft/lowering/thresholds.h"
@@ -28,7 +29,7 @@ struct Extreme {
 /// The masks of extremes, and what comes of them.
 struct Masked {
   explicit Masked(const ir::Program& program)
-      : producers(producers_of(program)),
+      : producers(ir::Links(program).producer),
         is_masked(program.var_count()),
         is_tie_count(program.var_count()) {
     for (const Equation& equation : program.equations()) {

@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "weft/ir/analysis/cost.h"
+#include "weft/ir/analysis/links.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives/dot.h"
-#include "weft/lowering/tiling/chains.h"
 
 namespace weft::lowering {
 namespace {
@@ -23,7 +23,7 @@ class MaskFinder {
   MaskFinder(const LabelledProgram& block, std::int64_t columns)
       : block_(block),
         columns_(columns),
-        producers_(producers_of(block.program)),
+        producers_(ir::Links(block.program).producer),
         has_product_(block.program.var_count()),
         waits_for_fold_(block.program.var_count()) {}
 

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "weft/ir/analysis/cost.h"
-#include "weft/lowering/tiling/chains.h"
+#include "weft/ir/analysis/links.h"
 
 namespace weft::lowering {
 namespace {
@@ -17,7 +17,7 @@ class PhasePlanner {
   PhasePlanner(const LabelledProgram& block, std::int64_t columns)
       : block_(block),
         columns_(columns),
-        producers_(producers_of(block.program)),
+        producers_(ir::Links(block.program).producer),
         ready_in_(block.program.var_count()),
         first_in_(block.program.var_count(), kNever),
         last_in_(block.program.var_count(), kNever),

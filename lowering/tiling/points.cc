@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "weft/ir/analysis/links.h"
 #include "weft/ir/dims.h"
 #include "weft/lowering/tiling/chains.h"
 
@@ -27,7 +28,7 @@ Symbol with_rank(Symbol value, int rank) {
 Points::Points(const LabelledProgram& chain, std::map<std::int64_t, Symbol> coordinates,
                AtHand at_hand)
     : chain_(chain),
-      producers_(producers_of(chain.program)),
+      producers_(ir::Links(chain.program).producer),
       coordinates_(std::move(coordinates)),
       at_hand_(std::move(at_hand)) {}
 

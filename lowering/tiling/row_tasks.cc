@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "weft/ir/analysis/links.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/passes/label_last.h"
 #include "weft/ir/passes/passes.h"
-#include "weft/lowering/tiling/chains.h"
 #include "weft/lowering/tiling/column_tiles.h"
 #include "weft/lowering/tiling/components.h"
 #include "weft/lowering/tiling/limits.h"
@@ -37,7 +37,7 @@ struct Result {
 };
 
 std::vector<Result> describe_results(const LabelledProgram& chain, const RowTasks& tasks) {
-  const std::vector<const ir::Equation*> producers = producers_of(chain.program);
+  const std::vector<const ir::Equation*> producers = ir::Links(chain.program).producer;
   return each(chain.program.outputs(), [&](Var output) {
     Dims batch_axes;
     for (const InputAxis axis : tasks.batch)

@@ -2,8 +2,7 @@
 //
 // Each row and each term has an offset, and their sum finds the element in an array:
 //
-//   result[row, column] = the sum over the terms of left[offset(row) + offset(term)] right[term,
-//   column]
+//   result[row, column] = the sum of left[offset(row) + offset(term)] right[term, column]
 //
 // For the input a b c d and three taps, the rows 0 1 and the terms 0 1 2 give the patches a b c and
 // b c d. So this is a convolution, with no copy of its patches and in the layout that its arrays

@@ -198,11 +198,11 @@ TEST(SmallSteps, ShareTheTeamOfALargerOneAndKeepTheirBits) {
 }
 
 TEST(Teams, StayTogetherForALoopThatCallsNoLibrary) {
-  const auto loop = [](std::int64_t trips, bool multiplies) {
+  const auto loop = [](std::int64_t trips, bool solves) {
     const auto f = [=](Inputs x) {
       const auto step = [&](const Array&, const Pair& s) {
         // The second result is a large copy.
-        return Pair{sin(multiplies ? matmul(s.first, s.second) : s.first + s.second.T()), x[0]};
+        return Pair{sin(solves ? linalg::solve(s.first, s.second) : s.first + s.second.T()), x[0]};
       };
       return Arrays{fori_loop(0, trips, step, Pair{x[0], 2 * x[0]}).first};
     };

@@ -5,6 +5,7 @@
 // WEFT_SEEDS is one seed, or a range without its end. With WEFT_VERBOSE set, each program is
 // printed before it runs, which finds the one that crashes.
 
+#include <cmath>
 #include <cstdint>
 #include <cstdlib>
 #include <exception>
@@ -12,11 +13,13 @@
 #include <set>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include <gtest/gtest.h>
 
 #include "tests/random/checks.h"
 #include "tests/random/generator.h"
+#include "weft/ir/eval/evaluate.h"
 
 namespace weft::testing {
 namespace {
@@ -86,10 +89,25 @@ TEST(RandomPrograms, PatternsCompileRightWithAnySchedule) {
   check_all_seeds(check_any_schedule, Flavour::kPatterns);
 }
 
-TEST(RandomPrograms, RareCasesBeyondTheDefaultSeeds) {
-  // A sum of 262,144 products in f64, and a cholesky that LAPACK refuses for an infinite element.
-  EXPECT_EQ(check_compiled(random_program(13768, Flavour::kPatterns), 13768), std::nullopt);
-  EXPECT_EQ(check_vmap(random_program(14925, Flavour::kNonFinite), 14925), std::nullopt);
+TEST(Evaluator, KeepsTheDigitsOfALongProduct) {
+  constexpr std::int64_t kTerms = 262144;
+  std::vector<double> tenths(kTerms, 0.1), ones(kTerms, 1);
+  double total = 0;
+  const ir::Type vector{f64, {kTerms}};
+  const ir::View operands[] = {{vector, tenths.data()}, {vector, ones.data()}};
+  const ir::View results[] = {{{f64, {}}, &total}};
+  ir::evaluate(ir::kDot({{0}, {0}, {}}), operands, results);
+  EXPECT_NEAR(total, kTerms * 0.1, kTerms * 0.1 * 1e-13);
+}
+
+TEST(Cholesky, OfAnInfinityIsTheSameAloneAndInABatch) {
+  for (const int rows : {3, 40}) {
+    const Array a = eye(rows, f64).at({1, 0}).set(INFINITY);
+    const Array alone = linalg::cholesky(a),
+                batch = jit(vmap([](Array x) { return linalg::cholesky(x); }))(stack({a, a}));
+    EXPECT_TRUE(all(isnan(alone) == (tril(ones({rows, rows})) > 0)).item<bool>()) << rows;
+    EXPECT_TRUE(all(isnan(batch) == isnan(alone)).item<bool>()) << rows;
+  }
 }
 
 TEST(RandomPrograms, DerivativesAreAdjointAndAgreeWithFiniteDifferences) {

@@ -21,6 +21,15 @@ using Loops = std::vector<LoopId>;
 /// Larger kernels are not unrolled, only because they would take long to compile.
 constexpr int kMaxCopiedCost = 200;
 
+/// With the columns outermost, the sum of a row is done again for each of its elements.
+bool is_slow_in_some_order(const Kernel& kernel) {
+  constexpr std::int64_t kMaxTerms = 1 << 28;
+  return std::ranges::any_of(kernel.nodes, [&](const Node& node) {
+    return kernel.trips(set_of(node.folded_loops())) >
+           kMaxTerms / kernel.trips(set_of(kernel.nest));
+  });
+}
+
 class CpuDraw {
  public:
   CpuDraw(const Kernel& kernel, const Target& target, Dice& dice) : kernel_(kernel), dice_(dice) {
@@ -30,7 +39,9 @@ class CpuDraw {
   Schedule draw() && {
     for (std::size_t loop = 0; loop < kernel_.extents.size(); ++loop)
       schedule_.lanes.push_back(dice_.chance(0.2) ? 1 : width());
-    const Loops left = thread(can_reorder(kernel_) ? dice_.shuffled(kernel_.nest) : kernel_.nest);
+    const Loops left = thread(can_reorder(kernel_) && !is_slow_in_some_order(kernel_)
+                                  ? dice_.shuffled(kernel_.nest)
+                                  : kernel_.nest);
     for (const Level& level : with_splits(last_levels(left))) {
       stage_ahead();
       schedule_.levels.push_back(level);
@@ -81,7 +92,7 @@ class CpuDraw {
   }
 
   std::vector<Level> with_splits(std::vector<Level> levels) {
-    if (!can_reorder(kernel_)) return levels;
+    if (!can_reorder(kernel_) || is_slow_in_some_order(kernel_)) return levels;
     for (const Level& level : std::vector(levels)) {
       if (!dice_.chance(0.4)) continue;
       const std::int64_t last =
