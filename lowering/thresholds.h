@@ -154,6 +154,9 @@ inline constexpr std::int64_t kMaxStackedBytes = 32 << 20;
 /// and loading an element then takes as long as this many instructions.
 inline constexpr std::int64_t kMinShortenedTape = 2 << 20;
 inline constexpr int kCostOfTape = 24;
+/// Ordering a scatter takes about as long as this many trips save. A `while` makes half as many
+/// first, since it may end sooner.
+inline constexpr std::int64_t kMinTripsToGather = 48;
 /// A scatter with constant indices becomes a gather if it has this many updates and this many rows,
 /// and on average at least one update for a row and at most `kMaxPlainTerms`.
 inline constexpr std::int64_t kMinGatheredUpdates = 4096, kMinGatheringRows = 512;
@@ -205,6 +208,8 @@ inline constexpr std::int64_t kMaxElementsInRow = 4096, kMaxSharedFactor = 1024;
 /// Code of more instructions than the first gets more loops, and beyond the second is left to
 /// fusion.
 inline constexpr std::int64_t kGoodUnrolledLength = 4000, kMaxUnrolledLength = 12000;
+/// All the branches of a `cond` are computed, so each may take only this many.
+inline constexpr std::int64_t kMaxWorkInBranch = 128;
 /// A loop's block has as many vectors of rows as keep its code within this many instructions.
 inline constexpr std::int64_t kMaxLengthOfVectors = 1200;
 /// A task's tables and tapes are on its stack up to this many bytes.

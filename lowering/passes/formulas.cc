@@ -19,6 +19,8 @@ Shape line_shape(Symbol matrices, Along axis) {
   return shape;
 }
 
+}  // namespace
+
 ir::Vars vars_of(std::span<const Symbol> symbols) {
   return detail::each(symbols, [](Symbol symbol) { return symbol.var; });
 }
@@ -26,8 +28,6 @@ ir::Vars vars_of(std::span<const Symbol> symbols) {
 Symbols symbols_of(ir::Rewriter* rewriter, const ir::Vars& vars) {
   return detail::each(vars, [&](ir::Var var) { return Symbol{rewriter, var}; });
 }
-
-}  // namespace
 
 // A line of joined arrays is taken from the one that has it. So a solve reads the elements of an
 // unrolled factorisation themselves, and the matrix of them need never be stored.

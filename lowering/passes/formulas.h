@@ -42,6 +42,9 @@ struct Symbol {
 
 using Symbols = std::vector<Symbol>;
 
+ir::Vars vars_of(std::span<const Symbol> symbols);
+Symbols symbols_of(ir::Rewriter* rewriter, const ir::Vars& vars);
+
 inline Symbol choice(Symbol condition, Symbol if_true, Symbol if_false) {
   return condition.apply(ir::kSelect, if_true, if_false);
 }

@@ -150,28 +150,18 @@ class Gatherer {
   Symbol add_rest(Symbol array, const Symbols& sources) const {
     Rewriter& outer = *array.rewriter;
     const Symbol first{&outer, outer.constant(ir::Scalar::of(layers() * sizes_.rows))};
-    const Symbols operands = joined(sources, Symbols{array, first});
-    const auto trace = [&](const auto& function) {
-      Rewriter inner;
-      inner.set_location(detail::current_site().location);
-      const Symbols inputs = detail::each(operands, [&](Symbol operand) {
-        return Symbol{&inner, inner.add_input(operand.type())};
-      });
-      const Vars outputs = function(inputs, inputs[sources.size()], inputs.back());
-      return std::move(inner).finish(outputs);
+    const auto test = [](const Symbols& given, const Symbols& state) {
+      return Symbols{state[1].apply(ir::kLess, converted(given[kEnd], i64))};
     };
-    const ir::Program test = trace([](const Symbols& inputs, Symbol /*so_far*/, Symbol start) {
-      return Vars{start.apply(ir::kLess, converted(inputs[kEnd], i64)).var};
-    });
-    const ir::Program step = trace([&](const Symbols& inputs, Symbol so_far, Symbol start) {
-      const Symbol updates = converted(updates_from(start, kBatch, inputs), so_far.type().dtype);
+    const auto step = [&](const Symbols& given, const Symbols& state) {
+      const Symbol so_far = state[0], start = state[1];
+      const Symbol updates = converted(updates_from(start, kBatch, given), so_far.type().dtype);
       const ir::Op scatter = scatter_.with(ir::Windows{{0}, {1, sizes_.width}, /*clamp=*/false});
       const Symbol next = so_far.apply(scatter, updates.reshape({kBatch, 1, sizes_.width}),
-                                       entries_from(inputs[kRows], start, kBatch));
-      return Vars{next.var, (start + kBatch).var};
-    });
-    const ir::Op loop = ir::kWhile({std::ssize(sources)}).with_programs({test, step});
-    return {&outer, outer.add_all(loop, detail::each(operands, [](Symbol x) { return x.var; }))[0]};
+                                       entries_from(given[kRows], start, kBatch));
+      return Symbols{next, start + kBatch};
+    };
+    return repeat_while(test, sources, {array, first}, step)[0];
   }
 
   const ir::Op& scatter_;
@@ -283,18 +273,26 @@ class LoopRewriter {
   Vars prepared_;
 };
 
+bool is_gathered(const ir::Program& body, const ir::Invariants& invariants,
+                 const Equation& equation) {
+  return !invariants.contains(equation) && can_be_gathered(body, invariants, equation);
+}
+
+bool has_any_to_gather(const ir::Program& body, std::int64_t constants) {
+  const ir::Invariants invariants(body, constants);
+  return std::ranges::any_of(body.equations(), [&](const Equation& equation) {
+    return is_gathered(body, invariants, equation);
+  });
+}
+
 template <class Loop>
-std::optional<Vars> gather_in(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
+Vars gather_in(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
   Loop loop = op.as<Loop>();
   const ir::Program& body = op.programs().back();
   const ir::Invariants invariants(body, loop.constants);
-  const auto is_gathered = [&](const Equation& equation) {
-    return !invariants.contains(equation) && can_be_gathered(body, invariants, equation);
-  };
-  if (std::ranges::none_of(body.equations(), is_gathered)) return std::nullopt;
-
   LoopRewriter step(rewriter, body, invariants, detail::before(inputs, loop.constants));
-  for (const Equation& equation : body.equations()) step.copy(equation, is_gathered(equation));
+  for (const Equation& equation : body.equations())
+    step.copy(equation, is_gathered(body, invariants, equation));
   const Vars prepared = step.prepared();
   loop.constants += std::ssize(prepared);
   std::vector<ir::Program> programs;
@@ -307,15 +305,52 @@ std::optional<Vars> gather_in(Rewriter& rewriter, const ir::Op& op, const Vars& 
                           joined(prepared, inputs));
 }
 
+/// A solver that starts near its solution ends before the order would pay. So the first trips run
+/// as they are written, and only a loop that uses them all up is prepared.
+Vars gather_in_while(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
+  constexpr std::int64_t kPlainTrips = kMinTripsToGather / 2;
+  const std::int64_t constants = op.as<ir::While>().constants;
+  const auto apply = [&](int which, const Symbols& given, const Symbols& state) {
+    return call(op.programs()[which], joined(given, detail::before(state, std::ssize(state) - 1)));
+  };
+  const auto test = [&](const Symbols& given, const Symbols& state) {
+    return Symbols{
+        apply(0, given, state)[0].apply(ir::kAnd, state.back().apply(ir::kLess, kPlainTrips))};
+  };
+  const auto step = [&](const Symbols& given, const Symbols& state) {
+    return joined(apply(1, given, state), Symbols{state.back() + 1});
+  };
+  const Symbols operands = symbols_of(&rewriter, joined(inputs, Vars{rewriter.constant({i64, 0})}));
+  Symbols early = repeat_while(test, detail::before(operands, constants),
+                               detail::from(operands, constants), step);
+  const Symbol may_go_on = early.back().apply(ir::kEqual, kPlainTrips).apply(ir::kConvert({i32}));
+  early.pop_back();
+
+  const auto types = op.programs()[1].input_types();
+  const auto end = [&](const Symbols& all) { return detail::from(all, constants); };
+  const auto go_on = [&](const Symbols& all) {
+    return symbols_of(all[0].rewriter, gather_in<ir::While>(*all[0].rewriter, op, vars_of(all)));
+  };
+  return rewriter.add_all(
+      ir::Op(ir::kCond).with_programs({program_of(types, end), program_of(types, go_on)}),
+      joined(Vars{may_go_on.var}, detail::before(inputs, constants), vars_of(early)));
+}
+
 }  // namespace
 
 ir::Program gather_constant_scatters(const ir::Program& program) {
   bool has_changed = false;
   const auto rule = [&](Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
     std::optional<Vars> results;
-    if (op.is(ir::kWhile)) results = gather_in<ir::While>(rewriter, op, inputs);
-    if (op.is(ir::kScan) && op.as<ir::Scan>().length >= kMinTripsToPrepare)
+    // A test that prints must not run once more.
+    if (op.is(ir::kWhile) && !op.programs()[0].has_effects() &&
+        has_any_to_gather(op.programs()[1], op.as<ir::While>().constants)) {
+      results = gather_in_while(rewriter, op, inputs);
+    }
+    if (op.is(ir::kScan) && op.as<ir::Scan>().length >= kMinTripsToGather &&
+        has_any_to_gather(op.programs()[0], op.as<ir::Scan>().constants)) {
       results = gather_in<ir::Scan>(rewriter, op, inputs);
+    }
     has_changed |= results.has_value();
     return results;
   };

@@ -24,7 +24,7 @@ std::int64_t choose_copies(const Rewriter& rewriter, const ir::Windows& windows,
     return 1;
   }
   std::int64_t copies = kMaxCopies;
-  while (copies > 1 && (updates.shape[0] % copies != 0 ||
+  while (copies > 1 && (updates.shape[0] % copies > updates.shape[0] / kMaxCopies ||
                         updates.size() < copies * kMinUpdatesForCopiedRow * array.size())) {
     copies /= 2;
   }
@@ -67,11 +67,28 @@ Var add_in_copies(Rewriter& rewriter, const ir::Op& op, const Vars& inputs, std:
   return total;
 }
 
+/// A scatter's operands for a range of the first axis of its updates.
+Vars some_updates(Rewriter& rewriter, Vars inputs, std::int64_t first, std::int64_t count) {
+  const Shape updates = rewriter.type(inputs[1]).shape;
+  const Shape batch = ir::subrange(updates, 0, updates.size() - rewriter.type(inputs[0]).rank());
+  for (std::size_t i = 1; i < inputs.size(); ++i) {
+    const Var whole = i == 1 ? inputs[i] : rewriter.add(ir::kBroadcast({batch}), {inputs[i]});
+    inputs[i] = rewriter.slice_axis(whole, 0, first, count);
+  }
+  return inputs;
+}
+
 std::optional<Vars> try_copies(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
   if (!ir::is_scatter(op) || !op.primitive()->combiner) return std::nullopt;
   const std::int64_t copies = choose_copies(rewriter, op.as<ir::Windows>(), inputs);
   if (copies == 1) return std::nullopt;
-  return Vars{add_in_copies(rewriter, op, inputs, copies)};
+  const std::int64_t count = rewriter.type(inputs[1]).shape[0], rest = count % copies;
+  Vars operands = some_updates(rewriter, inputs, 0, count - rest);
+  const Var most = add_in_copies(rewriter, op, operands, copies);
+  if (rest == 0) return Vars{most};
+  operands = some_updates(rewriter, inputs, count - rest, rest);
+  operands[0] = most;
+  return rewriter.add_all(op, operands);
 }
 
 }  // namespace

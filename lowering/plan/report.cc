@@ -53,6 +53,7 @@ std::string headline(const Plan& plan, const Step& step) {
 std::string runner_of(const Step& step) {
   if (step.is_run_by(Control::Runner::kOneThread)) return " in one thread";
   if (!step.is_run_by(Control::Runner::kThreads)) return "";
+  if (step.as<Loop>()->has_large_trips) return " in threads, task by task";
   const std::int64_t rows = step.as<Loop>()->stride;
   return rows == 1 ? " in threads, row by row"
                    : fmt::format(" in threads, {} rows at a time", rows);

@@ -12,6 +12,7 @@
 #include "weft/lowering/thresholds.h"
 #include "weft/lowering/tiling/bounds.h"
 #include "weft/lowering/tiling/chains.h"
+#include "weft/lowering/tiling/limits.h"
 #include "weft/lowering/tiling/points.h"
 
 namespace weft::lowering {
@@ -130,7 +131,8 @@ class SparseWriter {
   bool is_plain(const Extreme& extreme) const {
     return chain_.labels.vars[extreme.mask] == pair_labels() &&
            chain_.labels.vars[extreme.values] == pair_labels() &&
-           pair_labels()[extreme.axis] != ir::kNoLabel && !masked_.is_masked[extreme.values] &&
+           chain_.program.type(extreme.mask).shape[extreme.axis] >= kMinExtremeOf &&
+           !masked_.is_masked[extreme.values] &&
            ir::product(chain_.program.type(extreme.mask).shape) <=
                std::numeric_limits<std::int32_t>::max();
   }
@@ -240,10 +242,9 @@ class SparseWriter {
     };
     const ir::Op branch =
         ir::Op(ir::kCond).with_programs({program_of(types, dense), program_of(types, sparse)});
-    Vars vars{rewriter_->convert(proof.var, i32)};
-    for (const Symbol operand : operands) vars.push_back(operand.var);
-    return detail::each(rewriter_->add_all(branch, vars),
-                        [&](Var var) { return Symbol{rewriter_, var}; });
+    const Vars index{rewriter_->convert(proof.var, i32)};
+    return symbols_of(rewriter_,
+                      rewriter_->add_all(branch, detail::joined(index, vars_of(operands))));
   }
 
   LabelledProgram chain_;

@@ -14,6 +14,8 @@ inline constexpr std::int64_t kMinRecomputedBytes = 8 << 20, kMaxChainsPerValue 
 /// A product that is longer than this along m, n and k is bound by arithmetic, and joins no chain.
 inline constexpr std::int64_t kMaxTiledProductSide = 256;
 inline constexpr int kMaxChainEquations = 1024, kMaxChainRank = 6;
+/// The extreme of fewer elements is not worth picking out with gathers.
+inline constexpr std::int64_t kMinExtremeOf = 16;
 /// The rows of a block, which fill the vectors of a product's tile of registers.
 inline constexpr std::int64_t kBlockRows = 64;
 /// A block of more bytes than the first goes through its columns in tiles of about the second.

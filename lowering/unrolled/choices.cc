@@ -141,6 +141,21 @@ bool promises_gain(const Region& region, const Survey& survey, const Setting& se
          survey.ragged >= (has_pieces ? 1 : kMinRaggedEquations);
 }
 
+/// Whether it would store much more than it reads, only for a sum over the rows to read that again.
+/// Fusion and tiling add such terms up as they compute them.
+bool stores_terms(const ir::Program& program, const Region& region) {
+  std::int64_t excess = 0;
+  for (const Var input : region.inputs) excess -= 2 * program.type(input).bytes();
+  for (const Equation& equation : program.equations()) {
+    if (!equation.op.is(ir::kReduceSum) && !equation.op.is(ir::kDot)) continue;
+    if (std::ranges::count(region.own, &equation) > 0) continue;
+    for (const Var input : equation.inputs) {
+      if (std::ranges::count(region.outputs, input) > 0) excess += program.type(input).bytes();
+    }
+  }
+  return excess > 0;
+}
+
 /// A region's program for one row, as `unroll` takes it.
 struct OneRow {
   ir::Program program;
@@ -285,11 +300,17 @@ std::optional<Kernel> kernel_if_better(const ir::Program& program, const Region&
   if (region.pieces.empty() || !runs_often(survey, setting) ||
       !promises_gain(region, survey, setting))
     return std::nullopt;
+  const bool is_plain = survey.trips == 1 && !survey.has_factorisation;
+  if (is_plain && stores_terms(program, region)) return std::nullopt;
   const std::optional<OneRow> row = one_row_of(program, region, setting.rows);
   if (!row) return std::nullopt;
   std::optional<Kernel> kernel = shortest_kernel(*row, setting.rows, survey.vector_lanes(setting));
   // What the rows share is done again by each block, with no vectors.
   if (kernel && setting.rows > 1 && kernel->shared_work > 2 * kernel->own_work) return std::nullopt;
+  // An instruction takes about 0.1 ms to compile, which long code repays only by running often.
+  const bool runs_once = survey.trips == 1 && !setting.is_in_loop;
+  if (kernel && runs_once && kernel->length > std::max(kGoodUnrolledLength, setting.rows))
+    return std::nullopt;
   return kernel;
 }
 

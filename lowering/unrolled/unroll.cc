@@ -390,6 +390,15 @@ class Unroller {
   LoopId scope_ = kRowLoop;
 };
 
+bool is_light(const ir::Program& branch) {
+  std::int64_t work = 0;
+  for (const auto& [op, inputs, outputs, location] : branch.equations()) {
+    if (!op.programs().empty() || op.family() == kHost || op.is(ir::kDot)) return false;
+    if (op.family() == kElementwise) work += branch.type(outputs[0]).size() * instructions_of(op);
+  }
+  return work <= kMaxWorkInBranch;
+}
+
 bool has_rule(const ir::Program& program, const ir::Equation& equation) {
   const ir::Op& op = equation.op;
   if (op.family() == kIndex) {
@@ -400,13 +409,8 @@ bool has_rule(const ir::Program& program, const ir::Equation& equation) {
     return program.type(equation.inputs[0]).shape[op.as<ir::Cumulative>().axis] <= kMaxPlainTerms;
   }
   if (op.is(ir::kScan)) return op.as<ir::Scan>().length > 0;
-  if (op.is(ir::kCond)) {
-    // A loop in a branch that is not taken might never end.
-    const auto nests = [](const ir::Equation& inner) { return !inner.op.programs().empty(); };
-    return std::ranges::none_of(op.programs(), [&](const ir::Program& branch) {
-      return std::ranges::any_of(branch.equations(), nests);
-    });
-  }
+  // A loop in a branch that is not taken might never end, and a solve there would be wasted.
+  if (op.is(ir::kCond)) return std::ranges::all_of(op.programs(), is_light);
   return op.family() == kElementwise || op.family() == kShape || op.family() == kReduce ||
          op.is(ir::kDot) || op.is(ir::kWhile) || op.is(ir::kBarrier) ||
          is_factorisation_or_solve(op);

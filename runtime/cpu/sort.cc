@@ -222,8 +222,25 @@ class RowSorter {
   Room<Entry<Key>> entries_;
 };
 
+/// A few elements, as in the body of a loop, would not repay setting up any of the three ways.
+constexpr std::int64_t kMaxTinyArray = 24;
+
+template <class Key>
+void order_tiny_array(const Job& job) {
+  Key keys[kMaxTinyArray];
+  read_keys(job.elements, job.wanted.descending, 0, job.elements.type.size(), keys);
+  for (std::int64_t row = 0; row < job.rows(); ++row) {
+    Entry<Key> entries[kMaxTinyArray];
+    for (std::int32_t i = 0; i < job.length; ++i) entries[i] = {keys[row * job.length + i], i};
+    std::sort(entries, entries + job.length);
+    std::ranges::transform(std::span(entries + job.wanted.start, job.wanted.count),
+                           job.positions + row * job.wanted.count, &Entry<Key>::position);
+  }
+}
+
 template <class Key>
 void order_all_rows(const Job& job) {
+  if (job.elements.type.size() <= kMaxTinyArray) return order_tiny_array<Key>(job);
   constexpr std::int64_t kMinSharedElements = 1 << 13;
   const std::int64_t size = job.elements.type.size(), rows = job.rows();
   std::optional<SortingNetwork> network;

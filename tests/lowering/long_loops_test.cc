@@ -258,12 +258,12 @@ Arrays sparse_powers(Inputs x, std::int64_t trips) {
 
 TEST(ScattersAtConstants, AddInTheOrderOfAPlainLoop) {
   for (const auto& [entries, size, trips, is_gathered] :
-       {std::tuple{kMinGatheredUpdates, kMinGatheringRows + 500, kMinTripsToPrepare, true},
-        {kMinGatheredUpdates - 1, kMinGatheringRows, kMinTripsToPrepare, false},
-        {kMinGatheredUpdates, kMinGatheringRows - 1, kMinTripsToPrepare, false},
-        {kMinGatheredUpdates, kMinGatheringRows, kMinTripsToPrepare - 1, false},
-        {kMaxPlainTerms * kMinGatheringRows, kMinGatheringRows, kMinTripsToPrepare, true},
-        {kMaxPlainTerms * kMinGatheringRows + 1, kMinGatheringRows, kMinTripsToPrepare, false}}) {
+       {std::tuple{kMinGatheredUpdates, kMinGatheringRows + 500, kMinTripsToGather, true},
+        {kMinGatheredUpdates - 1, kMinGatheringRows, kMinTripsToGather, false},
+        {kMinGatheredUpdates, kMinGatheringRows - 1, kMinTripsToGather, false},
+        {kMinGatheredUpdates, kMinGatheringRows, kMinTripsToGather - 1, false},
+        {kMaxPlainTerms * kMinGatheringRows, kMinGatheringRows, kMinTripsToGather, true},
+        {kMaxPlainTerms * kMinGatheringRows + 1, kMinGatheringRows, kMinTripsToGather, false}}) {
     const Entries a(static_cast<int>(entries), static_cast<int>(size));
     std::vector<double> expected(size, 1);
     for (int trip = 0; trip < trips; ++trip) {
@@ -277,7 +277,30 @@ TEST(ScattersAtConstants, AddInTheOrderOfAPlainLoop) {
     const Case one([trips](Inputs x) { return sparse_powers(x, trips); },
                    {array(a.rows), array(a.columns), array(a.values), ones({size}, f64)});
     EXPECT_EQ(count(one.listing().report, "while"), is_gathered ? 1 : 0) << entries << ' ' << size;
-    EXPECT_TRUE(equals(one.run()[0], array(expected))) << entries << ' ' << size;
+    if (!is_gathered && entries >= kMinUpdatesInCopies) {  // Each copy has a sum of its own.
+      EXPECT_LT(max(abs(one.run()[0] - array(expected))).item<double>(), 1e-14);
+    } else {
+      EXPECT_TRUE(equals(one.run()[0], array(expected))) << entries << ' ' << size;
+    }
+  }
+}
+
+TEST(ScattersAtConstants, AreOrderedOnlyOnceAWhileHasGoneOnForLong) {
+  const Entries a(kMinGatheredUpdates, kMinGatheringRows);
+  const auto powers = [](Inputs x) {
+    const auto step = [&](const Pair& s) {
+      return Pair{s.first + segment_sum(x[2] * s.first[x[1]], x[0], kMinGatheringRows),
+                  s.second - 1};
+    };
+    return Arrays{
+        while_loop([](const Pair& s) { return s.second > 0; }, step, Pair{x[3], x[4]}).first};
+  };
+  constexpr int kPlain = kMinTripsToGather / 2;
+  for (const int trips : {0, 2, kPlain, kPlain + 1, 3 * kPlain}) {
+    const Case one(powers, {array(a.rows), array(a.columns), array(a.values),
+                            ones({kMinGatheringRows}, f64), array(trips)});
+    EXPECT_EQ(count(one.listing().report, "cond"), 1);
+    EXPECT_TRUE(one.matches_evaluator(kClose64)) << trips;
   }
 }
 
@@ -287,7 +310,7 @@ TEST(ScattersAtConstants, KeepNonFiniteValuesAndNegativeZerosInTheirRows) {
     const auto step = [&](const Array&, const Pair& s) {
       return Pair{s.first.at(x[0]).add(x[1] * abs(s.second[0])), s.second.at(x[0]).max(x[1])};
     };
-    const auto [sums, greatest] = fori_loop(0, kMinTripsToPrepare, step, Pair{x[2], x[2]});
+    const auto [sums, greatest] = fori_loop(0, kMinTripsToGather, step, Pair{x[2], x[2]});
     return Arrays{sums, 1 / sums, greatest};
   };
   const Array zeros_and_worse =
@@ -305,7 +328,7 @@ TEST(ScattersAtConstants, TakeWideRowsAndIndicesOfSeveralAxes) {
       return Pair{s.first.at({i, j}).add(s.first[{j, i}] + 1),
                   s.second.at(x[0] * x[1]).add(x[1][{slice(), newaxis}] * s.second[x[1]])};
     };
-    const auto [grid, rows] = fori_loop(0, kMinTripsToPrepare, step, Pair{x[2], x[3]});
+    const auto [grid, rows] = fori_loop(0, kMinTripsToGather, step, Pair{x[2], x[3]});
     return Arrays{grid, rows};
   };
   const Case one(f, {array(a.rows), array(a.columns), arange(1600).reshape({40, 40}),
@@ -320,7 +343,7 @@ TEST(ScattersAtConstants, KeepTheDigitsOfACrowdedRow) {
     const auto step = [&](const Array&, const Array& v) {
       return segment_sum(v[x[0]] + 0.1F, x[0] - 1, kRows);
     };
-    return Arrays{fori_loop(0, kMinTripsToPrepare, step, x[1])[0]};
+    return Arrays{fori_loop(0, kMinTripsToGather, step, x[1])[0]};
   };
   const Array total = Case(f, {ones({kUpdates}, i32), zeros({kRows})}).run()[0];
   EXPECT_NEAR(total.item<double>() / (kUpdates * double{0.1F}), 1, 1e-5);
@@ -331,6 +354,7 @@ TEST(ScattersAtConstants, KeepTheDigitsOfACrowdedRow) {
 TEST(ScattersInCopies, AreThreadedAndGiveTheSameBitsOnOneThread) {
   for (const auto& [updates, rows, is_threaded] :
        {std::tuple{kMinUpdatesInCopies, std::int64_t{7}, true},
+        {kMinUpdatesInCopies + 3, 7, true},
         {kMinUpdatesInCopies - 2, 7, false},
         {kMinUpdatesInCopies, kMinUpdatesInCopies / 2 / kMinUpdatesForCopiedRow, true},
         {kMinUpdatesInCopies, kMinUpdatesInCopies / 2 / kMinUpdatesForCopiedRow + 1, false}}) {

@@ -340,8 +340,9 @@ TEST(Unrolled, FactorisationsAndSolvesEqualTheReferenceOnAwkwardMatrices) {
         const auto step = [&](Array count, Arrays item) { return std::pair(count, f(item)); };
         return scan(step, array(0), Arrays(x.begin(), x.end())).second;
       };
-      const Arrays inputs = {awkward_matrices(kMinUnrolledRuns + 1, n, is_positive).astype(dtype),
-                             data({kMinUnrolledRuns + 1, n, k}).astype(dtype)};
+      const std::int64_t count = (n < 9 ? kMinUnrolledRuns : kMaxUnrolledLength) + 1;
+      const Arrays inputs = {awkward_matrices(count, n, is_positive).astype(dtype),
+                             data({count, n, k}).astype(dtype)};
       for (const detail::FlatFunction& each : {f, detail::FlatFunction(in_turn)}) {
         EXPECT_TRUE(is_unrolled(each, inputs));
         EXPECT_TRUE(Case(each, inputs).matches_evaluator()) << n << " rows, " << is_positive;
@@ -409,6 +410,45 @@ TEST(Unrolled, RandomBodiesEqualTheEvaluatorInLanes) {
 
 TEST(Unrolled, RandomBodiesEqualTheEvaluatorWithNoBatch) {
   check_random_bodies({}, Flavour::kNonFinite, 20);
+}
+
+TEST(Unrolled, ACostlyBranchStaysABranch) {
+  const auto run = [](bool solves) {
+    return [=](Inputs x) {
+      const auto rarely = [&](const Array& s) {
+        return solves ? linalg::solve(x[1] + s, x[0]) : -s;
+      };
+      const auto step = [&](const Array& i, const Array& s) {
+        return cond(
+            i % 10 == 9, rarely, [](const Array& same) { return same; }, tanh(matmul(s, x[0])));
+      };
+      return Arrays{fori_loop(0, 100, step, x[0])};
+    };
+  };
+  const Arrays arguments{doubles({3, 3}), 4 * eye(3, f64)};
+  EXPECT_THAT(report_of(run(true), arguments), HasSubstr("cond"));
+  EXPECT_THAT(report_of(run(false), arguments), Not(HasSubstr("cond")));
+  for (const bool solves : {false, true})
+    EXPECT_TRUE(Case(run(solves), arguments).matches_evaluator(kNear64));
+}
+
+TEST(Unrolled, TermsOfASharedGradientAreNotStored) {
+  const auto slopes = [](Inputs x) {
+    const auto likelihood = [&](const Pair& p) {
+      const Array z = (x[2][{slice(), newaxis}] - p.first) * exp(-p.second);
+      return sum(logsumexp(-sum(z * z / 2 + p.second, {.axis = -1}), {.axis = 1}));
+    };
+    return tree_leaves(grad(likelihood)(Pair{x[0], x[1]}));
+  };
+  const Case subject(slopes, {doubles({7, 12}), doubles({7, 12}, 1), doubles({5003, 12}, 2)});
+  EXPECT_LT(subject.planned_bytes(), 5003 * 7 * 12 * 8);
+  EXPECT_TRUE(subject.matches_evaluator(kNear64));
+}
+
+TEST(Unrolled, LongCodeNeedsManyRows) {
+  const auto invert = [](Inputs x) { return Arrays{linalg::inv(x[0])}; };
+  EXPECT_FALSE(is_unrolled(invert, {zeros({300, 12, 12}, f64)}));
+  EXPECT_TRUE(is_unrolled(invert, {zeros({kMaxUnrolledLength, 12, 12}, f64)}));
 }
 
 }  // namespace

@@ -213,7 +213,7 @@ void scatter_at_constants(Generator& g, int side) {
   const auto step = [&](const Array&, const Array& x) {
     return x.at(to).add(weights.array * x[from]);
   };
-  g.keep({fori_loop(0, kMinTripsToPrepare, step, g.input({i32, {rows}}).array)});
+  g.keep({fori_loop(0, kMinTripsToGather, step, g.input({i32, {rows}}).array)});
 }
 
 void scatter_many(Generator& g, int side) {

@@ -192,8 +192,8 @@ class GpuDraw {
     if (kernel_.ordered != 0) {
       form_teams(~kernel_.ordered, {});
     } else if (!folds.empty()) {
-      form_teams(dice_.chance(0.7) ? kernel_.nodes[dice_.one_of(folds)].depends : dice_.bits(),
-                 folds);
+      const bool follows_fold = dice_.chance(0.7) || is_slow_in_some_order(kernel_);
+      form_teams(follows_fold ? kernel_.nodes[dice_.one_of(folds)].depends : dice_.bits(), folds);
     } else if (!kernel_.nest.empty() && !(dice_.chance(0.4) && tile())) {
       dice_.chance(0.3) ? form_teams(dice_.bits(), {}) : spread_elements();
     }
