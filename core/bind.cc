@@ -16,6 +16,7 @@
 #include "weft/core/default_floats.h"
 #include "weft/core/execute/eager.h"
 #include "weft/core/storage.h"
+#include "weft/core/trace/intercepts.h"
 #include "weft/core/trace/level.h"
 #include "weft/core/trace/variables.h"
 #include "weft/ir/primitives.h"
@@ -69,9 +70,14 @@ bool is_on_stack(const Run* wanted) {
   return run != nullptr;
 }
 
+bool is_general(const Run& run) {
+  return run.interpreter->interpreter_kind() == InterpreterKind::kGeneral;
+}
+
 bool is_concerned(const Run& run, const ir::Op& op, std::span<const Array> operands) {
   const auto is_own = [&](const Array& operand) { return run.interpreter->owns(operand); };
-  return std::ranges::any_of(operands, is_own) || run.interpreter->intercepts(op);
+  return std::ranges::any_of(operands, is_own) || run.interpreter->intercepts(op) ||
+         (is_general(run) && intercepts_inside(*run.interpreter, op));
 }
 
 /// The name that an interpreter was given, or else that of its class.
@@ -100,11 +106,25 @@ Arrays dispatch(const ir::Op& op, std::span<const Array> operands) {
   const Run* run = top_of_stack;
   while (run && !is_concerned(*run, op, operands)) run = run->below;
   const StackCut cut(run ? run->below : nullptr);
+  // A general interpreter computes with the constants, which keep their f64 values that way.
+  Arrays chosen;
+  if (std::ranges::any_of(operands, is_default) && !(run && is_general(*run))) {
+    operands = chosen = each(operands, as_chosen);
+  }
   try {
     return run ? run->interpreter->process(op, operands) : compute(op, operands);
   } catch (const std::bad_alloc&) {
     throw_out_of_memory();
   }
+}
+
+/// What becomes of a user's op depends on who intercepts it (core/trace/intercepts.h).
+Arrays dispatch_with_user_ops(const ir::Op& op, std::span<const Array> operands) {
+  const std::optional<ir::Op> marked = with_awaited_ops_marked(op);
+  const bool is_transformed =
+      top_of_stack && top_of_stack->interpreter->interpreter_kind() != InterpreterKind::kTrace;
+  if (marked || is_transformed) ++choices_by_interception();
+  return dispatch(marked.value_or(op), operands);
 }
 
 }  // namespace
@@ -113,9 +133,9 @@ Arrays bind_all(const ir::Op& op, std::span<const Array> operands) {
   if (op.is(ir::kCaptured)) {
     return {*static_cast<const Array*>(op.as<ir::Captured>().array.code.get())};
   }
-  if (std::ranges::none_of(operands, is_default)) return dispatch(op, operands);
-  Arrays results = dispatch(op, each(operands, as_chosen));
-  follow_op(op, operands, results);
+  Arrays results =
+      op.has_user_ops() ? dispatch_with_user_ops(op, operands) : dispatch(op, operands);
+  if (std::ranges::any_of(operands, is_default)) follow_op(op, operands, results);
   return results;
 }
 
@@ -124,6 +144,14 @@ Array bind_one(const ir::Op& op, std::span<const Array> operands) {
 }
 
 bool is_eager() { return top_of_stack == nullptr; }
+
+std::vector<InterpreterBase*> general_interpreters() {
+  std::vector<InterpreterBase*> interpreters;
+  for (const Run* run = top_of_stack; run; run = run->below) {
+    if (is_general(*run)) interpreters.push_back(run->interpreter);
+  }
+  return interpreters;
+}
 
 Level Level::of(const Node& node) {
   return node.kind == Node::Kind::kTracer ? Level(static_cast<const Tracer&>(node).run) : Level();
@@ -170,11 +198,13 @@ Activation::Activation(InterpreterBase& interpreter) {
   }
   run_ = std::make_shared<Run>(interpreter, top_of_stack, interpreter.name_);
   outer_ = std::exchange(interpreter.run_, run_);
+  if (!outer_ && is_general(*run_)) interpreter.lifetime_ = std::make_shared<bool>();
   top_of_stack = run_.get();
 }
 
 Activation::~Activation() {
   run_->has_ended = true;
+  if (!outer_) run_->interpreter->lifetime_.reset();
   run_->interpreter->run_ = std::move(outer_);
   top_of_stack = run_->below;
 }

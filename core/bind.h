@@ -6,6 +6,7 @@
 // transforms/interpreter.h has the public class that they derive from.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <initializer_list>
 #include <memory>
@@ -58,12 +59,21 @@ const Value& carried_by(const Array& tracer) {
   return static_cast<const TracerWith<Value>&>(*Access::node(tracer)).value;
 }
 
+enum class InterpreterKind : std::uint8_t {
+  /// It records ops, and changes none.
+  kTrace,
+  /// Such as `vmap`, which has a rule for each op with nested programs.
+  kBuiltIn,
+  /// One that relies on `fallback`, as users' do.
+  kGeneral,
+};
+
 /// What the stack knows of an interpreter. Users derive from it, so it declares no nested types,
 /// which would hide theirs.
 class InterpreterBase {
  public:
   /// Errors call it `name`, which is never freed. If that is null, they name its class.
-  explicit InterpreterBase(const char* name) : name_(name) {}
+  InterpreterBase(const char* name, InterpreterKind kind) : name_(name), kind_(kind) {}
   InterpreterBase(const InterpreterBase&) = delete;
   InterpreterBase& operator=(const InterpreterBase&) = delete;
   virtual ~InterpreterBase() = default;
@@ -74,8 +84,14 @@ class InterpreterBase {
   /// The array that `if` and `item` read in place of one of this interpreter's tracers, or null.
   virtual const Array* known_value(const Array& tracer) = 0;
 
+  /// Whether it has been told to `carry` anything.
+  virtual bool carries_state() const { return false; }
+
   bool owns(const Array& array) const;
   std::string name_in_errors() const;
+  InterpreterKind interpreter_kind() const { return kind_; }
+  /// It expires when the outermost `run` of a general interpreter ends.
+  std::weak_ptr<const void> lifetime_of_run() const { return lifetime_; }
 
  protected:
   /// A tracer of the current run that carries `value`.
@@ -93,7 +109,9 @@ class InterpreterBase {
   Tracer tracer_of(ir::Type type) const;
 
   const char* name_;
+  InterpreterKind kind_;
   std::shared_ptr<const Run> run_;
+  std::shared_ptr<const void> lifetime_;
 };
 
 /// Puts an interpreter on top of the stack for a scope. It may do so again from its `process`.
@@ -108,6 +126,9 @@ class Activation {
   std::shared_ptr<Run> run_;
   std::shared_ptr<const Run> outer_;
 };
+
+/// The general interpreters on this thread's stack, from the innermost outwards.
+std::vector<InterpreterBase*> general_interpreters();
 
 /// The interpreter that a tracer belongs to. Throws if the tracer has leaked.
 InterpreterBase& interpreter_of(const Array& tracer);

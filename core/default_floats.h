@@ -6,7 +6,7 @@
 // would take too much, it is dropped, and meeting f64 is an error. What is computed from an f32
 // that the user chose, such as data or a weight, is chosen too and has no record.
 //
-// Like weakness, this belongs to the handle. The IR and the interpreters never see it.
+// Like weakness, this belongs to the handle. The IR and Weft's own interpreters never see it.
 #pragma once
 
 #include <cstdint>

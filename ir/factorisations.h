@@ -1,4 +1,4 @@
-// The primitives behind `linalg`. Internal.
+// The primitives behind `linalg`.
 //
 // They take f32 or f64. The last two axes of an operand hold a matrix, and the others are a batch.
 // A matrix that cannot be factorised gives NaN or infinities, and never an error.

@@ -70,7 +70,18 @@ Op Op::with_programs(std::vector<Program> programs) const {
 }
 
 bool Op::has_effects() const {
-  return primitive()->is_effect || std::ranges::any_of(programs(), &Program::has_effects);
+  return is_effect() || std::ranges::any_of(programs(), &Program::has_effects);
+}
+
+bool Op::has_user_ops() const {
+  return primitive()->user_rules != nullptr ||
+         std::ranges::any_of(programs(), &Program::has_user_ops);
+}
+
+Op Op::awaited(bool is_awaited) const {
+  Op op = *this;
+  op.is_awaited_ = is_awaited;
+  return op;
 }
 
 std::vector<Type> Op::result_types(std::span<const Type> operands) const {

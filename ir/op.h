@@ -150,8 +150,16 @@ class Op {
   /// The same op around other programs.
   Op with_programs(std::vector<Program> programs) const;
 
-  /// Whether the primitive, or any in the nested programs, is an effect.
+  /// Whether it, or any op in the nested programs, is an effect.
   bool has_effects() const;
+  /// Whether it, or any op in the nested programs, is of a `weft::Primitive`.
+  bool has_user_ops() const;
+
+  /// Internal. An op is awaited while an interpreter with state intercepts it. It then counts as an
+  /// effect, so that it is not dropped, moved or repeated on its way there.
+  bool is_awaited() const { return is_awaited_; }
+  Op awaited(bool is_awaited) const;
+  bool is_effect() const { return primitive()->is_effect || is_awaited_; }
 
   /// The types of the results. Throws `Error` if the operands do not fit.
   std::vector<Type> result_types(std::span<const Type> operands) const;
@@ -174,6 +182,7 @@ class Op {
   const Primitive* primitive_;
   std::shared_ptr<const void> params_;
   std::shared_ptr<const std::vector<Program>> programs_;
+  bool is_awaited_ = false;
 };
 
 /// A primitive whose parameters are the aggregate `Params`: `kReshape({.shape = {2, 3}})` is an op.

@@ -1,4 +1,5 @@
-// The built-in primitives and their parameters. Everything else is composed from these.
+// The built-in primitives and their parameters. Everything else is composed from these, and from
+// those of factorisations.h, selection.h, unwritten.h and wrappers.h.
 //
 // The IR is strict: operands agree in dtype, and axes are not negative. Promotion, weak numbers and
 // negative indices are resolved by the operations in core/ops before they get here.

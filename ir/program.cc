@@ -36,7 +36,7 @@ struct Program::Body {
   std::vector<Type> types;
   std::vector<Var> inputs, outputs;
   std::vector<Equation> equations;
-  bool has_effects = false;
+  bool has_effects = false, has_user_ops = false;
   /// The levels of programs in here.
   int nesting = 0;
   std::vector<std::string> free_axes;
@@ -50,6 +50,7 @@ std::span<const Equation> Program::equations() const { return body_->equations; 
 int Program::var_count() const { return static_cast<int>(body_->types.size()); }
 const Type& Program::type(Var var) const { return body_->types[var]; }
 bool Program::has_effects() const { return body_->has_effects; }
+bool Program::has_user_ops() const { return body_->has_user_ops; }
 std::span<const std::string> Program::free_axes() const { return body_->free_axes; }
 
 std::vector<Type> Program::types(std::span<const Var> vars) const {
@@ -111,6 +112,7 @@ Program ProgramBuilder::build(std::vector<Var> inputs, std::vector<Var> outputs)
   body->equations = std::move(equations_);
   for (const Equation& equation : body->equations) {
     body->has_effects = body->has_effects || equation.op.has_effects();
+    body->has_user_ops = body->has_user_ops || equation.op.has_user_ops();
     collect_free_axes(equation.op, body->free_axes);
     for (const Program& nested : equation.op.programs()) {
       body->nesting = std::max(body->nesting, nested.body_->nesting + 1);

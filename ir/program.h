@@ -48,6 +48,8 @@ class Program {
 
   /// Whether it prints or checks anything, in nested programs too.
   bool has_effects() const;
+  /// Whether it applies a `weft::Primitive`, in nested programs too.
+  bool has_user_ops() const;
   /// The axis names that collectives in here use, and that no `pmap` in here binds.
   std::span<const std::string> free_axes() const;
 

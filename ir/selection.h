@@ -1,4 +1,4 @@
-// A part of a sort, which takes less work than all of it. Internal.
+// A part of a sort, which takes less work than all of it.
 #pragma once
 
 #include "weft/ir/primitives.h"

@@ -1,4 +1,4 @@
-// A value for arrays that are filled bit by bit. Internal.
+// A value for arrays that are filled bit by bit.
 #pragma once
 
 #include "weft/ir/primitives.h"

@@ -154,29 +154,12 @@ class RuleChecker {
     if (types_of(actual) != types_of(expected))
       fail("{} gives other types than {}: {}", name, reference, verdict);
     for (std::size_t i = 0; i < actual.size(); ++i) {
-      if (const auto at = first_difference(actual[i], expected[i])) {
+      if (const auto at = first_difference(actual[i], expected[i], tolerance())) {
         fail("{} gives {} where {} gives {}, at element {} of result {}: {}", name,
              format_as(ravel(actual[i])[*at]), reference, format_as(ravel(expected[i])[*at]), *at,
              i, verdict);
       }
     }
-  }
-
-  std::optional<std::size_t> first_difference(const Array& actual, const Array& expected) const {
-    if (!is_float(actual.dtype())) {
-      const auto a = actual.to_vector<std::int64_t>(), b = expected.to_vector<std::int64_t>();
-      return a == b ? std::nullopt
-                    : std::optional<std::size_t>(std::ranges::mismatch(a, b).in1 - a.begin());
-    }
-    const Numbers a = actual.to_vector<double>(), b = expected.to_vector<double>();
-    double largest = 0;
-    for (const double x : b) largest = std::isfinite(x) ? std::max(largest, std::abs(x)) : largest;
-    const double allowed = tolerance() * largest;
-    for (std::size_t i = 0; i < a.size(); ++i) {
-      const bool are_same = a[i] == b[i] || (std::isnan(a[i]) && std::isnan(b[i]));
-      if (!are_same && !(std::abs(a[i] - b[i]) <= allowed)) return i;
-    }
-    return std::nullopt;
   }
 
   const FlatFunction& f_;

@@ -1,6 +1,8 @@
-// `check_rules`: a test that the transformations of a function agree with each other.
+// `check_rules`: a test that the transformations of a function agree with each other, or that a
+// transformation of your own keeps the laws of docs/extending.md.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -22,9 +24,30 @@ struct CheckRulesOptions {
   std::optional<double> tolerance = {};
 };
 
+struct CheckLawsOptions {
+  /// What the programs may do to an array `y`, by name, besides `sin(y)`, `y * x` and `y + 0.5`.
+  /// List the primitives that the transformation intercepts here.
+  std::vector<std::pair<std::string, std::function<Array(Array)>>> operations = {};
+  /// Whether it claims to change nothing, not even a custom derivative or a bare number's dtype.
+  bool is_identity = false;
+  /// What to leave out, among "jit", "checkpoint", "fori_loop", "scan", "while_loop", "cond",
+  /// "custom_jvp", "custom_vjp", "vmap", "grad" and "pmap".
+  std::vector<std::string> skip = {};
+  /// The programs' argument, a float array. By default, three numbers in f64.
+  std::optional<Array> argument = {};
+  /// How many programs to try. The shortest come first, and then random ones.
+  int programs = 100;
+  /// As in `CheckRulesOptions`.
+  std::optional<double> tolerance = {};
+};
+
 namespace detail {
 void check_rules_flat(const FlatFunction& f, std::span<const Array> arguments,
                       const CheckRulesOptions& options);
+
+using ArrayFunction = std::function<Array(Array)>;
+using Transformation = std::function<Arrays(const ArrayFunction& f, const Array& x)>;
+void check_laws(const Transformation& transformation, const CheckLawsOptions& options);
 }  // namespace detail
 
 /// Throws an `Error` that names the faulty kind of rule, unless all rules that `f` uses hold at and
@@ -44,6 +67,19 @@ template <class F = detail::UnaryOperation, class X>
 void check_rules(F f, const X& x, const CheckRulesOptions& options = {},
                  Location location = Location::current()) {
   check_rules(std::move(f), std::tuple<X>(x), options, location);
+}
+
+/// Tests a transformation on generated programs with control flow. `run(f, x)` applies it to a
+/// function of one array, and gives any tree, which may include its state. If a law is broken, this
+/// throws an `Error` with the shortest program that shows it.
+template <class Run>
+void check_rules(Run run, const CheckLawsOptions& options = {},
+                 Location location = Location::current()) {
+  const detail::CallSite site("check_rules", location);
+  const auto flat = [&](const detail::ArrayFunction& f, const Array& x) {
+    return tree_leaves(detail::call_user(run, std::tuple(f, x)));
+  };
+  detail::check_laws(flat, options);
 }
 
 }  // namespace weft

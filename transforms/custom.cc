@@ -5,8 +5,11 @@
 
 #include "weft/base/lists.h"
 #include "weft/core/ops/internal.h"
+#include "weft/core/trace/intercepts.h"
 #include "weft/ir/passes/extract.h"
 #include "weft/ir/wrappers.h"
+#include "weft/transforms/rules/custom_rule.h"
+#include "weft/transforms/rules/nested.h"
 #include "weft/transforms/rules/support.h"
 #include "weft/transforms/staging/closed_op.h"
 #include "weft/transforms/staging/default_arguments.h"
@@ -14,41 +17,16 @@
 namespace weft::detail {
 namespace {
 
-/// A rule often calls the function that it belongs to, so tracing rules must stop at one level.
-thread_local bool is_tracing_rule = false;
-
-class TracingRule {
- public:
-  TracingRule() : outer_(std::exchange(is_tracing_rule, true)) {}
-  TracingRule(const TracingRule&) = delete;
-  TracingRule& operator=(const TracingRule&) = delete;
-  ~TracingRule() { is_tracing_rule = outer_; }
-
- private:
-  bool outer_;
-};
-
-/// A rule that takes `captured` in front of its own inputs.
-struct ClosedRule {
-  FlatFunction function;
-  Arrays captured;
-
-  ir::Closure closure(const char* name) const {
-    return {name, std::make_shared<const FlatFunction>(function)};
-  }
-};
-
 /// Replaces a rule with its trace. It may be needed only after the enclosing trace has ended, and
 /// by then the tracers and the C++ variables that it refers to would be gone.
 ClosedRule traced_now(FlatFunction rule, std::span<const ir::Type> types) {
   try {
     const TracingRule tracing;
     auto [program, captured] = trace(current_site().operation, rule, types);
-    return {[program = program](std::span<const Array> inputs) { return eval(program, inputs); },
-            std::move(captured)};
+    return {{evaluator_of(program), /*is_self_contained=*/true}, std::move(captured)};
   } catch (const Error&) {
     // It may never be needed. If it is, it runs again and throws then.
-    return {std::move(rule), {}};
+    return {{std::move(rule)}, {}};
   }
 }
 
@@ -57,6 +35,8 @@ std::optional<Arrays> plain_values(std::span<const Array> leaves) {
   // Another interpreter may let go of a value at stop_gradient too, and must still see the
   // function.
   if (!std::ranges::all_of(leaves, is_traced_only_by_jvp)) return std::nullopt;
+  // The function and then its rule would run, and an interpreter's state would change twice.
+  if (is_under_state()) return std::nullopt;
   Arrays values;
   for (const Array& leaf : leaves) {
     values.push_back(strict::stop_gradient(leaf));
@@ -75,16 +55,16 @@ Arrays bind_custom_jvp(const FlatFunction& f, FlatFunction rule, std::span<const
   const Traced primal = trace(current_site().operation, values ? constant : f, types);
 
   ClosedRule closed;
-  closed.function = [rule = std::move(rule), types = primal.program.output_types(),
-                     site = current_site()](std::span<const Array> inputs) {
+  closed.rule.function = [rule = std::move(rule), types = primal.program.output_types(),
+                          site = current_site()](std::span<const Array> inputs) {
     const SiteScope rule_site(site);
     const Arrays both = rule(inputs);
     const std::int64_t count = std::ssize(both) / 2;
     return joined(conformed(before(both, count), types, "the result from the rule"),
                   conformed_derivatives(from(both, count), types, "the tangent from the rule"));
   };
-  if (!is_tracing_rule && (!values || std::ranges::any_of(results, is_tracer))) {
-    closed = traced_now(std::move(closed.function), joined(types, types));
+  if (!TracingRule::is_open() && (!values || std::ranges::any_of(results, is_tracer))) {
+    closed = traced_now(std::move(closed.rule.function), joined(types, types));
   }
 
   // The program ignores what only the rule has captured.
@@ -92,7 +72,7 @@ Arrays bind_custom_jvp(const FlatFunction& f, FlatFunction rule, std::span<const
   const Mask is_read = joined(Mask(primal.captured.size(), true),
                               Mask(closed.captured.size(), false), Mask(leaves.size(), true));
   const ir::Op op = ir::kCustomJvp(
-      {std::ssize(primal.captured), std::ssize(closed.captured), closed.closure("rule")});
+      {std::ssize(primal.captured), std::ssize(closed.captured), closure_of("rule", closed.rule)});
   return bind_all(op.with_programs({ir::with_inputs(primal.program, types_of(operands),
                                                     flagged_positions(is_read))}),
                   operands);
@@ -141,19 +121,20 @@ FlatFunction rule_from_reverse(std::function<ForwardPass(std::span<const Array>)
     auto [results, residuals, backward] = forward(inputs.first(tangents.size()));
 
     ClosedRule closed;
-    closed.function = [backward = std::move(backward), types = types_of(tangents),
-                       site = current_site()](std::span<const Array> leaves) {
+    closed.rule.function = [backward = std::move(backward), types = types_of(tangents),
+                            site = current_site()](std::span<const Array> leaves) {
       const SiteScope backward_site(site);
       return conformed_derivatives(backward(leaves), types, "the gradient from `backward`");
     };
-    if (is_tracing_rule) {
-      closed = traced_now(std::move(closed.function), types_of(joined(residuals, results)));
+    if (TracingRule::is_open()) {
+      closed = traced_now(std::move(closed.rule.function), types_of(joined(residuals, results)));
     }
 
     ir::CustomLinear params{
         std::ssize(closed.captured) + std::ssize(residuals),
         each(results, [](const Array& y) { return static_cast<int>(y.dtype()); }),
-        each(results, [](const Array& y) { return y.shape(); }), closed.closure("backward")};
+        each(results, [](const Array& y) { return y.shape(); }),
+        closure_of("backward", closed.rule)};
     Arrays linear = bind_all(ir::kCustomLinear(std::move(params)),
                              joined(closed.captured, residuals, tangents));
     for (std::size_t i = 0; i < linear.size(); ++i) linear[i] = weak_like(linear[i], results[i]);

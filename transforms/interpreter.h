@@ -21,8 +21,10 @@ template <class Value>
 class Interpreter : public detail::InterpreterBase {
  public:
   /// Errors name the class, or else `name`, which must be a string literal.
-  Interpreter() : InterpreterBase(nullptr) {}
-  explicit Interpreter(const char* name) : InterpreterBase(name) {}
+  Interpreter() : Interpreter(nullptr) {}
+  explicit Interpreter(const char* name) : Interpreter(name, detail::InterpreterKind::kGeneral) {}
+  /// Internal.
+  Interpreter(const char* name, detail::InterpreterKind kind) : InterpreterBase(name, kind) {}
 
   // What a transformation must say.
 
@@ -40,10 +42,26 @@ class Interpreter : public detail::InterpreterBase {
   }
   /// The inverse of `lift`: the plain array, if the value needs no more tracking.
   virtual const Array* lower(const Value& /*value*/) { return nullptr; }
-  /// The array that `if`, `item`, `debug_print` and the predicates of control flow read.
-  virtual const Array* peek(const Value& /*value*/) { return nullptr; }
-  /// Whether `apply` also gets this op when all its operands are constants.
+  /// The array that `if`, `item`, `debug_print` and the predicates of control flow read. By default
+  /// there is none, unless the value is an array itself.
+  virtual const Array* peek([[maybe_unused]] const Value& value) {
+    if constexpr (std::is_same_v<Value, Array>) return &value;
+    return nullptr;
+  }
+  /// Whether `apply` gets this op wherever it is applied: to constants alone, in a nested program,
+  /// or under a transformation that would expand it.
   bool intercepts(const ir::Op& /*op*/) override { return false; }
+  /// `value`, in the least structure that also holds `other`. It is called where trips or branches
+  /// give values that differ in more than their elements. The leaves of `other` are zeros.
+  virtual Value join(const Value& value, const Value& /*other*/) { return value; }
+
+  /// Makes `fallback` thread a tree that `apply` assigns to through loops and branches. The tree
+  /// must outlive the runs, as a member does.
+  template <class Tree>
+  void carry(Tree& tree) {
+    carried_.push_back({[&tree] { return detail::unpack(tree); },
+                        [&tree](const detail::Unpacked& x) { tree = detail::pack<Tree>(x); }});
+  }
 
   // Running it.
 
@@ -73,16 +91,18 @@ class Interpreter : public detail::InterpreterBase {
     return unwrap_all(f(tracers));
   }
 
-  /// During `run`: an array that carries the value. It puts values into trees of any type.
+  /// During `run`: an array that carries the value. It puts values into trees of any type. It is
+  /// weak if the value's first leaf is.
   Array wrap(Value value) {
-    ir::Type type = type_of(value);
-    return wrap_as(std::move(value), std::move(type));
+    if (!is_general() || !detail::has_marks(tree_leaves(value)))
+      return wrap_plainly(std::move(value));
+    return detail::wrap_with_marks(fallback_hooks(), detail::unpack(value));
   }
   /// During `run`: the value that an array carries, or else the array lifted.
   Value unwrap(const Array& array) {
-    if (owns(array)) return detail::carried_by<Value>(array);
-    check_usable(array);
-    return lift(detail::with_weakness(array, false));
+    Value value = value_of(array);
+    if (!is_general() || !(array.is_weak() || detail::has_marks(tree_leaves(value)))) return value;
+    return detail::pack<Value>(detail::with_marks_of(array, detail::unpack(value)));
   }
 
   /// For an op that `apply` has no rule for. A call, loop, branch or `pmap` runs as one of its kind
@@ -94,6 +114,19 @@ class Interpreter : public detail::InterpreterBase {
   std::vector<Array> process(const ir::Op& op, std::span<const Array> operands) final;
   const Array* known_value(const Array& tracer) final {
     return peek(detail::carried_by<Value>(tracer));
+  }
+  bool carries_state() const final { return !carried_.empty(); }
+  bool is_general() const { return interpreter_kind() == detail::InterpreterKind::kGeneral; }
+
+  Value value_of(const Array& array) {
+    if (owns(array)) return detail::carried_by<Value>(array);
+    check_usable(array);
+    return lift(detail::with_weakness(array, false));
+  }
+
+  Array wrap_plainly(Value value) {
+    ir::Type type = type_of(value);
+    return wrap_as(std::move(value), std::move(type));
   }
 
   Array wrap_as(Value value, ir::Type type) {
@@ -139,14 +172,18 @@ class Interpreter : public detail::InterpreterBase {
   detail::Hooks fallback_hooks();
 
   detail::ApplyScope<Value>* current_ = nullptr;
+  std::vector<detail::CarriedTree> carried_;
 };
 
 template <class Value>
 std::vector<Array> Interpreter<Value>::process(const ir::Op& op, std::span<const Array> operands) {
   std::vector<ir::Type> types = detail::result_types_of(op, operands);
-  const std::vector<Value> values = unwrap_all(operands);
+  std::vector<Value> values;
+  values.reserve(operands.size());
+  for (const Array& operand : operands) values.push_back(value_of(operand));
   detail::ApplyScope<Value> scope{current_, operands, values};
-  std::vector<Value> results = apply(op, values);
+  const bool skips_apply = is_general() && detail::is_only_for_fallback(*this, op, operands);
+  std::vector<Value> results = skips_apply ? fallback(op, values) : apply(op, values);
   if (results.size() != types.size()) detail::throw_wrong_count(*this, op, results.size(), types);
 
   std::vector<Array> arrays;
@@ -172,7 +209,7 @@ std::vector<Value> Interpreter<Value>::fallback(const ir::Op& op, std::span<cons
                                  : detail::unpack(operands[i]));
   }
   std::vector<Value> results;
-  for (const auto& output : detail::apply_fallback(fallback_hooks(), op, std::move(inputs))) {
+  for (const auto& output : detail::apply_fallback(fallback_hooks(), op, inputs)) {
     results.push_back(output.is_constant() ? lift(output.leaves[0]) : detail::pack<Value>(output));
     if (current_ && output.is_constant()) {
       current_->lifted.add(detail::unpack(results.back()), output.leaves[0]);
@@ -184,24 +221,22 @@ std::vector<Value> Interpreter<Value>::fallback(const ir::Op& op, std::span<cons
 template <class Value>
 detail::Hooks Interpreter<Value>::fallback_hooks() {
   using detail::Unpacked, detail::pack, detail::unpack;
-  const auto interpret = [this](const ir::Program& program, std::span<const Unpacked> inputs) {
-    const detail::Activation activation(*this);
-    std::vector<Array> arrays;
-    for (const Unpacked& x : inputs) {
-      arrays.push_back(x.is_constant() ? x.leaves[0] : wrap(pack<Value>(x)));
-    }
-    std::vector<Unpacked> outputs;
-    for (const Array& y : eval(program, arrays)) {
-      outputs.push_back(owns(y) ? unpack(detail::carried_by<Value>(y)) : detail::as_constant(y));
-    }
-    return outputs;
+  return {
+      .interpreter = this,
+      .state = &carried_,
+      .wrap = [this](const Unpacked& x) { return wrap_plainly(pack<Value>(x)); },
+      .carried = [](const Array& tracer) { return unpack(detail::carried_by<Value>(tracer)); },
+      .type_of = [this](const Unpacked& x) { return type_of(pack<Value>(x)); },
+      .lift = [this](const Array& constant) { return unpack(lift(constant)); },
+      .peek =
+          [this](const Unpacked& x) {
+            const Value value = pack<Value>(x);
+            const Array* array = peek(value);
+            return array ? *array : Array();
+          },
+      .join = [this](const Unpacked& x,
+                     const Unpacked& y) { return unpack(join(pack<Value>(x), pack<Value>(y))); },
   };
-  const auto read = [this](const Unpacked& x) {
-    const Value value = pack<Value>(x);
-    const Array* array = peek(value);
-    return array ? *array : Array();
-  };
-  return {*this, interpret, [this](const Array& constant) { return unpack(lift(constant)); }, read};
 }
 
 }  // namespace weft

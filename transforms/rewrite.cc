@@ -10,9 +10,12 @@
 #include "weft/base/lists.h"
 #include "weft/ir/passes/live_part.h"
 #include "weft/ir/passes/rewriter.h"
+#include "weft/ir/wrappers.h"
 #include "weft/transforms/batching/axes.h"
+#include "weft/transforms/extend/changed_rules.h"
 #include "weft/transforms/make_ir.h"
 #include "weft/transforms/rules/support.h"
+#include "weft/transforms/rules/user.h"
 
 namespace weft::detail {
 namespace {
@@ -37,11 +40,62 @@ bool is_constant(const ir::Op& op, ir::Scalar number) {
 
 ir::Program rewrite_program(const ir::Program& program, const Rule& rule);
 
-ir::Op with_programs_rewritten(const ir::Op& op, const Rule& rule) {
+/// The closure of a `custom_jvp` or a `custom_linear`, rewritten.
+ir::Closure rewritten_closure(const ir::Closure& closure, const ir::Op& op,
+                              const RuleInputs& inputs, bool is_body_kept, const Rule& rule) {
+  const auto changed = [&](std::span<const Array> arrays) {
+    return eval(rewrite_program(
+                    closed_program("a custom rule", rule_of(closure).function, inputs.types), rule),
+                arrays);
+  };
+  const ClosedRule result = changed_rule({.author = "the rewrite",
+                                          .original = rule_of(closure),
+                                          .changed = changed,
+                                          .lifetime = {},
+                                          .original_inputs = inputs,
+                                          .inputs = inputs,
+                                          .is_forward = op.is(ir::kCustomJvp),
+                                          .is_body_kept = is_body_kept});
+  invariant(result.captured.empty(), "a rewritten program holds its arrays");
+  return closure_of(closure.name, result.rule);
+}
+
+/// `op` with its derivative rule rewritten, if it has one.
+ir::Op with_rule_rewritten(const ir::Op& op, const ir::Op& old,
+                           const std::vector<ir::Type>& operands, const Rule& rule) {
+  if (op.is(ir::kCustomJvp)) {
+    ir::CustomJvp params = op.as<ir::CustomJvp>();
+    params.rule = rewritten_closure(params.rule, op, rule_inputs(op, operands),
+                                    do_the_same(op.programs()[0], old.programs()[0]), rule);
+    return op.with(params);
+  }
+  if (op.is(ir::kCustomLinear)) {
+    ir::CustomLinear params = op.as<ir::CustomLinear>();
+    params.transpose = rewritten_closure(params.transpose, op, rule_inputs(op, operands),
+                                         /*is_body_kept=*/true, rule);
+    return op.with(params);
+  }
+  return op;
+}
+
+ir::Op with_insides_rewritten(const ir::Op& old, const std::vector<ir::Type>& operands,
+                              const Rule& rule) {
   std::optional<AxisScope> scope;
-  if (op.is(ir::kPmap)) scope.emplace(op.as<ir::Pmap>());
-  return ir::map_programs(op,
-                          [&](const ir::Program& nested) { return rewrite_program(nested, rule); });
+  if (old.is(ir::kPmap)) scope.emplace(old.as<ir::Pmap>());
+  const auto rewrite = [&](const ir::Program& nested) { return rewrite_program(nested, rule); };
+  return with_rule_rewritten(ir::map_programs(old, rewrite), old, operands, rule);
+}
+
+/// A user's primitive whose expansion has changed is that primitive no longer: its rules would
+/// compute what the old expansion did.
+ir::Op detached_if_changed(const ir::Op& op, const ir::Op& old,
+                           const std::vector<ir::Type>& operands, const Rule& rule) {
+  if (!is_user_defined(op) || !rules_of(op).expand ||
+      do_the_same(op.programs()[0], old.programs()[0])) {
+    return op;
+  }
+  const ir::Op call = rules_of(op).jvp ? as_custom_jvp(old) : ir::Op(ir::kCall);
+  return with_rule_rewritten(call.with_programs(joined(op.programs())), old, operands, rule);
 }
 
 }  // namespace
@@ -58,13 +112,14 @@ class RuleSweep {
     for (const ir::Equation& old : program_.equations()) {
       const SiteScope site(site_of(old));
       ir::Equation& equation = equations_.emplace_back(old);
-      equation.op = with_programs_rewritten(old.op, rule);
+      equation.op = with_insides_rewritten(old.op, types(old.inputs), rule);
       ir::Cursor cursor(*this, equation);
       rule(cursor);
       if (cursor.replacement_) {
         assign(equation.outputs, *cursor.replacement_, nullptr);
       } else {
-        assign(equation.outputs, bind_all(equation.op, values(equation.inputs)), &equation);
+        const ir::Op op = detached_if_changed(equation.op, old.op, types(old.inputs), rule);
+        assign(equation.outputs, bind_all(op, values(equation.inputs)), &equation);
       }
     }
     return values(program_.outputs());

@@ -77,8 +77,9 @@ class Cursor {
   std::optional<std::vector<Array>> replacement_;
 };
 
-/// A new program, made by showing `rule` each equation in turn, in nested programs too. What the
-/// rule does not replace is kept, unless nothing needs it any more. The result is verified.
+/// A new program, made by showing `rule` each equation in turn, in nested programs and in the rules
+/// of custom derivatives too. What the rule does not replace is kept, unless nothing needs it any
+/// more. The result is verified.
 Program rewrite(const Program& program, const std::function<void(Cursor&)>& rule);
 
 }  // namespace weft::ir

@@ -74,7 +74,8 @@ Arrays vmap_flat(const FlatFunction& f, std::span<const Array> leaves, const Vma
                  std::span<const std::size_t> argument_counts,
                  const std::vector<std::size_t>& result_counts) {
   const auto in_axes = axes_for_leaves(options.in_axes, "in_axes", argument_counts);
-  const BatchAxis batch{mapped_extent(leaves, in_axes, options.axis_size), options.axis_name};
+  const BatchAxis batch{mapped_extent(leaves, in_axes, options.axis_size), options.axis_name,
+                        /*repeats_awaited_ops=*/true};
   std::vector<Batched> inputs;
   inputs.reserve(leaves.size());
   for (std::size_t i = 0; i < leaves.size(); ++i) {

@@ -17,7 +17,9 @@ thread_local int open_traces = 0;
 /// its users, and not be stored with the program.
 class Staging final : public InterpreterBase {
  public:
-  explicit Staging(const char* name) : InterpreterBase(name) { ++open_traces; }
+  explicit Staging(const char* name) : InterpreterBase(name, InterpreterKind::kTrace) {
+    ++open_traces;
+  }
   ~Staging() override { --open_traces; }
 
   Traced run(const FlatFunction& f, std::span<const ir::Type> types) && {

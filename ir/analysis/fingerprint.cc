@@ -7,9 +7,13 @@
 namespace weft::ir {
 namespace {
 
+enum class Closures : bool { kByName, kByIdentity };
+
 /// Every list is preceded by its length, so no two structures give the same bytes.
 class Writer {
  public:
+  explicit Writer(Closures closures) : closures_(closures) {}
+
   void write(const Op& op) {
     write_number(op.primitive().id());
     for (const Attribute& attribute : op.attributes()) {
@@ -66,6 +70,7 @@ class Writer {
 
   void write(const Closure& value) {
     write(value.name);
+    if (closures_ == Closures::kByName) return;
     write_number(reinterpret_cast<std::uintptr_t>(value.code.get()));
   }
 
@@ -87,19 +92,24 @@ class Writer {
     bytes_ += static_cast<char>(number);
   }
 
+  Closures closures_;
   std::string bytes_;
 };
 
 template <class T>
-std::string bytes_of(const T& value) {
-  Writer writer;
+std::string bytes_of(const T& value, Closures closures) {
+  Writer writer(closures);
   writer.write(value);
   return std::move(writer).bytes();
 }
 
 }  // namespace
 
-std::string fingerprint(const Op& op) { return bytes_of(op); }
-std::string fingerprint(const Program& program) { return bytes_of(program); }
+std::string fingerprint(const Op& op) { return bytes_of(op, Closures::kByIdentity); }
+std::string fingerprint(const Program& program) { return bytes_of(program, Closures::kByIdentity); }
+std::string loose_fingerprint(const Op& op) { return bytes_of(op, Closures::kByName); }
+std::string loose_fingerprint(const Program& program) {
+  return bytes_of(program, Closures::kByName);
+}
 
 }  // namespace weft::ir

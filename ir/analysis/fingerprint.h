@@ -12,4 +12,8 @@ namespace weft::ir {
 std::string fingerprint(const Op& op);
 std::string fingerprint(const Program& program);
 
+/// The same with closures by their names, so that two traces of one function are equal.
+std::string loose_fingerprint(const Op& op);
+std::string loose_fingerprint(const Program& program);
+
 }  // namespace weft::ir

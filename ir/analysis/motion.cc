@@ -12,19 +12,19 @@ bool forbids_speculation(const Op& op) {
       op.primitive()->user_rules != nullptr && op.family() == Family::kHost;
   // The compiler has sealed some equations in it, which may include a `while`.
   const bool is_sealed = op.family() == Family::kHost && op.primitive()->evaluate == nullptr;
-  return op.primitive()->is_effect || op.is(kWhile) || op.family() == Family::kCollective ||
-         runs_users_code || is_sealed;
+  return op.is_effect() || op.is(kWhile) || op.family() == Family::kCollective || runs_users_code ||
+         is_sealed;
 }
 
 }  // namespace
 
-bool any_op(const Op& op, OpTest test) {
+bool any_op(const Op& op, const OpTest& test) {
   return test(op) || std::ranges::any_of(op.programs(), [&](const Program& program) {
            return any_op(program, test);
          });
 }
 
-bool any_op(const Program& program, OpTest test) {
+bool any_op(const Program& program, const OpTest& test) {
   return std::ranges::any_of(program.equations(),
                              [&](const Equation& equation) { return any_op(equation.op, test); });
 }
@@ -32,7 +32,7 @@ bool any_op(const Program& program, OpTest test) {
 bool can_speculate(const Op& op) { return !any_op(op, forbids_speculation); }
 bool can_speculate(const Program& program) { return !any_op(program, forbids_speculation); }
 
-Invariants::Invariants(const Program& body, std::int64_t constants, OpTest must_stay)
+Invariants::Invariants(const Program& body, std::int64_t constants, const OpTest& must_stay)
     : is_invariant_(body.var_count()) {
   for (const Var input : body.inputs().first(constants)) is_invariant_[input] = true;
   for (const auto& [op, inputs, outputs, location] : body.equations()) {

@@ -3,17 +3,22 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "weft/ir/program.h"
 
 namespace weft::ir {
 
-using OpTest = bool (*)(const Op&);
+using OpTest = std::function<bool(const Op&)>;
 
 /// Whether the test holds for the op, or for one that is nested in it.
-bool any_op(const Op& op, OpTest test);
-bool any_op(const Program& program, OpTest test);
+bool any_op(const Op& op, const OpTest& test);
+bool any_op(const Program& program, const OpTest& test);
+
+inline bool has_awaited_ops(const Op& op) {
+  return op.has_user_ops() && op.has_effects() && any_op(op, &Op::is_awaited);
+}
 
 /// Whether the op may run early, or where the program would not have run it at all. It may not if
 /// it, or an op nested in it,
@@ -29,7 +34,7 @@ bool can_speculate(const Program& program);
 class Invariants {
  public:
   /// Ops for which `must_stay` holds count as varying too.
-  Invariants(const Program& body, std::int64_t constants, OpTest must_stay = nullptr);
+  Invariants(const Program& body, std::int64_t constants, const OpTest& must_stay = nullptr);
 
   bool contains(Var var) const { return is_invariant_[var]; }
   bool contains(const Equation& equation) const {

@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "weft/base/lists.h"
+#include "weft/base/scratchpad.h"
 #include "weft/ir/passes/extract.h"
 #include "weft/ir/passes/live_part.h"
 #include "weft/ir/passes/passes.h"
@@ -11,7 +13,7 @@
 namespace weft::ir {
 namespace {
 
-using detail::count_flags, detail::either, detail::flagged, detail::Mask;
+using detail::count_flags, detail::either, detail::flagged, detail::Mask, detail::Scratchpad;
 
 /// An op cut down to some of its operands and results.
 struct Pruned {
@@ -88,9 +90,17 @@ Pruned prune(const Equation& equation, const Mask& needed) {
           Mask(needed.size(), true)};
 }
 
+/// A loop's body is pruned until its carries settle. If each round did the loops in it anew, the
+/// work would double with each level.
+using PrunedOps = Scratchpad<std::map<std::pair<const Equation*, Mask>, Pruned>>;
+
 /// The equation without the results that are not needed, and the operands that only those need.
 Equation pruned_equation(const Equation& equation, const Mask& needed) {
-  const auto [op, operands, results] = prune(equation, needed);
+  const PrunedOps known;
+  auto found = known->find({&equation, needed});
+  if (found == known->end())
+    found = known->emplace(std::pair(&equation, needed), prune(equation, needed)).first;
+  const auto& [op, operands, results] = found->second;
   return {op, flagged(equation.inputs, operands), flagged(equation.outputs, results),
           equation.location};
 }

@@ -22,7 +22,8 @@ Program with_outputs(const Program& program, std::span<const std::int64_t> posit
 /// The program with its first `count` outputs.
 Program with_first_outputs(const Program& program, std::int64_t count);
 
-/// The program for computing something again, which must not print again.
+/// The program for computing something again, which must not print again. Throws if its outputs
+/// need an op that is awaited.
 Program without_effects(const Program& program);
 
 }  // namespace weft::ir

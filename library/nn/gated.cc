@@ -1,10 +1,9 @@
 #include "weft/library/nn/gated.h"
 
-#include <memory>
-
 #include "weft/core/ops/internal.h"
 #include "weft/core/trace/trace.h"
 #include "weft/ir/wrappers.h"
+#include "weft/transforms/rules/custom_rule.h"
 #include "weft/transforms/rules/tables.h"
 
 namespace weft::nn {
@@ -43,7 +42,7 @@ Array gated(const Array& x, Gate gate) {
     return Arrays{both[0], dual[1] * both[1]};
   };
   const auto value = [gate](std::span<const Array> v) { return Arrays{value_of(v[0], gate)}; };
-  const ir::Op op = ir::kCustomJvp({0, 0, {"gated", std::make_shared<const FlatFunction>(rule)}});
+  const ir::Op op = ir::kCustomJvp({0, 0, closure_of("gated", {rule, /*is_self_contained=*/true})});
   return bind_one(op.with_programs({trace("gated", value, {&x.type(), 1}).program}), {x});
 }
 

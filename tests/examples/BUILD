@@ -39,7 +39,10 @@ cc_library(
         "//examples:mcmc",
         "//tools/gpu_simulator",
     ],
-    "mnist": ["//examples:mnist"],
+    "mnist": [
+        "//examples:mixed_precision",
+        "//examples:mnist",
+    ],
     "ntk": ["//examples:ntk"],
     "rule30": ["//examples:rule30"],
     "switches": [

@@ -38,6 +38,12 @@ TEST_P(MnistSample, ReachesTheAccuraciesOfJax) {
 INSTANTIATE_TEST_SUITE_P(Devices, MnistSample, ::testing::Values(1, 2, 4),
                          ::testing::PrintToStringParamName());
 
+TEST(Mnist, MixedPrecisionReachesTheAccuracyOfF32) {
+  const auto scores = accuracies("examples/mixed_precision --devices 2");
+  ASSERT_EQ(scores.size(), 10);
+  EXPECT_NEAR(scores.back(), 0.8984, 0.005);
+}
+
 TEST(Mnist, TwoProcessesReachTheAccuraciesOfOne) {
   const auto scores = accuracies(in_processes(2) + mnist("--devices 1 --epochs 2"));
   ASSERT_EQ(scores.size(), 2);

@@ -11,6 +11,16 @@ weft_test(
     gpus = 2,
 )
 
+weft_test(
+    name = "laws_test",
+    srcs = [
+        "check_laws_test.cc",
+        "interpreters.h",
+        "laws_test.cc",
+        "state_and_joins_test.cc",
+    ],
+)
+
 cc_test(
     name = "examples_test",
     srcs = ["examples_test.cc"],
@@ -18,6 +28,7 @@ cc_test(
     data = [
         "//examples:flops",
         "//examples:intervals",
+        "//examples:probabilistic",
         "//examples:root_finder",
         "//examples:taylor",
     ],

@@ -132,5 +132,28 @@ TEST(RootFinder, ReportsTheSolversOwnException) {
   EXPECT_TRUE(refuses("examples/root_finder --eccentricity 5", "find_root: no root is bracketed"));
 }
 
+TEST(Probabilistic, RecoversThePosteriorThatAKalmanFilterGives) {
+  const std::vector<Numbers> table = table_of("examples/probabilistic --draws 8000");
+  ASSERT_EQ(table.size(), 4);
+  ASSERT_EQ(table[0].size(), 12);
+  // The state is the level and the drift, with their variances and their covariance.
+  double level = 0, drift = 0, level_variance = 0, drift_variance = 1, covariance = 0;
+  for (const double measured : table[0]) {
+    level += drift;
+    level_variance += 2 * covariance + drift_variance + 0.5 * 0.5;
+    covariance += drift_variance;
+    const double total = level_variance + 0.3 * 0.3, surprise = (measured - level) / total;
+    level += level_variance * surprise;
+    drift += covariance * surprise;
+    drift_variance -= covariance * covariance / total;
+    covariance -= level_variance * covariance / total;
+    level_variance -= level_variance * level_variance / total;
+  }
+  for (const auto& [row, tolerance] : {std::pair(2, 0.01), {3, 1e-4}}) {
+    EXPECT_NEAR(table[row].at(0), drift, tolerance);
+    EXPECT_NEAR(table[row].at(1), std::sqrt(drift_variance), tolerance);
+  }
+}
+
 }  // namespace
 }  // namespace weft::testing

@@ -28,7 +28,7 @@ Function function_of(const ir::Program& program) {
 }
 
 /// Runs a program on the reference evaluator alone. Eager `eval` would compile its loops.
-Arrays evaluate(const ir::Program& program, const Arrays& inputs) {
+Arrays evaluate_program(const ir::Program& program, const Arrays& inputs) {
   std::vector<std::shared_ptr<const void>> held;
   std::vector<ir::View> operands, results;
   for (const Array& input : inputs) {
@@ -46,10 +46,6 @@ Arrays evaluate(const ir::Program& program, const Arrays& inputs) {
     outputs.push_back(detail::copy_from_host(result.type, result.data));
   }
   return outputs;
-}
-
-Arrays evaluate(const Function& f, const Arrays& inputs) {
-  return evaluate(make_ir(f)(inputs), inputs);
 }
 
 Array copy_of(const Array& x) {
@@ -84,20 +80,6 @@ Fault compare_elements(const Array& actual, const Array& expected, double tolera
   return {};
 }
 
-Fault compare(const std::string& what, const Arrays& actual, const Arrays& expected,
-              const Numbers& tolerances) {
-  if (actual.size() != expected.size()) return fmt::format("there are {} {}s", actual.size(), what);
-  for (std::size_t i = 0; i < actual.size(); ++i) {
-    const Array &x = actual[i], &y = expected[i];
-    const Fault fault = x.type() != y.type()  ? "its type is " + format_as(x.type())
-                        : is_float(x.dtype()) ? compare_elements<double>(x, y, tolerances[i])
-                        : x.dtype() == u64    ? compare_elements<std::uint64_t>(x, y, 0)
-                                              : compare_elements<std::int64_t>(x, y, 0);
-    if (fault) return fmt::format("{} {}, {}: {}", what, i, format_as(y.type()), *fault);
-  }
-  return {};
-}
-
 // Derivatives. All floats are f64.
 
 Numbers floats_of(const Array& x) {
@@ -126,8 +108,8 @@ Fault compare_with_differences(const RandomProgram& subject, const Arrays& input
   for (const Array& slope : slopes) agrees.emplace_back(floats_of(slope).size());
   Fault fault;
   for (const auto& [from, to] : kIntervals) {
-    const Arrays before = evaluate(subject.program, moved(inputs, direction, from));
-    const Arrays after = evaluate(subject.program, moved(inputs, direction, to));
+    const Arrays before = evaluate_program(subject.program, moved(inputs, direction, from));
+    const Arrays after = evaluate_program(subject.program, moved(inputs, direction, to));
     fault.reset();
     for (std::size_t k = 0; k < slopes.size(); ++k) {
       const Numbers slope = floats_of(slopes[k]), low = floats_of(before[k]),
@@ -169,19 +151,13 @@ InnerProduct inner_product(const Arrays& a, const Arrays& b) {
 
 Fault compare_compiled_derivative(const std::string& what, const Function& f, const Arrays& inputs,
                                   const Arrays& expected) {
-  Numbers tolerances;
-  for (const Array& x : expected) {
-    double greatest = 1;
-    for (const double element : floats_of(x)) greatest = std::max(greatest, std::abs(element));
-    tolerances.push_back(1e-8 * greatest);
-  }
-  return compare(what, jit(f)(inputs), expected, tolerances);
+  return compare(what, jit(f)(inputs), expected, rounding_errors(expected));
 }
 
 Fault compare_with_evaluator(const RandomProgram& subject, std::uint64_t seed,
                              const std::function<Arrays(Arrays)>& compiled) {
   subject.log->clear();
-  const Arrays expected = evaluate(subject.program, subject.inputs);
+  const Arrays expected = evaluate_program(subject.program, subject.inputs);
   const Numbers expected_log = std::exchange(*subject.log, {});
   if (subject.flavour != Flavour::kNonFinite && std::ranges::any_of(expected, has_nan)) {
     return "the evaluator has made a NaN of finite inputs";
@@ -209,6 +185,34 @@ Fault compare_with_evaluator(const RandomProgram& subject, std::uint64_t seed,
 }
 
 }  // namespace
+
+Arrays evaluate(const Function& f, const Arrays& inputs) {
+  return evaluate_program(make_ir(f)(inputs), inputs);
+}
+
+Fault compare(const std::string& what, const Arrays& actual, const Arrays& expected,
+              const Numbers& tolerances) {
+  if (actual.size() != expected.size()) return fmt::format("there are {} {}s", actual.size(), what);
+  for (std::size_t i = 0; i < actual.size(); ++i) {
+    const Array &x = actual[i], &y = expected[i];
+    const Fault fault = x.type() != y.type()  ? "its type is " + format_as(x.type())
+                        : is_float(x.dtype()) ? compare_elements<double>(x, y, tolerances[i])
+                        : x.dtype() == u64    ? compare_elements<std::uint64_t>(x, y, 0)
+                                              : compare_elements<std::int64_t>(x, y, 0);
+    if (fault) return fmt::format("{} {}, {}: {}", what, i, format_as(y.type()), *fault);
+  }
+  return {};
+}
+
+Numbers rounding_errors(const Arrays& expected) {
+  Numbers tolerances;
+  for (const Array& x : expected) {
+    double greatest = 1;
+    for (const double element : floats_of(x)) greatest = std::max(greatest, std::abs(element));
+    tolerances.push_back(1e-8 * greatest);
+  }
+  return tolerances;
+}
 
 std::pair<std::uint64_t, std::uint64_t> seed_range(std::uint64_t default_count) {
   const char* setting = std::getenv("WEFT_SEEDS");
@@ -282,7 +286,7 @@ Fault check_vmap(const RandomProgram& subject, std::uint64_t seed) {
   for (int row = 0; row < size; ++row) {
     const auto pick_row = [&](const Array& x) { return row_of(x, row); };
     const Arrays expected =
-        evaluate(subject.program, with_mapped(batch, tree_map(pick_row, mapped_of(batch))));
+        evaluate_program(subject.program, with_mapped(batch, tree_map(pick_row, mapped_of(batch))));
     const std::string what = fmt::format("in row {} of {}, output", row, size);
     if (Fault fault = compare(what, tree_map(pick_row, outputs), expected, subject.tolerances)) {
       return fault;
@@ -294,7 +298,7 @@ Fault check_vmap(const RandomProgram& subject, std::uint64_t seed) {
 Fault check_derivatives(const RandomProgram& subject, std::uint64_t seed) {
   Dice dice(seed);
   const Arrays tangents = random_like(subject.inputs, dice);
-  const Arrays cotangents = random_like(evaluate(subject.program, subject.inputs), dice);
+  const Arrays cotangents = random_like(evaluate_program(subject.program, subject.inputs), dice);
   const Function f = function_of(subject.program);
   const auto count = std::ssize(subject.inputs);
   const Function forward = [&](const Arrays& both) {

@@ -33,6 +33,14 @@ Fault check_derivatives(const RandomProgram& subject, std::uint64_t seed);
 
 using ArraysFunction = std::function<std::vector<Array>(const std::vector<Array>&)>;
 
+/// Runs `f` on the reference evaluator alone.
+std::vector<Array> evaluate(const ArraysFunction& f, const std::vector<Array>& inputs);
+/// Floats may differ by their tolerance. Faults call the arrays `what`.
+Fault compare(const std::string& what, const std::vector<Array>& actual,
+              const std::vector<Array>& expected, const std::vector<double>& tolerances);
+/// For results of a smooth program that are computed in two ways.
+std::vector<double> rounding_errors(const std::vector<Array>& expected);
+
 /// `f`, compiled, gives what `oracle` gives on the reference evaluator. Without tolerances the
 /// results are taken for derivatives of a smooth program.
 Fault check_equal(const ArraysFunction& f, const ArraysFunction& oracle,

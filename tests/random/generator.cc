@@ -75,8 +75,8 @@ Array random_input(const ir::Type& type, Flavour flavour, Dice& dice) {
 }
 
 RandomProgram random_program(std::uint64_t seed, Flavour flavour, int max_steps,
-                             const Mapping& mapping) {
-  Generator g(seed, flavour, mapping);
+                             const Mapping& mapping, const Extensions& extensions) {
+  Generator g(seed, flavour, mapping, extensions);
   std::list<detail::AxisScope> scopes;
   for (const detail::NamedAxis& axis : mapping.axes) scopes.emplace_back(axis.name, axis.size);
   std::vector<double> tolerances;
@@ -91,13 +91,16 @@ RandomProgram random_program(std::uint64_t seed, Flavour flavour, int max_steps,
     }
     return outputs;
   };
+  const auto interpreted = [&](std::span<const Array> none) {
+    return extensions.interpreter ? extensions.interpreter->run_flat(generate, {}) : generate(none);
+  };
   // The arrays that a trace meets become the inputs of its program.
-  auto [program, inputs] = detail::trace("the generator", generate, {});
+  auto [program, inputs] = detail::trace("the generator", interpreted, {});
   return {flavour, std::move(program), std::move(inputs), std::move(tolerances), g.log()};
 }
 
-Generator::Generator(std::uint64_t seed, Flavour flavour, Mapping mapping)
-    : Dice(seed), flavour_(flavour), mapping_(std::move(mapping)) {
+Generator::Generator(std::uint64_t seed, Flavour flavour, Mapping mapping, Extensions extensions)
+    : Dice(seed), flavour_(flavour), mapping_(std::move(mapping)), extensions_(extensions) {
   if (!is_smooth()) main_float_ = one_of({f32, f32, f32, f32, f32, f64, f64, f16, bf16});
   choose_extents(seed);
 }
@@ -159,9 +162,14 @@ void Generator::make_room(const Shape& shape) {
 
 Value Generator::input(const ir::Type& type) {
   const Bounds floats{2, 0, is_smooth() ? 0 : 0.25};
-  const Value value{random_input(type, flavour_, *this), is_float(type.dtype) ? floats : Bounds()};
+  const Value value{given(random_input(type, flavour_, *this)),
+                    is_float(type.dtype) ? floats : Bounds()};
   entries_.push_back({value, true});
   return value;
+}
+
+Array Generator::given(const Array& x) const {
+  return extensions_.interpreter ? extensions_.interpreter->wrap(x) : x;
 }
 
 bool Generator::has_precision(const Value& x, Precision precision) const {
@@ -278,6 +286,7 @@ void Generator::take_steps(int count) {
   }();
   const bool may_communicate = !mapping_.axes.empty() && (depth_ == 0 || mapping_.is_in_step);
   for (int i = 0; i < count; ++i) {
+    if (extensions_.are_used && chance(0.3)) take_extension_step(*this);
     (may_communicate && chance(0.35) ? take_collective_step : one_of(kWeighted))(*this);
   }
 }

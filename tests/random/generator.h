@@ -32,6 +32,15 @@ struct Mapping {
   bool is_in_step = false;
 };
 
+/// What users add to the language. Custom rules are not the true derivatives, so that it shows when
+/// one is lost.
+struct Extensions {
+  /// Whether there are steps with custom rules, users' primitives and bare numbers.
+  bool are_used = false;
+  /// If set, the program is traced under it, with a tracer for each input and each bare number.
+  Interpreter<Array>* interpreter = nullptr;
+};
+
 struct RandomProgram {
   Flavour flavour;
   ir::Program program;
@@ -50,7 +59,7 @@ inline constexpr int kMaxSteps = 40;
 
 /// The program for a seed. With fewer steps it is cut short, which helps to find a fault.
 RandomProgram random_program(std::uint64_t seed, Flavour flavour, int max_steps = kMaxSteps,
-                             const Mapping& mapping = {});
+                             const Mapping& mapping = {}, const Extensions& extensions = {});
 
 /// Data that any input of this type may have.
 Array random_input(const ir::Type& type, Flavour flavour, Dice& dice);
@@ -66,7 +75,7 @@ enum Precision : std::uint8_t { kAnyPrecision, kExact };
 
 class Generator : public Dice {
  public:
-  Generator(std::uint64_t seed, Flavour flavour, Mapping mapping = {});
+  Generator(std::uint64_t seed, Flavour flavour, Mapping mapping = {}, Extensions extensions = {});
 
   bool is_smooth() const { return flavour_ == Flavour::kSmooth; }
   bool is_finite() const { return flavour_ != Flavour::kNonFinite; }
@@ -94,6 +103,8 @@ class Generator : public Dice {
   static constexpr double kLimit = 8;
   /// A new input of the program.
   Value input(const ir::Type& type);
+  /// An input or a bare number as the program gets it.
+  Array given(const Array& x) const;
   /// Most often a recent value.
   Value pick(Kind kind, Precision precision = kAnyPrecision);
   /// A value that has an axis, and elements.
@@ -129,6 +140,7 @@ class Generator : public Dice {
 
   Flavour flavour_;
   Mapping mapping_;
+  Extensions extensions_;
   std::vector<std::int64_t> extents_;
   /// Shapes whose extents or sizes lie next to a threshold of the compiler.
   std::vector<Shape> large_shapes_;
@@ -153,5 +165,11 @@ std::span<const Step> library_steps();
 void start_with_pattern(Generator& g, std::uint64_t seed);
 /// A step that is taken only in a program that is mapped.
 void take_collective_step(Generator& g);
+/// A step that is taken only in a program with `Extensions`.
+void take_extension_step(Generator& g);
+
+/// observe(x) gives its f64 operand. On the reference evaluator it adds that to `observed_total`.
+extern const Primitive<> kObserve;
+extern double observed_total;
 
 }  // namespace weft::testing

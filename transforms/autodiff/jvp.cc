@@ -13,7 +13,7 @@ namespace {
 
 class JvpInterpreter final : public Interpreter<Dual> {
  public:
-  JvpInterpreter() : Interpreter("differentiation") {}
+  JvpInterpreter() : Interpreter("differentiation", InterpreterKind::kBuiltIn) {}
 
  private:
   Dual lift(const Array& constant) override { return {constant, {}}; }

@@ -14,7 +14,7 @@ namespace {
 class PartialInterpreter final : public Interpreter<Partial> {
  public:
   explicit PartialInterpreter(Recorder& recorder)
-      : Interpreter("linearization"), recorder_(recorder) {}
+      : Interpreter("linearization", InterpreterKind::kBuiltIn), recorder_(recorder) {}
 
   ir::Var var_of(const Partial& value) {
     return is_absent(value.known) ? value.var : recorder_.capture(value.known);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "weft/base/fail.h"
+#include "weft/ir/analysis/motion.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives.h"
 #include "weft/transforms/batching/axes.h"
@@ -44,7 +45,8 @@ std::vector<Batched> no_rows(const ir::Op& op, std::span<const Batched> operands
 
 class BatchInterpreter final : public Interpreter<Batched> {
  public:
-  explicit BatchInterpreter(BatchAxis axis) : Interpreter("vmap"), axis_(std::move(axis)) {}
+  explicit BatchInterpreter(BatchAxis axis)
+      : Interpreter("vmap", InterpreterKind::kBuiltIn), axis_(std::move(axis)) {}
 
  private:
   Batched lift(const Array& constant) override { return {constant, false}; }
@@ -52,7 +54,8 @@ class BatchInterpreter final : public Interpreter<Batched> {
   const Array* lower(const Batched& x) override { return x.mapped ? nullptr : &x.value; }
 
   bool intercepts(const ir::Op& op) override {
-    return !axis_.name.empty() && uses_axis(op, axis_.name);
+    return (!axis_.name.empty() && uses_axis(op, axis_.name)) ||
+           (axis_.repeats_awaited_ops && ir::has_awaited_ops(op));
   }
 
   std::vector<Batched> apply(const ir::Op& op, std::span<const Batched> operands) override {

@@ -32,7 +32,7 @@ Unpacked unpack(const Value& value) {
 
 template <class Value>
 Value pack(const Unpacked& unpacked) {
-  return rebuild_like(*static_cast<const Value*>(unpacked.like.get()), unpacked.leaves);
+  return tree_unflatten(*static_cast<const Value*>(unpacked.like.get()), unpacked.leaves);
 }
 
 /// Remembers which of the results of `fallback` are lifted constants. A loop's counter then stays a
@@ -60,17 +60,38 @@ struct ApplyScope {
   ApplyScope* outer = std::exchange(current, this);
 };
 
+/// A tree that has been given to `carry`.
+struct CarriedTree {
+  std::function<Unpacked()> read;
+  std::function<void(const Unpacked&)> write;
+};
+
 /// An interpreter's functions, on unpacked values.
 struct Hooks {
-  const InterpreterBase& interpreter;
-  std::function<std::vector<Unpacked>(const ir::Program&, std::span<const Unpacked>)> run;
+  InterpreterBase* interpreter;
+  const std::vector<CarriedTree>* state;
+  /// A tracer for a value, unless `lower` makes that a plain array, and back.
+  std::function<Array(const Unpacked&)> wrap;
+  std::function<Unpacked(const Array& tracer)> carried;
+  std::function<ir::Type(const Unpacked&)> type_of;
   std::function<Unpacked(const Array&)> lift;
   /// Gives an absent array if there is nothing to read.
   std::function<Array(const Unpacked&)> peek;
+  std::function<Unpacked(const Unpacked&, const Unpacked&)> join;
 };
 
 std::vector<Unpacked> apply_fallback(const Hooks& hooks, const ir::Op& op,
-                                     std::vector<Unpacked> operands);
+                                     const std::vector<Unpacked>& operands);
+/// Whether `apply` has not asked for the op, which only holds something that it has to see.
+bool is_only_for_fallback(InterpreterBase& interpreter, const ir::Op& op,
+                          std::span<const Array> operands);
+
+// A handle is marked if it is weak, or f32 only by default. A value's first leaf has the marks of
+// the array that it stands for, when it goes into a run and when it comes out.
+
+bool has_marks(std::span<const Array> leaves);
+Array wrap_with_marks(const Hooks& hooks, Unpacked value);
+Unpacked with_marks_of(const Array& array, Unpacked value);
 
 ir::Type first_type(const InterpreterBase& interpreter, std::span<const Array> leaves);
 [[noreturn]] void throw_wrong_count(const InterpreterBase& interpreter, const ir::Op& op,

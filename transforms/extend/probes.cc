@@ -26,6 +26,23 @@ double coarsest_spacing(std::span<const Array> arrays) {
   return std::ldexp(1.0, -fraction_bits);
 }
 
+std::optional<std::size_t> first_difference(const Array& actual, const Array& expected,
+                                            double tolerance) {
+  if (!is_float(actual.dtype())) {
+    const auto a = actual.to_vector<std::int64_t>(), b = expected.to_vector<std::int64_t>();
+    return a == b ? std::nullopt
+                  : std::optional<std::size_t>(std::ranges::mismatch(a, b).in1 - a.begin());
+  }
+  const Numbers a = actual.to_vector<double>(), b = expected.to_vector<double>();
+  double largest = 0;
+  for (const double x : b) largest = std::isfinite(x) ? std::max(largest, std::abs(x)) : largest;
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    const bool are_same = a[i] == b[i] || (std::isnan(a[i]) && std::isnan(b[i]));
+    if (!are_same && !(std::abs(a[i] - b[i]) <= tolerance * largest)) return i;
+  }
+  return std::nullopt;
+}
+
 Arrays Directions::like(std::span<const Array> arrays) {
   Arrays results;
   for (const Array& x : arrays) {

@@ -1,6 +1,8 @@
 // What `check_grads` and `check_rules` probe a function with. Internal.
 #pragma once
 
+#include <cstddef>
+#include <optional>
 #include <random>
 #include <span>
 #include <vector>
@@ -16,6 +18,10 @@ Numbers floats_of(std::span<const Array> arrays);
 
 /// The distance from 1 to the next number of the coarsest float dtype.
 double coarsest_spacing(std::span<const Array> arrays);
+
+/// Where two arrays of one shape first differ. Floats may do so by `tolerance` times the largest.
+std::optional<std::size_t> first_difference(const Array& actual, const Array& expected,
+                                            double tolerance);
 
 /// Pseudo-random arrays that are the same in every run.
 class Directions {

@@ -16,7 +16,7 @@
 namespace weft::detail {
 namespace {
 
-bool is_visible_effect(const ir::Op& op) { return op.primitive()->is_effect && !op.is(ir::kCheck); }
+bool is_visible_effect(const ir::Op& op) { return op.is_effect() && !op.is(ir::kCheck); }
 
 bool binds_axis(const ir::Op& op, const std::string& name) {
   return op.is(ir::kPmap) && op.as<ir::Pmap>().axis_name == name;
@@ -65,18 +65,13 @@ class IndexSupplier final : public Interpreter<Array> {
   const Array* lower(const Array& value) override { return &value; }
 
   bool intercepts(const ir::Op& op) override {
-    if (op.is(ir::kAxisIndex)) return op.as<ir::Collective>().axes == std::vector{name_};
-    return !binds_axis(op, name_) &&
-           std::ranges::any_of(op.programs(), [&](const auto& p) { return uses_axis(p, name_); });
+    return binds_axis(op, name_) ||
+           (op.is(ir::kAxisIndex) && op.as<ir::Collective>().axes == std::vector{name_});
   }
 
   Arrays apply(const ir::Op& op, std::span<const Array> operands) override {
-    if (op.is(ir::kAxisIndex)) return {index_};
-    const auto supplied = [&](const ir::Program& program) {
-      const auto body = [&](auto inputs) { return run_program(program, inputs); };
-      return trace("vmap", body, program.input_types());
-    };
-    return bind_with_programs(op, each(op.programs(), supplied), operands);
+    // Inside a `pmap` that takes the same name, the name is that of another axis.
+    return op.is(ir::kAxisIndex) ? Arrays{index_} : bind_all(op, operands);
   }
 
   std::string name_;

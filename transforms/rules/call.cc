@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "weft/ir/analysis/motion.h"
 #include "weft/ir/passes/extract.h"
 #include "weft/ir/wrappers.h"
 #include "weft/transforms/rules/families.h"
@@ -47,17 +48,11 @@ std::vector<Batched> batch_call(const ir::Op& op, std::span<const Batched> opera
 /// The primals come from the op as it was, so that the forward pass stores nothing for the
 /// tangents.
 std::vector<Dual> jvp_checkpoint(const ir::Op& op, std::span<const Dual> operands) {
-  std::vector<Dual> results = jvp_zero(op, operands);
-  const Arrays inputs = interleaved(operands);
-  auto [callee, present] = jvp_program(op.programs()[0], presence(inputs));
-
-  Mask is_tangent(present.size());
-  for (std::size_t i = 1; i < present.size(); i += 2) is_tangent[i] = present[i];
-  callee.program = ir::without_effects(
-      ir::with_outputs(callee.program, flagged_positions(flagged(is_tangent, present))));
-  const auto tangents = paired(spread(closed_call(op, std::move(callee))(inputs), is_tangent));
-  for (std::size_t i = 0; i < results.size(); ++i) results[i].tangent = tangents[i].tangent;
-  return results;
+  // An interpreter with state must see each op once, so nothing is computed again.
+  if (ir::has_awaited_ops(op)) return jvp_flat(evaluator_of(op.programs()[0]), joined(operands));
+  return jvp_with_results_of_op(op, operands, [&](const Traced& tangents, const Arrays& inputs) {
+    return closed_call(op, tangents)(inputs);
+  });
 }
 
 std::vector<Partial> partial_checkpoint(const ir::Op& op, std::span<const Partial> operands,

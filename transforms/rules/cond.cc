@@ -8,6 +8,7 @@
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/indexed_buffers.h"
 #include "weft/transforms/rules/prepare_loops.h"
+#include "weft/transforms/rules/settled_flags.h"
 #include "weft/transforms/rules/support.h"
 
 namespace weft::detail {
@@ -15,16 +16,20 @@ namespace {
 
 /// `transform(branch, at_least)` of each branch, with every output flagged that any of them flags.
 template <class Transform>
-auto transform_branches(const ir::Op& op, const Transform& transform) {
+auto transform_branches(const SettledFlags& memory, const ir::Op& op, std::size_t outputs,
+                        const Transform& transform) {
+  Mask flags = memory.recalled(Mask(outputs));
   auto results =
-      each(op.programs(), [&](const ir::Program& branch) { return transform(branch, {}); });
-  Mask flags = results[0].flags;
+      each(op.programs(), [&](const ir::Program& branch) { return transform(branch, flags); });
   for (const auto& result : results) flags = either(flags, result.flags);
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (results[i].flags != flags) results[i] = transform(op.programs()[i], flags);
   }
+  memory.remember(flags);
   return results;
 }
+
+std::size_t output_count(const ir::Op& op) { return op.programs()[0].outputs().size(); }
 
 Arrays bind_branches(const Array& index, const std::vector<Transformed>& branches,
                      std::span<const Array> operands) {
@@ -34,10 +39,10 @@ Arrays bind_branches(const Array& index, const std::vector<Transformed>& branche
 
 std::vector<Dual> jvp_cond(const ir::Op& op, std::span<const Dual> operands) {
   const Arrays inputs = interleaved(operands.subspan(1));
-  const auto branches =
-      transform_branches(op, [&](const ir::Program& branch, const Mask& at_least) {
-        return jvp_program(branch, presence(inputs), at_least);
-      });
+  const auto branches = transform_branches({"jvp", op, presence(inputs)}, op, 2 * output_count(op),
+                                           [&](const ir::Program& branch, const Mask& at_least) {
+                                             return jvp_program(branch, presence(inputs), at_least);
+                                           });
   return paired(spread(bind_branches(operands[0].primal, branches, inputs), branches[0].flags));
 }
 
@@ -47,9 +52,10 @@ Arrays transpose_cond(const ir::Op& op, std::span<const Array> cotangents,
   const Arrays inputs = transpose_inputs(operands.subspan(1), cotangents);
   const Arrays sums = sums_of(operands.subspan(1));
   const auto branches =
-      transform_branches(op, [&](const ir::Program& branch, const Mask& at_least) {
-        return transpose_program(branch, inputs, sums, at_least);
-      });
+      transform_branches({transposition_with(presence(joined(inputs, sums))), op, {}}, op,
+                         sums.size(), [&](const ir::Program& branch, const Mask& at_least) {
+                           return transpose_program(branch, inputs, sums, at_least);
+                         });
   const Arrays results = bind_branches(index, branches, joined(inputs, sums));
   return joined(Arrays(1), spread(results, branches[0].flags));
 }
@@ -96,9 +102,10 @@ std::vector<Partial> partial_cond(const ir::Op& op, std::span<const Partial> ope
 
   // 1. Split each branch. A result is unknown if it is in any of them.
   const Mask unknown = unknown_flags(operands);
-  auto splits = transform_branches(op, [&](const ir::Program& branch, const Mask& at_least) {
-    return split_program(branch, unknown, at_least);
-  });
+  auto splits = transform_branches({"partial", op, unknown}, op, output_count(op),
+                                   [&](const ir::Program& branch, const Mask& at_least) {
+                                     return split_program(branch, unknown, at_least);
+                                   });
   const Mask& is_result_unknown = splits[0].flags;
   const std::int64_t known_count = count_flags(inverted(is_result_unknown));
 
@@ -198,9 +205,10 @@ std::vector<Batched> batch_cond(const ir::Op& op, std::span<const Batched> opera
   }
   operands = operands.subspan(1);
   const auto branches =
-      transform_branches(op, [&](const ir::Program& branch, const Mask& at_least) {
-        return batch_program(branch, axis, mapped_flags(operands), at_least);
-      });
+      transform_branches({"vmap " + axis.name, op, mapped_flags(operands)}, op, output_count(op),
+                         [&](const ir::Program& branch, const Mask& at_least) {
+                           return batch_program(branch, axis, mapped_flags(operands), at_least);
+                         });
   return as_batched(bind_branches(index, branches, values_of(operands)), branches[0].flags);
 }
 

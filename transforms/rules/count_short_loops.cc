@@ -22,6 +22,16 @@ bool is_short_beside_buffer(const ir::Op& loop, const Mask& varies) {
   return false;
 }
 
+ir::Op counted(const ir::Op& op, Mask varies) {
+  if (op.is(ir::kWhile) && is_short_beside_buffer(op, varies)) return counted(as_scan(op), varies);
+  if (!op.is(ir::kScan) && !op.is(ir::kCond)) return op;
+  if (op.is(ir::kCond)) varies.erase(varies.begin());
+  return ir::map_programs(
+      op, [&](const ir::Program& nested) { return with_short_loops_counted(nested, varies); });
+}
+
+}  // namespace
+
 ir::Op as_scan(const ir::Op& loop) {
   const auto& params = loop.as<ir::While>();
   const ir::Program &test = loop.programs()[0], &body = loop.programs()[1];
@@ -34,16 +44,6 @@ ir::Op as_scan(const ir::Op& loop) {
   return ir::kScan({params.constants, std::ssize(body.outputs()), params.max_steps})
       .with_programs({trace("while_loop", step, types).program});
 }
-
-ir::Op counted(const ir::Op& op, Mask varies) {
-  if (op.is(ir::kWhile) && is_short_beside_buffer(op, varies)) return counted(as_scan(op), varies);
-  if (!op.is(ir::kScan) && !op.is(ir::kCond)) return op;
-  if (op.is(ir::kCond)) varies.erase(varies.begin());
-  return ir::map_programs(
-      op, [&](const ir::Program& nested) { return with_short_loops_counted(nested, varies); });
-}
-
-}  // namespace
 
 ir::Program with_short_loops_counted(const ir::Program& body, const Mask& varies) {
   Mask is_varying(body.var_count());

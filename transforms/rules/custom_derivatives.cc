@@ -2,12 +2,12 @@
 // batching of its own, which is how it survives `vmap`.
 
 #include <algorithm>
-#include <memory>
 #include <utility>
 
 #include "weft/base/fail.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/wrappers.h"
+#include "weft/transforms/rules/custom_rule.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/nested.h"
 #include "weft/transforms/rules/support.h"
@@ -15,12 +15,12 @@
 namespace weft::detail {
 namespace {
 
-const FlatFunction& code_of(const ir::Closure& closure) {
-  return *static_cast<const FlatFunction*>(closure.code.get());
-}
+const FlatFunction& code_of(const ir::Closure& closure) { return rule_of(closure).function; }
 
 ir::Closure with_code(const ir::Closure& closure, FlatFunction code) {
-  return {closure.name, std::make_shared<const FlatFunction>(std::move(code))};
+  CustomRule rule = rule_of(closure);
+  rule.function = std::move(code);
+  return closure_of(closure.name, std::move(rule));
 }
 
 bool has_tangent(const Dual& dual) { return !is_absent(dual.tangent); }
@@ -39,8 +39,9 @@ std::vector<Dual> jvp_custom_jvp(const ir::Op& op, std::span<const Dual> operand
 
   const Arrays tangents =
       each(arguments, [](const Dual& x) { return or_zeros(x.tangent, x.primal.type()); });
-  const Arrays both =
-      code_of(params.rule)(joined(primals_of(operands.subspan(params.constants)), tangents));
+  Arrays both = rule_of(params.rule).gives_results ? Arrays() : bind_all(op, primals_of(operands));
+  both = joined(
+      both, code_of(params.rule)(joined(primals_of(operands.subspan(params.constants)), tangents)));
   std::vector<Dual> results(both.size() / 2);
   for (std::size_t i = 0; i < results.size(); ++i) results[i] = {both[i], both[results.size() + i]};
   return results;

@@ -3,8 +3,10 @@
 
 #include <cstdint>
 #include <span>
+#include <utility>
 
 #include "weft/transforms/rules/nested.h"
+#include "weft/transforms/rules/settled_flags.h"
 
 namespace weft::detail {
 
@@ -13,12 +15,16 @@ namespace weft::detail {
 /// inputs from `first` on, and the first outputs. `transform(flags, at_least)` gives a result with
 /// `flags`, and `inputs` is left with those that it settled on.
 template <class Transform>
-auto settle_carries(Mask& inputs, std::int64_t first, std::int64_t count,
-                    const Transform& transform) {
+auto settle_carries(const SettledFlags& memory, Mask& inputs, std::int64_t first,
+                    std::int64_t count, const Transform& transform) {
+  inputs = memory.recalled(std::move(inputs));
   while (true) {
     const Mask carries = part(inputs, first, count);
     auto result = transform(inputs, carries);
-    if (before(result.flags, count) == carries) return result;
+    if (before(result.flags, count) == carries) {
+      memory.remember(inputs);
+      return result;
+    }
     inputs = either(inputs, joined(Mask(first, false), before(result.flags, count)));
   }
 }

@@ -60,6 +60,22 @@ Transformed jvp_program(const ir::Program& program, const Mask& present, const M
   return trace_sparse(forward, doubled(program.input_types()), present);
 }
 
+std::vector<Dual> jvp_with_results_of_op(
+    const ir::Op& op, std::span<const Dual> operands,
+    const std::function<Arrays(const Traced&, const Arrays& inputs)>& run) {
+  std::vector<Dual> results = jvp_zero(op, operands);
+  const Arrays inputs = interleaved(operands);
+  auto [callee, present] = jvp_program(op.programs()[0], presence(inputs));
+
+  Mask is_tangent(present.size());
+  for (std::size_t i = 1; i < present.size(); i += 2) is_tangent[i] = present[i];
+  callee.program = ir::without_effects(
+      ir::with_outputs(callee.program, flagged_positions(flagged(is_tangent, present))));
+  const auto tangents = paired(spread(run(callee, inputs), is_tangent));
+  for (std::size_t i = 0; i < results.size(); ++i) results[i].tangent = tangents[i].tangent;
+  return results;
+}
+
 Arrays transpose_inputs(std::span<const LinearOperand> operands,
                         std::span<const Array> cotangents) {
   return joined(each(operands, [](const LinearOperand& x) { return x.value; }), cotangents);

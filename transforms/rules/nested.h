@@ -50,6 +50,12 @@ VectorOf<List> doubled(const List& list) {
 
 Transformed jvp_program(const ir::Program& program, const Mask& present, const Mask& at_least = {});
 
+/// For an op of the family of calls. The results come from the op as it was, and their tangents
+/// from a program of their own, which `run` is to apply to the inputs that are not absent.
+std::vector<Dual> jvp_with_results_of_op(
+    const ir::Op& op, std::span<const Dual> operands,
+    const std::function<Arrays(const Traced&, const Arrays& inputs)>& run);
+
 // Transposition.
 
 /// The operands, absent where they are linear, and then the results' cotangents.

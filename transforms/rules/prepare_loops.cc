@@ -113,9 +113,12 @@ FlatFunction without_unchanged_results(const ir::Op& op, const std::vector<ir::T
 
 }  // namespace
 
+ir::Program with_jit_inlined(const ir::Program& program) {
+  return ir::replace_nesting_equations(program, inline_jitted_call);
+}
+
 ir::Program with_direct_access(const ir::Program& program) {
-  const ir::Program inlined = ir::replace_nesting_equations(program, inline_jitted_call);
-  const ir::Program masked = ir::mask_updates(narrow_reads(inlined));
+  const ir::Program masked = ir::mask_updates(narrow_reads(with_jit_inlined(program)));
   return ir::order_reads_first(
       ir::eliminate_dead_code(ir::replace_nesting_equations(masked, forward_unchanged)));
 }

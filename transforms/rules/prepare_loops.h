@@ -9,6 +9,12 @@
 
 namespace weft::detail {
 
+/// A `while` with a bound as a `scan` of that many steps, of which the last ones idle.
+ir::Op as_scan(const ir::Op& loop);
+
+/// The program without `call` ops, at any depth. Custom functions and checkpoints stay.
+ir::Program with_jit_inlined(const ir::Program& program);
+
 /// The program without calls of jitted functions, without results that only pass through a loop or
 /// a branch, and with direct reads and then updates of its buffers.
 ir::Program with_direct_access(const ir::Program& program);

@@ -33,10 +33,12 @@ Arrays run_all_steps(const ir::Scan& params, const Traced& body, const Arrays& o
 /// Transforms the body of a scan over `inputs`, of which some may be absent, and runs it. Carries
 /// that start absent and do not stay so start as zeros.
 template <class Transform>
-Arrays scan_sparse(const ir::Scan& params, const Arrays& inputs, std::span<const ir::Type> types,
-                   const Transform& transform, const ScanRunner& run = run_all_steps) {
+Arrays scan_sparse(const SettledFlags& memory, const ir::Scan& params, const Arrays& inputs,
+                   std::span<const ir::Type> types, const Transform& transform,
+                   const ScanRunner& run = run_all_steps) {
   Mask present = presence(inputs);
-  const auto [body, results] = settle_carries(present, params.constants, params.carries, transform);
+  const auto [body, results] =
+      settle_carries(memory, present, params.constants, params.carries, transform);
   return spread(run(for_flagged(params, present), body, instantiated(inputs, present, types)),
                 results);
 }
@@ -51,7 +53,9 @@ std::vector<Dual> jvp_scan(const ir::Op& op, std::span<const Dual> operands) {
   }
   params.constants *= 2;
   params.carries *= 2;
-  return paired(scan_sparse(params, interleaved(operands), doubled(body.input_types()),
+  const Arrays inputs = interleaved(operands);
+  return paired(scan_sparse({"jvp", op, presence(inputs)}, params, inputs,
+                            doubled(body.input_types()),
                             [&](const Mask& present, const Mask& carries) {
                               return jvp_program(body, present, carries);
                             }));
@@ -164,8 +168,8 @@ std::vector<Partial> partial_scan(const ir::Op& op, std::span<const Partial> ope
   const auto& params = op.as<ir::Scan>();
   // A carry that is unknown after some step counts as unknown from the start.
   Mask unknown = unknown_flags(operands);
-  const Split body = settle_carries(unknown, params.constants, params.carries,
-                                    [&](const Mask& inputs, const Mask& carries) {
+  const Split body = settle_carries({"partial", op, unknown}, unknown, params.constants,
+                                    params.carries, [&](const Mask& inputs, const Mask& carries) {
                                       return split_program(op.programs()[0], inputs, carries);
                                     });
   const SplitScan scan =
@@ -182,10 +186,11 @@ std::vector<Batched> batch_scan(const ir::Op& op, std::span<const Batched> opera
                                 const BatchAxis& axis) {
   const auto& params = op.as<ir::Scan>();
   Mask mapped = mapped_flags(operands);
-  auto [body, results_mapped] = settle_carries(
-      mapped, params.constants, params.carries, [&](const Mask& inputs, const Mask& carries) {
-        return batch_program(op.programs()[0], axis, inputs, carries);
-      });
+  auto [body, results_mapped] =
+      settle_carries({"vmap " + axis.name, op, mapped}, mapped, params.constants, params.carries,
+                     [&](const Mask& inputs, const Mask& carries) {
+                       return batch_program(op.programs()[0], axis, inputs, carries);
+                     });
   const auto swap_steps_and_batch = [](Arrays arrays, const Mask& flags, std::int64_t first) {
     for (std::int64_t i = first; i < std::ssize(arrays); ++i) {
       if (flags[i]) arrays[i] = strict::move_axis(arrays[i], 0, 1);
@@ -285,7 +290,9 @@ Arrays transpose_steps(const ir::Scan& forward, const ir::Program& linear,
     };
     return trace_sparse(step, types, present);
   };
-  return scan_sparse(backward, inputs, types, trace_step, run);
+  const SettledFlags memory(transposition_with(presence(inputs)),
+                            ir::kScan(forward).with_programs({body}), {});
+  return scan_sparse(memory, backward, inputs, types, trace_step, run);
 }
 
 void add_scan_rules(Rules& rules) {

@@ -89,8 +89,12 @@ struct BatchAxis {
   std::int64_t size;
   /// Empty if collectives cannot refer to it.
   std::string name;
+  /// Whether it stands for a loop of the user's, so that an op that is awaited happens for each
+  /// row even if its operands are the same in all.
+  bool repeats_awaited_ops = false;
 };
-/// Called if some operand is mapped, or if the op or a program in it uses the axis's name.
+/// Called if some operand is mapped, or if the op or a program in it uses the axis's name or is to
+/// be repeated.
 using BatchRule =
     std::function<std::vector<Batched>(const ir::Op&, std::span<const Batched>, const BatchAxis&)>;
 

@@ -1,9 +1,10 @@
 #include "weft/transforms/rules/user.h"
 
 #include <algorithm>
-#include <memory>
 
+#include "weft/core/trace/intercepts.h"
 #include "weft/ir/wrappers.h"
+#include "weft/transforms/rules/custom_rule.h"
 #include "weft/transforms/rules/nested.h"
 #include "weft/transforms/rules/support.h"
 
@@ -17,13 +18,11 @@ Arrays results_and_tangents(const ir::Op& op, std::span<const Array> x, std::spa
                                          "the tangent from the jvp rule"));
 }
 
-/// The expansion as a `custom_jvp`, whose batching keeps the derivative that the user gave.
-ir::Op as_custom_jvp(const ir::Op& op) {
-  const auto rule = std::make_shared<const FlatFunction>([op](std::span<const Array> both) {
-    return results_and_tangents(op, both.first(both.size() / 2), both.last(both.size() / 2));
+/// The results come from the op itself, for whoever intercepts it.
+std::vector<Dual> jvp_beside_op(const ir::Op& op, std::span<const Dual> operands) {
+  return jvp_with_results_of_op(op, operands, [](const Traced& tangents, const Arrays& inputs) {
+    return eval(tangents.program, joined(tangents.captured, flagged(inputs, presence(inputs))));
   });
-  return ir::kCustomJvp({0, 0, {std::string(op.name()), rule}})
-      .with_programs(joined(op.programs()));
 }
 
 Arrays loop_over_rows(const ir::Op& op, std::span<const Batched> operands, std::int64_t size) {
@@ -64,9 +63,21 @@ Arrays known_cotangents(const ir::Op& op, const Arrays& dy,
 
 }  // namespace
 
+ir::Op as_custom_jvp(const ir::Op& op) {
+  const auto rule = [op](std::span<const Array> both) {
+    return results_and_tangents(op, both.first(both.size() / 2), both.last(both.size() / 2));
+  };
+  return ir::kCustomJvp(
+             {0, 0, closure_of(std::string(op.name()), {rule, /*is_self_contained=*/true})})
+      .with_programs(joined(op.programs()));
+}
+
 std::vector<Dual> jvp_user(const ir::Op& op, std::span<const Dual> operands) {
   const UserRules& rules = rules_of(op);
-  if (!rules.jvp && rules.expand) return jvp_flat(evaluator_of(op.programs()[0]), joined(operands));
+  if (!rules.jvp && rules.expand) {
+    return is_intercepted(op) ? jvp_beside_op(op, operands)
+                              : jvp_flat(evaluator_of(op.programs()[0]), joined(operands));
+  }
 
   const Arrays x = primals_of(operands);
   if (!rules.jvp) {
@@ -105,12 +116,15 @@ std::vector<Batched> batch_user(const ir::Op& op, std::span<const Batched> opera
   // A batch rule knows no axis names, so it cannot stand for a collective in the expansion.
   const bool uses_axis =
       rules.expand && std::ranges::count(op.programs()[0].free_axes(), axis.name) > 0;
-  if (rules.expand && (!rules.batch || uses_axis)) {
+  if (uses_axis)
+    check_may_be_expanded(op, "its expansion has a collective over the axis of a vmap");
+  if (uses_axis || (rules.expand && !rules.batch && !is_intercepted(op))) {
     if (rules.jvp)
       return (*detail::rules().batch.find(ir::kCustomJvp))(as_custom_jvp(op), operands, axis);
     return batch_flat(evaluator_of(op.programs()[0]), joined(operands), axis);
   }
-  const Arrays results = (rules.batch ? apply_batch_rule : loop_over_rows)(op, operands, axis.size);
+  const bool has_batch = rules.batch && count_flags(mapped_flags(operands)) > 0;
+  const Arrays results = (has_batch ? apply_batch_rule : loop_over_rows)(op, operands, axis.size);
   return as_batched(results, Mask(results.size(), true));
 }
 

@@ -6,6 +6,7 @@
 
 #include "weft/base/fail.h"
 #include "weft/core/ops/ops.h"
+#include "weft/ir/analysis/motion.h"
 #include "weft/ir/passes/extract.h"
 #include "weft/ir/passes/hoist_invariants.h"
 #include "weft/ir/passes/rewriter.h"
@@ -59,6 +60,9 @@ bool may_have_infinite_slope(const ir::Program& body, const ir::Equation& equati
 
 std::vector<Dual> jvp_while(const ir::Op& op, std::span<const Dual> operands) {
   ir::While params = op.as<ir::While>();
+  // Reverse mode runs a `while` twice, and an interpreter with state must see each op once.
+  if (params.max_steps >= 0 && ir::has_awaited_ops(op) && !test_of(op).has_effects())
+    return (*rules().jvp.find(ir::kScan))(as_scan(op), operands);
   // A bounded loop may be transposed later. With its invariants in front of it, their cotangents
   // are summed over the steps and pulled back once, instead of at every step.
   const auto hoistable = ir::hoistable_equations(body_of(op), params.constants);
@@ -74,10 +78,11 @@ std::vector<Dual> jvp_while(const ir::Op& op, std::span<const Dual> operands) {
   const Arrays inputs = interleaved(operands);
   const std::vector<ir::Type> types = doubled(body_of(op).input_types());
   Mask present = presence(inputs);
-  const auto [body, results] = settle_carries(present, params.constants, 2 * carry_count(op),
-                                              [&](const Mask& flags, const Mask& carries) {
-                                                return jvp_program(body_of(op), flags, carries);
-                                              });
+  const auto [body, results] =
+      settle_carries({"jvp", op, present}, present, params.constants, 2 * carry_count(op),
+                     [&](const Mask& flags, const Mask& carries) {
+                       return jvp_program(body_of(op), flags, carries);
+                     });
   const auto test_primals = [&](std::span<const Array> state) {
     return eval(test_of(op), primals_of(paired(state)));
   };
@@ -93,8 +98,8 @@ struct SplitLoop {
 };
 
 SplitLoop split_loop(const ir::Op& op, Mask unknown) {
-  Split body = settle_carries(unknown, op.as<ir::While>().constants, carry_count(op),
-                              [&](const Mask& inputs, const Mask& carries) {
+  Split body = settle_carries({"partial", op, unknown}, unknown, op.as<ir::While>().constants,
+                              carry_count(op), [&](const Mask& inputs, const Mask& carries) {
                                 return split_program(body_of(op), inputs, carries);
                               });
   return {unknown, std::move(body), split_program(test_of(op), unknown)};
@@ -142,8 +147,8 @@ Arrays transpose_while(const ir::Op& op, std::span<const Array> cotangents,
   Traced goes_on = without_residuals(test);
   goes_on.captured = joined(goes_on.captured, known_constants);
   Tape tape(params.max_steps);
-  const ir::Scan as_scan{params.constants, carry_count(op), params.max_steps};
-  const SplitScan scan = split_scan(as_scan, body, linear, known, tape.recorder(goes_on));
+  const ir::Scan steps{params.constants, carry_count(op), params.max_steps};
+  const SplitScan scan = split_scan(steps, body, linear, known, tape.recorder(goes_on));
 
   // 3. Transpose the linear part, going back over the tape. The residuals get no cotangents.
   const auto as_fixed = [](const Array& x) { return LinearOperand{x, x.type()}; };
@@ -195,18 +200,25 @@ Arrays loop_until_all_rows_end(const ir::Op& op, std::span<const Batched> operan
 std::vector<Batched> batch_while(const ir::Op& op, std::span<const Batched> operands,
                                  const BatchAxis& axis) {
   const auto& params = op.as<ir::While>();
-  Mask mapped = mapped_flags(operands);
-  const Transformed body = settle_carries(
-      mapped, params.constants, carry_count(op), [&](const Mask& inputs, const Mask& carries) {
-        return batch_program(body_of(op), axis, inputs, carries);
-      });
-  const Transformed test = batch_program(test_of(op), axis, mapped);
-  if (test.flags[0]) {
-    if (auto results = batch_without_unchanged(op, operands, axis)) return *std::move(results);
-    return as_batched(loop_until_all_rows_end(op, operands, axis), Mask(carry_count(op), true));
+  const SettledFlags memory("vmap " + axis.name, op, mapped_flags(operands));
+  Mask mapped = memory.recalled(mapped_flags(operands));
+  // The test goes first, since the body is batched in another way if rows may end apart.
+  Transformed test = batch_program(test_of(op), axis, mapped);
+  if (!test.flags[0]) {
+    const Mask start = mapped;
+    const Transformed body =
+        settle_carries(memory, mapped, params.constants, carry_count(op),
+                       [&](const Mask& inputs, const Mask& carries) {
+                         return batch_program(body_of(op), axis, inputs, carries);
+                       });
+    if (mapped != start) test = batch_program(test_of(op), axis, mapped);
+    if (!test.flags[0]) {
+      const ClosedOp loop = closed_while(params, test.traced, body.traced);
+      return as_batched(loop(mapped_where(operands, mapped, axis.size)), body.flags);
+    }
   }
-  const ClosedOp loop = closed_while(params, test.traced, body.traced);
-  return as_batched(loop(mapped_where(operands, mapped, axis.size)), body.flags);
+  if (auto results = batch_without_unchanged(op, operands, axis)) return *std::move(results);
+  return as_batched(loop_until_all_rows_end(op, operands, axis), Mask(carry_count(op), true));
 }
 
 }  // namespace

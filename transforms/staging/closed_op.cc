@@ -86,9 +86,7 @@ Arrays bind_with_programs(const ir::Op& op, const std::vector<Traced>& traces,
   if (op.is(ir::kCond)) return closed_cond(operands[0], traces)(operands.subspan(1));
   if (op.is(ir::kWhile)) return closed_while(op.as<ir::While>(), traces[0], traces[1])(operands);
   if (op.is(ir::kScan)) return closed_scan(op.as<ir::Scan>(), traces[0])(operands);
-  if (op.is(ir::kPmap)) return closed_pmap(op.as<ir::Pmap>(), traces[0])(operands);
-  // The rules of a user's primitive would not fit further operands.
-  return closed_call(op.primitive()->user_rules ? ir::Op(ir::kCall) : op, traces[0])(operands);
+  return closed_call(op, traces[0])(operands);
 }
 
 }  // namespace weft::detail

@@ -6,6 +6,7 @@
 
 #include "weft/base/lists.h"
 #include "weft/core/ops/internal.h"
+#include "weft/ir/analysis/fingerprint.h"
 #include "weft/ir/passes/extract.h"
 #include "weft/transforms/staging/default_arguments.h"
 
@@ -152,19 +153,61 @@ Traced LoopState::trace(const FlatFunction& f) {
   return detail::trace(current_site().operation, marked, with_twins(types, twins_, twin_type));
 }
 
-Traced LoopState::trace_body(const FlatFunction& body) {
+bool LoopState::trace_once(const FlatFunction& body, LoopPlace& place) {
   const auto converted = [&](std::span<const Array> arguments) {
     returned_ = body(arguments);
     return any_needs_promotion(carry_, returned_) ? returned_ : outputs_of_body(arguments);
   };
-  for (bool is_settled = false; !is_settled;) {
-    const Mask defaults = default_flags(joined(carry_, xs_));
-    for (std::size_t i = 0; i < defaults.size(); ++i) twins_[i] = wanted_twins_[i] && defaults[i];
-    wanted_twins_ = twins_;
-    body_ = trace(converted);
-    is_settled = !lacks_twins() && !any_needs_promotion(carry_, returned_);
-    promote_carry(carry_, returned_);
+  const Mask defaults = default_flags(joined(carry_, xs_));
+  for (std::size_t i = 0; i < defaults.size(); ++i) twins_[i] = wanted_twins_[i] && defaults[i];
+  wanted_twins_ = twins_;
+  place.rewind();
+  body_ = trace(converted);
+  const bool is_settled = !lacks_twins() && !any_needs_promotion(carry_, returned_);
+  promote_carry(carry_, returned_);
+  return is_settled;
+}
+
+bool LoopState::settles_as_before(const FlatFunction& body, LoopPlace& place) {
+  Precedent& precedent = place.precedent();
+  if (precedent.bodies.empty() || precedent.twins.size() != twins_.size() ||
+      kinds_of(carry_) != precedent.given) {
+    return false;
   }
+  LoopState guess = *this;
+  try {
+    promote_carry(guess.carry_, each(precedent.settled, number_of));
+    guess.wanted_twins_ = precedent.twins;
+    if (!guess.trace_once(body, place) ||
+        !precedent.bodies.contains(ir::loose_fingerprint(guess.body_->program))) {
+      return false;
+    }
+  } catch (const Error&) {
+    // If the mistake is the body's and not the guess's, a trace from the start finds it too.
+    precedent.bodies.clear();
+    return false;
+  }
+  *this = std::move(guess);
+  return true;
+}
+
+void LoopState::settle(const FlatFunction& body) {
+  LoopPlace place;
+  if (settles_as_before(body, place)) return;
+  const std::vector<LeafKind> given = kinds_of(carry_);
+  if (trace_once(body, place)) return;
+  while (!trace_once(body, place)) continue;
+  if (!place.is_nested()) return;
+  Precedent& precedent = place.precedent();
+  if (given != precedent.given) precedent.bodies.clear();
+  precedent.given = given;
+  precedent.settled = kinds_of(carry_);
+  precedent.twins = twins_;
+  precedent.bodies.insert(ir::loose_fingerprint(body_->program));
+}
+
+Traced LoopState::trace_body(const FlatFunction& body) {
+  settle(body);
   const std::int64_t source_count = detached_ ? std::ssize(detached_->sources()) : 0;
   const std::int64_t result_count = std::ssize(body_->program.outputs()) - source_count;
   return {ir::with_first_outputs(body_->program, result_count), body_->captured};

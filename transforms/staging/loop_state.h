@@ -14,6 +14,7 @@
 #include "weft/core/default_floats.h"
 #include "weft/core/trace/replay.h"
 #include "weft/core/trace/trace.h"
+#include "weft/transforms/staging/precedents.h"
 
 namespace weft::detail {
 
@@ -53,6 +54,12 @@ class LoopState {
   void attach_recipes(std::span<Array> results, Rerun rerun) const;
 
  private:
+  /// Traces the body until the carry's dtypes and the twins are those that it needs.
+  void settle(const FlatFunction& body);
+  /// These tell whether they are.
+  bool trace_once(const FlatFunction& body, LoopPlace& place);
+  bool settles_as_before(const FlatFunction& body, LoopPlace& place);
+
   Arrays outputs_of_body(std::span<const Array> arguments);
   Mask default_results() const;
 

@@ -12,6 +12,7 @@
 #include "weft/core/execute/executable.h"
 #include "weft/core/placement.h"
 #include "weft/core/switches.h"
+#include "weft/core/trace/intercepts.h"
 #include "weft/core/trace/trace.h"
 #include "weft/core/trace/watch.h"
 #include "weft/ir/primitives.h"
@@ -79,8 +80,16 @@ struct WatchedTrace {
           return CallTrace(name, f, types, default_flags(leaves), CallTrace::Recipes::kKept);
         }()) {}
 
+  /// A user's primitive that `vmap` has expanded in here would be lost on an interpreter outside.
+  /// So under one, such a function is traced for each call.
+  bool is_unfit_for_cache() const {
+    return depends_on_interception && !general_interpreters().empty();
+  }
+
   Watch watch;
+  std::int64_t choices_before = choices_by_interception();
   CallTrace call;
+  bool depends_on_interception = choices_by_interception() != choices_before;
 };
 
 [[noreturn]] void throw_capture_destroyed() {
@@ -161,6 +170,23 @@ struct TraceCache::Entries {
     return list.emplace_front(Key(tuple, std::move(structure), leaves), std::move(entry)).second;
   }
 
+  /// Gives the entry that holds the new trace, which is another if that must not be kept.
+  std::shared_ptr<Entry> trace_into(std::shared_ptr<Entry> entry, Subject subject,
+                                    std::span<const Array> leaves, const Site& site) {
+    const int count = ++trace_count;
+    auto trace = std::make_shared<const WatchedTrace>(site.operation, subject.function, leaves);
+    if (!trace->is_unfit_for_cache()) {
+      retraces.note(count, site, [&](ArgumentParts& parts) {
+        subject.list_arguments(subject.arguments, parts);
+      });
+    }
+    // A captured tracer belongs to this call alone.
+    if (trace->call.captures_tracers() || trace->is_unfit_for_cache())
+      entry = std::make_shared<Entry>();
+    entry->fill(std::move(trace), std::move(subject.result), leaves);
+    return entry;
+  }
+
   /// It is empty, unless a trace for other default arguments serves.
   std::shared_ptr<Entry> new_entry(const std::type_info& tuple, const Structure& structure,
                                    std::span<const Array> leaves) const {
@@ -198,20 +224,17 @@ TraceCache::Call TraceCache::find(Purpose purpose, const std::type_info& tuple, 
   if (std::ranges::any_of(leaves, is_absent)) throw_empty_array(current_site().location);
   if (purpose == Purpose::kRun && should_skip_tracing()) return called_directly(subject(), leaves);
   std::shared_ptr<Entry> entry = entries_->find_or_add(tuple, std::move(structure), leaves);
+  bool is_new = false;
   if (!entry->is_traced.load(std::memory_order_acquire)) {
     const std::shared_ptr<Entry> cached = entry;
     const std::lock_guard lock(cached->mutex);
-    if (!cached->trace) {
-      Subject made = subject();
-      entries_->retraces.note(++entries_->trace_count, site(), [&](ArgumentParts& parts) {
-        made.list_arguments(made.arguments, parts);
-      });
-      auto trace = std::make_shared<const WatchedTrace>(site().operation, made.function, leaves);
-      // A captured tracer belongs to this call alone, so such a trace is not kept.
-      if (trace->call.captures_tracers()) entry = std::make_shared<Entry>();
-      entry->fill(std::move(trace), std::move(made.result), leaves);
-    }
+    is_new = !cached->trace;
+    if (is_new) entry = entries_->trace_into(cached, subject(), leaves, site());
   }
+  if (!is_new && entry->trace->is_unfit_for_cache()) {
+    entry = entries_->trace_into(std::make_shared<Entry>(), subject(), leaves, site());
+  }
+  if (entry->trace->depends_on_interception) ++choices_by_interception();
   entry->trace->watch.note_reads();
   const void* result = entry->result.get();
   return {std::move(entry), std::move(leaves), result};
