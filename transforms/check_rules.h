@@ -28,7 +28,8 @@ struct CheckLawsOptions {
   /// What the programs may do to an array `y`, by name, besides `sin(y)`, `y * x` and `y + 0.5`.
   /// List the primitives that the transformation intercepts here.
   std::vector<std::pair<std::string, std::function<Array(Array)>>> operations = {};
-  /// Whether it claims to change nothing, not even a custom derivative or a bare number's dtype.
+  /// Whether its first array is that of `f` in all ways, even in a custom derivative or in
+  /// weakness.
   bool is_identity = false;
   /// What to leave out, among "jit", "checkpoint", "fori_loop", "scan", "while_loop", "cond",
   /// "custom_jvp", "custom_vjp", "vmap", "grad" and "pmap".
@@ -47,7 +48,7 @@ void check_rules_flat(const FlatFunction& f, std::span<const Array> arguments,
 
 using ArrayFunction = std::function<Array(Array)>;
 using Transformation = std::function<Arrays(const ArrayFunction& f, const Array& x)>;
-void check_laws(const Transformation& transformation, const CheckLawsOptions& options);
+int check_laws(const Transformation& transformation, const CheckLawsOptions& options);
 }  // namespace detail
 
 /// Throws an `Error` that names the faulty kind of rule, unless all rules that `f` uses hold at and
@@ -71,15 +72,16 @@ void check_rules(F f, const X& x, const CheckRulesOptions& options = {},
 
 /// Tests a transformation on generated programs with control flow. `run(f, x)` applies it to a
 /// function of one array, and gives any tree, which may include its state. If a law is broken, this
-/// throws an `Error` with the shortest program that shows it.
+/// throws an `Error` with the shortest program that shows it. Else it gives the number of programs
+/// that the transformation had rules for.
 template <class Run>
-void check_rules(Run run, const CheckLawsOptions& options = {},
-                 Location location = Location::current()) {
+int check_rules(Run run, const CheckLawsOptions& options = {},
+                Location location = Location::current()) {
   const detail::CallSite site("check_rules", location);
   const auto flat = [&](const detail::ArrayFunction& f, const Array& x) {
     return tree_leaves(detail::call_user(run, std::tuple(f, x)));
   };
-  detail::check_laws(flat, options);
+  return detail::check_laws(flat, options);
 }
 
 }  // namespace weft

@@ -202,6 +202,11 @@ std::vector<Array> Interpreter<Value>::process(const ir::Op& op, std::span<const
 template <class Value>
 std::vector<Value> Interpreter<Value>::fallback(const ir::Op& op, std::span<const Value> operands) {
   const bool are_as_given = current_ && current_->values.data() == operands.data();
+  if (!are_as_given) {
+    std::vector<ir::Type> types;
+    for (const Value& operand : operands) types.push_back(type_of(operand));
+    op.result_types(types);  // It throws unless they fit.
+  }
   std::vector<detail::Unpacked> inputs;
   for (std::size_t i = 0; i < operands.size(); ++i) {
     const bool is_constant = are_as_given && !owns(current_->arrays[i]);

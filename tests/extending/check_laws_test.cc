@@ -64,6 +64,24 @@ TEST(CheckLaws, FindsAMissingInterception) {
               AllOf(HasSubstr("control flow changes nothing"), HasSubstr("y = observe(y);")));
 }
 
+TEST(CheckLaws, FindsEachConstructThatIsNotEntered) {
+  struct Skipping : Tally {
+    std::vector<Array> apply(const ir::Op& op, std::span<const Array> in) override {
+      return op.name() == skipped ? op(in) : Tally::apply(op, in);
+    }
+    std::string skipped;
+  };
+  for (const char* name : {"call", "checkpoint", "scan", "while", "cond", "custom_jvp"}) {
+    const auto run = [&](auto f, Array x) {
+      Skipping tally;
+      tally.skipped = name;
+      tally.run(f, x);
+      return tally.seen.total;
+    };
+    EXPECT_THAT(verdict(run, kObserving), HasSubstr("y = observe(y);")) << name;
+  }
+}
+
 TEST(CheckLaws, ShortensARandomProgram) {
   // It goes wrong only in a loop that is inside a checkpoint.
   struct Careless : ShortSine {

@@ -51,6 +51,16 @@ TEST(IdentityLaw, KeepsHigherDerivatives) {
     EXPECT_NEAR(at(grad(grad(grad(f))), 0.5), 8 * std::exp(0.5), 1e-13);
 }
 
+TEST(IdentityLaw, KeepsHowAForwardFunctionIsDifferentiated) {
+  // The gradient of y^2 is 2 y 10 n, in which `forward` gives y = x n.
+  const auto times = custom_vjp([](Array x, Array n) { return x * n; },
+                                [](Array x, Array n) { return std::pair(x * n, n); },
+                                [](Array n, Array dy) { return std::tuple(10 * dy * n, none); });
+  const Unary f = [=](Array x) { return square(times(x, 2)); };
+  EXPECT_EQ(at(grad(grad(under(f))), 3), 80);
+  EXPECT_EQ(at(hessian(under(f)), 3), 80);
+}
+
 TEST(IdentityLaw, KeepsABackwardFunctionThatIsNotLinearOrBranches) {
   const auto with_backward = [](auto backward) {
     const auto f =
@@ -117,6 +127,14 @@ TEST(OneValueLaw, ARewriteAndAnInterpreterReachTheRules) {
         EXPECT_NEAR(y.item<double>(), 5 / 6.0, 1e-15);
     }
   }
+}
+
+TEST(OneValueLaw, AChangedForwardFunctionStillHasItsOwnDerivative) {
+  const Unary f = custom_vjp(
+      sin, [](Array x) { return std::pair(sin(x), x); }, [](Array, Array dy) { return 7 * dy; });
+  // The gradient of y^2 is 14 y, and y = x - x^3 / 6 has the slope 1 / 2.
+  for (const Unary& g : {with_short_sine(f), under<ShortSine>(f)})
+    EXPECT_NEAR(at(hessian([&](Array x) { return square(g(x)); }), 1), 7, 1e-14);
 }
 
 Array own_sine(Array x) {

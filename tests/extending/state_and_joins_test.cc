@@ -135,6 +135,39 @@ TEST(Join, SettlesBranches) {
   EXPECT_EQ(y.x.item<double>(), 1);
 }
 
+TEST(Join, GetsConstantsAsLiftReadsThem) {
+  // Here the bits say whether it may be negative, zero and positive.
+  struct Signs : Depends {
+    Taint lift(const Array& c) override {
+      return {c, detail::is_tracer(c)   ? 7
+                 : c.item<double>() < 0 ? 1
+                 : c.item<double>() > 0 ? 4
+                                        : 2};
+    }
+  };
+  const auto signs_of = [](auto f) { return Signs().run(f, Taint{array(1.0), 4}).from; };
+  EXPECT_EQ(
+      signs_of([](Array x) { return fori_loop(0, 2, [&](Array, Array y) { return y + x; }, 1.0); }),
+      4);
+  EXPECT_EQ(signs_of([](Array x) {
+              return fori_loop(0, 2, [](Array, Array) { return Array(-1.0); }, x);
+            }),
+            5);
+  EXPECT_EQ(
+      signs_of([](Array x) { return cond(true, [&] { return x; }, [] { return Array(-1.0); }); }),
+      5);
+}
+
+TEST(Fallback, RefusesOperandsThatDoNotFit) {
+  struct Forgetful : Identity {
+    std::vector<Array> apply(const ir::Op& op, std::span<const Array>) override {
+      return fallback(op, {});
+    }
+  };
+  const auto loop = [](Array x) { return fori_loop(0, 2, [](Array, Array y) { return y; }, x); };
+  EXPECT_TRUE(throws([&] { Forgetful().run(loop, array(1.0)); }, "operands"));
+}
+
 TEST(Join, KeepsACarryInAnotherDtype) {
   struct Halves : Identity {
     ir::Type type_of(const Array& x) override {
@@ -166,7 +199,7 @@ TEST(Join, ThatIsMissingOrNeverSettlesIsReported) {
   };
   const Taint a{array(1.0), 1}, b{array(1.0), 2};
   EXPECT_TRUE(throws([&] { WithoutJoin().run(shifted, a, b, b); }, "Override join"));
-  EXPECT_TRUE(throws([&] { Endless().run(shifted, a, b, b); }, "stops growing"));
+  EXPECT_TRUE(throws([&] { Endless().run(shifted, a, b, b); }, "have not settled after"));
 }
 
 // Depth. With two rounds at each level these would never end.

@@ -169,7 +169,7 @@ void take_collective_step(Generator& g);
 void take_extension_step(Generator& g);
 
 /// observe(x) gives its f64 operand. On the reference evaluator it adds that to `observed_total`.
-extern const Primitive<> kObserve;
+const Primitive<>& observation();
 extern double observed_total;
 
 }  // namespace weft::testing

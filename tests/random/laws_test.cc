@@ -35,9 +35,9 @@ struct SineToCosine : Identity {
 
 struct Tally : Identity {
   Tally() { carry(total); }
-  bool intercepts(const ir::Op& op) override { return op.is(kObserve); }
+  bool intercepts(const ir::Op& op) override { return op.is(observation()); }
   Arrays apply(const ir::Op& op, std::span<const Array> in) override {
-    if (!op.is(kObserve)) return Identity::apply(op, in);
+    if (!op.is(observation())) return Identity::apply(op, in);
     total += sum(in[0]);
     return {in[0]};
   }

@@ -12,13 +12,18 @@ namespace weft::testing {
 
 double observed_total = 0;
 
-const Primitive<> kObserve("random_observe",
-                           {.expand = [](Array x) { return x; },
-                            .host =
-                                [](std::span<const double> x, std::span<double> y) {
-                                  std::ranges::copy(x, y.begin());
-                                  for (const double element : x) observed_total += element;
-                                }});
+// The primitives are defined on first use, since other tests go through all that are registered.
+
+const Primitive<>& observation() {
+  static const Primitive<> kObserve("random_observe",
+                                    {.expand = [](Array x) { return x; },
+                                     .host =
+                                         [](std::span<const double> x, std::span<double> y) {
+                                           std::ranges::copy(x, y.begin());
+                                           for (const double element : x) observed_total += element;
+                                         }});
+  return kObserve;
+}
 
 namespace {
 
@@ -27,32 +32,37 @@ using detail::Arrays, detail::each, detail::joined;
 /// A rule runs its function as often as it likes, so nothing is observed in one.
 int open_custom_functions = 0;
 
-const Primitive<> kHalve("random_halve",
-                         {.expand = [](Array x) { return x * 0.5; },
-                          .jvp = [](Array x, Array, Array dx) { return sin(x) * dx; }});
+const Primitive<>& halving() {
+  static const Primitive<> kHalve("random_halve",
+                                  {.expand = [](Array x) { return x * 0.5; },
+                                   .jvp = [](Array x, Array, Array dx) { return sin(x) * dx; }});
+  return kHalve;
+}
 
-const Primitive<> kNegate("random_negate",
-                          {.type = [](ir::Type x) { return x; },
-                           .host =
-                               [](std::span<const double> x, std::span<double> y) {
-                                 std::ranges::transform(x, y.begin(), std::negate());
-                               },
-                           .jvp = [](Array, Array, Array dx) { return kNegate(dx); },
-                           .transpose = [](Array, Array dy) { return kNegate(dy); }});
+const Primitive<>& negation() {
+  static const Primitive<> kNegate(
+      "random_negate",
+      {.type = [](ir::Type x) { return x; },
+       .host = [](std::span<const double> x,
+                  std::span<double> y) { std::ranges::transform(x, y.begin(), std::negate()); },
+       .jvp = [](Array, Array, Array dx) { return kNegate(dx); },
+       .transpose = [](Array, Array dy) { return kNegate(dy); }});
+  return kNegate;
+}
 
 Array through_f64(const ir::Op& op, const Array& x) { return op(x.astype(f64)).astype(x.dtype()); }
 
 void observe(Generator& g) {
   if (open_custom_functions > 0) return;
   const Value x = g.pick(is_float);
-  const Array same = through_f64(kObserve, x.array);
+  const Array same = through_f64(observation(), x.array);
   if (g.chance(0.5)) g.keep(x.moved_to(same));
 }
 
 void users_primitive(Generator& g) {
   const Value x = g.pick(is_float);
-  g.keep(g.chance(0.5) ? scaled(x, 0.5).moved_to(kHalve(x.array))
-                       : x.moved_to(through_f64(kNegate, x.array)));
+  g.keep(g.chance(0.5) ? scaled(x, 0.5).moved_to(halving()(x.array))
+                       : x.moved_to(through_f64(negation(), x.array)));
 }
 
 void bare_number(Generator& g) {

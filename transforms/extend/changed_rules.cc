@@ -6,6 +6,7 @@
 #include "weft/base/scratchpad.h"
 #include "weft/core/ops/internal.h"
 #include "weft/ir/analysis/fingerprint.h"
+#include "weft/ir/analysis/motion.h"
 #include "weft/ir/passes/extract.h"
 #include "weft/ir/passes/passes.h"
 #include "weft/ir/passes/rewriter.h"
@@ -59,12 +60,19 @@ bool is_linear(const ir::Program& rule, std::int64_t tangents) {
   }
 }
 
-/// The last `count` outputs. The op itself has the effects.
-Traced only_tangents(Traced rule, std::int64_t count) {
-  const Mask flags = joined(Mask(rule.program.outputs().size() - count, false), Mask(count, true));
-  rule.program = ir::eliminate_dead_code(
-      ir::without_effects(ir::with_outputs(rule.program, flagged_positions(flags))));
-  return rule;
+/// Whether a forward rule gets its results from a custom function, which is mostly its own.
+bool calls_for_results(const ir::Program& rule) {
+  const ir::Program results = ir::with_first_outputs(rule, std::ssize(rule.outputs()) / 2);
+  return ir::any_op(ir::eliminate_dead_code(results),
+                    [](const ir::Op& op) { return op.is(ir::kCustomJvp); });
+}
+
+/// The op then gives the results, and has the effects.
+ir::Program only_tangents(const ir::Program& rule) {
+  const std::size_t count = rule.outputs().size() / 2;
+  const Mask flags = joined(Mask(count, false), Mask(count, true));
+  return ir::eliminate_dead_code(
+      ir::without_effects(ir::with_outputs(rule, flagged_positions(flags))));
 }
 
 ClosedRule traced_rule(const RuleChange& change, bool& is_kept) {
@@ -75,10 +83,14 @@ ClosedRule traced_rule(const RuleChange& change, bool& is_kept) {
   Traced rule = trace("a custom rule", change.changed, change.inputs.types);
   is_kept =
       change.is_body_kept && rule.captured.empty() && do_the_same(rule.program, original().program);
-  CustomRule result{{}, /*is_self_contained=*/true, change.original.gives_results};
+  CustomRule result = change.original;
   if (change.is_forward && !is_kept) {
-    rule = only_tangents(rule, std::ssize(rule.program.outputs()) / (result.gives_results ? 2 : 1));
-    result.gives_results = false;
+    // The op has this very rule for a second derivative, where the call in here has none ready.
+    if (result.gives_results && calls_for_results(rule.program)) {
+      rule.program = only_tangents(rule.program);
+      result.gives_results = false;
+    }
+    result.may_differ_from_body = true;
     // Forward mode would not notice, and would give a wrong derivative.
     if (!is_linear(rule.program, change.inputs.tangents) &&
         is_linear(original().program, change.original_inputs.tangents)) {
@@ -99,13 +111,10 @@ CustomRule failing_rule(const std::string& author, const std::string& reason) {
 }
 
 CustomRule deferred_rule(const RuleChange& change, std::shared_ptr<const bool> is_enclosing_kept) {
-  const bool drops_results =
-      change.is_forward && change.original.gives_results && !change.is_body_kept;
   const auto function = [=](std::span<const Array> inputs) {
     if (!change.lifetime.expired()) {
       const TracingRule tracing;
-      const Arrays outputs = change.changed(inputs);
-      return drops_results ? from(outputs, std::ssize(outputs) / 2) : outputs;
+      return change.changed(inputs);
     }
     if (change.is_body_kept && (!is_enclosing_kept || *is_enclosing_kept))
       return change.original.function(inputs);
@@ -115,7 +124,8 @@ CustomRule deferred_rule(const RuleChange& change, std::shared_ptr<const bool> i
         "transform the result",
         change.author);
   };
-  return {function, /*is_self_contained=*/false, change.original.gives_results && !drops_results};
+  return {function, /*is_self_contained=*/false, change.original.gives_results,
+          change.original.may_differ_from_body || !change.is_body_kept};
 }
 
 }  // namespace

@@ -42,8 +42,8 @@ struct RuleChange {
   bool is_body_kept;
 };
 
-/// If anything has changed, a forward rule no longer gives the function's results. They come from
-/// the body then, so the function has one value however the rule spells it.
+/// If anything has changed, the function's results come from its body even under differentiation.
+/// So it has one value however the rule spells it.
 ClosedRule changed_rule(const RuleChange& change);
 
 }  // namespace weft::detail

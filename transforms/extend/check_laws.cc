@@ -47,25 +47,41 @@ class LawChecker {
       : transformation_(transformation),
         options_(options),
         programs_(options),
-        x_(options.argument.value_or(array({0.5, -1.25, 0.75}))) {
+        x_(options.argument.value_or(array({0.5, -1.25, 1.5}))) {
     if (!is_float(x_.dtype())) fail("argument is {}, and must be a float array", x_.type());
   }
 
-  void check() {
+  /// Gives the number of programs that the transformation has rules for.
+  int check() {
+    int count = 0;
     for (SmallProgram program : programs_.first(options_.programs)) {
+      if (!can_run(program)) continue;
+      ++count;
       if (!fault_of(program)) continue;
       while (std::optional<SmallProgram> shorter = shorter_with_fault(program))
         program = *std::move(shorter);
       fail("{}\n\n{}", fault_of(program).value_or("it fails only at times"),
            programs_.text_of(program));
     }
-    if (comparisons_ == 0)
-      fail("the transformation can run none of the programs: {}", last_refusal_);
+    if (count == 0) fail("the transformation can run none of the programs: {}", first_refusal_);
+    return count;
   }
 
  private:
   using Fault = std::optional<std::string>;
   using Form = SmallPrograms::Form;
+
+  bool can_run(const SmallProgram& program) {
+    try {
+      if (!transformation_(programs_.function_of(program, Form::kAsItIs), x_).empty()) return true;
+      refuse("it returns no array to compare");
+    } catch (const Refusal& refusal) {
+      if (first_refusal_.empty()) first_refusal_ = refusal.what();
+      return false;
+    } catch (const Error&) {
+      return true;  // The laws report it.
+    }
+  }
 
   std::optional<SmallProgram> shorter_with_fault(const SmallProgram& program) {
     for (const SmallProgram& shorter : SmallPrograms::shorter_than(program)) {
@@ -111,11 +127,14 @@ class LawChecker {
   std::vector<Law> laws_of_identity(const ArrayFunction& f,
                                     const std::function<Arrays()>& plain) const {
     const FlatFunction bare = [f](std::span<const Array> x) { return Arrays{f(x[0])}; };
+    const FlatFunction first = [g = transformed(f)](std::span<const Array> x) {
+      return before(g(x), 1);
+    };
     const ArrayFunction times_f32 = [](const Array& x) { return x * array(2.F); };
     return {
-        {"an identity changes no value", "", plain, [=, this] { return Arrays{f(x_)}; }},
-        {"an identity changes no gradient", "grad",
-         [=, this] { return gradient_of(transformed(f), x_); },
+        {"an identity changes no value", "", [=] { return before(plain(), 1); },
+         [=, this] { return Arrays{f(x_)}; }},
+        {"an identity changes no gradient", "grad", [=, this] { return gradient_of(first, x_); },
          [=, this] { return gradient_of(bare, x_); }},
         {"a bare number stays weak, so that x * array(2.f) is f32 for x = 0.1", "",
          [=, this] { return Arrays{array(transformation_(times_f32, 0.1).at(0).dtype() == f32)}; },
@@ -133,10 +152,8 @@ class LawChecker {
     try {
       const Arrays expected = law.expected();
       const Arrays actual = law.actual();
-      ++comparisons_;
       return difference(actual, expected);
-    } catch (const Refusal& refusal) {
-      last_refusal_ = refusal.what();
+    } catch (const Refusal&) {
       return std::nullopt;
     } catch (const Error& error) {
       return std::string("it throws \"") + error.what() + '"';
@@ -165,17 +182,16 @@ class LawChecker {
   const CheckLawsOptions& options_;
   SmallPrograms programs_;
   Array x_;
-  int comparisons_ = 0;
-  std::string last_refusal_;
+  std::string first_refusal_;
 };
 
 }  // namespace
 
-void check_laws(const Transformation& transformation, const CheckLawsOptions& options) {
+int check_laws(const Transformation& transformation, const CheckLawsOptions& options) {
   if (options.programs < 1) fail("programs is {}, and must be at least 1", options.programs);
   if (options.tolerance && !(*options.tolerance >= 0))
     fail("tolerance is {}, and must not be negative", *options.tolerance);
-  LawChecker(transformation, options).check();
+  return LawChecker(transformation, options).check();
 }
 
 }  // namespace weft::detail

@@ -58,6 +58,22 @@ Body giving_state(const Hooks& hooks, const Body& branch, const Values& inputs, 
   return trace_body(hooks, with_state, inputs);
 }
 
+/// A result that is constant in some branches only is lifted there.
+void lift_branches(const Hooks& hooks, std::vector<Body>& branches, const Values& inputs) {
+  const auto lacks = [](const Unpacked& own, const Unpacked& other) {
+    return own.is_constant() && !other.is_constant();
+  };
+  for (Body& branch : branches) {
+    for (const Body& other : branches) {
+      if (std::ranges::equal(branch.outputs, other.outputs, std::not_fn(lacks))) continue;
+      const auto lift = [&](const Values& given) {
+        return lifted_like(hooks, replay(hooks, branch, given), other.outputs);
+      };
+      branch = trace_body(hooks, lift, inputs);
+    }
+  }
+}
+
 /// The first branch is joined to each of the others, and then they to it.
 void settle_branches(const Hooks& hooks, std::vector<Body>& branches, const Values& inputs,
                      const Mask& is_state) {
@@ -73,7 +89,8 @@ void settle_branches(const Hooks& hooks, std::vector<Body>& branches, const Valu
       other = joined_body(hooks, other, inputs, {}, first.outputs, is_state);
     const auto other = std::ranges::find_if(branches, differs);
     if (other == branches.end()) return;
-    if (are_settled(start, first.outputs, is_state) || round == max_rounds(start))
+    check_rounds(hooks, round, start);
+    if (are_settled(start, first.outputs, is_state))
       fail_to_settle(hooks, "the branches give", first.outputs, other->outputs, is_state);
   }
 }
@@ -140,7 +157,9 @@ class Loop {
     const Values results = interpreted(hooks_, op_.programs().back())(take_state(given));
     const Values state = flagged(read_state(hooks_), threaded_);
     write_state(hooks_, threaded_, outside);
-    return joined(before(results, own_carries_), state, from(results, own_carries_));
+    return joined(
+        lifted_like(hooks_, before(results, own_carries_), before(carries_, own_carries_)), state,
+        from(results, own_carries_));
   }
 
   Values answer(const Values& given) {
@@ -173,7 +192,8 @@ class Loop {
     const std::optional<Outcome> earlier = own_among(outcomes);
     if (earlier) {
       thread(earlier->threaded);
-      carries_ = joined_with(hooks_, carries_, earlier->carries, is_state());
+      carries_ = joined_with(hooks_, lifted_like(hooks_, carries_, earlier->carries),
+                             earlier->carries, is_state());
     }
     Body body = settle();
     if (!earlier) outcomes.push_back({hooks_.interpreter, operands_, carries_, threaded_});
@@ -188,8 +208,12 @@ class Loop {
         thread(body.changes);
         continue;
       }
-      Values wider = joined_with(hooks_, carries_, body.outputs, is_state());
-      if (!are_settled(wider, carries_, is_state()) && round < max_rounds(carries_)) {
+      // What the body makes of a constant that it cannot read says too little to be joined.
+      Values wider = lifted_like(hooks_, carries_, before(body.outputs, std::ssize(carries_)));
+      if (are_alike(wider, carries_))
+        wider = joined_with(hooks_, carries_, body.outputs, is_state());
+      if (!are_settled(wider, carries_, is_state())) {
+        check_rounds(hooks_, round, carries_);
         carries_ = std::move(wider);
         continue;
       }
@@ -261,6 +285,7 @@ Values enter_cond(const Hooks& hooks, const ir::Op& op, const Values& operands) 
     trees = either(trees, branches.back().changes);
   }
   for (Body& branch : branches) branch = giving_state(hooks, branch, inputs, trees);
+  lift_branches(hooks, branches, inputs);
   settle_branches(
       hooks, branches, inputs,
       joined(Mask(op.programs()[0].outputs().size(), false), Mask(count_flags(trees), true)));

@@ -148,7 +148,11 @@ Values apply_with_rule(const Hooks& hooks, const ir::Op& op, const Values& opera
 std::optional<Array> own_leaf(const Unpacked& value, const ir::Type& type) {
   Arrays floats = value.leaves;
   std::erase_if(floats, [](const Array& leaf) { return !is_float(leaf.dtype()); });
-  if (!is_float(type.dtype)) return floats.empty() ? std::optional(zeros_of(type)) : std::nullopt;
+  if (!is_float(type.dtype) && floats.empty()) {
+    // An integer's tangent is zero anyway.
+    const bool has_leaf = !value.leaves.empty() && value.leaves[0].type() == type;
+    return has_leaf ? value.leaves[0] : zeros_of(type);
+  }
   return floats.size() == 1 && floats[0].shape() == type.shape ? std::optional(floats[0])
                                                                : std::nullopt;
 }

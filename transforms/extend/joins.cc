@@ -22,13 +22,23 @@ Unpacked joined_state(Unpacked tree, const Unpacked& other) {
   return tree;
 }
 
-Unpacked joined_value(const Hooks& hooks, const Unpacked& given, const Unpacked& given_other) {
-  Unpacked value = lifted(hooks, given);
-  const Unpacked other = lifted(hooks, blank(given_other));
-  return are_alike(value, other) ? value : hooks.join(value, other);
+Unpacked joined_value(const Hooks& hooks, const Unpacked& value, const Unpacked& other) {
+  Unpacked wider = hooks.join(value, blank(other));
+  if (hooks.type_of(wider) != hooks.type_of(value)) {
+    fail("the join of {} gives a value of {} for one of {}", hooks.interpreter->name_in_errors(),
+         hooks.type_of(wider), hooks.type_of(value));
+  }
+  return wider;
 }
 
 }  // namespace
+
+Values lifted_like(const Hooks& hooks, Values values, const Values& others) {
+  for (std::size_t i = 0; i < others.size(); ++i) {
+    if (!others[i].is_constant()) values[i] = lifted(hooks, values[i]);
+  }
+  return values;
+}
 
 Values joined_with(const Hooks& hooks, Values values, const Values& others, const Mask& is_state) {
   for (std::size_t i = 0; i < is_state.size(); ++i) {
@@ -57,7 +67,17 @@ void fail_to_settle(const Hooks& hooks, const char* what, const Values& values,
        first == second ? "a member that is not an array" : "their leaves", first, second,
        is_state[i] ? "What is given to carry must keep its structure and its shapes: keep a count "
                      "in an Array, and a list in an Array with room for all of it"
-                   : "Override join, so that it gives one structure for both, and stops growing");
+                   : "Override join, so that it gives one structure for both");
+}
+
+void check_rounds(const Hooks& hooks, std::int64_t rounds, const Values& values) {
+  // A change may have to go through all the values, one in each round.
+  constexpr std::int64_t kSpareRounds = 100;
+  if (rounds < kSpareRounds + std::ssize(values)) return;
+  fail(
+      "the values of {} have not settled after {} rounds of joins. Make join stop growing, as by "
+      "giving a value that holds all others",
+      hooks.interpreter->name_in_errors(), rounds);
 }
 
 }  // namespace weft::detail

@@ -28,7 +28,7 @@ double coarsest_spacing(std::span<const Array> arrays) {
 
 std::optional<std::size_t> first_difference(const Array& actual, const Array& expected,
                                             double tolerance) {
-  if (!is_float(actual.dtype())) {
+  if (!is_float(actual.dtype()) && !is_float(expected.dtype())) {
     const auto a = actual.to_vector<std::int64_t>(), b = expected.to_vector<std::int64_t>();
     return a == b ? std::nullopt
                   : std::optional<std::size_t>(std::ranges::mismatch(a, b).in1 - a.begin());

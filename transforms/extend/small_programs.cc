@@ -213,7 +213,7 @@ std::vector<SmallProgram> SmallPrograms::shorter_than(const SmallProgram& progra
 
 ArrayFunction SmallPrograms::function_of(const SmallProgram& program, Form form) const {
   return [this, &program, form](const Array& x) {
-    const CallSite site("check_rules", Location());
+    const SiteScope site(site_);
     return run(program, form, x, x);
   };
 }

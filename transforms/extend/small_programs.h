@@ -47,6 +47,8 @@ class SmallPrograms {
   std::string lines_of(const SmallProgram& steps, const std::string& indent) const;
   SmallProgram random_program(int steps, std::mt19937& engine) const;
 
+  /// That of the call of `check_rules`, for errors.
+  Site site_ = current_site();
   std::vector<Operation> operations_;
   /// The places of those that are not skipped.
   std::vector<std::size_t> constructs_;

@@ -6,6 +6,7 @@
 
 #include "weft/base/fail.h"
 #include "weft/ir/dims.h"
+#include "weft/ir/passes/extract.h"
 #include "weft/ir/wrappers.h"
 #include "weft/transforms/rules/custom_rule.h"
 #include "weft/transforms/rules/families.h"
@@ -25,6 +26,31 @@ ir::Closure with_code(const ir::Closure& closure, FlatFunction code) {
 
 bool has_tangent(const Dual& dual) { return !is_absent(dual.tangent); }
 
+/// Gives the first array, and has the derivative of the second.
+Array with_slope_of(const Array& value, const Array& other) {
+  if (!is_float(other.dtype()) || !is_tracer(other)) return value;
+  const auto first = [](std::span<const Array> pair) { return Arrays{pair[0]}; };
+  const auto rule = [](std::span<const Array> in) {
+    return Arrays{with_slope_of(in[0], in[1]), in[3]};
+  };
+  const Arrays pair{value, other};
+  const ir::Op op = ir::kCustomJvp({0, 0, closure_of("slope", {rule, /*is_self_contained=*/true})});
+  return bind_one(op.with_programs({trace("custom_jvp", first, types_of(pair)).program}), pair);
+}
+
+/// The results, and then their tangents, from what the rule has given.
+Arrays with_results(const ir::Op& op, const Arrays& operands, Arrays given) {
+  const CustomRule& rule = rule_of(op.as<ir::CustomJvp>().rule);
+  if (!rule.gives_results) return joined(bind_all(op, operands), given);
+  if (!rule.may_differ_from_body) return given;
+  const auto frozen = [](const Array& x) {
+    return is_float(x.dtype()) ? strict::stop_gradient(x) : x;
+  };
+  const Arrays values = eval(ir::without_effects(op.programs()[0]), each(operands, frozen));
+  for (std::size_t i = 0; i < values.size(); ++i) given[i] = with_slope_of(values[i], given[i]);
+  return given;
+}
+
 /// The rule takes its own constants, the arguments and their tangents, and gives the results and
 /// their tangents.
 std::vector<Dual> jvp_custom_jvp(const ir::Op& op, std::span<const Dual> operands) {
@@ -39,9 +65,9 @@ std::vector<Dual> jvp_custom_jvp(const ir::Op& op, std::span<const Dual> operand
 
   const Arrays tangents =
       each(arguments, [](const Dual& x) { return or_zeros(x.tangent, x.primal.type()); });
-  Arrays both = rule_of(params.rule).gives_results ? Arrays() : bind_all(op, primals_of(operands));
-  both = joined(
-      both, code_of(params.rule)(joined(primals_of(operands.subspan(params.constants)), tangents)));
+  const Arrays primals = primals_of(operands);
+  const Arrays both = with_results(
+      op, primals, code_of(params.rule)(joined(from(primals, params.constants), tangents)));
   std::vector<Dual> results(both.size() / 2);
   for (std::size_t i = 0; i < results.size(); ++i) results[i] = {both[i], both[results.size() + i]};
   return results;

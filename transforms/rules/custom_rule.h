@@ -16,6 +16,8 @@ struct CustomRule {
   bool is_self_contained = false;
   /// Whether a forward rule gives the results before their tangents. If not, the op gives those.
   bool gives_results = true;
+  /// Whether those may differ from the body's. They then serve only for higher derivatives.
+  bool may_differ_from_body = false;
 };
 
 inline const CustomRule& rule_of(const ir::Closure& closure) {
