@@ -201,7 +201,8 @@ std::vector<Array> Interpreter<Value>::process(const ir::Op& op, std::span<const
 
 template <class Value>
 std::vector<Value> Interpreter<Value>::fallback(const ir::Op& op, std::span<const Value> operands) {
-  const bool are_as_given = current_ && current_->values.data() == operands.data();
+  const bool are_as_given = current_ && current_->values.data() == operands.data() &&
+                            current_->values.size() == operands.size();
   if (!are_as_given) {
     std::vector<ir::Type> types;
     for (const Value& operand : operands) types.push_back(type_of(operand));

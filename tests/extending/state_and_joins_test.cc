@@ -160,8 +160,8 @@ TEST(Join, GetsConstantsAsLiftReadsThem) {
 
 TEST(Fallback, RefusesOperandsThatDoNotFit) {
   struct Forgetful : Identity {
-    std::vector<Array> apply(const ir::Op& op, std::span<const Array>) override {
-      return fallback(op, {});
+    std::vector<Array> apply(const ir::Op& op, std::span<const Array> in) override {
+      return fallback(op, in.first(1));
     }
   };
   const auto loop = [](Array x) { return fori_loop(0, 2, [](Array, Array y) { return y; }, x); };
