@@ -10,20 +10,20 @@ template <class T>
 class Scratchpad {
  public:
   Scratchpad() {
-    if (!shared_) shared_ = &own_.emplace();
+    if (!outermost) outermost = &own_.emplace();
   }
   Scratchpad(const Scratchpad&) = delete;
   Scratchpad& operator=(const Scratchpad&) = delete;
   ~Scratchpad() {
-    if (own_) shared_ = nullptr;
+    if (own_) outermost = nullptr;
   }
 
   bool is_outermost() const { return own_.has_value(); }
-  T& operator*() const { return *shared_; }
-  T* operator->() const { return shared_; }
+  T& operator*() const { return *outermost; }
+  T* operator->() const { return outermost; }
 
  private:
-  static inline thread_local T* shared_ = nullptr;
+  static inline thread_local T* outermost = nullptr;
   std::optional<T> own_;
 };
 

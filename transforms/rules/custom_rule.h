@@ -38,15 +38,15 @@ struct ClosedRule {
 /// calls the function that it belongs to, so tracing must stop at one level.
 class TracingRule {
  public:
-  TracingRule() : outer_(std::exchange(is_open_, true)) {}
+  TracingRule() : outer_(std::exchange(is_tracing, true)) {}
   TracingRule(const TracingRule&) = delete;
   TracingRule& operator=(const TracingRule&) = delete;
-  ~TracingRule() { is_open_ = outer_; }
+  ~TracingRule() { is_tracing = outer_; }
 
-  static bool is_open() { return is_open_; }
+  static bool is_open() { return is_tracing; }
 
  private:
-  static inline thread_local bool is_open_ = false;
+  static inline thread_local bool is_tracing = false;
   bool outer_;
 };
 
