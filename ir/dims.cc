@@ -29,6 +29,11 @@ Dims subrange(const Dims& dims, int first, int last) {
   return result;
 }
 
+Dims behind_new_axis(Dims axes) {
+  for (std::int64_t& axis : axes) ++axis;
+  return axes;
+}
+
 Dims inserted(const Dims& dims, int at, std::int64_t value) {
   Dims result = dims;
   result.push_back(value);

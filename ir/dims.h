@@ -22,6 +22,8 @@ Dims pick(const Dims& dims, const Dims& positions);
 /// The items that are not at `positions`.
 Dims drop(const Dims& dims, const Dims& positions);
 Dims inverse_permutation(const Dims& permutation);
+/// The same axes once the array has a new one in front, as when a row becomes a batch.
+Dims behind_new_axis(Dims axes);
 
 /// The distance in elements between neighbours along each axis. Arrays are dense and row-major.
 Dims strides_of(const Shape& shape);

@@ -79,17 +79,17 @@ bool suits_tiles(const ProductSizes& sizes) {
 // With one row, memory is the limit. Ordinary fusion then does better if it can compute the matrix
 // on the way, or let x w and r x share one pass over x.
 std::vector<bool> find_tiled_products(const ir::Program& program) {
-  const std::vector<int> uses = ir::Links(program).uses;
-  Producers producers(program.var_count());
+  const ir::Links links(program);
+  const Producers& producers = links.producer;
   std::vector<bool> is_tiled(program.var_count());
   std::set<ir::Var> summed_along_rows, summed_down_columns;
   std::vector<std::pair<ir::Var, ir::Var>> rows_and_matrices;
   for (const ir::Equation& equation : program.equations()) {
-    for (const ir::Var output : equation.outputs) producers[output] = &equation;
     if (!equation.op.is(ir::kReduceSum)) continue;
     const ir::Var terms = equation.inputs[0], result = equation.outputs[0];
     const ir::Equation* mul = producers[terms];
-    if (!mul || !mul->op.is(ir::kMul) || uses[terms] > 1 || program.type(terms).dtype == bool_)
+    if (!mul || !mul->op.is(ir::kMul) || links.uses[terms] > 1 ||
+        program.type(terms).dtype == bool_)
       continue;
     const Dims& axes = equation.op.as<ir::Reduce>().axes;
     const std::optional<ProductSizes> sizes = as_matrix_product(

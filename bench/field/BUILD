@@ -15,6 +15,7 @@ cc_library(
         exclude = NATIVE_SOURCES + ["native_main.cc"],
     ) + [
         "doubles.h",
+        "lattice.h",
         "networks.h",
     ],
     hdrs = ["topics.h"],
@@ -32,6 +33,7 @@ cc_library(
     name = source.removesuffix(".cc"),
     srcs = [
         source,
+        "lattice.h",
         "native.h",
     ],
     outs = [source.replace(".cc", ".o")],

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "bench/field/doubles.h"
+#include "bench/field/lattice.h"
 #include "bench/field/topics.h"
 
 namespace bench::field {
@@ -37,27 +38,15 @@ Array listed_energy(Array x, Array neighbours) {
   return pair_energy(squared_separations(x, x[neighbours]));
 }
 
-/// The 81 lattice sites within sqrt(6) spacings, the particle's own among them.
-Array lattice_neighbours(int side) {
-  std::vector<int> list;
-  for (int p = 0; p < side * side * side; ++p)
-    for (int a = -2; a <= 2; ++a)
-      for (int b = -2; b <= 2; ++b)
-        for (int c = -2; c <= 2; ++c)
-          if (a * a + b * b + c * c <= 6)
-            list.push_back(
-                ((p / side / side + a + side) % side * side + (p / side + b + side) % side) * side +
-                (p + c + side) % side);
-  return array(list, {-1, 81});
-}
-
 }  // namespace
 
 std::vector<Workload> molecules_workloads() {
   return {
       {"lj_pairs_4096", [] { return jitted(grad(all_pairs_energy), lattice(16)); }},
       {"lj_list_4096",
-       [] { return jitted(grad(listed_energy), lattice(16), lattice_neighbours(16)); }},
+       [] {
+         return jitted(grad(listed_energy), lattice(16), array(lattice_neighbours(16), {-1, 81}));
+       }},
   };
 }
 

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <vector>
 
+#include "bench/field/lattice.h"
 #include "bench/field/native.h"
 
 namespace bench::native {
@@ -41,19 +42,6 @@ Vector lattice(int side) {
     x[3 * i] += 1.1 * (i / side / side), x[3 * i + 1] += 1.1 * (i / side % side),
         x[3 * i + 2] += 1.1 * (i % side);
   return x;
-}
-
-std::vector<int> lattice_neighbours(int side) {
-  std::vector<int> list;
-  for (int p = 0; p < side * side * side; ++p)
-    for (int a = -2; a <= 2; ++a)
-      for (int b = -2; b <= 2; ++b)
-        for (int c = -2; c <= 2; ++c)
-          if (a * a + b * b + c * c <= 6)
-            list.push_back(
-                ((p / side / side + a + side) % side * side + (p / side + b + side) % side) * side +
-                (p + c + side) % side);
-  return list;
 }
 
 }  // namespace

@@ -5,7 +5,6 @@
 #include "weft/ir/passes/passes.h"
 #include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
-#include "weft/ir/unwritten.h"
 
 namespace weft::ir {
 namespace {
@@ -46,8 +45,7 @@ std::optional<Vars> expand_scan(Rewriter& rewriter, const Op& op, const Vars& in
   Vars state = part(inputs, scan.constants, scan.carries);
   for (const Var y : body.outputs().subspan(scan.carries)) {
     const Type& row = body.type(y);
-    state.push_back(rewriter.add(kBroadcast({inserted(row.shape, 0, scan.length)}),
-                                 {rewriter.add(kUnwritten({row.dtype}), {})}));
+    state.push_back(rewriter.unwritten({row.dtype, inserted(row.shape, 0, scan.length)}));
   }
   if (scan.length == 0) return state;
   if (xs == 0 && std::ssize(state) == scan.carries) return std::nullopt;

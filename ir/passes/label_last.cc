@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "weft/base/lists.h"
+#include "weft/ir/analysis/kinds.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
@@ -91,7 +92,7 @@ class LabelMover {
                    pick(result, order_of(equation.outputs[0]))});
     }
     if (op.family() != Family::kReduce) return std::nullopt;
-    if (op.is(kCumSum) || op.is(kCumProd) || op.is(kCumMax) || op.is(kCumMin)) {
+    if (is_cumulative(op)) {
       const auto [axis, reverse] = op.as<Cumulative>();
       return op.with(Cumulative{position(order, axis), reverse});
     }

@@ -5,8 +5,18 @@
 #include "weft/base/lists.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives.h"
+#include "weft/ir/unwritten.h"
 
 namespace weft::ir {
+namespace {
+
+bool has_nested_programs(const Program& program) {
+  return std::ranges::any_of(program.equations(), [](const Equation& equation) {
+    return !equation.op.programs().empty();
+  });
+}
+
+}  // namespace
 
 Vars Rewriter::add_all(const Op& op, Vars inputs) {
   return builder_.add(op, std::move(inputs), location_);
@@ -53,6 +63,10 @@ Var Rewriter::constant(Scalar value) { return add(kConstant({value}), {}); }
 Var Rewriter::filled(const Type& type, Scalar value) {
   const Var scalar = constant(value.astype(type.dtype));
   return type.rank() == 0 ? scalar : add(kBroadcast({type.shape}), {scalar});
+}
+
+Var Rewriter::unwritten(const Type& type) {
+  return add(kBroadcast({type.shape}), {add(kUnwritten({type.dtype}), {})});
 }
 
 Var Rewriter::convert(Var var, DType dtype) {
@@ -118,9 +132,7 @@ Program replace_equations(const Program& program, const RewriteRule& rule) {
 }
 
 Program replace_nesting_equations(const Program& program, const RewriteRule& rule) {
-  const auto nests = [](const Equation& equation) { return !equation.op.programs().empty(); };
-  return std::ranges::any_of(program.equations(), nests) ? replace_equations(program, rule)
-                                                         : program;
+  return has_nested_programs(program) ? replace_equations(program, rule) : program;
 }
 
 Op map_programs(const Op& op, const std::function<Program(const Program&)>& pass) {
@@ -128,6 +140,14 @@ Op map_programs(const Op& op, const std::function<Program(const Program&)>& pass
   std::vector<Program> programs;
   for (const Program& nested : op.programs()) programs.push_back(pass(nested));
   return op.with_programs(std::move(programs));
+}
+
+Program map_nested_programs(const Program& program,
+                            const std::function<Program(const Program&)>& pass) {
+  if (!has_nested_programs(program)) return program;
+  return replace_own_equations(program, [&](Rewriter& rewriter, const Op& op, const Vars& inputs) {
+    return rewriter.add_all(map_programs(op, pass), inputs);
+  });
 }
 
 }  // namespace weft::ir

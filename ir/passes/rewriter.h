@@ -62,6 +62,8 @@ class Rewriter {
 
   Var constant(Scalar value);
   Var filled(const Type& type, Scalar value);
+  /// An array that a loop or a scatter will fill.
+  Var unwritten(const Type& type);
   Var convert(Var var, DType dtype);
   Var reshape(Var var, const Shape& shape);
   Var transpose(Var var, const Dims& permutation);
@@ -99,5 +101,8 @@ Program replace_nesting_equations(const Program& program, const RewriteRule& rul
 
 /// The op with `pass` applied to each of its nested programs.
 Op map_programs(const Op& op, const std::function<Program(const Program&)>& pass);
+/// The program with that done to each of its own ops.
+Program map_nested_programs(const Program& program,
+                            const std::function<Program(const Program&)>& pass);
 
 }  // namespace weft::ir

@@ -22,21 +22,17 @@ struct Chain {
 
 // A row that something else reads would have to outlive its update, and so would the whole stack.
 std::optional<Chain> find_chain(const Program& body, const Scan& scan) {
-  std::vector<const Equation*> producer(body.var_count());
-  const std::vector<int> uses = Links(body).uses;
-  for (const Equation& equation : body.equations()) {
-    for (const Var output : equation.outputs) producer[output] = &equation;
-  }
+  const Links links(body);
   const auto is_small_update = [&](const Equation* update) {
-    return update && update->op.is(kScatterSet) && uses[update->inputs[0]] == 1 &&
+    return update && update->op.is(kScatterSet) && links.uses[update->inputs[0]] == 1 &&
            is_small_part(body.type(update->inputs[1]), body.type(update->inputs[0]));
   };
   for (std::int64_t y = scan.carries; y < std::ssize(body.outputs()); ++y) {
     Var row = body.outputs()[y];
     if (body.type(row).size() < kMinRowUpdatedInStack) continue;
     std::vector<const Equation*> updates;
-    for (; is_small_update(producer[row]); row = producer[row]->inputs[0])
-      updates.push_back(producer[row]);
+    for (; is_small_update(links.producer[row]); row = links.producer[row]->inputs[0])
+      updates.push_back(links.producer[row]);
     const std::int64_t x = std::ranges::find(body.inputs(), row) - body.inputs().begin();
     if (!updates.empty() && x >= scan.constants + scan.carries && x < std::ssize(body.inputs()))
       return Chain{x, y, std::move(updates)};
@@ -49,8 +45,7 @@ Var update_stack(Rewriter& rewriter, const Op& scatter, Var stack, Var step, con
   const Shape shape = rewriter.type(inputs[1]).shape;
   const Var update =
       rewriter.reshape(inputs[1], inserted(shape, shape.size() - windows.window.size(), 1));
-  for (std::int64_t& axis : windows.axes) ++axis;
-  windows.axes = inserted(windows.axes, 0, 0);
+  windows.axes = join(0, behind_new_axis(windows.axes));
   windows.window = inserted(windows.window, 0, 1);
   return rewriter.add(kScatterSet(windows), joined(Vars{stack, update, step}, from(inputs, 2)));
 }

@@ -5,6 +5,7 @@
 
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives.h"
+#include "weft/ir/program.h"
 
 namespace weft::ir {
 
@@ -34,5 +35,12 @@ struct DotRoles {
   /// `k` is in the order of `lhs`, and the others are in that of `result`.
   Dims batch, m, n, k;
 };
+
+/// For an equation of the program that is a `dot`.
+inline DotRoles::Sizes dot_sizes(const Program& program, const Equation& dot) {
+  return DotRoles(dot.op.as<Dot>(), program.type(dot.inputs[0]).shape,
+                  program.type(dot.inputs[1]).shape)
+      .sizes();
+}
 
 }  // namespace weft::ir

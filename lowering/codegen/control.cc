@@ -59,6 +59,12 @@ Pointer ControlEmitter::as_array(const Pointers& pointers) {
   return array;
 }
 
+ControlEmitter::Pointers ControlEmitter::from_array(Pointer array, std::size_t count) {
+  Pointers pointers(count);
+  for (int i = 0; i < std::ssize(pointers); ++i) pointers[i] = builder_.load_pointer(array, i);
+  return pointers;
+}
+
 // Control flow.
 
 void ControlEmitter::emit_control(const PlacedControl& control) {

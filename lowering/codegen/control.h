@@ -63,6 +63,7 @@ class ControlEmitter {
   bool stays_in_place(const Scope& scope, const Step& copy);
   Pointers addresses(const Scope& scope, std::span<const BufferId> buffers);
   Pointer as_array(const Pointers& pointers);
+  Pointers from_array(Pointer array, std::size_t count);
 
   /// The most bytes that a buffer or a carry in registers can have.
   std::int64_t max_slot_bytes() const;

@@ -152,9 +152,7 @@ class HostEmitter final : public ControlEmitter {
         detail::joined(addresses(scope, loop.reads), addresses(scope, loop.writes),
                        Pointers{scope.arena, status_});
     builder_.function({name, FunctionKind::kKernel, 1, 2}, [&](const Function& function) {
-      Pointers own;
-      for (int i = 0; i < std::ssize(given); ++i)
-        own.push_back(builder_.load_pointer(function.pointers[0], i));
+      const Pointers own = from_array(function.pointers[0], given.size());
       const auto reads = std::ssize(loop.reads), writes = std::ssize(loop.writes);
       status_ = own.back();
       keeps_team_ = true;
@@ -186,9 +184,7 @@ class HostEmitter final : public ControlEmitter {
     const std::string name = "unrolled_step_" + std::to_string(step.number);
     size_ += kernel.length;
     builder_.function({name, FunctionKind::kKernel, 1, 2}, [&](const Function& function) {
-      Pointers own(buffers.size());
-      for (int i = 0; i < std::ssize(own); ++i)
-        own[i] = builder_.load_pointer(function.pointers[0], i);
+      const Pointers own = from_array(function.pointers[0], buffers.size());
       emit_unrolled_kernel(builder_, kernel, own, function.integers[0], function.integers[1]);
       return Value{};
     });
@@ -259,11 +255,9 @@ class HostEmitter final : public ControlEmitter {
 
   /// The loop as a function sees it that is given an array of its reads and then its writes.
   PlacedControl as_passed(const PlacedControl& placed, Pointer array, Pointer arena) {
-    PlacedControl own{placed.step, placed.reads, placed.writes, arena};
-    std::int64_t slot = 0;
-    for (Pointer& read : own.reads) read = builder_.load_pointer(array, slot++);
-    for (Pointer& write : own.writes) write = builder_.load_pointer(array, slot++);
-    return own;
+    const Pointers all = from_array(array, placed.reads.size() + placed.writes.size());
+    const auto reads = std::ssize(placed.reads);
+    return {placed.step, detail::before(all, reads), detail::from(all, reads), arena};
   }
 
   // Calls.

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "weft/ir/analysis/cost.h"
+#include "weft/ir/analysis/kinds.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/passes/in_place.h"
 #include "weft/ir/primitives.h"
@@ -111,8 +112,7 @@ Step Fuser::step_for(const ir::Equation& equation) const {
 /// The counter is the scan's last carry. If so, threads can each count for themselves.
 bool Fuser::has_unused_counter_from_zero(const ir::Equation& scan) const {
   if (scan.outputs.empty() || first_user(scan.outputs.back()) != kNever) return false;
-  const ir::Equation* start = uses_.producer[scan.inputs.back()];
-  return start && start->op.is(ir::kConstant) && start->op.as<ir::Constant>().value.bits == 0;
+  return ir::is_zero_constant(uses_.producer[scan.inputs.back()]);
 }
 
 void Fuser::place_opaque(const ir::Equation& equation) {

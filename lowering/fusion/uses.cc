@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "weft/ir/analysis/cost.h"
 #include "weft/ir/analysis/links.h"
@@ -93,17 +94,15 @@ std::vector<std::optional<int>> find_generated(const ir::Program& program) {
   return cost;
 }
 
-std::vector<bool> find_contractible(const ir::Program& program,
-                                    const std::vector<const ir::Equation*>& producer) {
-  const std::vector<int> count = ir::Links(program).uses;
+std::vector<bool> find_contractible(const ir::Program& program, const ir::Links& links) {
   std::vector<bool> may_contract(program.var_count());
   for (const ir::Equation& equation : program.equations()) {
     if (!equation.op.is(ir::kAdd) && !equation.op.is(ir::kSub) && !equation.op.is(ir::kReduceSum))
       continue;
     for (const ir::Var input : equation.inputs) {
       const DType dtype = program.type(input).dtype;
-      may_contract[input] = count[input] == 1 && producer[input] &&
-                            producer[input]->op.is(ir::kMul) && (dtype == f32 || dtype == f64);
+      may_contract[input] = links.uses[input] == 1 && links.made_by(input, ir::kMul) &&
+                            (dtype == f32 || dtype == f64);
     }
   }
   return may_contract;
@@ -112,16 +111,16 @@ std::vector<bool> find_contractible(const ir::Program& program,
 }  // namespace
 
 Uses::Uses(const ir::Program& program)
-    : producer(program.var_count()),
-      buffer(program.var_count()),
+    : buffer(program.var_count()),
       is_cheap(find_cheap(program)),
       cost_to_generate(find_generated(program)) {
   std::iota(buffer.begin(), buffer.end(), 0);
   for (const ir::Equation& equation : program.equations()) {
-    for (const ir::Var output : equation.outputs) producer[output] = &equation;
     if (equation.op.is(ir::kReshape)) buffer[equation.outputs[0]] = buffer[equation.inputs[0]];
   }
-  may_contract = find_contractible(program, producer);
+  ir::Links links(program);
+  may_contract = find_contractible(program, links);
+  producer = std::move(links.producer);
 }
 
 }  // namespace weft::lowering

@@ -21,6 +21,11 @@ Shape line_shape(Symbol matrices, Along axis) {
 
 }  // namespace
 
+ir::Var stored(ir::Rewriter& rewriter, ir::Var value) {
+  const ir::Var array = rewriter.unwritten(rewriter.type(value));
+  return rewriter.write_block(array, value, 0, rewriter.constant({i64, 0}));
+}
+
 ir::Vars vars_of(std::span<const Symbol> symbols) {
   return detail::each(symbols, [](Symbol symbol) { return symbol.var; });
 }

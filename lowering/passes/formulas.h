@@ -42,6 +42,9 @@ struct Symbol {
 
 using Symbols = std::vector<Symbol>;
 
+/// The value, written into an array of its own. Fusion never inlines it through that scatter.
+ir::Var stored(ir::Rewriter& rewriter, ir::Var value);
+
 ir::Vars vars_of(std::span<const Symbol> symbols);
 Symbols symbols_of(ir::Rewriter* rewriter, const ir::Vars& vars);
 

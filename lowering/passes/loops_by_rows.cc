@@ -6,6 +6,7 @@
 
 #include "weft/ir/analysis/cost.h"
 #include "weft/ir/analysis/idle_rows.h"
+#include "weft/ir/analysis/kinds.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/passes/passes.h"
 #include "weft/ir/primitives.h"
@@ -17,8 +18,6 @@ namespace weft::lowering {
 namespace {
 
 using ir::Rewriter, ir::Var, ir::Vars;
-
-bool is_loop(const ir::Op& op) { return op.is(ir::kScan) || op.is(ir::kWhile); }
 
 /// A quick look, which spares most loops that cannot run in a thread the analysis.
 bool may_run_in_a_thread(const ir::Op& op, int depth = 0) {
@@ -77,10 +76,7 @@ bool holds_any(const ir::Op& op, const Test& test) {
 /// Whether it multiplies many rows by a matrix that they share, which a library does best.
 bool is_tall_product(const ir::Program& program, const ir::Equation& equation) {
   if (!equation.op.is(ir::kDot)) return false;
-  const auto [batch, m, n, k] =
-      ir::DotRoles(equation.op.as<ir::Dot>(), program.type(equation.inputs[0]).shape,
-                   program.type(equation.inputs[1]).shape)
-          .sizes();
+  const auto [batch, m, n, k] = ir::dot_sizes(program, equation);
   return std::min(m, n) > 1 && std::max(m, n) >= kMinRowBlocks * kMinShortRows;
 }
 
@@ -222,7 +218,7 @@ class LoopRewriter {
   std::optional<LoopOverRows> describe(const Rewriter& rewriter, const ir::Equation& equation,
                                        const Vars& inputs) const {
     const ir::Op& op = equation.op;
-    if (!is_loop(op) || !may_run_in_a_thread(op)) return std::nullopt;
+    if (!ir::is_loop(op) || !may_run_in_a_thread(op)) return std::nullopt;
     const std::vector<ir::Type> types = program_.types(equation.inputs);
     ir::OpLabels labels = ir::label_axes(op, types, detail::picked(counting_, equation.inputs));
     const std::optional<ir::Cut> cut = find_rows(labels, types);
@@ -298,7 +294,7 @@ bool has_wide_loop(const ir::Program& program, const Target& target) {
   const auto is_wide = [&](Var result) { return program.type(result).size() >= least; };
   const auto has_one = [&](const ir::Program& nested) { return has_wide_loop(nested, target); };
   return std::ranges::any_of(program.equations(), [&](const ir::Equation& equation) {
-    return (is_loop(equation.op) && std::ranges::any_of(equation.outputs, is_wide) &&
+    return (ir::is_loop(equation.op) && std::ranges::any_of(equation.outputs, is_wide) &&
             may_run_in_a_thread(equation.op)) ||
            std::ranges::any_of(equation.op.programs(), has_one);
   });

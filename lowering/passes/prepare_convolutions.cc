@@ -5,6 +5,8 @@
 #include <optional>
 
 #include "weft/base/lists.h"
+#include "weft/ir/analysis/kinds.h"
+#include "weft/ir/analysis/motion.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/passes/passes.h"
 #include "weft/ir/passes/rewriter.h"
@@ -102,10 +104,9 @@ std::optional<Dims> spacing_of(const ir::Rewriter& rewriter, const ir::Equation&
                                int axes) {
   if (!equation.op.is(ir::kPad)) return std::nullopt;
   const auto& pad = equation.op.as<ir::Pad>();
-  const ir::Equation* filler = rewriter.producer(equation.inputs[1]);
   const Dims none = Dims::filled(pad.low.size(), 0);
-  if (!filler || !filler->op.is(ir::kConstant) || filler->op.as<ir::Constant>().value.bits != 0 ||
-      pad.low != none || pad.high != none || pad.interior == none) {
+  if (!ir::is_zero_constant(rewriter.producer(equation.inputs[1])) || pad.low != none ||
+      pad.high != none || pad.interior == none) {
     return std::nullopt;
   }
   return only_spatial(ir::padded_steps(rewriter.type(equation.inputs[0]).shape, pad.interior), axes,
@@ -222,17 +223,12 @@ std::optional<ir::Vars> slide_if_thin(ir::Rewriter& rewriter, const ir::Op& op,
   return ir::Vars{if_finite(rewriter, inputs[1], inputs, fast, as_written)};
 }
 
-bool convolves(const ir::Program& program) {
-  return std::ranges::any_of(program.equations(), [](const ir::Equation& equation) {
-    return equation.op.family() == ir::Family::kWindow ||
-           std::ranges::any_of(equation.op.programs(), convolves);
-  });
-}
+bool convolves(const ir::Op& op) { return op.family() == ir::Family::kWindow; }
 
 }  // namespace
 
 ir::Program prepare_convolutions(const ir::Program& program, const Target& target) {
-  if (target.is_gpu() || !target.has_libraries || !convolves(program)) return program;
+  if (target.is_gpu() || !target.has_libraries || !ir::any_op(program, convolves)) return program;
   return ir::replace_equations(
       ir::eliminate_dead_code(ir::replace_equations(program, skip_dilation)),
       [&](ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs) {

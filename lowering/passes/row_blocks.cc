@@ -46,10 +46,7 @@ class BlockBuilder {
   ir::Program build() const {
     Rewriter outer = new_rewriter();
     Vars operands = add_inputs(outer, sources_);
-    for (const ir::Type& type : stored_types()) {
-      const Var nothing = outer.add(ir::kUnwritten({type.dtype}), {});
-      operands.push_back(outer.add(ir::kBroadcast({type.shape}), {nothing}));
-    }
+    for (const ir::Type& type : stored_types()) operands.push_back(outer.unwritten(type));
     operands.push_back(outer.constant(ir::Scalar::of<std::int64_t>(0)));
     const ir::Op blocks = ir::kScan({std::ssize(sources_), std::ssize(results_) + 1,
                                      ir::ceil_div(loop_.cut.units, loop_.cut.count)});

@@ -4,6 +4,9 @@
 #include <optional>
 #include <vector>
 
+#include "weft/ir/analysis/kinds.h"
+#include "weft/ir/analysis/links.h"
+#include "weft/ir/analysis/motion.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/passes/passes.h"
 #include "weft/ir/passes/rewriter.h"
@@ -38,10 +41,9 @@ std::optional<int> same_axis(const Shape& from, int axis, const Shape& to) {
 class UsedSpans {
  public:
   explicit UsedSpans(const ir::Program& program)
-      : program_(program), users_(program.var_count()), producers_(program.var_count()) {
+      : program_(program), users_(program.var_count()), producers_(ir::Links(program).producer) {
     for (const ir::Equation& equation : program.equations()) {
       for (const ir::Var input : equation.inputs) users_[input].push_back(&equation);
-      for (const ir::Var output : equation.outputs) producers_[output] = &equation;
     }
   }
 
@@ -107,8 +109,7 @@ class UsedSpans {
     if (producer && (producer->op.is(ir::kBroadcast) || producer->op.is(ir::kReshape))) {
       return is_zero(producer->inputs[0]);
     }
-    return producer && producer->op.is(ir::kConstant) &&
-           producer->op.as<ir::Constant>().value.bits == 0;
+    return ir::is_zero_constant(producer);
   }
 
   std::optional<Span> inside_padding(ir::Var var, int axis, int depth) const {
@@ -176,16 +177,12 @@ std::optional<ir::Vars> leave_out_zero_updates(ir::Rewriter& rewriter, const Use
   return ir::Vars{rewriter.add(scatter.op, inputs)};
 }
 
-bool sorts(const ir::Program& program) {
-  return std::ranges::any_of(program.equations(), [](const ir::Equation& equation) {
-    return equation.op.is(ir::kArgsort) || std::ranges::any_of(equation.op.programs(), sorts);
-  });
-}
+bool sorts(const ir::Op& op) { return op.is(ir::kArgsort); }
 
 }  // namespace
 
 ir::Program select_used_ranks(const ir::Program& given) {
-  if (!sorts(given)) return given;
+  if (!ir::any_op(given, sorts)) return given;
   const ir::Program program = ir::eliminate_dead_code(given);
   const UsedSpans used(program);
   return ir::replace_own_equations(program,

@@ -226,12 +226,7 @@ void find_tape(const ir::Program& program, const ir::Links& links, const Equatio
 }  // namespace
 
 ir::Program shorten_tapes(const ir::Program& original) {
-  const auto nests = [](const Equation& equation) { return !equation.op.programs().empty(); };
-  if (std::ranges::none_of(original.equations(), nests)) return original;
-  const ir::Program program = ir::replace_own_equations(
-      original, [](Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
-        return rewriter.add_all(ir::map_programs(op, shorten_tapes), inputs);
-      });
+  const ir::Program program = ir::map_nested_programs(original, shorten_tapes);
   const ir::Links links(program);
   Tapes tapes;
   for (const Equation& equation : program.equations()) {

@@ -2,7 +2,6 @@
 
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives/taps.h"
-#include "weft/ir/unwritten.h"
 #include "weft/lowering/passes/formulas.h"
 #include "weft/lowering/thresholds.h"
 
@@ -36,29 +35,23 @@ class SlidingSums {
     const ir::Var planes =
         rewriter_.reshape(sums, join({conv_.input[0], geometry_.output_channels}, pixels_));
     if (geometry_.output_channels == 1) return rewriter_.reshape(planes, geometry_.output);
-    return rewriter_.transpose(stored(planes), join(join(0, Dims::range(2, 2 + axes_)), 1));
+    return rewriter_.transpose(stored(rewriter_, planes),
+                               join(join(0, Dims::range(2, 2 + axes_)), 1));
   }
 
  private:
   Dims ones() const { return Dims::filled(axes_, 1); }
   Shape channels() const { return {geometry_.group_inputs, conv_.groups, geometry_.group_outputs}; }
 
-  /// Fusion would read through a view in each trip of the sums. It never does through a scatter.
-  ir::Var stored(ir::Var array) {
-    const ir::Type type = rewriter_.type(array);
-    const ir::Var room = rewriter_.add(ir::kBroadcast({type.shape}),
-                                       {rewriter_.add(ir::kUnwritten({type.dtype}), {})});
-    return rewriter_.write_block(room, array, 0, rewriter_.constant({i32, 0}));
-  }
-
-  /// [images, groups, inputs, spatial...], with the padding.
+  /// [images, groups, inputs, spatial...], with the padding. It is stored, or else each trip of the
+  /// sums would read through its views.
   ir::Var planes_of(ir::Var input) {
     const ir::Var images = with_padding(rewriter_, conv_, input);
     const ir::Var planes =
         rewriter_.transpose(images, join({0, axes_ + 1}, Dims::range(1, axes_ + 1)));
     const Shape spatial = ir::subrange(rewriter_.type(images).shape, 1, 1 + axes_);
     const bool is_new = images != input || geometry_.input_channels > 1;
-    return rewriter_.reshape(is_new ? stored(planes) : planes,
+    return rewriter_.reshape(is_new ? stored(rewriter_, planes) : planes,
                              join({conv_.input[0], conv_.groups, geometry_.group_inputs}, spatial));
   }
 

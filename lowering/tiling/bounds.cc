@@ -93,12 +93,9 @@ std::optional<Interval> Bounds::derive(const ir::Equation& equation) {
     if (!term) return std::nullopt;
     // Half a term and twice all of them leave room for rounding.
     const Shape& shape = program_.type(first).shape;
-    const std::int64_t terms =
-        op.is(ir::kDot)
-            ? ir::DotRoles(op.as<ir::Dot>(), shape, program_.type(equation.inputs[1]).shape)
-                  .sizes()
-                  .k
-            : ir::product(ir::pick(shape, op.as<ir::Reduce>().axes));
+    const std::int64_t terms = op.is(ir::kDot)
+                                   ? ir::dot_sizes(program_, equation).k
+                                   : ir::product(ir::pick(shape, op.as<ir::Reduce>().axes));
     return product(*term,
                    {term->low.constant(0.5), term->low.constant(2.0 * static_cast<double>(terms))});
   }

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "weft/ir/analysis/kinds.h"
 #include "weft/ir/analysis/labels.h"
 #include "weft/ir/analysis/links.h"
 #include "weft/ir/passes/extract.h"
@@ -23,8 +24,7 @@ using Producers = std::vector<const Equation*>;
 bool is_zeros(Var var, const Producers& producers) {
   const Equation* producer = producers[var];
   if (producer && producer->op.is(ir::kBroadcast)) return is_zeros(producer->inputs[0], producers);
-  return producer && producer->op.is(ir::kConstant) &&
-         producer->op.as<ir::Constant>().value.bits == 0;
+  return ir::is_zero_constant(producer);
 }
 
 bool can_be_tiled(const ir::Program& program, const Equation& equation,
@@ -34,10 +34,7 @@ bool can_be_tiled(const ir::Program& program, const Equation& equation,
   if (equation.outputs.size() != 1 || program.type(equation.outputs[0]).rank() > kMaxChainRank)
     return false;
   if (op.is(ir::kDot)) {
-    const auto [batch, m, n, k] =
-        ir::DotRoles(op.as<ir::Dot>(), program.type(equation.inputs[0]).shape,
-                     program.type(equation.inputs[1]).shape)
-            .sizes();
+    const auto [batch, m, n, k] = ir::dot_sizes(program, equation);
     return std::min({m, n, k}) <= kMaxTiledProductSide;
   }
   if (op.is(ir::kScatterAdd)) return is_zeros(equation.inputs[0], producers);
@@ -341,15 +338,8 @@ ir::Program WideValues::replace(const Chain& chain, const ir::Program& replaceme
 
 ir::Program rewrite_families(const ir::Program& program, const FamilyRewrite& rewrite) {
   if (!has_large_value(program)) return program;
-  const auto in_nested = [&](ir::Rewriter& rewriter, const ir::Op& op,
-                             const Vars& inputs) -> std::optional<Vars> {
-    if (op.programs().empty()) return std::nullopt;
-    const auto recurse = [&](const ir::Program& nested) {
-      return rewrite_families(nested, rewrite);
-    };
-    return rewriter.add_all(ir::map_programs(op, recurse), inputs);
-  };
-  ir::Program current = ir::eliminate_dead_code(ir::replace_own_equations(program, in_nested));
+  const auto recurse = [&](const ir::Program& nested) { return rewrite_families(nested, rewrite); };
+  ir::Program current = ir::eliminate_dead_code(ir::map_nested_programs(program, recurse));
   for (std::size_t declined = 0;;) {
     const WideValues wide(current);
     const std::vector<WideValues::Family> families = wide.families();

@@ -65,9 +65,7 @@ class MaskFinder {
       if (!is_needed[outputs[0]]) continue;
       for (const ir::Var input : inputs) is_needed[input] = true;
       if (op.is(ir::kDot)) {
-        const auto [batch, m, n, k] = ir::DotRoles(op.as<ir::Dot>(), program.type(inputs[0]).shape,
-                                                   program.type(inputs[1]).shape)
-                                          .sizes();
+        const auto [batch, m, n, k] = ir::dot_sizes(program, program.equations()[i]);
         work += static_cast<double>(batch * m * n * k);
       } else if (op.family() == ir::Family::kReduce) {
         work += static_cast<double>(program.type(inputs[0]).size());

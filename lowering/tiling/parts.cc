@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "weft/ir/dims.h"
-#include "weft/ir/unwritten.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
@@ -108,8 +107,7 @@ Dims long_axes(const Shape& shape, const Dims& axes) {
 }
 
 Symbol unwritten(ir::Rewriter* rewriter, const ir::Type& type) {
-  return Symbol{rewriter, rewriter->add(ir::kUnwritten({type.dtype}), {})}.apply(
-      ir::kBroadcast({type.shape}));
+  return {rewriter, rewriter->unwritten(type)};
 }
 
 Symbol index_constant(ir::Rewriter* rewriter, std::int64_t value) {

@@ -10,12 +10,6 @@
 namespace weft::lowering {
 namespace {
 
-/// The same axes, once there is one more in front.
-Dims shifted(Dims axes) {
-  for (int i = 0; i < axes.size(); ++i) ++axes[i];
-  return axes;
-}
-
 /// Puts ones after the first axis, so that the others broadcast as they did.
 Symbol with_rank(Symbol value, int rank) {
   Shape shape = value.type().shape;
@@ -57,9 +51,7 @@ Symbol Points::index(const ir::PrimitiveWith<ir::Windows>& primitive, Symbols op
     operands.push_back(coordinates_.at(labels[axis]));
   }
   ir::Rewriter* rewriter = operands[0].rewriter;
-  return {rewriter, rewriter->add(primitive(windows), detail::each(operands, [](Symbol operand) {
-                                    return operand.var;
-                                  }))};
+  return {rewriter, rewriter->add(primitive(windows), vars_of(operands))};
 }
 
 Symbol Points::read(Symbol array, const Dims& labels) const {
@@ -94,10 +86,12 @@ std::optional<Symbol> Points::compute(const ir::Equation& equation) {
   if (op.family() == ir::Family::kElementwise) return apply(op);
   if (op.is(ir::kBroadcast) || op.is(ir::kReshape)) return apply(op.with(ir::Reshape{shape}));
   if (op.is(ir::kTranspose))
-    return apply(ir::kTranspose({ir::inserted(shifted(op.as<ir::Transpose>().permutation), 0, 0)}));
-  if (is_reduction(op)) return apply(op.with(ir::Reduce{shifted(op.as<ir::Reduce>().axes)}));
+    return apply(
+        ir::kTranspose({ir::join(0, ir::behind_new_axis(op.as<ir::Transpose>().permutation))}));
+  if (is_reduction(op))
+    return apply(op.with(ir::Reduce{ir::behind_new_axis(op.as<ir::Reduce>().axes)}));
   if (!op.is(ir::kDot)) return std::nullopt;
-  const auto batched = [](const Dims& labels) { return ir::inserted(shifted(labels), 0, 0); };
+  const auto batched = [](const Dims& labels) { return ir::join(0, ir::behind_new_axis(labels)); };
   const auto& [lhs, rhs, result] = op.as<ir::Dot>();
   return apply(ir::kDot({batched(lhs), batched(rhs), batched(result)}));
 }

@@ -6,6 +6,7 @@
 
 #include "weft/ir/dims.h"
 #include "weft/ir/passes/passes.h"
+#include "weft/lowering/passes/formulas.h"
 #include "weft/lowering/passes/lower_dots.h"
 #include "weft/lowering/tiling/chains.h"
 #include "weft/lowering/tiling/extremes.h"
@@ -48,12 +49,6 @@ std::optional<TiledChain> plan_last_chain(const WideValues& wide,
   return last;
 }
 
-/// Writing a value into an array of its own keeps fusion from inlining it.
-ir::Var stored(ir::Rewriter& rewriter, ir::Var value) {
-  const ir::Var array = unwritten(&rewriter, rewriter.type(value)).var;
-  return rewriter.write_block(array, value, 0, index_constant(&rewriter, 0).var);
-}
-
 /// Fusion would read through a transposition with a gather at every use, where one pass in tiles
 /// does. Rows that are picked by a list are likewise copied whole, before they are turned.
 std::optional<ir::Vars> store_transposition(ir::Rewriter& rewriter, const ir::Op& op,
@@ -78,20 +73,14 @@ std::optional<ir::Vars> inline_product(ir::Rewriter& rewriter, const ir::Op& op,
 }
 
 ir::Program tiled(const TiledChain& plan) {
-  const auto in_loops = [](ir::Rewriter& rewriter, const ir::Op& op,
-                           const ir::Vars& inputs) -> std::optional<ir::Vars> {
-    if (op.programs().empty()) return std::nullopt;
-    const auto finish = [](const ir::Program& body) {
-      return ir::replace_equations(ir::replace_equations(body, store_transposition),
-                                   inline_product);
-    };
-    return rewriter.add_all(ir::map_programs(op, finish), inputs);
+  const auto finish = [](const ir::Program& body) {
+    return ir::replace_equations(ir::replace_equations(body, store_transposition), inline_product);
   };
   const ir::Program loops =
       ir::simplify(with_clamped_lists(plan.chain.program, [&](const ir::Program& chain) {
         return in_row_tasks(chain, plan.tasks);
       }));
-  return ir::replace_own_equations(ir::eliminate_dead_code(loops), in_loops);
+  return ir::map_nested_programs(ir::eliminate_dead_code(loops), finish);
 }
 
 std::int64_t bytes_of_results(const ir::Program& program) {

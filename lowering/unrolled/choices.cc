@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "weft/base/lists.h"
+#include "weft/ir/analysis/kinds.h"
 #include "weft/ir/analysis/motion.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/passes/cut.h"
@@ -100,20 +101,16 @@ void Survey::add(const ir::Program& program, const Equation& equation, const Set
     has_nested_batch |= is_nested_batch(largest_array(program, equation));
   }
   if (op.is(ir::kDot)) {
-    const auto [batch, m, n, k] =
-        ir::DotRoles(op.as<ir::Dot>(), program.type(equation.inputs[0]).shape,
-                     program.type(equation.inputs[1]).shape)
-            .sizes();
+    const auto [batch, m, n, k] = ir::dot_sizes(program, equation);
     has_matrix_product_in_loop |= own_trips && std::min({m, n, k}) > 1;
   }
-  if (is_loop(op)) {
+  if (ir::is_loop(op)) {
     own_trips = own_trips.value_or(1) *
                 (op.is(ir::kScan) ? static_cast<double>(op.as<ir::Scan>().length) : kAssumedTrips);
     trips = std::max(trips, *own_trips);
   }
   for (const ir::Program& body : op.programs()) {
-    const ir::Invariants hoisted(body, constants_of(op).value_or(0),
-                                 [](const ir::Op& /*op*/) { return false; });
+    const ir::Invariants hoisted(body, constants_of(op).value_or(0));
     for (const Equation& inner : body.equations()) {
       if (!hoisted.contains(inner)) add(body, inner, setting, own_trips);
     }
@@ -267,7 +264,7 @@ Dims batches_worth_trying(const ir::Program& program, const Target& target, bool
   bool suits_one_row = false;
   for (const Equation& equation : program.equations()) {
     const ir::Op& op = equation.op;
-    if (is_loop(op)) {
+    if (ir::is_loop(op)) {
       if (!can_unroll(program, equation)) continue;
       suits_one_row = true;
       for (const ir::Type& type : op.programs().back().output_types()) {

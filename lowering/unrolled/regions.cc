@@ -108,8 +108,7 @@ class Finder {
         places_(equations_.size()),
         producer_(program.var_count(), -1),
         row_axis_(program.var_count(), -1) {
-    if (constants)
-      invariants_.emplace(program, *constants, [](const ir::Op& /*op*/) { return false; });
+    if (constants) invariants_.emplace(program, *constants);
     for (int i = 0; i < std::ssize(equations_); ++i) place(i);
   }
 
@@ -340,8 +339,6 @@ class Finder {
 };
 
 }  // namespace
-
-bool is_loop(const ir::Op& op) { return op.is(ir::kScan) || op.is(ir::kWhile); }
 
 std::optional<std::int64_t> constants_of(const ir::Op& op) {
   if (op.is(ir::kScan)) return op.as<ir::Scan>().constants;

@@ -36,7 +36,6 @@ struct Region {
 std::vector<Region> find_regions(const ir::Program& program, std::int64_t rows,
                                  std::optional<std::int64_t> constants);
 
-bool is_loop(const ir::Op& op);
 /// How many constants a loop has. Nothing for another op.
 std::optional<std::int64_t> constants_of(const ir::Op& op);
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "weft/base/lists.h"
+#include "weft/ir/analysis/kinds.h"
 #include "weft/ir/define.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/passes/extract.h"
@@ -127,7 +128,7 @@ ir::Program unroll_regions(const ir::Program& program, const Setting& setting,
 }
 
 std::int64_t count_loops(const ir::Program& program) {
-  return std::ranges::count_if(program.equations(), is_loop, &Equation::op);
+  return std::ranges::count_if(program.equations(), ir::is_loop, &Equation::op);
 }
 
 /// A total for each row is more work, which only pays if it lets a loop be unrolled.
@@ -149,7 +150,7 @@ ir::Program unroll_all(ir::Program program, const Target& target, bool is_in_loo
   if (std::ranges::none_of(program.equations(), nests)) return program;
   const auto go_inside = [&](ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs) {
     const auto rewrite = [&](const ir::Program& nested) {
-      return unroll_all(nested, target, is_in_loop || is_loop(op), constants_of(op));
+      return unroll_all(nested, target, is_in_loop || ir::is_loop(op), constants_of(op));
     };
     return rewriter.add_all(ir::map_programs(op, rewrite), inputs);
   };

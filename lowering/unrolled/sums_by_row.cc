@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "weft/base/lists.h"
+#include "weft/ir/analysis/kinds.h"
+#include "weft/ir/analysis/links.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/passes/passes.h"
 #include "weft/ir/passes/rewriter.h"
@@ -18,11 +20,6 @@ namespace {
 
 using ir::Equation, ir::Rewriter, ir::Var, ir::Vars;
 
-Dims after_rows(Dims axes) {
-  for (std::int64_t& axis : axes) ++axis;
-  return ir::inserted(axes, 0, 0);
-}
-
 /// The same op on arrays with the rows as one more leading axis, if it only moves or adds elements.
 std::optional<ir::Op> with_rows(const ir::Op& op, std::int64_t rows) {
   const auto lead = [](const Dims& dims, std::int64_t first) {
@@ -31,7 +28,7 @@ std::optional<ir::Op> with_rows(const ir::Op& op, std::int64_t rows) {
   if (op.is(ir::kAdd) || op.is(ir::kSub) || op.is(ir::kNeg) || op.is(ir::kConvert)) return op;
   if (op.is(ir::kReshape)) return ir::kReshape({lead(op.as<ir::Reshape>().shape, rows)});
   if (op.is(ir::kTranspose))
-    return ir::kTranspose({after_rows(op.as<ir::Transpose>().permutation)});
+    return ir::kTranspose({lead(ir::behind_new_axis(op.as<ir::Transpose>().permutation), 0)});
   if (op.is(ir::kConcatenate)) return ir::kConcatenate({op.as<ir::Concatenate>().axis + 1});
   if (!op.is(ir::kPad)) return std::nullopt;
   const auto& [low, high, interior] = op.as<ir::Pad>();
@@ -45,12 +42,11 @@ class ScanRewriter {
         body_(scan.programs()[0]),
         constants_(scan.as<ir::Scan>().constants),
         rows_(rows),
-        producer_(body_.var_count()),
+        producer_(ir::Links(body_).producer),
         users_(body_.var_count()) {
     for (const Var output : body_.outputs()) users_[output].push_back(nullptr);
     for (const Equation& equation : body_.equations()) {
       for (const Var input : equation.inputs) users_[input].push_back(&equation);
-      for (const Var output : equation.outputs) producer_[output] = &equation;
     }
     for (std::int64_t i = 0; i < scan.as<ir::Scan>().carries; ++i) find_total(i);
   }
@@ -112,9 +108,7 @@ class ScanRewriter {
     if (summed_axis(*equation) >= 0) return true;
     if (!with_rows(equation->op, rows_)) return false;
     if (equation->op.is(ir::kPad)) {
-      const Equation* padding = producer_[equation->inputs[1]];
-      return padding && padding->op.is(ir::kConstant) &&
-             padding->op.as<ir::Constant>().value.bits == 0 &&
+      return ir::is_zero_constant(producer_[equation->inputs[1]]) &&
              is_sum_over_rows(equation->inputs[0]);
     }
     return std::ranges::all_of(equation->inputs, [&](Var input) {

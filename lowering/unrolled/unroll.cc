@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "weft/base/lists.h"
+#include "weft/ir/analysis/kinds.h"
 #include "weft/ir/dims.h"
 #include "weft/lowering/kernel/kernel.h"
 #include "weft/lowering/thresholds.h"
@@ -35,10 +36,6 @@ Affine offset_in(const Graph& graph, const Placement& place, const Position& at)
     offset = offset + at[axis] * place.strides[axis];
   }
   return offset;
-}
-
-bool is_cumulative(const ir::Op& op) {
-  return op.is(ir::kCumSum) || op.is(ir::kCumProd) || op.is(ir::kCumMax) || op.is(ir::kCumMin);
 }
 
 class Unroller {
@@ -106,7 +103,7 @@ class Unroller {
     }
     if (op.is(ir::kDot)) return dot(op.as<ir::Dot>(), operands, type);
     if (op.family() == kIndex) return scatter(op, operands);
-    return is_cumulative(op) ? cumulative(op, operands[0]) : reduce(op, operands[0], type);
+    return ir::is_cumulative(op) ? cumulative(op, operands[0]) : reduce(op, operands[0], type);
   }
 
   // Arithmetic.
@@ -347,9 +344,9 @@ class Unroller {
 
   /// What the array is in each trip of the current loop. Only what is read later will be kept.
   Computed stacked(const Elements& array) {
-    Computed row = copied(array);
-    for (std::int64_t& axis : row.looped_axes) ++axis;
-    return {ir::inserted(row.unrolled, 0, 1), row.nodes, ir::inserted(row.looped_axes, 0, 0),
+    const Computed row = copied(array);
+    return {ir::inserted(row.unrolled, 0, 1), row.nodes,
+            ir::join(0, ir::behind_new_axis(row.looped_axes)),
             detail::joined(std::vector{scope_}, row.loops)};
   }
 
@@ -405,7 +402,7 @@ bool has_rule(const ir::Program& program, const ir::Equation& equation) {
     return std::ranges::equal(op.as<ir::Windows>().window, program.type(equation.inputs[0]).shape,
                               std::less_equal());
   }
-  if (is_cumulative(op)) {
+  if (ir::is_cumulative(op)) {
     return program.type(equation.inputs[0]).shape[op.as<ir::Cumulative>().axis] <= kMaxPlainTerms;
   }
   if (op.is(ir::kScan)) return op.as<ir::Scan>().length > 0;

@@ -4,10 +4,12 @@
 #include <cstdlib>
 #include <string_view>
 #include <thread>
+#include <unordered_map>
 
 #include <pthread.h>
 #include <unistd.h>
 
+#include "weft/runtime/buffer.h"
 #include "weft/runtime/cpu/launch.h"
 
 // Runs in turn with the destructors of the user's and oneDNN's `thread_local`s, which one of Weft's
@@ -109,33 +111,19 @@ OnednnPrimitive::OnednnPrimitive(const dnnl::primitive_desc_base& description)
       primitive_(description.get()),
       scratch_bytes_(static_cast<std::int64_t>(description.scratchpad_desc().get_size())) {}
 
-dnnl::memory::desc OnednnPrimitive::layout(int role) const {
-  return description_.query_md(dnnl::query::exec_arg_md, role);
-}
-
 void OnednnPrimitive::operator()(std::initializer_list<Argument> arguments) const {
-  OnednnCall call(*this);
-  call(arguments);
-}
-
-OnednnCall::OnednnCall(const OnednnPrimitive& primitive)
-    : primitive_(primitive), scratch_(Buffer::allocate(primitive.scratch_bytes_)) {
-  if (primitive.scratch_bytes_ > 0) set(DNNL_ARG_SCRATCHPAD, scratch_->data());
-}
-
-void OnednnCall::set(int role, void* data) {
-  if (const auto known = memories_.find(role); known != memories_.end()) {
-    return known->second.set_data_handle(data);
-  }
-  memories_.try_emplace(role, primitive_.layout(role), onednn_engine(), data);
-}
-
-void OnednnCall::operator()(std::initializer_list<OnednnPrimitive::Argument> arguments) {
-  for (const auto& [role, data] : arguments) set(role, data);
+  const SharedBuffer scratch = Buffer::allocate(scratch_bytes_);
+  std::unordered_map<int, dnnl::memory> memories;
+  const auto pass = [&](int role, void* data) {
+    memories.try_emplace(role, description_.query_md(dnnl::query::exec_arg_md, role),
+                         onednn_engine(), data);
+  };
+  if (scratch_bytes_ > 0) pass(DNNL_ARG_SCRATCHPAD, scratch->data());
+  for (const auto& [role, data] : arguments) pass(role, data);
   const detail::LibraryTeam team;
-  if (!stream_) stream_ = dnnl::stream(onednn_engine());
-  primitive_.primitive_.execute(stream_, memories_);
-  stream_.wait();
+  dnnl::stream stream(onednn_engine());
+  primitive_.execute(stream, memories);
+  stream.wait();
 }
 
 }  // namespace weft::runtime

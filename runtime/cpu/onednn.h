@@ -6,12 +6,10 @@
 #include <map>
 #include <mutex>
 #include <optional>
-#include <unordered_map>
 #include <utility>
 
 #include <dnnl.hpp>
 
-#include "weft/runtime/buffer.h"
 #include "weft/runtime/context.h"
 #include "weft/runtime/cpu/threads.h"
 
@@ -40,33 +38,12 @@ class OnednnPrimitive {
 
   explicit OnednnPrimitive(const dnnl::primitive_desc_base& description);
 
-  /// The layout that the primitive wants for an argument.
-  dnnl::memory::desc layout(int role) const;
-
   void operator()(std::initializer_list<Argument> arguments) const;
 
  private:
-  friend class OnednnCall;
-
   dnnl::primitive_desc_base description_;
   dnnl::primitive primitive_;
   std::int64_t scratch_bytes_;
-};
-
-/// All that one thread needs to run a primitive. Making it takes longer than a small one runs.
-class OnednnCall {
- public:
-  explicit OnednnCall(const OnednnPrimitive& primitive);
-
-  void operator()(std::initializer_list<OnednnPrimitive::Argument> arguments);
-
- private:
-  void set(int role, void* data);
-
-  const OnednnPrimitive& primitive_;
-  SharedBuffer scratch_;
-  std::unordered_map<int, dnnl::memory> memories_;
-  dnnl::stream stream_;
 };
 
 /// oneDNN divides the work when a primitive is made, so there is a plan for each size of team.

@@ -36,13 +36,6 @@ std::string in_loops(const std::string& plan) {
   return lines;
 }
 
-int count(const std::string& text, const std::string& word) {
-  int found = 0;
-  for (std::size_t at = text.find(word); at != std::string::npos; at = text.find(word, at + 1))
-    ++found;
-  return found;
-}
-
 Array with_non_finite(const Array& x) {
   return ravel(x)
       .at(array({0, 70, -1}))
@@ -112,7 +105,7 @@ TEST(RowsOfYs, AreWrittenByTheKernelThatComputesThem) {
     return Arrays{last, std::get<0>(ys), std::get<1>(ys), std::get<2>(ys)};
   };
   const Case one(saves, {with_non_finite(data({5, 7, 30}))});
-  EXPECT_EQ(count(in_loops(one.listing().report), "kernel over [7,30]"), 1);
+  EXPECT_EQ(count_in(in_loops(one.listing().report), "kernel over [7,30]"), 1);
   EXPECT_THAT(in_loops(one.listing().report), Not(HasSubstr("kernel over [1,7,30]")));
   EXPECT_TRUE(one.matches_evaluator());
 }
@@ -167,7 +160,7 @@ TEST(DeepChainsOnShortArrays, AreOneVector) {
   for (const int size : {9, 14, 16, 17}) {
     const Case one(deep, {data({size}).astype(f64)});
     const std::string line = "[" + std::to_string(size) + "] by " + std::to_string(size);
-    EXPECT_EQ(count(one.listing("x86-64-v3").loops, line), size * 8 <= kMaxStackBuffer ? 1 : 0);
+    EXPECT_EQ(count_in(one.listing("x86-64-v3").loops, line), size * 8 <= kMaxStackBuffer ? 1 : 0);
     EXPECT_TRUE(one.matches_evaluator());
   }
 }
@@ -276,7 +269,8 @@ TEST(ScattersAtConstants, AddInTheOrderOfAPlainLoop) {
     }
     const Case one([trips](Inputs x) { return sparse_powers(x, trips); },
                    {array(a.rows), array(a.columns), array(a.values), ones({size}, f64)});
-    EXPECT_EQ(count(one.listing().report, "while"), is_gathered ? 1 : 0) << entries << ' ' << size;
+    EXPECT_EQ(count_in(one.listing().report, "while"), is_gathered ? 1 : 0)
+        << entries << ' ' << size;
     if (!is_gathered && entries >= kMinUpdatesInCopies) {  // Each copy has a sum of its own.
       EXPECT_LT(max(abs(one.run()[0] - array(expected))).item<double>(), 1e-14);
     } else {
@@ -299,7 +293,7 @@ TEST(ScattersAtConstants, AreOrderedOnlyOnceAWhileHasGoneOnForLong) {
   for (const int trips : {0, 2, kPlain, kPlain + 1, 3 * kPlain}) {
     const Case one(powers, {array(a.rows), array(a.columns), array(a.values),
                             ones({kMinGatheringRows}, f64), array(trips)});
-    EXPECT_EQ(count(one.listing().report, "cond"), 1);
+    EXPECT_EQ(count_in(one.listing().report, "cond"), 1);
     EXPECT_TRUE(one.matches_evaluator(kClose64)) << trips;
   }
 }
@@ -316,7 +310,7 @@ TEST(ScattersAtConstants, KeepNonFiniteValuesAndNegativeZerosInTheirRows) {
   const Array zeros_and_worse =
       with_non_finite(-zeros({5000}, f64)).at(0).set(-0.0).at(9).set(kInfinity);
   const Case one(f, {array(a.rows), zeros_and_worse, -zeros({1000}, f64)});
-  EXPECT_EQ(count(one.listing().report, "while"), 2);
+  EXPECT_EQ(count_in(one.listing().report, "while"), 2);
   EXPECT_TRUE(one.matches_evaluator(std::nullopt));
 }
 
@@ -333,7 +327,7 @@ TEST(ScattersAtConstants, TakeWideRowsAndIndicesOfSeveralAxes) {
   };
   const Case one(f, {array(a.rows), array(a.columns), arange(1600).reshape({40, 40}),
                      arange(4500).reshape({900, 5})});
-  EXPECT_EQ(count(one.listing().report, "while"), 2);
+  EXPECT_EQ(count_in(one.listing().report, "while"), 2);
   EXPECT_TRUE(one.matches_evaluator(std::nullopt));
 }
 
@@ -361,7 +355,7 @@ TEST(ScattersInCopies, AreThreadedAndGiveTheSameBitsOnOneThread) {
     const Entries a(static_cast<int>(updates), static_cast<int>(rows));
     const auto deposit = [](Inputs x) { return Arrays{x[2].at(x[0]).add(exp(x[1]))}; };
     const Case one(deposit, {array(a.rows), with_non_finite(array(a.values)), -zeros({rows}, f64)});
-    EXPECT_EQ(count(one.listing().loops, "| thread i0") > 0, is_threaded) << one.listing().loops;
+    EXPECT_EQ(count_in(one.listing().loops, "| thread i0") > 0, is_threaded) << one.listing().loops;
     EXPECT_TRUE(one.matches_evaluator(kClose64));
     const Array by_team = one.run()[0];
     const detail::TeamScope alone(1);
@@ -400,7 +394,7 @@ TEST(ProductsInScans, StayOnlyIfTheNextStepWaitsForThem) {
     const Case one(recurrent_gradients,
                    {data({steps, 2, 64}) / 8, weight(1), weight(2), weight(3)});
     const std::string plan = one.listing().report;
-    EXPECT_EQ(count(in_loops(plan), "kernel over [64,64]") == 0, steps >= kMinTripsToPrepare)
+    EXPECT_EQ(count_in(in_loops(plan), "kernel over [64,64]") == 0, steps >= kMinTripsToPrepare)
         << plan;
     EXPECT_TRUE(one.matches_evaluator()) << steps;
   }
@@ -425,8 +419,8 @@ TEST(ProductsInScans, StayIfStackingTheirRowsTakesTooMuchMemory) {
         .first;
   });
   const auto stacks = [&](std::int64_t steps) {
-    return count(f.lower(zeros({steps, 4}), zeros({4, kWidth})).report(),
-                 std::to_string(steps) + ",1024]") > 0;
+    return count_in(f.lower(zeros({steps, 4}), zeros({4, kWidth})).report(),
+                    std::to_string(steps) + ",1024]") > 0;
   };
   EXPECT_TRUE(stacks(kSteps));
   EXPECT_FALSE(stacks(kSteps + 1));

@@ -9,6 +9,14 @@
 
 namespace weft::testing {
 
+/// How often a listing has the word.
+inline int count_in(const std::string& text, const std::string& word) {
+  int found = 0;
+  for (std::size_t at = text.find(word); at != std::string::npos; at = text.find(word, at + 1))
+    ++found;
+  return found;
+}
+
 using detail::Arrays;
 using Inputs = std::span<const Array>;
 

@@ -22,12 +22,6 @@ Array data64(const Shape& shape, int seed = 0) {
 }
 Array column(const Array& x) { return x[{slice(), newaxis}]; }
 
-int count_in(const std::string& text, const std::string& word) {
-  int count = 0;
-  for (std::size_t at = 0; (at = text.find(word, at + 1)) != std::string::npos;) ++count;
-  return count;
-}
-
 int tiled_chains(const Case& subject) { return count_in(subject.listing().report, "in threads"); }
 /// Only the loops that skip tiles have no fixed number of trips.
 bool skips_tiles(const Case& subject) { return count_in(subject.listing().report, "while") > 0; }

@@ -21,10 +21,7 @@ namespace {
 
 /// Tracing puts each constant in front of its first use.
 ir::Program retraced(const ir::Program& program) {
-  const auto retrace_nested = [](ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs) {
-    return rewriter.add_all(op.programs().empty() ? op : ir::map_programs(op, retraced), inputs);
-  };
-  return trace("a custom rule", evaluator_of(ir::replace_own_equations(program, retrace_nested)),
+  return trace("a custom rule", evaluator_of(ir::map_nested_programs(program, retraced)),
                program.input_types())
       .program;
 }

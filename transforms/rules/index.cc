@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "weft/ir/dims.h"
 #include "weft/ir/passes/in_place.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/support.h"
@@ -232,7 +233,7 @@ BatchedPlaces places_in_mapped_array(const ir::Op& op, std::span<const Batched> 
                                      std::int64_t size) {
   BatchedPlaces result = places_in_shared_array(op, operands);
   auto& [windows, indices] = result.places;
-  windows.axes = behind_batch_axis(windows.axes);
+  windows.axes = ir::behind_new_axis(windows.axes);
   windows.window = ir::inserted(windows.window, 0, result.indices_are_mapped ? 1 : size);
   if (result.indices_are_mapped) {
     windows.axes = ir::inserted(windows.axes, 0, 0);

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "weft/ir/analysis/kinds.h"
 #include "weft/ir/passes/extract.h"
 #include "weft/ir/passes/mask_updates.h"
 #include "weft/ir/passes/order_reads_first.h"
@@ -84,17 +85,15 @@ std::vector<int> passed_operands(const ir::Op& op) {
   return operands;
 }
 
-bool is_loop(const ir::Op& op) { return op.is(ir::kScan) || op.is(ir::kWhile); }
-
 bool has_unchanged_results(const ir::Op& op) {
-  if (is_loop(op)) return !unchanged_carries(op).empty();
+  if (ir::is_loop(op)) return !unchanged_carries(op).empty();
   return (op.is(ir::kCond) || op.is(ir::kCheckpoint)) &&
          std::ranges::any_of(passed_operands(op), [](int operand) { return operand >= 0; });
 }
 
 std::optional<Vars> forward_unchanged(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
   if (!has_unchanged_results(op)) return std::nullopt;
-  if (is_loop(op)) return forward_through_loop(rewriter, op, inputs);
+  if (ir::is_loop(op)) return forward_through_loop(rewriter, op, inputs);
   const std::vector<int> passed = passed_operands(op);
   Vars results = rewriter.add_all(op, inputs);
   for (std::size_t i = 0; i < results.size(); ++i) {

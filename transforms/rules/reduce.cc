@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "weft/ir/dims.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/support.h"
 
@@ -107,7 +108,7 @@ Arrays transpose_running_sum(const ir::Op& op, std::span<const Array> cotangents
 
 std::vector<Batched> batch_reduction(const ir::Op& op, std::span<const Batched> x,
                                      const BatchAxis& /*axis*/) {
-  const ir::Reduce reduce{behind_batch_axis(op.as<ir::Reduce>().axes)};
+  const ir::Reduce reduce{ir::behind_new_axis(op.as<ir::Reduce>().axes)};
   return one_mapped(bind_one(op.with(reduce), {x[0].value}));
 }
 

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "weft/ir/dims.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/support.h"
 
@@ -97,7 +98,7 @@ std::vector<Batched> batch_broadcast(const ir::Op& op, Rows x, const BatchAxis& 
 
 std::vector<Batched> batch_transpose(const ir::Op& op, Rows x, const BatchAxis& /*axis*/) {
   const Dims& permutation = op.as<ir::Transpose>().permutation;
-  return one_mapped(strict::transpose(x[0].value, with_first(0, behind_batch_axis(permutation))));
+  return one_mapped(strict::transpose(x[0].value, with_first(0, ir::behind_new_axis(permutation))));
 }
 
 std::vector<Batched> batch_slice(const ir::Op& op, Rows x, const BatchAxis& axis) {

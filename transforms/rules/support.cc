@@ -129,12 +129,6 @@ Array aligned(const Batched& x, int row_rank) {
   return strict::reshape(x.value, shape);
 }
 
-Dims behind_batch_axis(const Dims& axes) {
-  Dims shifted = axes;
-  for (std::int64_t& axis : shifted) ++axis;
-  return shifted;
-}
-
 std::vector<Batched> one_mapped(Array result) { return {{std::move(result), true}}; }
 
 std::vector<Batched> batch_unchanged(const ir::Op& op, std::span<const Batched> x,

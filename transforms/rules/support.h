@@ -58,8 +58,6 @@ ir::Type row_type(const Batched& x);
 Array with_batch_axis(const Batched& x, std::int64_t size);
 /// The value in a shape that broadcasts against mapped values whose rows have this rank.
 Array aligned(const Batched& x, int row_rank);
-/// The axes of a row as axes of the batch.
-Dims behind_batch_axis(const Dims& axes);
 /// The results of a rule that has one, which is mapped.
 std::vector<Batched> one_mapped(Array result);
 /// The rule of an op of one operand that takes leading axes as they come.

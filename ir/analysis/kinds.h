@@ -1,0 +1,20 @@
+// Small questions about ops that many passes ask.
+#pragma once
+
+#include "weft/ir/primitives.h"
+#include "weft/ir/program.h"
+
+namespace weft::ir {
+
+inline bool is_loop(const Op& op) { return op.is(kScan) || op.is(kWhile); }
+
+inline bool is_cumulative(const Op& op) {
+  return op.is(kCumSum) || op.is(kCumProd) || op.is(kCumMax) || op.is(kCumMin);
+}
+
+/// Whether a variable's producer, which is null for an input, is the constant 0. -0 is not.
+inline bool is_zero_constant(const Equation* producer) {
+  return producer && producer->op.is(kConstant) && producer->op.as<Constant>().value.bits == 0;
+}
+
+}  // namespace weft::ir
