@@ -50,6 +50,7 @@
 #include "weft/transforms/pmap.h"
 #include "weft/transforms/primitive.h"
 #include "weft/transforms/rewrite.h"
+#include "weft/transforms/shard_map.h"
 #include "weft/transforms/vmap.h"
 
 #pragma pop_macro("Bool")

@@ -105,11 +105,15 @@ std::vector<Array> Array::shards(Location location) const {
   if (!data || !data->layout) return {known};
   std::vector<Array> shards;
   shards.reserve(data->shards.size());
-  for (std::size_t i = 0; i < data->shards.size(); ++i) {
-    shards.push_back(detail::make_array({data->type.dtype, data->layout->block}, data->shards[i],
-                                        data->layout->devices[i]));
-  }
+  for (int i = 0; i < std::ssize(data->shards); ++i) shards.push_back(detail::shard_of(*data, i));
   return shards;
+}
+
+std::optional<Sharding> Array::sharding(Location location) const {
+  const CallSite site("sharding", location);
+  const Array known = detail::known_array(*this);
+  const Sharding* own = detail::sharding_of(known);
+  return own ? std::optional(*own) : std::nullopt;
 }
 
 Array::operator bool() const {

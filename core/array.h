@@ -6,6 +6,7 @@
 #include <iosfwd>
 #include <memory>
 #include <new>
+#include <optional>
 #include <string>
 #include <type_traits>
 #include <utility>
@@ -14,6 +15,7 @@
 #include "weft/base/error.h"
 #include "weft/ir/type.h"
 #include "weft/runtime/device.h"
+#include "weft/runtime/sharding.h"
 
 namespace weft {
 
@@ -118,10 +120,14 @@ class Array {
   /// Whether it comes from bare numbers alone, and so yields to the dtype of other arrays.
   bool is_weak() const { return weak_; }
 
-  /// The devices that hold the data.
+  /// The devices of this process that hold the data.
   std::vector<Device> devices(Location location = Location::current()) const;
   /// The part that each of `devices()` holds.
   std::vector<Array> shards(Location location = Location::current()) const;
+  /// How it is split over a mesh, if it lies on one. The rows of a `pmap` do not.
+  std::optional<Sharding> sharding(Location location = Location::current()) const;
+  /// What this process holds of it, on one device.
+  Array local_part(Location location = Location::current()) const;
 
   /// The only element, converted to `T`. Throws if that is an integer too narrow for it.
   template <Number T>

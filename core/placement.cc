@@ -1,6 +1,7 @@
 #include "weft/core/placement.h"
 
 #include "weft/base/fail.h"
+#include "weft/base/lists.h"
 #include "weft/core/bind.h"
 #include "weft/core/default_floats.h"
 #include "weft/core/storage.h"
@@ -21,10 +22,12 @@ Shape without_leading(const Array& array, int count) {
 }  // namespace
 
 Array distribute(Array whole, runtime::Layout layout) {
-  const SharedBuffer& buffer = whole_buffer(whole, memory_of(whole));
   std::vector<SharedBuffer> shards(layout.devices.size());
   for (int shard = 0; shard < std::ssize(shards); ++shard) {
-    shards[shard] = runtime::extract_block(layout, shard, whole.type(), buffer);
+    const SharedBuffer* same = matching_shard(whole, layout, shard);
+    shards[shard] = same ? runtime::moved_to(runtime::memory_of(layout.devices[shard]), *same)
+                         : runtime::extract_block(layout, shard, whole.type(),
+                                                  whole_buffer(whole, memory_of(whole)));
   }
   return make_sharded(whole.type(), std::make_shared<runtime::Layout>(std::move(layout)),
                       std::move(shards));
@@ -40,7 +43,15 @@ Array put_leaf(const Array& leaf, Device device) {
 
 Array put_leaf(const Array& leaf, const Sharding& sharding) {
   runtime::Layout layout = runtime::layout_of(sharding, leaf.shape());
-  return is_tracer(leaf) ? leaf : with_origin_of(distribute(leaf, std::move(layout)), leaf);
+  if (is_tracer(leaf)) return leaf;
+  if (needs_collectives(leaf, sharding)) return reshard_leaf(leaf, sharding);
+  return with_origin_of(distribute(leaf, std::move(layout)), leaf);
+}
+
+Array reshard_leaf(const Array& leaf, const Sharding& sharding) {
+  const auto name = [](const Sharding::Split& split) { return split.name; };
+  return bind_one(ir::kReshard({runtime::text_of(sharding.mesh()), each(sharding.splits(), name)}),
+                  {leaf});
 }
 
 Array replicate_leaf(const Array& leaf, const std::vector<Device>& devices) {

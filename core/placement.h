@@ -1,4 +1,4 @@
-// Putting arrays on devices. Inside a transformation these functions only change shapes.
+// Putting arrays on devices. Inside a transformation all but `reshard` only change shapes.
 #pragma once
 
 #include <span>
@@ -15,6 +15,8 @@ namespace detail {
 
 Array put_leaf(const Array& leaf, Device device);
 Array put_leaf(const Array& leaf, const Sharding& sharding);
+Array reshard_leaf(const Array& leaf, const Sharding& sharding);
+Array global_leaf(const Array& part, const Sharding& sharding);
 Array replicate_leaf(const Array& leaf, const std::vector<Device>& devices);
 Array unreplicate_leaf(const Array& leaf);
 Array shard_leaf(const Array& leaf, const std::vector<Device>& devices);
@@ -44,6 +46,22 @@ template <class T>
 T device_put(const T& tree, const Sharding& sharding, Location location = Location::current()) {
   return detail::place_leaves("device_put", location, tree,
                               [&](const Array& leaf) { return detail::put_leaf(leaf, sharding); });
+}
+
+/// The same, also under a transformation, where it tells the compiler how to split a value.
+template <class T>
+T reshard(const T& tree, const Sharding& sharding, Location location = Location::current()) {
+  return detail::place_leaves("reshard", location, tree, [&](const Array& leaf) {
+    return detail::reshard_leaf(leaf, sharding);
+  });
+}
+
+/// The arrays of which each process of the mesh gives its own part. They all must call it.
+template <class T>
+T from_local(const T& parts, const Sharding& sharding, Location location = Location::current()) {
+  return detail::place_leaves("from_local", location, parts, [&](const Array& part) {
+    return detail::global_leaf(part, sharding);
+  });
 }
 
 /// Gives each array a leading axis with a copy on every device, ready for `pmap`.

@@ -1,5 +1,6 @@
 #include "weft/core/storage.h"
 
+#include <algorithm>
 #include <cstring>
 #include <mutex>
 #include <utility>
@@ -57,8 +58,55 @@ Array make_array_from_host(ir::Type type, SharedBuffer buffer, Device device) {
 Array make_sharded(ir::Type type, std::shared_ptr<const runtime::Layout> layout,
                    std::vector<SharedBuffer> shards) {
   const Device first = layout->devices.front();
-  return Access::wrap(std::make_shared<const DataNode>(DataNode{
-      {Node::Kind::kData, std::move(type)}, first, {}, std::move(layout), std::move(shards)}));
+  const bool is_on_mesh = layout->sharding.has_value();
+  return Access::wrap(
+      std::make_shared<const DataNode>(DataNode{{Node::Kind::kData, std::move(type)},
+                                                first,
+                                                {},
+                                                std::move(layout),
+                                                std::move(shards),
+                                                is_on_mesh}));
+}
+
+const SharedBuffer* matching_shard(const Array& array, const runtime::Layout& layout, int shard) {
+  const DataNode* data = data_of(array);
+  if (!data || !data->layout) return nullptr;
+  const runtime::Layout& own = *data->layout;
+  if (own.is_repeated && layout.is_repeated) {
+    const runtime::Memory memory = runtime::memory_of(layout.devices[shard]);
+    const bool is_in_place =
+        shard < std::ssize(data->shards) && data->shards[shard]->memory() == memory;
+    const auto near = is_in_place
+                          ? data->shards.begin() + shard
+                          : std::ranges::find(data->shards, memory, &runtime::Buffer::memory);
+    return near == data->shards.end() ? &data->shards.front() : &*near;
+  }
+  const bool matches = own.block == layout.block && shard < std::ssize(own.origins) &&
+                       own.origins[shard] == layout.origins[shard];
+  return matches ? &data->shards[shard] : nullptr;
+}
+
+bool needs_collectives(const Array& array, const Sharding& sharding) {
+  const Sharding* own = sharding_of(array);
+  return own && own->mesh() == sharding.mesh() && *own != sharding &&
+         !runtime::split_names(*own).empty();
+}
+
+Array shard_of(const DataNode& data, int shard) {
+  const runtime::Layout& layout = *data.layout;
+  const ir::Type block{data.type.dtype, layout.block};
+  ir::Type inside{data.type.dtype, runtime::extents_of(layout, shard, data.type.shape)};
+  if (inside == block) return make_array(block, data.shards[shard], layout.devices[shard]);
+  const runtime::Layout corner{
+      {layout.devices[shard]}, {Dims::filled(block.rank(), 0)}, inside.shape};
+  SharedBuffer elements = runtime::extract_block(corner, 0, block, data.shards[shard]);
+  return make_array(std::move(inside), std::move(elements), layout.devices[shard]);
+}
+
+bool is_known_to_be_on_mesh(const Array& array) {
+  if (!is_tracer(array)) return is_on_mesh(array);
+  const Array* known = interpreter_of(array).known_value(array);
+  return known && is_known_to_be_on_mesh(*known);
 }
 
 void* make_contiguous(Array& array, runtime::Memory memory) {

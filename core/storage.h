@@ -25,6 +25,8 @@ struct DataNode : Node {
   SharedBuffer buffer;
   std::shared_ptr<const runtime::Layout> layout;
   std::vector<SharedBuffer> shards;
+  /// Whether its layout has a sharding, or will have once it is computed.
+  bool is_on_mesh = false;
   /// The copy of such an array that a GPU last needed.
   mutable SharedBuffer uploaded = {};
 };
@@ -35,8 +37,15 @@ Array make_array(ir::Type type, SharedBuffer buffer, Device device);
 Array make_array_from_host(ir::Type type, SharedBuffer buffer, Device device);
 Array make_sharded(ir::Type type, std::shared_ptr<const runtime::Layout> layout,
                    std::vector<SharedBuffer> shards);
+/// The array's own shard that is this block of the layout too, or null.
+const SharedBuffer* matching_shard(const Array& array, const runtime::Layout& layout, int shard);
+/// Whether the array is split over the sharding's mesh in another way, so that the devices should
+/// trade rows, and not gather it.
+bool needs_collectives(const Array& array, const Sharding& sharding);
 /// A copy of an array in shards.
 Array distribute(Array whole, runtime::Layout layout);
+/// One block, without what sticks out of the array.
+Array shard_of(const DataNode& data, int shard);
 
 /// The array's node, which may be deferred, or null for a number or a tracer.
 inline const DataNode* data_node_of(const Array& array) {
@@ -57,6 +66,20 @@ inline const DataNode* data_of(const Array& array) {
     compute_deferred(array);
   return data_node_of(array);
 }
+
+/// Null unless the array lies on a mesh.
+inline const Sharding* sharding_of(const Array& array) {
+  const DataNode* data = data_of(array);
+  return data && data->is_on_mesh ? &*data->layout->sharding : nullptr;
+}
+
+/// Whether it has a sharding. This computes nothing.
+inline bool is_on_mesh(const Array& array) {
+  const DataNode* data = data_node_of(array);
+  return data && data->is_on_mesh;
+}
+/// The same for what a tracer stands for, as far as that is known.
+bool is_known_to_be_on_mesh(const Array& array);
 
 /// The address of the elements in `memory`. An array that is sharded or lies elsewhere is first
 /// replaced by a whole copy. Throws for a tracer, which can only get here by having leaked.

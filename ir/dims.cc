@@ -79,6 +79,15 @@ Dims padded_steps(const Shape& shape, const Dims& interior) {
   return steps;
 }
 
+int axis_after_reshape(const Shape& from, int axis, const Shape& to) {
+  if (product(from) == 0) return -1;
+  const std::int64_t outer = product(subrange(from, 0, axis));
+  for (int other = 0; other < to.size(); ++other) {
+    if (to[other] > 1 && product(subrange(to, 0, other)) == outer) return other;
+  }
+  return -1;
+}
+
 std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b) {
   const Shape& shorter = a.size() < b.size() ? a : b;
   Shape result = a.size() < b.size() ? b : a;

@@ -33,6 +33,9 @@ Dims padded_steps(const Shape& shape, const Dims& interior);
 /// NumPy's broadcast of two shapes, if they have one.
 std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b);
 
+/// The axis of `to` that starts where this axis of `from` does, once both arrays are flat, or -1.
+int axis_after_reshape(const Shape& from, int axis, const Shape& to);
+
 constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
 }  // namespace weft::ir

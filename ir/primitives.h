@@ -219,10 +219,20 @@ struct Pmap {
   /// device has all of it.
   Dims in_mapped, out_mapped;
   /// The devices along the axis, such as "cpu:1". Empty for the first of the default platform.
+  /// `shard_map` binds one `pmap` for each axis of its mesh, and puts that mesh here.
   std::vector<std::string> devices;
 };
 /// Runs its nested program on each device.
 extern const PrimitiveWith<Pmap> kPmap;
+
+struct Reshard {
+  /// Its axes and then its devices, as in {"x=2", "cpu:0", "cpu:1"}.
+  std::vector<std::string> mesh;
+  /// The axis of the mesh that splits each leading axis of the array, or "".
+  std::vector<std::string> splits;
+};
+/// Gives back its operand, split in that way. Inside a `pmap` it does nothing.
+extern const PrimitiveWith<Reshard> kReshard;
 
 // Collective. Each takes one operand, on every participant.
 

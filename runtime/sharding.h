@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <iosfwd>
 #include <string>
 #include <utility>
 #include <vector>
@@ -20,6 +21,7 @@ class Mesh {
   struct Axis {
     std::string name;
     std::int64_t size;
+    friend bool operator==(const Axis&, const Axis&) = default;
   };
 
   /// The sizes of the axes must multiply to the number of devices.
@@ -28,6 +30,7 @@ class Mesh {
 
   const std::vector<Device>& devices() const { return devices_; }
   const std::vector<Axis>& axes() const { return axes_; }
+  friend bool operator==(const Mesh&, const Mesh&);
 
  private:
   std::vector<Device> devices_;
@@ -35,7 +38,8 @@ class Mesh {
 };
 
 /// Which axis of a mesh splits each leading axis of an array. The array is repeated along the mesh
-/// axes that are not named.
+/// axes that are not named. If the devices do not divide an extent, blocks are rounded up, and the
+/// last devices hold less: 10 rows on 4 devices are 3, 3, 3 and 1.
 class Sharding {
  public:
   /// The name of a mesh axis, or `none` for an array axis that stays whole.
@@ -51,10 +55,16 @@ class Sharding {
 
   const Mesh& mesh() const { return mesh_; }
   const std::vector<Split>& splits() const { return splits_; }
+  /// `{"x"}` equals `{"x", none}`.
+  friend bool operator==(const Sharding&, const Sharding&);
 
  private:
   Mesh mesh_;
   std::vector<Split> splits_;
 };
+
+/// As in `{x, none} on {x: 4}`. It also lets fmt print a sharding.
+std::string format_as(const Sharding& sharding);
+std::ostream& operator<<(std::ostream& out, const Sharding& sharding);
 
 }  // namespace weft

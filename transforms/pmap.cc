@@ -4,15 +4,13 @@
 
 #include "weft/base/fail.h"
 #include "weft/base/lists.h"
+#include "weft/core/default_floats.h"
 #include "weft/core/execute/ranks.h"
 #include "weft/core/storage.h"
 #include "weft/core/switches.h"
-#include "weft/ir/dims.h"
-#include "weft/ir/passes/device_program.h"
 #include "weft/runtime/platform.h"
 #include "weft/transforms/batching/axes.h"
-#include "weft/transforms/staging/closed_op.h"
-#include "weft/transforms/staging/default_arguments.h"
+#include "weft/transforms/staging/bind_pmap.h"
 #include "weft/transforms/vmap.h"
 
 namespace weft::detail {
@@ -85,38 +83,14 @@ Arrays pmap_flat(const PmapOptions& options, const FlatFunction& f, std::span<co
     return emulated_pmap(options, size, f, leaves, argument_counts, result_counts);
   }
 
-  Arrays operands = joined(leaves);
-  std::vector<ir::Type> row_types = types_of(leaves);
-  for (std::size_t i = 0; i < operands.size(); ++i) {
-    if (const std::optional<int> axis = in_axes[i]) {
-      operands[i] = mapped_axis_to_front(operands[i], *axis);
-      row_types[i].shape = ir::drop(operands[i].shape(), {0});
-    }
-  }
-  ir::Pmap params{.axis_name = options.axis_name,
-                  .size = size,
-                  .in_mapped = each(in_axes, is_mapped),
-                  .out_mapped = {},
-                  .devices = device_names(options, size, 1)};
-  // A recipe would have to launch a pmap, which other processes would not expect.
-  const CallTrace body = [&] {
-    const AxisScope scope(params);
-    return CallTrace("pmap", f, row_types, default_flags(operands), CallTrace::Recipes::kDropped);
-  }();
-
-  for (const std::size_t i : body.widened()) params.in_mapped.push_back(is_mapped(in_axes[i]));
-  const LeafAxes out_axes = axes_for_leaves(options.out_axes, "out_axes", result_counts());
-  params.out_mapped = each(out_axes, is_mapped);
-  // Only now is it known how many devices each row takes.
-  params.devices = device_names(options, size, ir::ranks_per_row(body.traced().program));
-  Arrays results = body.call(std::move(operands), body.default_results(),
-                             closed_pmap(std::move(params), body.traced()));
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    if (const std::optional<int> axis = out_axes[i]) {
-      results[i] = mapped_axis_from_front(results[i], *axis);
-    }
-  }
-  return results;
+  const MappedFunction mapped{
+      .f = f,
+      .in_axes = in_axes,
+      .out_axes = [&] { return axes_for_leaves(options.out_axes, "out_axes", result_counts()); },
+      .devices =
+          [&](std::int64_t ranks_per_row) { return device_names(options, size, ranks_per_row); }};
+  return bind_pmap({options.axis_name, size, {}, {}, device_names(options, size, 1)}, mapped,
+                   leaves);
 }
 
 }  // namespace weft::detail

@@ -95,8 +95,11 @@ class Graph {
     return entry->second = builder_.add_input(array.type());
   }
 
+  bool is_on_mesh() const { return std::ranges::any_of(inputs_, detail::is_on_mesh); }
+
   /// Then a compiler could save little, and would have to run again for each new offset.
   bool only_copies_its_results() const {
+    if (is_on_mesh()) return false;
     double copied = 0, kept = 0;
     for (const auto& [node, var, outside_users] : members_) {
       const auto bytes = static_cast<double>(node->type.bytes());
@@ -119,12 +122,21 @@ class Graph {
     std::erase_if(results, [](const Member& member) { return member.outside_users == 0; });
     const ir::Program program =
         std::move(builder_).build(each(results, [](const Member& member) { return member.var; }));
-    const Arrays values = compile(program)->run(inputs_, {.device = results.back().node->device});
+    const RunOptions options =
+        is_on_mesh() ? RunOptions{.is_eager = true} : RunOptions{results.back().node->device};
+    const Arrays values = compile(program)->run(inputs_, options);
     for (std::size_t i = 0; i < results.size(); ++i) fill(*results[i].node, values[i]);
   }
 
   static void fill(DeferredNode& node, const Array& value) {
     const DataNode& data = *data_of(value);
+    node.is_on_mesh = data.is_on_mesh;
+    if (data.layout) {
+      node.device = data.device;
+      node.layout = data.layout;
+      node.shards = data.shards;
+      return;
+    }
     node.buffer = data.device == node.device
                       ? data.buffer
                       : runtime::moved_to(runtime::memory_of(node.device), data.buffer);
@@ -179,12 +191,17 @@ Array defer(const ir::Op& op, std::span<const Array> operands, ir::Type result) 
   for (const Array& operand : operands) {
     if (is_deferred(operand)) depth = std::max(depth, deferred_node(operand)->depth + 1);
   }
-  Array array = Access::wrap(std::make_shared<DeferredNode>(
-      DeferredNode{{{Node::Kind::kData, std::move(result)}, home_device(operands), {}, {}, {}},
-                   op,
-                   joined(operands),
-                   current_site().location,
-                   depth}));
+  Array array = Access::wrap(
+      std::make_shared<DeferredNode>(DeferredNode{{{Node::Kind::kData, std::move(result)},
+                                                   home_device(operands),
+                                                   {},
+                                                   {},
+                                                   {},
+                                                   std::ranges::any_of(operands, is_on_mesh)},
+                                                  op,
+                                                  joined(operands),
+                                                  current_site().location,
+                                                  depth}));
   if (!current_agenda()) open_agenda(std::make_unique<DeferredArrays>());
   static_cast<DeferredArrays*>(current_agenda())->add(deferred_node(array));
   if (depth == kMaxDepth) compute_deferred(array);

@@ -114,7 +114,8 @@ Arrays run_compiled(const ir::Op& op, Arrays operands) {
   inputs.reserve(operands.size());
   for (const Array& operand : operands) inputs.push_back(builder.add_input(operand.type()));
   std::vector<ir::Var> outputs = builder.add(op, std::move(inputs), current_site().location);
-  return compile(std::move(builder).build(std::move(outputs)))->run(std::move(operands), {});
+  return compile(std::move(builder).build(std::move(outputs)))
+      ->run(std::move(operands), {.is_eager = true});
 }
 
 void evaluate_and_check(const ir::Op& op, std::span<const ir::View> operands,
@@ -175,6 +176,24 @@ Arrays compute_heavy(const ir::Op& op, std::span<const Array> operands,
   return run_evaluator(op, operands, std::move(result_types));
 }
 
+/// The ops of one public function wait for each other, so that `roll` or `softmax` is partitioned
+/// as a whole.
+Arrays compute_on_mesh(const ir::Op& op, std::span<const Array> operands,
+                       std::vector<ir::Type> result_types) {
+  if (op.is(ir::kReshard)) {
+    const auto& [mesh, splits] = op.as<ir::Reshard>();
+    const Sharding sharding = runtime::sharding_of(runtime::mesh_named(mesh), splits);
+    const Sharding* own = sharding_of(operands[0]);
+    const bool is_spread_out = own && runtime::spans_processes(own->mesh());
+    if (!is_spread_out && !needs_collectives(operands[0], sharding)) {
+      return {distribute(operands[0], runtime::layout_of(sharding, operands[0].shape()))};
+    }
+    if (*own == sharding) return as_strong(operands);
+  }
+  if (can_defer(op, operands)) return {defer(op, operands, std::move(result_types[0]))};
+  return run_compiled(op, as_strong(operands));
+}
+
 }  // namespace
 
 bool only_copies(const ir::Op& op) {
@@ -194,6 +213,9 @@ Arrays compute(const ir::Op& op, std::span<const Array> operands) {
   // A function with a custom derivative did not ask to be compiled.
   if (op.family() == ir::Family::kCall && (!op.is(ir::kCall) || switches().disable_jit)) {
     return eval(op.programs()[0], operands);
+  }
+  if (op.is(ir::kReshard) || std::ranges::any_of(operands, is_on_mesh)) {
+    return compute_on_mesh(op, operands, std::move(result_types));
   }
   if (std::ranges::any_of(operands, is_deferred) && can_defer(op, operands)) {
     return {defer(op, operands, std::move(result_types[0]))};

@@ -10,14 +10,13 @@
 #include "weft/base/fail.h"
 #include "weft/base/large_stack.h"
 #include "weft/core/execute/executables.h"
+#include "weft/core/execute/segments.h"
 #include "weft/core/switches.h"
 #include "weft/ir/analysis/check_collectives.h"
 #include "weft/ir/analysis/fingerprint.h"
 #include "weft/ir/analysis/verify.h"
-#include "weft/ir/passes/device_program.h"
 #include "weft/ir/passes/passes.h"
 #include "weft/ir/primitives.h"
-#include "weft/lowering/pipeline.h"
 #include "weft/runtime/profile.h"
 
 namespace weft::detail {
@@ -84,39 +83,18 @@ void append_named_lines(const ir::Program& program, std::string& key) {
   }
 }
 
-bool has_pmap(const ir::Program& program) {
-  return std::ranges::any_of(program.equations(), contains_pmap, &ir::Equation::op);
-}
-
-/// A misused collective is reported even if nothing needs its result.
-ir::Program checked_and_pruned(const ir::Program& without_calls) {
-  ir::verify(without_calls);
-  ir::check_collectives(without_calls);
-  return ir::eliminate_dead_code(without_calls);
-}
-
 SharedExecutable build(const ir::Program& program) {
   if (ir::names_ranks(program)) {
     fail(
         "this is one device's part of a pmap, whose collectives name no axis, so it cannot run "
         "alone");
   }
-  if (!has_pmap(program)) return on_one_device(program);
+  if (!needs_segments(program)) return on_any_mesh(program);
   const ir::Equation& first = program.equations().front();
   const bool is_one_pmap = program.equations().size() == 1 && first.op.is(ir::kPmap) &&
                            std::ranges::equal(first.inputs, program.inputs()) &&
                            std::ranges::equal(first.outputs, program.outputs());
   return is_one_pmap ? on_many_devices(program, first) : in_segments(program);
-}
-
-void collect_device_programs(const ir::Program& program, std::vector<ir::Program>& found) {
-  for (const ir::Equation& equation : program.equations()) {
-    if (equation.op.is(ir::kPmap)) {
-      found.push_back(ir::device_program(equation.op));
-      continue;
-    }
-    for (const ir::Program& nested : equation.op.programs()) collect_device_programs(nested, found);
-  }
 }
 
 }  // namespace
@@ -137,27 +115,10 @@ std::shared_ptr<const Executable> compile(const ir::Program& program) {
   return executable;
 }
 
-std::vector<ir::Program> device_programs(const ir::Program& program) {
-  const ir::Program pruned = checked_and_pruned(ir::inline_calls(program));
-  if (!has_pmap(pruned)) return {pruned};
-  std::vector<ir::Program> found;
-  collect_device_programs(pruned, found);
-  return found;
-}
-
-Listing list(const ir::Program& program, std::string_view target_name) {
-  const lowering::Target target = lowering::target_named(target_name);
-  const ir::Program pruned = checked_and_pruned(ir::inline_calls(program));
-  Listing listing{.ir = format_as(ir::eliminate_dead_code(ir::simplify(pruned)))};
-  for (const ir::Program& part : device_programs(pruned)) {
-    const lowering::CompiledText text =
-        on_large_stack([&] { return lowering::compile_to_text(part, target); });
-    listing.report += text.report;
-    listing.loops += text.loops;
-    listing.mlir += text.mlir;
-    listing.assembly += text.assembly;
-  }
-  return listing;
+ir::Program checked_and_pruned(const ir::Program& without_calls) {
+  ir::verify(without_calls);
+  ir::check_collectives(without_calls);
+  return ir::eliminate_dead_code(without_calls);
 }
 
 std::int64_t compile_count() { return compiled_programs; }

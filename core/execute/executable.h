@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "weft/core/bind.h"
+#include "weft/ir/planned_collective.h"
 #include "weft/ir/program.h"
 #include "weft/runtime/device.h"
 
@@ -17,6 +18,8 @@ struct RunOptions {
   /// By default a program runs where its arguments lie.
   std::optional<Device> device = {};
   Precision precision = Precision::kF32;
+  /// Whether the program is a few eager ops, which are not worth a compile if they are small.
+  bool is_eager = false;
 };
 
 /// A program that is ready to run on arrays. Threads may share it.
@@ -35,14 +38,18 @@ std::shared_ptr<const Executable> compile(const ir::Program& program);
 /// What the compiler makes of a program, as text.
 struct Listing {
   std::string ir, mlir = {}, assembly = {}, report = {}, loops = {};
+  std::vector<PlannedCollective> collectives = {};
 };
 
-/// What the code generator is given: the program of one device for each `pmap`, or the whole
-/// program if it has none.
+/// How each array lies on a mesh, if it does.
+using Shardings = std::vector<std::optional<Sharding>>;
+
+/// What the code generator is given: the program of one device for each `pmap` and each part that
+/// runs on a mesh, or else the whole program.
 std::vector<ir::Program> device_programs(const ir::Program& program);
 
 /// Compiles for inspection. lowering/target.h has the names of targets.
-Listing list(const ir::Program& program, std::string_view target_name);
+Listing list(const ir::Program& program, std::string_view target_name, Shardings inputs = {});
 
 /// How many programs have been compiled so far. Tests count with it.
 std::int64_t compile_count();

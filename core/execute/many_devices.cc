@@ -1,15 +1,17 @@
+#include "weft/core/execute/many_devices.h"
+
 #include <algorithm>
 #include <exception>
 #include <functional>
 #include <string>
 
+#include "weft/base/lists.h"
 #include "weft/core/execute/executables.h"
 #include "weft/core/execute/nan_check.h"
 #include "weft/core/execute/ranks.h"
-#include "weft/core/storage.h"
+#include "weft/ir/dims.h"
 #include "weft/ir/passes/device_program.h"
 #include "weft/ir/primitives.h"
-#include "weft/lowering/pipeline.h"
 #include "weft/runtime/cpu/launch.h"
 #include "weft/runtime/platform.h"
 #include "weft/runtime/transfer.h"
@@ -29,182 +31,175 @@ std::uint64_t hash_for_other_processes(const ir::Program& program,
   return std::hash<std::string>()(text);
 }
 
-/// The shard in `memory` of an array that its sharding repeats whole, or null.
-const SharedBuffer* copy_in(runtime::Memory memory, const Array& array) {
-  const DataNode* data = data_of(array);
-  if (!data || !data->layout || data->layout->block != array.shape()) return nullptr;
-  const auto found = std::ranges::find(data->shards, memory, &runtime::Buffer::memory);
-  return found == data->shards.end() ? nullptr : &*found;
+/// Where a block starts in the whole array, in elements, if it is all there and in one piece.
+std::optional<std::int64_t> offset_of_block(const runtime::Layout& layout, int shard,
+                                            const Shape& whole) {
+  if (layout.is_repeated) return 0;
+  if (ir::drop(layout.block, {0}) != ir::drop(whole, {0}) ||
+      runtime::extents_of(layout, shard, whole) != layout.block) {
+    return std::nullopt;
+  }
+  return layout.origins[shard][0] * ir::product(ir::drop(whole, {0}));
 }
 
-/// It holds the arrays of this process alone, so its ranks are numbered within the process.
-class ManyDevices final : public Executable {
- public:
-  ManyDevices(const ir::Program& program, const ir::Equation& equation,
-              const ir::Program& device_program)
-      : pmap_(equation.op.as<ir::Pmap>()),
-        location_(equation.location),
-        ranks_per_row_(ir::ranks_per_row(equation.op.programs()[0])),
-        all_devices_(rank_devices(pmap_, ranks_per_row_)),
-        hash_(hash_for_other_processes(device_program, all_devices_)),
-        code_(device_program, lowering::target_of(runtime::platform_of(all_devices_[0]))),
-        result_types_(program.types(equation.outputs)) {
-    for (const Device device : all_devices_) {
-      own_rank_of_.push_back(ranks());
-      if (!runtime::is_local(device)) continue;
-      if (ranks() % ranks_per_row_ == 0) row_devices_.push_back(device);
-      memories_.push_back(runtime::memory_of(device));
-    }
-    for (int i = 0; i < pmap_.out_mapped.size(); ++i) {
-      layouts_.push_back(pmap_.out_mapped[i] == 0
-                             ? nullptr
-                             : std::make_shared<runtime::Layout>(
-                                   runtime::layout_by_rows(row_devices_, result_types_[i].shape)));
-    }
+Launch launch_of(const ir::Program& program, const ir::Equation& equation) {
+  const auto& pmap = equation.op.as<ir::Pmap>();
+  const std::int64_t ranks_per_row = ir::ranks_per_row(equation.op.programs()[0]);
+  Launch launch{.site = site_of(equation),
+                .devices = rank_devices(pmap, ranks_per_row),
+                .operands = {},
+                .results = {},
+                .result_types = program.types(equation.outputs),
+                .ranks_per_block = ranks_per_row};
+  if (pmap.devices.empty()) {
+    launch.check = [rows = pmap.size, ranks_per_row] { check_enough_devices(rows, ranks_per_row); };
   }
-
-  Arrays run(Arrays arguments, const RunOptions& options) const override {
-    const CallSite site("pmap", location_);
-    Buffers buffers;
-    try {
-      if (pmap_.devices.empty()) check_enough_devices(pmap_.size, ranks_per_row_);
-      buffers = buffers_for(arguments);
-    } catch (...) {
-      // The other processes must learn of this, or they would pair their launch with the next one.
-      launch([error = std::current_exception()](auto&) { std::rethrow_exception(error); });
-    }
-    const std::size_t width = arguments.size() + result_types_.size();
-    // What is captured by reference would cost each device's thread one more cache miss.
-    launch([this, options, width, addresses = buffers.addresses.data()](runtime::Context& context) {
-      context.devices = all_devices_;
-      context.precision = options.precision;
-      code_.run(context, addresses + own_rank_of_[context.rank] * width);
-    });
-
-    Arrays results;
-    results.reserve(result_types_.size());
-    for (std::size_t i = 0; i < result_types_.size(); ++i) {
-      results.push_back(result(i, std::move(buffers.results[i])));
-    }
-    return results;
+  std::vector<Device> rows;
+  for (std::size_t rank = 0; rank < launch.devices.size(); rank += ranks_per_row) {
+    if (runtime::is_local(launch.devices[rank])) rows.push_back(launch.devices[rank]);
   }
-
- private:
-  struct Buffers {
-    /// For each rank, those of its operands and then of its results.
-    std::vector<void*> addresses;
-    std::vector<SharedBuffer> copies;
-    /// For each result, by rank.
-    std::vector<std::vector<SharedBuffer>> results;
+  const auto by_rows = [&](const ir::Type& type) {
+    return std::make_shared<const runtime::Layout>(runtime::layout_by_rows(rows, type.shape));
   };
-
-  int ranks() const { return static_cast<int>(memories_.size()); }
-
-  void launch(const std::function<void(runtime::Context&)>& body) const {
-    runtime::launch(all_devices_, hash_, body);
+  const Sharding whole(Mesh(rows, {{"rows", pmap.size}}), {});
+  for (int i = 0; i < pmap.in_mapped.size(); ++i) {
+    const ir::Type& type = program.type(equation.inputs[i]);
+    launch.operands.push_back(pmap.in_mapped[i] != 0 ? by_rows(type)
+                                                     : std::make_shared<runtime::Layout>(
+                                                           runtime::layout_of(whole, type.shape)));
   }
-
-  Buffers buffers_for(Arrays& arguments) const {
-    const std::size_t width = arguments.size() + result_types_.size();
-    Buffers buffers;
-    buffers.addresses.resize(ranks() * width);
-    for (int i = 0; i < std::ssize(arguments); ++i) {
-      for (int rank = 0; rank < ranks(); ++rank) {
-        buffers.addresses[rank * width + i] =
-            operand_address(arguments[i], i, rank, buffers.copies);
-      }
-    }
-    buffers.results.reserve(result_types_.size());
-    for (std::size_t i = 0; i < result_types_.size(); ++i) buffers.results.emplace_back(ranks());
-    // The ranks of an inner pmap all read the same row.
-    if (ranks_per_row_ == 1 && std::ranges::any_of(arguments, is_only_handle)) {
-      for (int rank = 0; rank < ranks(); ++rank) reuse_shards(arguments, rank, buffers);
-    }
-    for (std::size_t i = 0; i < result_types_.size(); ++i) {
-      for (int rank = 0; rank < ranks(); ++rank) {
-        SharedBuffer& buffer = buffers.results[i][rank];
-        if (!buffer) buffer = allocate_result(i, rank);
-        buffers.addresses[rank * width + arguments.size() + i] = buffer->data();
-      }
-    }
-    return buffers;
+  for (int i = 0; i < pmap.out_mapped.size(); ++i) {
+    launch.results.push_back(pmap.out_mapped[i] != 0 ? by_rows(launch.result_types[i]) : nullptr);
   }
-
-  /// The argument's shards, if they are the rows that this `pmap` maps over.
-  const std::vector<SharedBuffer>* rows_of(const Array& argument, int position) const {
-    const DataNode* data = data_of(argument);
-    const bool fits =
-        pmap_.in_mapped[position] != 0 && data && data->layout && data->layout->is_by_rows;
-    return fits ? &data->shards : nullptr;
-  }
-
-  /// Where a rank finds its part of an argument. That is read where it lies if the rank can, and
-  /// else from a buffer that is added to `copies`.
-  void* operand_address(Array& argument, int position, int rank,
-                        std::vector<SharedBuffer>& copies) const {
-    const bool is_mapped = pmap_.in_mapped[position] != 0;
-    const runtime::Memory memory = memories_[rank];
-    if (const SharedBuffer* copy = is_mapped ? nullptr : copy_in(memory, argument)) {
-      // It must outlive `argument`, which a later rank may replace by a gathered array.
-      return copies.emplace_back(*copy)->data();
-    }
-    const std::int64_t row = is_mapped ? rank / ranks_per_row_ : 0;
-    const std::int64_t bytes = argument.type().bytes() / (is_mapped ? pmap_.size : 1);
-    const std::vector<SharedBuffer>* rows = rows_of(argument, position);
-    const runtime::BufferAt part{rows ? (*rows)[row] : whole_buffer(argument, memory_of(argument)),
-                                 rows ? 0 : row * bytes};
-    // A GPU's kernels count on aligned buffers.
-    if (part.buffer->memory() == memory && (memory.is_host() || part.offset == 0)) {
-      return part.address();
-    }
-    return copies.emplace_back(runtime::copy_of(part, bytes, memory))->data();
-  }
-
-  /// Once a result has taken a shard's buffer, that is no longer exclusive.
-  void reuse_shards(const Arrays& arguments, int rank, Buffers& buffers) const {
-    code_.reuse().hand_out([&](int result, int input) {
-      const std::vector<SharedBuffer>* rows = rows_of(arguments[input], input);
-      const bool is_spare = rows && (*rows)[rank]->memory() == memories_[rank] &&
-                            is_exclusive(arguments[input], (*rows)[rank]);
-      if (is_spare) buffers.results[result][rank] = (*rows)[rank];
-      return is_spare;
-    });
-  }
-
-  SharedBuffer allocate_result(std::size_t result, int rank) const {
-    return runtime::Buffer::allocate(
-        result_types_[result].bytes() / (layouts_[result] ? pmap_.size : 1), memories_[rank]);
-  }
-
-  Array result(std::size_t i, std::vector<SharedBuffer> by_rank) const {
-    if (!layouts_[i]) return make_array(result_types_[i], by_rank.front(), row_devices_.front());
-    for (std::int64_t row = 1; row < pmap_.size; ++row)
-      std::swap(by_rank[row], by_rank[row * ranks_per_row_]);
-    by_rank.resize(pmap_.size);
-    return make_sharded(result_types_[i], layouts_[i], std::move(by_rank));
-  }
-
-  ir::Pmap pmap_;
-  Location location_;
-  std::int64_t ranks_per_row_;
-  // By the launch's rank, which counts the devices of all processes.
-  std::vector<Device> all_devices_;
-  std::vector<int> own_rank_of_;
-  /// By rank.
-  std::vector<runtime::Memory> memories_;
-  std::vector<Device> row_devices_;
-  std::uint64_t hash_;
-  lowering::CompiledProgram code_;
-  std::vector<ir::Type> result_types_;
-  /// Null for a result that is not mapped.
-  std::vector<std::shared_ptr<const runtime::Layout>> layouts_;
-};
+  return launch;
+}
 
 }  // namespace
 
+struct ManyDevices::Buffers {
+  /// For each rank, those of its operands and then of its results.
+  std::vector<void*> addresses;
+  std::vector<SharedBuffer> copies;
+  /// For each result, by rank.
+  std::vector<std::vector<SharedBuffer>> results;
+};
+
+ManyDevices::ManyDevices(const ir::Program& device_program, Launch launch)
+    : launch_(std::move(launch)),
+      first_device_(*std::ranges::find_if(launch_.devices, runtime::is_local)),
+      hash_(hash_for_other_processes(device_program, launch_.devices)),
+      code_(device_program, lowering::target_of(runtime::platform_of(first_device_))),
+      result_bytes_(each(device_program.output_types(), std::mem_fn(&ir::Type::bytes))) {
+  for (const Device device : launch_.devices) {
+    own_rank_of_.push_back(ranks());
+    if (runtime::is_local(device)) memories_.push_back(runtime::memory_of(device));
+  }
+}
+
+Arrays ManyDevices::run(Arrays arguments, const RunOptions& options) const {
+  const CallSite site(launch_.site.operation, launch_.site.location);
+  Buffers buffers;
+  try {
+    if (launch_.check) launch_.check();
+    buffers = buffers_for(arguments);
+  } catch (...) {
+    // The other processes must learn of this, or they would pair their launch with the next one.
+    runtime::launch(launch_.devices, hash_,
+                    [error = std::current_exception()](auto&) { std::rethrow_exception(error); });
+  }
+  const std::size_t width = arguments.size() + result_bytes_.size();
+  // What is captured by reference would cost each device's thread one more cache miss.
+  runtime::launch(launch_.devices, hash_,
+                  [this, precision = options.precision, width,
+                   addresses = buffers.addresses.data()](runtime::Context& context) {
+                    context.devices = launch_.devices;
+                    context.precision = precision;
+                    code_.run(context, addresses + own_rank_of_[context.rank] * width);
+                  });
+
+  Arrays results;
+  results.reserve(result_bytes_.size());
+  for (std::size_t i = 0; i < result_bytes_.size(); ++i) {
+    results.push_back(result(i, std::move(buffers.results[i])));
+  }
+  return results;
+}
+
+ManyDevices::Buffers ManyDevices::buffers_for(Arrays& arguments) const {
+  const std::size_t width = arguments.size() + result_bytes_.size();
+  Buffers buffers;
+  buffers.addresses.resize(ranks() * width);
+  for (int i = 0; i < std::ssize(arguments); ++i) {
+    for (int rank = 0; rank < ranks(); ++rank) {
+      buffers.addresses[rank * width + i] = operand_address(arguments[i], i, rank, buffers.copies);
+    }
+  }
+  buffers.results.reserve(result_bytes_.size());
+  for (std::size_t i = 0; i < result_bytes_.size(); ++i) buffers.results.emplace_back(ranks());
+  // The ranks of an inner pmap all read the same row.
+  if (launch_.ranks_per_block == 1 && std::ranges::any_of(arguments, is_only_handle)) {
+    for (int rank = 0; rank < ranks(); ++rank) reuse_shards(arguments, rank, buffers);
+  }
+  for (std::size_t i = 0; i < result_bytes_.size(); ++i) {
+    for (int rank = 0; rank < ranks(); ++rank) {
+      SharedBuffer& buffer = buffers.results[i][rank];
+      if (!buffer) buffer = runtime::Buffer::allocate(result_bytes_[i], memories_[rank]);
+      buffers.addresses[rank * width + arguments.size() + i] = buffer->data();
+    }
+  }
+  return buffers;
+}
+
+/// Where a rank finds its part of an argument. That is read where it lies if the rank can, and else
+/// from a buffer that is added to `copies`.
+void* ManyDevices::operand_address(Array& argument, int position, int rank,
+                                   std::vector<SharedBuffer>& copies) const {
+  const runtime::Layout& layout = *launch_.operands[position];
+  const runtime::Memory memory = memories_[rank];
+  const auto shard = static_cast<int>(rank / launch_.ranks_per_block);
+  const auto keep = [&](SharedBuffer copy) { return copies.emplace_back(std::move(copy))->data(); };
+  if (const SharedBuffer* own = matching_shard(argument, layout, shard)) {
+    return (*own)->memory() == memory ? (*own)->data() : keep(runtime::moved_to(memory, *own));
+  }
+  // Earlier ranks may read the shards of an argument that is now replaced by a gathered one.
+  if (const DataNode* data = data_of(argument))
+    copies.insert(copies.end(), data->shards.begin(), data->shards.end());
+  const SharedBuffer& whole = whole_buffer(argument, memory_of(argument));
+  const std::optional<std::int64_t> offset = offset_of_block(layout, shard, argument.shape());
+  if (!offset) return keep(runtime::extract_block(layout, shard, argument.type(), whole));
+  const runtime::BufferAt part{whole, *offset * itemsize(argument.dtype())};
+  // A GPU's kernels count on aligned buffers.
+  if (whole->memory() == memory && (memory.is_host() || *offset == 0)) return part.address();
+  return keep(runtime::copy_of(part, ir::Type{argument.dtype(), layout.block}.bytes(), memory));
+}
+
+/// Once a result has taken a shard's buffer, that is no longer exclusive.
+void ManyDevices::reuse_shards(const Arrays& arguments, int rank, Buffers& buffers) const {
+  code_.reuse().hand_out([&](int result, int input) {
+    const SharedBuffer* own = matching_shard(arguments[input], *launch_.operands[input], rank);
+    // Several ranks may read one shard of a repeated array, unless each has its own.
+    const bool is_spare = own && std::ssize(data_of(arguments[input])->shards) == ranks() &&
+                          (*own)->memory() == memories_[rank] &&
+                          is_exclusive(arguments[input], *own);
+    if (is_spare) buffers.results[result][rank] = *own;
+    return is_spare;
+  });
+}
+
+Array ManyDevices::result(std::size_t i, std::vector<SharedBuffer> by_rank) const {
+  const SharedLayout& layout = launch_.results[i];
+  if (!layout) return make_array(launch_.result_types[i], by_rank.front(), first_device_);
+  for (std::size_t block = 1; block < layout->devices.size(); ++block) {
+    std::swap(by_rank[block], by_rank[block * launch_.ranks_per_block]);
+  }
+  by_rank.resize(layout->devices.size());
+  return make_sharded(launch_.result_types[i], layout, std::move(by_rank));
+}
+
 std::unique_ptr<Executable> on_many_devices(const ir::Program& program, const ir::Equation& pmap) {
   const SiteScope site(site_of(pmap));
-  return std::make_unique<ManyDevices>(program, pmap, with_nan_checks(ir::device_program(pmap.op)));
+  return std::make_unique<ManyDevices>(with_nan_checks(ir::device_program(pmap.op)),
+                                       launch_of(program, pmap));
 }
 
 }  // namespace weft::detail

@@ -28,7 +28,7 @@ using Views = std::span<const ir::View>;
 bool computes(const ir::Op& op) {
   const bool moves = op.family() == ir::Family::kShape || op.is(ir::kArray) || op.is(ir::kAbs) ||
                      op.is(ir::kConvert) || op.is(ir::kStopGradient) || op.is(ir::kBarrier) ||
-                     op.is(ir::kGather) || op.is(ir::kScatterSet) ||
+                     op.is(ir::kReshard) || op.is(ir::kGather) || op.is(ir::kScatterSet) ||
                      (op.family() == ir::Family::kCollective && !op.primitive()->combiner);
   return !moves && op.programs().empty();
 }

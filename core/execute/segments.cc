@@ -1,10 +1,13 @@
 // Control flow around a `pmap` runs here, on arrays. A trip costs a fork and a join anyway, and
 // this way compiled code only ever sees the memory of one device.
+#include "weft/core/execute/segments.h"
+
 #include <algorithm>
 #include <unordered_set>
 
 #include "weft/core/execute/executables.h"
 #include "weft/core/trace/variables.h"
+#include "weft/ir/mesh.h"
 #include "weft/ir/passes/extract.h"
 #include "weft/ir/passes/passes.h"
 #include "weft/ir/primitives.h"
@@ -48,11 +51,6 @@ class ControlFlow final : public Executable {
   std::vector<SharedExecutable> bodies_;
 };
 
-struct Segment {
-  SharedExecutable executable;
-  std::vector<ir::Var> inputs, outputs;
-};
-
 /// The last equation that reads each variable. Outputs are read after all of them.
 std::vector<std::size_t> last_uses(const ir::Program& program) {
   std::vector<std::size_t> last_use(program.var_count());
@@ -63,7 +61,7 @@ std::vector<std::size_t> last_uses(const ir::Program& program) {
   return last_use;
 }
 
-/// Compiles the equations from `first` up to `last`, none of which holds a `pmap`.
+/// The equations from `first` up to `last`.
 Segment plain_segment(const ir::Program& program, std::size_t first, std::size_t last,
                       const std::vector<std::size_t>& last_use) {
   Segment segment;
@@ -79,51 +77,83 @@ Segment plain_segment(const ir::Program& program, std::size_t first, std::size_t
       if (last_use[output] >= last) segment.outputs.push_back(output);
     }
   }
-  segment.executable = compile(ir::extract(program, equations, segment.inputs, segment.outputs));
+  segment.plain = ir::extract(program, equations, segment.inputs, segment.outputs);
   return segment;
+}
+
+bool holds_plain_pmap(const ir::Op& op) {
+  if (op.is(ir::kPmap)) return !ir::is_over_mesh(op);
+  return std::ranges::any_of(op.programs(), [](const ir::Program& program) {
+    return std::ranges::any_of(program.equations(), holds_plain_pmap, &ir::Equation::op);
+  });
 }
 
 class Segments final : public Executable {
  public:
-  explicit Segments(const ir::Program& program) : program_(program), uses_(program.var_count()) {
-    const std::vector<std::size_t> last_use = last_uses(program);
-    const std::span<const ir::Equation> equations = program.equations();
-    std::size_t first = 0;
-    for (std::size_t i = 0; i <= equations.size(); ++i) {
-      if (i < equations.size() && !contains_pmap(equations[i].op)) continue;
-      if (first < i) segments_.push_back(plain_segment(program, first, i, last_use));
-      if (i < equations.size()) segments_.push_back(parallel_segment(equations[i]));
-      first = i + 1;
-    }
+  explicit Segments(ir::Program program)
+      : program_(std::move(program)),
+        segments_(segments_of(program_)),
+        uses_(program_.var_count()) {
     for (const Segment& segment : segments_) {
+      executables_.push_back(executable_for(segment));
       for (const ir::Var input : segment.inputs) ++uses_[input];
     }
-    for (const ir::Var output : program.outputs()) ++uses_[output];
+    for (const ir::Var output : program_.outputs()) ++uses_[output];
   }
 
   Arrays run(Arrays arguments, const RunOptions& options) const override {
     Variables variables(uses_);
     variables.assign(program_.inputs(), std::move(arguments));
-    for (const Segment& segment : segments_) {
-      variables.assign(segment.outputs,
-                       segment.executable->run(variables.take(segment.inputs), options));
+    for (std::size_t i = 0; i < segments_.size(); ++i) {
+      variables.assign(segments_[i].outputs,
+                       executables_[i]->run(variables.take(segments_[i].inputs), options));
     }
     return variables.take(program_.outputs());
   }
 
  private:
-  Segment parallel_segment(const ir::Equation& equation) const {
-    return {equation.op.is(ir::kPmap) ? SharedExecutable(on_many_devices(program_, equation))
-                                      : std::make_shared<ControlFlow>(equation.op),
-            equation.inputs, equation.outputs};
+  SharedExecutable executable_for(const Segment& segment) const {
+    if (segment.plain) return compile(*segment.plain);
+    if (segment.equation->op.is(ir::kPmap)) return on_many_devices(program_, *segment.equation);
+    return std::make_shared<ControlFlow>(segment.equation->op);
   }
 
   ir::Program program_;
   std::vector<Segment> segments_;
+  std::vector<SharedExecutable> executables_;
   std::vector<int> uses_;
 };
 
 }  // namespace
+
+bool needs_segments(const ir::Program& program) {
+  return std::ranges::any_of(program.equations(), holds_plain_pmap, &ir::Equation::op) ||
+         ir::meshes_in(program).size() > 1;
+}
+
+std::vector<Segment> segments_of(const ir::Program& program) {
+  const std::vector<std::size_t> last_use = last_uses(program);
+  std::vector<Segment> segments;
+  std::size_t first = 0;
+  std::vector<ir::MeshText> meshes;
+  const auto end_plain_segment = [&](std::size_t last) {
+    if (first < last) segments.push_back(plain_segment(program, first, last, last_use));
+    first = last;
+    meshes.clear();
+  };
+  for (std::size_t i = 0; i < program.equations().size(); ++i) {
+    const ir::Equation& equation = program.equations()[i];
+    ir::add_meshes(equation.op, meshes);
+    if (meshes.size() <= 1 && !holds_plain_pmap(equation.op)) continue;
+    end_plain_segment(i);
+    ir::add_meshes(equation.op, meshes);
+    if (meshes.size() <= 1 && !holds_plain_pmap(equation.op)) continue;
+    segments.push_back({equation.inputs, equation.outputs, {}, &equation});
+    end_plain_segment(++first);
+  }
+  end_plain_segment(program.equations().size());
+  return segments;
+}
 
 bool contains_pmap(const ir::Op& op) {
   return op.is(ir::kPmap) || std::ranges::any_of(op.programs(), [](const ir::Program& program) {

@@ -4,6 +4,7 @@
 #include "weft/base/lists.h"
 #include "weft/core/execute/eager.h"
 #include "weft/core/ops/internal.h"
+#include "weft/core/storage.h"
 #include "weft/core/trace/trace.h"
 
 namespace weft {
@@ -66,8 +67,8 @@ Array extend(const Array& x, int axis, Mode mode, std::int64_t low, std::int64_t
   }
   // Slices are faster, but grow in number with the widths, and outside a trace compile for each.
   constexpr std::int64_t kMaxCopies = 4;
-  const bool would_compile =
-      !is_tracing() && x.size() > kMaxEvaluatedWork && std::max(low, high) > kMaxStencilReach;
+  const bool would_compile = !is_tracing() && x.size() > kMaxEvaluatedWork &&
+                             std::max(low, high) > kMaxStencilReach && !is_known_to_be_on_mesh(x);
   if (extent > 1 && (would_compile || (mode != Mode::kEdge && low + high > kMaxCopies * extent))) {
     return gather_extension(x, axis, mode, -low, extent + high);
   }

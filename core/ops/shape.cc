@@ -3,6 +3,7 @@
 
 #include "weft/core/execute/eager.h"
 #include "weft/core/ops/internal.h"
+#include "weft/core/storage.h"
 #include "weft/core/trace/trace.h"
 
 namespace weft {
@@ -56,8 +57,9 @@ Array rotated(const Array& x, const Dims& axes, const Arrays& starts) {
 
 /// `x` with the elements along each axis moved on by so many places, which are fewer than it has.
 Array moved_on(Array x, const Dims& places) {
-  // Outside a trace, one kernel should serve all shifts.
-  const bool gathers = !is_tracing() && (is_tracer(x) || x.size() > kMaxEvaluatedWork);
+  // Outside a trace, one kernel should serve all shifts. But only slices make halos.
+  const bool gathers =
+      !is_tracing() && (is_tracer(x) || x.size() > kMaxEvaluatedWork) && !is_known_to_be_on_mesh(x);
   Dims axes;
   Arrays starts;
   for (int axis = 0; axis < x.ndim(); ++axis) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "weft/base/fail.h"
+#include "weft/ir/mesh.h"
 #include "weft/ir/primitives.h"
 
 namespace weft::ir {
@@ -14,6 +15,21 @@ using detail::fail;
 /// Bit i stands for the axis of the i-th enclosing `pmap`.
 using AxisSet = std::uint64_t;
 using AxisSets = std::vector<AxisSet>;
+
+[[noreturn]] void throw_varying_result(const Pmap& pmap, int result) {
+  if (is_over_mesh(pmap)) {
+    const detail::SiteScope site({"shard_map", detail::current_site().location});
+    fail(
+        "result {0} may differ along mesh axis \"{1}\", but out_shardings declares it whole. "
+        "Reduce "
+        "it with psum or pmean, or split it over \"{1}\"",
+        result, pmap.axis_name);
+  }
+  fail(
+      "result {} may differ between devices, so its out_axes cannot be none. Reduce it with psum "
+      "or pmean, or give it an axis",
+      result);
+}
 
 class VaryingAnalysis {
  public:
@@ -73,12 +89,7 @@ class VaryingAnalysis {
     AxisSets results = visit(op.programs()[0], operands, control);
     names_.pop_back();
     for (int i = 0; i < pmap.out_mapped.size(); ++i) {
-      if (pmap.out_mapped[i] == 0 && (results[i] & own) != 0) {
-        fail(
-            "result {} may differ between devices, so its out_axes cannot be none. Reduce it "
-            "with psum or pmean, or give it an axis",
-            i);
-      }
+      if (pmap.out_mapped[i] == 0 && (results[i] & own) != 0) throw_varying_result(pmap, i);
       results[i] &= ~own;
     }
     return results;

@@ -38,16 +38,6 @@ struct Axes {
 Dims without_last(const Dims& dims, int count) { return subrange(dims, 0, dims.size() - count); }
 Dims without_first(const Dims& dims) { return subrange(dims, 1, dims.size()); }
 
-/// The axis of `to` that starts where this axis of `from` does, once both arrays are flat.
-int axis_after_reshape(const Shape& from, int axis, const Shape& to) {
-  if (product(from) == 0) return -1;
-  const std::int64_t outer = product(subrange(from, 0, axis));
-  for (int other = 0; other < to.size(); ++other) {
-    if (to[other] > 1 && product(subrange(to, 0, other)) == outer) return other;
-  }
-  return -1;
-}
-
 // Elementwise and shape.
 
 void all_pass(Axes& /*axes*/) {}
@@ -394,6 +384,7 @@ Rule find_rule(const Primitive& primitive) {
       {kTriangularSolve, solve},
       {kLuSolve, solve},
       {kBarrier, barrier},
+      {kReshard, barrier},
       {kCond, cond},
       {kWhile, while_loop},
       {kScan, scan},

@@ -5,6 +5,7 @@
 
 #include "weft/base/fail.h"
 #include "weft/ir/limits.h"
+#include "weft/ir/mesh.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/primitives/checks.h"
 
@@ -59,8 +60,7 @@ void verify(const Program& program, const Surroundings& surroundings) {
 
 /// The rows of all processes, cut off above the limit so that products cannot overflow.
 std::int64_t axis_size(const Pmap& pmap) {
-  return std::clamp<std::int64_t>(pmap.devices.empty() ? pmap.size : std::ssize(pmap.devices), 1,
-                                  kMaxDevices + 1);
+  return std::clamp<std::int64_t>(axis_size_of(pmap), 1, kMaxDevices + 1);
 }
 
 void expect_pairs_below(const Collective& permutation, std::int64_t count) {

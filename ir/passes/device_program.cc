@@ -15,27 +15,27 @@ namespace weft::ir {
 namespace {
 
 /// A rank's index along an axis is `rank / stride % size`.
-struct MeshAxis {
+struct RankAxis {
   std::string name;
   std::int64_t size, stride;
 };
 /// The enclosing `pmap`s, from the outermost.
-using MeshAxes = std::vector<MeshAxis>;
+using RankAxes = std::vector<RankAxis>;
 
-MeshAxes axes_named(const MeshAxes& mesh, const std::vector<std::string>& names) {
-  MeshAxes axes;
+RankAxes axes_named(const RankAxes& mesh, const std::vector<std::string>& names) {
+  RankAxes axes;
   for (const std::string& name : names) {
-    axes.push_back(*std::ranges::find(mesh.rbegin(), mesh.rend(), name, &MeshAxis::name));
+    axes.push_back(*std::ranges::find(mesh.rbegin(), mesh.rend(), name, &RankAxis::name));
   }
   return axes;
 }
 
 /// For each combination of the other axes, the ranks that take part, in the participants' order.
-std::vector<Dims> participants(const MeshAxes& mesh, const MeshAxes& axes) {
+std::vector<Dims> participants(const RankAxes& mesh, const RankAxes& axes) {
   std::map<std::int64_t, std::map<std::int64_t, std::int64_t>> ranks_by_first;
   for (std::int64_t rank = 0; rank < mesh[0].size * mesh[0].stride; ++rank) {
     std::int64_t first = rank, number = 0;
-    for (const MeshAxis& axis : axes) {
+    for (const RankAxis& axis : axes) {
       const std::int64_t index = rank / axis.stride % axis.size;
       first -= index * axis.stride;
       number = number * axis.size + index;
@@ -50,7 +50,7 @@ std::vector<Dims> participants(const MeshAxes& mesh, const MeshAxes& axes) {
   return teams;
 }
 
-Op with_ranks(const Op& op, const MeshAxes& mesh) {
+Op with_ranks(const Op& op, const RankAxes& mesh) {
   const auto& named = op.as<Collective>();
   Collective ranked;
   for (const Dims& team : participants(mesh, axes_named(mesh, named.axes))) {
@@ -92,10 +92,10 @@ Waits waits_in(const Op& op) {
 /// A program that throws unless all who would wait for each other in `op` have the same predicate.
 /// `check_collectives` has shown that they compute it alike, but its inputs can differ between
 /// processes, and rounding between devices.
-std::optional<Program> predicate_check(const Op& op, const Type& type, const MeshAxes& mesh) {
+std::optional<Program> predicate_check(const Op& op, const Type& type, const RankAxes& mesh) {
   const Waits waits = waits_in(op);
   if (!waits.location) return std::nullopt;
-  MeshAxes axes = axes_named(mesh, {waits.axes.begin(), waits.axes.end()});
+  RankAxes axes = axes_named(mesh, {waits.axes.begin(), waits.axes.end()});
   // The devices that are left for inner pmaps all run this code.
   axes.push_back({"", mesh.back().stride, 1});
   const std::vector<Dims> teams = participants(mesh, axes);
@@ -119,9 +119,9 @@ Program followed_by(const Program& test, const Program& check) {
   return std::move(rewriter).finish(std::move(goes_on));
 }
 
-Program flatten(const Program& program, const MeshAxes& mesh);
+Program flatten(const Program& program, const RankAxes& mesh);
 
-Vars flatten_nested(Rewriter& rewriter, const Op& op, const Vars& inputs, const MeshAxes& mesh) {
+Vars flatten_nested(Rewriter& rewriter, const Op& op, const Vars& inputs, const RankAxes& mesh) {
   Op flat = map_programs(op, [&](const Program& nested) { return flatten(nested, mesh); });
   if (op.is(kCond)) {
     if (const auto check = predicate_check(op, {i32, {}}, mesh)) rewriter.call(*check, {inputs[0]});
@@ -134,7 +134,7 @@ Vars flatten_nested(Rewriter& rewriter, const Op& op, const Vars& inputs, const 
 }
 
 /// Each device of an inner `pmap` picks its own row, and they then gather each other's results.
-Vars flatten_inner_pmap(Rewriter& rewriter, const Op& op, Vars inputs, MeshAxes mesh) {
+Vars flatten_inner_pmap(Rewriter& rewriter, const Op& op, Vars inputs, RankAxes mesh) {
   const auto& pmap = op.as<Pmap>();
   mesh.push_back({pmap.axis_name, pmap.size, mesh.back().stride / pmap.size});
   const Collective all{.axes = {pmap.axis_name}, .groups = {}, .size = pmap.size};
@@ -150,8 +150,9 @@ Vars flatten_inner_pmap(Rewriter& rewriter, const Op& op, Vars inputs, MeshAxes 
   return outputs;
 }
 
-Program flatten(const Program& program, const MeshAxes& mesh) {
+Program flatten(const Program& program, const RankAxes& mesh) {
   return replace_own_equations(program, [&](Rewriter& rewriter, const Op& op, const Vars& inputs) {
+    if (op.is(kReshard)) return inputs;
     if (op.is(kPmap)) return flatten_inner_pmap(rewriter, op, inputs, mesh);
     if (op.family() == Family::kCollective) {
       return rewriter.add_all(with_ranks(op, mesh), inputs);
@@ -169,6 +170,7 @@ std::int64_t ranks_per_row(const Program& body) {
     if (equation.op.is(kPmap)) {
       const auto& pmap = equation.op.as<Pmap>();
       const detail::SiteScope site(detail::site_of(equation));
+      if (is_over_mesh(pmap)) detail::fail("shard_map cannot run inside a pmap");
       if (!pmap.devices.empty()) detail::fail("nested pmaps cannot list devices; drop .devices");
       rows = pmap.size;
     }
@@ -183,6 +185,15 @@ Program device_program(const Op& pmap) {
   const auto& params = pmap.as<Pmap>();
   const Program& body = pmap.programs()[0];
   return flatten(body, {{params.axis_name, axis_size_of(params), ranks_per_row(body)}});
+}
+
+Program device_program(const Program& body, const std::vector<MeshAxis>& mesh) {
+  RankAxes axes;
+  for (const auto& [name, size] : mesh) {
+    for (RankAxis& outer : axes) outer.stride *= size;
+    axes.push_back({name, size, 1});
+  }
+  return flatten(body, axes);
 }
 
 }  // namespace weft::ir

@@ -2,15 +2,11 @@
 // named axes into the one program that each of its devices runs.
 #pragma once
 
+#include "weft/ir/mesh.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/program.h"
 
 namespace weft::ir {
-
-/// The rows of all processes. `pmap.size` counts those of this one.
-inline std::int64_t axis_size_of(const Pmap& pmap) {
-  return pmap.devices.empty() ? pmap.size : std::ssize(pmap.devices);
-}
 
 /// The devices that each row of a `pmap` with this body needs: more than one if `pmap`s are
 /// nested.
@@ -20,5 +16,7 @@ std::int64_t ranks_per_row(const Program& body);
 /// flattened into it: the code around an inner one runs on all of its devices. Before a branch or
 /// a trip that holds a collective, its participants compare their predicates.
 Program device_program(const Op& pmap);
+/// The same for the body that each device of a mesh runs.
+Program device_program(const Program& body, const std::vector<MeshAxis>& mesh);
 
 }  // namespace weft::ir

@@ -1,4 +1,5 @@
-// The primitives that hold nested programs: calls, branches, loops and pmap.
+// The primitives that hold nested programs: calls, branches, loops and pmap. Also those that only
+// steer the compiler: barrier and reshard.
 #include <algorithm>
 #include <cstdint>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "weft/ir/eval/elements.h"
 #include "weft/ir/eval/evaluate.h"
 #include "weft/ir/eval/storage.h"
+#include "weft/ir/mesh.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/primitives/checks.h"
 
@@ -74,8 +76,28 @@ std::vector<Type> barrier_type(const Op& op, Types operands) {
   return {operands.begin(), operands.end()};
 }
 
-void evaluate_barrier(const Op& /*op*/, Views operands, Views results) {
+void evaluate_identity(const Op& /*op*/, Views operands, Views results) {
   for (std::size_t i = 0; i < operands.size(); ++i) copy_bytes(operands[i], results[i]);
+}
+
+std::vector<Type> reshard_type(const Op& op, Types operands) {
+  const auto& [mesh, splits] = op.as<Reshard>();
+  expect_operand_count(op, operands, 1);
+  const std::vector<MeshAxis> axes = axes_of(mesh);
+  if (std::ssize(splits) > operands[0].rank()) {
+    fail("the sharding describes {} axes, but the array's shape is {}", splits.size(),
+         operands[0].shape);
+  }
+  for (const std::string& name : splits) {
+    if (name.empty()) continue;
+    if (std::ranges::count(axes, name, &MeshAxis::name) == 0) {
+      fail("the mesh has no axis \"{}\"", name);
+    }
+    if (std::ranges::count(splits, name) > 1) {
+      fail("mesh axis \"{}\" can split only one axis of an array", name);
+    }
+  }
+  return barrier_type(op, operands);
 }
 
 std::vector<Type> cond_type(const Op& op, Types operands) {
@@ -173,6 +195,13 @@ void evaluate_scan(const Op& op, Views operands, Views results) {
 
 void expect_devices(const Pmap& pmap) {
   if (pmap.size < 1) fail("cannot map over {} rows: each device takes one", pmap.size);
+  if (is_over_mesh(pmap)) {
+    const auto is_own = [&](const MeshAxis& axis) {
+      return axis.name == pmap.axis_name && axis.size == pmap.size;
+    };
+    if (std::ranges::any_of(axes_of(pmap.devices), is_own)) return;
+    fail("the mesh has no axis \"{}\" of size {}", pmap.axis_name, pmap.size);
+  }
   // The list may hold devices of other processes too, which map rows of their own.
   if (!pmap.devices.empty() && std::ssize(pmap.devices) < pmap.size) {
     fail("there are {} rows, but {} devices", pmap.size, pmap.devices.size());
@@ -222,7 +251,8 @@ constexpr Primitive::Definition control(decltype(Primitive::Definition::type) ty
 
 const Primitive kCall("call",
                       {.family = Family::kCall, .type = call_type, .evaluate = evaluate_call});
-const Primitive kBarrier("barrier", control(barrier_type, evaluate_barrier));
+const Primitive kBarrier("barrier", control(barrier_type, evaluate_identity));
+const PrimitiveWith<Reshard> kReshard("reshard", control(reshard_type, evaluate_identity));
 const Primitive kCond("cond", control(cond_type, evaluate_cond));
 const PrimitiveWith<While> kWhile("while", control(while_type, evaluate_while));
 const PrimitiveWith<Scan> kScan("scan", control(scan_type, evaluate_scan));

@@ -149,7 +149,7 @@ TEST_F(Placement, ErrorsGiveTheNumbers) {
   EXPECT_ERROR(shard(zeros({6})), "6 rows of f32[6] evenly over 4 devices");
   EXPECT_ERROR(Mesh(devices(), {{"x", 3}}), "needs 3 devices, but 4");
   EXPECT_ERROR(Sharding(mesh, {"y"}), "no axis \"y\"");
-  EXPECT_ERROR(device_put(zeros({6}), Sharding(mesh, {"x"})), "[6] over 4 devices");
+  EXPECT_ERROR(device_put(zeros({6}), Sharding(mesh, {"x", none})), "describes 2 axes");
   EXPECT_ERROR(replicate(zeros({1}), {devices()[1], devices()[1]}), "more than once");
 }
 

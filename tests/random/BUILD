@@ -28,6 +28,7 @@ cc_library(
 GPUS = {
     "mapped_test.cc": 8,
     "random_test.cc": 1,
+    "sharded_test.cc": 8,
 }
 
 [weft_test(

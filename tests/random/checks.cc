@@ -154,8 +154,11 @@ Fault compare_compiled_derivative(const std::string& what, const Function& f, co
   return compare(what, jit(f)(inputs), expected, rounding_errors(expected));
 }
 
+}  // namespace
+
 Fault compare_with_evaluator(const RandomProgram& subject, std::uint64_t seed,
-                             const std::function<Arrays(Arrays)>& compiled) {
+                             const std::function<Arrays(Arrays)>& compiled,
+                             const std::function<Array(std::size_t, const Array&)>& place) {
   subject.log->clear();
   const Arrays expected = evaluate_program(subject.program, subject.inputs);
   const Numbers expected_log = std::exchange(*subject.log, {});
@@ -168,7 +171,7 @@ Fault compare_with_evaluator(const RandomProgram& subject, std::uint64_t seed,
   for (const double chance_to_donate : {0.0, 0.75}) {
     Arrays arguments, kept, originals;
     for (const Array& input : subject.inputs) {
-      arguments.push_back(copy_of(input));
+      arguments.push_back(place ? place(arguments.size(), copy_of(input)) : copy_of(input));
       if (dice.chance(chance_to_donate)) continue;
       kept.push_back(arguments.back());
       originals.push_back(input);
@@ -183,8 +186,6 @@ Fault compare_with_evaluator(const RandomProgram& subject, std::uint64_t seed,
   }
   return {};
 }
-
-}  // namespace
 
 Arrays evaluate(const Function& f, const Arrays& inputs) {
   return evaluate_program(make_ir(f)(inputs), inputs);

@@ -21,6 +21,11 @@ std::pair<std::uint64_t, std::uint64_t> seed_range(std::uint64_t default_count);
 /// has not been given to keep.
 Fault check_compiled(const RandomProgram& subject, std::uint64_t seed);
 
+/// The same for any way to run the program. It gets inputs that `place` has made of copies.
+Fault compare_with_evaluator(const RandomProgram& subject, std::uint64_t seed,
+                             const std::function<std::vector<Array>(std::vector<Array>)>& compiled,
+                             const std::function<Array(std::size_t, const Array&)>& place = {});
+
 /// The same holds with a random legal schedule for each kernel.
 Fault check_any_schedule(const RandomProgram& subject, std::uint64_t seed);
 

@@ -35,7 +35,8 @@ struct Reached {
 };
 
 bool needs_devices(const ir::Primitive& primitive) {
-  return primitive->family == ir::Family::kCollective || &primitive == &ir::kPmap;
+  return primitive->family == ir::Family::kCollective || &primitive == &ir::kPmap ||
+         &primitive == &ir::kReshard;
 }
 
 TEST(DefaultSeeds, ReachEveryPrimitiveAndDtype) {

@@ -6,6 +6,8 @@ GPUS = {
     "debugging_test.cc": 4,
     "no_hangs_test.cc": 8,
     "pmap_test.cc": 8,
+    "shard_map_test.cc": 4,
+    "sharding_test.cc": 4,
 }
 
 [weft_test(

@@ -23,6 +23,13 @@ Values pass_through(const Hooks& hooks, const ir::Op& op, const Values& operands
   return each(bind_all(op, arrays), as_constant);
 }
 
+/// A leaf with too few axes, such as a bound on the error of a whole array, stays as it is.
+Arrays resharded_leaves(const ir::Op& op, const Arrays& leaves) {
+  return each(leaves, [&](const Array& leaf) {
+    return leaf.ndim() < std::ssize(op.as<ir::Reshard>().splits) ? leaf : bind_one(op, {leaf});
+  });
+}
+
 }  // namespace
 
 void LiftedValues::add(Unpacked value, Array constant) {
@@ -45,6 +52,7 @@ std::vector<Unpacked> apply_fallback(const Hooks& hooks, const ir::Op& op,
   if (op.is(ir::kPmap)) return enter_pmap(hooks, op, operands);
   if (op.is(ir::kCheckpoint)) return enter_checkpoint(hooks, op, operands);
   if (op.is(ir::kBarrier)) return with_leaves(operands, bind_all(op, leaves_of(operands)));
+  if (op.is(ir::kReshard)) return with_leaves(operands, resharded_leaves(op, leaves_of(operands)));
   if (op.is(ir::kCustomLinear)) return enter_custom_linear(hooks, op, operands);
   if (op.family() != ir::Family::kCall) return pass_through(hooks, op, operands);
   // With no transformation outside this one, nobody will ask for a derivative or for the op itself.

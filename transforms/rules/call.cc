@@ -102,6 +102,19 @@ std::vector<Batched> batch_barrier(const ir::Op& op, std::span<const Batched> op
   return as_batched(bind_all(op, values_of(operands)), mapped_flags(operands));
 }
 
+/// A cotangent is split as its primal is.
+Arrays transpose_reshard(const ir::Op& op, std::span<const Array> cotangents,
+                         std::span<const LinearOperand> /*operands*/) {
+  return bind_all(op, cotangents);
+}
+
+std::vector<Batched> batch_reshard(const ir::Op& op, std::span<const Batched> operands,
+                                   const BatchAxis& /*axis*/) {
+  ir::Reshard of_batch = op.as<ir::Reshard>();
+  of_batch.splits.insert(of_batch.splits.begin(), "");
+  return one_mapped(bind_one(op.with(std::move(of_batch)), {operands[0].value}));
+}
+
 }  // namespace
 
 void add_call_rules(Rules& rules) {
@@ -109,12 +122,14 @@ void add_call_rules(Rules& rules) {
       {ir::kCall, jvp_call},
       {ir::kCheckpoint, jvp_checkpoint},
       {ir::kBarrier, jvp_barrier},
+      {ir::kReshard, jvp_linear},
   });
   rules.partial.add({{ir::kCall, partial_call}, {ir::kCheckpoint, partial_checkpoint}});
   rules.transpose.add({
       {ir::kCall, transpose_call},
       {ir::kCheckpoint, transpose_checkpoint},
       {ir::kBarrier, transpose_identity},
+      {ir::kReshard, transpose_reshard},
       // A branch under vmap applies it to all operands, and these may be linear.
       {ir::kStopGradient, transpose_identity},
   });
@@ -122,6 +137,7 @@ void add_call_rules(Rules& rules) {
       {ir::kCall, batch_call},
       {ir::kCheckpoint, batch_call},
       {ir::kBarrier, batch_barrier},
+      {ir::kReshard, batch_reshard},
   });
 }
 

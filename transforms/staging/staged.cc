@@ -11,6 +11,7 @@
 #include "weft/base/lists.h"
 #include "weft/core/execute/executable.h"
 #include "weft/core/placement.h"
+#include "weft/core/storage.h"
 #include "weft/core/switches.h"
 #include "weft/core/trace/intercepts.h"
 #include "weft/core/trace/trace.h"
@@ -22,11 +23,12 @@
 
 namespace weft {
 
-Lowered::Lowered(std::string ir, std::string mlir, std::string assembly, std::string report)
-    : ir_(std::move(ir)),
-      mlir_(std::move(mlir)),
-      assembly_(std::move(assembly)),
-      report_(std::move(report)) {}
+Lowered::Lowered(detail::Listing listing)
+    : ir_(std::move(listing.ir)),
+      mlir_(std::move(listing.mlir)),
+      assembly_(std::move(listing.assembly)),
+      report_(std::move(listing.report)),
+      collectives_(std::move(listing.collectives)) {}
 
 namespace detail {
 namespace {
@@ -269,9 +271,15 @@ Arrays TraceCache::run(Call& call) const {
 }
 
 Lowered TraceCache::lower(const Call& call) const {
-  Listing listing = list(call.entry->trace->call.traced().program, settings_.target);
-  return {std::move(listing.ir), std::move(listing.mlir), std::move(listing.assembly),
-          std::move(listing.report)};
+  const UnwatchedReads own_copies;
+  const CallTrace& trace = call.entry->trace->call;
+  const Arrays inputs =
+      joined(trace.traced().captured, call.leaves, picked(call.leaves, trace.widened()));
+  const Shardings shardings = each(inputs, [&](const Array& input) {
+    const Sharding* own = settings_.device ? nullptr : sharding_of(input);
+    return own ? std::optional(*own) : std::nullopt;
+  });
+  return Lowered(list(trace.traced().program, settings_.target, shardings));
 }
 
 int TraceCache::trace_count() const { return entries_->trace_count; }

@@ -1,4 +1,5 @@
-// What `jit` and `pmap` share: a function that is traced once for each kind of arguments.
+// What `jit`, `pmap` and `shard_map` share: a function that is traced once for each kind of
+// arguments.
 #pragma once
 
 #include <cstdint>
@@ -10,11 +11,13 @@
 #include <utility>
 #include <vector>
 
+#include "weft/ir/planned_collective.h"
 #include "weft/transforms/staging/function.h"
 
 namespace weft {
 namespace detail {
 class TraceCache;
+struct Listing;
 }  // namespace detail
 
 /// The stages of one compilation, as text.
@@ -26,14 +29,17 @@ class Lowered {
   std::string mlir() const { return mlir_; }
   /// The host's assembly, or PTX.
   std::string assembly() const { return assembly_; }
-  /// A summary of the kernels and the planned memory.
+  /// A summary of the kernels, the planned memory of one device, and the collectives.
   std::string report() const { return report_; }
+  /// What the devices send each other, in order. Weft's own checks are left out.
+  std::vector<PlannedCollective> collectives() const { return collectives_; }
 
  private:
   friend class detail::TraceCache;
-  Lowered(std::string ir, std::string mlir, std::string assembly, std::string report);
+  explicit Lowered(detail::Listing listing);
 
   std::string ir_, mlir_, assembly_, report_;
+  std::vector<PlannedCollective> collectives_;
 };
 
 namespace detail {
