@@ -19,7 +19,7 @@ from tables import Row
 from verdicts import ComparisonError
 
 FIELD_SUITES = ["science", "gradbench", "models"]
-SUITES = ["field", *FIELD_SUITES, "basics", "mcmc"]
+SUITES = ["field", *FIELD_SUITES, "basics", "sharding", "mcmc"]
 
 
 @dataclass
@@ -113,6 +113,9 @@ def main() -> int:
         comparison.show_field(of_field)
     if basics := [workload for workload in chosen if workload.suite == "basics"]:
         comparison.show_basics(basics)
+    if sharded := [workload for workload in chosen if workload.suite == "sharding"]:
+        print("## Sharding\n")
+        tables.SHARDING.show(map(comparison.add_workload, sharded))
     if "mcmc" in names:
         comparison.show_mcmc()
     failed = [row["name"] for row in comparison.rows if "failure" in row]

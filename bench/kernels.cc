@@ -72,16 +72,21 @@ Call leapfrog() {
   return jitted(run, normal(0, {3}), normal(1, {3}), normal(2, {2000, 3}), y);
 }
 
+/// `p` is `u` with a border around it.
+Array diffused(const Array& u, const Array& p) {
+  const auto before = slice(0, -2), inner = slice(1, -1), after = slice(2, none);
+  return u + 0.2 * (p[{before, inner}] + p[{after, inner}] + p[{inner, before}] +
+                    p[{inner, after}] - 4 * u);
+}
+
+Array heat_steps(const Array& start) {
+  return fori_loop(
+      0, 100, [](const Array&, const Array& u) { return diffused(u, pad(u, 1)); }, start);
+}
+
 template <int kSide>
 Call heat_stencil() {
-  const auto step = [](const Array&, const Array& u) {
-    const Array p = pad(u, 1);
-    const auto before = slice(0, -2), inner = slice(1, -1), after = slice(2, none);
-    return u + 0.2 * (p[{before, inner}] + p[{after, inner}] + p[{inner, before}] +
-                      p[{inner, after}] - 4 * u);
-  };
-  return jitted([=](const Array& u) { return fori_loop(0, 100, step, u); },
-                normal(0, {kSide, kSide}));
+  return jitted(heat_steps, normal(0, {kSide, kSide}));
 }
 
 // Fusion
@@ -123,6 +128,35 @@ Call psum_16mb() {
   return pmapped([](const Array& x) { return psum(x, "i"); }, normal(0, {2, 1 << 22}));
 }
 
+// Sharding
+
+Array ring_step(const Array& cells) { return roll(cells, 1) ^ (cells | roll(cells, -1)); }
+
+Call sharded_rule30_call() {
+  return jitted(ring_step, device_put(normal(0, {40}) > 0, on_two_devices({"i"})));
+}
+
+Call sharded_rule30_scan() {
+  const auto run = [](const Array& cells) {
+    return fori_loop(0, 1000, [](const Array&, const Array& c) { return ring_step(c); }, cells);
+  };
+  return jitted(run, device_put(normal(0, {8192}) > 0, on_two_devices({"i"})));
+}
+
+Call sharded_heat() {
+  return jitted(heat_steps, device_put(normal(0, {512, 512}), on_two_devices({"i"})));
+}
+
+Call heat_by_hand() {
+  const auto step = [](const Array&, const Array& u) {
+    const Array above = ppermute(u[slice(-1, none)], "i", {{0, 1}});
+    const Array below = ppermute(u[slice(0, 1)], "i", {{1, 0}});
+    return diffused(u, pad(concatenate({above, u, below}), {{0, 0}, {1, 1}}));
+  };
+  return pmapped([=](const Array& u) { return fori_loop(0, 100, step, u); },
+                 normal(0, {2, 256, 512}));
+}
+
 // What a card can do at best.
 
 Call card_memory() {
@@ -135,6 +169,12 @@ Call card_product() {
 }
 
 }  // namespace
+
+void add_sharded_kernels(std::vector<Workload>& list) {
+  add_sharded(list, "sharded_rule30_call", sharded_rule30_call, rule30_call);
+  add_sharded(list, "sharded_rule30_scan", sharded_rule30_scan, rule30_scan);
+  add_sharded(list, "sharded_heat", sharded_heat, heat_by_hand);
+}
 
 std::vector<Workload> kernel_workloads() {
   return {

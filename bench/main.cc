@@ -13,6 +13,8 @@
 int main(int argc, char** argv) {
   std::vector<bench::Workload> workloads = bench::field::all_workloads();
   for (const bench::Workload& workload : bench::basic_workloads()) workloads.push_back(workload);
+  bench::add_sharded_kernels(workloads);
+  bench::add_sharded_models(workloads);
 
   std::string quantity = "time", precision = "f32";
   examples::CommandLine command_line(

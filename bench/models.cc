@@ -43,11 +43,18 @@ Params sgd(const Params& params, const Params& grads) {
   return tree_map([](const Array& p, const Array& g) { return p - 10 * g; }, params, grads);
 }
 
+Layers mlp_update(const Layers& params, const Array& x, const Array& y) {
+  return sgd(params, grad(mlp_loss)(params, x, y));
+}
+
 Call mlp_step(int batch, const Layers& layers) {
-  const auto step = [](const Layers& params, const Array& x, const Array& y) {
-    return sgd(params, grad(mlp_loss)(params, x, y));
-  };
-  return jitted(step, layers, normal(0, {batch, layers[0].w.shape(0)}), labels(1, batch, 10));
+  return jitted(mlp_update, layers, normal(0, {batch, layers[0].w.shape(0)}), labels(1, batch, 10));
+}
+
+Call sharded_mlp_step() {
+  const Sharding rows = on_two_devices({"i"});
+  return jitted(mlp_update, device_put(dense_layers({784, 1024, 1024, 10}), on_two_devices({})),
+                device_put(normal(0, {128, 784}), rows), device_put(labels(1, 128, 10), rows));
 }
 
 Call mlp_pmap_step() {
@@ -116,6 +123,10 @@ Call attention_grad(int heads, int length) {
 }
 
 }  // namespace
+
+void add_sharded_models(std::vector<Workload>& list) {
+  add_sharded(list, "sharded_mlp_step", sharded_mlp_step, mlp_pmap_step);
+}
 
 std::vector<Workload> model_workloads() {
   return {

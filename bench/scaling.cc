@@ -55,6 +55,34 @@ void print_compile_times() {
             [&](int n) { return jitted(grad(chain(n)), x).run().seconds; });
 }
 
+/// The gradient of 10 steps of periodic heat, with the rows of the plate split over the devices.
+void print_sharding_costs() {
+  const auto loss = [](Array u) {
+    const auto step = [](const Array&, const Array& v) {
+      const auto both_ways = [&](int axis) {
+        return roll(v, 1, {.axis = axis}) + roll(v, -1, {.axis = axis});
+      };
+      return v + 0.2 * tanh(both_ways(0) + both_ways(1) - 4 * v);
+    };
+    return sum(square(fori_loop(0, 10, step, u)));
+  };
+  const auto lowered = [&](int count) {
+    set_cpu_device_count(count);
+    const Sharding rows(Mesh(devices("cpu"), {{"x", count}}), {"x"});
+    const Array plate = device_put(zeros({2050, 512}), rows);
+    const auto start = std::chrono::steady_clock::now();
+    const std::string report = jit(grad(loss)).lower(plate).report();
+    constexpr std::string_view kLabel = "planned bytes: ";
+    return std::pair(seconds_since(start),
+                     std::stod(report.substr(report.find(kLabel) + kLabel.size())));
+  };
+  print_row("Compiling a stencil's gradient for n devices, s", 4, 64, [&](int n) {
+    return std::min({lowered(n).first, lowered(n).first, lowered(n).first});
+  });
+  print_row("Its planned MB on each device", 4, 64,
+            [&](int n) { return lowered(n).second / (1 << 20); });
+}
+
 void print_memory_over_calls() {
   const Array x = normal(0, {2, 1000});
   const auto loss = [](const Array& v) { return sum(sin(v) * v); };
@@ -113,6 +141,7 @@ void print_scaling() {
   print_memory_over_calls();
   print_compile_times();
   print_run_times();
+  print_sharding_costs();
 }
 
 }  // namespace bench

@@ -69,6 +69,9 @@ class Programs:
         if workload.suite == "basics":
             jax = (*KEEP_FREED_MEMORY, sys.executable, str(HERE / "jax_bench.py"))
             return {"weft": (self.weft,), "jax": jax}
+        if workload.suite == "sharding":
+            jax = (*KEEP_FREED_MEMORY, sys.executable, str(HERE / "sharding_jax.py"))
+            return {"weft": (self.weft,), "pmap": (self.weft,), "jax": jax}
         stem = HERE / "field" / workload.topic
         sides = {
             "weft": (self.weft,),
@@ -88,6 +91,7 @@ class Programs:
 def start(side: str, command: Command, name: str, folder: Path) -> subprocess.Popen[bytes]:
     """The process prints a line when it has loaded its libraries, and then waits for its turn."""
     save = ["--save", str(folder / side)] if side in SIDES_WITH_OUTPUTS else []
+    name += "_by_hand" if side == "pmap" else ""
     watched = [sys.executable, "-S", "-c", PRINT_PEAK_MEMORY, *command, "--wait", *save, name]
     pipe = subprocess.PIPE
     return subprocess.Popen(watched, bufsize=0, stdin=pipe, stdout=pipe, env=ENVIRONMENT)

@@ -89,6 +89,11 @@ def basics_summary(rows: list[Row]) -> str:
     return f"The geometric mean of the ratios is {calls}, and that of the first calls {firsts}."
 
 
+def sharding_cells(row: Row) -> list[str]:
+    cells = [milliseconds(row["sides"][side]["median_s"]) for side in ("weft", "pmap", "jax")]
+    return [*cells, f"{1 / ratio(row, 'pmap'):.2f}x", f"{ratio(row, 'jax'):.2f}x"]
+
+
 def mcmc_cells(row: Row) -> list[str]:
     numpyro, weft = pair = row["sides"]["numpyro"], row["sides"]["weft"]
     cells = [f"{side['seconds']:.2f}" for side in pair]
@@ -135,6 +140,13 @@ BASICS = Table(
     ],
     basics_cells,
     basics_summary,
+)
+SHARDING = Table(
+    [
+        *("Workload", "Automatic, ms", "`pmap`, ms", "JAX, automatic, ms"),
+        *("Time over `pmap`'s", "Speed over JAX"),
+    ],
+    sharding_cells,
 )
 MCMC = Table(
     [

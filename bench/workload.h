@@ -30,13 +30,16 @@ struct Workload {
   std::function<Call()> set_up;
   /// Whether it takes gigabytes, to fill a GPU. Then it runs only if it is named.
   bool is_large = false;
-  /// The field's workloads have these. The topic names the files of their peers.
+  /// The basics have neither. The topic names the files of the field's peers.
   std::string suite = {}, topic = {};
 };
 
 /// Overhead, loops and fusion.
 std::vector<Workload> kernel_workloads();
 std::vector<Workload> model_workloads();
+/// Some of those again, as `jit` over sharded arrays.
+void add_sharded_kernels(std::vector<Workload>& list);
+void add_sharded_models(std::vector<Workload>& list);
 
 /// The workloads that each measure one mechanism. jax_bench.py defines them.
 inline std::vector<Workload> basic_workloads() {
@@ -104,6 +107,19 @@ template <class F, class... Args>
 Call pmapped(F f, const Args&... args) {
   const auto place = weft::pmap([](const auto& tree) { return tree; });
   return timed(weft::pmap(f, {.axis_name = "i"}), place(args)...);
+}
+
+/// The devices of `pmapped`, with this way to split an array over them.
+inline weft::Sharding on_two_devices(std::vector<weft::Sharding::Split> splits) {
+  const std::vector<weft::Device> all = weft::devices();
+  return {weft::Mesh({all.at(0), all.at(1)}, {{"i", 2}}), std::move(splits)};
+}
+
+/// A workload that `jit` partitions, and the same one written for `pmap`.
+inline void add_sharded(std::vector<Workload>& list, const std::string& name,
+                        std::function<Call()> automatic, std::function<Call()> by_hand) {
+  list.push_back({name, std::move(automatic), false, "sharding"});
+  list.push_back({name + "_by_hand", std::move(by_hand), false, "by_hand"});
 }
 
 }  // namespace bench

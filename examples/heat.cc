@@ -1,6 +1,7 @@
 // Heat spreads through a plate whose edges are kept cold. Each device of a mesh holds one tile, and
 // trades its borders with its neighbours at every step. Differentiating through all of that
-// recovers the diffusivity from a measurement of the final temperatures.
+// recovers the diffusivity from a measurement of the final temperatures. With --automatic the
+// program is written for the whole plate, and Weft works out the trading.
 #include <algorithm>
 #include <cmath>
 #include <functional>
@@ -30,6 +31,15 @@ struct Options {
   int size = 64, steps = 100, iterations = 50;
   double diffusivity = 0.2;
   std::string plot = "heat.svg";
+  bool automatic = false;
+};
+
+/// A way to simulate. Both functions take the diffusivity.
+struct Plate {
+  /// The final temperatures of all cells.
+  std::function<Array(Array)> temperatures;
+  /// Their mean squared distance from the measurement.
+  std::function<Array(Array)> misfit;
 };
 
 /// Sends `cells` to the next or the previous device along an axis. The one that is sent nothing
@@ -63,6 +73,54 @@ template <class F>
 auto on_mesh(F f, AxesSpec out_axes) {
   return pmap(pmap(f, {.axis_name = "x", .in_axes = {none, 0}, .out_axes = out_axes}),
               {.axis_name = "y", .in_axes = {none, 0}, .out_axes = out_axes});
+}
+
+Plate plate_by_hand(const Array& field, int rows, int columns, const Options& options) {
+  const int size = options.size, steps = options.steps;
+  if (size % rows != 0 || size % columns != 0) {
+    throw std::invalid_argument(
+        fmt::format("--size {} does not divide among {} x {} devices", size, rows, columns));
+  }
+  const Array start = examples::own_rows(
+      swapaxes(field.reshape({rows, size / rows, columns, size / columns}), 1, 2));
+  const auto simulate =
+      on_mesh([=](const Array& rate, const Array& tile) { return diffuse(rate, tile, steps); }, 0);
+  const Array measured = simulate(static_cast<float>(options.diffusivity), start);
+  const auto distance = on_mesh(
+      [=](const Array& rate, const std::pair<Array, Array>& tiles) {
+        return pmean(mean(square(diffuse(rate, tiles.first, steps) - tiles.second)), {"y", "x"});
+      },
+      none);
+  return {[=](Array rate) {
+            return swapaxes(examples::all_rows(simulate(rate, start)), 1, 2).reshape({size, size});
+          },
+          [=](Array rate) { return distance(rate, std::pair{start, measured}); }};
+}
+
+/// `diffuse` for the whole plate, as one would write it for one device.
+Array diffuse_plate(const Array& diffusivity, const Array& start, int steps) {
+  const auto step = [&](const Array& u) {
+    const Array padded = pad(u, {1, 1});
+    const auto before = slice(0, -2), at = slice(1, -1), after = slice(2, none);
+    const Array laplacian = (padded[{before, at}] + padded[{after, at}]) +
+                            (padded[{at, before}] + padded[{at, after}]) - 4 * u;
+    return std::pair{u + diffusivity * laplacian, none};
+  };
+  return scan(step, start, none, {.length = steps}).first;
+}
+
+Plate automatic_plate(const Array& field, const Mesh& mesh, const Options& options) {
+  const Array start = device_put(field, Sharding(mesh, {"y", "x"}));
+  const auto simulate =
+      jit([=, steps = options.steps](Array rate) { return diffuse_plate(rate, start, steps); });
+  const auto diffusivity = static_cast<float>(options.diffusivity);
+  const Array measured = simulate(diffusivity);
+  for (const PlannedCollective& each : simulate.lower(diffusivity).collectives()) {
+    examples::report("{} over {} of {} bytes, {} times, for line {}: {}", each.name, each.axes[0],
+                     each.bytes, each.count, each.location.line(), each.reason);
+  }
+  return {[=](Array rate) { return reshard(simulate(rate), Sharding(mesh, {})); },
+          [=](Array rate) { return mean(square(simulate(rate) - measured)); }};
 }
 
 /// The rows and columns of the squarest mesh whose rows lie each within a process.
@@ -116,37 +174,22 @@ void run(const Options& options) {
   if (process_index() == 0) examples::check_writable(options.plot);
   const auto devices = examples::use_devices_or(options.devices, std::max(1, 4 / process_count()));
   const auto [rows, columns] = mesh_shape(static_cast<int>(devices.size()));
-  const int size = options.size;
-  if (size % rows != 0 || size % columns != 0) {
-    throw std::invalid_argument(
-        fmt::format("--size {} does not divide among {} x {} devices", size, rows, columns));
-  }
-  examples::report("{0} x {0} cells on {1} x {2} devices", size, rows, columns);
+  examples::report("{0} x {0} cells on {1} x {2} devices", options.size, rows, columns);
 
-  const Array field = initial_field(size);
-  const Array start = examples::own_rows(
-      swapaxes(field.reshape({rows, size / rows, columns, size / columns}), 1, 2));
-  const auto simulate = on_mesh(
-      [&](const Array& rate, const Array& tile) { return diffuse(rate, tile, options.steps); }, 0);
-  const Array measured = simulate(static_cast<float>(options.diffusivity), start);
-
-  const auto distance = on_mesh(
-      [&](const Array& rate, const std::pair<Array, Array>& tiles) {
-        const Array errors = diffuse(rate, tiles.first, options.steps) - tiles.second;
-        return pmean(mean(square(errors)), {"y", "x"});
-      },
-      none);
-  const double found = recover_diffusivity(
-      [&](const Array& rate) { return distance(rate, std::pair{start, measured}); },
-      options.iterations);
+  const Array field = initial_field(options.size);
+  const Plate plate =
+      options.automatic
+          ? automatic_plate(
+                field, Mesh(examples::in_all_processes(devices), {{"y", rows}, {"x", columns}}),
+                options)
+          : plate_by_hand(field, rows, columns, options);
+  const double found = recover_diffusivity(plate.misfit, options.iterations);
   examples::report("recovered {:.6f}  true {:.6f}", found, options.diffusivity);
 
-  const auto whole = [&](const Array& tiles) {
-    return swapaxes(examples::all_rows(tiles), 1, 2).reshape({size, size});
-  };
   const std::vector panels = {
-      picture("Start", field), picture("Measured", whole(measured)),
-      picture("With the recovered diffusivity", whole(simulate(static_cast<float>(found), start)))};
+      picture("Start", field),
+      picture("Measured", plate.temperatures(static_cast<float>(options.diffusivity))),
+      picture("With the recovered diffusivity", plate.temperatures(static_cast<float>(found)))};
   if (process_index() == 0) examples::save_plot(options.plot, panels, 3);
   examples::report("wrote {}", options.plot);
 }
@@ -163,5 +206,6 @@ int main(int argc, char** argv) {
   flags.add("--diffusivity", options.diffusivity, "The value to recover, up to 0.25");
   flags.add("--iterations", options.iterations, 1, "The most guesses to try");
   flags.add("--plot", options.plot, "FILE", "Where to draw the field, as SVG (default: heat.svg)");
+  flags.add_switch("--automatic", options.automatic, "Write no collectives, and print the plan");
   return flags.run(argc, argv, [&] { run(options); });
 }

@@ -1,6 +1,6 @@
 // Trains a 784-1024-1024-10 tanh network on MNIST. common/mlp.cc has the network,
 // common/data_parallel.cc the step that each device takes, and common/training.cc the loop around
-// it.
+// it. With --automatic the step is that of common/automatic_parallel.cc.
 #include "examples/common/command_line.h"
 #include "examples/common/mlp.h"
 #include "examples/common/training.h"

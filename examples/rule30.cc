@@ -1,5 +1,5 @@
 // Wolfram's Rule 30 on a ring of cells. Each device holds one arc of the ring, and at every step
-// passes its two end cells to its neighbours.
+// passes its two end cells to its neighbours. With --automatic, Weft works that out by itself.
 #include <string>
 #include <utility>
 #include <vector>
@@ -53,15 +53,32 @@ void run(const std::vector<Device>& devices, int width, int steps) {
   }
 }
 
+/// The same, written for the whole ring. Only `device_put` and `reshard` know of the devices.
+void run_automatically(const Mesh& mesh, int width, int steps) {
+  const auto next = jit([](Array cells) { return roll(cells, 1) ^ (cells | roll(cells, -1)); });
+  const Sharding arcs(mesh, {"ring"}), whole(mesh, {});
+  Array cells = device_put(arange(width) == width / 2, arcs);
+  print(reshard(cells, whole));
+  for (int i = 0; i < steps; ++i) {
+    cells = next(cells);
+    print(reshard(cells, whole));
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   int device_count = examples::kAnyDeviceCount, width = 40, steps = 20;
+  bool automatic = false;
   examples::CommandLine command_line("Runs Rule 30 on a ring of cells that is split over devices.");
   command_line.add("--devices", device_count, 1, "How many devices of each process share the ring");
   command_line.add("--width", width, 1, "How many cells the ring has");
   command_line.add("--steps", steps, 0, "How many generations follow the first");
+  command_line.add_switch("--automatic", automatic, "Write no collectives, and take any --width");
   return command_line.run(argc, argv, [&] {
+    if (automatic)
+      return run_automatically(examples::line_of(examples::use_any_devices(device_count), "ring"),
+                               width, steps);
     run(examples::use_devices(device_count, width, "--width"), width, steps);
   });
 }

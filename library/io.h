@@ -24,7 +24,8 @@ void save_npy(const Path& path, Operand array);
 Array load_idx(const Path& path, Location location = Location::current());
 
 /// Writes a tree as safetensors: its arrays under their `tree_paths`, and its numbers, enums,
-/// strings and containers of them in the metadata.
+/// strings and containers of them in the metadata. If an array is split across processes, they all
+/// call this with the path of one file, and each writes its own blocks.
 template <class T>
 void save(const Path& path, const T& tree, Location location = Location::current()) {
   const detail::CallSite site("save", location);
@@ -33,7 +34,8 @@ void save(const Path& path, const T& tree, Location location = Location::current
 
 /// Reads a safetensors file into a copy of `like`. The file must hold exactly its arrays, with the
 /// same names, shapes and dtypes. A weak leaf accepts any dtype, and an unassigned one any array.
-/// Another member keeps the value that it has in `like` only if the file has none for it.
+/// Another member keeps the value that it has in `like` only if the file has none for it. An array
+/// gets the sharding that it has in `like`, and each process reads only its own blocks.
 template <class T>
 T load(const Path& path, const T& like, Location location = Location::current()) {
   const detail::CallSite site("load", location);

@@ -26,56 +26,12 @@ bool is_one_run(const Layout& layout, const ir::Type& whole) {
   return last_cut(layout, whole) <= 0;
 }
 
-/// Calls `copy(offset in the whole, offset in the block, bytes)` for each contiguous run of a
-/// block.
-template <class Copy>
-void for_each_run(const Layout& layout, int shard, const ir::Type& whole, Copy copy) {
-  const int cut = last_cut(layout, whole), item = itemsize(whole.dtype);
-  const Shape extents = extents_of(layout, shard, whole.shape);
-  if (ir::product(extents) == 0) return;
-  if (cut < 0) return copy(0, 0, whole.bytes());
-
-  const Dims strides = ir::strides_of(whole.shape), block_strides = ir::strides_of(layout.block);
-  const Dims& origin = layout.origins[shard];
-  const std::int64_t runs = ir::product(ir::subrange(extents, 0, cut));
-  for (std::int64_t run = 0; run < runs; ++run) {
-    std::int64_t in_whole = origin[cut] * strides[cut], in_block = 0, rest = run;
-    for (int axis = cut - 1; axis >= 0; rest /= extents[axis--]) {
-      in_whole += (origin[axis] + rest % extents[axis]) * strides[axis];
-      in_block += rest % extents[axis] * block_strides[axis];
-    }
-    copy(in_whole * item, in_block * item, extents[cut] * strides[cut] * item);
-  }
-}
-
-/// The first of the blocks that start at each place.
-std::vector<int> distinct_shards(const Layout& layout) {
-  std::set<std::vector<std::int64_t>> seen;
-  std::vector<int> shards;
-  for (int shard = 0; shard < std::ssize(layout.origins); ++shard) {
-    if (seen.insert(detail::joined(layout.origins[shard])).second) shards.push_back(shard);
-  }
-  return shards;
-}
-
-/// Where the block of a mesh's device number `rank` starts.
-Dims origin_of(const Sharding& sharding, const Shape& block, std::int64_t rank) {
-  Dims origin = Dims::filled(block.size(), 0);
-  const std::vector<Mesh::Axis>& axes = sharding.mesh().axes();
-  for (auto axis = axes.rbegin(); axis != axes.rend(); rank /= axis++->size) {
-    const auto split = std::ranges::find(sharding.splits(), axis->name, &Sharding::Split::name);
-    if (split == sharding.splits().end()) continue;
-    const std::int64_t along = split - sharding.splits().begin();
-    origin[along] = rank % axis->size * block[along];
-  }
-  return origin;
+void check_rank(const Sharding& sharding, int rank) {
+  if (std::ssize(sharding.splits()) <= rank) return;
+  fail("the sharding describes {} axes, but the array has {}", sharding.splits().size(), rank);
 }
 
 Shape block_of(const Sharding& sharding, Shape shape) {
-  if (std::ssize(sharding.splits()) > shape.size()) {
-    fail("the sharding describes {} axes, but the array's shape is {}", sharding.splits().size(),
-         format_as(shape));
-  }
   for (int axis = 0; axis < std::ssize(sharding.splits()); ++axis) {
     for (const auto& [name, size] : sharding.mesh().axes()) {
       if (name == sharding.splits()[axis].name) shape[axis] = ir::ceil_div(shape[axis], size);
@@ -88,22 +44,22 @@ Shape block_of(const Sharding& sharding, Shape shape) {
 
 Layout layout_of(const Sharding& sharding, const Shape& shape) {
   const std::vector<Device>& devices = sharding.mesh().devices();
+  const std::vector<Dims> places = places_by_rank(sharding, shape.size());
   Layout layout{
       .devices = {}, .origins = {}, .block = block_of(sharding, shape), .sharding = sharding};
   for (std::int64_t rank = 0; rank < std::ssize(devices); ++rank) {
     if (!is_local(devices[rank])) continue;
     layout.devices.push_back(devices[rank]);
-    layout.origins.push_back(origin_of(sharding, layout.block, rank));
+    Dims& origin = layout.origins.emplace_back(places[rank]);
+    for (int axis = 0; axis < shape.size(); ++axis) origin[axis] *= layout.block[axis];
   }
   if (layout.devices.empty()) {
     fail("none of the mesh's {} devices belongs to process {}, so that cannot hold its arrays",
          devices.size(), current_place().index);
   }
-  std::int64_t held = 0;
-  const std::vector<int> distinct = distinct_shards(layout);
-  for (const int shard : distinct) held += ir::product(extents_of(layout, shard, shape));
-  layout.is_all_here = held == ir::product(shape);
-  layout.is_repeated = layout.is_all_here && distinct.size() == 1 && layout.block == shape;
+  layout.is_all_here = covers(layout, shape);
+  layout.is_repeated =
+      layout.is_all_here && layout.block == shape && distinct_shards(layout).size() == 1;
   layout.is_by_rows = !shape.empty() && shape[0] == std::ssize(devices) && layout.block[0] == 1 &&
                       layout.devices.size() == devices.size();
   return layout;
@@ -125,6 +81,57 @@ Shape extents_of(const Layout& layout, int shard, const Shape& shape) {
         std::clamp<std::int64_t>(shape[axis] - layout.origins[shard][axis], 0, extents[axis]);
   }
   return extents;
+}
+
+void for_each_run(const Layout& layout, int shard, const ir::Type& whole,
+                  const std::function<void(const Run&)>& visit) {
+  const int cut = last_cut(layout, whole), item = itemsize(whole.dtype);
+  const Shape extents = extents_of(layout, shard, whole.shape);
+  if (ir::product(extents) == 0) return;
+  if (cut < 0) return visit({0, 0, whole.bytes()});
+
+  const Dims strides = ir::strides_of(whole.shape), block_strides = ir::strides_of(layout.block);
+  const Dims& origin = layout.origins[shard];
+  const std::int64_t runs = ir::product(ir::subrange(extents, 0, cut));
+  for (std::int64_t run = 0; run < runs; ++run) {
+    std::int64_t in_whole = origin[cut] * strides[cut], in_block = 0, rest = run;
+    for (int axis = cut - 1; axis >= 0; rest /= extents[axis--]) {
+      in_whole += (origin[axis] + rest % extents[axis]) * strides[axis];
+      in_block += rest % extents[axis] * block_strides[axis];
+    }
+    visit({in_whole * item, in_block * item, extents[cut] * strides[cut] * item});
+  }
+}
+
+std::vector<int> distinct_shards(const Layout& layout) {
+  std::set<std::vector<std::int64_t>> seen;
+  std::vector<int> shards;
+  for (int shard = 0; shard < std::ssize(layout.origins); ++shard) {
+    if (seen.insert(detail::joined(layout.origins[shard])).second) shards.push_back(shard);
+  }
+  return shards;
+}
+
+bool covers(const Layout& layout, const Shape& shape) {
+  std::int64_t held = 0;
+  for (const int shard : distinct_shards(layout))
+    held += ir::product(extents_of(layout, shard, shape));
+  return held == ir::product(shape);
+}
+
+std::vector<Dims> places_by_rank(const Sharding& sharding, int array_rank) {
+  check_rank(sharding, array_rank);
+  const std::vector<Sharding::Split>& splits = sharding.splits();
+  std::vector<Dims> places(sharding.mesh().devices().size(), Dims::filled(array_rank, 0));
+  auto stride = std::ssize(places);
+  for (const auto& [name, size] : sharding.mesh().axes()) {
+    stride /= size;
+    const auto split = std::ranges::find(splits, name, &Sharding::Split::name);
+    for (std::int64_t rank = 0; split != splits.end() && rank < std::ssize(places); ++rank) {
+      places[rank][split - splits.begin()] = rank / stride % size;
+    }
+  }
+  return places;
 }
 
 std::vector<std::string> split_names(const Sharding& sharding) {
@@ -176,8 +183,8 @@ SharedBuffer extract_block(const Layout& layout, int shard, const ir::Type& type
     const std::vector<char> zeros(bytes);
     copy_bytes({block}, {Buffer::borrow(zeros.data(), bytes)}, bytes);
   }
-  for_each_run(layout, shard, type, [&](auto in_whole, auto in_block, auto run_bytes) {
-    copy_bytes({block, in_block}, {whole, in_whole}, run_bytes);
+  for_each_run(layout, shard, type, [&](const Run& run) {
+    copy_bytes({block, run.in_block}, {whole, run.in_whole}, run.bytes);
   });
   return moved_to(memory, block);
 }
@@ -198,8 +205,8 @@ SharedBuffer join_blocks(const Layout& layout, const ir::Type& type,
   for (const int shard : distinct_shards(layout)) {
     const SharedBuffer block =
         is_one_run(layout, type) ? blocks[shard] : moved_to(memory, blocks[shard]);
-    for_each_run(layout, shard, type, [&](auto in_whole, auto in_block, auto bytes) {
-      copy_bytes({whole, in_whole}, {block, in_block}, bytes);
+    for_each_run(layout, shard, type, [&](const Run& run) {
+      copy_bytes({whole, run.in_whole}, {block, run.in_block}, run.bytes);
     });
   }
   return whole;

@@ -1,6 +1,7 @@
 // A sharding worked out for one shape: which block of the array each device holds. Internal.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -36,6 +37,20 @@ Layout layout_by_rows(std::vector<Device> devices, const Shape& shape);
 
 /// The part of a block that lies inside an array of this shape.
 Shape extents_of(const Layout& layout, int shard, const Shape& shape);
+
+/// Whether the blocks make up all of an array of this shape.
+bool covers(const Layout& layout, const Shape& shape);
+/// The first of the shards that start at each place.
+std::vector<int> distinct_shards(const Layout& layout);
+/// For each device of the mesh, in all processes: which block it has, counted along each axis.
+std::vector<Dims> places_by_rank(const Sharding& sharding, int array_rank);
+
+/// Some bytes that follow each other both in a block and in the whole array.
+struct Run {
+  std::int64_t in_whole, in_block, bytes;
+};
+void for_each_run(const Layout& layout, int shard, const ir::Type& whole,
+                  const std::function<void(const Run&)>& visit);
 
 /// The names of `sharding.splits()`, up to the last that is not `none`.
 std::vector<std::string> split_names(const Sharding& sharding);

@@ -10,29 +10,17 @@ namespace {
 
 using namespace weft;
 
-Array count_correct(const Array& logits, const Array& labels) {
-  return sum(argmax(logits, {.axis = 1}) == labels);
-}
-
 /// What each device does with its part of a batch.
 std::pair<Learner, Array> update(const Model& model, const optim::Optimizer& optimizer,
                                  const Learner& learner, const Digits& part) {
   // A device computes its share of the batch's means, so their sums suit any number of devices.
   const std::int64_t batch_size = part.labels.shape(0) * axis_size("batch");
-  const auto loss_and_scores = [&](const NamedArrays& params) {
-    const Array logits = model.logits(params, part.images);
-    const Array targets = nn::one_hot(part.labels, kClassCount);
-    const Array loss = -sum(nn::log_softmax(logits) * targets) / batch_size;
-    return std::pair{loss, stack({loss, count_correct(logits, part.labels) / batch_size})};
+  const auto loss = [&](const NamedArrays& params) {
+    return loss_and_scores(model, params, part, batch_size);
   };
-  const auto [gradients, scores] = psum(grad(loss_and_scores)(learner.params), "batch");
+  const auto [gradients, scores] = psum(grad(loss)(learner.params), "batch");
   const auto [params, state] = optimizer.update(learner.params, gradients, learner.optimizer);
   return {{params, state}, scores};
-}
-
-/// A row past the end gets the label -1, which no prediction matches.
-Digits take_rows(const Digits& digits, const Array& rows) {
-  return {digits.images[rows], take(digits.labels, rows, {.fill_value = -1})};
 }
 
 /// The first device's array of 32-bit elements. A sum of floats would lose the sign of -0.

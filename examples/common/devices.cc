@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <stdexcept>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -12,9 +13,10 @@
 
 namespace examples {
 
+/// More would have little work each. Fewer devices than cores still use every core.
+constexpr int kMostByDefault = 8;
+
 std::vector<weft::Device> use_devices(int requested, int total, std::string_view flag) {
-  // More would have little work each. Fewer devices than cores still use every core.
-  constexpr int kMostByDefault = 8;
   const int processes = weft::process_count();
   int count = requested;
   if (requested == kAnyDeviceCount) {
@@ -23,6 +25,10 @@ std::vector<weft::Device> use_devices(int requested, int total, std::string_view
   }
   check_divides(total, flag, count);
   return use_devices_or(count, count);
+}
+
+std::vector<weft::Device> use_any_devices(int requested) {
+  return use_devices_or(requested, std::min(weft::local_device_count(), kMostByDefault));
 }
 
 std::vector<weft::Device> use_devices_or(int requested, int usual) {
@@ -36,6 +42,19 @@ std::vector<weft::Device> use_devices_or(int requested, int usual) {
   }
   if (count < std::ssize(devices)) devices.resize(count);
   return devices;
+}
+
+std::vector<weft::Device> in_all_processes(const std::vector<weft::Device>& own) {
+  std::vector<weft::Device> all = weft::devices();
+  std::erase_if(all, [&](weft::Device device) {
+    return device.id() % weft::local_device_count() >= std::ssize(own);
+  });
+  return all;
+}
+
+weft::Mesh line_of(const std::vector<weft::Device>& own, std::string axis_name) {
+  const std::vector<weft::Device> all = in_all_processes(own);
+  return {all, {{std::move(axis_name), std::ssize(all)}}};
 }
 
 void check_divides(int total, std::string_view flag, std::int64_t own_devices) {

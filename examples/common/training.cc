@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <stdexcept>
@@ -11,6 +12,7 @@
 
 #include <fmt/format.h>
 
+#include "examples/common/automatic_parallel.h"
 #include "examples/common/checkpoint.h"
 #include "examples/common/data_parallel.h"
 #include "examples/common/log_folder.h"
@@ -45,30 +47,38 @@ class Trainer {
  public:
   Trainer(const Model& model, const TrainingOptions& options)
       : options_(options),
-        devices_(use_devices(options.devices, options.batch_size, "--batch")),
+        devices_(options.automatic ? use_any_devices(options.devices)
+                                   : use_devices(options.devices, options.batch_size, "--batch")),
         data_(device_put(load_mnist(options.data), devices_[0])),
         epoch_steps_(steps_per_epoch(data_.train, options.batch_size)),
         last_step_(epoch_steps_ * options.epochs),
         optimizer_(optim::sgd(optim::exponential_decay(options.learning_rate, epoch_steps_,
                                                        options.decay, {.staircase = true}),
                               {.momentum = options.momentum})),
-        replicas_(model, optimizer_, starting_point(model.initial_params), devices_),
-        step_(replicas_.learner().optimizer.step.item<std::int64_t>()) {
+        replicas_(replicas_of(model, starting_point(model.initial_params))),
+        step_(replicas_->learner().optimizer.step.item<std::int64_t>()) {
     history_.resize(step_);  // The other processes have not read the checkpoint.
   }
 
   void run() {
     if (devices_.size() * process_count() == 1) note("one device, so training locally");
     if (step_ == last_step_) {
-      report("epoch {}  test accuracy {:.4f}", options_.epochs, replicas_.accuracy(data_.test));
+      report("epoch {}  test accuracy {:.4f}", options_.epochs, replicas_->accuracy(data_.test));
     }
     while (step_ < last_step_) finish_epoch();
     if (process_index() == 0 && !options_.save.empty()) {
-      io::save(options_.save, replicas_.learner().params);
+      io::save(options_.save, replicas_->learner().params);
     }
   }
 
  private:
+  std::unique_ptr<Replicas> replicas_of(const Model& model, const Learner& start) const {
+    if (!options_.automatic)
+      return std::make_unique<DataParallel>(model, optimizer_, start, devices_);
+    return std::make_unique<AutomaticParallel>(model, optimizer_, start,
+                                               line_of(devices_, "batch"));
+  }
+
   /// The checkpoint if there is one, else the file of --load, else `params`.
   Learner starting_point(NamedArrays params) {
     if (process_index() != 0) return {params, optimizer_.init(params)};
@@ -123,13 +133,13 @@ class Trainer {
     while (step_ < end) {
       const std::int64_t first = step_++ % epoch_steps_ * options_.batch_size;
       const Array rows = order[slice(first, first + options_.batch_size)];
-      unread_scores_.push_back(replicas_.step(data_.train, rows));
+      unread_scores_.push_back(replicas_->step(data_.train, rows));
       progress.advance();
       if (step_ < end) write_what_is_due();
     }
     read_scores();
     const std::chrono::duration<double> elapsed = Clock::now() - start;
-    history_.back().test_accuracy = replicas_.accuracy(data_.test);
+    history_.back().test_accuracy = replicas_->accuracy(data_.test);
     const auto [loss, accuracy, test_accuracy] = summarise(std::span(history_).last(epoch_steps_));
     progress.erase();
     report("epoch {}  test accuracy {:.4f}  train accuracy {:.4f}  train loss {:.4f}  {:.1f} s",
@@ -154,7 +164,7 @@ class Trainer {
     }
     if (step_ % options_.checkpoint_steps == 0 || step_ == last_step_) {
       read_scores();
-      save_checkpoint(log_->checkpoint_path(), {recipe(), replicas_.learner(), history_});
+      save_checkpoint(log_->checkpoint_path(), {recipe(), replicas_->learner(), history_});
     }
   }
 
@@ -166,7 +176,7 @@ class Trainer {
   // `starting_point` sets these two, so they come before `replicas_`.
   std::optional<LogFolder> log_;
   History history_;
-  DataParallel replicas_;
+  std::unique_ptr<Replicas> replicas_;
   std::int64_t step_;
   std::vector<Array> unread_scores_;
 };
@@ -176,6 +186,7 @@ class Trainer {
 void add_training_flags(CommandLine& flags, TrainingOptions& options) {
   flags.add("--data", options.data, "DIR", kDataHelp);
   flags.add("--devices", options.devices, 1, "How many devices of each process share a batch");
+  flags.add_switch("--automatic", options.automatic, "Let jit split each batch, in place of pmap");
   flags.add("--epochs", options.epochs, 0,
             "How often to go through the training images. With 0, --load is only tested");
   flags.add("--batch", options.batch_size, 1, "How many images make one step");

@@ -24,6 +24,7 @@ struct TrainingOptions {
   std::string load = {}, save = {}, logdir = {};
   int summary_steps = 20, checkpoint_steps = 200;
   bool clobber = false;
+  bool automatic = false;
 };
 
 /// Ties a flag to each option, whose present value is the default.

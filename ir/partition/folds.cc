@@ -144,6 +144,7 @@ Task cumulative_task(const Step& step, const Way& way) {
     Value starts(totals, {row});
     starts.hold(Form::partial(combiner),
                 code.add(kSelect, {is_later, total, code.constant(nothing)}));
+    starts.scatter_early(code);
     const Var all = code.add(combiner, {starts.in_form(code, row), own});
     return Vars{code.convert(all, code.type(operands[0]).dtype)};
   };

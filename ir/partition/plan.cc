@@ -229,6 +229,7 @@ Program Plan::emit(const std::vector<Forms>& inputs, Reasons& reasons) const {
       const Vars results = task.emit(code, each(task.operands, answer));
       for (std::size_t k = 0; k < results.size(); ++k) {
         values[task.results[k].var].hold(task.results[k].form, results[k]);
+        values[task.results[k].var].scatter_early(code);
       }
     }
   }

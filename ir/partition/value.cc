@@ -59,6 +59,12 @@ Var Value::in_form(DeviceCode& code, const Form& form) {
   return code.add(kSelect, {is_first, all, code.constant(nothing)});
 }
 
+void Value::scatter_early(DeviceCode& code) {
+  const auto* partial = find_partial();
+  const int axis = common_axis(needs_);
+  if (partial && is_a_sum(*partial->first.combiner) && axis != kNotSplit) blocks(code, axis);
+}
+
 std::optional<Var> Value::find(DeviceCode& code, const Form& form) const {
   for (const auto& [held, share] : held_) {
     if (held == form) return share;
@@ -165,11 +171,8 @@ Var Value::blocks(DeviceCode& code, int axis) {
 
 Var Value::rows(DeviceCode& code, const Form& form) {
   const int axis = form.axis;
-  const auto* partial = find_partial();
   const auto stored = find_blocks(axis, code.devices());
-  const bool stays_split = partial
-                               ? is_a_sum(*partial->first.combiner) && common_axis(needs_) == axis
-                               : stored && (stored->first == axis || !form.rows.are_alike());
+  const bool stays_split = stored && (stored->first == axis || !form.rows.are_alike());
   // An axis of one row is all on the first device, so there is nothing to trade with the others.
   const bool is_on_one_device = stored && stored->first != axis && type_.shape[stored->first] == 1;
   if (!stays_split || is_on_one_device || find(code, Form::whole())) {

@@ -24,6 +24,9 @@ class Value {
   Value(Type type, Forms needs) : type_(std::move(type)), needs_(std::move(needs)) {}
 
   void hold(Form form, Var share) { held_.emplace_back(std::move(form), share); }
+  /// Scatters a partial sum at once if only rows of it are needed. It is as large as the whole
+  /// array, and its users may come much later, as the update of a weight does.
+  void scatter_early(DeviceCode& code);
   Var in_form(DeviceCode& code, const Form& form);
 
  private:

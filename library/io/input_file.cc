@@ -14,6 +14,7 @@
 #include <zlib.h>
 
 #include "weft/ir/limits.h"
+#include "weft/runtime/transfer.h"
 
 namespace weft::io {
 namespace {
@@ -37,6 +38,12 @@ constexpr std::pair<std::string_view, std::string_view> kSignatures[] = {
 };
 
 std::string system_message() { return std::generic_category().message(errno); }
+
+/// NumPy takes any byte but 0 for true, whereas compiled code relies on 1.
+void make_zeros_and_ones(const runtime::Buffer& bools) {
+  for (std::uint8_t& byte : std::span(static_cast<std::uint8_t*>(bools.data()), bools.bytes()))
+    byte = byte != 0;
+}
 
 }  // namespace
 
@@ -164,11 +171,56 @@ Array InputFile::read_array(const ir::Type& type, std::endian order, std::string
   if (const int width = itemsize(type.dtype); width > 1 && order != std::endian::native) {
     for (std::int64_t i = 0; i < count; i += width) std::ranges::reverse(bytes.subspan(i, width));
   }
-  if (type.dtype == bool_) {
-    // NumPy takes any byte but 0 for true, whereas compiled code relies on 1.
-    for (std::uint8_t& byte : bytes) byte = byte != 0;
-  }
+  if (type.dtype == bool_) make_zeros_and_ones(*buffer);
   return detail::make_array_from_host(type, std::move(buffer), Device());
+}
+
+void InputFile::skip(std::int64_t count) {
+  if (count > 0 && lseek(stream_->descriptor, count, SEEK_CUR) < 0)
+    fail("cannot read the file: {}", system_message());
+  *remaining_ -= count;
+}
+
+Array InputFile::read_blocks(const ir::Type& type, const Sharding& sharding,
+                             std::string_view what) {
+  runtime::Layout layout = runtime::layout_of(sharding, type.shape);
+  // A pipe cannot skip, and a file that is too short gets its error in the usual way.
+  if (stream_->gzip || !remaining_ || *remaining_ < checked_bytes(type)) {
+    return detail::distribute(read_array(type, std::endian::little, what), std::move(layout));
+  }
+  std::vector<detail::SharedBuffer> blocks(layout.devices.size());
+  std::vector<std::pair<runtime::Run, char*>> runs;
+  const std::vector<int> distinct = runtime::distinct_shards(layout);
+  for (const int shard : distinct) {
+    const runtime::Buffer& block =
+        *(blocks[shard] = runtime::Buffer::allocate(ir::Type{type.dtype, layout.block}.bytes()));
+    char* first = static_cast<char*>(block.data());
+    if (runtime::extents_of(layout, shard, type.shape) != layout.block)
+      std::fill_n(first, block.bytes(), 0);
+    runtime::for_each_run(layout, shard, type, [&](const runtime::Run& run) {
+      runs.emplace_back(run, first + run.in_block);
+    });
+  }
+  std::ranges::sort(runs, {}, [](const auto& each) { return each.first.in_whole; });
+  std::int64_t position = 0;
+  for (const auto& [run, target] : runs) {
+    skip(run.in_whole - position);
+    if (read_into(target, run.bytes) < run.bytes)
+      fail("the file is truncated: it ends in {}", what);
+    position = run.in_whole + run.bytes;
+  }
+  skip(type.bytes() - position);
+
+  for (const int shard : distinct) {
+    if (type.dtype == bool_) make_zeros_and_ones(*blocks[shard]);
+  }
+  for (int shard = static_cast<int>(blocks.size()) - 1; shard >= 0; --shard) {
+    const auto same =
+        std::ranges::find(layout.origins, layout.origins[shard]) - layout.origins.begin();
+    blocks[shard] = runtime::moved_to(runtime::memory_of(layout.devices[shard]), blocks[same]);
+  }
+  return detail::make_sharded(type, std::make_shared<runtime::Layout>(std::move(layout)),
+                              std::move(blocks));
 }
 
 void InputFile::expect_end() {

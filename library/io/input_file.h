@@ -30,6 +30,8 @@ class InputFile {
   /// An unsigned integer of up to 8 bytes.
   std::uint64_t read_integer(int bytes, std::endian order, std::string_view what);
   Array read_array(const ir::Type& type, std::endian order, std::string_view what);
+  /// A little-endian array, straight into the blocks of this process. The rest is skipped.
+  Array read_blocks(const ir::Type& type, const Sharding& sharding, std::string_view what);
   /// Throws if bytes are left. This is also when a gzip checksum is verified.
   void expect_end();
 
@@ -49,6 +51,7 @@ class InputFile {
 
   [[noreturn]] void throw_error(fmt::string_view format, fmt::format_args args) const;
   std::int64_t read_into(char* target, std::int64_t count);
+  void skip(std::int64_t count);
   /// How many bytes are left, counted at least up to `wanted`, if that is cheap or worth knowing.
   std::optional<std::int64_t> bytes_available(std::int64_t wanted, std::string_view what);
   /// Counts the next bytes of a gzip file, up to `most`, and goes back.

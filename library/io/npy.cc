@@ -10,7 +10,7 @@
 
 #include "weft/library/io.h"
 #include "weft/library/io/input_file.h"
-#include "weft/library/io/output_file.h"
+#include "weft/library/io/write_arrays.h"
 
 namespace weft::io {
 namespace {
@@ -182,10 +182,7 @@ Array load_npy(const Path& path, Location location) {
 
 void save_npy(const Path& path, Operand array) {
   const detail::CallSite site("save_npy", array.location());
-  OutputFile file(path.text());
-  file.write(preamble(array.type()));
-  file.write_elements(array);
-  file.commit();
+  write_arrays(path.text(), preamble(array.type()), {array});
 }
 
 }  // namespace weft::io

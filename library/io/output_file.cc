@@ -81,6 +81,15 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
   if (exists) copy_access(path_.c_str(), old, descriptor_);
 }
 
+OutputFile::OutputFile(std::string path, const std::string& temporary_name)
+    : path_(std::move(path)) {
+  descriptor_ =
+      open((folder_of(follow_links(path_)) / temporary_name).c_str(), O_WRONLY | O_CLOEXEC);
+  if (descriptor_ < 0 && errno == ENOENT)
+    detail::fail("{}: the processes must share the file's folder", path_);
+  check(descriptor_ >= 0);
+}
+
 OutputFile::~OutputFile() {
   if (descriptor_ >= 0) close(descriptor_);
   if (!temporary_.empty()) unlink(temporary_.c_str());
@@ -104,14 +113,17 @@ void OutputFile::write(std::string_view bytes) {
   }
 }
 
-void OutputFile::write_elements(const Array& array) {
-  const std::shared_ptr<const void> elements = detail::host_data(array);
-  write({static_cast<const char*>(elements.get()), static_cast<std::size_t>(array.type().bytes())});
+void OutputFile::seek(std::int64_t position) { check(lseek(descriptor_, position, SEEK_SET) >= 0); }
+
+void OutputFile::sync() { check(fsync(descriptor_) == 0); }
+
+std::string OutputFile::temporary_name() const {
+  return std::filesystem::path(temporary_).filename();
 }
 
 void OutputFile::commit() {
   if (temporary_.empty()) return;
-  check(fsync(descriptor_) == 0);
+  sync();
   check(close(std::exchange(descriptor_, -1)) == 0);
   check(std::rename(temporary_.c_str(), target_.c_str()) == 0);
   temporary_.clear();

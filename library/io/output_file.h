@@ -1,12 +1,11 @@
 // Replacing a file atomically. Internal.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
 #include <sys/types.h>
-
-#include "weft/core/array.h"
 
 namespace weft::io {
 
@@ -15,15 +14,22 @@ namespace weft::io {
 class OutputFile {
  public:
   explicit OutputFile(std::string path);
+  /// Helps to write the temporary file of this name, which another process has begun and commits.
+  OutputFile(std::string path, const std::string& temporary_name);
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
   /// Removes the temporary file, unless it was committed.
   ~OutputFile();
 
   void write(std::string_view bytes);
-  /// Writes the elements in row-major order, little-endian.
-  void write_elements(const Array& array);
+  /// Moves to a position for the next `write`.
+  void seek(std::int64_t position);
+  /// Waits until what has been written is on the disk.
+  void sync();
   void commit();
+
+  /// Without its folder. It is empty for a pipe or a device.
+  std::string temporary_name() const;
 
  private:
   void check(bool succeeded) const;

@@ -8,9 +8,10 @@
 
 #include <fmt/format.h>
 
+#include "weft/base/lists.h"
 #include "weft/library/io.h"
 #include "weft/library/io/json.h"
-#include "weft/library/io/output_file.h"
+#include "weft/library/io/write_arrays.h"
 
 namespace weft::io {
 namespace {
@@ -144,10 +145,7 @@ void write_safetensors(const Path& path, const std::vector<std::string>& names,
                         {"data_offsets", {position, position + type.bytes()}}};
     position += type.bytes();
   }
-  OutputFile file(path.text());
-  file.write(preamble(path, header));
-  for (const std::size_t i : order) file.write_elements(leaves[i]);
-  file.commit();
+  write_arrays(path.text(), preamble(path, header), detail::picked(leaves, order));
 }
 
 SafetensorsReader::SafetensorsReader(const Path& path) : file_(path.text()) {
@@ -156,11 +154,15 @@ SafetensorsReader::SafetensorsReader(const Path& path) : file_(path.text()) {
   metadata_ = parse_metadata(header);
 }
 
-std::map<std::string, Array> SafetensorsReader::read_arrays() {
+std::map<std::string, Array> SafetensorsReader::read_arrays(
+    const std::map<std::string, Sharding>& shardings) {
   std::map<std::string, Array> arrays;
   for (const Entry& entry : entries_) {
-    arrays[entry.name] =
-        file_.read_array(entry.type, std::endian::little, fmt::format("{:?}", entry.name));
+    const std::string what = fmt::format("{:?}", entry.name);
+    const auto sharding = shardings.find(entry.name);
+    arrays[entry.name] = sharding == shardings.end()
+                             ? file_.read_array(entry.type, std::endian::little, what)
+                             : file_.read_blocks(entry.type, sharding->second, what);
   }
   file_.expect_end();
   return arrays;

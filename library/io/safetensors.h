@@ -16,7 +16,7 @@ namespace weft::io {
 /// What the format lets a writer add to the header.
 using Metadata = std::map<std::string, std::string>;
 
-/// The names must differ.
+/// The names must differ. If a leaf is split across processes, they write the file together.
 void write_safetensors(const Path& path, const std::vector<std::string>& names,
                        const std::vector<Array>& leaves, const Metadata& metadata);
 
@@ -36,7 +36,8 @@ class SafetensorsReader {
   /// In the order of their data.
   const std::vector<Entry>& entries() const { return entries_; }
   const Metadata& metadata() const { return metadata_; }
-  std::map<std::string, Array> read_arrays();
+  /// Those that have a sharding go straight to their blocks.
+  std::map<std::string, Array> read_arrays(const std::map<std::string, Sharding>& shardings = {});
 
  private:
   InputFile file_;

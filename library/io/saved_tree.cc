@@ -191,7 +191,12 @@ void TreeContents::load(const io::Path& path) {
   if (state.needs_extras()) check_layout(reader.file(), saved.layout, state.extras.layout);
   check_none_renamed(reader.file(), saved.members, state.extras.members);
 
-  const std::map<std::string, Array> arrays = reader.read_arrays();
+  std::map<std::string, Sharding> shardings;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (const Sharding* sharding = sharding_of(state.leaves[i]))
+      shardings.emplace(names[i], *sharding);
+  }
+  const std::map<std::string, Array> arrays = reader.read_arrays(shardings);
   for (std::size_t i = 0; i < names.size(); ++i) {
     state.leaves[i] = with_weakness_of(state.leaves[i], arrays.at(names[i]));
   }

@@ -64,6 +64,20 @@ TEST(Heat, HasTheMisfitAndSlopeOfAPlainLoopOnAnyMesh) {
   }
 }
 
+TEST(Heat, HasThemTooIfAutomaticAndPrintsItsPlan) {
+  const double slope = (misfit(0.01 + 1e-6) - misfit(0.01 - 1e-6)) / 2e-6;
+  for (const std::string& command :
+       {heat("--automatic --devices 25"), in_processes(2) + heat("--automatic")}) {
+    const auto [status, out, err] = run(command);
+    EXPECT_EQ(status, 0) << err;
+    EXPECT_THAT(out,
+                ::testing::ContainsRegex("ppermute over x of [0-9]+ bytes, 30 times, for line"));
+    EXPECT_NEAR(number_after("misfit", out) / misfit(0.01), 1, 1e-4);
+    EXPECT_NEAR(number_after("slope", out) / slope, 1, 1e-4);
+    EXPECT_NEAR(number_after("recovered", out), 0.13, 2e-6);
+  }
+}
+
 TEST(Heat, RecoversEitherEndOfTheRange) {
   for (const std::string value : {"0", "0.25"}) {
     EXPECT_NEAR(number_after("recovered", run(heat("--diffusivity " + value)).out),

@@ -38,6 +38,15 @@ TEST_P(MnistSample, ReachesTheAccuraciesOfJax) {
 INSTANTIATE_TEST_SUITE_P(Devices, MnistSample, ::testing::Values(1, 2, 4),
                          ::testing::PrintToStringParamName());
 
+TEST(Mnist, AutomaticShardingReachesThemTooOnDevicesThatDoNotDivideTheBatch) {
+  const auto scores = accuracies(mnist("--automatic --devices 3"));
+  ASSERT_EQ(scores.size(), 10);
+  EXPECT_NEAR(scores.front(), 0.8291, 0.005);
+  EXPECT_NEAR(scores.back(), 0.8984, 0.005);
+  EXPECT_THAT(accuracies(in_processes(2) + mnist("--automatic --devices 1 --epochs 1")),
+              ::testing::ElementsAre(::testing::DoubleNear(0.8291, 0.005)));
+}
+
 TEST(Mnist, MixedPrecisionReachesTheAccuracyOfF32) {
   const auto scores = accuracies("examples/mixed_precision --devices 2");
   ASSERT_EQ(scores.size(), 10);

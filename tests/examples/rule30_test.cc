@@ -42,6 +42,14 @@ TEST(Rule30, IsPrintedOnceBySeveralProcesses) {
   EXPECT_TRUE(refuses(in_processes(2) + rule30("--devices 8"), "does not divide among 16"));
 }
 
+TEST(Rule30, NeedsNoCollectivesAndNoEqualSharesIfAutomatic) {
+  for (int devices = 1; devices <= 8; ++devices) {
+    expect_picture(rule30("--automatic --devices " + std::to_string(devices)), 40, 20);
+  }
+  expect_picture(rule30("--automatic --devices 8 --width 3"), 3, 20);
+  expect_picture(in_processes(2) + rule30("--automatic --devices 3"), 40, 20);
+}
+
 TEST(Rule30, TakesAnyWidthAndLength) {
   expect_picture(rule30("--devices 3 --width 99 --steps 150"), 99, 150);
   expect_picture(rule30("--devices=4 --width=4 --steps=010"), 4, 10);

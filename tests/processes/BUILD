@@ -12,6 +12,7 @@ load("//tools:rules.bzl", "TEST_COPTS", "weft_program")
     ],
 ) for name in [
     "alone",
+    "global_arrays",
     "mishaps",
     "together",
 ]]
@@ -51,7 +52,9 @@ cc_test(
     copts = ["-O0"],
     data = [
         "mpich.sh",
+        "namespaces.sh",
         ":alone",
+        ":global_arrays",
         ":mishaps",
         ":together",
         "//tests/runtime:stress_test",

@@ -65,6 +65,23 @@ TEST_P(Job, OfThreeProcessesPassesItsTests) {
   expect_tests_to_pass(run_job(3, "tests/processes/together"));
 }
 
+TEST_P(Job, SharesGlobalArrays) {
+  expect_tests_to_pass(
+      run_job(GetParam() == Mpi::kOpenMpi ? 2 : 3, "tests/processes/global_arrays"));
+}
+
+TEST(Network, CarriesGlobalArraysOverTcp) {
+  expect_tests_to_pass(run_under(Mpi::kOpenMpi, 2, "tests/processes/global_arrays",
+                                 "OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo"));
+}
+
+TEST(Network, ConnectsProcessesInSeparateNamespaces) {
+  const Process job = run(
+      kOutsideThisTest + "timeout 400 tests/processes/namespaces.sh tests/processes/global_arrays");
+  if (job.status == 77) GTEST_SKIP() << "this machine allows no network namespaces: " << job.err;
+  expect_tests_to_pass(job);
+}
+
 TEST_P(Job, PassesTheStressTest) {
   expect_tests_to_pass(run_job(3, "tests/runtime/stress_test", "WEFT_ROUNDS=2000"));
 }

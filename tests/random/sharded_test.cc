@@ -157,7 +157,7 @@ Array shifted(const Array& x, Dice& dice) {
     case 2:
       return x[along(slice(first, end, step))];
     case 3:
-      return x[along(slice(first))] - sin(x[along(slice(0, extent - first))]);
+      return x[along(slice(first, none))] - sin(x[along(slice(0, extent - first))]);
     case 4:
       return concatenate(
           {-x[along(slice(first, first + 1))], x, x[along(slice(none, none, -step))]},

@@ -131,8 +131,9 @@ TEST_F(Sharded, BoundaryConditionsSendNothing) {
   EXPECT_EQ(plan_of([](Array u) { return u.at(slice(none, none, 2)).add(u[slice(1, none, 2)]); },
                     {32, 8}),
             "");
-  EXPECT_EQ(plan_of([](Array u) { return concatenate({-u[slice(0, 1)], u[slice(1)]}); }, {32, 8}),
-            "");
+  EXPECT_EQ(
+      plan_of([](Array u) { return concatenate({-u[slice(0, 1)], u[slice(1, none)]}); }, {32, 8}),
+      "");
 }
 
 TEST_F(Sharded, FluxesBetweenCellsNeedNoSecondExchange) {
@@ -332,8 +333,8 @@ TEST_F(Sharded, EffectsHappenOnceAndChecksIgnoreSpareRows) {
 
 TEST_F(Sharded, ThePlanNamesLinesAndReasons) {
   const int line = __LINE__ + 1;
-  const Lowered lowered =
-      jit([](Array v) { return roll(v, 1); }).lower(device_put(ones({8}), rows()));
+  const auto shift = jit([](Array v) { return roll(v, 1); });
+  const Lowered lowered = shift.lower(device_put(ones({8}), rows()));
   ASSERT_EQ(lowered.collectives().size(), 1);
   EXPECT_EQ(lowered.collectives()[0].location.line(), line);
   EXPECT_NE(lowered.report().find(fmt::format(
