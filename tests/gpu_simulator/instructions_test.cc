@@ -165,6 +165,9 @@ SIMULATOR_TEST(Instructions, FloatArithmetic) {
       {"min.f32 %r0, %r1, %r2", -0.0F, 0.0F, -0.0F},
       {"neg.f32 %r0, %r1", -0.0F, 0.0F},
       {"abs.f64 %d0, %d1", 2.0, -2.0},
+      {"neg.f32 %r0, %r1", kNan, kNan},
+      {"abs.f32 %r0, %r1", 0xffc00000, 0xffc00000},
+      {"abs.f32 %r0, %r1", 0x7f800000, 0xff800000},
       {"copysign.f32 %r0, %r1, %r2", -3.0F, -1.0F, 3.0F},
   });
 }

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <thread>
 
+#include <cublas_v2.h>
 #include <nccl.h>
 #include <unistd.h>
 
@@ -215,6 +216,15 @@ SIMULATOR_TEST(Nccl, AbortEndsACollectiveThatLacksARank) {
   EXPECT_THAT(ranks[0].download(ranks[0].output, 2), ElementsAre(-1, -1));
 }
 
+SIMULATOR_TEST(Nccl, CountsGroupsThatAreNotEmpty) {
+  auto ranks = connected(1);
+  EXPECT_OK(ranks[0].sum());
+  EXPECT_OK(for_all(ranks, [](Rank& r) { return r.send(0), r.receive(0); }));
+  EXPECT_OK(for_all(ranks, [](Rank&) { return ncclSuccess; }));
+  EXPECT_EQ(weft_sim_totals().nccl_operations, 3);
+  EXPECT_EQ(weft_sim_totals().nccl_groups, 2);
+}
+
 // Refusals.
 
 SIMULATOR_TEST(NcclRefuses, ARepeatedDevice) {
@@ -379,6 +389,64 @@ SIMULATOR_TEST(NcclRefuses, AllocatingFreeingOrLoadingWhileARankIsLacking) {
                  "split-in-flight");
   on_another_thread([&] { EXPECT_OK(ranks[1].sum()); });
   EXPECT_OK(cuMemAlloc(&address, 4));
+}
+
+SIMULATOR_TEST(NcclRefuses, ANewProductWhileARankIsLacking) {
+  const auto ranks = connected(2);
+  const CUdeviceptr a = ranks[0].upload<float>({1, 2}), c = ranks[0].allocate(8);
+  cublasHandle_t handle = nullptr;
+  EXPECT_OK(cublasCreate(&handle));
+  EXPECT_OK(cublasSetStream(handle, ranks[0].stream));
+  const auto multiply = [&](int rows) {
+    const float one = 1, zero = 0;
+    return cublasGemmStridedBatchedEx(handle, CUBLAS_OP_N, CUBLAS_OP_N, rows, 1, 1, &one,
+                                      pointer(a), CUDA_R_32F, 2, 2, pointer(a), CUDA_R_32F, 1, 1,
+                                      &zero, pointer(c), CUDA_R_32F, 2, 2, 1, CUBLAS_COMPUTE_32F,
+                                      CUBLAS_GEMM_DEFAULT);
+  };
+  EXPECT_OK(multiply(1));
+  EXPECT_OK(ranks[0].sum());
+  EXPECT_OK(multiply(1));
+  EXPECT_REFUSED(multiply(2), CUBLAS_STATUS_EXECUTION_FAILED, "stall-in-collective");
+}
+
+SIMULATOR_TEST(NcclRefuses, ToConnectWhileARankIsLacking) {
+  auto ranks = connected(3);
+  EXPECT_OK(for_all(ranks, [](Rank& r) { return r.sum(); }));
+  EXPECT_OK(for_all(ranks,
+                    [](Rank& r) { return r.send((r.rank + 1) % 3), r.receive((r.rank + 2) % 3); }));
+  const Rank& r = ranks[0];
+  EXPECT_OK(r.sum());
+  EXPECT_OK(r.send(1));
+  EXPECT_REFUSED(r.send(2), ncclUnhandledCudaError, "stall-in-collective");
+  EXPECT_REFUSED(r.receive(1), ncclUnhandledCudaError, "stall-in-collective");
+  EXPECT_REFUSED(
+      ncclAllGather(pointer(r.input), pointer(r.output), 2, ncclInt32, r.communicator, r.stream),
+      ncclUnhandledCudaError, "stall-in-collective");
+}
+
+SIMULATOR_TEST(NcclRefuses, PageableMemoryOrPinningWhileARankIsLacking) {
+  const auto ranks = connected(2);
+  const Rank& r = ranks[0];
+  int pageable = 0;
+  void* pinned = nullptr;
+  r.use();
+  EXPECT_OK(cuMemAllocHost(&pinned, 4));
+  EXPECT_OK(r.sum());
+  EXPECT_OK(cuMemcpyDtoHAsync(pinned, r.input, 4, r.stream));
+  EXPECT_REFUSED(cuMemcpyDtoHAsync(&pageable, r.input, 4, r.stream), CUDA_ERROR_NOT_PERMITTED,
+                 "stall-in-collective");
+  EXPECT_REFUSED(cuMemAllocHost(&pinned, 4), CUDA_ERROR_NOT_PERMITTED, "stall-in-collective");
+}
+
+SIMULATOR_TEST(NcclRefuses, AFullQueueWhileARankIsLacking) {
+  const auto ranks = connected(2);
+  const auto fill = [&] { return cuMemsetD8Async(ranks[0].output, 0, 4, ranks[0].use().stream); };
+  EXPECT_OK(ranks[0].sum());
+  for (int entry = 1; entry < 1024; ++entry) EXPECT_OK(fill());
+  EXPECT_REFUSED(fill(), CUDA_ERROR_NOT_PERMITTED, "queue-full");
+  on_another_thread([&] { EXPECT_OK(ranks[1].sum()); });
+  EXPECT_OK(fill());
 }
 
 }  // namespace

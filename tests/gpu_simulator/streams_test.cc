@@ -48,6 +48,24 @@ SIMULATOR_TEST(Streams, MayShareReadsAndWriteApart) {
   EXPECT_THAT(one.download(target, 2), ElementsAre(5, 5));
 }
 
+SIMULATOR_TEST(Streams, CountAWaitForPageableMemoryIfTheyAreBusy) {
+  const Gpu gpu;
+  const CUdeviceptr data = gpu.allocate(4);
+  int pageable = 7;
+  void* pinned = nullptr;
+  EXPECT_OK(cuMemAllocHost(&pinned, 4));
+  const auto waits = [] { return weft_sim_totals().host_synchronisations; };
+  EXPECT_OK(cuMemcpyHtoDAsync(data, &pageable, 4, gpu.stream));
+  EXPECT_OK(cuMemcpyDtoHAsync(pinned, data, 4, gpu.stream));
+  EXPECT_EQ(waits(), 0);
+  EXPECT_OK(cuMemcpyHtoDAsync(data, &pageable, 4, gpu.stream));
+  EXPECT_EQ(waits(), 1);
+  EXPECT_OK(gpu.wait());
+  EXPECT_EQ(*static_cast<int*>(pinned), 7);
+  EXPECT_OK(cuMemFreeHost(pinned));
+  EXPECT_REFUSED(cuMemFreeHost(&pageable), CUDA_ERROR_INVALID_VALUE, "bad-free");
+}
+
 /// Queues each kernel on a stream of its own. Waiting for the first is too late to order them.
 void expect_race(const char* first, const char* second) {
   const Gpu one, two;

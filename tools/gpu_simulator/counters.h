@@ -30,13 +30,16 @@ struct WeftSimLaunch {
 
 struct WeftSimTotals {
   WeftSimCost kernels;
-  /// Calls that wait for a stream, an event or a context, and queries that find new work finished.
+  /// Calls that wait for a stream, an event or a context, queries that find new work finished, and
+  /// copies of pageable memory on a stream that may be busy.
   std::uint64_t host_synchronisations;
   /// Copies and memsets.
   std::uint64_t copies;
   std::uint64_t cublas_calls, nccl_operations, allocations, module_loads;
   /// The work in a graph also counts above, each time that it is launched.
   std::uint64_t graphs_made, graph_launches;
+  /// Groups of NCCL operations that are not empty. An operation outside any group is one too.
+  std::uint64_t nccl_groups;
 };
 
 // Work runs late, so each of the next five first runs all the queued work that can run.

@@ -1,6 +1,8 @@
 // cuBLAS's entry points: handles, and the checks on a matrix product.
 #include <algorithm>
 #include <cstdlib>
+#include <set>
+#include <vector>
 
 #include <cublas_v2.h>
 
@@ -105,6 +107,19 @@ bool overlap(const Matrices& x, const Matrices& y, int batch) {
   return gpu_simulator::overlap(first(x), size(x), first(y), size(y));
 }
 
+/// cuBLAS loads a kernel at its first use, and any difference between products may pick another.
+void load_kernel_for(const Gemm& gemm) {
+  static auto& loaded = *new std::set<std::vector<std::int64_t>>;
+  std::vector<std::int64_t> kernel = {gemm.device, gemm.batch, gemm.rounds_to_tf32};
+  for (const Matrices& x : {gemm.a, gemm.b, gemm.c}) {
+    kernel.insert(kernel.end(), {x.type, x.rows, x.columns, x.leading_dimension, x.is_transposed,
+                                 x.address % 16 == 0});
+  }
+  if (loaded.contains(kernel)) return;
+  check_may_stall(Exchange::Stall::kLoading, gemm.device);
+  loaded.insert(kernel);
+}
+
 void enqueue(const Blas& blas, const Gemm& gemm) {
   if (std::min({gemm.c.rows, gemm.c.columns, gemm.k, gemm.batch}) < 0) {
     refuse(kInvalid, "negative-size", "m = {}, n = {}, k = {}, and the batch is {}", gemm.c.rows,
@@ -120,6 +135,7 @@ void enqueue(const Blas& blas, const Gemm& gemm) {
   if (gemm.k > 0 && (overlap(gemm.c, gemm.a, gemm.batch) || overlap(gemm.c, gemm.b, gemm.batch))) {
     refuse(kInvalid, "overlap", "C overlaps an operand");
   }
+  load_kernel_for(gemm);
   const auto run = [gemm, begin = blas.workspace, size = blas.workspace_size] {
     if (size > 0) locate(gemm.device, begin, size).note_use(begin, begin + size, true);
     gemm.run();

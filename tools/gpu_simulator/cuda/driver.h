@@ -54,6 +54,8 @@ struct DriverObjects {
   Handles<CUmodule, LoadedModule, CUDA_ERROR_INVALID_HANDLE> modules{"module"};
   Handles<CUfunction, Function, CUDA_ERROR_INVALID_HANDLE> functions{"function"};
   std::map<Address, std::unique_ptr<Allocation>> allocations;
+  /// The sizes of the blocks of pinned host memory.
+  std::map<const char*, std::size_t> pinned;
 };
 DriverObjects& objects();
 

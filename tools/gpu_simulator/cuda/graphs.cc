@@ -46,6 +46,7 @@ CUresult cuStreamEndCapture(CUstream handle, CUgraph* graph) {
     }
     CUgraph& result = out(graph);
     own_capture() = nullptr;
+    for (Work& work : *stream.captured) work.takes_entry = &work == stream.captured->data();
     result = objects().captures.add(
         std::make_shared<Graph>(Graph{context, std::exchange(stream.captured, {}).value()}));
   });

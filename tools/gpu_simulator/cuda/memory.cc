@@ -1,6 +1,7 @@
 // The driver's entry points for allocating, copying and filling memory. A call checks its
 // arguments, and its work checks them again, because memory may have been freed by then.
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <list>
 #include <string_view>
@@ -54,6 +55,27 @@ class HostBuffer {
   std::list<const HostBuffer*>::iterator position_;
 };
 
+bool is_pinned(const void* bytes, std::size_t size) {
+  auto block = objects().pinned.upper_bound(static_cast<const char*>(bytes));
+  if (block == objects().pinned.begin()) return false;
+  --block;
+  return address_of(bytes) + size <= address_of(block->first) + block->second;
+}
+
+std::shared_ptr<HostBuffer> use_host_buffer(Stream& stream, const void* bytes, std::size_t size,
+                                            bool is_target) {
+  stream.check_not_capturing("a copy of host memory");
+  auto buffer = std::make_shared<HostBuffer>(bytes, size, is_target);
+  if (!is_pinned(bytes, size)) note_pageable_copy(stream);
+  return buffer;
+}
+
+void check_allocation(const Context& context, std::size_t size) {
+  if (size == 0)
+    refuse(CUDA_ERROR_INVALID_VALUE, "empty-allocation", "0 bytes cannot be allocated");
+  check_may_stall(Exchange::Stall::kAllocating, context.device);
+}
+
 void check_argument(int device, Address address, std::size_t size) {
   locate(device, address, size, CUDA_ERROR_INVALID_VALUE);
 }
@@ -64,10 +86,9 @@ void enqueue_copy(Stream& stream, const char* name, std::function<void()> copy) 
 
 void copy_to_device(Stream& stream, Address target, const void* source, std::size_t size) {
   if (size == 0) return;
-  stream.check_not_capturing("a copy of pageable memory");
   const int device = stream.context.device;
   check_argument(device, target, size);
-  const auto buffer = std::make_shared<HostBuffer>(source, size, false);
+  const auto buffer = use_host_buffer(stream, source, size, false);
   enqueue_copy(stream, "a copy from the host", [=] {
     buffer->check_unchanged();
     std::memcpy(write_memory(device, target, size), source, size);
@@ -76,10 +97,9 @@ void copy_to_device(Stream& stream, Address target, const void* source, std::siz
 
 void copy_to_host(Stream& stream, void* target, Address source, std::size_t size) {
   if (size == 0) return;
-  stream.check_not_capturing("a copy of pageable memory");
   const int device = stream.context.device;
   check_argument(device, source, size);
-  const auto buffer = std::make_shared<HostBuffer>(target, size, true);
+  const auto buffer = use_host_buffer(stream, target, size, true);
   enqueue_copy(stream, "a copy to the host", [=] {
     buffer->check_unchanged();
     std::memcpy(target, read_memory(device, source, size), size);
@@ -132,9 +152,7 @@ using namespace gpu_simulator;
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
   return context_call(__func__, [&](Context& context) {
-    if (size == 0)
-      refuse(CUDA_ERROR_INVALID_VALUE, "empty-allocation", "0 bytes cannot be allocated");
-    check_may_stall(Exchange::Stall::kAllocating, context.device);
+    check_allocation(context, size);
     auto allocation = std::make_unique<Allocation>(context.device, size);
     out(address) = allocation->address;
     objects().allocations.emplace(*address, std::move(allocation));
@@ -150,6 +168,26 @@ CUresult cuMemFree(CUdeviceptr address) {
     if (objects().allocations.erase(address) == 0) {
       refuse(CUDA_ERROR_INVALID_VALUE, "bad-free", "cuMemAlloc did not return {:#x}", address);
     }
+  });
+}
+
+CUresult cuMemAllocHost(void** address, size_t size) {
+  return context_call(__func__, [&](Context& context) {
+    check_allocation(context, size);
+    void*& block = out(address);
+    block = std::calloc(size, 1);
+    if (block == nullptr) answer(CUDA_ERROR_OUT_OF_MEMORY);
+    objects().pinned.emplace(static_cast<const char*>(block), size);
+  });
+}
+
+CUresult cuMemFreeHost(void* address) {
+  return context_call(__func__, [&](Context& context) {
+    check_may_stall(Exchange::Stall::kAllocating, context.device);
+    if (objects().pinned.erase(static_cast<const char*>(address)) == 0) {
+      refuse(CUDA_ERROR_INVALID_VALUE, "bad-free", "cuMemAllocHost did not return {}", address);
+    }
+    std::free(address);
   });
 }
 

@@ -73,6 +73,7 @@ Settings read_settings() {
                   << 20,
       .chip = chip(),
       .driver_version = static_cast<int>(number("WEFT_SIM_DRIVER", "13000", 10000, 99990)),
+      .nccl_version = static_cast<int>(number("WEFT_SIM_NCCL", "0", 0, 99999)),
       .timeout = std::chrono::milliseconds(number("WEFT_SIM_TIMEOUT_MS", "60000", 1, INT_MAX)),
       .reverse_order = number("WEFT_SIM_REVERSE", "0", 0, 1) == 1,
       .finds_global_races = number("WEFT_SIM_GLOBAL_RACES", "1", 0, 1) == 1,

@@ -17,6 +17,8 @@ struct Settings {
   int chip;
   /// 12040 stands for CUDA 12.4.
   int driver_version;
+  /// 22703 stands for NCCL 2.27.3, and 0 for the version of the header.
+  int nccl_version;
   /// How long nothing may move before that counts as a hang.
   std::chrono::milliseconds timeout;
   /// Runs blocks, and the warps of a block, from last to first.

@@ -12,7 +12,7 @@ namespace {
 
 using Time = std::chrono::steady_clock;
 
-/// A real queue is finite too. This keeps a long loop with no wait from filling the host's memory.
+/// A call that finds this many entries in its stream's queue blocks until the first has run.
 constexpr std::size_t kQueueLength = 1024;
 
 struct Scheduler {
@@ -124,6 +124,19 @@ bool reach(const Mark& mark) {
          stream.context.device);
 }
 
+/// A thread that blocks behind a collective cannot notice that the missing rank has failed.
+void make_room(Stream& stream, const Work& work) {
+  if (stream.queue.size() < kQueueLength || reach({&stream, stream.finished + 1})) return;
+  if (!work.takes_entry ||
+      std::cmp_less(std::ranges::count_if(stream.queue, &Work::takes_entry), kQueueLength)) {
+    return;
+  }
+  refuse(CUDA_ERROR_NOT_PERMITTED, "queue-full",
+         "the queue of GPU {} is full behind {}, which waits for another rank. This call would "
+         "block, and could not poll for a failure",
+         stream.context.device, stream.queue.front().name);
+}
+
 void check_outside_capture(const char* what) {
   if (own_capture() != nullptr) own_capture()->check_not_capturing(what);
 }
@@ -179,6 +192,7 @@ Mark Stream::end() {
 void Stream::enqueue(Work work) {
   if (!work.run) check_not_capturing(work.name);
   if (captured) return captured->push_back(std::move(work));
+  make_room(*this, work);
   if (work.counter != nullptr) ++*work.counter;
   work.stream = id;
   work.tick = finished + queue.size() + 1;
@@ -188,7 +202,6 @@ void Stream::enqueue(Work work) {
   work.after = clock;
   if (work.exchange) last_exchange = work.tick;
   queue.push_back(std::move(work));
-  if (queue.size() > kQueueLength) run_unobserved({this, finished + 1});
 }
 
 Handles<CUstream, Stream, CUDA_ERROR_INVALID_HANDLE>& stream_handles() {
@@ -248,6 +261,13 @@ void run_all_unobserved() {
   for (const auto& stream : scheduler().streams) reach(stream->end());
 }
 
+void note_pageable_copy(Stream& stream) {
+  check_may_stall(Exchange::Stall::kCopying, stream.context.device);
+  if (!scheduler().observed.includes(stream.id, stream.end().tick)) {
+    ++tally().totals.host_synchronisations;
+  }
+}
+
 int& open_groups() {
   thread_local int depth = 0;
   return depth;
@@ -264,6 +284,8 @@ void check_may_stall(Exchange::Stall stall, int device) {
     if (stream->last_exchange <= stream->finished) continue;
     for (const Work& work : stream->queue) {
       if (!work.exchange || !work.exchange->could_deadlock(stall, device)) continue;
+      // Ranks connect together, so real NCCL would not have launched this yet, or what follows it.
+      if (stall == Exchange::Stall::kConnecting && work.connects) break;
       refuse(CUDA_ERROR_NOT_PERMITTED, "stall-in-collective",
              "on GPU {} this may wait for the {} on GPU {}, which still lacks a rank", device,
              work.name, stream->context.device);

@@ -41,7 +41,8 @@ class Exchange {
     kFailed,
   };
   /// What the host does that may wait for GPUs, and so for an exchange.
-  enum class Stall : std::uint8_t { kAllocating, kLoading };
+  /// Allocating may wait for a GPU's peers too.
+  enum class Stall : std::uint8_t { kAllocating, kLoading, kCopying, kConnecting };
 
   virtual ~Exchange() = default;
   /// Does what can be done, and returns true at the end.
@@ -71,6 +72,10 @@ struct Work {
   /// What to count each time that it is queued, and the kernel that it runs, if any.
   std::uint64_t* counter = nullptr;
   CUfunction kernel = nullptr;
+  /// A graph takes one entry of the queue, which its first piece of work stands for.
+  bool takes_entry = true;
+  /// Whether it is an exchange for which NCCL makes new connections.
+  bool connects = false;
 
   int stream = 0;
   std::uint64_t tick = 0;
@@ -111,6 +116,9 @@ void synchronise(Context& context);
 /// Runs what can run up to the mark, as a GPU might at any time. The host learns nothing from it.
 void run_unobserved(const Mark& mark);
 void run_all_unobserved();
+/// The driver may wait for the stream in such a copy. That is counted and checked, but nothing
+/// runs.
+void note_pageable_copy(Stream& stream);
 
 /// How many NCCL groups this thread has open.
 int& open_groups();

@@ -49,10 +49,11 @@ std::string Tally::table() const {
   return text + row("(total)", totals.kernels) +
          fmt::format(
              "host synchronisations: {}, copies: {}, cuBLAS calls: {}, NCCL operations: {}, "
-             "allocations: {}, module loads: {}, graphs made: {}, graph launches: {}\n",
+             "NCCL groups: {}, allocations: {}, module loads: {}, graphs made: {}, graph launches: "
+             "{}\n",
              totals.host_synchronisations, totals.copies, totals.cublas_calls,
-             totals.nccl_operations, totals.allocations, totals.module_loads, totals.graphs_made,
-             totals.graph_launches);
+             totals.nccl_operations, totals.nccl_groups, totals.allocations, totals.module_loads,
+             totals.graphs_made, totals.graph_launches);
 }
 
 Tally& tally() {

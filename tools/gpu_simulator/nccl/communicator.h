@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -66,6 +67,8 @@ struct Communicator {
   std::map<int, std::uint64_t> issued = {};
   std::vector<const Operation*> unfinished = {};
   int splits = 0;
+  /// What it has connected for. See `Operation::connect`.
+  std::set<std::string> connections = {};
   /// The ends of its work on each stream.
   std::map<Stream*, Mark> last_work = {};
 };

@@ -67,7 +67,7 @@ class GroupExchange : public Exchange {
       const Communicator& own = *wait.first->communicator;
       const Communicator* peer = own.local_peer(wait.second);
       const bool is_stalled =
-          stall == Stall::kLoading ? own.context.device == device : own.includes_device(device);
+          stall == Stall::kAllocating ? own.includes_device(device) : own.context.device == device;
       return is_stalled && peer != nullptr && !wait.first->is_matched_by(*peer);
     });
   }
@@ -114,7 +114,8 @@ void enqueue(Operations operations) {
     const Operations together(operations.begin(), others.begin());
     operations.erase(operations.begin(), others.begin());
     stream.enqueue({.name = together.front()->signature.name(),
-                    .exchange = std::make_shared<GroupExchange>(together)});
+                    .exchange = std::make_shared<GroupExchange>(together),
+                    .connects = std::ranges::any_of(together, &Operation::connects)});
     for (const auto& operation : together)
       operation->communicator->last_work[&stream] = stream.end();
   }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "tools/gpu_simulator/machine/tally.h"
+
 namespace gpu_simulator::nccl {
 namespace {
 
@@ -78,7 +80,9 @@ Task begin_all(const std::vector<std::function<Task()>>& meetings) {
 Task issue_all(const std::vector<std::shared_ptr<Operation>>& operations) {
   check_together(operations);
   for (const auto& operation : operations) check_threads(*operation);
+  for (const auto& operation : operations) operation->connect();
   for (const auto& operation : operations) operation->issue();
+  if (!operations.empty()) ++tally().totals.nccl_groups;
   return [operations] {
     enqueue(operations);
     return true;

@@ -141,7 +141,9 @@ using namespace gpu_simulator::nccl;
 using Kind = Signature::Kind;
 
 ncclResult_t ncclGetVersion(int* version) {
-  return nccl_call(__func__, [&] { out(version) = NCCL_VERSION_CODE; });
+  return nccl_call(__func__, [&] {
+    out(version) = settings().nccl_version == 0 ? NCCL_VERSION_CODE : settings().nccl_version;
+  });
 }
 
 const char* ncclGetErrorString(ncclResult_t result) {

@@ -133,6 +133,16 @@ void Operation::check() const {
   }
 }
 
+void Operation::connect() {
+  constexpr std::uint64_t kLargeBytes = 64 << 10;
+  const std::string connection = fmt::format("{} {} {}", signature.name(), channel(),
+                                             std::max(input_size(), output_size()) >= kLargeBytes);
+  if (communicator->connections.contains(connection)) return;
+  check_may_stall(Exchange::Stall::kConnecting, communicator->context.device);
+  communicator->connections.insert(connection);
+  connects = true;
+}
+
 void Operation::issue() {
   thread = this_thread();
   sequence = communicator->issued[channel()]++;

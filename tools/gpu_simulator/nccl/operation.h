@@ -43,6 +43,9 @@ struct Operation {
 
   /// Refuses arguments that are wrong whatever the other ranks do.
   void check() const;
+  /// NCCL connects and allocates when it first needs a peer or an algorithm, which it picks by the
+  /// kind and size of the operation. Refuses that behind an operation that lacks a rank.
+  void connect();
   /// Takes its place in the communicator's order.
   void issue();
 
@@ -72,7 +75,7 @@ struct Operation {
   std::uint64_t sequence = 0, thread = 0;
   /// One for each partner, once it has started.
   std::vector<Message> received = {};
-  bool has_started = false, has_finished = false;
+  bool connects = false, has_started = false, has_finished = false;
 };
 
 /// Puts the operations of a group on their streams. Those on one stream start together.

@@ -88,14 +88,22 @@ Reg arithmetic(Instruction& in, Builder& b, Type type, Sources sources) {
   });
 }
 
+/// PTX does not say which NaN `neg` and `abs` give for a NaN. Here it keeps its sign.
 Reg change_sign(Instruction& in, Builder& b, Type type, Sources sources) {
   const bool flushes = in.take("ftz");
   Compute function = lanewise([](Bits sign, Bits x, Bits y) { return (x & sign) | (y & ~sign); });
-  if (in.name == "neg") function = lanewise([](Bits sign, Bits x) { return x ^ sign; });
-  if (in.name == "abs") function = lanewise([](Bits sign, Bits x) { return x & ~sign; });
+  if (in.name == "neg") {
+    function = lanewise([](Bits sign, Bits x, Bits infinity) {
+      return (x & (sign - 1)) > infinity ? x : x ^ sign;
+    });
+  } else if (in.name == "abs") {
+    function = lanewise([](Bits sign, Bits x, Bits infinity) {
+      return (x & (sign - 1)) > infinity ? x : x & ~sign;
+    });
+  }
   return on_each_element(b, type, sources, [&](Sources s) {
     return b.compute(function, b.literal(sign_bit(type)), flushes ? flush(b, type, s[0]) : s[0],
-                     s[1]);
+                     in.name == "copysign" ? s[1] : b.literal(exponent_mask(type)));
   });
 }
 
