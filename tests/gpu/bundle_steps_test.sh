@@ -31,3 +31,15 @@ expect_report 100 1 "${done_early[@]}" 'PASSED kills' 'PASSED slow' 'PASSED last
 grep -q 'hangs (not finished after' report.txt
 grep -q '^    the reason$' report.txt
 [[ $(tail -n 1 report.txt) == '4 steps passed, 2 failed, 0 to do' ]]
+
+# A step that kills only the runner is ended with it, and has no verdict. Results of the other plan
+# stay in the report.
+cat >runner.sh <<'END'
+source "$STEPS"
+plan orphan 300 alone flock held sh -c "test -e left || { touch left; kill -s KILL $$; sleep 300; }"
+run_plan "$1"
+END
+earlier=('FAILED fails' 'PASSED first' 'FAILED hangs' 'PASSED kills' 'PASSED last' 'PASSED slow')
+expect_report 400 137 'TO DO orphan' "${earlier[@]}"
+flock --wait 30 held true
+expect_report 400 1 'PASSED orphan' "${earlier[@]}"

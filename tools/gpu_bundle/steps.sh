@@ -21,9 +21,14 @@ plan() {
 count_results() { cat results/*.txt 2>/dev/null | grep -c "^$1 "; }
 
 report_text() {
-  local name pending=0
+  local name file pending=0
   for name in "${PLAN[@]}"; do
     cat "results/$name.txt" 2>/dev/null || { echo "TO DO   $name" && ((++pending)); }
+  done
+  # An earlier run may have been asked for other parts.
+  for file in results/*.txt; do
+    name=${file#results/}
+    [[ -v STEP_COMMAND[${name%.txt}] ]] || cat "$file" 2>/dev/null
   done
   echo "$(count_results PASSED) steps passed, $(count_results FAILED) failed, $pending to do"
 }
@@ -50,23 +55,38 @@ describe() {
   fi | awk '{ print "    " $0 }'
 }
 
+# kill_with_runner GROUP SECONDS
+#
+# A step has a process group of its own, so it would outlive a runner that gets SIGKILL, and keep the
+# GPU from the next run. This watcher is outside both groups.
+kill_with_runner() {
+  exec timeout "$2" sh -c "tail --pid=$$ --sleep-interval=0.2 -f /dev/null; kill -s KILL -- -$1"
+} >/dev/null 2>&1
+
 # Runs as a job of its own.
 run_step() {
-  local name=$1 limit=${STEP_SECONDS[$1]} start=$SECONDS allowed status
+  local name=$1 limit=${STEP_SECONDS[$1]} start=$SECONDS allowed step watcher status
   allowed=$((DEADLINE - SECONDS < limit ? DEADLINE - SECONDS : limit))
   ((allowed > 0)) || exit 0
   # What is left of a killed run may still be writing to the old log.
   rm -rf "logs/$name.txt" "scratch/$name" && mkdir "scratch/$name" || exit
   TEST_TMPDIR=$PWD/scratch/$name timeout --kill-after=3 "$allowed" \
     bash -c "${STEP_COMMAND[$name]}" </dev/null >"logs/$name.txt" 2>&1 &
-  trap 'kill $! 2>/dev/null; exit' INT TERM HUP
-  wait $!
+  step=$!
+  kill_with_runner "$step" $((allowed + 5)) &
+  watcher=$!
+  trap 'kill "$step" "$watcher" 2>/dev/null; exit' INT TERM HUP
+  wait "$step"
   status=$?
+  kill "$watcher" 2>/dev/null
   if ((status != 0 && SECONDS - start >= allowed)); then
     # A step that the budget cut short has not failed, and runs again on --resume.
     ((allowed == limit)) || exit 0
     status=124
   fi
+  # Nor has one failed that was killed with the whole run, perhaps a moment before the rest of it.
+  ((status != 137)) || sleep 1
+  kill -0 $$ 2>/dev/null || exit 0
   describe "$name" "$status" $((SECONDS - start)) >"results/$name.part"
   mv "results/$name.part" "results/$name.txt" && write_report
   cat "results/$name.txt"
