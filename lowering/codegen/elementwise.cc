@@ -46,6 +46,16 @@ std::int64_t smallest_integer(DType dtype) {
 bool is_half(Value x) { return x.dtype == f16 || x.dtype == bf16; }
 Value widen_half(Value x) { return is_half(x) ? cast(x, f32) : x; }
 
+// A GPU's conversion to and from halves would lose the sign of a NaN.
+
+Value negate(const ir::Op& /*op*/, Operands x) {
+  return is_half(x[0]) ? bitcast(bitcast(x[0], u16) ^ 0x8000, x[0].dtype) : -x[0];
+}
+
+Value magnitude(const ir::Op& /*op*/, Operands x) {
+  return is_half(x[0]) ? bitcast(bitcast(x[0], u16) & 0x7fff, x[0].dtype) : abs(x[0]);
+}
+
 Value sign(Value x) {
   if (is_unsigned_integer(x.dtype)) return minimum(x, 1);
   return select(x > 0, 1, select(x < 0, -1, x));
@@ -119,8 +129,8 @@ Value threefry(const ir::Op& /*op*/, Operands x) {
 
 const ir::RuleTable<Rule>& rules() {
   static const auto& table = *new ir::RuleTable<Rule>{
-      {ir::kNeg, unary([](Value x) { return -x; })},
-      {ir::kAbs, unary(abs)},
+      {ir::kNeg, on_bits(negate)},
+      {ir::kAbs, on_bits(magnitude)},
       {ir::kSign, unary(sign)},
       {ir::kAdd, binary([](Value a, Value b) { return a + b; })},
       {ir::kSub, binary([](Value a, Value b) { return a - b; })},

@@ -16,6 +16,7 @@
 #include "weft/base/machine.h"
 #include "weft/lowering/mlir/conversion.h"
 #include "weft/lowering/mlir/loader.h"
+#include "weft/lowering/mlir/nan_signs.h"
 #include "weft/lowering/mlir/pool.h"
 
 namespace weft::lowering {
@@ -102,6 +103,7 @@ std::string compile(Builder& module, llvm::CodeGenFileType format) {
     if (!target.is_gpu() && !function.isIntrinsic()) set_cpu_attributes(function, target);
   }
   optimize(*code, machine);
+  if (target.is_gpu()) keep_signs_of_nan(*code);
 
   llvm::SmallString<0> output;
   llvm::raw_svector_ostream stream(output);
