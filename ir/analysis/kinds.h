@@ -8,6 +8,14 @@ namespace weft::ir {
 
 inline bool is_loop(const Op& op) { return op.is(kScan) || op.is(kWhile); }
 
+/// Whether it is a collective that moves data between devices.
+inline bool communicates(const Op& op) {
+  return op.family() == Family::kCollective && !op.is(kAxisIndex);
+}
+
+/// Whether it is a collective whose result may take its operand's memory.
+inline bool is_all_reduce(const Op& op) { return op.is(kPsum) || op.is(kPmax) || op.is(kPmin); }
+
 inline bool is_cumulative(const Op& op) {
   return op.is(kCumSum) || op.is(kCumProd) || op.is(kCumMax) || op.is(kCumMin);
 }

@@ -32,6 +32,10 @@ bool any_op(const Program& program, const OpTest& test) {
 bool can_speculate(const Op& op) { return !any_op(op, forbids_speculation); }
 bool can_speculate(const Program& program) { return !any_op(program, forbids_speculation); }
 
+bool can_run_early(const Op& op) {
+  return can_speculate(op) && !any_op(op, [](const Op& inner) { return inner.is(kBarrier); });
+}
+
 Invariants::Invariants(const Program& body, std::int64_t constants, const OpTest& must_stay)
     : is_invariant_(body.var_count()) {
   for (const Var input : body.inputs().first(constants)) is_invariant_[input] = true;

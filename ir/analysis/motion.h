@@ -28,6 +28,8 @@ inline bool has_awaited_ops(const Op& op) {
 /// - or runs a user's C++ code, which may throw.
 bool can_speculate(const Op& op);
 bool can_speculate(const Program& program);
+/// Whether a pass may move the op up. A barrier is there to keep what follows it from that.
+bool can_run_early(const Op& op);
 
 /// The equations of a loop's body that could run once before the loop: they can be speculated, and
 /// depend only on the first `constants` inputs.

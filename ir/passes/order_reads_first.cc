@@ -6,15 +6,10 @@
 
 #include "weft/ir/analysis/motion.h"
 #include "weft/ir/passes/in_place.h"
-#include "weft/ir/passes/rewriter.h"
+#include "weft/ir/passes/reorder.h"
 
 namespace weft::ir {
 namespace {
-
-/// A barrier is there to keep what follows it from running early.
-bool can_run_early(const Op& op) {
-  return can_speculate(op) && !any_op(op, [](const Op& inner) { return inner.is(kBarrier); });
-}
 
 class Orderer {
  public:
@@ -81,13 +76,7 @@ class Orderer {
 }  // namespace
 
 Program order_reads_first(const Program& program) {
-  Rewriter rewriter(program);
-  rewriter.copy_as_inputs(program.inputs());
-  for (const int index : Orderer(program).run()) {
-    const Equation& equation = program.equations()[index];
-    rewriter.copy(equation, map_programs(equation.op, order_reads_first));
-  }
-  return std::move(rewriter).finish_with_old(program.outputs());
+  return reordered(program, Orderer(program).run(), order_reads_first);
 }
 
 }  // namespace weft::ir
