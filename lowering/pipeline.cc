@@ -2,6 +2,7 @@
 
 #include "weft/base/large_stack.h"
 #include "weft/ir/passes/defer_scan_outputs.h"
+#include "weft/ir/passes/group_collectives.h"
 #include "weft/ir/passes/hoist_invariants.h"
 #include "weft/ir/passes/mask_updates.h"
 #include "weft/ir/passes/order_reads_first.h"
@@ -88,7 +89,8 @@ ir::Program run_passes(ir::Program program, const Target& target) {
           .memory.arena_bytes;
     });
   }
-  return prepare_for_fusion(program, target);
+  program = prepare_for_fusion(program, target);
+  return target.is_gpu() ? ir::group_collectives(program) : program;
 }
 
 }  // namespace

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "weft/base/lists.h"
 #include "weft/ir/eval/evaluate.h"
+#include "weft/ir/primitives.h"
 #include "weft/ir/primitives/elimination.h"
 #include "weft/ir/text/print.h"
 #include "weft/runtime/cpu/lapack.h"
@@ -27,7 +29,10 @@ std::string text_of(const Convolution& call) {
 }
 
 std::string text_of(const Communication& call) {
-  return fmt::format("{} of {}", ir::text_of_op(call.op), call.operand);
+  const auto text = [](const Communication::Collective& collective) {
+    return fmt::format("{} of {}", ir::text_of_op(collective.op), collective.operand);
+  };
+  return fmt::to_string(fmt::join(detail::each(call.collectives, text), " with "));
 }
 
 std::string text_of(const RankLookup& call) { return fmt::format("by rank {}", call.by_rank); }
@@ -46,6 +51,13 @@ std::optional<Matmul> as_matmul(const ir::DotRoles& dot, DType dtype) {
   if (!a || !b || !c || c->column != 1) return std::nullopt;
   const auto [batch, m, n, k] = dot.sizes();
   return Matmul{dtype, batch, m, n, k, *a, *b, *c};
+}
+
+std::vector<Dims> partition_of(const ir::Op& collective) {
+  if (collective.is(ir::kPpermute)) return {};
+  const std::vector<Dims>& groups = collective.as<ir::Collective>().groups;
+  if (groups.size() == 1 && groups[0] == Dims::range(0, groups[0].size())) return {};
+  return groups;
 }
 
 void run_on_host(const ir::Op& op, std::span<const ir::View> operands,

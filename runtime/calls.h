@@ -36,11 +36,19 @@ struct Convolution {
   DType dtype;
 };
 
-/// A collective whose groups list ranks of the launch.
+/// Collectives that start together, as one group of NCCL's. None needs another's result, and all
+/// have the same partition. Each has one operand and one result.
 struct Communication {
-  ir::Op op;
-  ir::Type operand;
+  struct Collective {
+    /// Its groups list ranks of the launch.
+    ir::Op op;
+    ir::Type operand;
+  };
+  std::vector<Collective> collectives;
 };
+
+/// The sets of ranks within which a collective communicates. It is empty for all ranks in order.
+std::vector<Dims> partition_of(const ir::Op& collective);
 
 /// Stores the i32 that is listed for the device's rank.
 struct RankLookup {

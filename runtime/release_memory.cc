@@ -7,7 +7,6 @@ namespace weft {
 
 void release_memory(Location location) {
   const detail::CallSite site("release_memory", location);
-  // A GPU holds the sources of its uploads until it has been waited for.
   runtime::cuda::free_cached_blocks();
   runtime::free_cached_blocks();
 }

@@ -25,11 +25,8 @@ void copy_bytes(BufferAt target, BufferAt source, std::int64_t bytes) {
     cuda::download(target.address(), from.gpu, source.address(), bytes);
   } else if (!from.is_host()) {
     cuda::copy(to.gpu, target.address(), from.gpu, source.address(), bytes);
-  } else if (source.buffer->is_borrowed()) {
-    // Its owner may change it before the queued copy runs.
-    copy_bytes(target, {copy_of(source, bytes, kHost)}, bytes);
   } else {
-    cuda::upload(to.gpu, target.address(), {source.buffer, source.address()}, bytes);
+    cuda::upload(to.gpu, target.address(), source.address(), bytes);
   }
 }
 

@@ -43,7 +43,11 @@ Fuser::Fuser(const ir::Program& program, const Target& target)
 Plan Fuser::run() && {
   plan_.inputs.assign(program_.inputs().begin(), program_.inputs().end());
   place_outputs();
-  for (auto i = std::ssize(program_.equations()) - 1; i >= 0; --i) place(program_.equations()[i]);
+  for (std::span rest = program_.equations(); !rest.empty();) {
+    const std::size_t collectives = place_last_collectives(rest);
+    if (collectives == 0) place(rest.back());
+    rest = rest.first(rest.size() - std::max<std::size_t>(collectives, 1));
+  }
   for (const ir::Var input : program_.inputs()) place_row_writes(input);
   for (const auto& [value, write] : row_writes_.by_value())
     start_from(write->outputs[0], write->inputs[0]);
@@ -124,9 +128,6 @@ void Fuser::place_opaque(const ir::Equation& equation) {
   step.writes = equation.outputs;
   step.site = detail::site_of(equation);
   for (std::size_t i = 0; i < constants; ++i) step.reads.push_back(need(equation.inputs[i], id));
-  if (op.is(ir::kPsum) || op.is(ir::kPmax) || op.is(ir::kPmin)) {
-    step.may_overwrite = {{step.writes[0], step.reads[0]}};
-  }
   if (step.as<Sort>()) {
     for (const ir::Type& type : sort_scratch(program_.type(equation.inputs[0]))) {
       step.writes.push_back(plan_.add_buffer(type));

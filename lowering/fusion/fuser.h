@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <optional>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -54,6 +55,11 @@ class Fuser {
   void store_and_inline(const ir::Equation& equation);
   Request request_whole(const ir::Equation& equation, StepId user);
   void add_root(ir::Var result, const Request& request);
+
+  // Placing collectives, in collectives.cc.
+
+  std::size_t place_last_collectives(std::span<const ir::Equation> equations);
+  void place_group(std::span<const ir::Equation* const> group);
 
   // Decisions, in decisions.cc.
 

@@ -30,8 +30,8 @@ runtime::Call call_for(const ir::Program& program, const ir::Equation& equation)
     case ir::Family::kWindow:
       return runtime::Convolution{op, operands[0].dtype};
     case ir::Family::kCollective:
-      if (op.is(ir::kAxisIndex)) return positions_by_rank(op.as<ir::Collective>());
-      return runtime::Communication{op, operands[0]};
+      detail::invariant(op.is(ir::kAxisIndex), "other collectives are placed in groups");
+      return positions_by_rank(op.as<ir::Collective>());
     default:
       detail::invariant(op.family() == ir::Family::kHost, "a primitive has no way to be compiled");
       return runtime::HostOperation{op, operands, program.types(equation.outputs)};

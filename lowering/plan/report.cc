@@ -38,12 +38,20 @@ std::string operations_of(const Kernel& kernel) {
   return text;
 }
 
+bool is_communication(const Step& step) {
+  const auto* call = step.as<runtime::Call>();
+  return call && std::holds_alternative<runtime::Communication>(*call);
+}
+
 std::string headline(const Plan& plan, const Step& step) {
   std::string results;
   for (const BufferId buffer : step.writes) results += " " + format_as(plan.types[buffer]);
   if (!results.empty()) results = " ->" + results;
   if (step.as<Copy>()) return "copy" + results;
   if (const Unrolled* own = step.as<Unrolled>()) return format_as(*own->kernel) + results;
+  if (is_communication(step) && step.writes.size() > 1) {
+    return fmt::format("{} in a group of {}{}", step.site.operation, step.writes.size(), results);
+  }
   const Launch* launch = step.as<Launch>();
   if (!launch) return step.site.operation + results;
   return fmt::format("{} kernel over {} {{{}}}{}", kind_of(launch->kernel),
@@ -149,8 +157,8 @@ runtime::Activity activity_of(const Plan& plan, const Step& step) {
   if (step.as<Unrolled>()) return {"kernel", name, step.site.location};
   if (step.control()) return {"control", name, step.site.location};
   const auto* call = step.as<runtime::Call>();
-  const bool is_collective = call && (std::holds_alternative<runtime::Communication>(*call) ||
-                                      std::holds_alternative<runtime::RankLookup>(*call));
+  const bool is_collective =
+      is_communication(step) || (call && std::holds_alternative<runtime::RankLookup>(*call));
   return {is_collective ? "collective" : "call", name, step.site.location};
 }
 

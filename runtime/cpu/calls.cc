@@ -12,9 +12,7 @@ HostFunction prepare(const Matmul& call) { return prepare_matmul(call); }
 
 HostFunction prepare(const Convolution& call) { return prepare_conv(call.op, call.dtype); }
 
-HostFunction prepare(const Communication& call) {
-  return prepare_collective(call.op, call.operand);
-}
+HostFunction prepare(const Communication& call) { return prepare_collectives(call); }
 
 HostFunction prepare(const RankLookup& call) {
   return [call](Context& context, void* const* buffers) {

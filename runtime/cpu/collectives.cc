@@ -108,4 +108,18 @@ HostFunction prepare_collective(const ir::Op& op, const ir::Type& operand) {
                    });
 }
 
+HostFunction prepare_collectives(const Communication& call) {
+  std::vector<HostFunction> functions;
+  for (const auto& [op, operand] : call.collectives) {
+    functions.push_back(prepare_collective(op, operand));
+  }
+  if (functions.size() == 1) return functions[0];
+  return [functions = std::move(functions)](Context& context, void* const* buffers) {
+    for (std::size_t i = 0; i < functions.size(); ++i) {
+      void* const own[] = {buffers[i], buffers[functions.size() + i]};
+      functions[i](context, own);
+    }
+  };
+}
+
 }  // namespace weft::runtime

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "weft/ir/op.h"
+#include "weft/runtime/calls.h"
 #include "weft/runtime/context.h"
 
 namespace weft::runtime {
@@ -10,5 +11,8 @@ namespace weft::runtime {
 /// Reductions give every participant the same bits. For `psum`, `pmax` and `pmin` the result may be
 /// the operand's own buffer.
 HostFunction prepare_collective(const ir::Op& op, const ir::Type& operand);
+
+/// Gives the communicator the collectives one after the other.
+HostFunction prepare_collectives(const Communication& call);
 
 }  // namespace weft::runtime

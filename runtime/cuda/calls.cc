@@ -5,10 +5,9 @@
 
 #include "weft/base/fail.h"
 #include "weft/base/lists.h"
-#include "weft/ir/primitives.h"
 #include "weft/runtime/cpu/calls.h"
-#include "weft/runtime/cpu/collectives.h"
 #include "weft/runtime/cuda/matmul.h"
+#include "weft/runtime/cuda/nccl_communicator.h"
 
 namespace weft::runtime::cuda {
 namespace {
@@ -23,12 +22,15 @@ HostFunction prepare(const Convolution& /*call*/, Needs& /*needs*/) {
 }
 
 HostFunction prepare(const Communication& call, Needs& needs) {
-  std::vector<Dims> groups;
-  if (!call.op.is(ir::kPpermute)) groups = call.op.as<ir::Collective>().groups;
-  if (std::ranges::count(needs.partitions, groups) == 0) {
-    needs.partitions.push_back(std::move(groups));
+  const std::vector<Dims> groups = partition_of(call.collectives.front().op);
+  const std::size_t partition =
+      std::ranges::find(needs.partitions, groups) - needs.partitions.begin();
+  if (partition == needs.partitions.size()) needs.partitions.push_back(groups);
+  for (Rehearsal& rehearsal : rehearsals_of(call, partition)) {
+    if (std::ranges::count(needs.rehearsals, rehearsal.key, &Rehearsal::key) > 0) continue;
+    needs.rehearsals.push_back(std::move(rehearsal));
   }
-  return prepare_collective(call.op, call.operand);
+  return prepare_group(call, partition);
 }
 
 HostFunction prepare(const RankLookup& call, Needs& /*needs*/) {

@@ -11,6 +11,7 @@ namespace weft::runtime::cuda {
 void Clique::connect(const ncclUniqueId& id, int size, int position, Communicator& peers) {
   const std::scoped_lock lock(mutex_);
   abort_while_locked();
+  rehearsed_.clear();
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 0;
   try {
@@ -37,6 +38,16 @@ void Clique::settle(Communicator& peers) {
     check(state, "a call of NCCL");
     return state == ncclSuccess;
   });
+}
+
+bool Clique::has_rehearsed(std::size_t key) {
+  const std::scoped_lock lock(mutex_);
+  return is_connected_ && rehearsed_.contains(key);
+}
+
+void Clique::note_rehearsed(std::size_t key) {
+  const std::scoped_lock lock(mutex_);
+  rehearsed_.insert(key);
 }
 
 void Clique::abort() {

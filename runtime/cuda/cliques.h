@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <set>
 #include <vector>
 
 #include "weft/runtime/communicator.h"
@@ -23,6 +24,10 @@ class Clique {
   /// Makes calls of NCCL, and waits until their work is on the stream.
   void queue(Communicator& peers, const std::function<void(ncclComm_t)>& calls);
 
+  /// Whether it has run the `Rehearsal` with this key since it was connected.
+  bool has_rehearsed(std::size_t key);
+  void note_rehearsed(std::size_t key);
+
   /// Ends the queued collectives, whose results are then meaningless.
   void abort();
   /// Aborts and throws if NCCL has failed. Does nothing while another thread is using the clique.
@@ -36,6 +41,7 @@ class Clique {
   std::mutex mutex_;
   ncclComm_t communicator_ = nullptr;
   std::atomic<bool> is_connected_ = false;
+  std::set<std::size_t> rehearsed_;
 };
 
 /// The cliques of one GPU. They are slow to make, so they are kept from one launch to the next.

@@ -2,19 +2,16 @@
 
 #include <exception>
 #include <tuple>
-#include <utility>
 
 #include "weft/runtime/communicator.h"
 #include "weft/runtime/cuda/discovery.h"
+#include "weft/runtime/cuda/pacer.h"
 #include "weft/runtime/cuda/per_gpu.h"
 #include "weft/runtime/cuda/poll.h"
+#include "weft/runtime/cuda/staging.h"
 
 namespace weft::runtime::cuda {
 namespace {
-
-/// How far the host may run ahead of its uploads.
-constexpr std::size_t kMaxPendingUploads = 4096;
-constexpr std::int64_t kMaxPendingBytes = std::int64_t{256} << 20;
 
 constinit thread_local bool is_capturing = false;
 
@@ -25,7 +22,8 @@ Gpu& Gpu::at(int index) {
   return gpus[index].get([&] { return std::unique_ptr<Gpu>(new Gpu(index)); });
 }
 
-Gpu::Gpu(int index) : index_(index) {
+Gpu::Gpu(int index) : index_(index), pacer_(std::make_unique<Pacer>(*this)) {
+  const BetweenCollectives interlock;
   CUdevice device = 0;
   driver().device(&device, ordinal_of(index));
   // cuBLAS and NCCL work in the primary context.
@@ -33,9 +31,14 @@ Gpu::Gpu(int index) : index_(index) {
   const Scope scope(*this);
   driver().create_stream(&stream_, CU_STREAM_NON_BLOCKING);
   driver().create_stream(&capture_stream_, CU_STREAM_NON_BLOCKING);
+  staging_ = std::make_unique<Staging>(*this);
 }
 
-CUstream Gpu::stream() const { return is_capturing ? capture_stream_ : stream_; }
+CUstream Gpu::stream() const {
+  if (is_capturing) return capture_stream_;
+  pacer_->make_room();
+  return stream_;
+}
 
 std::shared_ptr<CUgraph_st> Gpu::capture(const std::function<void()>& queue) {
   const std::scoped_lock lock(capture_mutex_);
@@ -95,26 +98,9 @@ void Gpu::Event::precede(const Gpu& other) const {
 }
 
 void Gpu::wait(Communicator* peers) {
-  std::unique_lock lock(uploads_mutex_);
-  const std::int64_t covered = uploaded_bytes_;
-  lock.unlock();
-  if (cliques_.has_any()) {
-    Event(*this).wait(peers);
-  } else {
-    const Scope scope(*this);
-    driver().synchronize_stream(stream_);
-  }
-  lock.lock();
-  while (!uploads_.empty() && uploads_.front().end <= covered) uploads_.pop_front();
-}
-
-void Gpu::keep_until_done(std::shared_ptr<const void> source, std::int64_t bytes) {
-  std::unique_lock lock(uploads_mutex_);
-  uploads_.push_back({std::move(source), uploaded_bytes_ += bytes});
-  const bool is_far_ahead = uploads_.size() > kMaxPendingUploads ||
-                            uploaded_bytes_ - uploads_.front().end > kMaxPendingBytes;
-  lock.unlock();
-  if (is_far_ahead) wait();
+  if (cliques_.has_any()) return Event(*this).wait(peers);
+  const Scope scope(*this);
+  driver().synchronize_stream(stream_);
 }
 
 }  // namespace weft::runtime::cuda

@@ -1,17 +1,19 @@
 // One GPU: its context, and the one stream that orders all work on its memory. Internal.
 #pragma once
 
-#include <cstdint>
-#include <deque>
 #include <functional>
 #include <memory>
 #include <mutex>
 
 #include "weft/runtime/context.h"
 #include "weft/runtime/cuda/cliques.h"
+#include "weft/runtime/cuda/interlock.h"
 #include "weft/runtime/cuda/libraries.h"
 
 namespace weft::runtime::cuda {
+
+class Pacer;
+class Staging;
 
 /// It is never destroyed, because the driver may be gone before static objects are.
 class Gpu {
@@ -47,27 +49,22 @@ class Gpu {
 
   int index() const { return index_; }
   CUcontext context() const { return context_; }
-  /// Where this thread queues its work: the GPU's one stream, except inside `capture`.
+  /// Where this thread queues its next piece of work: the GPU's one stream, except inside
+  /// `capture`. It may wait for room there, so ask once for each piece, and hold no lock that a
+  /// rank needs.
   CUstream stream() const;
   Cliques& cliques() { return cliques_; }
+  Pacer& pacer() { return *pacer_; }
+  Staging& staging() { return *staging_; }
 
   /// Notes the work that `queue` asks for, and runs none of it. Other threads go on as before.
   std::shared_ptr<CUgraph_st> capture(const std::function<void()>& queue);
 
   /// Waits for all that has been queued. `peers` is the communicator of the caller's launch, if
   /// any.
-  void wait(Communicator* peers = nullptr);
-
-  /// Keeps the source of a queued copy from being freed or reused until a wait has covered it.
-  void keep_until_done(std::shared_ptr<const void> source, std::int64_t bytes);
+  void wait(Communicator* peers = peers_while_queueing());
 
  private:
-  struct Upload {
-    std::shared_ptr<const void> source;
-    /// The bytes of this upload and of all before it.
-    std::int64_t end;
-  };
-
   explicit Gpu(int index);
 
   int index_;
@@ -78,9 +75,8 @@ class Gpu {
   std::mutex capture_mutex_;
   CUstream capture_stream_ = nullptr;
 
-  std::mutex uploads_mutex_;
-  std::deque<Upload> uploads_;
-  std::int64_t uploaded_bytes_ = 0;
+  std::unique_ptr<Pacer> pacer_;
+  std::unique_ptr<Staging> staging_;
 };
 
 }  // namespace weft::runtime::cuda

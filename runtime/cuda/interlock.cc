@@ -37,22 +37,24 @@ TwoSidedLock& interlock() {
   return *lock;
 }
 
-constinit thread_local bool is_queueing = false;
+constinit thread_local Communicator* own_peers = nullptr;
 
 }  // namespace
 
-QueueingCollectives::QueueingCollectives() {
+QueueingCollectives::QueueingCollectives(Communicator& peers) {
   interlock().enter(TwoSidedLock::kQueueing);
-  is_queueing = true;
+  own_peers = &peers;
 }
 
 QueueingCollectives::~QueueingCollectives() {
-  is_queueing = false;
+  own_peers = nullptr;
   interlock().leave(TwoSidedLock::kQueueing);
 }
 
+Communicator* peers_while_queueing() { return own_peers; }
+
 BetweenCollectives::BetweenCollectives() {
-  if (is_queueing) {
+  if (own_peers != nullptr) {
     detail::fail("a callback inside a pmap with collectives cannot use a GPU; compute on the CPU");
   }
   interlock().enter(TwoSidedLock::kBetween);

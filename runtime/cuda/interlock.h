@@ -6,16 +6,22 @@
 // queued.
 #pragma once
 
+#include "weft/runtime/communicator.h"
+
 namespace weft::runtime::cuda {
 
 /// Held by each rank from before its first collective until all ranks have queued their last.
 class QueueingCollectives {
  public:
-  QueueingCollectives();
+  explicit QueueingCollectives(Communicator& peers);
   QueueingCollectives(const QueueingCollectives&) = delete;
   QueueingCollectives& operator=(const QueueingCollectives&) = delete;
   ~QueueingCollectives();
 };
+
+/// The other ranks if this thread is queueing collectives, and else null. Its waits must watch
+/// them.
+Communicator* peers_while_queueing();
 
 /// Held around a call that may wait for a GPU. Throws `Error` if this thread is queueing
 /// collectives.

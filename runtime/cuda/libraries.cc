@@ -8,14 +8,15 @@
 namespace weft::runtime::cuda {
 namespace {
 
-/// Communicators that do not block, and so can be aborted, are sound from this version on.
-constexpr int kMinNcclVersion = NCCL_VERSION(2, 18, 0);
+/// Communicators that do not block, and so can be aborted, are sound from this version on. Earlier
+/// ones point into the storage of a thread that may have ended, or race when a second one is made.
+constexpr int kMinNcclVersion = NCCL_VERSION(2, 27, 0);
 
 std::unique_ptr<Nccl> load_nccl() {
   auto library = std::make_unique<Nccl>();
   int version = 0;
   if (library->version.unchecked(&version) != ncclSuccess || version < kMinNcclVersion) {
-    detail::fail("NCCL {}.{} is too old: collectives on GPUs need 2.18 or later", version / 10000,
+    detail::fail("NCCL {}.{} is too old: collectives on GPUs need 2.27 or later", version / 10000,
                  version / 100 % 100);
   }
   return library;

@@ -64,6 +64,7 @@ struct Driver {
   WEFT_ENTRY(record_event, cuEventRecord);
   WEFT_ENTRY(query_event, cuEventQuery);
   WEFT_ENTRY(allocate, cuMemAlloc);
+  WEFT_ENTRY(allocate_pinned, cuMemAllocHost);
   WEFT_ENTRY(free, cuMemFree);
   WEFT_ENTRY(memory_info, cuMemGetInfo);
   WEFT_ENTRY(upload, cuMemcpyHtoDAsync);

@@ -1,27 +1,21 @@
 #include "weft/runtime/cuda/memory.h"
 
-#include <utility>
-
 #include "weft/runtime/cuda/gpu.h"
 #include "weft/runtime/cuda/interlock.h"
+#include "weft/runtime/cuda/staging.h"
 
 namespace weft::runtime::cuda {
 
-void upload(int gpu, void* target, std::shared_ptr<const void> source, std::int64_t bytes) {
+void upload(int gpu, void* target, const void* source, std::int64_t bytes) {
   Gpu& device = Gpu::at(gpu);
   const Gpu::Scope scope(device);
-  driver().upload(on_device(target), source.get(), bytes, device.stream());
-  device.keep_until_done(std::move(source), bytes);
+  device.staging().upload(static_cast<char*>(target), static_cast<const char*>(source), bytes);
 }
 
-void download(void* target, int gpu, const void* source, std::int64_t bytes, Communicator* peers) {
+void download(void* target, int gpu, const void* source, std::int64_t bytes) {
   Gpu& device = Gpu::at(gpu);
-  // The driver may block in the copy, where nothing would notice that a collective has failed.
-  if (device.cliques().has_any()) device.wait(peers);
   const Gpu::Scope scope(device);
-  driver().download(target, on_device(source), bytes, device.stream());
-  // Not even a failed peer ends this wait, since the copy would then write to freed memory.
-  device.wait();
+  device.staging().download(static_cast<char*>(target), static_cast<const char*>(source), bytes);
 }
 
 void copy(int target_gpu, void* target, int source_gpu, const void* source, std::int64_t bytes) {

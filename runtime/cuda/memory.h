@@ -2,13 +2,8 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 
 #include "weft/runtime/buffer.h"
-
-namespace weft::runtime {
-class Communicator;
-}
 
 namespace weft::runtime::cuda {
 
@@ -19,11 +14,10 @@ void free_cached_blocks();
 /// It changes whenever blocks go back to the driver, after which an address may mean other memory.
 std::int64_t memory_epoch(int gpu);
 
-/// Queues a copy from the host. `source` is held until it is done, and must not change.
-void upload(int gpu, void* target, std::shared_ptr<const void> source, std::int64_t bytes);
-/// Copies to the host once the queued work is done. `peers` is as in `Gpu::wait`.
-void download(void* target, int gpu, const void* source, std::int64_t bytes,
-              Communicator* peers = nullptr);
+/// Queues a copy from the host. `source` may change as soon as this returns.
+void upload(int gpu, void* target, const void* source, std::int64_t bytes);
+/// Copies to the host once the queued work is done.
+void download(void* target, int gpu, const void* source, std::int64_t bytes);
 /// Queues a copy within a GPU or between two.
 void copy(int target_gpu, void* target, int source_gpu, const void* source, std::int64_t bytes);
 

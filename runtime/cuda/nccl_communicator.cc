@@ -7,6 +7,7 @@
 
 #include "weft/base/fail.h"
 #include "weft/base/switch.h"
+#include "weft/runtime/cpu/collectives.h"
 #include "weft/runtime/cuda/interlock.h"
 
 namespace weft::runtime::cuda {
@@ -33,7 +34,6 @@ bool skips_nccl(std::span<const int> ranks) {
   return ranks.size() == 1 && !always_uses_nccl;
 }
 
-/// Sends and receives that wait for each other must reach NCCL together.
 template <class Calls>
 void as_one_group(const Calls& calls) {
   nccl().start_group();
@@ -55,17 +55,18 @@ NcclCommunicator::NcclCommunicator(const Context& context, std::vector<std::vect
       all_ranks_(context.devices.size()),
       groups_(std::move(groups)) {
   std::iota(all_ranks_.begin(), all_ranks_.end(), 0);
-  std::erase_if(groups_, skips_nccl);
   for (const std::vector<int>& ranks : groups_) {
     std::vector<detail::DeviceAddress> members;
     members.reserve(ranks.size());
     for (const int rank : ranks) members.push_back(address_of(context.devices[rank]));
-    cliques_.push_back(&gpu_.cliques().of(members));
+    cliques_.push_back(skips_nccl(ranks) ? nullptr : &gpu_.cliques().of(members));
   }
-  if (holds_in_all({all_ranks_, rank_}, std::ranges::all_of(cliques_, &Clique::is_connected)))
-    return;
-  for (std::size_t i = 0; i < groups_.size(); ++i) connect(groups_[i], *cliques_[i]);
-  meet();
+}
+
+void NcclCommunicator::connect() {
+  for (std::size_t i = 0; i < groups_.size(); ++i) {
+    if (cliques_[i] != nullptr) connect(groups_[i], *cliques_[i]);
+  }
 }
 
 bool NcclCommunicator::holds_in_all(const Group& group, bool holds) {
@@ -89,7 +90,9 @@ void NcclCommunicator::connect(std::span<const int> ranks, Clique& clique) {
 }
 
 void NcclCommunicator::abort() {
-  for (Clique* clique : cliques_) clique->abort();
+  for (Clique* clique : cliques_) {
+    if (clique != nullptr) clique->abort();
+  }
 }
 
 void NcclCommunicator::copy(const Transfer& transfer) const {
@@ -98,52 +101,61 @@ void NcclCommunicator::copy(const Transfer& transfer) const {
                 gpu_.stream());
 }
 
-void NcclCommunicator::queue(std::span<const int> ranks, const Transfer& transfer,
-                             const std::function<void(ncclComm_t)>& calls) {
-  if (transfer.count == 0) return;
-  if (skips_nccl(ranks)) return copy(transfer);
-  const auto group = std::ranges::find_if(
-      groups_, [&](const std::vector<int>& known) { return std::ranges::equal(known, ranks); });
-  detail::invariant(group != groups_.end(), "a group is connected before the program starts");
-  cliques_[group - groups_.begin()]->queue(host_, calls);
-}
-
-void NcclCommunicator::all_reduce(const Group& group, Reduction reduction,
-                                  const Transfer& transfer) {
-  queue(group.ranks, transfer, [&](ncclComm_t clique) {
-    nccl().all_reduce(transfer.source, transfer.target, transfer.count, type_of(transfer.dtype),
-                      operation_of(reduction), clique, gpu_.stream());
+void NcclCommunicator::queue_group(std::size_t partition,
+                                   const std::function<void()>& collectives) {
+  open_clique_ = cliques_[partition];
+  open_calls_.clear();
+  collectives();
+  if (open_calls_.empty()) return;
+  // Asking for the stream may wait, which NCCL forbids inside a group.
+  const CUstream stream = gpu_.stream();
+  open_clique_->queue(host_, [&](ncclComm_t clique) {
+    as_one_group([&] {
+      for (const Calls& calls : open_calls_) calls(clique, stream);
+    });
   });
 }
 
-void NcclCommunicator::reduce_scatter(const Group& group, Reduction reduction,
+void NcclCommunicator::add(const Transfer& transfer, Calls calls) {
+  if (transfer.count == 0) return;
+  if (open_clique_ == nullptr) return copy(transfer);
+  open_calls_.push_back(std::move(calls));
+}
+
+void NcclCommunicator::all_reduce(const Group& /*group*/, Reduction reduction,
+                                  const Transfer& transfer) {
+  add(transfer, [=](ncclComm_t clique, CUstream stream) {
+    nccl().all_reduce(transfer.source, transfer.target, transfer.count, type_of(transfer.dtype),
+                      operation_of(reduction), clique, stream);
+  });
+}
+
+void NcclCommunicator::reduce_scatter(const Group& /*group*/, Reduction reduction,
                                       const Transfer& transfer) {
-  queue(group.ranks, transfer, [&](ncclComm_t clique) {
+  add(transfer, [=](ncclComm_t clique, CUstream stream) {
     nccl().reduce_scatter(transfer.source, transfer.target, transfer.count, type_of(transfer.dtype),
-                          operation_of(reduction), clique, gpu_.stream());
+                          operation_of(reduction), clique, stream);
   });
 }
 
 // What is only moved travels as bytes, since NCCL has no bools and no 16-bit integers.
 
-void NcclCommunicator::all_gather(const Group& group, const Transfer& transfer) {
-  queue(group.ranks, transfer, [&](ncclComm_t clique) {
+void NcclCommunicator::all_gather(const Group& /*group*/, const Transfer& transfer) {
+  add(transfer, [=](ncclComm_t clique, CUstream stream) {
     nccl().all_gather(transfer.source, transfer.target, transfer.row_bytes(), ncclUint8, clique,
-                      gpu_.stream());
+                      stream);
   });
 }
 
 void NcclCommunicator::all_to_all(const Group& group, const Transfer& transfer) {
-  const std::int64_t row = transfer.row_bytes();
-  queue(group.ranks, transfer, [&](ncclComm_t clique) {
-    as_one_group([&] {
-      for (int peer = 0; peer < group.size(); ++peer) {
-        nccl().send(static_cast<const char*>(transfer.source) + peer * row, row, ncclUint8, peer,
-                    clique, gpu_.stream());
-        nccl().receive(static_cast<char*>(transfer.target) + peer * row, row, ncclUint8, peer,
-                       clique, gpu_.stream());
-      }
-    });
+  add(transfer, [=, peers = group.size()](ncclComm_t clique, CUstream stream) {
+    const std::int64_t row = transfer.row_bytes();
+    for (int peer = 0; peer < peers; ++peer) {
+      nccl().send(static_cast<const char*>(transfer.source) + peer * row, row, ncclUint8, peer,
+                  clique, stream);
+      nccl().receive(static_cast<char*>(transfer.target) + peer * row, row, ncclUint8, peer, clique,
+                     stream);
+    }
   });
 }
 
@@ -153,13 +165,19 @@ void NcclCommunicator::permute(int to, int from, const Transfer& transfer) {
   if (to == rank_ && all_ranks_.size() > 1) return copy(transfer);
   if (from == kNobody) driver().fill_bytes(on_device(transfer.target), 0, bytes, gpu_.stream());
   if (from == kNobody && to == kNobody) return;
-  queue(all_ranks_, transfer, [&](ncclComm_t clique) {
-    as_one_group([&] {
-      if (to != kNobody) nccl().send(transfer.source, bytes, ncclUint8, to, clique, gpu_.stream());
-      if (from == kNobody) return;
-      nccl().receive(transfer.target, bytes, ncclUint8, from, clique, gpu_.stream());
-    });
+  add(transfer, [=](ncclComm_t clique, CUstream stream) {
+    if (to != kNobody) nccl().send(transfer.source, bytes, ncclUint8, to, clique, stream);
+    if (from != kNobody) nccl().receive(transfer.target, bytes, ncclUint8, from, clique, stream);
   });
+}
+
+HostFunction prepare_group(const Communication& call, std::size_t partition) {
+  return
+      [partition, collectives = prepare_collectives(call)](Context& context, void* const* buffers) {
+        static_cast<NcclCommunicator&>(*context.communicator).queue_group(partition, [&] {
+          collectives(context, buffers);
+        });
+      };
 }
 
 }  // namespace weft::runtime::cuda

@@ -8,6 +8,7 @@
 #include "weft/ir/shape.h"
 #include "weft/runtime/context.h"
 #include "weft/runtime/cuda/module.h"
+#include "weft/runtime/cuda/rehearsal.h"
 
 namespace weft::runtime::cuda {
 
@@ -17,6 +18,7 @@ struct Needs {
   bool uses_blas = false;
   /// The ways in which its collectives group the ranks. An empty one stands for all ranks together.
   std::vector<std::vector<Dims>> partitions;
+  std::vector<Rehearsal> rehearsals;
 };
 
 /// Gets everything ready, and calls `queue_steps` with the GPU's context current, the arena, and

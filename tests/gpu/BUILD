@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "weft_test")
+load("//tools:rules.bzl", "weft_program", "weft_test")
 
 cc_library(
     name = "simulator",
@@ -22,14 +22,23 @@ cc_library(
         "//tests/lowering:program_case",
     ],
 ) for name, gpus in {
+    "contracts_test": 4,
     "elementwise_test": 1,
     "first_steps_test": 2,
     "fusions_test": 1,
+    "groups_test": 4,
     "kernels_test": 1,
     "loops_test": 1,
     "nccl_test": 2,
     "runtime_test": 1,
 }.items()]
+
+weft_program(
+    name = "endless_rank",
+    testonly = True,
+    srcs = ["endless_rank.cc"],
+    copts = ["-O0"],
+)
 
 cc_test(
     name = "programs_test",
@@ -37,6 +46,7 @@ cc_test(
     srcs = ["programs_test.cc"],
     copts = ["-O0"],
     data = [
+        ":endless_rank",
         "//examples:devices",
         "//examples:heat",
         "//examples:lenet",

@@ -109,6 +109,20 @@ TEST_F(Libraries, CublasIsOneThatTheDriverCanRun) {
   EXPECT_EQ(train(old_driver).status, 0);
 }
 
+TEST(Nccl, MustBeRecent) {
+  const std::string rule30 = " examples/rule30 --devices 2";
+  EXPECT_THAT(run(with_gpus(2) + "WEFT_SIM_NCCL=22605" + rule30).err,
+              HasSubstr("NCCL 2.26 is too old: collectives on GPUs need 2.27"));
+  EXPECT_EQ(run(with_gpus(2) + "WEFT_SIM_NCCL=22700" + rule30).status, 0);
+}
+
+TEST(Nccl, TheLastWaitForAnotherProcessEndsAfterTheTimeout) {
+  const Process job =
+      run(with_gpus(1) + "WEFT_COLLECTIVE_TIMEOUT=8 " + in_processes(2) + "tests/gpu/endless_rank");
+  EXPECT_NE(job.status, 0);
+  EXPECT_THAT(job.err, HasSubstr("the GPU has not finished in 8 s"));
+}
+
 TEST(Platform, ProcessesOfOneMachineDivideItsGpus) {
   const Process process =
       run(with_gpus(4) + in_processes(2) + "examples/devices --list | cut -c1-6 | sort");
