@@ -26,7 +26,7 @@ void reset_counters() { in_simulator<decltype(weft_sim_reset)>("weft_sim_reset")
 void print_gpu_costs_header() {
   reset_counters();
   fmt::println(
-      "| Workload | Launches | cuBLAS calls | NCCL calls | Copies | Host waits | Sectors |");
+      "| Workload | Launches | cuBLAS calls | NCCL groups | Copies | Host waits | Sectors |");
   fmt::println("|---|--:|--:|--:|--:|--:|--:|");
 }
 
@@ -38,8 +38,8 @@ void print_gpu_costs(const Workload& workload) {
   call.run();
   const WeftSimTotals totals = in_simulator<decltype(weft_sim_totals)>("weft_sim_totals")();
   fmt::println("| `{}` | {} | {} | {} | {} | {} | {} |", workload.name, totals.kernels.launches,
-               totals.cublas_calls, totals.nccl_operations, totals.copies,
-               totals.host_synchronisations, totals.kernels.sectors);
+               totals.cublas_calls, totals.nccl_groups, totals.copies, totals.host_synchronisations,
+               totals.kernels.sectors);
   std::fflush(stdout);
 }
 

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "weft/base/fail.h"
+#include "weft/ir/analysis/kinds.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
@@ -78,7 +79,7 @@ Waits waits_in(const Op& op) {
       if (equation.op.is(kPmap)) {
         own.axes.erase(equation.op.as<Pmap>().axis_name);
         own.location = own.location.value_or(equation.location);
-      } else if (equation.op.family() == Family::kCollective && !equation.op.is(kAxisIndex)) {
+      } else if (communicates(equation.op)) {
         const std::vector<std::string>& axes = equation.op.as<Collective>().axes;
         own = {{axes.begin(), axes.end()}, equation.location};
       }

@@ -84,8 +84,6 @@ Reduction reduction_of(const ir::Op& op) {
   return Reduction::kSum;
 }
 
-}  // namespace
-
 HostFunction prepare_collective(const ir::Op& op, const ir::Type& operand) {
   const auto& collective = op.as<ir::Collective>();
   if (op.is(ir::kPpermute)) return prepare_permutation(collective, operand);
@@ -107,6 +105,8 @@ HostFunction prepare_collective(const ir::Op& op, const ir::Type& operand) {
                      (communicator.*method)(group, reduction, transfer);
                    });
 }
+
+}  // namespace
 
 HostFunction prepare_collectives(const Communication& call) {
   std::vector<HostFunction> functions;

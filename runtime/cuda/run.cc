@@ -21,6 +21,16 @@ namespace {
 
 constexpr std::int64_t kAlignment = 64;
 
+/// Host memory that nothing else uses. A check in a loop comes here on every trip, so each thread
+/// keeps a small buffer, and takes another only inside a callback that has that one.
+SharedBuffer host_buffer(std::int64_t bytes) {
+  constexpr std::int64_t kKeptBytes = 512;
+  if (bytes > kKeptBytes) return Buffer::allocate(bytes);
+  thread_local SharedBuffer kept;
+  if (kept.use_count() != 1) kept = Buffer::allocate(kKeptBytes);
+  return kept;
+}
+
 /// This rank's group in each partition.
 std::vector<std::vector<int>> groups_of(const Context& context, const Needs& needs) {
   std::vector<std::vector<int>> groups;
@@ -141,7 +151,7 @@ HostFunction through_host(HostFunction function, std::vector<std::int64_t> opera
   }
   return [function = std::move(function), sizes, offsets, operands](Context& context,
                                                                     void* const* buffers) {
-    const SharedBuffer copies = Buffer::allocate(offsets.back());
+    const SharedBuffer copies = host_buffer(offsets.back());
     std::vector<void*> addresses;
     for (std::size_t i = 0; i < sizes.size(); ++i) {
       addresses.push_back(static_cast<char*>(copies->data()) + offsets[i]);
