@@ -1,6 +1,5 @@
 // Collectives that do not depend on each other reach NCCL as one group.
 #include <algorithm>
-#include <string>
 #include <utility>
 #include <vector>
 
@@ -24,6 +23,11 @@ double groups_of(int gpus, const Call& call) {
   return static_cast<double>(cost_of(call).nccl_groups) / gpus;
 }
 
+template <class Call>
+void expect_groups(int expected, int gpus, const Call& call) {
+  if (is_simulated() && gpus > 1) EXPECT_EQ(groups_of(gpus, call), expected);
+}
+
 Array shifted(const Array& x, const char* axis, int distance) {
   const int count = axis_size(axis);
   std::vector<std::pair<int, int>> routes;
@@ -33,29 +37,23 @@ Array shifted(const Array& x, const char* axis, int distance) {
   return ppermute(x, axis, routes);
 }
 
-class Groups : public ::testing::Test {
- protected:
-  void SetUp() override {
-    NEEDS_DEVICES(4);
-    SKIP_UNLESS_SIMULATED();
-  }
-};
-
-TEST_F(Groups, PmeanOfAHundredLeavesIsOne) {
+TEST(Groups, PmeanOfAHundredLeavesIsOne) {
+  const int gpus = std::min(device_count(), 2);
   const DType dtypes[] = {f32, bf16, f64, f16};
   Leaves leaves, means;
   for (int i = 0; i < 100; ++i) {
     const Array row = full({1 + i % 3, 2}, i, dtypes[i % 4]);
-    leaves.push_back(stack({row - 1, row + 1}));
-    means.push_back(stack({row, row}));
+    leaves.push_back(gpus == 1 ? stack({row}) : stack({row - 1, row + 1}));
+    means.push_back(stack(Leaves(gpus, row)));
   }
   const auto f = on_all([](const Leaves& x) { return pmean(x, "i"); });
-  EXPECT_EQ(groups_of(2, [&] { f(leaves); }), 1);
+  expect_groups(1, gpus, [&] { f(leaves); });
   const Leaves results = f(leaves);
   for (int i = 0; i < 100; ++i) EXPECT_TRUE(equals(results[i], means[i])) << i;
 }
 
-TEST_F(Groups, CollectivesOfAllKindsMayShareAnOperandAndBeWrittenApart) {
+TEST(Groups, CollectivesOfAllKindsMayShareAnOperandAndBeWrittenApart) {
+  NEEDS_DEVICES(2);
   const auto f = on_all([](Array given) {
     const Array x = given * given;
     Array total = 2 * psum(x, "i");
@@ -64,35 +62,38 @@ TEST_F(Groups, CollectivesOfAllKindsMayShareAnOperandAndBeWrittenApart) {
     return total + shifted(x, "i", 1) + psum_scatter(stack({x, -x}), "i");
   });
   const Array x = array({{1.f, 4.f}, {3.f, 2.f}});
-  EXPECT_EQ(groups_of(2, [&] { f(x); }), 1);
+  expect_groups(1, 2, [&] { f(x); });
   EXPECT_TRUE(equals(f(x), array({{20.f + 10 + 11 + 9 + 10, 40.f + 20 + 21 + 4 + 20},
                                   {20.f + 10 + 11 + 1 - 10, 40.f + 20 + 21 + 16 - 20}})));
 }
 
-TEST_F(Groups, ChainsThatAreWrittenOneAfterTheOtherGoSideBySide) {
+TEST(Groups, ChainsThatAreWrittenOneAfterTheOtherGoSideBySide) {
+  NEEDS_DEVICES(2);
   const auto f = on_all([](Leaves leaves) {
     for (Array& x : leaves) x = psum(x - pmax(x, "i"), "i");
     return leaves;
   });
   const Leaves leaves = {array({1., 4.}), array({7, 2}), array({0., 9.})};
-  EXPECT_EQ(groups_of(2, [&] { f(leaves); }), 2);
+  expect_groups(2, 2, [&] { f(leaves); });
   const Leaves results = f(leaves);
   EXPECT_TRUE(equals(results[1], array({-5, -5})));
   EXPECT_TRUE(equals(results[2], array({-9., -9.})));
 }
 
-TEST_F(Groups, EachAxisOfAMeshHasItsOwn) {
+TEST(Groups, EachAxisOfAMeshHasItsOwn) {
+  NEEDS_DEVICES(4);
   const auto sums = [](Array x) {
     return stack({psum(x, "x"), psum(x, "y"), pmax(x, "x"), pmax(x, "y")});
   };
   const auto f = pmap(pmap(sums, {.axis_name = "x"}), {.axis_name = "y"});
   const Array x = array({{1, 2}, {4, 8}});
   // The inner pmap gathers its results too.
-  EXPECT_EQ(groups_of(4, [&] { f(x); }), 2 + 1);
+  expect_groups(2 + 1, 4, [&] { f(x); });
   EXPECT_TRUE(equals(f(x)[1][0], array({12, 5, 8, 4})));
 }
 
-TEST_F(Groups, EachStepOfRule30IsOne) {
+TEST(Groups, EachStepOfRule30IsOne) {
+  NEEDS_DEVICES(3);
   constexpr int kWidth = 24, kSteps = 7;
   const auto step = [](Array, Array cells) {
     const Array left = concatenate({shifted(cells[slice(-1, none)], "i", 1), cells[slice(0, -1)]});
@@ -104,7 +105,7 @@ TEST_F(Groups, EachStepOfRule30IsOne) {
   const Array start = arange(kWidth) == kWidth / 2;
   Array expected = start;
   for (int i = 0; i < kSteps; ++i) expected = roll(expected, 1) ^ (expected | roll(expected, -1));
-  EXPECT_EQ(groups_of(3, [&] { f(start.reshape({3, -1})); }), kSteps);
+  expect_groups(kSteps, 3, [&] { f(start.reshape({3, -1})); });
   EXPECT_TRUE(equals(f(start.reshape({3, -1})).reshape({-1}), expected));
 }
 
@@ -121,7 +122,8 @@ Array heat_after(int steps, const Array& rate, const Array& start, const Around&
   return sum(square(scan(step, start, none, {.length = steps}).first));
 }
 
-TEST_F(Groups, EachStepOfHeatOnAMeshIsOneAndSoIsEachOfItsGradient) {
+TEST(Groups, EachStepOfHeatOnAMeshIsOneAndSoIsEachOfItsGradient) {
+  NEEDS_DEVICES(4);
   const Array plate = sin(arange(64.)).reshape({8, 8});
   const Array tiles = swapaxes(plate.reshape({2, 4, 2, 4}), 1, 2);
   const auto on_mesh = [&](int steps) {
@@ -133,10 +135,7 @@ TEST_F(Groups, EachStepOfHeatOnAMeshIsOneAndSoIsEachOfItsGradient) {
                           {.axis_name = "y", .in_axes = {none, 0}, .out_axes = none});
     return [all, &tiles](Array rate) { return all(rate, tiles); };
   };
-  const auto groups_for = [](const auto& f) { return groups_of(4, [&] { f(0.1f); }); };
-  EXPECT_EQ(groups_for(on_mesh(5)), 5 + 1);
   const auto slope = jit(grad(on_mesh(5)));
-  EXPECT_EQ(groups_for(jit(grad(on_mesh(8)))) - groups_for(slope), 2 * 3);
 
   const auto whole = [&](Array rate) {
     return heat_after(5, rate, plate, [](Array u) {
@@ -145,9 +144,15 @@ TEST_F(Groups, EachStepOfHeatOnAMeshIsOneAndSoIsEachOfItsGradient) {
     });
   };
   EXPECT_TRUE(is_close(slope(0.1f), grad(whole)(0.1f), {.rtol = 1e-4}));
+
+  SKIP_UNLESS_SIMULATED();
+  const auto groups_for = [](const auto& f) { return groups_of(4, [&] { f(0.1f); }); };
+  EXPECT_EQ(groups_for(on_mesh(5)), 5 + 1);
+  EXPECT_EQ(groups_for(jit(grad(on_mesh(8)))) - groups_for(slope), 2 * 3);
 }
 
-TEST_F(Groups, TheResultsThatAScanStacksAreOne) {
+TEST(Groups, TheResultsThatAScanStacksAreOne) {
+  NEEDS_DEVICES(2);
   const auto f = on_all([](Array xs) {
     const auto step = [](Array carry, Array x) {
       return std::pair{carry, std::pair{psum(x, "i"), pmax(x[slice(0, 100)], "i")}};
@@ -155,7 +160,7 @@ TEST_F(Groups, TheResultsThatAScanStacksAreOne) {
     return scan(step, array(0), xs).second;
   });
   const Array xs = arange(2 * 3 * 200).reshape({2, 3, 200});
-  EXPECT_EQ(groups_of(2, [&] { f(xs); }), 3);
+  expect_groups(3, 2, [&] { f(xs); });
   const auto [sums, maxima] = f(xs);
   EXPECT_TRUE(equals(sums[0], xs[0] + xs[1]));
   EXPECT_TRUE(equals(maxima[0].T(), xs[1].T()[slice(0, 100)]));

@@ -407,6 +407,7 @@ TEST(Ties, AreCountedAmongTheUpdatesOfAScatter) {
 
 TEST(Collectives, AverageHalvesWhoseSumIsOutOfRange) {
   set_cpu_device_count(2);
+  NEEDS_DEVICES(2);
   const auto average = [](Array x) { return pmean(x, "i"); };
   const Array pair = full({2}, 60'000, f16), many = ones({100'000}, f16);
   EXPECT_TRUE(equals(pmap(average, {.axis_name = "i"})(pair), pair));
@@ -415,6 +416,7 @@ TEST(Collectives, AverageHalvesWhoseSumIsOutOfRange) {
 
 TEST(Collectives, RoundASumOverDevicesAndABatchOnce) {
   set_cpu_device_count(2);
+  NEEDS_DEVICES(2);
   const auto total = vmap([](Array x) { return psum(x, {"i", "j"}); }, {.axis_name = "j"});
   const Array x = array({{256.F, 1.F}, {-256.F, 0.F}}).astype(bf16);
   EXPECT_TRUE(equals(pmap(total, {.axis_name = "i"})(x), ones({2, 2}, bf16)));
