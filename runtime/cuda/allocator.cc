@@ -146,6 +146,15 @@ void free_cached_blocks() {
   }
 }
 
+void leave_room_for_libraries(int gpu) {
+  constexpr std::size_t kRoom = 1 << 30;
+  const BetweenCollectives interlock;
+  const Gpu::Scope scope(Gpu::at(gpu));
+  std::size_t free = 0, total = 0;
+  driver().memory_info(&free, &total);
+  if (free < kRoom) allocator_of(gpu).free_cached();
+}
+
 std::int64_t memory_epoch(int gpu) { return allocator_of(gpu).epoch(); }
 
 }  // namespace weft::runtime::cuda

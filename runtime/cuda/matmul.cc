@@ -91,6 +91,7 @@ cublasOperation_t cublas_flag(const MatrixLayout& layout) {
 
 void start_blas(int gpu) {
   if (handles()[gpu].find() != nullptr) return;
+  leave_room_for_libraries(gpu);
   const BetweenCollectives interlock;
   handles()[gpu].get([&] { return std::make_unique<Handle>(Gpu::at(gpu)); });
 }

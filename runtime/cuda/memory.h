@@ -11,6 +11,8 @@ namespace weft::runtime::cuda {
 SharedBuffer allocate(int gpu, std::int64_t bytes);
 /// Gives the blocks that no array uses back to the driver, on all GPUs that have been used.
 void free_cached_blocks();
+/// Does that on one GPU if it is nearly full, since cuBLAS and NCCL allocate for themselves.
+void leave_room_for_libraries(int gpu);
 /// It changes whenever blocks go back to the driver, after which an address may mean other memory.
 std::int64_t memory_epoch(int gpu);
 

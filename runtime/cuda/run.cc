@@ -104,6 +104,7 @@ void run_with_collectives(Context context, const Needs& needs, const SharedBuffe
   context.communicator = &communicator;
   const auto is_rehearsed = [&](const Rehearsal& one) { return is_done(one, communicator); };
   if (!communicator.holds_in_all(std::ranges::all_of(needs.rehearsals, is_rehearsed))) {
+    leave_room_for_libraries(Gpu::of(context).index());
     communicator.connect();
     rehearse(context, communicator, needs, arena);
   }

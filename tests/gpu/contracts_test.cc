@@ -2,6 +2,7 @@
 // it. The simulator refuses each of these hazards, so a call that meets one throws.
 #include <atomic>
 #include <chrono>
+#include <cstdlib>
 #include <limits>
 #include <numeric>
 #include <thread>
@@ -13,6 +14,9 @@
 
 namespace weft::testing {
 namespace {
+
+/// Simulated GPUs of this size always count as nearly full.
+const int kHasLittleMemory = setenv("WEFT_SIM_MEMORY_MB", "512", 1);
 
 /// A `pmap` in which rank 0 gets far ahead, so that its collectives lack a rank for a while.
 template <class F>
@@ -100,6 +104,18 @@ TEST(LateConnections, AreMadeOnceForAllPrograms) {
   };
   EXPECT_EQ(groups_of_first_call(2), 2 * 2);
   EXPECT_EQ(groups_of_first_call(3), 2);
+}
+
+TEST(LateConnections, GetTheCachedMemoryOfANearlyFullGpu) {
+  NEEDS_DEVICES(2);
+  SKIP_UNLESS_SIMULATED();
+  const auto allocations = [] {
+    return cost_of([] { device_put(array(std::vector(30'001, 1)), Device()); }).allocations;
+  };
+  allocations();
+  EXPECT_EQ(allocations(), 0);
+  pmap([](Array x) { return psum(x, "i"); }, {.axis_name = "i"})(ones({2, 321}));
+  EXPECT_EQ(allocations(), 1);
 }
 
 TEST(PageableMemory, AnUploadDoesNotWaitAndADownloadWaitsOnce) {
