@@ -84,8 +84,6 @@ Reduction reduction_of(const ir::Op& op) {
   return Reduction::kSum;
 }
 
-}  // namespace
-
 HostFunction prepare_collective(const ir::Op& op, const ir::Type& operand) {
   const auto& collective = op.as<ir::Collective>();
   if (op.is(ir::kPpermute)) return prepare_permutation(collective, operand);
@@ -106,6 +104,22 @@ HostFunction prepare_collective(const ir::Op& op, const ir::Type& operand) {
                    [=](Communicator& communicator, const Group& group, const Transfer& transfer) {
                      (communicator.*method)(group, reduction, transfer);
                    });
+}
+
+}  // namespace
+
+HostFunction prepare_collectives(const Communication& call) {
+  std::vector<HostFunction> functions;
+  for (const auto& [op, operand] : call.collectives) {
+    functions.push_back(prepare_collective(op, operand));
+  }
+  if (functions.size() == 1) return functions[0];
+  return [functions = std::move(functions)](Context& context, void* const* buffers) {
+    for (std::size_t i = 0; i < functions.size(); ++i) {
+      void* const own[] = {buffers[i], buffers[functions.size() + i]};
+      functions[i](context, own);
+    }
+  };
 }
 
 }  // namespace weft::runtime
