@@ -29,12 +29,14 @@
 #include "weft/lowering/passes/shorten_tapes.h"
 #include "weft/lowering/passes/split_long_rows.h"
 #include "weft/lowering/passes/split_thin_products.h"
+#include "weft/lowering/passes/wide_products.h"
 #include "weft/lowering/passes/widen_bf16_products.h"
 #include "weft/lowering/passes/widen_scatters.h"
 #include "weft/lowering/plan/memory.h"
 #include "weft/lowering/plan/report.h"
 #include "weft/lowering/plan/schedule_kernels.h"
 #include "weft/lowering/plan/threaded_loops.h"
+#include "weft/lowering/tiling/bound_memory.h"
 #include "weft/lowering/tiling/tile_chains.h"
 #include "weft/lowering/unrolled/small_arrays.h"
 #include "weft/runtime/cuda/discovery.h"
@@ -82,12 +84,11 @@ ir::Program run_passes(ir::Program program, const Target& target) {
   program = loops_by_rows(program, target, [&](const ir::Program& blocks) {
     return has_threaded_loop(fuse(prepare_for_fusion(blocks, target), target));
   });
-  if (!target.is_gpu()) {
-    program = tile_chains(program, [&](const ir::Program& chain) {
-      return plan_for(prepare_for_fusion(chain, target), target, choose_schedule)
-          .memory.arena_bytes;
-    });
-  }
+  const auto planned_bytes = [&](const ir::Program& part) {
+    return plan_for(prepare_for_fusion(part, target), target, choose_schedule).memory.arena_bytes;
+  };
+  program = target.is_gpu() ? bound_memory(program, target, planned_bytes)
+                            : tile_chains(program, planned_bytes);
   return prepare_for_fusion(program, target);
 }
 
@@ -98,7 +99,7 @@ Target target_of(Platform platform) {
 }
 
 ir::Program optimise(ir::Program program, const Target& target) {
-  return unrolled::with_kernels_as_calls(run_passes(std::move(program), target));
+  return without_wide_dots(unrolled::with_kernels_as_calls(run_passes(std::move(program), target)));
 }
 
 Plan lower(const ir::Program& program, const Target& target, const Scheduler& scheduler) {

@@ -44,6 +44,9 @@ Target gpu_target(std::string_view chip) {
           .sorts_in_kernels = true,
           .fills_fresh_memory = true,
           .cost_of_reading_back = 1 << 23,
+          .rounds_pairs = chip != "sm_75",
+          .has_estimates = true,
+          .spare_bytes = 32 << 20,
           .multiplies_bf16 = chip != "sm_75"};
 }
 

@@ -37,6 +37,12 @@ struct Target {
   std::int64_t cost_of_reading_back = 0;
   /// Whether the kernel at hand shares a team with other steps of its loop.
   bool shares_team = false;
+  /// Whether one instruction rounds two f32 to a pair of f16 or of bf16.
+  bool rounds_pairs = false;
+  /// Whether it has instructions that estimate 2^x, 1 / x and quotients.
+  bool has_estimates = false;
+  /// Temporaries of up to this many bytes are not worth the launches that tiles would take.
+  std::int64_t spare_bytes = 0;
 
   /// If not, every op that has an expansion in Weft's own primitives takes it. Those that have
   /// none, such as `lu`, `qr` and `eigh`, are calls all the same.

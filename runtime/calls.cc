@@ -17,9 +17,9 @@ std::string text_of(const MatrixStrides& strides) {
 }
 
 std::string text_of(const Matmul& call) {
-  return fmt::format("matmul {} batch={} m={} n={} k={} a={} b={} c={}{}", call.dtype, call.batch,
+  return fmt::format("matmul {} batch={} m={} n={} k={} a={} b={} c={}{}{}", call.dtype, call.batch,
                      call.m, call.n, call.k, text_of(call.a), text_of(call.b), text_of(call.c),
-                     call.is_with_itself ? " with itself" : "");
+                     call.is_with_itself ? " with itself" : "", call.is_wide ? " into f32" : "");
 }
 
 std::string text_of(const Convolution& call) {

@@ -25,6 +25,8 @@ struct Matmul {
   MatrixStrides a, b, c;
   /// Whether `a` and `b` are one array, so that half of the work may do.
   bool is_with_itself = false;
+  /// Whether `c` is f32, though `a` and `b` are halves. Only a GPU has that.
+  bool is_wide = false;
 };
 
 /// A dot as a `Matmul`, if its operands and its result lie suitably in memory.

@@ -1,11 +1,13 @@
 #include "weft/lowering/codegen/elementwise.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <functional>
 #include <vector>
 
 #include "weft/base/fail.h"
+#include "weft/base/lists.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/rule_table.h"
 #include "weft/lowering/codegen/math/math.h"
@@ -191,17 +193,43 @@ const ir::RuleTable<Rule>& rules() {
   return table;
 }
 
+const ir::RuleTable<Rule>& rough_rules() {
+  static const auto& table = *new ir::RuleTable<Rule>{
+      {ir::kDiv, binary(estimate_quotient)},        {ir::kExp, unary(math::rough_exp)},
+      {ir::kLogistic, unary(math::rough_logistic)}, {ir::kTanh, unary(math::rough_tanh)},
+      {ir::kErf, unary(math::rough_erf)},           {ir::kErfc, unary(math::rough_erfc)},
+  };
+  return table;
+}
+
+// A GPU's vectors are for moving and converting data. It computes lane by lane, and so branches
+// only for the lanes that need a function's slow path.
+Value compute(const Rule& rule, const ir::Op& op, Operands operands) {
+  const int lanes = std::ranges::max(operands, {}, &Value::lanes).lanes;
+  if (lanes == 1 || !operands[0].builder->target().is_gpu()) return rule.emit(op, operands);
+  std::vector<Value> results;
+  for (int lane = 0; lane < lanes; ++lane) {
+    const auto own_lane = [&](Value x) { return x.lanes == 1 ? x : lanes_of(x, lane, 1); };
+    results.push_back(rule.emit(op, detail::each(operands, own_lane)));
+  }
+  return join_lanes(results);
+}
+
+Value apply(const ir::RuleTable<Rule>& table, const ir::Op& op, Operands operands) {
+  const Rule* rule = table.find(op.primitive());
+  detail::invariant(rule != nullptr, "an elementwise primitive has no rule in the compiler");
+  if (rule->takes_halves) return rule->emit(op, operands);
+  if (!is_half(operands[0])) return compute(*rule, op, operands);
+  const Value result = compute(*rule, op, detail::each(operands, widen_half));
+  return result.dtype == f32 ? cast(result, operands[0].dtype) : result;
+}
+
 }  // namespace
 
-Value emit_elementwise(const ir::Op& op, Operands operands) {
-  const Rule* rule = rules().find(op.primitive());
-  detail::invariant(rule != nullptr, "an elementwise primitive has no rule in the compiler");
-  if (rule->takes_halves || !is_half(operands[0])) return rule->emit(op, operands);
+Value emit_elementwise(const ir::Op& op, Operands operands) { return apply(rules(), op, operands); }
 
-  std::vector<Value> widened;
-  for (const Value& operand : operands) widened.push_back(widen_half(operand));
-  const Value result = rule->emit(op, widened);
-  return result.dtype == f32 ? cast(result, operands[0].dtype) : result;
+Value emit_roughly(const ir::Op& op, Operands operands) {
+  return apply(rough_rules(), op, operands);
 }
 
 bool has_elementwise_rule(const ir::Primitive& primitive) {

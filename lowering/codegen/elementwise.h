@@ -11,6 +11,8 @@ namespace weft::lowering {
 
 /// Applies an op of the elementwise family. Operands may mix scalars and vectors of one length.
 Value emit_elementwise(const ir::Op& op, std::span<const Value> operands);
+/// The same by a shorter formula, for an op that lowering/fusion/rough_values.h has chosen.
+Value emit_roughly(const ir::Op& op, std::span<const Value> operands);
 
 bool has_elementwise_rule(const ir::Primitive& primitive);
 

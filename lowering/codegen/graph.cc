@@ -164,7 +164,8 @@ Value GraphEmitter::emit(NodeId id) {
   if (node.is<MultiplyAdd>()) return fma(operands[0], operands[1], operands[2]);
   if (node.is<IndexValue>())
     return emit_elementwise(ir::kConvert({node.dtype}), std::vector{index_value(node.index)});
-  return apply(std::get<Apply>(node.kind).op, operands);
+  const auto& apply = std::get<Apply>(node.kind);
+  return apply.is_rough ? emit_roughly(apply.op, operands) : emit_elementwise(apply.op, operands);
 }
 
 Value GraphEmitter::emit_index(NodeId id, std::span<const Value> operands) {
@@ -177,20 +178,6 @@ Value GraphEmitter::emit_index(NodeId id, std::span<const Value> operands) {
   // Unsigned division by a constant is the cheaper kind.
   return cast(cast(index, index.dtype == i32 ? u32 : u64) / node.as<Quotient>()->divisor,
               index.dtype);
-}
-
-// A GPU's vectors are for moving data. It computes lane by lane, and so branches only for the lanes
-// that need a function's slow path.
-Value GraphEmitter::apply(const ir::Op& op, std::span<const Value> operands) {
-  const int lanes = std::ranges::max(operands, {}, &Value::lanes).lanes;
-  if (lanes == 1 || !builder_.target().is_gpu()) return emit_elementwise(op, operands);
-  std::vector<Value> results;
-  for (int lane = 0; lane < lanes; ++lane) {
-    std::vector<Value> scalars;
-    for (const Value& x : operands) scalars.push_back(x.lanes == 1 ? x : lanes_of(x, lane, 1));
-    results.push_back(emit_elementwise(op, scalars));
-  }
-  return join_lanes(results);
 }
 
 Value GraphEmitter::emit_choice(const Node& node) {

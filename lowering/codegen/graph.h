@@ -115,7 +115,6 @@ class GraphEmitter {
   const Staged* find_staged(int slot, const Affine& offset) const;
   Value emit(NodeId id);
   Value emit_index(NodeId id, std::span<const Value> operands);
-  Value apply(const ir::Op& op, std::span<const Value> operands);
   Value emit_choice(const Node& node);
   std::optional<Value> load_either(Value test, NodeId on_true, NodeId on_false);
   Range current_range(const Affine& index) const;

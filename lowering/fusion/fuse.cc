@@ -16,6 +16,7 @@
 #include "weft/ir/primitives.h"
 #include "weft/ir/unwritten.h"
 #include "weft/lowering/fusion/fuser.h"
+#include "weft/lowering/fusion/rough_values.h"
 #include "weft/lowering/plan/calls.h"
 #include "weft/lowering/plan/threaded_loops.h"
 #include "weft/lowering/products.h"
@@ -32,6 +33,8 @@ Fuser::Fuser(const ir::Program& program, const Target& target)
       row_writes_(program),
       is_tiled_product_(target.has_teams() ? std::vector<bool>(program.var_count())
                                            : find_tiled_products(program)),
+      is_rough_(target.has_estimates ? find_rough_values(program)
+                                     : std::vector<bool>(program.var_count())),
       requests_(program.var_count()),
       needed_by_(program.var_count(), kNever),
       updated_by_(program.var_count(), kNever) {
@@ -272,6 +275,8 @@ NodeId Fuser::inline_one(const ir::Equation& equation, const Request& request) {
   OpenStep& open = steps_[request.step];
   open.cost += std::max(1, ir::elementwise_cost(equation.op.primitive()));
   if (equation.op.family() == ir::Family::kReduce) ++open.reductions;
+  if (is_rough_[equation.outputs[0]])
+    kernel(request.step).nodes[value].as<Apply>()->is_rough = true;
   if (is_tiled_product_[equation.outputs[0]]) {
     Node& fold = kernel(request.step).nodes[value];
     fold.as<Fold>()->is_product = true;

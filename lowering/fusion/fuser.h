@@ -109,7 +109,7 @@ class Fuser {
   Plan plan_;
   std::deque<OpenStep> steps_;
   // By variable.
-  std::vector<bool> is_tiled_product_;
+  std::vector<bool> is_tiled_product_, is_rough_;
   std::vector<std::vector<Request>> requests_;
   /// The first step that needs the variable in memory, and the first that updates a copy of it.
   std::vector<StepId> needed_by_, updated_by_;

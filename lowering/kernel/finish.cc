@@ -191,7 +191,7 @@ class ByteWriter {
     if (const auto* quotient = node.as<Quotient>()) write(quotient->divisor);
     if (const auto* constant = node.as<Constant>()) write(constant->value.bits);
     if (const Load* load = node.as<Load>()) write(load->slot, load->repeated_in);
-    if (const Apply* apply = node.as<Apply>()) write(ir::fingerprint(apply->op));
+    if (const Apply* apply = node.as<Apply>()) write(ir::fingerprint(apply->op), apply->is_rough);
     if (const Fold* fold = node.as<Fold>()) write(fold->combiner, fold->loops, fold->is_product);
   }
 };

@@ -48,6 +48,8 @@ struct Apply {
   ir::Op op;
   /// Whether it is a multiplication that may be fused with the addition that is its only user.
   bool may_contract = false;
+  /// Whether its last bits are rounded away, so that a shorter formula will do.
+  bool is_rough = false;
 };
 /// operands[0] * operands[1] + operands[2], rounded once.
 struct MultiplyAdd {};

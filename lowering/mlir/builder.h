@@ -78,6 +78,11 @@ Value floor(Value x);
 Value ceil(Value x);
 Value trunc(Value x);
 Value round_even(Value x);
+/// A GPU's estimates, for scalars of f32. Each is within 2 ULPs. The first two flush subnormal
+/// operands and results.
+Value estimate_exp2(Value x);
+Value estimate_reciprocal(Value x);
+Value estimate_quotient(Value a, Value b);
 /// Converts like a C++ cast: a float that does not fit the integer gives poison.
 Value cast(Value x, DType dtype);
 Value bitcast(Value x, DType dtype);

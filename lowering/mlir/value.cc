@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include <mlir/Dialect/Arith/IR/Arith.h>
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/Dialect/Vector/IR/VectorOps.h>
 
@@ -107,7 +108,63 @@ Value convert(Value x, DType dtype) {
   return wrap(state.create<Op>(state.type(dtype, x.lanes), unwrap(x)), x, dtype);
 }
 
+/// `name` is LLVM's for one of a GPU's instructions.
+template <class... Operands>
+mlir::Value call_intrinsic(const char* name, mlir::Type result, Value first, Operands... rest) {
+  Builder::State& state = first.builder->state();
+  const std::array operands = {unwrap(first), unwrap(rest)...};
+  return state
+      .create<mlir::LLVM::CallIntrinsicOp>(result, state.ops.getStringAttr(name),
+                                           mlir::ValueRange(operands))
+      .getResult(0);
+}
+
+template <class... Operands>
+Value estimate(const char* name, Value first, Operands... rest) {
+  invariant(first.dtype == f32 && first.lanes == 1 && first.builder->target().has_estimates,
+            "only a GPU has estimates, for scalars of f32");
+  return wrap(call_intrinsic(name, unwrap(first).getType(), first, rest...), first);
+}
+
+/// The same bits in lanes of another width.
+Value regroup(Builder& builder, mlir::Value bits, DType dtype, int lanes) {
+  Builder::State& state = builder.state();
+  return wrap(state.create<mlir::LLVM::BitcastOp>(state.type(dtype, lanes), bits),
+              {&builder, nullptr, dtype, lanes});
+}
+
+/// A GPU's register holds two halves. A shift widens the first bf16, and a mask the second.
+Value widen_pairs(Value x) {
+  const Value pairs = regroup(*x.builder, unwrap(x), u32, x.lanes / 2);
+  Builder::Values floats;
+  for (int i = 0; i < pairs.lanes; ++i) {
+    const Value pair = lanes_of(pairs, i, 1);
+    floats.insert(floats.end(), {bitcast(pair << 16, f32), bitcast(pair & 0xffff'0000U, f32)});
+  }
+  return join_lanes(floats);
+}
+
+/// Gives a u32, whose low bits are the first half.
+Value round_pair(Value first, Value second, DType half) {
+  mlir::OpBuilder& ops = first.builder->state().ops;
+  const bool is_f16 = half == f16;
+  const mlir::Value pair =
+      call_intrinsic(is_f16 ? "llvm.nvvm.ff2f16x2.rn" : "llvm.nvvm.ff2bf16x2.rn",
+                     with_lanes(is_f16 ? ops.getF16Type() : ops.getBF16Type(), 2), second, first);
+  return regroup(*first.builder, pair, u32, 1);
+}
+
+/// A scalar goes the same way, since the instruction for one half is the slower.
+Value round_in_pairs(Value x, DType half) {
+  if (x.lanes == 1) return bitcast(cast(round_pair(x, x, half), u16), half);
+  Builder::Values pairs;
+  for (int lane = 0; lane < x.lanes; lane += 2)
+    pairs.push_back(round_pair(lanes_of(x, lane, 1), lanes_of(x, lane + 1, 1), half));
+  return regroup(*x.builder, unwrap(join_lanes(pairs)), half, x.lanes);
+}
+
 Value half_to_f32(Value x) {
+  if (x.dtype == bf16 && x.builder->target().is_gpu() && x.lanes % 2 == 0) return widen_pairs(x);
   if (x.dtype == bf16) return bitcast(cast(bitcast(x, u16), u32) << 16, f32);
   Builder::State& state = x.builder->state();
   const mlir::Type half = with_lanes(state.ops.getF16Type(), x.lanes);
@@ -127,6 +184,12 @@ Value f32_to_bf16(Value x) {
   const Value quiet_nan = top | 0x40;
   return bitcast(cast(select(compare_floats(FloatTest::UNO, x, x), quiet_nan, nearest_even), u16),
                  bf16);
+}
+
+Value f32_to_half(Value x, DType half) {
+  if (x.builder->target().rounds_pairs && (x.lanes == 1 || x.lanes % 2 == 0))
+    return round_in_pairs(x, half);
+  return half == f16 ? f32_to_f16(x) : f32_to_bf16(x);
 }
 
 Value cast_float(Value x, DType dtype) {
@@ -243,6 +306,10 @@ Value ceil(Value x) { return apply<mlir::math::CeilOp>(x); }
 Value trunc(Value x) { return apply<mlir::math::TruncOp>(x); }
 Value round_even(Value x) { return apply<mlir::math::RoundEvenOp>(x); }
 
+Value estimate_exp2(Value x) { return estimate("llvm.nvvm.ex2.approx.ftz.f", x); }
+Value estimate_reciprocal(Value x) { return estimate("llvm.nvvm.rcp.approx.ftz.f", x); }
+Value estimate_quotient(Value a, Value b) { return estimate("llvm.nvvm.div.full", a, b); }
+
 Value abs(Value x) {
   if (is_float(x.dtype)) return apply<mlir::math::AbsFOp>(x);
   return is_signed_integer(x.dtype) ? apply<mlir::math::AbsIOp>(x) : x;
@@ -251,8 +318,7 @@ Value abs(Value x) {
 Value cast(Value x, DType dtype) {
   if (x.dtype == dtype) return x;
   if (is_half(x.dtype)) return cast(half_to_f32(x), dtype);
-  if (dtype == f16) return f32_to_f16(cast(x, f32));
-  if (dtype == bf16) return f32_to_bf16(cast(x, f32));
+  if (is_half(dtype)) return f32_to_half(cast(x, f32), dtype);
   if (dtype == bool_) return x != 0;
   if (x.dtype == bool_ && is_float(dtype)) {
     // A choice is one instruction, where a conversion goes through integers of another width.

@@ -7,6 +7,7 @@
 #include "weft/ir/primitives.h"
 #include "weft/ir/primitives/taps.h"
 #include "weft/lowering/passes/formulas.h"
+#include "weft/lowering/passes/wide_products.h"
 
 namespace weft::lowering {
 namespace {
@@ -24,8 +25,10 @@ Dims output_labels() { return {kPixel, kGroup, kFeature}; }
 /// Each public function computes one of the three arrays from the other two.
 class ConvAsProduct {
  public:
-  ConvAsProduct(ir::Rewriter& rewriter, const ir::Conv& conv)
+  /// `dtype` is that of the result. If it is f32, the other two may be halves.
+  ConvAsProduct(ir::Rewriter& rewriter, const ir::Conv& conv, DType dtype)
       : rewriter_(rewriter),
+        dtype_(dtype),
         geometry_(conv),
         conv_(conv),
         axes_(conv.stride.size()),
@@ -33,26 +36,28 @@ class ConvAsProduct {
 
   ir::Var output(ir::Var input, ir::Var kernel) {
     const ir::Op dot = ir::kDot({patch_labels(), kernel_labels(), output_labels()});
-    return rewriter_.reshape(rewriter_.add(dot, {patches(input), kernel_matrix(kernel)}),
+    return rewriter_.reshape(multiply(dot, {patches(input), kernel_matrix(kernel)}),
                              geometry_.output);
   }
 
   ir::Var kernel(ir::Var input, ir::Var output) {
     const ir::Op dot = ir::kDot({patch_labels(), output_labels(), kernel_labels()});
-    return rewriter_.reshape(rewriter_.add(dot, {patches(input), output_matrix(output)}),
-                             conv_.kernel);
+    return rewriter_.reshape(multiply(dot, {patches(input), output_matrix(output)}), conv_.kernel);
   }
 
   ir::Var input(ir::Var output, ir::Var kernel) {
     // More is added to each element of this product, so it must not be rounded to a half yet.
-    const DType dtype = rewriter_.type(output).dtype, wide = dtype == f64 ? f64 : f32;
     const ir::Op dot = ir::kDot({output_labels(), kernel_labels(), patch_labels()});
-    const ir::Var patches = rewriter_.add(dot, {output_matrix(rewriter_.convert(output, wide)),
-                                                kernel_matrix(rewriter_.convert(kernel, wide))});
-    return rewriter_.convert(sum_of_patches(patches), dtype);
+    const ir::Var patches =
+        add_widened(rewriter_, dot, {output_matrix(output), kernel_matrix(kernel)});
+    return rewriter_.convert(sum_of_patches(patches), dtype_);
   }
 
  private:
+  ir::Var multiply(const ir::Op& dot, const ir::Vars& factors) {
+    return dtype_ == f32 ? add_widened(rewriter_, dot, factors) : rewriter_.add(dot, factors);
+  }
+
   std::int64_t weights() const { return geometry_.taps * geometry_.group_inputs; }
   Shape spatial(const Shape& images) const { return ir::subrange(images, 1, 1 + axes_); }
 
@@ -144,6 +149,7 @@ class ConvAsProduct {
   }
 
   ir::Rewriter& rewriter_;
+  const DType dtype_;
   const ir::ConvGeometry geometry_;
   const ir::Conv& conv_;
   /// How many spatial axes there are, and the kernel's extents along them.
@@ -158,10 +164,11 @@ std::optional<ir::Vars> expand_convolution(ir::Rewriter& rewriter, const ir::Op&
   const ir::Type operands[] = {rewriter.type(inputs[0]), rewriter.type(inputs[1])};
   const ir::Type result = op.result_types(operands).front();
   if (result.size() == 0) return ir::Vars{rewriter.filled(result, {})};
-  ConvAsProduct product(rewriter, op.as<ir::Conv>());
-  if (op.is(ir::kConv)) return ir::Vars{product.output(inputs[0], inputs[1])};
-  if (op.is(ir::kConvKernel)) return ir::Vars{product.kernel(inputs[0], inputs[1])};
-  return ir::Vars{product.input(inputs[0], inputs[1])};
+  ConvAsProduct product(rewriter, op.as<ir::Conv>(), result.dtype);
+  const ir::Vars factors = halves_behind(rewriter, inputs).value_or(inputs);
+  if (op.is(ir::kConv)) return ir::Vars{product.output(factors[0], factors[1])};
+  if (op.is(ir::kConvKernel)) return ir::Vars{product.kernel(factors[0], factors[1])};
+  return ir::Vars{product.input(factors[0], factors[1])};
 }
 
 }  // namespace weft::lowering

@@ -5,6 +5,7 @@
 
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives.h"
+#include "weft/lowering/passes/wide_products.h"
 #include "weft/lowering/products.h"
 #include "weft/lowering/thresholds.h"
 #include "weft/runtime/calls.h"
@@ -48,6 +49,8 @@ struct Product {
 
   Factor lhs, rhs;
   Dims result;
+  /// Whether the factors are halves, and the result is f32.
+  bool is_wide = false;
 };
 
 Product product_of(const ir::Rewriter& rewriter, const ir::Dot& dot, const ir::Vars& inputs) {
@@ -64,6 +67,15 @@ void widen_halves(ir::Rewriter& rewriter, Product& product) {
   if (dtype != f16 && dtype != bf16) return;
   product.lhs.var = rewriter.convert(product.lhs.var, f32);
   product.rhs.var = rewriter.convert(product.rhs.var, f32);
+}
+
+/// The reverse, for the tensor cores.
+void use_halves(const ir::Rewriter& rewriter, Product& product, const Target& target) {
+  const auto halves = halves_behind(rewriter, {product.lhs.var, product.rhs.var});
+  if (!halves || (rewriter.type(halves->front()).dtype == bf16 && !target.multiplies_bf16)) return;
+  product.lhs = skip_transposes(rewriter, {halves->front(), product.lhs.labels});
+  product.rhs = skip_transposes(rewriter, {halves->back(), product.rhs.labels});
+  product.is_wide = true;
 }
 
 // With no library.
@@ -173,7 +185,8 @@ ir::Var call_library(ir::Rewriter& rewriter, const Product& product) {
   const auto strides = runtime::strides_as_matrices(result, batch, m, n);
   const Dims labels =
       strides && strides->column == 1 ? result.labels : ir::join(batch, ir::join(m, n));
-  const ir::Var dot = rewriter.add(ir::kDot({lhs.labels, rhs.labels, labels}), {lhs.var, rhs.var});
+  const auto& primitive = product.is_wide ? kWideDot : ir::kDot;
+  const ir::Var dot = rewriter.add(primitive({lhs.labels, rhs.labels, labels}), {lhs.var, rhs.var});
   return arrange(rewriter, {dot, labels}, result.labels).var;
 }
 
@@ -201,7 +214,7 @@ Factor cut_into_parts(ir::Rewriter& rewriter, const Factor& factor, const Dims& 
                        {array.size(before), terms, array.size(after)});
   if (const std::int64_t missing = ir::product(parts.shape) - terms; missing > 0) {
     rows = rewriter.add(ir::kPad({{0, 0, 0}, {0, missing, 0}, {0, 0, 0}}),
-                        {rows, rewriter.constant({f32, 0})});
+                        {rows, rewriter.constant({rewriter.type(rows).dtype, 0})});
   }
   const Shape shape = ir::join(array.extents(before), ir::join(parts.shape, array.extents(after)));
   return {rewriter.reshape(rows, shape), ir::join(before, ir::join(parts.labels, after))};
@@ -215,7 +228,7 @@ ir::Var call_library_in_parts(ir::Rewriter& rewriter, const Product& product) {
   const ir::LabelledShape parts{{part, part + 1}, {ir::ceil_div(terms, length), length}};
   const Product batch{cut_into_parts(rewriter, product.lhs, dot.k, parts),
                       cut_into_parts(rewriter, product.rhs, dot.k, parts),
-                      ir::inserted(product.result, 0, part)};
+                      ir::inserted(product.result, 0, part), product.is_wide};
   return rewriter.add(ir::kReduceSum({{0}}), {call_library(rewriter, batch)});
 }
 
@@ -251,6 +264,7 @@ ir::Var fit_dot_to_library(ir::Rewriter& rewriter, const ir::Op& op, const ir::V
                            const Target& target) {
   Product product = product_of(rewriter, op.as<ir::Dot>(), inputs);
   const DType dtype = rewriter.type(inputs[0]).dtype;
+  target.is_gpu() ? use_halves(rewriter, product, target) : widen_halves(rewriter, product);
   const auto [batch, m, n, k] = product.roles(rewriter).sizes();
   // A long sum drifts. A CPU's runtime cuts it, and for cuBLAS the parts must fit in about as much
   // memory as the factors.
@@ -258,7 +272,6 @@ ir::Var fit_dot_to_library(ir::Rewriter& rewriter, const ir::Op& op, const ir::V
       m * n / (m + n) <= runtime::kPartTerms) {
     return call_library_in_parts(rewriter, product);
   }
-  if (!target.is_gpu()) widen_halves(rewriter, product);
   return rewriter.convert(call_library(rewriter, product), dtype);
 }
 

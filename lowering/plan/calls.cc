@@ -25,6 +25,7 @@ runtime::Call call_for(const ir::Program& program, const ir::Equation& equation)
       const ir::DotRoles roles(op.as<ir::Dot>(), operands[0].shape, operands[1].shape);
       runtime::Matmul matmul = runtime::as_matmul(roles, operands[0].dtype).value();
       matmul.is_with_itself = equation.inputs[0] == equation.inputs[1];
+      matmul.is_wide = program.type(equation.outputs[0]).dtype != matmul.dtype;
       return matmul;
     }
     case ir::Family::kWindow:

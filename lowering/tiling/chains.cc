@@ -12,6 +12,7 @@
 #include "weft/ir/passes/passes.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/primitives/dot.h"
+#include "weft/lowering/passes/wide_products.h"
 #include "weft/lowering/tiling/limits.h"
 
 namespace weft::lowering {
@@ -27,26 +28,11 @@ bool is_zeros(Var var, const Producers& producers) {
   return ir::is_zero_constant(producer);
 }
 
-bool can_be_tiled(const ir::Program& program, const Equation& equation,
-                  const Producers& producers) {
-  using enum ir::Family;
-  const ir::Op& op = equation.op;
-  if (equation.outputs.size() != 1 || program.type(equation.outputs[0]).rank() > kMaxChainRank)
-    return false;
-  if (op.is(ir::kDot)) {
-    const auto [batch, m, n, k] = ir::dot_sizes(program, equation);
-    return std::min({m, n, k}) <= kMaxTiledProductSide;
-  }
-  if (op.is(ir::kScatterAdd)) return is_zeros(equation.inputs[0], producers);
-  return op.family() == kElementwise || op.family() == kShape || op.is(ir::kGather) ||
-         (op.family() == kReduce && !op.is(ir::kReduceProd));
-}
-
 /// Writes a chain's program.
 class ChainWriter {
  public:
-  ChainWriter(const ir::Program& whole, const Producers& producers)
-      : whole_(whole), producers_(producers), names_(whole.var_count()) {}
+  ChainWriter(const ir::Program& whole, const Producers& producers, TileRunner runner)
+      : whole_(whole), producers_(producers), runner_(runner), names_(whole.var_count()) {}
 
   void add(const Equation& equation) {
     Vars operands = detail::each(equation.inputs, [&](Var input) { return operand(input); });
@@ -67,17 +53,24 @@ class ChainWriter {
 
  private:
   /// Partial sums must not be rounded to halves, and any number of updates may meet in a scatter.
-  static DType dtype_of_sums(const ir::Op& op, DType dtype) {
+  DType dtype_of_sums(const ir::Op& op, DType dtype) const {
+    if (runner_ == TileRunner::kGpu) return dtype;
     if (op.is(ir::kScatterAdd) && is_float(dtype)) return f64;
     const bool sums = op.is(ir::kReduceSum) || op.is(ir::kDot);
     return sums && (dtype == f16 || dtype == bf16) ? f32 : dtype;
+  }
+
+  /// A GPU's product must see that its factors are halves.
+  bool is_made_again(const Equation& equation) const {
+    if (equation.op.is(ir::kConstant) || equation.op.is(ir::kBroadcast)) return true;
+    return runner_ == TileRunner::kGpu && widens_half(whole_, equation);
   }
 
   /// Each use of a leaf is an input of its own. In `dot(x, x)` one is rows and the other columns.
   Var operand(Var var) {
     if (names_[var]) return rewriter_.convert(*names_[var], whole_.type(var).dtype);
     const Equation* producer = producers_[var];
-    if (producer && (producer->op.is(ir::kConstant) || producer->op.is(ir::kBroadcast))) {
+    if (producer && is_made_again(*producer)) {
       const Vars operands =
           detail::each(producer->inputs, [&](Var input) { return operand(input); });
       rewriter_.set_location(producer->location);
@@ -103,6 +96,7 @@ class ChainWriter {
 
   const ir::Program& whole_;
   const Producers& producers_;
+  TileRunner runner_;
   ir::Rewriter rewriter_;
   /// By variable of the whole program.
   std::vector<std::optional<Var>> names_;
@@ -151,13 +145,31 @@ bool is_reduction(const ir::Op& op) {
          op.is(ir::kReduceMin);
 }
 
-WideValues::WideValues(const ir::Program& program)
-    : program_(program), kinds_(program.var_count()), producers_(ir::Links(program).producer) {
+WideValues::WideValues(const ir::Program& program, TileRunner runner)
+    : program_(program),
+      runner_(runner),
+      kinds_(program.var_count()),
+      producers_(ir::Links(program).producer) {
   std::vector<std::int64_t> source_size(program.var_count());
   for (Var var = 0; var < program.var_count(); ++var) source_size[var] = program.type(var).size();
   for (const Equation& equation : program.equations()) {
-    if (can_be_tiled(program, equation, producers_)) classify(equation, source_size);
+    if (can_be_tiled(equation)) classify(equation, source_size);
   }
+}
+
+bool WideValues::can_be_tiled(const Equation& equation) const {
+  using enum ir::Family;
+  const ir::Op& op = equation.op;
+  if (equation.outputs.size() != 1 || program_.type(equation.outputs[0]).rank() > kMaxChainRank)
+    return false;
+  if (op.is(ir::kDot)) {
+    const auto [batch, m, n, k] = ir::dot_sizes(program_, equation);
+    return std::min({m, n, k}) <= kMaxTiledProductSide;
+  }
+  if (op.family() == kWindow) return runner_ == TileRunner::kGpu;
+  if (op.is(ir::kScatterAdd)) return is_zeros(equation.inputs[0], producers_);
+  return op.family() == kElementwise || op.family() == kShape || op.is(ir::kGather) ||
+         (op.family() == kReduce && !op.is(ir::kReduceProd));
 }
 
 /// `source_size` has the elements of the largest array in memory that each variable is made from.
@@ -208,7 +220,7 @@ std::vector<WideValues::Family> WideValues::families() const {
   Vars needed_whole(program_.outputs().begin(), program_.outputs().end());
   for (int i = 0; i < std::ssize(program_.equations()); ++i) {
     const Equation& equation = program_.equations()[i];
-    if (!can_be_tiled(program_, equation, producers_)) {
+    if (!can_be_tiled(equation)) {
       needed_whole.insert(needed_whole.end(), equation.inputs.begin(), equation.inputs.end());
       continue;
     }
@@ -248,7 +260,7 @@ std::optional<Mask> WideValues::members_between(const Sinks& sinks) const {
     const Equation& equation = program_.equations()[i];
     members[i] = is_sink[i] || (members[i] && writes_any(equation, is_needed));
     if (!members[i]) continue;
-    if (!can_be_tiled(program_, equation, producers_)) return std::nullopt;
+    if (!can_be_tiled(equation)) return std::nullopt;
     flag(is_needed, equation.inputs);
   }
   return members;
@@ -294,12 +306,33 @@ std::optional<Chain> WideValues::chain_of(const Sinks& sinks) const {
   for (std::size_t i = 0; i < replaced.size(); ++i) {
     replaced[i] = replaced[i] && !is_wide(program_.equations()[i].outputs[0]);
   }
-  ChainWriter writer(program_, producers_);
+  ChainWriter writer(program_, producers_, runner_);
   for (const Equation* equation : equations) writer.add(*equation);
   const Vars results = live_results(replaced);
   const auto [program, leaves] = std::move(writer).finish(results);
   if (leaves.empty() || results.empty()) return std::nullopt;
   return Chain{ir::eliminate_dead_code(program), leaves, results, replaced};
+}
+
+std::optional<Chain> WideValues::last_chain(
+    const Family& family, const std::function<bool(const ir::Program&)>& test) const {
+  constexpr std::size_t kMaxSinksToSplit = 24;
+  const auto attempt = [&](const Sinks& sinks) {
+    std::optional<Chain> chain = chain_of(sinks);
+    return chain && test(chain->program) ? chain : std::nullopt;
+  };
+  std::optional<Chain> last = attempt(family.sinks);
+  if (last || family.bytes < kMinRecomputedBytes || family.sinks.size() > kMaxSinksToSplit)
+    return last;
+  Sinks sinks;
+  int chains = 1;
+  for (const int sink : family.sinks) {
+    sinks.push_back(sink);
+    last = attempt(sinks);
+    if (!last && sinks.size() > 1 && ++chains <= kMaxChainsPerValue) last = attempt(sinks = {sink});
+    if (!last) break;
+  }
+  return last;
 }
 
 // No leaf follows a replaced equation, or else it would be a member. So the chain can run after all
@@ -336,12 +369,15 @@ ir::Program WideValues::replace(const Chain& chain, const ir::Program& replaceme
   return ir::eliminate_dead_code(std::move(rewriter).finish(renamed(program_.outputs())));
 }
 
-ir::Program rewrite_families(const ir::Program& program, const FamilyRewrite& rewrite) {
+ir::Program rewrite_families(const ir::Program& program, TileRunner runner,
+                             const FamilyRewrite& rewrite) {
   if (!has_large_value(program)) return program;
-  const auto recurse = [&](const ir::Program& nested) { return rewrite_families(nested, rewrite); };
+  const auto recurse = [&](const ir::Program& nested) {
+    return rewrite_families(nested, runner, rewrite);
+  };
   ir::Program current = ir::eliminate_dead_code(ir::map_nested_programs(program, recurse));
   for (std::size_t declined = 0;;) {
-    const WideValues wide(current);
+    const WideValues wide(current, runner);
     const std::vector<WideValues::Family> families = wide.families();
     std::optional<ir::Program> next;
     for (; !next && declined < families.size(); declined += next ? 0 : 1) {

@@ -19,8 +19,16 @@ namespace weft::lowering {
 /// Equations, by their number, in ascending order.
 using Sinks = std::vector<int>;
 
+/// Who runs a chain's tiles, which decides what it may hold.
+enum class TileRunner : std::uint8_t {
+  /// A CPU's thread, which may cut any sum. So sums of halves are in f32, and scatters in f64.
+  kThread,
+  /// A GPU's kernels and library. Convolutions join, and halves stay halves.
+  kGpu,
+};
+
 struct Chain {
-  /// From the leaves to the results. Sums of halves are in f32 there, and scatters in f64.
+  /// From the leaves to the results, which may be wider than the variables that they stand for.
   ir::Program program;
   /// Variables of the whole program. A leaf that is used in two roles is listed for each.
   ir::Vars leaves, results;
@@ -30,7 +38,7 @@ struct Chain {
 
 class WideValues {
  public:
-  explicit WideValues(const ir::Program& program);
+  WideValues(const ir::Program& program, TileRunner runner);
 
   /// Sinks that share wide values, none of which is needed whole, as an output would be.
   struct Family {
@@ -43,6 +51,11 @@ class WideValues {
 
   /// Nothing if an op that cannot be tiled lies on the way from one of the sinks to another.
   std::optional<Chain> chain_of(const Sinks& sinks) const;
+  /// A chain that passes the test for the whole family, or else the last of a few that each take as
+  /// many sinks in a row as they can. The last must go first, while it can still make its own
+  /// copies of the others' summaries.
+  std::optional<Chain> last_chain(const Family& family,
+                                  const std::function<bool(const ir::Program&)>& test) const;
   /// The whole program, with another function of the leaves in place of the chain's.
   ir::Program replace(const Chain& chain, const ir::Program& replacement) const;
 
@@ -61,6 +74,7 @@ class WideValues {
     kSummary,
   };
 
+  bool can_be_tiled(const ir::Equation& equation) const;
   void classify(const ir::Equation& equation, std::vector<std::int64_t>& source_size);
   bool is_wide_float(ir::Var var) const;
   std::optional<detail::Mask> members_between(const Sinks& sinks) const;
@@ -68,6 +82,7 @@ class WideValues {
   std::vector<const ir::Equation*> needed_for(const detail::Mask& members) const;
 
   const ir::Program& program_;
+  TileRunner runner_;
   // By variable.
   std::vector<Kind> kinds_;
   std::vector<const ir::Equation*> producers_;
@@ -77,7 +92,8 @@ class WideValues {
 /// in which that family has fewer sinks, or nothing.
 using FamilyRewrite =
     std::function<std::optional<ir::Program>(const WideValues&, const WideValues::Family&)>;
-ir::Program rewrite_families(const ir::Program& program, const FamilyRewrite& rewrite);
+ir::Program rewrite_families(const ir::Program& program, TileRunner runner,
+                             const FamilyRewrite& rewrite);
 
 /// A reduction, but no running one.
 bool is_reduction(const ir::Op& op);

@@ -280,7 +280,7 @@ std::optional<ir::Program> follow(const WideValues& wide, const WideValues::Fami
 }  // namespace
 
 ir::Program follow_extremes(const ir::Program& program) {
-  return rewrite_families(program, follow);
+  return rewrite_families(program, TileRunner::kThread, follow);
 }
 
 }  // namespace weft::lowering

@@ -20,5 +20,7 @@ inline constexpr std::int64_t kMinExtremeOf = 16;
 inline constexpr std::int64_t kBlockRows = 64;
 /// A block of more bytes than the first goes through its columns in tiles of about the second.
 inline constexpr std::int64_t kMaxBlockBytes = 128 << 10, kTileBytes = 32 << 10;
+/// A GPU's temporaries may take this many times the bytes of the program's inputs.
+inline constexpr std::int64_t kTemporariesPerInput = 5;
 
 }  // namespace weft::lowering

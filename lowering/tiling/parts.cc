@@ -115,7 +115,8 @@ Symbol index_constant(ir::Rewriter* rewriter, std::int64_t value) {
 }
 
 const ir::Primitive& combiner_of(const ir::Op& fold) {
-  return fold.is(ir::kDot) ? ir::kAdd : *fold.primitive()->combiner;
+  const bool multiplies = fold.is(ir::kDot) || fold.family() == ir::Family::kWindow;
+  return multiplies ? ir::kAdd : *fold.primitive()->combiner;
 }
 
 Symbol start_total(ir::Rewriter* rewriter, const ir::Op& fold, ir::Type part, std::int64_t parts) {

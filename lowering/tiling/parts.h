@@ -55,7 +55,7 @@ Dims long_axes(const Shape& shape, const Dims& axes);
 Symbol unwritten(ir::Rewriter* rewriter, const ir::Type& type);
 Symbol index_constant(ir::Rewriter* rewriter, std::int64_t value);
 
-/// What combines the partial results of a reduction, a dot or a scatter.
+/// What combines the partial results of a reduction, a product or a scatter.
 const ir::Primitive& combiner_of(const ir::Op& fold);
 /// A total of this many parts, before the first. A long sum is kept in f64.
 Symbol start_total(ir::Rewriter* rewriter, const ir::Op& fold, ir::Type part, std::int64_t parts);

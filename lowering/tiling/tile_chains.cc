@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <optional>
-#include <utility>
 
 #include "weft/ir/dims.h"
 #include "weft/ir/passes/passes.h"
@@ -16,38 +15,6 @@
 
 namespace weft::lowering {
 namespace {
-
-struct TiledChain {
-  Chain chain;
-  RowTasks tasks;
-};
-
-std::optional<TiledChain> plan_chain(const WideValues& wide, const Sinks& sinks) {
-  std::optional<Chain> chain = wide.chain_of(sinks);
-  const std::optional<RowTasks> tasks = chain ? plan_row_tasks(chain->program) : std::nullopt;
-  return chain && tasks ? std::optional(TiledChain{std::move(*chain), *tasks}) : std::nullopt;
-}
-
-/// A chain for the whole family, or else the last of a few that each take as many sinks in a row as
-/// they can. The last must go first, while it can still make its own copies of the others'
-/// summaries.
-std::optional<TiledChain> plan_last_chain(const WideValues& wide,
-                                          const WideValues::Family& family) {
-  constexpr std::size_t kMaxSinksToSplit = 24;
-  std::optional<TiledChain> last = plan_chain(wide, family.sinks);
-  if (last || family.bytes < kMinRecomputedBytes || family.sinks.size() > kMaxSinksToSplit)
-    return last;
-  Sinks sinks;
-  int chains = 1;
-  for (const int sink : family.sinks) {
-    sinks.push_back(sink);
-    last = plan_chain(wide, sinks);
-    if (!last && sinks.size() > 1 && ++chains <= kMaxChainsPerValue)
-      last = plan_chain(wide, sinks = {sink});
-    if (!last) break;
-  }
-  return last;
-}
 
 /// Fusion would read through a transposition with a gather at every use, where one pass in tiles
 /// does. Rows that are picked by a list are likewise copied whole, before they are turned.
@@ -72,14 +39,13 @@ std::optional<ir::Vars> inline_product(ir::Rewriter& rewriter, const ir::Op& op,
   return in_tiles ? in_tiles : expand_dot(rewriter, op, inputs);
 }
 
-ir::Program tiled(const TiledChain& plan) {
+ir::Program tiled(const ir::Program& whole) {
+  const RowTasks tasks = plan_row_tasks(whole).value();
   const auto finish = [](const ir::Program& body) {
     return ir::replace_equations(ir::replace_equations(body, store_transposition), inline_product);
   };
-  const ir::Program loops =
-      ir::simplify(with_clamped_lists(plan.chain.program, [&](const ir::Program& chain) {
-        return in_row_tasks(chain, plan.tasks);
-      }));
+  const ir::Program loops = ir::simplify(with_clamped_lists(
+      whole, [&](const ir::Program& chain) { return in_row_tasks(chain, tasks); }));
   return ir::map_nested_programs(ir::eliminate_dead_code(loops), finish);
 }
 
@@ -94,15 +60,16 @@ std::int64_t bytes_of_results(const ir::Program& program) {
 ir::Program tile_chains(const ir::Program& program, const PlannedBytes& planned_bytes) {
   const auto tile_one = [&](const WideValues& wide,
                             const WideValues::Family& family) -> std::optional<ir::Program> {
-    const std::optional<TiledChain> plan = plan_last_chain(wide, family);
-    if (!plan) return std::nullopt;
+    const std::optional<Chain> last = wide.last_chain(
+        family, [](const ir::Program& chain) { return plan_row_tasks(chain).has_value(); });
+    if (!last) return std::nullopt;
     // Fusion alone does as well for a chain that becomes one kernel.
-    const ir::Program& chain = plan->chain.program;
+    const ir::Program& chain = last->program;
     if (planned_bytes(chain) < std::max(kMinTiledBytes, 2 * bytes_of_results(chain)))
       return std::nullopt;
-    return wide.replace(plan->chain, tiled(*plan));
+    return wide.replace(*last, tiled(chain));
   };
-  return rewrite_families(follow_extremes(program), tile_one);
+  return rewrite_families(follow_extremes(program), TileRunner::kThread, tile_one);
 }
 
 }  // namespace weft::lowering

@@ -84,8 +84,8 @@ HostFunction prepare_matmul(const Matmul& matmul) {
     state.use(gpu.stream());
     blas().gemm(state.handle, cublas_flag(b), cublas_flag(a), n, m, k, scalar(1), buffers[1], type,
                 b.leading_stride, matmul.b.batch, buffers[0], type, a.leading_stride,
-                matmul.a.batch, scalar(0), buffers[2], type, c.leading_stride, matmul.c.batch,
-                batch, compute, CUBLAS_GEMM_DEFAULT);
+                matmul.a.batch, scalar(0), buffers[2], matmul.is_wide ? CUDA_R_32F : type,
+                c.leading_stride, matmul.c.batch, batch, compute, CUBLAS_GEMM_DEFAULT);
   };
 }
 

@@ -1,4 +1,6 @@
 // The error function, its complement and its inverse.
+#include <numbers>
+
 #include "weft/lowering/codegen/math/coefficients.h"
 #include "weft/lowering/codegen/math/floats.h"
 #include "weft/lowering/codegen/math/math.h"
@@ -8,20 +10,36 @@ namespace {
 
 Value erf_near_zero(Value x) { return fma(x, evaluate(kErfFit, x * x), x); }
 
-}  // namespace
-
-Value erf(Value x) {
+Value erf_with(Value (*exp)(Value), Value x) {
   const Value size = abs(x);
   const Value excess = at_most(size - 1, by_dtype(x, 3.0, 5.0));
-  const Value far = 1 - exp_of_negative(evaluate(kLogErfcFit, excess));
+  const Value far = 1 - exp(evaluate(kLogErfcFit, excess));
   return flip_sign(select(size < 1, erf_near_zero(size), far), x);
 }
 
+/// |x|, up to where erfc underflows.
+Value erfc_argument(Value x) { return at_most(abs(x), by_dtype(x, 10.5, 28.0)); }
+
+}  // namespace
+
+Value erf(Value x) { return erf_with(exp_of_negative, x); }
+Value rough_erf(Value x) { return erf_with(rough_exp_of_negative, x); }
+
 Value erfc(Value x) {
-  const Value size = at_most(abs(x), by_dtype(x, 10.5, 28.0));
+  const Value size = erfc_argument(x);
   const Value scaled = evaluate(kScaledErfcFit, (size - 3) / (size + 3)) / fma(size, 2, 1);
   const Value tail = extended_exp(exact_product(-size, size)) * scaled;
   return select(size < 0.5, 1 - erf_near_zero(x), select(x < 0, 2 - tail, tail));
+}
+
+// The fit for the tail is near enough below 0.5 too.
+Value rough_erfc(Value x) {
+  const Value size = erfc_argument(x);
+  const Value scaled = evaluate(kScaledErfcFit, (size - 3) * estimate_reciprocal(size + 3)) *
+                       estimate_reciprocal(fma(size, 2, 1));
+  const Value root = estimate_exp2(size * size * (-std::numbers::log2e / 2));
+  const Value tail = root * scaled * root;
+  return select(x < 0, 2 - tail, tail);
 }
 
 Value erfinv(Value x) {

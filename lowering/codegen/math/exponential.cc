@@ -59,6 +59,22 @@ Value lifted_exp_of_negative(Value x) {
   return exp_near_zero(reduce(x, n.value)) * power_of_two(n.bits);
 }
 
+/// exp(x) for x within the bounds. The estimate would flush a subnormal result, so it gives the
+/// root. The last factor, 1 + r, makes up for the rounding of its exponent.
+Value estimated_exp(Value x) {
+  const Value exponent = x * (log2e / 2), root = estimate_exp2(exponent);
+  return root * fma(root, fma(exponent, -2 * ln2, x), root);
+}
+
+/// e = expm1(2 |x|), of which tanh(|x|) is e / (e + 2). That quotient forgives a rough reduction.
+Value tanh_numerator(Value x) {
+  const Value size = abs(x);
+  const Value twice = at_most(size + size, saturation_bound(x));
+  const Rounded n = round_product(twice, log2e, exponent_bias(x));
+  const Value power = power_of_two(n.bits);
+  return fma(power, expm1_near_zero(fma(n.value, -ln2, twice)), power - 1);
+}
+
 }  // namespace
 
 Value exp(Value x) { return scaled_exp(clamp_to_range(x), 0); }
@@ -108,13 +124,22 @@ Value cosh(Value x) {
 }
 
 Value tanh(Value x) {
-  // tanh(x) = e / (e + 2) for e = expm1(2 x). The quotient forgives a rough reduction.
-  const Value size = abs(x);
-  const Value twice = at_most(size + size, saturation_bound(x));
-  const Rounded n = round_product(twice, log2e, exponent_bias(x));
-  const Value power = power_of_two(n.bits);
-  const Value e = fma(power, expm1_near_zero(fma(n.value, -ln2, twice)), power - 1);
+  const Value e = tanh_numerator(x);
   return flip_sign(e / (e + 2), x);
+}
+
+Value rough_exp(Value x) { return estimated_exp(clamp_to_range(x)); }
+
+Value rough_exp_of_negative(Value x) { return estimated_exp(at_least(x, underflow_bound(x))); }
+
+Value rough_logistic(Value x) {
+  const Value small = rough_exp_of_negative(-abs(x));
+  return select(has_sign(x), small, 1) * estimate_reciprocal(small + 1);
+}
+
+Value rough_tanh(Value x) {
+  const Value e = tanh_numerator(x);
+  return flip_sign(e * estimate_reciprocal(e + 2), x);
 }
 
 }  // namespace weft::lowering::math

@@ -79,6 +79,7 @@ Values patch_rare_lanes(const std::string& name, Value is_rare, const Values& op
 
 /// exp(x) for x <= 0.
 Value exp_of_negative(Value x);
+Value rough_exp_of_negative(Value x);
 /// Rounds only once, so a result that is a float comes out exactly.
 Value extended_exp(Extended x);
 /// log(x) for a positive, finite x that is not subnormal.

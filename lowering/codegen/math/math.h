@@ -58,4 +58,15 @@ Value lgamma(Value x);
 /// Derivative `order + 1` of lgamma. At a pole it is infinite for an odd order, and else NaN.
 Value polygamma(std::int64_t order, Value x);
 
+// Shorter formulas on a GPU's estimates, for scalars of f32 that end up rounded to halves. They
+// keep subnormal numbers and special values.
+/// These three are within 16 ULPs.
+Value rough_exp(Value x);
+Value rough_logistic(Value x);
+Value rough_erf(Value x);
+/// Within 16 ULPs too, but it may exceed 1 by one of them.
+Value rough_tanh(Value x);
+/// Off by up to 5e-5 of its value, which is a tenth of an f16's ULP.
+Value rough_erfc(Value x);
+
 }  // namespace weft::lowering::math
