@@ -21,7 +21,7 @@ namespace weft::lowering {
 /// The bytes of the temporaries that a program has once it is fused.
 using PlannedBytes = std::function<std::int64_t(const ir::Program&)>;
 
-/// For a CPU. Scans must have been expanded.
+/// For a CPU, as bound_memory.h is for a GPU. Scans must have been expanded.
 ir::Program tile_chains(const ir::Program& program, const PlannedBytes& planned_bytes);
 
 }  // namespace weft::lowering

@@ -1,6 +1,8 @@
 #include "weft/lowering/tiling/tile_loop.h"
 
+#include <algorithm>
 #include <optional>
+#include <ranges>
 
 #include "weft/ir/analysis/links.h"
 #include "weft/ir/dims.h"
@@ -12,8 +14,10 @@ TileLoop::TileLoop(const LabelledProgram& chain, std::int64_t label)
     : chain_(&chain), label_(label), producers_(ir::Links(chain.program).producer) {}
 
 std::vector<TileLoop> TileLoop::all_of(const LabelledProgram& chain) {
-  Dims labels;
-  for (const InputAxis axis : chain.widest_axes()) labels.push_back(chain.label_of(axis));
+  const auto size_of = [&](ir::Var var) { return chain.program.type(var).size(); };
+  const ir::Var largest =
+      std::ranges::max(std::views::iota(0, chain.program.var_count()), {}, size_of);
+  Dims labels = chain.labels.vars[largest];
   for (const ir::Var input : chain.program.inputs())
     labels = ir::join(labels, chain.labels.vars[input]);
   std::vector<TileLoop> loops;
@@ -89,7 +93,9 @@ ir::Program TileLoop::write(std::int64_t count,
     Symbols results;
     for (std::size_t i = 0; i < types.size(); ++i) {
       const ir::Type part = full_tile.type(full_tile.outputs()[i]);
-      results.push_back(fold_of(i) ? start_total(rewriter, *fold_of(i), part, trips)
+      // A total that will be rounded to a half needs no f64, however many its parts.
+      const std::int64_t parts = is_half(types[i].dtype) ? 1 : trips;
+      results.push_back(fold_of(i) ? start_total(rewriter, *fold_of(i), part, parts)
                                    : unwritten(rewriter, types[i]));
     }
     results = counted_loop(

@@ -20,7 +20,7 @@ namespace weft::lowering {
 /// A chain, with a label along which it can be cut.
 class TileLoop {
  public:
-  /// One for each such label of its widest value, from the outermost, and then of its inputs.
+  /// One for each such label of its largest array, from the outermost, and then of its inputs.
   static std::vector<TileLoop> all_of(const LabelledProgram& chain);
 
   std::int64_t units() const { return chain_->labels.labels[label_].units; }

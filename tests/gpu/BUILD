@@ -31,6 +31,24 @@ cc_library(
     "runtime_test": 1,
 }.items()]
 
+[weft_test(
+    name = name,
+    srcs = [
+        name + ".cc",
+        "targets.h",
+    ],
+    cpu = False,
+    gpus = gpus,
+    deps = [
+        ":simulator",
+        "//tests/lowering:program_case",
+        "//tests/random:generator",
+    ],
+) for name, gpus in {
+    "halves_test": 1,
+    "tiles_test": 2,
+}.items()]
+
 cc_test(
     name = "programs_test",
     timeout = "long",

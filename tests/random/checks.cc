@@ -15,6 +15,8 @@
 #include "weft/core/execute/executables.h"
 #include "weft/ir/eval/evaluate.h"
 #include "weft/ir/passes/passes.h"
+#include "weft/lowering/pipeline.h"
+#include "weft/runtime/platform.h"
 
 namespace weft::testing {
 namespace {
@@ -238,8 +240,11 @@ Fault check_any_schedule(const RandomProgram& subject, std::uint64_t seed) {
                          fmt::join(describe(kernel, schedule), "\n"));
     return schedule;
   };
+  // With no memory to spare, a GPU tiles even these small programs.
+  lowering::Target target = lowering::target_of(runtime::platform_of(Device()));
+  target.spare_bytes = 0;
   const auto compiled = detail::on_one_device(
-      ir::eliminate_dead_code(ir::inline_calls(subject.program)), {.scheduler = draw});
+      ir::eliminate_dead_code(ir::inline_calls(subject.program)), {target, draw});
   const Fault fault = compare_with_evaluator(subject, seed, [&](Arrays inputs) {
     const detail::SiteScope inside_weft({"run", {}});
     return compiled->run(std::move(inputs), {});

@@ -21,7 +21,7 @@ std::pair<std::uint64_t, std::uint64_t> seed_range(std::uint64_t default_count);
 /// has not been given to keep.
 Fault check_compiled(const RandomProgram& subject, std::uint64_t seed);
 
-/// The same holds with a random legal schedule for each kernel.
+/// The same holds with a random legal schedule for each kernel, and with tiles for small arrays.
 Fault check_any_schedule(const RandomProgram& subject, std::uint64_t seed);
 
 /// `vmap` over some of the inputs gives what a loop does. A share of the seeds compile it.

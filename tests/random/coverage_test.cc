@@ -11,6 +11,7 @@
 #include "tests/random/choices.h"
 #include "tests/random/generator.h"
 #include "weft/ir/passes/passes.h"
+#include "weft/lowering/pipeline.h"
 
 namespace weft::testing {
 namespace {
@@ -78,6 +79,22 @@ TEST(DefaultSeeds, TakeBothSidesOfEveryChoiceOfTheCpuCompiler) {
     }
   }
   for (const std::string& side : choices.missing()) ADD_FAILURE() << "never reached: " << side;
+}
+
+TEST(DefaultSeeds, ReachTheTilesOfAGpuThatHasNoMemoryToSpare) {
+  const lowering::Target roomy = lowering::target_named("sm_80");
+  lowering::Target tight = roomy;
+  tight.spare_bytes = 0;
+  int tiled = 0;
+  for (std::uint64_t seed = 0; seed < default_seeds(Flavour::kPatterns); ++seed) {
+    const ir::Program program =
+        ir::eliminate_dead_code(ir::inline_calls(random_program(seed, Flavour::kPatterns).program));
+    const auto bytes_on = [&](const lowering::Target& target) {
+      return lowering::lower(program, target).memory.arena_bytes;
+    };
+    if (bytes_on(tight) < bytes_on(roomy)) ++tiled;
+  }
+  EXPECT_GE(tiled, 1000);
 }
 
 }  // namespace
