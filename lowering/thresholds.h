@@ -234,6 +234,8 @@ inline constexpr std::int64_t kMaxTeamRow = 32768;
 inline constexpr std::int64_t kTermsPerThread = 16;
 /// A row stays in registers between its passes if a team covers it in this many trips.
 inline constexpr std::int64_t kMaxKeptTrips = 4;
+/// A thread that takes 16-bit elements one by one needs this many to repay its part in the folds.
+inline constexpr std::int64_t kMaxKeptHalves = 16;
 /// Threads load and store 16 bytes at a time in a kernel that visits this many elements.
 inline constexpr std::int64_t kMinVectorisedElements = 4096;
 /// Where they cannot, each takes this many elements in a kernel of at least this size. With one

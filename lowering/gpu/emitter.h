@@ -81,6 +81,7 @@ class GpuEmitter final : public GraphEmitter {
   bool keeps_values(const Loops& loops) const;
   std::vector<Trip>& kept_trips(const Loops& loops);
   void with_staged_rows(const Body& body);
+  Value start_of_span(const Rows& rows);
   void copy_rows(const Staged& staged, bool to_shared);
   void use_staged_rows(Value row);
   void emit_tile();

@@ -37,8 +37,11 @@ void GpuEmitter::with_staged_rows(const Body& body) {
   for (const Stage& stage : schedule_.stages) {
     const Rows* rows = stage.rows();
     if (!rows) continue;
-    staged_rows_.push_back(
-        {&stage, builder_.shared(teams_per_block() * rows->length * itemsize(rows->dtype))});
+    // The span starts as far into a vector as it does in global memory.
+    const int size = itemsize(rows->dtype);
+    const Pointer room = builder_.shared(teams_per_block() * rows->length * size + kVectorBytes);
+    const Value skew = (start_of_span(*rows) & (kVectorBytes / size - 1)) * size;
+    staged_rows_.push_back({&stage, builder_.advance(room, skew)});
     (rows->is_written ? writes : reads) = true;
     if (rows->is_read) copy_rows(staged_rows_.back(), /*to_shared=*/true);
   }
@@ -50,24 +53,36 @@ void GpuEmitter::with_staged_rows(const Body& body) {
   }
 }
 
-// The threads line up with the start of a sector, so that no two warps share one.
+Value GpuEmitter::start_of_span(const Rows& rows) {
+  return block_ * (teams_per_block() * rows.length) + rows.start.constant;
+}
+
+// The threads line up with the start of a sector, so that no two warps share one. They copy the
+// span's whole vectors, and then a few of them copy an element each of its two ends.
 void GpuEmitter::copy_rows(const Staged& staged, bool to_shared) {
   const Rows& rows = *staged.stage->rows();
-  const Value first_row = block_ * teams_per_block();
-  const Value end_row =
-      minimum(first_row + teams_per_block(), kernel_.trips(set_of(layout_.outer)));
-  const Value begin = first_row * rows.length + rows.start.constant,
-              end = end_row * rows.length + rows.start.constant;
+  const int lanes = kVectorBytes / itemsize(rows.dtype);
+  const Value begin = start_of_span(rows);
+  const Value end =
+      minimum(begin + teams_per_block() * rows.length,
+              kernel_.trips(set_of(layout_.outer)) * rows.length + rows.start.constant);
   const Pointer global = buffers_[rows.slot];
-  builder_.for_loop(
-      (begin & -sector_elements(rows.dtype)) + thread_, end, index_constant(layout_.grid.threads),
-      [&](Value at) {
-        builder_.if_then(at >= begin, [&] {
-          to_shared
-              ? builder_.store(staged.entries, at - begin, builder_.load(global, at, rows.dtype))
-              : builder_.store(global, at, builder_.load(staged.entries, at - begin, rows.dtype));
-        });
-      });
+  const auto copy_if = [&](Value condition, Value at, int count) {
+    builder_.if_then(condition, [&] {
+      to_shared
+          ? builder_.store(staged.entries, at - begin, builder_.load(global, at, rows.dtype, count))
+          : builder_.store(global, at,
+                           builder_.load(staged.entries, at - begin, rows.dtype, count));
+    });
+  };
+  const Value end_of_head = (begin + (lanes - 1)) & -lanes,
+              tail = maximum(end & -lanes, end_of_head);
+  builder_.for_loop((begin & -sector_elements(rows.dtype)) + thread_ * lanes, tail,
+                    index_constant(layout_.grid.threads * lanes),
+                    [&](Value at) { copy_if(at >= begin, at, lanes); });
+  const Value in_head = begin + thread_;
+  const Value at = select(in_head < end_of_head, in_head, in_head + (tail - end_of_head));
+  copy_if(at < end, at, 1);
 }
 
 void GpuEmitter::use_staged_rows(Value row) {

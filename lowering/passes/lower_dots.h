@@ -29,6 +29,7 @@ std::optional<ir::Vars> expand_dot_for_tiles(ir::Rewriter& rewriter, const ir::O
                                              const ir::Vars& inputs, Company company);
 
 /// Adds a large matmul with the transpositions and conversions that the target's library needs.
+/// On a GPU, factors that are converted from halves give a `wide_dot`.
 ir::Var fit_dot_to_library(ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs,
                            const Target& target);
 

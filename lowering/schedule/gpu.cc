@@ -171,12 +171,20 @@ class GpuScheduler {
     std::erase_if(ragged, [](const Rows& rows) {
       return rows.length * itemsize(rows.dtype) % kVectorBytes == 0;
     });
-    const int team_size = power_of_two(ceil_div(row_length, kMaxKeptTrips), kBlockThreads);
     std::int64_t bytes = 0;
     for (const Rows& rows : ragged) bytes += rows.length * itemsize(rows.dtype);
-    if (ragged.empty() || bytes * (kBlockThreads / team_size) > kMaxStagedBytes) return false;
+    const auto team_for = [&](std::int64_t trips) {
+      return power_of_two(ceil_div(row_length, trips), kBlockThreads);
+    };
+    const auto fits = [&](std::int64_t trips) {
+      return bytes * (kBlockThreads / team_for(trips)) <= kMaxStagedBytes;
+    };
+    if (ragged.empty() || !fits(max_kept_trips_)) return false;
+    const auto is_narrow = [](const Rows& rows) { return itemsize(rows.dtype) <= 2; };
+    if (std::ranges::all_of(ragged, is_narrow) && fits(kMaxKeptHalves))
+      max_kept_trips_ = kMaxKeptHalves;
     for (const Rows& rows : ragged) schedule_.stage({rows, kShared, kCopied});
-    schedule_.team.size = team_size;
+    schedule_.team.size = team_for(max_kept_trips_);
     return true;
   }
 
@@ -189,7 +197,7 @@ class GpuScheduler {
     std::int64_t most = ceil_div(vectors_in(folded), schedule_.team.size);
     for (const Loops pass : passes)
       most = std::max(most, ceil_div(vectors_in(pass), schedule_.team.size));
-    if (passes.size() < 2 || most > kMaxKeptTrips ||
+    if (passes.size() < 2 || most > max_kept_trips_ ||
         most * schedule_.lanes[folded.back()] * total_cost(kernel_) > kMaxUnrolledCost) {
       return;
     }
@@ -252,6 +260,7 @@ class GpuScheduler {
   const Kernel& kernel_;
   /// The loops that tell teams apart, and those that a team shares.
   std::vector<LoopId> outer_, inner_;
+  std::int64_t max_kept_trips_ = kMaxKeptTrips;
   Schedule schedule_;
 };
 

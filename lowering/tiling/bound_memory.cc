@@ -130,9 +130,9 @@ class Tiler {
 
 ir::Program bound_memory(const ir::Program& program, const Target& target,
                          const PlannedBytes& planned_bytes) {
-  std::int64_t input_bytes = 0;
-  for (const ir::Type& type : program.input_types()) input_bytes += type.bytes();
-  const std::int64_t bound = std::max(target.spare_bytes, kTemporariesPerInput * input_bytes);
+  const std::int64_t bound =
+      std::max({target.spare_bytes, kTemporariesPerInput * bytes_of(program.input_types()),
+                bytes_of(program.output_types())});
 
   // A plan with small tiles shows how much the rest of the program takes.
   const std::int64_t small = bound / 8;

@@ -167,7 +167,8 @@ bool WideValues::can_be_tiled(const Equation& equation) const {
     return std::min({m, n, k}) <= kMaxTiledProductSide;
   }
   if (op.family() == kWindow) return runner_ == TileRunner::kGpu;
-  if (op.is(ir::kScatterAdd)) return is_zeros(equation.inputs[0], producers_);
+  if (op.is(ir::kScatterAdd))
+    return runner_ == TileRunner::kThread && is_zeros(equation.inputs[0], producers_);
   return op.family() == kElementwise || op.family() == kShape || op.is(ir::kGather) ||
          (op.family() == kReduce && !op.is(ir::kReduceProd));
 }

@@ -23,7 +23,7 @@ using Sinks = std::vector<int>;
 enum class TileRunner : std::uint8_t {
   /// A CPU's thread, which may cut any sum. So sums of halves are in f32, and scatters in f64.
   kThread,
-  /// A GPU's kernels and library. Convolutions join, and halves stay halves.
+  /// A GPU's kernels and library. Convolutions join and scatters do not, and halves stay halves.
   kGpu,
 };
 

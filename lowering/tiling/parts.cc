@@ -106,6 +106,12 @@ Dims long_axes(const Shape& shape, const Dims& axes) {
   return found;
 }
 
+std::int64_t bytes_of(const std::vector<ir::Type>& types) {
+  std::int64_t bytes = 0;
+  for (const ir::Type& type : types) bytes += type.bytes();
+  return bytes;
+}
+
 Symbol unwritten(ir::Rewriter* rewriter, const ir::Type& type) {
   return {rewriter, rewriter->unwritten(type)};
 }

@@ -51,6 +51,7 @@ struct LabelledProgram {
 Symbol read_part(Symbol array, int axis, Symbol first, std::int64_t count);
 /// Those of the axes that have more than one element. Only their order matters to memory.
 Dims long_axes(const Shape& shape, const Dims& axes);
+std::int64_t bytes_of(const std::vector<ir::Type>& types);
 /// An array that a loop will fill.
 Symbol unwritten(ir::Rewriter* rewriter, const ir::Type& type);
 Symbol index_constant(ir::Rewriter* rewriter, std::int64_t value);

@@ -49,12 +49,6 @@ ir::Program tiled(const ir::Program& whole) {
   return ir::map_nested_programs(ir::eliminate_dead_code(loops), finish);
 }
 
-std::int64_t bytes_of_results(const ir::Program& program) {
-  std::int64_t bytes = 0;
-  for (const ir::Type& type : program.output_types()) bytes += type.bytes();
-  return bytes;
-}
-
 }  // namespace
 
 ir::Program tile_chains(const ir::Program& program, const PlannedBytes& planned_bytes) {
@@ -65,7 +59,7 @@ ir::Program tile_chains(const ir::Program& program, const PlannedBytes& planned_
     if (!last) return std::nullopt;
     // Fusion alone does as well for a chain that becomes one kernel.
     const ir::Program& chain = last->program;
-    if (planned_bytes(chain) < std::max(kMinTiledBytes, 2 * bytes_of_results(chain)))
+    if (planned_bytes(chain) < std::max(kMinTiledBytes, 2 * bytes_of(chain.output_types())))
       return std::nullopt;
     return wide.replace(*last, tiled(chain));
   };

@@ -151,6 +151,11 @@ TEST(Halves, GeluAndSoftmaxTakeUnderTenInstructionsForEachByte) {
       {softmax_of_rows, {64, 1000}},
       {softmax_of_rows, {4, 32'768}},
       {softmax_by_hand, {64, 1024}},
+      {softmax_of_rows, {512, 197}},
+      {softmax_of_rows, {64, 1001}},
+      {softmax_of_rows, {4096, 10}},
+      {softmax_of_rows, {4096, 77}},
+
   };
   for (const DType half : {f16, bf16}) {
     for (const auto& subject : subjects) {
@@ -174,6 +179,20 @@ TEST(Halves, AreMovedSixteenBytesAndRoundedTwoAtATime) {
   }
   EXPECT_THAT(on_chip("sm_75", gelu, zeros({64, 1024}, bf16)).text().assembly,
               Not(HasSubstr("bf16")));
+}
+
+TEST(Halves, RaggedRowsAreCopiedInVectorsWhereverTheyStartAndEnd) {
+  const auto centre = [](Inputs x) {
+    const Array rows = x[0][slice(1, none)];
+    return Arrays{rows - max(rows, {.axis = 1, .keepdims = true})};
+  };
+  for (const DType dtype : {i8, bf16, f32, f64}) {
+    for (const Shape& shape : {Shape{1400, 3}, Shape{258, 17}, Shape{35, 197}, Shape{6, 1025}}) {
+      const Case subject(centre, {(data(shape) * 50).astype(dtype)});
+      EXPECT_THAT(subject.listing("sm_80").assembly, HasSubstr("st.shared.v")) << dtype << shape[1];
+      EXPECT_TRUE(subject.matches_evaluator(std::nullopt)) << dtype << shape[1];
+    }
+  }
 }
 
 TEST(Halves, OnlyWhatEndsUpRoundedIsEstimated) {

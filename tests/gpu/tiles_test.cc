@@ -1,6 +1,7 @@
 // A GPU bounds the memory of attention, convolutions and other chains with tiles, and keeps the
 // factors of their products in halves. The reference evaluator gives the expected values.
 #include <cmath>
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <vector>
@@ -187,6 +188,37 @@ TEST(Tiles, OfConvolutionsGoByImagesOrChannels) {
   }
   expect_right_in_tiles(subjects[0], f16, "sm_75");
   expect_right_in_tiles(subjects[0], bf16, "sm_75");
+}
+
+Subject random_attention(Dice& dice) {
+  const std::int64_t batch = dice.between(1, 5), heads = dice.between(1, 4),
+                     width = dice.between(2, 12);
+  const auto rows =
+      static_cast<std::int64_t>(std::sqrt(540'000 / batch / heads)) + dice.between(1, 9);
+  if (dice.chance(0.25)) return of_qkv(attention_with_heads_inside, {batch, rows, heads, width});
+  const Shape keys{batch, heads, rows + dice.below(3), width};
+  return {dice.one_of({attention, causal_attention, mapped_attention}),
+          {{batch, heads, rows, width}, keys, keys}};
+}
+
+Subject random_convolution(Dice& dice) {
+  const std::int64_t groups = dice.one_of({1, 1, 2}), channels = dice.between(4, 9);
+  return {convolution({.stride = {dice.between(1, 2), 1},
+                       .padding = dice.between(3, 4),
+                       .dilation = dice.between(1, 2),
+                       .groups = groups}),
+          {{dice.between(5, 13), dice.between(12, 20), dice.between(12, 20), groups * channels},
+           {dice.between(4, 5), dice.between(4, 5), channels, groups * dice.between(2, 5)}}};
+}
+
+TEST(Tiles, OfRandomGradientsEqualTheEvaluator) {
+  const auto [first, last] = seed_range(12);
+  for (std::uint64_t seed = first; seed < last; ++seed) {
+    SCOPED_TRACE(seed);
+    Dice dice(seed);
+    const Subject subject = seed % 2 == 0 ? random_attention(dice) : random_convolution(dice);
+    expect_right_in_tiles(subject, dice.one_of({bf16, f16, f32}));
+  }
 }
 
 TEST(Tiles, AddTheirPartsInF32) {
