@@ -46,7 +46,7 @@ Target gpu_target(std::string_view chip) {
           .cost_of_reading_back = 1 << 23,
           .rounds_pairs = chip != "sm_75",
           .has_estimates = true,
-          .spare_bytes = 32 << 20,
+          .spare_bytes = 96 << 20,
           .multiplies_bf16 = chip != "sm_75"};
 }
 

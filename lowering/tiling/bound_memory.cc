@@ -130,16 +130,16 @@ class Tiler {
 
 ir::Program bound_memory(const ir::Program& program, const Target& target,
                          const PlannedBytes& planned_bytes) {
-  const std::int64_t bound =
-      std::max({target.spare_bytes, kTemporariesPerInput * bytes_of(program.input_types()),
-                bytes_of(program.output_types())});
+  const std::int64_t bound = std::max({target.spare_bytes / kTilesInSpareBytes,
+                                       kTemporariesPerInput * bytes_of(program.input_types()),
+                                       bytes_of(program.output_types())});
 
   // A plan with small tiles shows how much the rest of the program takes.
   const std::int64_t small = bound / 8;
   Tiler probe(planned_bytes, small, small);
   const ir::Program in_small_tiles = probe.run(program);
   const std::int64_t untiled = probe.has_tiled() ? planned_bytes(program) : 0;
-  if (untiled <= bound) return program;
+  if (untiled <= std::max(bound, target.spare_bytes)) return program;
   const std::int64_t least = planned_bytes(in_small_tiles);
   if (least > std::max(bound, worth_tiling(untiled))) return program;
 

@@ -22,5 +22,7 @@ inline constexpr std::int64_t kBlockRows = 64;
 inline constexpr std::int64_t kMaxBlockBytes = 128 << 10, kTileBytes = 32 << 10;
 /// A GPU's temporaries may take this many times the bytes of the program's inputs.
 inline constexpr std::int64_t kTemporariesPerInput = 5;
+/// However small those are, a tile may be so large that this many fill the target's spare bytes.
+inline constexpr std::int64_t kTilesInSpareBytes = 3;
 
 }  // namespace weft::lowering

@@ -117,8 +117,8 @@ TEST(Tiles, AreAsLargeAsTheBoundAllows) {
 }
 
 TEST(Tiles, SpareSmallTemporaries) {
-  EXPECT_THAT(compiled(of_qkv(attention, {2, 4, 512, 64}), bf16).report, Not(HasSubstr("scan")));
-  EXPECT_THAT(compiled(of_qkv(attention, {2, 5, 512, 64}), bf16).report, HasSubstr("scan"));
+  EXPECT_THAT(compiled(of_qkv(attention, {3, 9, 512, 64}), bf16).report, Not(HasSubstr("scan")));
+  EXPECT_THAT(compiled(of_qkv(attention, {4, 7, 512, 64}), bf16).report, HasSubstr("scan"));
   EXPECT_THAT(compiled(of_qkv(attention, {512, 12, 64, 64}), bf16).report, Not(HasSubstr("scan")));
 }
 
