@@ -106,6 +106,12 @@ Dims long_axes(const Shape& shape, const Dims& axes) {
   return found;
 }
 
+std::int64_t bytes_of(const std::vector<ir::Type>& types) {
+  std::int64_t bytes = 0;
+  for (const ir::Type& type : types) bytes += type.bytes();
+  return bytes;
+}
+
 Symbol unwritten(ir::Rewriter* rewriter, const ir::Type& type) {
   return {rewriter, rewriter->unwritten(type)};
 }
@@ -115,7 +121,8 @@ Symbol index_constant(ir::Rewriter* rewriter, std::int64_t value) {
 }
 
 const ir::Primitive& combiner_of(const ir::Op& fold) {
-  return fold.is(ir::kDot) ? ir::kAdd : *fold.primitive()->combiner;
+  const bool multiplies = fold.is(ir::kDot) || fold.family() == ir::Family::kWindow;
+  return multiplies ? ir::kAdd : *fold.primitive()->combiner;
 }
 
 Symbol start_total(ir::Rewriter* rewriter, const ir::Op& fold, ir::Type part, std::int64_t parts) {

@@ -47,6 +47,9 @@ TEST(Rule30, NeedsNoCollectivesAndNoEqualSharesIfAutomatic) {
     expect_picture(rule30("--automatic --devices " + std::to_string(devices)), 40, 20);
   }
   expect_picture(rule30("--automatic --devices 8 --width 3"), 3, 20);
+  expect_picture("LD_LIBRARY_PATH=tools/gpu_simulator WEFT_BACKEND=cuda WEFT_SIM_GPUS=3 " +
+                     rule30("--automatic"),
+                 40, 20);
   expect_picture(in_processes(2) + rule30("--automatic --devices 3"), 40, 20);
 }
 

@@ -105,6 +105,8 @@ TEST(Text, EveryPrimitiveRoundTrips) {
                                  with_custom_rules(), parse(with("= \"my.knobs\"")),
                                  parse("{ lambda a:f32[4] . let b:i32[2] = "
                                        "argselect[descending=true start=1 count=2] a in (b) }"),
+                                 parse(R"({ lambda a:f32[4] . let b:f32[4] =
+                                   reshard[mesh=["x=2","cpu:0","cpu:1"] splits=["x"]] a in (b) })"),
                                  parse("{ lambda . let a:f32[] = unwritten[dtype=f32] in (a) }")}) {
     EXPECT_TRUE(round_trips(program));
     add_names(program, names);

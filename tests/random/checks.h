@@ -26,7 +26,7 @@ Fault compare_with_evaluator(const RandomProgram& subject, std::uint64_t seed,
                              const std::function<std::vector<Array>(std::vector<Array>)>& compiled,
                              const std::function<Array(std::size_t, const Array&)>& place = {});
 
-/// The same holds with a random legal schedule for each kernel.
+/// The same holds with a random legal schedule for each kernel, and with tiles for small arrays.
 Fault check_any_schedule(const RandomProgram& subject, std::uint64_t seed);
 
 /// `vmap` over some of the inputs gives what a loop does. A share of the seeds compile it.

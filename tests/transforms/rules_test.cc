@@ -274,9 +274,9 @@ TEST(Registry, EveryPrimitiveHasItsRules) {
   const std::set<std::string> not_linear = {"pmax", "pmin", "axis_index"};
   // An integer that has no operand cannot have a tangent.
   const std::set<std::string> without_jvp = {"axis_index"};
-  // These are recorded whole. A barrier has no program to split, and a custom rule would not fit
-  // either half of one.
-  const std::set<std::string> never_split = {"barrier", "custom_jvp"};
+  // These are recorded whole. The first two have no program to split, and a custom rule would not
+  // fit either half of one.
+  const std::set<std::string> never_split = {"barrier", "reshard", "custom_jvp"};
 
   const detail::Rules& rules = detail::rules();
   for (const ir::Primitive* each : ir::all_primitives()) {
