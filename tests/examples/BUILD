@@ -44,7 +44,10 @@ cc_library(
         "//examples:mnist",
     ],
     "ntk": ["//examples:ntk"],
-    "rule30": ["//examples:rule30"],
+    "rule30": [
+        "//examples:rule30",
+        "//tools/gpu_simulator",
+    ],
     "switches": [
         "//examples:rule30",
         "//tools/gpu_simulator",
