@@ -19,7 +19,21 @@ Shape without_leading(const Array& array, int count) {
   return ir::subrange(array.shape(), count, array.ndim());
 }
 
+ir::Op reshard_to(const Sharding& sharding) {
+  const auto name = [](const Sharding::Split& split) { return split.name; };
+  return ir::kReshard({runtime::text_of(sharding.mesh()), each(sharding.splits(), name)});
+}
+
 }  // namespace
+
+Array placed_from(const Array& source, Array split) {
+  const Sharding& sharding = *sharding_of(split);
+  if (!is_default(source)) return split;
+  // One process may need the f64 value alone, so across processes that is computed whole.
+  if (runtime::spans_processes(sharding.mesh())) return with_origin_of(std::move(split), source);
+  follow_op(reshard_to(sharding), {&source, 1}, {&split, 1});
+  return split;
+}
 
 Array distribute(Array whole, runtime::Layout layout) {
   std::vector<SharedBuffer> shards(layout.devices.size());
@@ -45,13 +59,12 @@ Array put_leaf(const Array& leaf, const Sharding& sharding) {
   runtime::Layout layout = runtime::layout_of(sharding, leaf.shape());
   if (is_tracer(leaf)) return leaf;
   if (needs_collectives(leaf, sharding)) return reshard_leaf(leaf, sharding);
-  return with_origin_of(distribute(leaf, std::move(layout)), leaf);
+  return placed_from(leaf, distribute(leaf, std::move(layout)));
 }
 
 Array reshard_leaf(const Array& leaf, const Sharding& sharding) {
-  const auto name = [](const Sharding::Split& split) { return split.name; };
-  return bind_one(ir::kReshard({runtime::text_of(sharding.mesh()), each(sharding.splits(), name)}),
-                  {leaf});
+  Array split = bind_one(reshard_to(sharding), {leaf});
+  return is_tracer(split) ? split : placed_from(leaf, std::move(split));
 }
 
 Array replicate_leaf(const Array& leaf, const std::vector<Device>& devices) {

@@ -44,6 +44,8 @@ const SharedBuffer* matching_shard(const Array& array, const runtime::Layout& la
 bool needs_collectives(const Array& array, const Sharding& sharding);
 /// A copy of an array in shards.
 Array distribute(Array whole, runtime::Layout layout);
+/// `split`, which has the elements of `source`, as default or as chosen as that is.
+Array placed_from(const Array& source, Array split);
 /// One block, without what sticks out of the array.
 Array shard_of(const DataNode& data, int shard);
 

@@ -3,6 +3,9 @@
 
 #include "weft/base/lists.h"
 #include "weft/core/ops/internal.h"
+#include "weft/core/placement.h"
+#include "weft/core/storage.h"
+#include "weft/runtime/transfer.h"
 
 namespace weft {
 
@@ -87,6 +90,21 @@ Array evenly_spaced(const Array& first, const Array& last, std::int64_t count, b
   return has_endpoint && count > 1 ? where(steps == intervals, last, values) : values;
 }
 
+/// Outside a transformation it is split as `x` is.
+Array filled_like(const Array& x, const Array& value) {
+  // If it is large it waits, and so is never computed when blocks take its place.
+  Array whole = filled(x.shape(), value);
+  const Sharding* sharding = is_eager() ? sharding_of(x) : nullptr;
+  if (!sharding) return whole;
+  if (value.ndim() > 0) return reshard_leaf(whole, *sharding);
+  const auto& layout = data_of(x)->layout;
+  Array block = filled(layout->block, value);
+  std::vector<SharedBuffer> shards;
+  for (const Device device : layout->devices)
+    shards.push_back(whole_buffer(block, runtime::memory_of(device)));
+  return placed_from(whole, make_sharded(whole.type(), layout, std::move(shards)));
+}
+
 }  // namespace
 
 Array detail::copy_elements(HostElements elements, const Shape* shape, Location location) {
@@ -122,10 +140,10 @@ Array full(const Shape& shape, Operand value, std::optional<DType> dtype) {
 
 Array full_like(Operand x, Operand value, std::optional<DType> dtype) {
   return public_call("full_like", x.location(), [&]() -> Array {
-    if (dtype) return filled(x.shape(), promote_to(value, *dtype));
+    if (dtype) return filled_like(x, promote_to(value, *dtype));
     // Only the dtype of `x` matters, so its elements need never be computed in f64.
     const Array like = is_default(x) ? to_default(0) : scalar_of(0, x.dtype());
-    return weak_like(filled(x.shape(), promote_for_update(like, value).second), x);
+    return weak_like(filled_like(x, promote_for_update(like, value).second), x);
   });
 }
 

@@ -290,6 +290,15 @@ TEST_F(Sharded, EagerResultsStaySplit) {
   }
 }
 
+TEST_F(Sharded, SoDoZerosLikeThemAndDefaultFloatsThatMeetF64) {
+  const Array x = device_put(linspace(0, 1, 10), rows());
+  EXPECT_EQ(zeros_like(x).sharding(), rows());
+  EXPECT_TRUE(equals(full_like(x, 3, i32), full({10}, 3)));
+  const Array wide = x * ones({}, f64);
+  EXPECT_EQ(wide.sharding(), rows());
+  EXPECT_TRUE(equals(wide, linspace(0, 1, 10) * ones({}, f64)));
+}
+
 TEST_F(Sharded, ReshardWorksEagerlyAndUnderEveryTransformation) {
   const Array plain = sample({10, 6}), x = device_put(plain, rows());
   const Function turn = [](Array v) { return reshard(sin(v), columns()); };
