@@ -77,10 +77,6 @@ auto on_mesh(F f, AxesSpec out_axes) {
 
 Plate plate_by_hand(const Array& field, int rows, int columns, const Options& options) {
   const int size = options.size, steps = options.steps;
-  if (size % rows != 0 || size % columns != 0) {
-    throw std::invalid_argument(
-        fmt::format("--size {} does not divide among {} x {} devices", size, rows, columns));
-  }
   const Array start = examples::own_rows(
       swapaxes(field.reshape({rows, size / rows, columns, size / columns}), 1, 2));
   const auto simulate =
@@ -174,6 +170,10 @@ void run(const Options& options) {
   if (process_index() == 0) examples::check_writable(options.plot);
   const auto devices = examples::use_devices_or(options.devices, std::max(1, 4 / process_count()));
   const auto [rows, columns] = mesh_shape(static_cast<int>(devices.size()));
+  if (!options.automatic && (options.size % rows != 0 || options.size % columns != 0)) {
+    throw std::invalid_argument(fmt::format("--size {} does not divide among {} x {} devices",
+                                            options.size, rows, columns));
+  }
   examples::report("{0} x {0} cells on {1} x {2} devices", options.size, rows, columns);
 
   const Array field = initial_field(options.size);
