@@ -84,6 +84,26 @@ std::map<int, Box> boxes_of(const Mesh& mesh, const std::vector<Dims>& places,
   return boxes;
 }
 
+/// Processes that hold the same blocks must give the same elements.
+void check_copies_agree(const Mesh& mesh, const std::map<int, Box>& boxes, const Array& part) {
+  std::map<std::vector<std::int64_t>, int> first_holders;
+  for (const auto& [process, box] : boxes) first_holders.try_emplace(joined(box.first), process);
+  if (first_holders.size() == boxes.size()) return;
+  const std::shared_ptr<const void> data = host_data(part);
+  const std::size_t own = std::hash<std::string_view>()(
+      {static_cast<const char*>(data.get()), static_cast<std::size_t>(part.type().bytes())});
+  const std::vector<std::string> by_rank = texts_by_rank(mesh, std::to_string(own));
+  std::map<int, std::string> hashes;
+  for (std::size_t rank = 0; rank < by_rank.size(); ++rank)
+    hashes[mesh.devices()[rank].process_index()] = by_rank[rank];
+  for (const auto& [process, box] : boxes) {
+    const int first = first_holders[joined(box.first)];
+    if (hashes[process] == hashes[first]) continue;
+    fail("processes {} and {} hold the same part of the array, but give different elements", first,
+         process);
+  }
+}
+
 /// The processes' parts along one axis, in order. Those that start at one block must agree.
 std::vector<const Box*> parts_along(const std::map<int, Box>& boxes, int axis) {
   std::map<std::int64_t, const Box*> by_first;
@@ -176,6 +196,7 @@ Array global_leaf(const Array& part, const Sharding& sharding) {
   std::vector<Arrangement> axes;
   for (int axis = 0; axis < part.ndim(); ++axis)
     axes.push_back(arrange(parts_along(boxes, axis), axis));
+  check_copies_agree(mesh, boxes, part);
 
   Array whole = with_blocks_of(part, boxes.at(runtime::current_place().index), sharding,
                                each(axes, std::mem_fn(&Arrangement::extent)));

@@ -36,9 +36,9 @@ void check_can_combine(const Mesh& mesh, const Sharding& other) {
       (!runtime::spans_processes(mesh) && !runtime::spans_processes(other.mesh())))
     return;
   fail(
-      "cannot combine an array that is split as {} with another mesh, {}, across processes. Put "
-      "both on one mesh",
-      other, Sharding(mesh, {}));
+      "an array that is split as {} cannot go to another mesh across processes. Keep to one mesh, "
+      "or reshard it to whole on its own first",
+      other);
 }
 
 /// A collective in a `shard_map` has its mesh's axes, and no others.

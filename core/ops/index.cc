@@ -58,6 +58,7 @@ Arrays true_coordinates(const Array& mask) {
   try {
     flags = mask.to_vector<bool>();
   } catch (const Error&) {
+    if (!is_tracer(mask)) throw;
     fail("the shape of the result would depend on the traced mask {}; use where() instead",
          format_as(mask.type()));
   }

@@ -15,12 +15,6 @@ namespace {
 using detail::each, detail::joined;
 using SharedPlan = std::shared_ptr<const Plan>;
 
-Form form_of(const Analysis& analysis, Var var) {
-  const State& state = analysis.states[var];
-  return state.combiner ? Form::partial(*state.combiner)
-                        : Form::blocks(analysis.program.type(var), state.axis, analysis.devices());
-}
-
 /// The form of a stack whose rows have this form.
 Form stacked(Form form) {
   if (form.is(Form::Kind::kRows)) ++form.axis;
@@ -116,7 +110,7 @@ Task loop_task(const Step& step, const Way& way, const std::vector<Forms>& needs
   }
   Loop loop{op};
   if (op.is(kWhile)) plan_test(loop, way.nested[0]);
-  loop.plans.push_back(std::make_shared<Plan>(way.nested.back(), outputs));
+  loop.plans.push_back(best_plan(way.nested.back(), outputs));
   for (int i = 0; i < step.operand_count(); ++i) {
     const bool is_stacked = i >= constants + carries;
     loop.inputs.push_back(i < constants ? constant_forms(loop.plans, body, i)
@@ -140,8 +134,7 @@ Task cond_task(const Step& step, Way way, const std::vector<Forms>& needs) {
   const Forms outputs = each(task.results, [](const Share& result) { return result.form; });
   const auto inputs =
       each(detail::from(task.operands, 1), [](const Share& x) { return Forms{x.form}; });
-  const auto plans =
-      each(way.nested, [&](auto& branch) { return std::make_shared<Plan>(branch, outputs); });
+  const auto plans = each(way.nested, [&](auto& branch) { return best_plan(branch, outputs); });
   task.emit = [op = step.op(), plans, inputs](DeviceCode& code, Vars operands) {
     operands.insert(operands.begin() + 1, code.device());
     const auto emit = [&](const SharedPlan& plan) { return plan->emit(inputs, code.reasons()); };

@@ -9,6 +9,7 @@
 #include "weft/ir/partition/tasks.h"
 #include "weft/ir/partition/value.h"
 #include "weft/ir/passes/cut.h"
+#include "weft/ir/selection.h"
 
 namespace weft::ir::partition {
 namespace {
@@ -34,6 +35,17 @@ Emit on_rows(const Step& step, const Way& way, std::int64_t count) {
 Var without_spare_rows(DeviceCode& code, Var share, const Form& form, Scalar value) {
   if (!form.is(Form::Kind::kRows)) return share;
   return code.keep_only(share, form.axis, form.rows.needed_in_windows(), value);
+}
+
+/// NumPy's `take_along_axis` for the last axis.
+Var along_rows(DeviceCode& code, Var array, Var positions) {
+  const Shape shape = code.type(positions).shape;
+  Vars operands = {array};
+  for (int axis = 0; axis + 1 < shape.size(); ++axis)
+    operands.push_back(code.add(kIota({i32, shape, axis}), {}));
+  operands.push_back(positions);
+  const Windows elements{Dims::range(0, shape.size()), Dims::filled(shape.size(), 1), true};
+  return code.reshape(code.add(kGather(elements), operands), shape);
 }
 
 /// A gather or a scatter on some rows of its array, which leaves out what lies in other rows.
@@ -168,6 +180,31 @@ Task lookup_task(const Step& step, const Way& way) {
   task.emit = [op = step.op(), windows = LocalWindows(step, table.axis, table.rows)](
                   DeviceCode& code, const Vars& operands) {
     return Vars{code.to_partial_dtype(windows.add(code, op, operands), kOr)};
+  };
+  return task;
+}
+
+/// Ties go to the earlier position in both selections, so a spare row never beats a real one.
+Task first_few_task(const Step& step, const Way& way) {
+  Task task = task_for(step, way);
+  task.emit = [op = step.op(), form = task.operands[0].form](DeviceCode& code,
+                                                             const Vars& operands) {
+    const auto& [descending, start, count] = op.as<Selection>();
+    const Type own = code.type(operands[0]);
+    const Scalar last = !descending && is_float(own.dtype)
+                            ? Scalar::of(std::numeric_limits<double>::quiet_NaN())
+                            : identity_of(descending ? kMax : kMin, own.dtype);
+    const Var elements = without_spare_rows(code, operands[0], form, last);
+    const Var picks = code.add(kArgselect({descending, 0, start + count}), {elements});
+    const Var first =
+        code.convert(code.look_up({form.rows.starts.begin(), form.rows.starts.end()}), i32);
+    const auto of_all_devices = [&](Var part) {
+      const Var stack = code.collective(kAllGather, part,
+                                        "each device has candidates for the first of a sorted row");
+      return joined_blocks(code, stack, form.axis, (start + count) * code.devices());
+    };
+    const Var winners = code.add(op, {of_all_devices(along_rows(code, elements, picks))});
+    return Vars{along_rows(code, of_all_devices(code.add(kAdd, {picks, first})), winners)};
   };
   return task;
 }

@@ -1,7 +1,6 @@
 #include "weft/ir/partition/partition.h"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
 #include "weft/base/lists.h"
@@ -40,25 +39,24 @@ Mask find_weights(const Analysis& analysis) {
   return is_weight;
 }
 
-/// By variable: the size of the largest input that it depends on. One that is split is the largest.
+/// By variable: the size of the largest array that it is made from, looking back to the inputs and
+/// to what comes of split values.
 std::vector<std::int64_t> largest_sources(const Analysis& analysis) {
   const Program& program = analysis.program;
   std::vector<std::int64_t> sizes(program.var_count());
-  for (const Var input : program.inputs()) {
-    sizes[input] = analysis.states[input].axis == kNotSplit
-                       ? program.type(input).size()
-                       : std::numeric_limits<std::int64_t>::max();
-  }
+  for (const Var input : program.inputs()) sizes[input] = program.type(input).size();
   for (const Equation& equation : program.equations()) {
     std::int64_t largest = 0;
     for (const Var input : equation.inputs) largest = std::max(largest, sizes[input]);
-    for (const Var output : equation.outputs) sizes[output] = largest;
+    const bool meets_split = Step{analysis, equation}.has_split_operand();
+    for (const Var output : equation.outputs)
+      sizes[output] = meets_split ? program.type(output).size() : largest;
   }
   return sizes;
 }
 
 /// An output that nothing has split takes after a split input of its type in two cases. That input
-/// is a weight, so this is its gradient. Or it is made from next to nothing, as zeros are, and as
+/// is a weight, so this is its gradient. Or it is made from smaller arrays, as zeros are, and as
 /// the gradient of a linear function is.
 Dims output_axes(const Analysis& analysis) {
   const Program& program = analysis.program;
@@ -104,7 +102,7 @@ void partition_along(const MeshAxis& axis, const std::vector<Splits>& inputs, Pa
     output_forms.push_back(Form::blocks(program.type(program.outputs()[i++]),
                                         is_split ? static_cast<int>(wanted) : kNotSplit, devices));
   }
-  const Program body = Plan(analysis, output_forms).emit(input_forms, result.reasons);
+  const Program body = best_plan(analysis, output_forms)->emit(input_forms, result.reasons);
 
   Rewriter rewriter;
   const Vars blocks = rewriter.add_inputs(detail::from(body.input_types(), 1));

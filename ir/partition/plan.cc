@@ -76,12 +76,22 @@ Task pass_on(const Step& step, const Way& way, const Form& need) {
   return task;
 }
 
+/// Such as `u[5, 5]`. All devices need it, so it is no halo, and could share none.
+bool sends_a_corner_to_all(const Step& step, const Forms& needs) {
+  const int axis = needs[0].axis;
+  return step.op().is(kSlice) && step.state(0).axis == axis &&
+         step.state(0).home == step.operand(0).shape[axis] &&
+         is_narrow(step.op().as<Slice>(), step.operand(0).shape, axis) &&
+         std::ranges::all_of(needs, &Rows::are_alike, &Form::rows);
+}
+
 /// Computes just the windows that are needed, if that is cheap. The needs are rows along one axis.
 std::optional<Tasks> lazy_tasks(const Step& step, const Way& way, const Forms& needs) {
   if (way.is(kView) || way.is(kNarrowSlice)) {
     if (needs.size() > kMaxViewWindows) return std::nullopt;
-    if (way.is(kView))
+    if (way.is(kView) && !sends_a_corner_to_all(step, needs)) {
       return each(needs, [&](const Form& need) { return pass_on(step, way, need); });
+    }
     return Tasks{narrow_slice_task(step, way, each(needs, [](auto& need) { return need.rows; }))};
   }
   const std::optional<std::vector<Rows>> windows = few_windows(step, needs);
@@ -135,6 +145,8 @@ Task stored_task(const Step& step, const Way& way) {
       return check_task(step, way);
     case kFold:
       return fold_task(step, way);
+    case kFirstFew:
+      return first_few_task(step, way);
     case kLookup:
       return lookup_task(step, way);
     default:

@@ -13,6 +13,8 @@ class Plan {
  public:
   Plan(std::shared_ptr<const Analysis> analysis, Forms outputs);
 
+  const Analysis& analysis() const { return *analysis_; }
+  const Forms& needs_of(Var var) const { return needs_[var]; }
   const Forms& needs_of_input(std::int64_t input) const {
     return needs_[analysis_->program.inputs()[input]];
   }
@@ -30,5 +32,10 @@ class Plan {
   /// By equation.
   std::vector<std::vector<Task>> tasks_;
 };
+
+/// A value that would be whole may be needed both whole and in blocks, as a gradient is by its norm
+/// and by the update of a split weight. This splits such values too, unless much more would travel.
+std::shared_ptr<const Plan> best_plan(const std::shared_ptr<const Analysis>& analysis,
+                                      const Forms& outputs);
 
 }  // namespace weft::ir::partition

@@ -27,16 +27,46 @@ std::int64_t home_of_result(const Step& step, const Way& way) {
   return home == 0 ? extent : home;
 }
 
-void set_results(Analysis& analysis, const Equation& equation, Way& way) {
+bool keeps_rows_in_place(const Step& step, std::int64_t axis) {
+  const Op& op = step.op();
+  if (op.is(kSlice) && op.as<Slice>().step[axis] != 1) return false;
+  return !op.is(kReshape) && !op.is(kTranspose) && !op.is(kBroadcast) &&
+         (op.family() == Family::kElementwise ||
+          step.operand(0).shape[axis] == step.result().shape[axis]);
+}
+
+/// That of all split operands, if they have one and the op goes along rows of a view of it.
+std::optional<Var> common_origin(const Step& step, const Way& way) {
+  std::optional<Var> common;
+  bool meets_view = way.is(kView);
+  for (int i = 0; i < step.operand_count(); ++i) {
+    const State& state = step.state(i);
+    if (state.axis == kNotSplit) continue;
+    const Var origin = state.origin.value_or(step.equation.inputs[i]);
+    if (state.axis != way.operands[i] || origin != common.value_or(origin)) return std::nullopt;
+    common = origin;
+    meets_view |= state.origin.has_value();
+  }
+  const bool has_wider_rows = way.is(kElementwise) && common &&
+                              step.analysis.program.type(*common).size() > 2 * step.result().size();
+  return meets_view && !has_wider_rows && keeps_rows_in_place(step, way.results[0]) ? common
+                                                                                    : std::nullopt;
+}
+
+void set_results(Analysis& analysis, const Equation& equation, Way& way, const Dims& pins) {
+  const Step step{analysis, equation};
   for (int i = 0; i < way.results.size(); ++i) {
     const Var result = equation.outputs[i];
+    const bool is_whole = way.results[i] == kNotSplit;
     State& state = analysis.states[result];
-    state = State::stored(analysis.program.type(result), static_cast<int>(way.results[i]));
+    state =
+        State::stored(step.result(i),
+                      static_cast<int>(is_whole && !pins.empty() ? pins[result] : way.results[i]));
     if (state.axis == kNotSplit) state.combiner = way.combiner;
-    if (state.axis == kNotSplit || !way.is_lazy) continue;
-    const std::int64_t extent =
-        std::exchange(state.home, home_of_result({analysis, equation}, way));
-    if (way.is(kElementwise)) way.is_lazy = state.home != extent;
+    if (is_whole || !way.is_lazy) continue;
+    const std::int64_t extent = std::exchange(state.home, home_of_result(step, way));
+    state.origin = common_origin(step, way);
+    if (way.is(kElementwise)) way.is_lazy = state.home != extent || state.origin;
   }
 }
 
@@ -159,6 +189,12 @@ Way cond_way(const Step& step) {
 
 }  // namespace
 
+Form form_of(const Analysis& analysis, Var var) {
+  const State& state = analysis.states[var];
+  return state.combiner ? Form::partial(*state.combiner)
+                        : Form::blocks(analysis.program.type(var), state.axis, analysis.devices());
+}
+
 OpLabels Step::labels() const {
   return label_axes(op(), analysis.program.types(equation.inputs),
                     picked(analysis.counting, equation.inputs));
@@ -168,8 +204,16 @@ Way control_way(const Step& step, const Dims& wishes) {
   return is_loop(step.op()) ? loop_way(step, wishes) : cond_way(step);
 }
 
+bool Step::has_split_operand() const {
+  return std::ranges::any_of(equation.inputs,
+                             [&](Var var) { return analysis.states[var].axis != kNotSplit; });
+}
+
+namespace {
+
 SharedAnalysis analyse(const Program& program, const MeshAxis& mesh_axis,
-                       const std::vector<State>& inputs, const CountingAxes& counting) {
+                       const std::vector<State>& inputs, const CountingAxes& counting,
+                       const Dims& pins) {
   const std::size_t vars = program.var_count();
   Analysis analysis{.program = program,
                     .mesh_axis = mesh_axis,
@@ -185,9 +229,23 @@ SharedAnalysis analyse(const Program& program, const MeshAxis& mesh_axis,
     const Step step{analysis, equation};
     const bool is_control = is_loop(equation.op) || equation.op.is(kCond);
     set_results(analysis, equation,
-                analysis.ways.emplace_back(is_control ? control_way(step) : choose_way(step)));
+                analysis.ways.emplace_back(is_control ? control_way(step) : choose_way(step)),
+                pins);
   }
   return std::make_shared<const Analysis>(std::move(analysis));
+}
+
+}  // namespace
+
+SharedAnalysis analyse(const Program& program, const MeshAxis& mesh_axis,
+                       const std::vector<State>& inputs, const CountingAxes& counting) {
+  return analyse(program, mesh_axis, inputs, counting, {});
+}
+
+SharedAnalysis analyse_with(const Analysis& first, const Dims& pins) {
+  const std::span<const Var> inputs = first.program.inputs();
+  return analyse(first.program, first.mesh_axis, picked(first.states, inputs),
+                 picked(first.counting, inputs), pins);
 }
 
 }  // namespace weft::ir::partition

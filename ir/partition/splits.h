@@ -24,6 +24,9 @@ struct State {
   /// The extent of the stored array that it is made from. `u[1:-1] * 2` has that of `u`, and so is
   /// away from home. Blocks of its own would not line up with those of `u`, so it gets none.
   std::int64_t home = 0;
+  /// The stored variable, if each row of this value is made from the same row of that one alone.
+  /// Its halos then serve both.
+  std::optional<Var> origin = {};
 
   static State stored(const Type& type, int axis) {
     return {axis, nullptr, axis == kNotSplit ? 0 : type.shape[axis]};
@@ -58,6 +61,8 @@ struct Way {
     kFold,
     /// Each device gathers those elements that it has.
     kLookup,
+    /// Each device offers the first few of its own elements in sorted order.
+    kFirstFew,
     /// A linear op on partial sums.
     kLinear,
 
@@ -98,6 +103,11 @@ struct Analysis {
 std::shared_ptr<const Analysis> analyse(const Program& program, const MeshAxis& mesh_axis,
                                         const std::vector<State>& inputs,
                                         const CountingAxes& counting);
+/// The same again, with some variables split along the axes in `pins`, which would be whole.
+std::shared_ptr<const Analysis> analyse_with(const Analysis& first, const Dims& pins);
+
+/// The form that a variable's state stands for.
+Form form_of(const Analysis& analysis, Var var);
 
 /// One equation, with what is known of its surroundings.
 struct Step {
@@ -114,6 +124,7 @@ struct Step {
   const State& state(std::int64_t operand) const {
     return analysis.states[equation.inputs[operand]];
   }
+  bool has_split_operand() const;
   OpLabels labels() const;
 };
 

@@ -54,6 +54,7 @@ Task linear_task(const Step& step);
 Task cumulative_task(const Step& step, const Way& way);
 Task check_task(const Step& step, const Way& way);
 Task lookup_task(const Step& step, const Way& way);
+Task first_few_task(const Step& step, const Way& way);
 Task scatter_task(const Step& step, const Way& way, const Rows& rows);
 
 // control.cc. `needs` has what is asked of each result.

@@ -29,15 +29,6 @@ Var stacked_blocks(DeviceCode& code, Var array, int axis) {
                         with_axis_first(axis, shape.size() + 1));
 }
 
-/// The inverse of `stacked_blocks`.
-Var joined_blocks(DeviceCode& code, Var stack, int axis, std::int64_t extent) {
-  Shape shape = drop(code.type(stack).shape, {0});
-  const Var in_place =
-      code.transpose(stack, inverse_permutation(with_axis_first(axis, shape.size() + 1)));
-  shape[axis] *= code.devices();
-  return code.slice_axis(code.reshape(in_place, shape), axis, 0, extent);
-}
-
 bool is_a_sum(const Primitive& combiner) { return &combiner == &kAdd || &combiner == &kOr; }
 
 std::string why_combined(const Primitive& combiner, const Type& type) {
@@ -46,6 +37,14 @@ std::string why_combined(const Primitive& combiner, const Type& type) {
 }
 
 }  // namespace
+
+Var joined_blocks(DeviceCode& code, Var stack, int axis, std::int64_t extent) {
+  Shape shape = drop(code.type(stack).shape, {0});
+  const Var in_place =
+      code.transpose(stack, inverse_permutation(with_axis_first(axis, shape.size() + 1)));
+  shape[axis] *= code.devices();
+  return code.slice_axis(code.reshape(in_place, shape), axis, 0, extent);
+}
 
 Var Value::in_form(DeviceCode& code, const Form& form) {
   if (const std::optional<Var> held = find(code, form)) return *held;

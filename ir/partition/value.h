@@ -18,6 +18,9 @@
 
 namespace weft::ir::partition {
 
+/// Joins a stack of all devices' blocks along `axis`, and leaves out what lies beyond `extent`.
+Var joined_blocks(DeviceCode& code, Var stack, int axis, std::int64_t extent);
+
 class Value {
  public:
   /// `needs` are all the forms that `in_form` will be asked for.

@@ -7,6 +7,7 @@
 #include "weft/ir/analysis/kinds.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/partition/splits.h"
+#include "weft/ir/selection.h"
 
 namespace weft::ir::partition {
 namespace {
@@ -90,6 +91,17 @@ std::optional<Way> folding_way(const Step& step) {
   return std::nullopt;
 }
 
+/// The first few of a long row are among the first few of its blocks.
+std::optional<Way> selecting_way(const Step& step) {
+  constexpr std::int64_t kMaxCandidates = 4096;
+  const int last = step.operand(0).rank() - 1;
+  if (!step.op().is(kArgselect) || step.state(0).axis != last) return std::nullopt;
+  const Selection& selection = step.op().as<Selection>();
+  const std::int64_t candidates = (selection.start + selection.count) * step.devices();
+  if (candidates > std::min(kMaxCandidates, step.operand(0).shape[last] / 4)) return std::nullopt;
+  return of_first_operand(kFirstFew, step, last, kNotSplit);
+}
+
 /// A table stays where it is if less would travel that way.
 std::optional<Way> table_way(const Step& step) {
   const int axis = step.state(0).axis;
@@ -135,8 +147,10 @@ std::optional<Way> way_along_another_axis(const Step& step) {
     std::optional<Way> way = way_along(step, axis);
     for (int i = 0; way && i < step.operand_count(); ++i) {
       const int own = step.state(i).axis;
-      if (own != kNotSplit && step.operand(i).shape[own] > 1 && way->operands[i] != kNotSplit)
+      if (own != kNotSplit && step.operand(i).shape[own] > 1 && way->operands[i] != kNotSplit &&
+          step.operand(i).shape[way->operands[i]] >= step.devices()) {
         return way;
+      }
     }
   }
   return std::nullopt;
@@ -219,15 +233,15 @@ std::optional<Way> way_along(const Step& step, int axis) {
 Way choose_way(const Step& step) {
   if (std::optional<Way> way = prescribed_way(step)) return *way;
   Way whole = whole_way(step);
-  const auto is_split = [&](Var var) { return step.analysis.states[var].axis != kNotSplit; };
   if (whole.results.empty() || step.op().has_effects()) return whole;
-  if (std::ranges::none_of(step.equation.inputs, is_split)) {
+  if (!step.has_split_operand()) {
     return is_linear_in_partial_sums(step) ? Way{kLinear, whole.operands, whole.results, &kAdd}
                                            : whole;
   }
   std::optional<Way> way = table_way(step);
   if (!way) way = way_along_a_split(step, /*has_one_row=*/false);
   if (!way) way = folding_way(step);
+  if (!way) way = selecting_way(step);
   if (!way) way = way_along_a_split(step, /*has_one_row=*/true);
   if (!way) way = way_along_another_axis(step);
   return way.value_or(whole);

@@ -84,6 +84,9 @@ TEST(GlobalArrays, MistakesAreErrorsInEveryProcess) {
   EXPECT_ERROR(from_local(ones({2, 1 + process_index()}), on_line({"x"})), "do not fit together");
   EXPECT_ERROR(from_local(ones({2}, process_index() == 0 ? f32 : f64), on_line({"x"})),
                "do not fit");
+  EXPECT_ERROR(from_local(full({2}, process_index()), on_line({})), "give different elements");
+  EXPECT_ERROR(x[x > 0], "has only a part");
+  EXPECT_TRUE(equals(from_local(arange(3), on_grid({"y"})), arange(3)));
   EXPECT_EQ(sum(x).item<int>(), 24);
 }
 

@@ -119,6 +119,37 @@ TEST_F(Sharded, HeatSendsOneRowEachWayWithEveryKindOfBorder) {
   EXPECT_EQ(plan_of(gradient_of(heat_in_place), {32, 512}), kFourRows);
 }
 
+TEST_F(Sharded, WideAndDiagonalStencilsSendTheSameBack) {
+  const Function wide = [](Array u) {
+    const Array p = pad(u, {{2, 2}, {0, 0}}, {.mode = "reflect"});
+    return p[slice(4, none)] + p[slice(0, -4)];
+  };
+  EXPECT_EQ(plan_of(gradient_of(wide), {64, 256}), kFourRows);
+  const Function nine_points = [](Array u) {
+    Array total = 0;
+    for (int k = 0; k < 9; ++k)
+      total += roll(roll(u, k / 3 - 1, {.axis = 0}), k % 3 - 1, {.axis = 1});
+    return total;
+  };
+  EXPECT_EQ(plan_of(gradient_of(nine_points), {32, 512}), kFourRows);
+}
+
+TEST_F(Sharded, TheGradientOfWhatOneSensorReadsIsSplit) {
+  const auto read = [](Array u) { return Pair{heat("wrap")(u), u[{5, 5}]}; };
+  const Function slope =
+      gradient_of([&](Array u) { return scan(read, u, none, {.length = 10}).second; });
+  EXPECT_EQ(plan_of(slope, {32, 8}),
+            "ppermute 32 x 10, ppermute 32 x 10, ppermute 32 x 10, ppermute 32 x 10, psum 4 x 10");
+  EXPECT_EQ(jit(slope)(device_put(ones({32, 8}), rows())).sharding(), rows());
+}
+
+TEST_F(Sharded, OnlyCandidatesForTheGreatestTravel) {
+  const auto greatest = [](const Arrays& a) { return tree_leaves(top_k(a[0], 3)); };
+  const Array x = floor(sample({2, 1001}) * 100).at({0, 900}).set(NAN).at(1).set(-INFINITY);
+  EXPECT_EQ(checked_plan(greatest, {device_put(x, columns())}),
+            "all_gather 96, all_gather 96, psum 24");
+}
+
 TEST_F(Sharded, TilesTradeBordersButNoCorners) {
   EXPECT_EQ(plan_of(heat("wrap"), {16, 24}, tiles()),
             "ppermute 32, ppermute 32, ppermute 48, ppermute 48");
@@ -220,6 +251,26 @@ TEST_F(Sharded, SplitWeightsAreGatheredForEachUseAndTheirGradientsScattered) {
 std::int64_t planned_bytes(const Lowered& lowered) {
   const std::string report = lowered.report();
   return std::stoll(report.substr(report.find("planned bytes: ") + 15));
+}
+
+TEST_F(Sharded, AGradientThatIsClippedIsScatteredToo) {
+  const auto step = [](const Arrays& a) {
+    const Array slope = optim::clip_by_global_norm(grad(deep_loss)(Arrays{a[0]}, a[1]), 0.01)[0];
+    return Arrays{a[0] - slope};
+  };
+  const std::string plan =
+      checked_plan(step, device_put(Arrays{sample({32, 16}), sample({12, 32})}, rows()));
+  EXPECT_NE(plan.find("psum_scatter 512"), std::string::npos) << plan;
+  EXPECT_EQ(plan.find("psum 2048"), std::string::npos) << plan;
+}
+
+TEST_F(Sharded, ASplitVocabularyIsNeverWholeInTheGradient) {
+  const auto slope = jit(grad(
+      [](Array logits, Array ids) { return sum(take_along_axis(nn::log_softmax(logits), ids)); }));
+  const Array logits = sample({32, 1000}), ids = 31 * arange(32).reshape({32, 1});
+  EXPECT_TRUE(is_close(slope(device_put(logits, columns()), ids), slope(logits, ids)));
+  EXPECT_LT(planned_bytes(slope.lower(device_put(logits, columns()), ids)),
+            logits.type().bytes() * 3 / 4);
 }
 
 TEST_F(Sharded, PartialSumsAreCombinedAfterALoop) {

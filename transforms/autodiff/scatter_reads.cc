@@ -34,16 +34,30 @@ Array joined_cotangents(const Reads& reads, const Shape& window) {
 
 bool is_strided(const ir::Slice& slice) { return slice.step != Dims::filled(slice.step.size(), 1); }
 
-SmallRead as_window(const SmallRead& read) {
+/// A strided axis has a window for each element. Partitioning sees what such indices are, where it
+/// could not look into a table of them.
+SmallRead as_windows(const SmallRead& read) {
   const auto& slice = read.op.as<ir::Slice>();
-  ir::Windows windows{{}, slice.shape, true};
+  Dims strided;
+  for (int axis = 0; axis < read.whole.rank(); ++axis) {
+    if (slice.step[axis] != 1) strided.push_back(axis);
+  }
+  ir::Windows windows{{}, with_unit_axes(slice.shape, strided), true};
   Arrays starts;
   for (int axis = 0; axis < read.whole.rank(); ++axis) {
-    if (slice.shape[axis] == read.whole.shape[axis]) continue;
+    const int nth = ir::position(strided, axis);
+    if (nth < 0 && slice.shape[axis] == read.whole.shape[axis]) continue;
     windows.axes.push_back(axis);
     starts.push_back(scalar_of(slice.start[axis], i64));
+    if (nth < 0) continue;
+    const Array steps = positions_along(nth, strided.size(), slice.shape[axis], i64);
+    starts.back() = bind_one(
+        ir::kAdd, {bind_one(ir::kMul, {steps, scalar_of(slice.step[axis], i64)}), starts.back()});
   }
-  return {ir::kGather(windows), read.whole, starts, read.cotangent};
+  const Dims order = ir::join(strided, ir::drop(Dims::range(0, read.whole.rank()), strided));
+  return {ir::kGather(windows), read.whole, starts,
+          strict::reshape(strict::transpose(read.cotangent, order),
+                          ir::join(ir::pick(slice.shape, strided), windows.window))};
 }
 
 /// How many elements of a slice lie side by side in its array.
@@ -88,17 +102,21 @@ SmallRead as_runs(const Reads& slices) {
 
 Reads as_gathers(std::span<const SmallRead> reads) {
   std::set<std::string> shapes;
+  std::size_t strided = 0;
   for (const SmallRead& read : reads) {
-    if (read.op.is(ir::kSlice)) shapes.insert(format_as(read.cotangent.shape()));
+    if (!read.op.is(ir::kSlice)) continue;
+    shapes.insert(format_as(read.cotangent.shape()));
+    strided += is_strided(read.op.as<ir::Slice>()) ? 1 : 0;
   }
   Reads gathers, uneven;
   for (const SmallRead& read : reads) {
     if (!read.op.is(ir::kSlice)) {
       gathers.push_back(read);
-    } else if (shapes.size() > kMaxScatters || is_strided(read.op.as<ir::Slice>())) {
+    } else if (shapes.size() > kMaxScatters ||
+               (strided > kMaxScatters && is_strided(read.op.as<ir::Slice>()))) {
       uneven.push_back(read);
     } else {
-      gathers.push_back(as_window(read));
+      gathers.push_back(as_windows(read));
     }
   }
   if (!uneven.empty()) gathers.push_back(as_runs(uneven));
