@@ -79,8 +79,9 @@ ir::Program run_passes(ir::Program program, const Target& target) {
   program = ir::mask_updates(program);
   if (!target.scatters_at_once) program = gather_constant_scatters(program);
   // Each rewritten loop is fused on trial, and is kept only if its plan gets threads.
-  program = loops_by_rows(program, target, [&](const ir::Program& blocks) {
-    return has_threaded_loop(fuse(prepare_for_fusion(blocks, target), target));
+  program = loops_by_rows(program, target, [&](const ir::Program& blocks, bool allows_teams) {
+    const Plan plan = fuse(prepare_for_fusion(blocks, target), target);
+    return has_threaded_loop(plan) || (allows_teams && has_loop_in_blocks(plan));
   });
   if (!target.is_gpu()) {
     program = tile_chains(program, [&](const ir::Program& chain) {
@@ -121,8 +122,9 @@ CompiledProgram::CompiledProgram(const ir::Program& program, const Target& targe
   });
 }
 
-void CompiledProgram::run(runtime::Context& context, void* const* buffers) const {
-  const auto run_code = [&] { code_->run(context, buffers); };
+void CompiledProgram::run(runtime::Context& context, void* const* buffers,
+                          std::span<const int> on_host) const {
+  const auto run_code = [&] { code_->run(context, buffers, on_host); };
   detail::on_large_stack([&] {
     if (!profiled_line_) return run_code();
     runtime::in_span({"control", "program", *profiled_line_}, context.device(), run_code);

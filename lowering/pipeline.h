@@ -30,7 +30,8 @@ class CompiledProgram {
   CompiledProgram& operator=(const CompiledProgram&) = delete;
 
   /// See `Code::run`.
-  void run(runtime::Context& context, void* const* buffers) const;
+  void run(runtime::Context& context, void* const* buffers,
+           std::span<const int> on_host = {}) const;
 
   /// Which outputs may be given the memory of which inputs. An input can serve only one output.
   const Reuse& reuse() const { return plan_.memory.reuse; }

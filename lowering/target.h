@@ -38,8 +38,7 @@ struct Target {
   /// Whether the kernel at hand shares a team with other steps of its loop.
   bool shares_team = false;
 
-  /// If not, every op that has an expansion in Weft's own primitives takes it. Those that have
-  /// none, such as `lu`, `qr` and `eigh`, are calls all the same.
+  /// If not, every op that has an expansion in Weft's own primitives takes it.
   bool has_libraries = true;
   bool multiplies_bf16 = true;
 

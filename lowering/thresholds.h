@@ -46,7 +46,7 @@ inline constexpr std::int64_t kMaxUnrolledRows = 4;
 /// for a batch of this many matrices, on which LAPACK takes as long as compiling them does.
 inline constexpr std::int64_t kMinUnrolledBatch = 32768;
 /// A GPU always prefers the formulas to the host's LAPACK. It prefers the loop up to this many
-/// rows, if each trip writes this many elements, and so repays its launches.
+/// rows, if the program has a loop of its own, or if each trip writes this many elements.
 inline constexpr std::int64_t kMaxLoopedRows = 64, kMinElementsPerTrip = 4096;
 
 // Fusion.
@@ -250,8 +250,28 @@ inline constexpr std::int64_t kSortedRun = 1024;
 /// last about as long as a launch, and if it has no more than this many kernels.
 inline constexpr std::int64_t kMaxSerialWork = 600;
 inline constexpr int kMaxSerialKernels = 256;
-/// CUDA passes a kernel at most 4,096 bytes.
-inline constexpr std::size_t kMaxKernelPointers = 512;
+/// The threads of a block together take about as many instructions in the time of a launch, of the
+/// host's wait for a condition, and of a barrier. They run a loop or a branch if that is quicker.
+inline constexpr double kWorkInLaunch = 1 << 18, kWorkInWait = 4 * kWorkInLaunch;
+inline constexpr double kWorkInBarrier = 2048;
+/// A step beside a loop may take longer than a launch, by the loop's time over this.
+inline constexpr double kSlackDivisor = 4;
+/// One block's code has at most this many kernels and loops.
+inline constexpr int kMaxKernelsInBlock = 2048, kMaxLoopsInBlock = 256;
+/// In a block, each thread takes at most this many rows of a loop by rows.
+inline constexpr std::int64_t kMaxTurnsAtRows = 4;
+/// A block keeps the temporaries of a loop in shared memory up to this many bytes.
+inline constexpr std::int64_t kMaxSharedArena = 24 << 10;
+/// A loop with a block for each row gets at most this many, which then take several rows each.
+inline constexpr std::int64_t kMaxRowBlocks = 2048;
+/// A product of more multiplications keeps the rows of its loop together, for the library's sake.
+inline constexpr std::int64_t kMaxProductByRows = 1 << 24;
+/// In a loop, a product of up to this many multiplications and a sort of up to this many elements
+/// are made of ordinary kernels, which a block can run.
+inline constexpr std::int64_t kMaxProductInLoop = 1 << 17, kMaxSortInLoop = 4096;
+/// CUDA passes a kernel at most 512 words. That leaves room for two more pointers, and for two
+/// words for each of `kMaxKernelScalars` numbers.
+inline constexpr std::size_t kMaxKernelPointers = 510 - 2 * kMaxKernelScalars;
 /// A series of this many calls on the driver is replayed as a CUDA graph.
 inline constexpr std::int64_t kMinGraphCalls = 3, kMaxGraphCalls = 4096;
 /// A longer loop replays one graph of about this many calls again and again.

@@ -28,4 +28,8 @@ std::unique_ptr<Executable> in_segments(const ir::Program& program);
 
 bool contains_pmap(const ir::Op& op);
 
+/// Whether a GPU's kernels get the argument as a number, with no upload. That is for a scalar on
+/// the host, unless it may come again, in which case one upload serves all calls.
+bool is_passed_by_value(const Array& argument);
+
 }  // namespace weft::detail

@@ -75,10 +75,11 @@ class ManyDevices final : public Executable {
     }
     const std::size_t width = arguments.size() + result_types_.size();
     // What is captured by reference would cost each device's thread one more cache miss.
-    launch([this, options, width, addresses = buffers.addresses.data()](runtime::Context& context) {
+    launch([this, options, width, addresses = buffers.addresses.data(),
+            on_host = std::span<const int>(buffers.on_host)](runtime::Context& context) {
       context.devices = all_devices_;
       context.precision = options.precision;
-      code_.run(context, addresses + own_rank_of_[context.rank] * width);
+      code_.run(context, addresses + own_rank_of_[context.rank] * width, on_host);
     });
 
     Arrays results;
@@ -93,6 +94,8 @@ class ManyDevices final : public Executable {
   struct Buffers {
     /// For each rank, those of its operands and then of its results.
     std::vector<void*> addresses;
+    /// The positions of the operands that GPUs get as numbers.
+    std::vector<int> on_host;
     std::vector<SharedBuffer> copies;
     /// For each result, by rank.
     std::vector<std::vector<SharedBuffer>> results;
@@ -109,9 +112,12 @@ class ManyDevices final : public Executable {
     Buffers buffers;
     buffers.addresses.resize(ranks() * width);
     for (int i = 0; i < std::ssize(arguments); ++i) {
+      const bool stays = !memories_[0].is_host() && is_passed_by_value(arguments[i]);
+      if (stays) buffers.on_host.push_back(i);
       for (int rank = 0; rank < ranks(); ++rank) {
         buffers.addresses[rank * width + i] =
-            operand_address(arguments[i], i, rank, buffers.copies);
+            stays ? make_contiguous(arguments[i])
+                  : operand_address(arguments[i], i, rank, buffers.copies);
       }
     }
     buffers.results.reserve(result_types_.size());

@@ -26,9 +26,14 @@ class OneDevice final : public Executable {
     const lowering::CompiledProgram& code = code_for(runtime::platform_of(home));
     llvm::SmallVector<void*, 16> buffers;
     buffers.reserve(arguments.size() + result_types_.size());
-    for (Array& argument : arguments) buffers.push_back(make_contiguous(argument, memory));
+    llvm::SmallVector<int, 4> on_host;
+    for (Array& argument : arguments) {
+      const bool stays = !memory.is_host() && is_passed_by_value(argument);
+      if (stays) on_host.push_back(static_cast<int>(buffers.size()));
+      buffers.push_back(make_contiguous(argument, stays ? runtime::kHost : memory));
+    }
 
-    std::vector<SharedBuffer> spares = spare_buffers(code, arguments);
+    std::vector<SharedBuffer> spares = spare_buffers(code, arguments, memory);
     Arrays results;
     results.reserve(result_types_.size());
     for (std::size_t i = 0; i < result_types_.size(); ++i) {
@@ -40,7 +45,7 @@ class OneDevice final : public Executable {
     runtime::Context context;
     context.devices = {&home, 1};
     context.precision = options.precision;
-    code.run(context, buffers.data());
+    code.run(context, buffers.data(), on_host);
     return results;
   }
 
@@ -55,13 +60,16 @@ class OneDevice final : public Executable {
 
   /// For each result, an argument's buffer or null. It is empty if no argument was moved in.
   std::vector<SharedBuffer> spare_buffers(const lowering::CompiledProgram& code,
-                                          const Arrays& arguments) const {
+                                          const Arrays& arguments, runtime::Memory memory) const {
     if (std::ranges::none_of(arguments, is_only_handle)) return {};
     std::vector<SharedBuffer> spares(result_types_.size());
     // Once a result has taken an argument's buffer, that is no longer exclusive.
     code.reuse().hand_out([&](int result, int input) {
       const DataNode* data = data_of(arguments[input]);
-      if (data && is_exclusive(arguments[input], data->buffer)) spares[result] = data->buffer;
+      if (data && data->buffer->memory() == memory &&
+          is_exclusive(arguments[input], data->buffer)) {
+        spares[result] = data->buffer;
+      }
       return spares[result] != nullptr;
     });
     return spares;
@@ -75,6 +83,13 @@ class OneDevice final : public Executable {
 };
 
 }  // namespace
+
+bool is_passed_by_value(const Array& argument) {
+  if (literal_value(argument)) return true;
+  const DataNode* data = data_of(argument);
+  return data && data->type.rank() == 0 && !data->layout && data->buffer->memory().is_host() &&
+         (is_only_handle(argument) || data->buffer->is_borrowed());
+}
 
 std::unique_ptr<Executable> on_one_device(const ir::Program& program, CompilerChoices choices) {
   return std::make_unique<OneDevice>(with_nan_checks(program), std::move(choices));

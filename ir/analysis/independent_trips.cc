@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "weft/ir/analysis/motion.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives.h"
 
@@ -96,7 +97,7 @@ class BlockWrites {
 }  // namespace
 
 std::optional<IndependentTrips> find_independent_trips(const Op& op) {
-  if (!op.is(kScan) || op.has_effects()) return std::nullopt;
+  if (!op.is(kScan) || any_op(op, is_visible_effect)) return std::nullopt;
   const Scan& scan = op.as<Scan>();
   const Program& body = op.programs()[0];
   if (scan.carries < 2 || std::ssize(body.outputs()) != scan.carries ||

@@ -19,7 +19,7 @@ struct IndependentTrips {
 ///   for (i64 row = 0; row < rows; row += stride) each other carry[row : row + stride] = ...
 ///
 /// Nothing may read those carries. A nested scan may do the writing, bit by bit. The counter's
-/// first value is an operand, so the caller must see that it is 0.
+/// first value is an operand, so the caller must see that it is 0. Checks may fail in any order.
 std::optional<IndependentTrips> find_independent_trips(const Op& op);
 
 }  // namespace weft::ir

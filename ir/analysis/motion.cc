@@ -29,6 +29,8 @@ bool any_op(const Program& program, const OpTest& test) {
                              [&](const Equation& equation) { return any_op(equation.op, test); });
 }
 
+bool is_visible_effect(const Op& op) { return op.is_effect() && !op.is(kCheck); }
+
 bool can_speculate(const Op& op) { return !any_op(op, forbids_speculation); }
 bool can_speculate(const Program& program) { return !any_op(program, forbids_speculation); }
 

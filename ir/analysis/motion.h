@@ -20,6 +20,9 @@ inline bool has_awaited_ops(const Op& op) {
   return op.has_user_ops() && op.has_effects() && any_op(op, &Op::is_awaited);
 }
 
+/// Whether it is an effect that shows how often it runs. A check does not.
+bool is_visible_effect(const Op& op);
+
 /// Whether the op may run early, or where the program would not have run it at all. It may not if
 /// it, or an op nested in it,
 /// - is an effect, which must happen as often as was written;

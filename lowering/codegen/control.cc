@@ -67,6 +67,12 @@ ControlEmitter::Pointers ControlEmitter::from_array(Pointer array, std::size_t c
 
 // Control flow.
 
+Value ControlEmitter::may_go_on() { return builder_.constant(ir::Scalar::of(true)); }
+
+Value ControlEmitter::read_condition(Pointer place, DType dtype) {
+  return builder_.load(place, builder_.index(0), dtype);
+}
+
 void ControlEmitter::emit_control(const PlacedControl& control) {
   if (control.step.is_run_by(Control::Runner::kThreads)) return emit_threads(control);
   control.step.as<Loop>() ? emit_loop(control) : emit_branch(control);
@@ -78,13 +84,14 @@ void ControlEmitter::emit_threads(const PlacedControl& loop) {
 }
 
 void ControlEmitter::emit_trip(const PlacedControl& loop, Value trip) {
-  const Pointer row = builder_.stack(8), next_row = builder_.stack(8);
+  const Pointer row = builder_.stack(8), next_row = scalar_result();
   builder_.store(row, builder_.index(0), trip * loop.step.as<Loop>()->stride);
   const std::int64_t arena_bytes = loop.step.bodies()[0].memory.arena_bytes;
-  const Pointer arena = loop.step.as<Loop>()->has_large_trips
-                            ? loop.arena
-                            : builder_.stack(std::max<std::int64_t>(arena_bytes, 1));
-  const PlacedControl own{loop.step, {}, {}, arena};
+  const Pointer arena =
+      loop.step.as<Loop>()->has_large_trips || loop.step.as<Loop>()->has_block_for_each_trip
+          ? loop.arena
+          : builder_.stack(std::max<std::int64_t>(arena_bytes, 1));
+  const PlacedControl own{loop.step, {}, {}, arena, false, loop.inner_arena};
   const Pointers outer =
       std::exchange(shared_results_, detail::joined(shared_results_, loop.writes));
   emit_body(
@@ -105,7 +112,8 @@ std::int64_t ControlEmitter::max_slot_bytes() const {
 void ControlEmitter::emit_body(const PlacedControl& control, std::size_t which,
                                const Pointers& boundary) {
   Scope scope{control.step.bodies()[which], [&](std::int64_t i) { return boundary[i]; },
-              advanced(control.arena, control.step.control()->arena_offset)};
+              control.inner_arena ? *control.inner_arena
+                                  : advanced(control.arena, control.step.control()->arena_offset)};
   for (const std::int64_t bytes : scope.plan.memory.stack_slots) {
     scope.stack.push_back(builder_.stack(std::max<std::int64_t>(bytes, 1)));
   }
@@ -114,7 +122,7 @@ void ControlEmitter::emit_body(const PlacedControl& control, std::size_t which,
 }
 
 void ControlEmitter::emit_branch(const PlacedControl& branch) {
-  const Value index = builder_.load(branch.reads[0], builder_.index(0), i32);
+  const Value index = read_condition(branch.reads[0], i32);
   const Pointers boundary = detail::joined(detail::from(branch.reads, 1), branch.writes);
   // A binary search, which also clamps the index.
   const std::function<void(int, int)> choose = [&](int first, int last) {
@@ -241,12 +249,12 @@ void ControlEmitter::emit_loop(const PlacedControl& loop) {
   if (const std::optional<std::int64_t> trips = loop.step.as<Loop>()->trips) {
     builder_.while_loop([&] { return (trips_done() < *trips) & may_go_on(); }, trip);
   } else {
-    const Pointer goes_on = builder_.stack(1);
+    const Pointer goes_on = scalar_result();
     const auto test = [&] {
       Pointers boundary = inputs();
       boundary.push_back(goes_on);
       emit_body(loop, 0, boundary);
-      return builder_.load(goes_on, builder_.index(0), bool_) & may_go_on();
+      return read_condition(goes_on, bool_) & may_go_on();
     };
     builder_.while_loop(test, trip);
   }

@@ -3,7 +3,9 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "weft/lowering/mlir/builder.h"
@@ -32,18 +34,21 @@ class ControlEmitter {
     /// That of the plan which has the step.
     Pointer arena;
     bool is_in_loop = false;
+    /// That of the bodies, unless it is their part of `arena`.
+    std::optional<Pointer> inner_arena = {};
   };
 
   ControlEmitter(const ControlEmitter&) = delete;
   ControlEmitter& operator=(const ControlEmitter&) = delete;
 
-  void emit_control(const PlacedControl& control);
-  /// One trip of a loop that threads run. Its own arena is `loop.arena` if the loop has large
-  /// trips, and else on the stack.
+  virtual void emit_control(const PlacedControl& control);
+  /// One trip of a loop that threads run. Its own arena is on the stack, unless the loop has large
+  /// trips or a block for each.
   void emit_trip(const PlacedControl& loop, Value trip);
 
  protected:
-  explicit ControlEmitter(Builder& builder) : builder_(builder) {}
+  explicit ControlEmitter(Builder& builder, Pointers shared_results = {})
+      : builder_(builder), shared_results_(std::move(shared_results)) {}
   virtual ~ControlEmitter() = default;
 
   virtual void emit_step(const Scope& scope, const Step& step) { emit_work(scope, step); }
@@ -54,7 +59,13 @@ class ControlEmitter {
   /// The buffers are disjoint or the same.
   virtual void copy(Pointer target, Pointer source, const ir::Type& type) = 0;
   /// Loops end as soon as this is false.
-  virtual Value may_go_on() = 0;
+  virtual Value may_go_on();
+  /// Loads the scalar on which a branch or a loop decides.
+  virtual Value read_condition(Pointer place, DType dtype);
+  /// Room for a scalar that a body gives, such as a test's.
+  virtual Pointer scalar_result() { return builder_.stack(8); }
+  /// The most bytes that a buffer or a carry in registers can have.
+  virtual std::int64_t max_slot_bytes() const;
 
   /// What `emit_step` does unless it is overridden.
   void emit_work(const Scope& scope, const Step& step);
@@ -64,9 +75,7 @@ class ControlEmitter {
   Pointers addresses(const Scope& scope, std::span<const BufferId> buffers);
   Pointer as_array(const Pointers& pointers);
   Pointers from_array(Pointer array, std::size_t count);
-
-  /// The most bytes that a buffer or a carry in registers can have.
-  std::int64_t max_slot_bytes() const;
+  const Pointers& shared_results() const { return shared_results_; }
 
   Builder& builder_;
 

@@ -108,7 +108,8 @@ class CpuCode final : public Code {
     });
   }
 
-  void run(Context& context, void* const* buffers) const override {
+  void run(Context& context, void* const* buffers,
+           std::span<const int> /*on_host*/) const override {
     const MemoryPlan& memory = plan_.memory;
     const auto arena =
         memory.arena_bytes > 0 ? runtime::Buffer::allocate(memory.arena_bytes) : nullptr;

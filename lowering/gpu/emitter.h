@@ -7,6 +7,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "weft/lowering/codegen/graph.h"
@@ -18,8 +19,10 @@ namespace weft::lowering {
 
 class GpuEmitter final : public GraphEmitter {
  public:
+  /// The code does the work of `block`, which by default is the one that runs it.
   GpuEmitter(Builder& builder, const Kernel& kernel, const Schedule& schedule,
-             const GridLayout& layout, std::vector<Pointer> buffers);
+             const GridLayout& layout, std::vector<Pointer> buffers,
+             std::optional<Value> block = {});
 
   void emit();
 

@@ -37,7 +37,11 @@ class GraphFinder {
 
  private:
   DriverCalls add(const Step& step) {
-    if (const auto launches = std::ssize(module_.launches[step.number])) return launches;
+    if (module_.is_absorbed[step.number]) return 0;
+    if (const std::vector<GridLaunch>& launches = module_.launches[step.number];
+        !launches.empty()) {
+      return launches[0].checks.empty() ? DriverCalls(std::ssize(launches)) : std::nullopt;
+    }
     if (step.as<Copy>()) return 1;
     if (const auto* call = step.as<runtime::Call>()) {
       return std::holds_alternative<runtime::Matmul>(*call) ? DriverCalls(1) : std::nullopt;

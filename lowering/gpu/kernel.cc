@@ -11,11 +11,12 @@
 namespace weft::lowering {
 
 GpuEmitter::GpuEmitter(Builder& builder, const Kernel& kernel, const Schedule& schedule,
-                       const GridLayout& layout, std::vector<Pointer> buffers)
+                       const GridLayout& layout, std::vector<Pointer> buffers,
+                       std::optional<Value> block)
     : GraphEmitter(builder, kernel, std::move(buffers), layout.index_type),
       schedule_(schedule),
       layout_(layout),
-      block_(cast(builder.block_index(), index_type_)),
+      block_(cast(block ? *block : builder.block_index(), index_type_)),
       thread_(cast(builder.thread_index(), index_type_)),
       team_(schedule.team, thread_, layout.grid.threads) {}
 
@@ -186,17 +187,11 @@ void GpuEmitter::write_roots_alone(const ThreadTotal* running) {
   }
 }
 
-Grid emit_gpu_kernel(Builder& builder, const Launch& launch, const std::string& name) {
+Grid emit_gpu_kernel(Builder& builder, const Launch& launch, const KernelHead& head) {
   const GridLayout layout(launch.kernel, launch.schedule);
-  builder.function(
-      {.name = name,
-       .kind = FunctionKind::kGpuKernel,
-       .pointers = static_cast<int>(launch.kernel.buffers.size()),
-       .threads = layout.grid.threads},
-      [&](const Function& function) {
-        GpuEmitter(builder, launch.kernel, launch.schedule, layout, function.pointers).emit();
-        return Value{};
-      });
+  head.define(builder, layout.grid, [&](const std::vector<Pointer>& pointers) {
+    GpuEmitter(builder, launch.kernel, launch.schedule, layout, pointers).emit();
+  });
   return layout.grid;
 }
 

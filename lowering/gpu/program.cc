@@ -4,9 +4,13 @@
 #include <optional>
 #include <utility>
 
+#include "weft/base/fail.h"
+#include "weft/lowering/gpu/block.h"
 #include "weft/lowering/gpu/graphs.h"
 #include "weft/lowering/gpu/module.h"
+#include "weft/lowering/gpu/numbers.h"
 #include "weft/lowering/mlir/machine_code.h"
+#include "weft/lowering/plan/control_in_kernels.h"
 #include "weft/lowering/plan/report.h"
 #include "weft/lowering/plan/walker.h"
 #include "weft/runtime/cuda/calls.h"
@@ -29,12 +33,18 @@ struct Prepared {
   mutable std::map<int, cuda::Replay> recorded_steps, recorded_trips;
 };
 
+/// The room behind the arena in which a kernel reports a check that has failed.
+constexpr std::int64_t kFailureBytes = 64;
+
 class GpuWalker final : Walker {
  public:
   // A graph cannot be made while collectives are being queued, and a profile waits after each step.
-  GpuWalker(runtime::Context& context, const Prepared& prepared)
+  GpuWalker(runtime::Context& context, const Prepared& prepared, const GivenNumbers& numbers,
+            void* failure)
       : context_(context),
         prepared_(prepared),
+        numbers_(numbers),
+        failure_(failure),
         may_replay_(prepared.needs.partitions.empty() && !runtime::is_profiling()) {}
 
   void run_plan(const Frame& frame) override {
@@ -52,6 +62,7 @@ class GpuWalker final : Walker {
 
  private:
   void run_step(const Frame& frame, const Step& step) {
+    if (prepared_.module.is_absorbed[step.number]) return;
     if (!runtime::is_profiling()) return queue(frame, step);
     runtime::in_span(activity_of(frame.plan, step), context_.device(), [&] {
       queue(frame, step);
@@ -72,11 +83,23 @@ class GpuWalker final : Walker {
   }
 
   void queue(const Frame& frame, const GridLaunch& launch) {
-    Addresses pointers = frame.addresses(launch.buffers);
-    if (launch.takes_arena) pointers.push_back(frame.arena);
+    Addresses words = frame.addresses(launch.buffers);
+    if (launch.takes_arena) words.insert(words.end(), {frame.arena, failure_});
+    numbers_.append_for(frame.plan, launch, words);
+    if (!launch.checks.empty()) cuda::queue_store(context_, failure_, 0);
     prepared_.kernels->launch(address_of(context_.device()).index, launch.kernel,
-                              launch.grid.blocks, launch.grid.threads, pointers.data(),
-                              static_cast<int>(pointers.size()));
+                              launch.grid.blocks, launch.grid.threads, words.data(),
+                              static_cast<int>(words.size()));
+    if (!launch.checks.empty()) throw_if_failed(launch.checks);
+  }
+
+  void throw_if_failed(std::span<const Step* const> checks) {
+    std::int32_t number = 0;
+    read_back(&number, failure_, sizeof number);
+    if (number == 0) return;
+    const Step& failed = *checks[number - 1];
+    const detail::SiteScope site(failed.site);
+    detail::fail("{}", check_of(failed)->message);
   }
 
   void run_counted_loop(RunningLoop& running, std::int64_t trips) override {
@@ -114,6 +137,8 @@ class GpuWalker final : Walker {
 
   runtime::Context& context_;
   const Prepared& prepared_;
+  const GivenNumbers& numbers_;
+  void* failure_;
   bool may_replay_;
 };
 
@@ -122,18 +147,26 @@ class GpuCode final : public Code {
   GpuCode(const Plan& plan, const Target& target) : plan_(plan) {
     Builder builder(target);
     prepared_.module = emit_gpu_module(builder, plan);
+    prepared_.graphs = find_graphs(plan, prepared_.module);
+    numbers_.emplace(builder, plan, prepared_.module, prepared_.graphs);
     const std::vector<std::string>& names = prepared_.module.kernel_names;
     prepared_.kernels =
         std::make_unique<cuda::Module>(names.empty() ? "" : assembly(builder), names);
-    prepared_.graphs = find_graphs(plan, prepared_.module);
-    prepared_.needs.arena_bytes = plan.memory.arena_bytes;
+    prepared_.needs.arena_bytes = plan.memory.arena_bytes + numbers_->bytes();
     prepare_steps(plan);
+    if (!checks_in(plan.steps).empty()) prepared_.needs.arena_bytes += kFailureBytes;
   }
 
-  void run(runtime::Context& context, void* const* buffers) const override {
+  void run(runtime::Context& context, void* const* buffers,
+           std::span<const int> on_host) const override {
     cuda::run(context, *prepared_.kernels, prepared_.needs,
               [&](runtime::Context& ready, char* arena) {
-                GpuWalker(ready, prepared_).run_plan({plan_, buffers, arena});
+                char* const behind = arena + plan_.memory.arena_bytes;
+                Addresses boundary(buffers, buffers + plan_.inputs.size() + plan_.outputs.size());
+                const GivenNumbers given =
+                    numbers_->hand_over(ready, *prepared_.kernels, on_host, boundary, behind);
+                GpuWalker(ready, prepared_, given, behind + numbers_->bytes())
+                    .run_plan({plan_, boundary.data(), arena});
               });
   }
 
@@ -154,6 +187,7 @@ class GpuCode final : public Code {
 
   const Plan& plan_;
   Prepared prepared_;
+  std::optional<NumberPassing> numbers_;
 };
 
 }  // namespace

@@ -1,19 +1,25 @@
-// A whole loop or branch as one GPU kernel, in which each thread works by itself. There is one
-// thread where plan/serial_control.h says so, and one for each trip where plan/threaded_loops.h
-// does.
+// A whole loop or branch in a GPU's thread, which works by itself. That is one thread of a block
+// where plan/control_in_kernels.h says so, and one for each trip where plan/threaded_loops.h does.
 #pragma once
 
-#include <string>
-
-#include "weft/lowering/gpu/kernel.h"
+#include "weft/lowering/codegen/control.h"
+#include "weft/lowering/gpu/parameters.h"
 #include "weft/lowering/plan/plan.h"
 
 namespace weft::lowering {
 
-/// Defines a function that takes the step's reads, its writes, and its plan's arena.
-Grid emit_serial_control(Builder& builder, const Step& step, const std::string& name);
+class SerialEmitter final : public ControlEmitter {
+ public:
+  explicit SerialEmitter(Builder& builder, Pointers shared_results = {})
+      : ControlEmitter(builder, std::move(shared_results)) {}
 
-/// Defines a function that takes the loop's reads and its writes.
-Grid emit_threaded_loop(Builder& builder, const Step& loop, const std::string& name);
+ private:
+  void emit_kernel(const Scope& scope, const Launch& launch) override;
+  void emit_host_call(const Scope& scope, const Step& step) override;
+  void copy(Pointer target, Pointer source, const ir::Type& type) override;
+};
+
+/// Defines a kernel with a thread for each trip. It takes the loop's reads and its writes.
+Grid emit_threaded_loop(Builder& builder, const Step& loop, const KernelHead& head);
 
 }  // namespace weft::lowering

@@ -46,8 +46,7 @@ Team::Folds Team::fold_warps(const ir::Primitive& combiner, Folds of_warp) {
   Builder& builder = *thread_.builder;
   const DType dtype = of_warp.total.dtype;
   const int warps = shape_.stride * shape_.size / kWarpSize;
-  const Pointer exchange =
-      exchange_ ? *exchange_ : exchange_.emplace(builder.shared(8L * threads_));
+  const Pointer exchange = builder.shared_scratch(8L * threads_);
   builder.store(exchange, thread_, of_warp.total);
   builder.barrier();
 

@@ -1,8 +1,6 @@
 // Folding on a GPU by a team of the threads of a block, which use warp shuffles and shared memory.
 #pragma once
 
-#include <optional>
-
 #include "weft/ir/op.h"
 #include "weft/lowering/mlir/builder.h"
 #include "weft/lowering/schedule/schedule.h"
@@ -34,8 +32,6 @@ class Team {
   TeamShape shape_;
   Value thread_;
   int threads_;
-  /// An element for each thread, in shared memory.
-  std::optional<Pointer> exchange_;
 };
 
 }  // namespace weft::lowering

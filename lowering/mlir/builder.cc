@@ -428,7 +428,20 @@ Pointer Builder::shared(std::int64_t bytes) {
   return address_of(*state_, create_global(*state_, state_->type(u8), bytes, {}, kGpuSharedSpace));
 }
 
+Pointer Builder::shared_scratch(std::int64_t bytes) {
+  mlir::Operation*& global = state_->scratches[{state_->entry, bytes}];
+  if (!global) global = create_global(*state_, state_->type(u8), bytes, {}, kGpuSharedSpace);
+  return address_of(*state_, mlir::cast<mlir::LLVM::GlobalOp>(global));
+}
+
 void Builder::barrier() { state_->create<gpu::BarrierOp>(); }
+
+void Builder::end_thread() {
+  state_->create<mlir::LLVM::InlineAsmOp>(
+      mlir::Type(), mlir::ValueRange(), "exit;", "~{memory}", /*has_side_effects=*/true,
+      /*is_align_stack=*/false, mlir::LLVM::tailcallkind::TailCallKind::None,
+      mlir::LLVM::AsmDialectAttr(), mlir::ArrayAttr());
+}
 
 Value Builder::shuffle_xor(Value x, int mask) {
   // The instruction moves 32 bits.

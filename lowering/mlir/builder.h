@@ -207,7 +207,11 @@ class Builder {
   Value block_index();
   /// Memory that the threads of a block share.
   Pointer shared(std::int64_t bytes);
+  /// Likewise, but all calls in a function for this many bytes give the same memory.
+  Pointer shared_scratch(std::int64_t bytes);
   void barrier();
+  /// If the block has barriers ahead, all of its threads must come here.
+  void end_thread();
   /// The scalar, of any dtype, that lane `lane ^ mask` of this warp holds.
   Value shuffle_xor(Value x, int mask);
 

@@ -39,6 +39,8 @@ struct Builder::State {
   llvm::StringMap<mlir::FunctionType> functions;
   /// The global that holds each table, by its contents.
   llvm::DenseMap<mlir::Attribute, mlir::Operation*> tables;
+  /// The global that holds each `shared_scratch`, by its function's first block and its bytes.
+  llvm::DenseMap<std::pair<mlir::Block*, std::int64_t>, mlir::Operation*> scratches;
   int global_count = 0;
 };
 

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <vector>
 
-#include "weft/ir/dims.h"
 #include "weft/lowering/passes/formulas.h"
 #include "weft/lowering/thresholds.h"
 
@@ -11,12 +10,6 @@ namespace weft::lowering {
 namespace {
 
 using enum Along;
-
-/// Halving first keeps the sum in range.
-Symbol mean(Symbol a, Symbol b) {
-  const Symbol half_of_a = a * 0.5;
-  return half_of_a + b * 0.5;
-}
 
 /// A NaN is no failure. It spreads by itself.
 Symbol is_bad_pivot(Symbol pivot) { return pivot.apply(ir::kLessEqual, 0); }
@@ -27,7 +20,7 @@ Symbol unrolled(Symbol a, int n) {
   for (int j = 0; j < n; ++j) {
     for (int i = j; i < n; ++i) {
       const Symbol below = element_of(a, i, j);
-      Symbol rest = mean(below, i == j ? below : element_of(a, j, i));
+      Symbol rest = mean_of(below, i == j ? below : element_of(a, j, i));
       for (int p = 0; p < j; ++p) rest = rest - l[i][p] * l[j][p];
       l[i].push_back(i == j ? rest.apply(ir::kSqrt) : rest / l[j][j]);
       if (i > j) continue;
@@ -59,10 +52,9 @@ Symbols add_column(const Symbols& constants, const Symbols& carries, Symbol j) {
 }
 
 Symbol in_a_loop(Symbol a, int n) {
-  const Shape one_for_each = ir::join(ir::subrange(a.type().shape, 0, a.type().rank() - 2), {1, 1});
-  const Symbol no{a.rewriter, a.rewriter->filled({bool_, one_for_each}, {})};
+  const Symbol no = filled_matrices(a, bool_, 1, 1, 0);
   const Symbols last =
-      counted_loop(n, {mean(a, transposed(a))}, {a.filled_with(0), no}, add_column);
+      counted_loop(n, {mean_of(a, transposed(a))}, {a.filled_with(0), no}, add_column);
   const Symbol l = last[0], has_failed = last[1], i = row_numbers(l);
   const Symbol is_in_triangle = transposed(i).apply(ir::kLessEqual, i);
   return choice(has_failed.apply(ir::kAnd, is_in_triangle), l.constant(NAN), l);

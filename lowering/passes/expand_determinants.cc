@@ -18,7 +18,7 @@
 namespace weft::lowering {
 namespace {
 
-constexpr int kMaxRows = 3, kMaxElements = kMaxRows * kMaxRows;
+constexpr int kMaxElements = kMaxClosedFormRows * kMaxClosedFormRows;
 constexpr int kFractionBits = 52, kBias = 1023, kLift = kBias - 1;
 
 Symbol greater(Symbol a, Symbol b) { return a.apply(ir::kLess, b).apply(ir::kSelect, b, a); }
@@ -223,7 +223,7 @@ std::optional<ir::Vars> expand_determinant(ir::Rewriter& rewriter, const ir::Op&
   if (type.size() == 0) {
     return ir::Vars{rewriter.filled(op.result_types({&type, 1})[0], ir::Scalar::of(1))};
   }
-  if (n > kMaxRows) return std::nullopt;
+  if (n > kMaxClosedFormRows) return std::nullopt;
   if (op.is(ir::kCofactors)) {
     return ir::Vars{n == 1 ? rewriter.filled(type, ir::Scalar::of(1).astype(type.dtype))
                            : SmallMatrices(rewriter, inputs[0]).cofactors()};

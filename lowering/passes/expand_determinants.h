@@ -7,7 +7,9 @@
 
 namespace weft::lowering {
 
-/// Expands `det` or `cofactors`. Gives nothing for matrices beyond 3 x 3.
+inline constexpr int kMaxClosedFormRows = 3;
+
+/// Expands `det` or `cofactors`. Gives nothing for larger matrices than that.
 std::optional<ir::Vars> expand_determinant(ir::Rewriter& rewriter, const ir::Op& op,
                                            const ir::Vars& inputs);
 

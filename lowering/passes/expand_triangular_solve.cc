@@ -55,13 +55,16 @@ Symbol in_a_loop(const ir::Solve& solve, Symbol a, Symbol b, int n) {
 
 }  // namespace
 
+Symbol solve_triangular(const ir::Solve& solve, Symbol a, Symbol b) {
+  if (b.type().size() == 0) return b;
+  const auto n = static_cast<int>(a.type().shape.back());
+  return (n <= kMaxUnrolledRows ? unrolled : in_a_loop)(solve, a, b, n);
+}
+
 std::optional<ir::Vars> expand_triangular_solve(ir::Rewriter& rewriter, const ir::Op& op,
                                                 const ir::Vars& inputs) {
   const Symbol a{&rewriter, inputs[0]}, b{&rewriter, inputs[1]};
-  if (b.type().size() == 0) return ir::Vars{b.var};
-  const auto& solve = op.as<ir::Solve>();
-  const auto n = static_cast<int>(a.type().shape.back());
-  return ir::Vars{(n <= kMaxUnrolledRows ? unrolled : in_a_loop)(solve, a, b, n).var};
+  return ir::Vars{solve_triangular(op.as<ir::Solve>(), a, b).var};
 }
 
 }  // namespace weft::lowering

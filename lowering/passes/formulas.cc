@@ -1,5 +1,6 @@
 #include "weft/lowering/passes/formulas.h"
 
+#include <cmath>
 #include <utility>
 
 #include "weft/base/lists.h"
@@ -34,6 +35,17 @@ Symbols symbols_of(ir::Rewriter* rewriter, const ir::Vars& vars) {
   return detail::each(vars, [&](ir::Var var) { return Symbol{rewriter, var}; });
 }
 
+std::int64_t count_lines(Symbol matrices, Along axis) {
+  return matrices.type().shape[axis_number(matrices, axis)];
+}
+
+Symbol filled_matrices(Symbol batch, DType dtype, std::int64_t rows, std::int64_t columns,
+                       double value) {
+  const Shape shape = ir::subrange(batch.type().shape, 0, batch.type().rank() - 2);
+  return {batch.rewriter,
+          batch.rewriter->filled({dtype, ir::join(shape, {rows, columns})}, ir::Scalar::of(value))};
+}
+
 // A line of joined arrays is taken from the one that has it. So a solve reads the elements of an
 // unrolled factorisation themselves, and the matrix of them need never be stored.
 Symbol line_of(Symbol matrices, Along axis, std::int64_t index) {
@@ -61,6 +73,20 @@ Symbol element_of(Symbol matrices, std::int64_t row, std::int64_t column) {
   return line_of(line_of(matrices, Along::kRows, row), Along::kColumns, column);
 }
 
+// Unlike a sum, a maximum keeps -0.
+Symbol flagged_line(Symbol matrices, Along axis, Symbol flags) {
+  return fold_lines(ir::kReduceMax, choice(flags, matrices, matrices.constant(-INFINITY)), axis);
+}
+
+Symbol lines_at(Symbol matrices, Along axis, Symbol positions) {
+  const int number = axis_number(matrices, axis), rank = matrices.type().rank();
+  const std::int64_t count = positions.type().size();
+  const Shape others = ir::drop(matrices.type().shape, {number});
+  return line_of(matrices, axis, positions.reshape({count}))
+      .reshape(ir::inserted(others, 0, count))
+      .apply(ir::kTranspose({ir::inserted(Dims::range(1, rank), number, 0)}));
+}
+
 Symbol with_line(Symbol matrices, Along axis, Symbol index, Symbol line) {
   return {matrices.rewriter, matrices.rewriter->write_block(
                                  matrices.var, line.var, axis_number(matrices, axis), index.var)};
@@ -83,14 +109,19 @@ Symbol transposed(Symbol matrices) {
   return matrices.apply(ir::kTranspose({ir::join(Dims::range(0, rank - 2), {rank - 1, rank - 2})}));
 }
 
-Symbol sum_of_lines(Symbol matrices, Along axis) {
-  return matrices.apply(ir::kReduceSum({{axis_number(matrices, axis)}}))
+Symbol fold_lines(const ir::PrimitiveWith<ir::Reduce>& reduction, Symbol matrices, Along axis) {
+  return matrices.apply(reduction({{axis_number(matrices, axis)}}))
       .reshape(line_shape(matrices, axis));
 }
 
 Symbol row_numbers(Symbol matrices) {
-  const std::int64_t rows = matrices.type().shape[axis_number(matrices, Along::kRows)];
-  return {matrices.rewriter, matrices.rewriter->add(ir::kIota({i64, {rows, 1}, 0}), {})};
+  const ir::Op iota = ir::kIota({i64, {count_lines(matrices, Along::kRows), 1}, 0});
+  return {matrices.rewriter, matrices.rewriter->add(iota, {})};
+}
+
+Symbol column_numbers(Symbol matrices) {
+  const ir::Op iota = ir::kIota({i64, {1, count_lines(matrices, Along::kColumns)}, 1});
+  return {matrices.rewriter, matrices.rewriter->add(iota, {})};
 }
 
 // The trip is one more carry, because `expand_scans` has run.

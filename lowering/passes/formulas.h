@@ -28,9 +28,15 @@ struct Symbol {
   Symbol operator-(auto other) const { return apply(ir::kSub, other); }
   Symbol operator*(auto other) const { return apply(ir::kMul, other); }
   Symbol operator/(auto other) const { return apply(ir::kDiv, other); }
+  Symbol operator<(auto other) const { return apply(ir::kLess, other); }
+  Symbol operator<=(auto other) const { return apply(ir::kLessEqual, other); }
+  Symbol operator&(Symbol other) const { return apply(ir::kAnd, other); }
+  Symbol operator|(Symbol other) const { return apply(ir::kOr, other); }
+  Symbol equals(auto other) const { return apply(ir::kEqual, other); }
 
   ir::Type type() const { return rewriter->type(var); }
   Symbol reshape(const Shape& shape) const { return {rewriter, rewriter->reshape(var, shape)}; }
+  Symbol astype(DType dtype) const { return {rewriter, rewriter->convert(var, dtype)}; }
   /// An array of the same type.
   Symbol filled_with(double value) const {
     return {rewriter, rewriter->filled(type(), ir::Scalar::of(value))};
@@ -52,26 +58,45 @@ inline Symbol choice(Symbol condition, Symbol if_true, Symbol if_false) {
   return condition.apply(ir::kSelect, if_true, if_false);
 }
 
+/// Halving first keeps the sum in range.
+inline Symbol mean_of(Symbol a, Symbol b) {
+  const Symbol half_of_a = a * 0.5;
+  return half_of_a + b * 0.5;
+}
+
 // Batches of matrices. Every result keeps both axes of a matrix: a row is [batch..., 1, n], a
 // column is [batch..., n, 1] and an element is [batch..., 1, 1]. So they all broadcast together.
 
 /// Counted from the last axis.
 enum class Along : std::int8_t { kRows = 2, kColumns = 1 };
 
+std::int64_t count_lines(Symbol matrices, Along axis);
+/// Matrices of one value, as many as there are in `batch`.
+Symbol filled_matrices(Symbol batch, DType dtype, std::int64_t rows, std::int64_t columns,
+                       double value);
+
 /// One row or column. Its index is a number, or an i64 that is known at run time.
 Symbol line_of(Symbol matrices, Along axis, std::int64_t index);
 Symbol line_of(Symbol matrices, Along axis, Symbol index);
 Symbol element_of(Symbol matrices, std::int64_t row, std::int64_t column);
+/// The one row or column that the bools flag, which may be another in each matrix of floats.
+Symbol flagged_line(Symbol matrices, Along axis, Symbol flags);
+/// The rows or columns at these i64 positions, which all matrices share.
+Symbol lines_at(Symbol matrices, Along axis, Symbol positions);
 /// The matrices with one row or column replaced.
 Symbol with_line(Symbol matrices, Along axis, Symbol index, Symbol line);
 /// Puts rows below each other, or columns side by side.
 Symbol from_lines(std::span<const Symbol> lines, Along axis);
 
 Symbol transposed(Symbol matrices);
-/// The sum of the rows, or of the columns.
-Symbol sum_of_lines(Symbol matrices, Along axis);
-/// The i64 column 0, 1, 2... with the height of these matrices.
+/// Reduces the rows to one, or the columns.
+Symbol fold_lines(const ir::PrimitiveWith<ir::Reduce>& reduction, Symbol matrices, Along axis);
+inline Symbol sum_of_lines(Symbol matrices, Along axis) {
+  return fold_lines(ir::kReduceSum, matrices, axis);
+}
+/// The i64 column 0, 1, 2... with the height of these matrices, and the row with their width.
 Symbol row_numbers(Symbol matrices);
+Symbol column_numbers(Symbol matrices);
 
 /// Gives the next carries. It may use no symbols but its arguments. `trip` is an i64 from 0 on.
 using LoopBody =

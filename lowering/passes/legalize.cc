@@ -93,6 +93,11 @@ ir::Var write_piece_by_piece(ir::Rewriter& rewriter, int axis, const ir::Vars& p
 std::optional<ir::Vars> legalize_op(ir::Rewriter& rewriter, const ir::Op& op,
                                     const ir::Vars& inputs, const Target& target) {
   if (op.is(ir::kBarrier)) return inputs;
+  if (op.is(ir::kCheck) && target.is_gpu() && rewriter.type(inputs[0]).rank() > 0) {
+    // A kernel that makes the check reads one bool.
+    const ir::Op all = ir::kReduceMin({Dims::range(0, rewriter.type(inputs[0]).rank())});
+    return rewriter.add_all(op, {rewriter.add(all, inputs)});
+  }
   if (accumulates_in_half(rewriter, op, inputs)) {
     return ir::Vars{accumulate_in_f32(rewriter, op, inputs, target)};
   }

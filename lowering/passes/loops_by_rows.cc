@@ -7,11 +7,13 @@
 #include "weft/ir/analysis/cost.h"
 #include "weft/ir/analysis/idle_rows.h"
 #include "weft/ir/analysis/kinds.h"
+#include "weft/ir/analysis/motion.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/passes/passes.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/primitives/dot.h"
 #include "weft/lowering/passes/row_blocks.h"
+#include "weft/lowering/passes/single_rows.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
@@ -19,18 +21,25 @@ namespace {
 
 using ir::Rewriter, ir::Var, ir::Vars;
 
-/// A quick look, which spares most loops that cannot run in a thread the analysis.
-bool may_run_in_a_thread(const ir::Op& op, int depth = 0) {
+/// A quick look, which spares most loops that cannot run in a thread the analysis. A GPU makes
+/// checks, factorisations and convolutions in its kernels.
+bool may_run_in_a_thread(const ir::Op& op, const Target& target, int depth = 0) {
   using enum ir::Family;
-  if (op.family() == kHost || op.family() == kWindow || op.family() == kCollective) return false;
+  const bool is_call = op.family() == kHost || op.family() == kWindow;
+  if (op.family() == kCollective || (target.is_gpu() ? ir::is_visible_effect(op) : is_call))
+    return false;
   return std::ranges::all_of(op.programs(), [&](const ir::Program& program) {
-    return depth < kMaxDepthInThread && std::ssize(program.equations()) <= kMaxEquationsInThread &&
-           std::ranges::all_of(
-               program.equations(),
-               [&](const ir::Equation& equation) {
-                 return may_run_in_a_thread(equation.op, depth + 1);
-               });
+    return (target.is_gpu() || depth < kMaxDepthInThread) &&
+           std::ssize(program.equations()) <= kMaxEquationsInThread &&
+           std::ranges::all_of(program.equations(), [&](const ir::Equation& equation) {
+             return may_run_in_a_thread(equation.op, target, depth + 1);
+           });
   });
+}
+
+double trips_of(const ir::Op& control) {
+  if (control.is(ir::kScan)) return static_cast<double>(control.as<ir::Scan>().length);
+  return control.is(ir::kWhile) ? kAssumedTrips : 1;
 }
 
 /// Roughly the instructions that the op's programs take without vectors, on all their trips.
@@ -50,8 +59,18 @@ double work_of(const ir::Op& control) {
       }
     }
   }
-  if (control.is(ir::kScan)) return work * static_cast<double>(control.as<ir::Scan>().length);
-  return control.is(ir::kWhile) ? work * kAssumedTrips : work;
+  return work * trips_of(control);
+}
+
+/// How often the op's programs run, those of inner loops included.
+double passes_of(const ir::Op& control) {
+  double passes = 1;
+  for (const ir::Program& program : control.programs()) {
+    for (const ir::Equation& equation : program.equations()) {
+      if (!equation.op.programs().empty()) passes += passes_of(equation.op);
+    }
+  }
+  return passes * trips_of(control);
 }
 
 /// The lanes of one vector of the loop's widest carries that have more than one element.
@@ -78,6 +97,22 @@ bool is_tall_product(const ir::Program& program, const ir::Equation& equation) {
   if (!equation.op.is(ir::kDot)) return false;
   const auto [batch, m, n, k] = ir::dot_sizes(program, equation);
   return std::min(m, n) > 1 && std::max(m, n) >= kMinRowBlocks * kMinShortRows;
+}
+
+bool is_huge_product(const ir::Program& program, const ir::Equation& equation) {
+  if (!is_tall_product(program, equation)) return false;
+  const auto [batch, m, n, k] = ir::dot_sizes(program, equation);
+  return batch * m * n * k > kMaxProductByRows;
+}
+
+/// The op without the checks in its programs.
+ir::Op unchecked(const ir::Op& op) {
+  const auto drop_check = [](Rewriter& /*rewriter*/, const ir::Op& inner, const Vars& /*inputs*/) {
+    return inner.is(ir::kCheck) ? std::optional(Vars()) : std::nullopt;
+  };
+  if (!op.has_effects()) return op;
+  return ir::map_programs(
+      op, [&](const ir::Program& program) { return ir::replace_equations(program, drop_check); });
 }
 
 /// Whether a CPU is quicker with all rows at once.
@@ -153,10 +188,11 @@ Views views_behind(const Rewriter& rewriter, Var operand, bool with_transposes) 
 class LoopRewriter {
  public:
   LoopRewriter(const ir::Program& program, const Target& target,
-               const RunsInThreads& runs_in_threads, bool& has_changed)
+               const RunsInThreads& runs_in_threads, bool is_in_loop, bool& has_changed)
       : program_(program),
         target_(target),
         runs_in_threads_(runs_in_threads),
+        is_in_loop_(is_in_loop),
         has_changed_(has_changed),
         counting_(ir::find_counting_axes(program)),
         users_(program.var_count()) {
@@ -173,7 +209,9 @@ class LoopRewriter {
     if (op.programs().empty()) return std::nullopt;
     if (std::optional<Vars> results = by_rows(rewriter, equation, inputs)) return results;
     const auto rewrite = [&](const ir::Program& nested) {
-      return LoopRewriter(nested, target_, runs_in_threads_, has_changed_).run();
+      return LoopRewriter(nested, target_, runs_in_threads_, is_in_loop_ || ir::is_loop(op),
+                          has_changed_)
+          .run();
     };
     return rewriter.add_all(ir::map_programs(op, rewrite), inputs);
   }
@@ -192,9 +230,9 @@ class LoopRewriter {
     if (!blocks) return std::nullopt;
 
     has_changed_ = true;
-    // Results with no rows, such as a count of the trips, come from what is left of the old loop.
-    Vars results = rewriter.add_all(equation.op, inputs);
     const Vars with_rows = rewriter.call(*blocks, sources);
+    // Results with no rows, such as a count of the trips, come from what is left of the old loop.
+    Vars results = rewriter.add_all(unchecked(equation.op), inputs);
     auto next = with_rows.begin();
     for (std::size_t i = 0; i < results.size(); ++i) {
       if (loop->cut.axis_in(loop->labels.results[i]) >= 0) results[i] = *next++;
@@ -209,16 +247,31 @@ class LoopRewriter {
     for (const std::int64_t size : sizes) {
       loop.cut.count = size;
       ir::Program blocks = ir::eliminate_dead_code(ir::simplify(in_row_blocks(loop, sources)));
-      if (runs_in_threads_(blocks)) return blocks;
+      if (runs_in_threads_(blocks, suits_teams(loop.op))) return blocks;
     }
     return std::nullopt;
+  }
+
+  /// In an outer loop, one block should rather take all rows if it can, and that loop with them.
+  bool suits_teams(const ir::Op& loop) const {
+    return target_.is_gpu() && !holds_any(loop, is_huge_product) &&
+           (!is_in_loop_ || work_of(loop) > passes_of(loop) * kWorkInLaunch);
   }
 
   /// Nothing, unless the equation is a loop with independent rows.
   std::optional<LoopOverRows> describe(const Rewriter& rewriter, const ir::Equation& equation,
                                        const Vars& inputs) const {
-    const ir::Op& op = equation.op;
-    if (!ir::is_loop(op) || !may_run_in_a_thread(op)) return std::nullopt;
+    if (!ir::is_loop(equation.op) || !may_run_in_a_thread(equation.op, target_))
+      return std::nullopt;
+    if (const auto single = target_.is_gpu() ? for_single_rows(equation.op) : std::nullopt) {
+      std::optional<LoopOverRows> loop = describe_as(*single, rewriter, equation, inputs);
+      if (loop && has_single_rows(ir::cut_control(loop->op, loop->labels, loop->cut))) return loop;
+    }
+    return describe_as(equation.op, rewriter, equation, inputs);
+  }
+
+  std::optional<LoopOverRows> describe_as(const ir::Op& op, const Rewriter& rewriter,
+                                          const ir::Equation& equation, const Vars& inputs) const {
     const std::vector<ir::Type> types = program_.types(equation.inputs);
     ir::OpLabels labels = ir::label_axes(op, types, detail::picked(counting_, equation.inputs));
     const std::optional<ir::Cut> cut = find_rows(labels, types);
@@ -282,6 +335,7 @@ class LoopRewriter {
   const ir::Program& program_;
   const Target& target_;
   const RunsInThreads& runs_in_threads_;
+  bool is_in_loop_;
   bool& has_changed_;
   // By variable. An output counts as a null user.
   ir::CountingAxes counting_;
@@ -295,7 +349,7 @@ bool has_wide_loop(const ir::Program& program, const Target& target) {
   const auto has_one = [&](const ir::Program& nested) { return has_wide_loop(nested, target); };
   return std::ranges::any_of(program.equations(), [&](const ir::Equation& equation) {
     return (ir::is_loop(equation.op) && std::ranges::any_of(equation.outputs, is_wide) &&
-            may_run_in_a_thread(equation.op)) ||
+            may_run_in_a_thread(equation.op, target)) ||
            std::ranges::any_of(equation.op.programs(), has_one);
   });
 }
@@ -308,7 +362,8 @@ ir::Program loops_by_rows(const ir::Program& program, const Target& target,
   // Dead code could tie rows together.
   const ir::Program live = ir::eliminate_dead_code(program);
   bool has_changed = false;
-  const ir::Program result = LoopRewriter(live, target, runs_in_threads, has_changed).run();
+  const ir::Program result =
+      LoopRewriter(live, target, runs_in_threads, /*is_in_loop=*/false, has_changed).run();
   return has_changed ? ir::simplify(ir::eliminate_dead_code(result)) : program;
 }
 

@@ -11,8 +11,9 @@
 
 namespace weft::lowering {
 
-/// Whether the rest of the compiler would give each block of this program's loop to a thread.
-using RunsInThreads = std::function<bool(const ir::Program&)>;
+/// Whether the rest of the compiler would give each block of this program's loop to a thread, or
+/// if that is allowed, to a team of a GPU's threads.
+using RunsInThreads = std::function<bool(const ir::Program&, bool allows_teams)>;
 
 /// Scans must have been expanded. A loop stays as it is unless that pays and `runs_in_threads`.
 ir::Program loops_by_rows(const ir::Program& program, const Target& target,

@@ -5,14 +5,20 @@
 #include <span>
 
 #include "weft/base/lists.h"
+#include "weft/ir/analysis/kinds.h"
+#include "weft/ir/analysis/motion.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/factorisations.h"
 #include "weft/ir/passes/passes.h"
 #include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
+#include "weft/lowering/passes/determinants_from_lu.h"
 #include "weft/lowering/passes/expand_cholesky.h"
 #include "weft/lowering/passes/expand_convolutions.h"
 #include "weft/lowering/passes/expand_determinants.h"
+#include "weft/lowering/passes/expand_eigh.h"
+#include "weft/lowering/passes/expand_lu.h"
+#include "weft/lowering/passes/expand_qr.h"
 #include "weft/lowering/passes/expand_triangular_solve.h"
 #include "weft/lowering/passes/lower_dots.h"
 #include "weft/lowering/thresholds.h"
@@ -23,12 +29,13 @@ namespace {
 /// Where an equation runs.
 struct Setting {
   const Target& target;
-  bool is_in_loop = false;
+  /// Whether the program has a loop anywhere, and whether the equation is in one.
+  bool has_loop = false, is_in_loop = false;
   /// Whether the program has nothing else but views, as an eager `matmul` does.
   bool has_only_products = false;
 
   Setting inside(const ir::Op& op) const {
-    return {target, is_in_loop || op.is(ir::kScan) || op.is(ir::kWhile)};
+    return {target, has_loop, is_in_loop || ir::is_loop(op)};
   }
 };
 
@@ -36,25 +43,39 @@ using Types = std::span<const ir::Type>;
 
 // When a target that has libraries takes an expansion all the same.
 
-bool always(const ir::Op& /*op*/, Types /*operands*/, Setting /*setting*/) { return true; }
-
 /// Weft uses no library for a GPU's convolutions.
 bool on_a_gpu(const ir::Op& /*op*/, Types /*operands*/, Setting setting) {
   return setting.target.is_gpu();
 }
 
-bool unless_large_matmul(const ir::Op& op, Types operands, Setting /*setting*/) {
-  return !is_large_matmul({op.as<ir::Dot>(), operands[0].shape, operands[1].shape},
-                          operands[0].dtype);
+/// A call would keep a GPU's loop from being one kernel.
+bool unless_large_matmul(const ir::Op& op, Types operands, Setting setting) {
+  const ir::DotRoles dot(op.as<ir::Dot>(), operands[0].shape, operands[1].shape);
+  if (!is_large_matmul(dot, operands[0].dtype)) return true;
+  const auto [batch, m, n, k] = dot.sizes();
+  return setting.target.is_gpu() && setting.is_in_loop && batch * m * n <= kMaxProductInLoop / k;
+}
+
+/// That spares a GPU's loop the host. The rest of its program must do the same, or else an
+/// eigenvector that is computed both inside and outside might change its sign.
+bool beside_a_gpus_loop(const ir::Op& /*op*/, Types operands, Setting setting) {
+  const Shape& shape = operands[0].shape;
+  return setting.target.is_gpu() && setting.has_loop &&
+         shape[shape.size() - 2] * shape.back() <= kMaxLoopedRows * kMaxLoopedRows;
+}
+
+bool for_closed_forms(const ir::Op& op, Types operands, Setting setting) {
+  return operands[0].shape.back() <= kMaxClosedFormRows || operands[0].size() == 0 ||
+         beside_a_gpus_loop(op, operands, setting);
 }
 
 /// LAPACK takes longer to start than a tiny matrix takes, but it costs no time to compile. A GPU
 /// must also send the matrices to the host, and wait.
-bool for_small_matrices(const ir::Op& /*op*/, Types operands, Setting setting) {
+bool for_small_matrices(const ir::Op& op, Types operands, Setting setting) {
   const std::int64_t rows = operands[0].shape.back();
   const ir::Type& result = operands.back();
   if (setting.target.is_gpu()) {
-    return rows <= kMaxUnrolledRows ||
+    return rows <= kMaxUnrolledRows || beside_a_gpus_loop(op, operands, setting) ||
            (rows <= kMaxLoopedRows && result.size() / rows >= kMinElementsPerTrip);
   }
   const std::int64_t batch = ir::product(ir::subrange(result.shape, 0, result.rank() - 2));
@@ -75,8 +96,13 @@ constexpr Expansion kExpansions[] = {
     {&ir::kConv, expand_convolution, on_a_gpu, /*makes_calls=*/true},
     {&ir::kConvInput, expand_convolution, on_a_gpu, /*makes_calls=*/true},
     {&ir::kConvKernel, expand_convolution, on_a_gpu, /*makes_calls=*/true},
-    {&ir::kDet, expand_determinant, always},
-    {&ir::kCofactors, expand_determinant, always},
+    {&ir::kDet, expand_any_determinant, for_closed_forms},
+    {&ir::kCofactors, expand_any_determinant, for_closed_forms},
+    {&ir::kSlogdet, expand_any_determinant, beside_a_gpus_loop},
+    {&ir::kLu, expand_lu, beside_a_gpus_loop},
+    {&ir::kLuSolve, expand_lu_solve, beside_a_gpus_loop},
+    {&ir::kQr, expand_qr, beside_a_gpus_loop},
+    {&ir::kEigh, expand_eigh, beside_a_gpus_loop},
     {&ir::kCholesky, expand_cholesky, for_small_matrices},
     {&ir::kTriangularSolve, expand_triangular_solve, for_small_matrices},
 };
@@ -144,6 +170,7 @@ ir::Program lower_library_calls(ir::Program program, const Target& target) {
   };
   const Setting setting{
       .target = target,
+      .has_loop = ir::any_op(program, ir::is_loop),
       .has_only_products = std::ranges::all_of(program.equations(), is_product_or_view)};
   // `simplify` lets a convolution and its gradient share their patches.
   if (expands_into_calls(program, setting)) {

@@ -6,7 +6,8 @@
 
 namespace weft::lowering {
 
-/// Leaves only ascending sorts of u32 or u64 keys, in rows of two or more.
+/// Leaves only ascending sorts of u32 or u64 keys, in rows of two or more. A small one in a loop
+/// becomes a loop of ordinary kernels, so that one block of threads can run it all.
 ir::Program prepare_sorts(const ir::Program& program);
 
 }  // namespace weft::lowering

@@ -6,8 +6,8 @@
 
 #include "weft/lowering/plan/arena.h"
 #include "weft/lowering/plan/carry_rings.h"
+#include "weft/lowering/plan/control_in_kernels.h"
 #include "weft/lowering/plan/schedule_kernels.h"
-#include "weft/lowering/plan/serial_control.h"
 #include "weft/lowering/thresholds.h"
 #include "weft/runtime/guard_pages.h"
 
@@ -26,6 +26,21 @@ enum class Runs : std::uint8_t {
   /// One of many threads. No guard page can lie in its arena, which is on its stack.
   kInThread,
 };
+
+bool has_block_for_each_trip(const Step& step) {
+  return step.as<Loop>() && step.as<Loop>()->has_block_for_each_trip;
+}
+
+/// Inside a block, the loops and branches that have no threads of their own become part of it.
+void inline_in_block(Control& control) {
+  for (Plan& body : control.bodies) {
+    for (Step& step : body.steps) {
+      if (!step.is_run_by(kWalker) && !step.is_run_by(kOneBlock)) continue;
+      step.control()->runner = kInline;
+      inline_in_block(*step.control());
+    }
+  }
+}
 
 class Planner {
  public:
@@ -103,6 +118,10 @@ class Planner {
 
   void plan_control(Step& step) const {
     Control& control = *step.control();
+    if (has_block_for_each_trip(step)) {
+      plan_memory(control.bodies[0], target_);
+      return inline_in_block(control);
+    }
     if (control.runner == kThreads) {
       confine_to_one_thread(control, target_);
       return plan_thread_memory(control.bodies[0], target_);
@@ -113,9 +132,14 @@ class Planner {
     }
     if (runs_ == Runs::kInFunction) return plan_bodies(step, kInline);
     plan_bodies(step, kWalker);
-    if (!suits_one_thread(step)) return;
-    confine_to_one_thread(control, target_);
-    plan_bodies(step, kOneThread);
+    if (suits_one_thread(step)) {
+      confine_to_one_thread(control, target_);
+      plan_bodies(step, kOneThread);
+    } else if (suits_one_block(step)) {
+      // A block needs the same memory as the host's walker.
+      control.runner = kOneBlock;
+      inline_in_block(control);
+    }
   }
 
   static std::vector<int> best_inputs(std::span<const Plan> branches, std::size_t output) {
@@ -216,17 +240,19 @@ class Planner {
         place = {Place::Kind::kArena, reserve(bytes(buffer), last_step_[buffer])};
       }
     }
-    if (step.control() && !step.is_run_by(kThreads)) {
-      allocate_bodies(*plan_.steps[index].control(), index);
+    if (step.control() && (!step.is_run_by(kThreads) || has_block_for_each_trip(step))) {
+      allocate_bodies(index);
     }
     if (Loop* loop = plan_.steps[index].as<Loop>()) allocate_carries(*loop, index);
     arena_.end_step(index);
   }
 
-  void allocate_bodies(Control& control, int index) {
-    std::int64_t most = 0;
-    for (const Plan& body : control.bodies) most = std::max(most, body.memory.arena_bytes);
-    control.arena_offset = reserve(most, index);
+  void allocate_bodies(int index) {
+    Step& step = plan_.steps[index];
+    Control& control = *step.control();
+    const std::int64_t bytes = arena_of_bodies(step);
+    const bool is_for_each_block = has_block_for_each_trip(step) && bytes > kMaxSharedArena;
+    control.arena_offset = reserve(bytes * (is_for_each_block ? blocks_for_trips(step) : 1), index);
     for (const Plan& body : control.bodies) {
       for (const std::int64_t page : body.memory.guard_pages) {
         memory_.guard_pages.push_back(control.arena_offset + page);
@@ -285,6 +311,16 @@ void plan_thread_memory(Plan& body, const Target& target) {
 
 std::int64_t max_slot_in_thread(const Target& target) {
   return target.is_gpu() ? kMaxStackBuffer : kVectorsInRowBlock * target.vector_bytes;
+}
+
+std::int64_t arena_of_bodies(const Step& control) {
+  std::int64_t most = 0;
+  for (const Plan& body : control.bodies()) most = std::max(most, body.memory.arena_bytes);
+  return most;
+}
+
+std::int64_t blocks_for_trips(const Step& loop) {
+  return std::min(loop.as<Loop>()->trips.value_or(0), kMaxRowBlocks);
 }
 
 std::int64_t count_buffers(const Step& step) {

@@ -17,6 +17,11 @@ void plan_thread_memory(Plan& body, const Target& target);
 /// registers.
 std::int64_t max_slot_in_thread(const Target& target);
 
+/// The bytes that the bodies of a loop or a branch need.
+std::int64_t arena_of_bodies(const Step& control);
+/// How many blocks a GPU gives a loop that has one for each trip.
+std::int64_t blocks_for_trips(const Step& loop);
+
 /// How many addresses the code for a step has to handle.
 std::int64_t count_buffers(const Step& step);
 

@@ -54,8 +54,10 @@ struct Control {
     kInline,
     /// The host walks through it, as walker.h does.
     kWalker,
-    /// It is a GPU kernel of one thread.
+    /// One thread of a GPU's kernel runs it.
     kOneThread,
+    /// A block of a GPU's threads runs it, with barriers between the steps.
+    kOneBlock,
     /// It is a kernel whose threads each take some trips of a counted loop. See `Loop::stride`.
     kThreads,
   };
@@ -85,6 +87,8 @@ struct Loop : Control {
   bool last_trip_overlaps = false;
   /// Whether the runtime gives each thread its arena, which is too large for the stack.
   bool has_large_trips = false;
+  /// Whether a block of a GPU's threads takes each of those trips, in place of one thread.
+  bool has_block_for_each_trip = false;
 };
 
 /// Runs the body whose number is in `reads[0]`, clamped, on the other buffers.

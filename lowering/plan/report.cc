@@ -52,7 +52,9 @@ std::string headline(const Plan& plan, const Step& step) {
 
 std::string runner_of(const Step& step) {
   if (step.is_run_by(Control::Runner::kOneThread)) return " in one thread";
+  if (step.is_run_by(Control::Runner::kOneBlock)) return " in one block";
   if (!step.is_run_by(Control::Runner::kThreads)) return "";
+  if (step.as<Loop>()->has_block_for_each_trip) return " in blocks, row by row";
   if (step.as<Loop>()->has_large_trips) return " in threads, task by task";
   const std::int64_t rows = step.as<Loop>()->stride;
   return rows == 1 ? " in threads, row by row"
@@ -92,8 +94,10 @@ std::vector<std::string> details_of(const Plan& plan, const Step& step) {
     }
   }
   if (step.is_run_by(Control::Runner::kThreads)) {
-    lines.push_back(fmt::format("each thread has its own stack, and its own arena of {} bytes",
-                                step.bodies()[0].memory.arena_bytes));
+    lines.push_back(fmt::format(
+        "each {} its own arena of {} bytes",
+        step.as<Loop>()->has_block_for_each_trip ? "block has" : "thread has its own stack, and",
+        step.bodies()[0].memory.arena_bytes));
   }
   return lines;
 }

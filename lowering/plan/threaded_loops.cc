@@ -4,9 +4,9 @@
 #include <optional>
 
 #include "weft/ir/analysis/independent_trips.h"
+#include "weft/lowering/plan/control_in_kernels.h"
 #include "weft/lowering/plan/memory.h"
 #include "weft/lowering/plan/schedule_kernels.h"
-#include "weft/lowering/plan/serial_control.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
@@ -35,7 +35,7 @@ struct Needs {
     } else if (const Loop* loop = step.as<Loop>()) {
       has_loop = true;
       times *= loop->trips ? static_cast<double>(*loop->trips) : kAssumedTrips;
-      has_call |= loop->has_large_trips;
+      has_call |= loop->has_large_trips || loop->has_block_for_each_trip;
       if (loop->runner == Control::Runner::kThreads)
         stack_bytes += loop->bodies[0].memory.arena_bytes;
     } else {
@@ -57,7 +57,7 @@ bool suits_large_trips(const Step& loop, const Target& target) {
   const Needs needs = needs_of(loop);
   std::int64_t own_bytes = 0;
   for (const BufferId input : body.inputs) own_bytes += body.types[input].bytes();
-  return !target.is_gpu() && !needs.has_call && loop.as<Loop>()->trips >= kMinLargeTrips &&
+  return !needs.has_call && loop.as<Loop>()->trips >= kMinLargeTrips &&
          needs.stack_bytes <= std::max(kMaxThreadArenaBytes, own_bytes) &&
          needs.most_work <= kMaxLargeTripWork &&
          needs.work >= kMinParallelWork * target.vector_bytes / itemsize(f32);
@@ -76,6 +76,19 @@ bool suits_threads(const Step& loop, std::int64_t trips, const Target& target) {
          needs.work >= kMinParallelWork * lanes && count_buffers(loop) <= kMaxInlinedControl;
 }
 
+/// The loop with its body scheduled, and planned by `plan`. What a trip needs shows only then.
+Step planned(Step loop, const Target& target, void (*plan)(Plan&, const Target&)) {
+  Plan& body = loop.as<Loop>()->bodies[0];
+  schedule_kernels(body, target, choose_schedule);
+  plan(body, target);
+  return loop;
+}
+
+bool suits_blocks(const Step& loop) {
+  return needs_of(loop).has_loop && loop.as<Loop>()->trips >= 2 &&
+         loop.bodies()[0].inputs.size() < kMaxKernelPointers && suits_block_for_each_trip(loop);
+}
+
 }  // namespace
 
 void share_out_trips(Step& step, const ir::Op& scan, const Target& target) {
@@ -84,14 +97,14 @@ void share_out_trips(Step& step, const ir::Op& scan, const Target& target) {
   Loop& loop = *step.as<Loop>();
   // Each GPU thread has one trip, so none may write another's rows.
   if (target.is_gpu() && trips->last_overlaps) return;
-  // What a thread needs shows only once the body has been scheduled and planned.
-  Step trial = step;
-  Plan& body = trial.as<Loop>()->bodies[0];
-  schedule_kernels(body, target, choose_schedule);
-  plan_thread_memory(body, target);
+  const Step trial = planned(step, target, plan_thread_memory);
   if (!suits_threads(trial, loop.trips.value_or(0), target)) {
-    if (trips->last_overlaps || !suits_large_trips(trial, target)) return;
-    loop.has_large_trips = true;
+    if (target.is_gpu()) {
+      loop.has_block_for_each_trip = suits_blocks(planned(step, target, plan_memory));
+    } else {
+      loop.has_large_trips = !trips->last_overlaps && suits_large_trips(trial, target);
+    }
+    if (!loop.has_block_for_each_trip && !loop.has_large_trips) return;
   }
   loop.runner = Control::Runner::kThreads;
   loop.stride = trips->stride;
@@ -100,7 +113,14 @@ void share_out_trips(Step& step, const ir::Op& scan, const Target& target) {
 
 bool has_threaded_loop(const Plan& plan) {
   return std::ranges::any_of(plan.steps, [](const Step& step) {
-    return step.is_run_by(Control::Runner::kThreads) && !step.as<Loop>()->has_large_trips;
+    return step.is_run_by(Control::Runner::kThreads) && !step.as<Loop>()->has_large_trips &&
+           !step.as<Loop>()->has_block_for_each_trip;
+  });
+}
+
+bool has_loop_in_blocks(const Plan& plan) {
+  return std::ranges::any_of(plan.steps, [](const Step& step) {
+    return step.as<Loop>() && step.as<Loop>()->has_block_for_each_trip;
   });
 }
 

@@ -18,7 +18,7 @@ class Module {
   /// Must come before a launch on that GPU, and not between its collectives.
   void load(int gpu) const;
 
-  /// Queues a kernel that takes `count` pointers.
+  /// Queues a kernel that takes `count` words, which are pointers or the bits of integers.
   void launch(int gpu, int kernel, std::int64_t blocks, int threads, void* const* pointers,
               int count) const;
 

@@ -16,8 +16,6 @@
 namespace weft::detail {
 namespace {
 
-bool is_visible_effect(const ir::Op& op) { return op.is_effect() && !op.is(ir::kCheck); }
-
 bool binds_axis(const ir::Op& op, const std::string& name) {
   return op.is(ir::kPmap) && op.as<ir::Pmap>().axis_name == name;
 }
@@ -166,7 +164,7 @@ Arrays run_on_active_rows(const ir::Program& program, std::span<const Batched> o
                               joined(operands, one_mapped(arange(axis.size, i32))), active, updates,
                               {axis.size, ""}, reversible);
   }
-  const bool is_visible = ir::any_op(program, is_visible_effect);
+  const bool is_visible = ir::any_op(program, ir::is_visible_effect);
   Arrays results = is_visible ? run_row_by_row(program, operands, active)
                               : run_together(program, operands, active, axis, reversible);
   const std::vector<int> sources = find_indexed_buffers(program).sources;

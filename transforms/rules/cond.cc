@@ -157,6 +157,7 @@ Updates find_updates(std::span<const ir::Program> branches, std::span<const Batc
 }
 
 /// Runs one branch for the rows that take it. Unless that is harmless, it is skipped if none does.
+/// The other rows then get the same results either way, which shows that no row depends on another.
 Arrays run_if_taken(const ir::Program& branch, std::span<const Batched> operands,
                     const Array& taken, const Updates& updates, const BatchAxis& axis) {
   const auto run = [&](std::span<const Array> values) {
@@ -171,9 +172,16 @@ Arrays run_if_taken(const ir::Program& branch, std::span<const Batched> operands
     for (const auto& [result, operand] : updates) results[result] = given[1 + operand];
     return results;
   };
+  const auto run_or_skip_each = [&](std::span<const Array> given) {
+    const Arrays outputs = run(given);
+    Arrays results = select_rows(given[0], outputs, skip(given));
+    for (const auto& [result, operand] : updates) results[result] = outputs[result];
+    return results;
+  };
   const std::vector<ir::Type> types = types_of(values);
-  return closed_cond(any(taken).astype(i32),
-                     std::vector{trace("vmap", skip, types), trace("vmap", run, types)})(values);
+  return closed_cond(
+      any(taken).astype(i32),
+      std::vector{trace("vmap", skip, types), trace("vmap", run_or_skip_each, types)})(values);
 }
 
 /// A buffer goes from branch to branch, and each updates its own rows, so that there is only one.
