@@ -79,9 +79,8 @@ ir::Program run_passes(ir::Program program, const Target& target) {
   program = ir::mask_updates(program);
   if (!target.scatters_at_once) program = gather_constant_scatters(program);
   // Each rewritten loop is fused on trial, and is kept only if its plan gets threads.
-  program = loops_by_rows(program, target, [&](const ir::Program& blocks, bool allows_teams) {
-    const Plan plan = fuse(prepare_for_fusion(blocks, target), target);
-    return has_threaded_loop(plan) || (allows_teams && has_loop_in_blocks(plan));
+  program = loops_by_rows(program, target, [&](const ir::Program& blocks) {
+    return runner_of_rows(fuse(prepare_for_fusion(blocks, target), target));
   });
   if (!target.is_gpu()) {
     program = tile_chains(program, [&](const ir::Program& chain) {

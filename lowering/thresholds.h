@@ -258,8 +258,8 @@ inline constexpr double kWorkInBarrier = 2048;
 inline constexpr double kSlackDivisor = 4;
 /// One block's code has at most this many kernels and loops.
 inline constexpr int kMaxKernelsInBlock = 2048, kMaxLoopsInBlock = 256;
-/// In a block, each thread takes at most this many rows of a loop by rows.
-inline constexpr std::int64_t kMaxTurnsAtRows = 4;
+/// A loop with a thread for each row can be part of one block's work up to this many rows.
+inline constexpr std::int64_t kMaxRowsInBlock = 4 * kBlockThreads;
 /// A block keeps the temporaries of a loop in shared memory up to this many bytes.
 inline constexpr std::int64_t kMaxSharedArena = 24 << 10;
 /// A loop with a block for each row gets at most this many, which then take several rows each.

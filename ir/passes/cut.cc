@@ -18,33 +18,6 @@ void pass_in(const Cut& outer_cut, const Dims& outer, const Dims& inner, Mask& f
   }
 }
 
-Cut cut_in_program(const Op& op, std::size_t which, const OpLabels& labels, const Cut& cut) {
-  const Program& program = op.programs()[which];
-  const ProgramLabels& own = labels.programs[which];
-  Cut inner{Mask(own.labels.size()), cut.count, cut.units};
-  const std::size_t first_operand = op.is(kCond) ? 1 : 0;
-  for (std::size_t i = 0; i < program.inputs().size(); ++i) {
-    pass_in(cut, labels.operands[first_operand + i], own.vars[program.inputs()[i]], inner.labels);
-  }
-  if (op.is(kWhile) && which == 0) return inner;
-  for (std::size_t i = 0; i < program.outputs().size(); ++i) {
-    pass_in(cut, labels.results[i], own.vars[program.outputs()[i]], inner.labels);
-  }
-  return inner;
-}
-
-Cut cut_in_equation(const Equation& equation, const OpLabels& own, const ProgramLabels& labels,
-                    const Cut& cut) {
-  Cut inner{Mask(own.labels.size()), cut.count, cut.units};
-  for (std::size_t i = 0; i < own.operands.size(); ++i) {
-    pass_in(cut, labels.vars[equation.inputs[i]], own.operands[i], inner.labels);
-  }
-  for (std::size_t i = 0; i < own.results.size(); ++i) {
-    pass_in(cut, labels.vars[equation.outputs[i]], own.results[i], inner.labels);
-  }
-  return inner;
-}
-
 Program cut_nested(const Op& op, std::size_t which, const OpLabels& labels, const Cut& cut) {
   return cut_program(op.programs()[which], labels.programs[which],
                      cut_in_program(op, which, labels, cut));
@@ -117,6 +90,33 @@ Shape Cut::part_of(Shape shape, const Dims& array) const {
     if (cuts(array[axis])) shape[axis] = shape[axis] / units * count;
   }
   return shape;
+}
+
+Cut cut_in_program(const Op& op, std::size_t which, const OpLabels& labels, const Cut& cut) {
+  const Program& program = op.programs()[which];
+  const ProgramLabels& own = labels.programs[which];
+  Cut inner{Mask(own.labels.size()), cut.count, cut.units};
+  const std::size_t first_operand = op.is(kCond) ? 1 : 0;
+  for (std::size_t i = 0; i < program.inputs().size(); ++i) {
+    pass_in(cut, labels.operands[first_operand + i], own.vars[program.inputs()[i]], inner.labels);
+  }
+  if (op.is(kWhile) && which == 0) return inner;
+  for (std::size_t i = 0; i < program.outputs().size(); ++i) {
+    pass_in(cut, labels.results[i], own.vars[program.outputs()[i]], inner.labels);
+  }
+  return inner;
+}
+
+Cut cut_in_equation(const Equation& equation, const OpLabels& own, const ProgramLabels& labels,
+                    const Cut& cut) {
+  Cut inner{Mask(own.labels.size()), cut.count, cut.units};
+  for (std::size_t i = 0; i < own.operands.size(); ++i) {
+    pass_in(cut, labels.vars[equation.inputs[i]], own.operands[i], inner.labels);
+  }
+  for (std::size_t i = 0; i < own.results.size(); ++i) {
+    pass_in(cut, labels.vars[equation.outputs[i]], own.results[i], inner.labels);
+  }
+  return inner;
 }
 
 Program cut_program(const Program& program, const ProgramLabels& labels, const Cut& cut) {

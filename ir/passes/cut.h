@@ -22,6 +22,11 @@ struct Cut {
   Shape part_of(Shape shape, const Dims& array) const;
 };
 
+/// The same cut in the labels of one of an op's programs, and in those of a program's equation.
+Cut cut_in_program(const Op& op, std::size_t which, const OpLabels& labels, const Cut& cut);
+Cut cut_in_equation(const Equation& equation, const OpLabels& own, const ProgramLabels& labels,
+                    const Cut& cut);
+
 /// Adds the op for the part that starts at unit `first`, an i64 scalar, which an iota needs to
 /// know. The operands have been cut already. Calls are inlined.
 Vars add_part(Rewriter& rewriter, const Op& op, const OpLabels& labels, const Cut& cut,

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "weft/base/lists.h"
+#include "weft/lowering/gpu/checks.h"
 #include "weft/lowering/gpu/emitter.h"
 #include "weft/lowering/gpu/serial.h"
 #include "weft/lowering/plan/memory.h"
@@ -23,8 +24,7 @@ class BlockEmitter final : public ControlEmitter {
       : ControlEmitter(builder),
         steps_(steps),
         scope_(scope_of(plan, steps, parameters)),
-        checks_(checks_in(steps)),
-        failure_(parameters.back()),
+        checks_{checks_in(steps), parameters.back()},
         threads_(threads),
         thread_(builder.thread_index()) {}
 
@@ -83,8 +83,9 @@ class BlockEmitter final : public ControlEmitter {
 
   void emit_control(const PlacedControl& control) override {
     if (!control.step.is_run_by(kOneThread)) return ControlEmitter::emit_control(control);
-    builder_.if_then(thread_ == 0,
-                     [&] { SerialEmitter(builder_, shared_results()).emit_control(control); });
+    builder_.if_then(thread_ == 0, [&] {
+      SerialEmitter(builder_, checks_, shared_results()).emit_control(control);
+    });
     builder_.barrier();
   }
 
@@ -92,7 +93,7 @@ class BlockEmitter final : public ControlEmitter {
     const Loop& loop = *placed.step.as<Loop>();
     if (loop.has_block_for_each_trip) return ControlEmitter::emit_threads(placed);
     share_out(loop.trips.value_or(0), [&](Value trip) {
-      SerialEmitter(builder_, shared_results()).emit_trip(placed, trip);
+      SerialEmitter(builder_, checks_, shared_results()).emit_trip(placed, trip);
     });
   }
 
@@ -113,12 +114,7 @@ class BlockEmitter final : public ControlEmitter {
 
   /// It is a check, whose operand `legalize` has made a scalar.
   void emit_host_call(const Scope& scope, const Step& check) override {
-    const auto number = std::ranges::find(checks_, &check) - checks_.begin() + 1;
-    builder_.if_then(rarely(~read_condition(addresses(scope, check.reads)[0], bool_)), [&] {
-      builder_.atomic_update(Builder::Atomic::kMax, failure_, builder_.index(0),
-                             builder_.constant(ir::Scalar::of(static_cast<std::int32_t>(number))));
-      builder_.end_thread();
-    });
+    checks_.emit(check, read_condition(addresses(scope, check.reads)[0], bool_));
   }
 
   void copy(Pointer target, Pointer source, const ir::Type& type) override {
@@ -138,22 +134,12 @@ class BlockEmitter final : public ControlEmitter {
 
   Series steps_;
   const Scope scope_;
-  std::vector<const Step*> checks_;
-  Pointer failure_;
+  KernelChecks checks_;
   int threads_;
   Value thread_;
 };
 
 }  // namespace
-
-std::vector<const Step*> checks_in(Series steps) {
-  std::vector<const Step*> checks;
-  for (const Step& step : steps) {
-    if (check_of(step)) checks.push_back(&step);
-    for (const Plan& body : step.bodies()) checks = detail::joined(checks, checks_in(body.steps));
-  }
-  return checks;
-}
 
 std::vector<BufferId> boundary_of(const Plan& plan, Series steps) {
   std::set<BufferId> used;

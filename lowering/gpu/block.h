@@ -6,8 +6,7 @@
 //   }
 //
 // All threads read the same conditions, so they take the same path. Temporaries lie in shared
-// memory if they fit. A check that fails leaves its number in memory for the host, and ends the
-// block, because a trap would spoil the GPU's context for good.
+// memory if they fit.
 #pragma once
 
 #include <vector>
@@ -17,12 +16,11 @@
 
 namespace weft::lowering {
 
-/// The steps that make checks, also in bodies. The i32 that reports a failure counts them from 1.
-std::vector<const Step*> checks_in(Series steps);
 /// The inputs and outputs of the plan that the steps use.
 std::vector<BufferId> boundary_of(const Plan& plan, Series steps);
 
-// These define a kernel that takes `boundary_of` its steps, the plan's arena, and that i32.
+// These define a kernel that takes `boundary_of` its steps, the plan's arena, and the i32 of
+// checks.h.
 
 Grid emit_series(Builder& builder, const Plan& plan, Series steps, const KernelHead& head);
 Grid emit_block_for_each_trip(Builder& builder, const Plan& plan, const Step& loop,

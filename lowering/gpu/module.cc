@@ -28,9 +28,9 @@ class ModuleEmitter {
         continue;
       }
       for (const Step& step : steps) module_.is_absorbed[step.number] = &step != &*leader;
-      module_.launches[leader->number] = {in_blocks(plan, steps, [&](const KernelHead& head) {
-        return emit_series(builder_, plan, steps, head);
-      })};
+      module_.launches[leader->number] = {control_kernel(
+          plan, steps, boundary_of(plan, steps),
+          [&](const KernelHead& head) { return emit_series(builder_, plan, steps, head); })};
     }
   }
 
@@ -83,25 +83,24 @@ class ModuleEmitter {
   }
 
   /// Equal loops are rare, so each gets a fingerprint of its own.
-  static std::string fingerprint_of(const Step& step) {
-    return "control " + std::to_string(step.number);
-  }
-
-  GridLaunch in_blocks(const Plan& plan, Series steps, const Emit& emit) {
-    GridLaunch call = taking(plan, boundary_of(plan, steps));
+  GridLaunch control_kernel(const Plan& plan, Series steps, std::vector<BufferId> buffers,
+                            const Emit& emit) {
+    GridLaunch call = taking(plan, std::move(buffers));
     call.takes_arena = true;
     call.checks = checks_in(steps);
-    return launch(fingerprint_of(steps.front()), std::move(call), emit);
+    return launch("control " + std::to_string(steps.front().number), std::move(call), emit);
   }
 
   GridLaunch loop_by_rows(const Plan& plan, const Step& loop) {
+    const Series alone(&loop, 1);
     if (loop.as<Loop>()->has_block_for_each_trip) {
-      return in_blocks(plan, {&loop, 1}, [&](const KernelHead& head) {
+      return control_kernel(plan, alone, boundary_of(plan, alone), [&](const KernelHead& head) {
         return emit_block_for_each_trip(builder_, plan, loop, head);
       });
     }
-    return launch(fingerprint_of(loop), taking(plan, detail::joined(loop.reads, loop.writes)),
-                  [&](const KernelHead& head) { return emit_threaded_loop(builder_, loop, head); });
+    return control_kernel(
+        plan, alone, detail::joined(loop.reads, loop.writes),
+        [&](const KernelHead& head) { return emit_threaded_loop(builder_, loop, head); });
   }
 
   /// The passes write to two pairs of buffers in turn. The last one writes only the result.

@@ -15,7 +15,7 @@ struct GridLaunch {
   Grid grid;
   /// The kernel's parameters. Each points at global memory, aligned to 16 bytes.
   std::vector<BufferId> buffers;
-  /// Whether the plan's arena and the place for a check's failure follow, as block.h says.
+  /// Whether the plan's arena and the place for a check's failure are two more parameters.
   bool takes_arena = false;
   /// The positions in `buffers` for which it can take a number instead, as parameters.h says.
   std::vector<int> numbers = {};

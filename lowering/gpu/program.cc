@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "weft/base/fail.h"
-#include "weft/lowering/gpu/block.h"
+#include "weft/lowering/gpu/checks.h"
 #include "weft/lowering/gpu/graphs.h"
 #include "weft/lowering/gpu/module.h"
 #include "weft/lowering/gpu/numbers.h"

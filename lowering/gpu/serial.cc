@@ -1,6 +1,5 @@
 #include "weft/lowering/gpu/serial.h"
 
-#include "weft/base/fail.h"
 #include "weft/base/lists.h"
 #include "weft/ir/dims.h"
 #include "weft/lowering/gpu/emitter.h"
@@ -15,8 +14,8 @@ void SerialEmitter::emit_kernel(const Scope& scope, const Launch& launch) {
       .emit();
 }
 
-void SerialEmitter::emit_host_call(const Scope& /*scope*/, const Step& /*step*/) {
-  detail::throw_internal_error("a GPU's thread cannot call the host", Location::current());
+void SerialEmitter::emit_host_call(const Scope& scope, const Step& step) {
+  checks_.emit(step, read_condition(addresses(scope, step.reads)[0], bool_));
 }
 
 // By elements, because a GPU would copy memory of unknown alignment byte by byte.
@@ -32,14 +31,17 @@ void SerialEmitter::copy(Pointer target, Pointer source, const ir::Type& type) {
 }
 
 Grid emit_threaded_loop(Builder& builder, const Step& loop, const KernelHead& head) {
-  const auto reads = std::ssize(loop.reads);
+  const auto reads = std::ssize(loop.reads), writes = std::ssize(loop.writes);
   const std::int64_t trips = loop.as<Loop>()->trips.value_or(0);
   const Grid grid{.blocks = ir::ceil_div(trips, kRowThreads), .threads = kRowThreads};
   head.define(builder, grid, [&](const std::vector<Pointer>& pointers) {
+    const KernelChecks checks{checks_in({&loop, 1}), pointers.back()};
     const Value trip = builder.block_index() * grid.threads + builder.thread_index();
     builder.if_then(trip < trips, [&] {
-      SerialEmitter(builder).emit_trip(
-          {loop, detail::before(pointers, reads), detail::from(pointers, reads), {}}, trip);
+      SerialEmitter(builder, checks)
+          .emit_trip(
+              {loop, detail::before(pointers, reads), detail::part(pointers, reads, writes), {}},
+              trip);
     });
   });
   return grid;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "weft/ir/analysis/cost.h"
@@ -12,8 +13,10 @@
 #include "weft/ir/passes/passes.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/primitives/dot.h"
+#include "weft/lowering/passes/formulas.h"
 #include "weft/lowering/passes/row_blocks.h"
 #include "weft/lowering/passes/single_rows.h"
+#include "weft/lowering/passes/sums_over_rows.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
@@ -138,8 +141,9 @@ Dims block_sizes(const ir::Op& loop, std::int64_t rows, const Target& target) {
   return full / 2 >= kMinShortRows ? Dims{full, full / 2} : Dims{full};
 }
 
-/// The longest labels that pass through the loop. Carries that never meet each have their own.
-std::optional<ir::Cut> find_rows(const ir::OpLabels& loop, std::span<const ir::Type> operands) {
+/// The longest labels that pass through the loop. Carries that never meet each have their own. If
+/// there are none, the cut has no units.
+ir::Cut find_rows(const ir::OpLabels& loop, std::span<const ir::Type> operands) {
   detail::Mask is_usable = detail::each(
       loop.labels, [](const ir::Label& label) { return label.role == ir::Role::kPasses; });
   for (std::size_t i = 0; i < operands.size(); ++i) {
@@ -163,7 +167,49 @@ std::optional<ir::Cut> find_rows(const ir::OpLabels& loop, std::span<const ir::T
     cut.labels[label] = is_usable[label] && loop.labels[label].units == cut.units &&
                         std::ranges::none_of(loop.operands, is_taken);
   }
-  return cut.units > 0 ? std::optional(cut) : std::nullopt;
+  return cut;
+}
+
+/// Whether each operand that is cut has one element of its axis in each row.
+bool has_whole_rows(const LoopOverRows& loop, const ir::Cut& cut) {
+  const std::vector<ir::Type> operands = loop.op.programs().back().input_types();
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    const int axis = cut.axis_in(loop.labels.operands[i]);
+    if (axis >= 0 && operands[i].shape[axis] != cut.units) return false;
+  }
+  return true;
+}
+
+/// Whether each row can have these sums of its own. Halves would round each row's share.
+bool can_stack(std::span<const ir::Type> sums, std::int64_t rows) {
+  std::int64_t bytes = 0;
+  for (const ir::Type& sum : sums) bytes += sum.bytes();
+  return bytes <= kMaxStackedBytes / rows &&
+         std::ranges::all_of(sums, [](const ir::Type& sum) { return itemsize(sum.dtype) >= 4; });
+}
+
+/// Looks for more rows than the loop's cut has, among those that meet in sums, and cuts there.
+void cut_rows_with_sums(LoopOverRows& loop) {
+  const std::vector<ir::Type> results = loop.op.programs().back().output_types();
+  std::set<std::pair<std::int64_t, std::int64_t>, std::greater<>> extents_and_labels;
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    for (int axis = 0; axis < results[i].rank(); ++axis) {
+      extents_and_labels.emplace(results[i].shape[axis], loop.labels.results[i][axis]);
+    }
+  }
+  for (const auto& [rows, label] : extents_and_labels) {
+    // One block takes fewer rows well enough as they are.
+    if (rows <= std::max<std::int64_t>(loop.cut.units, kWarpSize)) return;
+    ir::Cut cut{detail::Mask(loop.labels.labels.size()), 1, rows};
+    cut.labels[label] = true;
+    const std::optional<detail::Mask> is_sum = find_sums_over_rows(loop.op, loop.labels, cut);
+    if (!is_sum || !has_whole_rows(loop, cut) ||
+        !can_stack(detail::flagged(results, *is_sum), rows))
+      continue;
+    loop.cut = cut;
+    loop.is_sum = *is_sum;
+    return;
+  }
 }
 
 Views views_behind(const Rewriter& rewriter, Var operand, bool with_transposes) {
@@ -184,16 +230,23 @@ Views views_behind(const Rewriter& rewriter, Var operand, bool with_transposes) 
   return views;
 }
 
+/// What has become of the loops of a whole program.
+struct Outcome {
+  /// The most rows of a loop that was rewritten.
+  std::int64_t rows = 0;
+  bool has_teams = false;
+};
+
 /// Rewrites the loops of one program.
 class LoopRewriter {
  public:
-  LoopRewriter(const ir::Program& program, const Target& target,
-               const RunsInThreads& runs_in_threads, bool is_in_loop, bool& has_changed)
+  LoopRewriter(const ir::Program& program, const Target& target, const RunnerOf& runner_of,
+               bool is_in_loop, Outcome& outcome)
       : program_(program),
         target_(target),
-        runs_in_threads_(runs_in_threads),
+        runner_of_(runner_of),
         is_in_loop_(is_in_loop),
-        has_changed_(has_changed),
+        outcome_(outcome),
         counting_(ir::find_counting_axes(program)),
         users_(program.var_count()) {
     for (const Var output : program.outputs()) users_[output].push_back(nullptr);
@@ -204,13 +257,20 @@ class LoopRewriter {
 
   ir::Program run() && { return ir::replace_own_equations(program_, std::ref(*this)); }
 
+  /// Leaves the loops in the programs of its equations alone.
+  ir::Program run_outermost() && {
+    return ir::replace_own_equations(
+        program_, [&](Rewriter& rewriter, const ir::Op& /*op*/, const Vars& inputs) {
+          return by_rows(rewriter, rewriter.old_equation(), inputs);
+        });
+  }
+
   std::optional<Vars> operator()(Rewriter& rewriter, const ir::Op& op, const Vars& inputs) {
     const ir::Equation& equation = rewriter.old_equation();
     if (op.programs().empty()) return std::nullopt;
     if (std::optional<Vars> results = by_rows(rewriter, equation, inputs)) return results;
     const auto rewrite = [&](const ir::Program& nested) {
-      return LoopRewriter(nested, target_, runs_in_threads_, is_in_loop_ || ir::is_loop(op),
-                          has_changed_)
+      return LoopRewriter(nested, target_, runner_of_, is_in_loop_ || ir::is_loop(op), outcome_)
           .run();
     };
     return rewriter.add_all(ir::map_programs(op, rewrite), inputs);
@@ -229,13 +289,13 @@ class LoopRewriter {
         try_blocks(*loop, detail::each(sources, [&](Var var) { return rewriter.type(var); }));
     if (!blocks) return std::nullopt;
 
-    has_changed_ = true;
+    outcome_.rows = std::max(outcome_.rows, loop->cut.units);
     const Vars with_rows = rewriter.call(*blocks, sources);
     // Results with no rows, such as a count of the trips, come from what is left of the old loop.
     Vars results = rewriter.add_all(unchecked(equation.op), inputs);
     auto next = with_rows.begin();
     for (std::size_t i = 0; i < results.size(); ++i) {
-      if (loop->cut.axis_in(loop->labels.results[i]) >= 0) results[i] = *next++;
+      if (loop->comes_from_blocks(i)) results[i] = *next++;
     }
     return results;
   }
@@ -247,7 +307,11 @@ class LoopRewriter {
     for (const std::int64_t size : sizes) {
       loop.cut.count = size;
       ir::Program blocks = ir::eliminate_dead_code(ir::simplify(in_row_blocks(loop, sources)));
-      if (runs_in_threads_(blocks, suits_teams(loop.op))) return blocks;
+      const RowRunner runner = runner_of_(blocks);
+      if (runner == RowRunner::kNone || (runner == RowRunner::kTeam && !suits_teams(loop.op)))
+        continue;
+      outcome_.has_teams |= runner == RowRunner::kTeam;
+      return blocks;
     }
     return std::nullopt;
   }
@@ -274,19 +338,22 @@ class LoopRewriter {
                                           const ir::Equation& equation, const Vars& inputs) const {
     const std::vector<ir::Type> types = program_.types(equation.inputs);
     ir::OpLabels labels = ir::label_axes(op, types, detail::picked(counting_, equation.inputs));
-    const std::optional<ir::Cut> cut = find_rows(labels, types);
-    if (!cut) return std::nullopt;
+    const ir::Cut independent = find_rows(labels, types);
+    LoopOverRows loop{
+        op, std::move(labels), independent, {}, {}, detail::Mask(equation.outputs.size())};
+    if (target_.is_gpu()) cut_rows_with_sums(loop);
+    const ir::Cut& cut = loop.cut;
+    if (cut.units == 0) return std::nullopt;
 
-    LoopOverRows loop{op, std::move(labels), *cut, {}, {}};
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      const bool has_rows = cut->axis_in(loop.labels.operands[i]) >= 0;
+      const bool has_rows = cut.axis_in(loop.labels.operands[i]) >= 0;
       // Each thread would store all of an operand that has no rows.
       loop.operands.push_back(
           has_rows || types[i].bytes() <= kMaxStackBuffer
-              ? views_behind(rewriter, inputs[i], can_stay_transposed(types[i], *cut))
+              ? views_behind(rewriter, inputs[i], can_stay_transposed(types[i], cut))
               : Views{inputs[i]});
     }
-    for (const Var result : equation.outputs) loop.layouts.push_back(layout_for(result, *cut));
+    for (const Var result : equation.outputs) loop.layouts.push_back(layout_for(result, cut));
     return loop;
   }
 
@@ -334,9 +401,9 @@ class LoopRewriter {
 
   const ir::Program& program_;
   const Target& target_;
-  const RunsInThreads& runs_in_threads_;
+  const RunnerOf& runner_of_;
   bool is_in_loop_;
-  bool& has_changed_;
+  Outcome& outcome_;
   // By variable. An output counts as a null user.
   ir::CountingAxes counting_;
   std::vector<std::vector<const ir::Equation*>> users_;
@@ -354,17 +421,61 @@ bool has_wide_loop(const ir::Program& program, const Target& target) {
   });
 }
 
+/// A loop of one trip whose body is the program.
+ir::Program as_one_trip(const ir::Program& program) {
+  return program_of(program.input_types(), [&](const Symbols& inputs) {
+    Rewriter* rewriter = inputs[0].rewriter;
+    const Symbols unwritten = detail::each(program.output_types(), [&](const ir::Type& type) {
+      return Symbol{rewriter, rewriter->unwritten(type)};
+    });
+    return counted_loop(1, inputs, unwritten,
+                        [&](const Symbols& constants, const Symbols& /*carries*/, Symbol /*trip*/) {
+                          return call(program, constants);
+                        });
+  });
+}
+
+/// The equations that do more than make or view arrays.
+std::int64_t count_work(const ir::Program& program) {
+  return std::ranges::count_if(program.equations(), [](const ir::Equation& equation) {
+    return equation.op.family() != ir::Family::kShape;
+  });
+}
+
+/// On a GPU, all that a `vmap` does before, between and after its loops can join them in one
+/// kernel. `apart` tells how the loops fare by themselves.
+std::optional<ir::Program> all_by_rows(const ir::Program& program, const Target& target,
+                                       const RunnerOf& runner_of, const Outcome& apart) {
+  // So few threads are one block, which takes in its neighbours anyway.
+  if (apart.rows <= kBlockThreads && !apart.has_teams) return std::nullopt;
+  if (program.inputs().empty() || program.outputs().empty()) return std::nullopt;
+  Outcome together;
+  const ir::Program whole = ir::eliminate_dead_code(as_one_trip(program));
+  const ir::Program result = ir::eliminate_dead_code(
+      LoopRewriter(whole, target, runner_of, /*is_in_loop=*/false, together).run_outermost());
+  // A team in place of a thread costs nothing only while the GPU has room for all of them.
+  const bool has_enough_threads =
+      apart.has_teams || !together.has_teams || apart.rows <= kMaxRowsInBlock;
+  if (together.rows != apart.rows || count_work(result) > 1 || !has_enough_threads)
+    return std::nullopt;
+  return result;
+}
+
 }  // namespace
 
 ir::Program loops_by_rows(const ir::Program& program, const Target& target,
-                          const RunsInThreads& runs_in_threads) {
+                          const RunnerOf& runner_of) {
   if (!has_wide_loop(program, target)) return program;
   // Dead code could tie rows together.
   const ir::Program live = ir::eliminate_dead_code(program);
-  bool has_changed = false;
-  const ir::Program result =
-      LoopRewriter(live, target, runs_in_threads, /*is_in_loop=*/false, has_changed).run();
-  return has_changed ? ir::simplify(ir::eliminate_dead_code(result)) : program;
+  Outcome outcome;
+  const ir::Program rewritten =
+      LoopRewriter(live, target, runner_of, /*is_in_loop=*/false, outcome).run();
+  if (outcome.rows == 0) return program;
+  const ir::Program result = ir::eliminate_dead_code(rewritten);
+  const bool is_in_pieces = target.is_gpu() && count_work(result) > 1;
+  return ir::simplify(is_in_pieces ? all_by_rows(live, target, runner_of, outcome).value_or(result)
+                                   : result);
 }
 
 }  // namespace weft::lowering

@@ -4,6 +4,7 @@
 // blocks, a thread runs the whole loop for its own rows, and their carries never leave it.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 
 #include "weft/ir/program.h"
@@ -11,12 +12,13 @@
 
 namespace weft::lowering {
 
-/// Whether the rest of the compiler would give each block of this program's loop to a thread, or
-/// if that is allowed, to a team of a GPU's threads.
-using RunsInThreads = std::function<bool(const ir::Program&, bool allows_teams)>;
+/// What runs each block of rows: a thread, or a team of a GPU's threads.
+enum class RowRunner : std::uint8_t { kNone, kThread, kTeam };
+/// Tells which the rest of the compiler would choose for this program's loop.
+using RunnerOf = std::function<RowRunner(const ir::Program&)>;
 
-/// Scans must have been expanded. A loop stays as it is unless that pays and `runs_in_threads`.
+/// Scans must have been expanded. A loop stays as it is unless that pays and it gets a runner.
 ir::Program loops_by_rows(const ir::Program& program, const Target& target,
-                          const RunsInThreads& runs_in_threads);
+                          const RunnerOf& runner_of);
 
 }  // namespace weft::lowering

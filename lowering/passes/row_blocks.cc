@@ -5,6 +5,7 @@
 
 #include "weft/base/fail.h"
 #include "weft/ir/dims.h"
+#include "weft/ir/passes/in_place.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/unwritten.h"
 
@@ -39,7 +40,7 @@ class BlockBuilder {
         constants_(std::ssize(loop.operands) - std::ssize(loop.layouts)) {
     for (std::int64_t i = 0; i < std::ssize(loop.operands); ++i) {
       stays_whole_.push_back(row_axis(i) >= 0 && (i < constants_ ? is_xs(i) : is_ys(i)));
-      if (i >= constants_ && row_axis(i) >= 0) results_.push_back(i);
+      if (i >= constants_ && loop.comes_from_blocks(i - constants_)) results_.push_back(i);
     }
   }
 
@@ -53,7 +54,9 @@ class BlockBuilder {
     Vars results = outer.add_all(blocks.with_programs({block_body()}), operands);
     results.pop_back();
     for (std::size_t k = 0; k < results.size(); ++k) {
-      results[k] = outer.transpose(results[k], ir::inverse_permutation(layout(results_[k])));
+      results[k] = is_sum(results_[k])
+                       ? outer.add(ir::kReduceSum({{0}}), {results[k]})
+                       : outer.transpose(results[k], ir::inverse_permutation(layout(results_[k])));
     }
     return std::move(outer).finish(results);
   }
@@ -62,6 +65,7 @@ class BlockBuilder {
   // What each operand is. In the part's programs, operand i is input i + 1.
 
   int row_axis(std::int64_t i) const { return loop_.cut.axis_in(loop_.labels.operands[i]); }
+  bool is_sum(std::int64_t i) const { return i >= constants_ && loop_.is_sum[i - constants_]; }
   const Dims& layout(std::int64_t i) const { return loop_.layouts[i - constants_]; }
 
   /// A constant of which each trip reads a little.
@@ -98,7 +102,8 @@ class BlockBuilder {
     return detail::each(results_, [&](std::int64_t i) {
       const ir::Program& body = loop_.op.programs().back();
       const auto& [dtype, shape] = body.type(body.inputs()[i]);
-      return ir::Type{dtype, ir::pick(shape, layout(i))};
+      return ir::Type{
+          dtype, is_sum(i) ? ir::inserted(shape, 0, loop_.cut.units) : ir::pick(shape, layout(i))};
     });
   }
 
@@ -177,6 +182,11 @@ class BlockBuilder {
 
   Var read_block(Rewriter& body, std::int64_t i, Var source, Var row) const {
     const Var whole = add_views(body, loop_.operands[i], source);
+    if (is_sum(i)) {
+      const Var is_first = body.add(ir::kEqual, {row, body.constant({i64, 0})});
+      const Var nothing = body.constant(ir::neutral_update(ir::kAdd, body.type(whole).dtype));
+      return body.add(ir::kSelect, {is_first, whole, nothing});
+    }
     if (row_axis(i) < 0) return whole;
     const Shape block = loop_.cut.part_of(body.type(whole).shape, loop_.labels.operands[i]);
     return body.add(ir::kGather({.axes = {row_axis(i)}, .window = block, .clamp = true}),
@@ -196,6 +206,10 @@ class BlockBuilder {
 
   /// `operands` are the stored result, the block, and its positions along `axes`.
   Var write_block(Rewriter& body, std::int64_t i, Vars operands, Dims axes, Var row) const {
+    if (is_sum(i)) {
+      const Var share = body.reshape(operands[1], ir::inserted(body.type(operands[1]).shape, 0, 1));
+      return body.write_block(operands[0], share, 0, row);
+    }
     axes.push_back(row_axis(i));
     operands.push_back(row);
     operands[1] = body.transpose(operands[1], layout(i));
@@ -212,7 +226,7 @@ class BlockBuilder {
   std::int64_t constants_;
   /// By operand: whether it is xs or ys, which are too long to be copied into a block.
   detail::Mask stays_whole_;
-  /// The operands that are carries and have rows.
+  /// The operands that are carries and come from blocks.
   std::vector<std::int64_t> results_;
 };
 

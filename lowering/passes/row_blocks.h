@@ -33,9 +33,16 @@ struct LoopOverRows {
   std::vector<Views> operands;
   /// By result: the permutation of its axes in which it is best stored.
   std::vector<Dims> layouts;
+  /// By result: whether it is one of sums_over_rows.h. Only blocks of one row may have any.
+  detail::Mask is_sum;
+
+  bool comes_from_blocks(std::size_t result) const {
+    return is_sum[result] || cut.axis_in(labels.results[result]) >= 0;
+  }
 };
 
-/// A program from the operands' sources, which have these types, to the results that have rows.
+/// A program from the operands' sources, which have these types, to the results that come from
+/// blocks.
 ir::Program in_row_blocks(const LoopOverRows& loop, std::span<const ir::Type> sources);
 
 }  // namespace weft::lowering

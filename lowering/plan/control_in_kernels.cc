@@ -145,7 +145,7 @@ class Survey {
       demand.needs_block = true;
       demand.loss = demand.work - demand.steps * kWorkInLaunch;
     } else {
-      demand.needs_host = trips > kMaxTurnsAtRows * kBlockThreads;
+      demand.needs_host = trips > kMaxRowsInBlock;
       demand.width = trips;
       demand.loss = 0;
     }

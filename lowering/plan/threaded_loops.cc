@@ -14,7 +14,7 @@ namespace {
 
 /// What one trip asks of its thread.
 struct Needs {
-  bool has_loop = false, has_call = false;
+  bool has_loop = false, has_call = false, has_check = false;
   int kernels = 0;
   /// Instructions without vectors: of the largest kernel, and of all kernels on all their trips.
   std::int64_t most_work = 0;
@@ -38,6 +38,8 @@ struct Needs {
       has_call |= loop->has_large_trips || loop->has_block_for_each_trip;
       if (loop->runner == Control::Runner::kThreads)
         stack_bytes += loop->bodies[0].memory.arena_bytes;
+    } else if (check_of(step)) {
+      has_check = true;
     } else {
       has_call |= !step.as<Copy>() && !step.as<Branch>();
     }
@@ -57,7 +59,7 @@ bool suits_large_trips(const Step& loop, const Target& target) {
   const Needs needs = needs_of(loop);
   std::int64_t own_bytes = 0;
   for (const BufferId input : body.inputs) own_bytes += body.types[input].bytes();
-  return !needs.has_call && loop.as<Loop>()->trips >= kMinLargeTrips &&
+  return !needs.has_call && !needs.has_check && loop.as<Loop>()->trips >= kMinLargeTrips &&
          needs.stack_bytes <= std::max(kMaxThreadArenaBytes, own_bytes) &&
          needs.most_work <= kMaxLargeTripWork &&
          needs.work >= kMinParallelWork * target.vector_bytes / itemsize(f32);
@@ -67,6 +69,8 @@ bool suits_threads(const Step& loop, std::int64_t trips, const Target& target) {
   const Plan& body = loop.bodies()[0];
   const Needs needs = needs_of(loop);
   if (needs.has_call || !needs.has_loop || trips < 2) return false;
+  // A thread that fails a check ends, so it must not be part of a block that goes on.
+  if (needs.has_check && (!target.is_gpu() || trips <= kMaxRowsInBlock)) return false;
   if (target.is_gpu()) {
     return needs.stack_bytes <= kMaxGpuThreadBytes && needs.most_work <= kMaxSerialWork &&
            needs.kernels <= kMaxSerialKernels && body.inputs.size() < kMaxKernelPointers;
@@ -111,17 +115,12 @@ void share_out_trips(Step& step, const ir::Op& scan, const Target& target) {
   loop.last_trip_overlaps = trips->last_overlaps;
 }
 
-bool has_threaded_loop(const Plan& plan) {
-  return std::ranges::any_of(plan.steps, [](const Step& step) {
-    return step.is_run_by(Control::Runner::kThreads) && !step.as<Loop>()->has_large_trips &&
-           !step.as<Loop>()->has_block_for_each_trip;
-  });
-}
-
-bool has_loop_in_blocks(const Plan& plan) {
-  return std::ranges::any_of(plan.steps, [](const Step& step) {
-    return step.as<Loop>() && step.as<Loop>()->has_block_for_each_trip;
-  });
+RowRunner runner_of_rows(const Plan& plan) {
+  for (const Step& step : plan.steps) {
+    if (!step.is_run_by(Control::Runner::kThreads) || step.as<Loop>()->has_large_trips) continue;
+    return step.as<Loop>()->has_block_for_each_trip ? RowRunner::kTeam : RowRunner::kThread;
+  }
+  return RowRunner::kNone;
 }
 
 }  // namespace weft::lowering

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "weft/ir/op.h"
+#include "weft/lowering/passes/loops_by_rows.h"
 #include "weft/lowering/plan/plan.h"
 #include "weft/lowering/target.h"
 
@@ -12,9 +13,7 @@ namespace weft::lowering {
 /// after the loop.
 void share_out_trips(Step& loop, const ir::Op& scan, const Target& target);
 
-/// Whether one of the plan's own steps has that runner, with a thread or with a block for each
-/// trip.
-bool has_threaded_loop(const Plan& plan);
-bool has_loop_in_blocks(const Plan& plan);
+/// What takes the trips of the first of the plan's own steps that has that runner.
+RowRunner runner_of_rows(const Plan& plan);
 
 }  // namespace weft::lowering

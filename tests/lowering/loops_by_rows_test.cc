@@ -290,7 +290,7 @@ TEST(LoopsByRows, RandomBodiesEqualTheEvaluator) {
     const ArraysFunction f = vmap([&](Arrays row) { return scan(step, array(0), row).second; });
     const ir::Program program = ir::inline_calls(make_ir(f)(xs));
     const lowering::Target target = lowering::target_named(is_gpu ? "sm_80" : "cpu");
-    if (!lowering::has_threaded_loop(lowering::lower(program, target))) continue;
+    if (runner_of_rows(lowering::lower(program, target)) == lowering::RowRunner::kNone) continue;
     ++threaded;
     const Fault fault = check_equal(f, f, xs, body.tolerances);
     EXPECT_FALSE(fault) << "seed " << seed << ": " << fault.value_or("") << "\n" << body.program;
