@@ -256,7 +256,7 @@ inline constexpr double kWorkInLaunch = 1 << 18, kWorkInWait = 4 * kWorkInLaunch
 inline constexpr double kWorkInBarrier = 2048;
 /// A step beside a loop may take longer than a launch, by the loop's time over this.
 inline constexpr double kSlackDivisor = 4;
-/// One block's code has at most this many kernels and loops.
+/// One block's code has at most this many kernels, and this many `while` loops.
 inline constexpr int kMaxKernelsInBlock = 2048, kMaxLoopsInBlock = 256;
 /// A loop with a thread for each row can be part of one block's work up to this many rows.
 inline constexpr std::int64_t kMaxRowsInBlock = 4 * kBlockThreads;

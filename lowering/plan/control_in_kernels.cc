@@ -16,7 +16,7 @@ using enum Control::Runner;
 /// What some steps ask of the kernel that runs them.
 struct Demand {
   bool needs_host = false, needs_block = false;
-  /// The size of its code.
+  /// The size of its code, and its loops that keep a test's result or a row in shared memory.
   int kernels = 0, loops = 0;
   /// The instructions of the longest step if one thread takes it, and the most threads that a step
   /// can use.
@@ -103,6 +103,8 @@ class Survey {
         static_cast<double>(serial_work(kernel)),
         std::max(kernel.trips(set_of(kernel.nest)), elements_visited(kernel) / kTermsPerThread));
     demand.kernels = 1;
+    // However costly the elements are, a launch would have few more threads for them.
+    if (elements_visited(kernel) <= kMaxRowsInBlock) demand.loss = std::min(demand.loss, 0.0);
     // In a block a kernel does without its stages, unless its chunks are tied to its schedule.
     demand.needs_host = accumulates(kernel) && !schedule.stages.empty();
     return demand;
@@ -154,7 +156,7 @@ class Survey {
 
   Demand of_loop(const Loop& loop, const Memories& constants, const Memories& carries) {
     const Plan& body = loop.bodies.back();
-    Demand demand{.loops = 1};
+    Demand demand{.loops = loop.trips ? 0 : 1};
     Memories next = distinct(carries.size());
     for (std::size_t i = 0; i < carries.size(); ++i) {
       if (body.memory.reuse.allows(i, constants.size() + i)) {

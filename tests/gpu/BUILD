@@ -28,6 +28,8 @@ cc_library(
     "kernels_test": 1,
     "loops_test": 1,
     "nccl_test": 2,
+    "numbers_test": 2,
+    "one_kernel_test": 1,
     "runtime_test": 1,
 }.items()]
 

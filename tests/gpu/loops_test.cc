@@ -14,6 +14,8 @@ Array on_gpu(const Array& x) { return device_put(x, Device()); }
 
 /// Too large for one thread.
 constexpr int kWide = 1000;
+/// A product of such matrices is too large for one block.
+constexpr int kSide = 60;
 
 /// Expects the CPU's results from a few launches, with no wait.
 template <class F, class... Args>
@@ -80,13 +82,6 @@ TEST(SerialControl, CarriesOfEveryWidthTradePlaces) {
       expect_serial(rotate, x);
     }
   }
-}
-
-TEST(SerialControl, AWideLoopKeepsItsThreads) {
-  SKIP_UNLESS_SIMULATED();
-  const auto f =
-      jit([](Array x) { return fori_loop(0, 20, [](Array, Array y) { return y + 1; }, x); });
-  EXPECT_EQ(cost_of([&] { f(zeros({kWide})); }).kernels.launches, 20);
 }
 
 TEST(ThreadedLoops, AScanUnderVmapIsOneLaunchAtAnyLength) {
@@ -159,11 +154,12 @@ TEST(Graphs, AreRecordedAnewAfterMemoryWasReleased) {
 
 TEST(Graphs, ALongLoopReplaysOneGraph) {
   for (const int trips : {4096, 4097, 4353, 5000}) {
-    const auto f = jit(
-        [&](Array x) { return fori_loop(0, trips, [](Array, Array y) { return roll(y, 1); }, x); });
-    const Array x = on_gpu(arange(kWide));
+    const auto f = jit([&](Array x, Array shift) {
+      return fori_loop(0, trips, [&](Array, Array y) { return matmul(y, shift); }, x);
+    });
+    const Array x = on_gpu(eye(kSide)), shift = on_gpu(roll(eye(kSide), 1, {.axis = 1}));
     Array y;
-    const auto run = [&] { y = f(x); };
+    const auto run = [&] { y = f(x, shift); };
     if (is_simulated() && trips > 4096) {
       const WeftSimTotals cost = cost_of(run);
       EXPECT_EQ(cost.graphs_made, 1);
@@ -171,7 +167,7 @@ TEST(Graphs, ALongLoopReplaysOneGraph) {
     } else {
       run();
     }
-    EXPECT_TRUE(equals(y, (arange(kWide) + (5 * kWide - trips)) % kWide)) << trips;
+    EXPECT_TRUE(equals(y, roll(eye(kSide), trips, {.axis = 1}))) << trips;
   }
 }
 
@@ -180,9 +176,9 @@ TEST(Graphs, TheBodyOfAWhileLoopIsReplayed) {
     return while_loop([](Array y) { return y[0][0] < 60; }, [&](Array y) { return layers(y, w); },
                       x);
   });
-  EXPECT_TRUE(equals(f(zeros({32, 32}), eye(32)), full({32, 32}, 60.F)));
+  EXPECT_TRUE(equals(f(zeros({kSide, kSide}), eye(kSide)), full({kSide, kSide}, 60.F)));
   SKIP_UNLESS_SIMULATED();
-  EXPECT_GE(cost_of([&] { f(zeros({32, 32}), eye(32)); }).graph_launches, 18);
+  EXPECT_GE(cost_of([&] { f(zeros({kSide, kSide}), eye(kSide)); }).graph_launches, 18);
 }
 
 TEST(Graphs, EachPrecisionHasItsOwn) {

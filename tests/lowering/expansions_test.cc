@@ -268,12 +268,136 @@ TEST(TriangularSolve, AgreesWithLapackOnNanAndSingularMatrices) {
   }
 }
 
+using Function = Array (*)(const Array&);
+
+/// Compares with the same function run eagerly on a CPU, which is LAPACK's or the reference's work.
+void expect_as_on_host(Function f, const Array& a, Tolerance tolerance) {
+  EXPECT_TRUE(is_close(without_libraries([&](Inputs x) { return Arrays{f(x[0])}; }, {a}),
+                       f(device_put(a, devices("cpu")[0])), tolerance))
+      << a.type();
+}
+
+/// Well conditioned, with each row's largest element off the diagonal.
+Array needing_pivots(const Shape& shape, DType dtype) {
+  const std::int64_t rows = shape[shape.size() - 2], columns = shape.back();
+  Doubles a(ir::product(shape));
+  for (std::int64_t at = 0; at < std::ssize(a); ++at) {
+    const bool is_large =
+        (at / columns % rows + at / (rows * columns) + 1) % columns == at % columns;
+    a[at] = std::sin(0.37 * static_cast<double>(at * at)) / static_cast<double>(columns) +
+            (is_large ? 1.5 : 0);
+  }
+  return typed(a, shape, dtype);
+}
+
+Array factors_of(const Array& a) { return detail::bind_all(ir::kLu, {&a, 1})[0]; }
+Array pivots_of(const Array& a) { return detail::bind_all(ir::kLu, {&a, 1})[1]; }
+Array inverse_of(const Array& a) { return linalg::inv(a); }
+Array determinant_of(const Array& a) { return linalg::det(a); }
+Array cofactors_of(const Array& a) { return detail::bind_one(ir::kCofactors, {a}); }
+Array sign_and_logarithm_of(const Array& a) { return stack(tree_leaves(linalg::slogdet(a))); }
+/// Its gradient solves with the transpose.
+Array slope_of_solve(const Array& a) {
+  return grad([&](Array b) { return sum(linalg::solve(a, b) * a); })(a);
+}
+
+TEST(Elimination, AgreesWithLapack) {
+  for (const Shape& shape :
+       {Shape{1, 1}, Shape{3, 3}, Shape{2, 3, 4, 4}, Shape{2, 5, 5}, Shape{17, 17}}) {
+    const DType dtype = shape.size() == 3 ? f32 : f64;
+    for (const Function f : {factors_of, pivots_of, inverse_of, determinant_of, cofactors_of,
+                             sign_and_logarithm_of, slope_of_solve}) {
+      expect_as_on_host(f, needing_pivots(shape, dtype), tolerance_for(dtype));
+    }
+  }
+}
+
+TEST(Elimination, AgreesWithTheReferenceOnSingularAndNanMatrices) {
+  const Array good = needing_pivots({5, 5}, f64);
+  const Array batch = stack({good, good.at(2).set(0), good.T().at(0).set(0).T(), zeros({5, 5}, f64),
+                             good.at({0, 0}).set(kNan), good.at({4, 4}).set(kNan)});
+  for (const Function f : {inverse_of, determinant_of, cofactors_of, sign_and_logarithm_of}) {
+    expect_as_on_host(f, batch, kClose64);
+  }
+}
+
+TEST(Elimination, DeterminantsSurviveRowsAndColumnsOfExtremeSize) {
+  for (const auto& [dtype, huge] : {std::pair(f32, 0x1p100), {f64, 0x1p900}}) {
+    const Array a = needing_pivots({4, 4}, dtype);
+    const Array scales = typed({huge, huge, 1 / huge, 1 / huge}, {4, 1}, dtype);
+    const auto run = [](Inputs x) { return Arrays{linalg::det(x[0])}; };
+    EXPECT_TRUE(is_close(without_libraries(run, {stack({a * scales, a * scales.T()})}),
+                         stack({linalg::det(a), linalg::det(a)}), tolerance_for(dtype)));
+    expect_as_on_host(sign_and_logarithm_of, a * huge, tolerance_for(dtype));
+  }
+}
+
+TEST(Qr, HasLapacksSigns) {
+  const Function reduced = [](const Array& a) {
+    const auto [q, r] = linalg::qr(a);
+    return concatenate({ravel(q), ravel(r)});
+  };
+  const Function complete = [](const Array& a) {
+    return linalg::qr(a, {.mode = "complete"}).first;
+  };
+  for (const Shape& shape : {Shape{1, 1}, Shape{2, 4, 4}, Shape{9, 3}, Shape{3, 9}, Shape{3, 0}}) {
+    const DType dtype = shape.size() == 3 ? f32 : f64;
+    for (const Function f : {reduced, complete}) {
+      expect_as_on_host(f, needing_pivots(shape, dtype), tolerance_for(dtype));
+    }
+  }
+  const Array a = needing_pivots({4, 4}, f64);
+  expect_as_on_host(reduced, stack({triu(a), a * 0, a.T().at(1).set(0).T()}), kClose64);
+  expect_as_on_host(complete, stack({a * 1e300, a * 1e-300}), kClose64);
+}
+
+TEST(Eigh, FindsOrthonormalVectorsAndAscendingValues) {
+  const auto packed = [](Inputs x) {
+    const auto [values, vectors] = linalg::eigh(x[0]);
+    return Arrays{concatenate({expand_dims(values, -2), vectors}, {.axis = -2})};
+  };
+  for (const std::int64_t n : {1, 2, 5, 16}) {
+    for (const auto& [dtype, scale] : {std::pair(f32, 0x1p100), {f64, 0x1p-900}}) {
+      // The last two have repeated eigenvalues.
+      const Array any = needing_pivots({n, n}, dtype);
+      const Array a = stack({any + any.T(), ones({n, n}, dtype), zeros({n, n}, dtype)});
+      const Array both = without_libraries(packed, {a * scale});
+      for (int i = 0; i < 3; ++i) {
+        const Array values = both[i][0] / scale, vectors = both[i][slice(1, none)];
+        const Tolerance tolerance{0, dtype == f32 ? 1e-5 : 2e-14};
+        EXPECT_TRUE(is_close(values, linalg::eigvalsh(a[i]), tolerance)) << n;
+        EXPECT_TRUE(is_close(matmul(vectors.T(), vectors), eye(n, dtype), tolerance)) << n;
+        EXPECT_TRUE(is_close(matmul(vectors * values, vectors.T()), a[i], tolerance)) << n;
+      }
+    }
+  }
+}
+
+TEST(Eigh, GivesNanForOnlyTheMatricesThatAreNotFinite) {
+  const Array a = needing_pivots({4, 4}, f64);
+  expect_as_on_host([](const Array& x) { return linalg::eigvalsh(x); },
+                    stack({a.at({1, 2}).set(kNan), a, a.at({3, 3}).set(kInf)}), kClose64);
+}
+
+TEST(Expansions, AreChosenForSmallMatricesInAGpusProgramThatHasALoop) {
+  const auto loop = [](Inputs x) {
+    return Arrays{fori_loop(0, 9, [](Array, Array a) { return linalg::inv(a); }, x[0])};
+  };
+  const std::int64_t small = lowering::kMaxLoopedRows;
+  EXPECT_EQ(count_calls(loop, {{f32, {small, small}}}, "sm_90"), 0);
+  EXPECT_EQ(count_calls(loop, {{f32, {small + 1, small + 1}}}, "sm_90"), 2);
+  EXPECT_EQ(count_calls(loop, {{f32, {small, small}}}, "cpu"), 2);
+}
+
 TEST(Expansions, TakeEmptyArrays) {
   for (const Shape& shape : {Shape{0, 0}, Shape{2, 0, 0}, Shape{0, 3, 3}, Shape{0, 9, 9}}) {
     const Array a = zeros(shape);
     EXPECT_TRUE(equals(without_libraries(applying(ir::kCholesky), {a}), a));
     EXPECT_TRUE(equals(without_libraries(applying(ir::kTriangularSolve({})), {a, a}), a));
     EXPECT_TRUE(equals(without_libraries(applying(ir::kCofactors), {a}), a));
+    expect_as_on_host(inverse_of, a, {});
+    expect_as_on_host(sign_and_logarithm_of, a, {});
+    expect_as_on_host([](const Array& x) { return linalg::eigh(x).second; }, a, {});
     EXPECT_TRUE(equals(without_libraries(applying(ir::kDet), {a}),
                        ones(ir::subrange(shape, 0, shape.size() - 2))));
   }

@@ -255,13 +255,20 @@ TEST(LoopsByRows, MayBeInsideALoopThatMixesTheRows) {
   EXPECT_TRUE(few.matches_evaluator());
 }
 
+TEST(LoopsByRows, OnlyAGpuSortsInTheThread) {
+  const auto step = [](Array y) { return cos(sort(y)); };
+  const Case subject([&](Inputs x) { return Arrays{repeat(40, x[0], step)}; }, {data({kRows, 2})});
+  EXPECT_EQ(threaded_loops(subject, "cpu"), 0);
+  EXPECT_EQ(threaded_loops(subject, "sm_80"), 1);
+  EXPECT_TRUE(subject.matches_evaluator());
+}
+
 TEST(LoopsByRows, LeavesAloneWhatMixesRowsOrDoesNotFit) {
   const auto expect_refused = [](const Shape& shape, const auto& step) {
     expect_threaded(0, [&](Inputs x) { return Arrays{repeat(40, x[0], step)}; }, {data(shape)});
   };
   expect_refused({kRows}, [](Array y) { return cos(y) - mean(y); });
   expect_refused({kRows}, [](Array y) { return cos(roll(y, 1)); });
-  expect_refused({kRows, 2}, [](Array y) { return cos(sort(y)); });
   expect_refused({640, 600}, [](Array y) { return 0.5 * (y + flip(y, {.axis = 1})); });
 }
 
