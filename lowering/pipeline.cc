@@ -1,6 +1,7 @@
 #include "weft/lowering/pipeline.h"
 
 #include "weft/base/large_stack.h"
+#include "weft/ir/analysis/independent_trips.h"
 #include "weft/ir/passes/defer_scan_outputs.h"
 #include "weft/ir/passes/hoist_invariants.h"
 #include "weft/ir/passes/mask_updates.h"
@@ -44,10 +45,14 @@ namespace {
 
 /// The passes whose choices depend on the sizes of arrays, and so must follow any that cuts them.
 ir::Program prepare_for_fusion(ir::Program program, const Target& target) {
+  if (target.is_gpu()) program = ir::mask_updates(program);
   program = lower_library_calls(program, target);
   if (!target.has_teams()) program = split_thin_products(program);
   program = legalize(program, target);
-  program = ir::hoist_invariants(program);
+  // A GPU's threads would rather each repeat a little work than wait for one more launch.
+  program = ir::hoist_invariants(program, [&](const ir::Op& loop) {
+    return target.is_gpu() && ir::find_independent_trips(loop);
+  });
   program = widen_scatters(program, target);
   if (target.has_teams()) program = split_long_rows(program);
   program = target.scatters_at_once ? prepare_scatters(program) : scatter_in_copies(program);
@@ -76,7 +81,8 @@ ir::Program run_passes(ir::Program program, const Target& target) {
   program = cheaper_slopes(program);
   if (!target.sorts_in_kernels) program = select_used_ranks(program);
   program = prepare_convolutions(program, target);
-  program = ir::mask_updates(program);
+  // A GPU does this later, since it would hide which rows of a `while` are left alone.
+  if (!target.is_gpu()) program = ir::mask_updates(program);
   if (!target.scatters_at_once) program = gather_constant_scatters(program);
   // Each rewritten loop is fused on trial, and is kept only if its plan gets threads.
   program = loops_by_rows(program, target, [&](const ir::Program& blocks) {

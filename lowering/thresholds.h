@@ -264,11 +264,13 @@ inline constexpr std::int64_t kMaxRowsInBlock = 4 * kBlockThreads;
 inline constexpr std::int64_t kMaxSharedArena = 24 << 10;
 /// A loop with a block for each row gets at most this many, which then take several rows each.
 inline constexpr std::int64_t kMaxRowBlocks = 2048;
-/// A product of more multiplications keeps the rows of its loop together, for the library's sake.
-inline constexpr std::int64_t kMaxProductByRows = 1 << 24;
-/// In a loop, a product of up to this many multiplications and a sort of up to this many elements
+/// In a loop, a product with fewer multiplications than this and a sort of up to this many elements
 /// are made of ordinary kernels, which a block can run.
-inline constexpr std::int64_t kMaxProductInLoop = 1 << 17, kMaxSortInLoop = 4096;
+inline constexpr std::int64_t kMinLibraryMatmulInLoop = 1 << 15, kMaxSortInLoop = 4096;
+/// Rows that are multiplied by a shared matrix of this many elements stay together for the library.
+inline constexpr std::int64_t kMinWeightForLibrary = 4096;
+/// Outside other loops, the rows of a loop with no more work in a trip share one block.
+inline constexpr double kMaxWorkInSharedBlock = kWorkInLaunch / 8;
 /// CUDA passes a kernel at most 512 words. That leaves room for two more pointers, and for two
 /// words for each of `kMaxKernelScalars` numbers.
 inline constexpr std::size_t kMaxKernelPointers = 510 - 2 * kMaxKernelScalars;

@@ -69,10 +69,9 @@ bool leaves_idle_rows_alone(const Op& while_loop) {
   for (std::size_t i = 0; i < body.outputs().size(); ++i) {
     const Var before = body.inputs()[constants + i], after = body.outputs()[i];
     const Equation* next = idle.producer(after);
-    if (!next) return false;
-    const bool stays = before == active
-                           ? next->op.is(kAnd) && std::ranges::count(next->inputs, active) > 0
-                           : idle.source_of(after) == before;
+    const bool stays =
+        before == active ? next && next->op.is(kAnd) && std::ranges::count(next->inputs, active) > 0
+                         : idle.source_of(after) == before;
     if (!stays) return false;
   }
   return true;

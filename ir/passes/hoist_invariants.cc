@@ -6,6 +6,7 @@
 #include "weft/base/lists.h"
 #include "weft/ir/analysis/motion.h"
 #include "weft/ir/passes/extract.h"
+#include "weft/ir/passes/in_place.h"
 #include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/unwritten.h"
@@ -133,8 +134,15 @@ bool is_control_flow(const Op& op) { return !op.programs().empty(); }
 /// An unwritten array costs nothing only where the op that fills it can see that it is one.
 bool is_unwritten(const Op& op) { return op.is(kUnwritten); }
 
+bool touches_buffers(const Program& program) {
+  return std::ranges::any_of(program.equations(), [&](const Equation& equation) {
+    return std::ranges::any_of(program.types(joined(equation.inputs, equation.outputs)), is_buffer);
+  });
+}
+
 template <class Loop>
-std::optional<Vars> hoist_from(Rewriter& rewriter, const Op& op, const Vars& inputs) {
+std::optional<Vars> hoist_from(Rewriter& rewriter, const Op& op, const Vars& inputs,
+                               const OpTest& may_repeat) {
   Loop loop = op.as<Loop>();
   const Program& body = op.programs().back();
   const Invariants invariants(body, loop.constants, is_control_flow);
@@ -144,6 +152,7 @@ std::optional<Vars> hoist_from(Rewriter& rewriter, const Op& op, const Vars& inp
   // The loop keeps its constants, and gets the hoisted values in front of them.
   const Vars passed = joined(hoisted, body.inputs().first(loop.constants));
   const auto [before, step] = cut_at(passed, body, loop.constants, invariants);
+  if (may_repeat && !touches_buffers(before) && may_repeat(op)) return std::nullopt;
   const Vars constants = rewriter.call(before, detail::before(inputs, loop.constants));
   const Vars operands = joined(constants, from(inputs, loop.constants));
   loop.constants = std::ssize(constants);
@@ -154,16 +163,15 @@ std::optional<Vars> hoist_from(Rewriter& rewriter, const Op& op, const Vars& inp
   return rewriter.add_all(op.with(loop).with_programs(std::move(programs)), operands);
 }
 
-std::optional<Vars> hoist(Rewriter& rewriter, const Op& op, const Vars& inputs) {
-  if (op.is(kScan)) return hoist_from<Scan>(rewriter, op, inputs);
-  if (op.is(kWhile)) return hoist_from<While>(rewriter, op, inputs);
-  return std::nullopt;
-}
-
 }  // namespace
 
-Program hoist_invariants(const Program& program) {
-  return replace_nesting_equations(program, hoist);
+Program hoist_invariants(const Program& program, const OpTest& may_repeat) {
+  return replace_nesting_equations(
+      program, [&](Rewriter& rewriter, const Op& op, const Vars& inputs) -> std::optional<Vars> {
+        if (op.is(kScan)) return hoist_from<Scan>(rewriter, op, inputs, may_repeat);
+        if (op.is(kWhile)) return hoist_from<While>(rewriter, op, inputs, may_repeat);
+        return std::nullopt;
+      });
 }
 
 HoistedBody hoist_all_invariants(const Program& body, std::int64_t constants) {

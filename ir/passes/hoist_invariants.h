@@ -7,13 +7,15 @@
 #include <optional>
 #include <vector>
 
+#include "weft/ir/analysis/motion.h"
 #include "weft/ir/passes/rewriter.h"
 #include "weft/ir/program.h"
 
 namespace weft::ir {
 
-/// Hoists what is quicker to load than to compute again. Scans must have been expanded.
-Program hoist_invariants(const Program& program);
+/// Hoists what is quicker to load than to compute again. Scans must have been expanded. Loops that
+/// pass `may_repeat` keep it all if it has only small arrays.
+Program hoist_invariants(const Program& program, const OpTest& may_repeat = nullptr);
 
 /// A loop's body, cut in two.
 struct HoistedBody {

@@ -102,10 +102,18 @@ bool is_tall_product(const ir::Program& program, const ir::Equation& equation) {
   return std::min(m, n) > 1 && std::max(m, n) >= kMinRowBlocks * kMinShortRows;
 }
 
-bool is_huge_product(const ir::Program& program, const ir::Equation& equation) {
-  if (!is_tall_product(program, equation)) return false;
+/// Whether a GPU would call the library for it, unless its rows are cut.
+bool is_large_product(const ir::Program& program, const ir::Equation& equation) {
+  if (!equation.op.is(ir::kDot)) return false;
   const auto [batch, m, n, k] = ir::dot_sizes(program, equation);
-  return batch * m * n * k > kMaxProductByRows;
+  return batch * m * n * k >= kMinLibraryMatmulInLoop;
+}
+
+/// Whether each of many teams would read the same large matrix.
+bool shares_large_weight(const ir::Program& program, const ir::Equation& equation) {
+  if (!is_large_product(program, equation)) return false;
+  const auto [batch, m, n, k] = ir::dot_sizes(program, equation);
+  return m * n * k / std::max({m, n, k}) >= kMinWeightForLibrary;
 }
 
 /// The op without the checks in its programs.
@@ -197,9 +205,10 @@ void cut_rows_with_sums(LoopOverRows& loop) {
       extents_and_labels.emplace(results[i].shape[axis], loop.labels.results[i][axis]);
     }
   }
+  // One block takes a few rows well enough as they are.
+  const std::int64_t few = holds_any(loop.op, is_large_product) ? 1 : kWarpSize;
   for (const auto& [rows, label] : extents_and_labels) {
-    // One block takes fewer rows well enough as they are.
-    if (rows <= std::max<std::int64_t>(loop.cut.units, kWarpSize)) return;
+    if (rows <= std::max(loop.cut.units, few)) return;
     ir::Cut cut{detail::Mask(loop.labels.labels.size()), 1, rows};
     cut.labels[label] = true;
     const std::optional<detail::Mask> is_sum = find_sums_over_rows(loop.op, loop.labels, cut);
@@ -240,12 +249,13 @@ struct Outcome {
 /// Rewrites the loops of one program.
 class LoopRewriter {
  public:
+  /// With no more than `little_work` instructions in a trip, a loop's rows get no teams.
   LoopRewriter(const ir::Program& program, const Target& target, const RunnerOf& runner_of,
-               bool is_in_loop, Outcome& outcome)
+               double little_work, Outcome& outcome)
       : program_(program),
         target_(target),
         runner_of_(runner_of),
-        is_in_loop_(is_in_loop),
+        little_work_(little_work),
         outcome_(outcome),
         counting_(ir::find_counting_axes(program)),
         users_(program.var_count()) {
@@ -270,7 +280,8 @@ class LoopRewriter {
     if (op.programs().empty()) return std::nullopt;
     if (std::optional<Vars> results = by_rows(rewriter, equation, inputs)) return results;
     const auto rewrite = [&](const ir::Program& nested) {
-      return LoopRewriter(nested, target_, runner_of_, is_in_loop_ || ir::is_loop(op), outcome_)
+      return LoopRewriter(nested, target_, runner_of_,
+                          ir::is_loop(op) ? kWorkInLaunch : little_work_, outcome_)
           .run();
     };
     return rewriter.add_all(ir::map_programs(op, rewrite), inputs);
@@ -316,10 +327,11 @@ class LoopRewriter {
     return std::nullopt;
   }
 
-  /// In an outer loop, one block should rather take all rows if it can, and that loop with them.
+  /// One block should rather take all rows if they are little work, since the steps around the loop
+  /// can then join it. That matters more if those are an outer loop's.
   bool suits_teams(const ir::Op& loop) const {
-    return target_.is_gpu() && !holds_any(loop, is_huge_product) &&
-           (!is_in_loop_ || work_of(loop) > passes_of(loop) * kWorkInLaunch);
+    return !holds_any(loop, shares_large_weight) &&
+           (work_of(loop) > passes_of(loop) * little_work_ || holds_any(loop, is_large_product));
   }
 
   /// Nothing, unless the equation is a loop with independent rows.
@@ -402,7 +414,7 @@ class LoopRewriter {
   const ir::Program& program_;
   const Target& target_;
   const RunnerOf& runner_of_;
-  bool is_in_loop_;
+  double little_work_;
   Outcome& outcome_;
   // By variable. An output counts as a null user.
   ir::CountingAxes counting_;
@@ -452,7 +464,7 @@ std::optional<ir::Program> all_by_rows(const ir::Program& program, const Target&
   Outcome together;
   const ir::Program whole = ir::eliminate_dead_code(as_one_trip(program));
   const ir::Program result = ir::eliminate_dead_code(
-      LoopRewriter(whole, target, runner_of, /*is_in_loop=*/false, together).run_outermost());
+      LoopRewriter(whole, target, runner_of, /*little_work=*/0, together).run_outermost());
   // A team in place of a thread costs nothing only while the GPU has room for all of them.
   const bool has_enough_threads =
       apart.has_teams || !together.has_teams || apart.rows <= kMaxRowsInBlock;
@@ -470,7 +482,7 @@ ir::Program loops_by_rows(const ir::Program& program, const Target& target,
   const ir::Program live = ir::eliminate_dead_code(program);
   Outcome outcome;
   const ir::Program rewritten =
-      LoopRewriter(live, target, runner_of, /*is_in_loop=*/false, outcome).run();
+      LoopRewriter(live, target, runner_of, kMaxWorkInSharedBlock, outcome).run();
   if (outcome.rows == 0) return program;
   const ir::Program result = ir::eliminate_dead_code(rewritten);
   const bool is_in_pieces = target.is_gpu() && count_work(result) > 1;

@@ -53,7 +53,8 @@ bool unless_large_matmul(const ir::Op& op, Types operands, Setting setting) {
   const ir::DotRoles dot(op.as<ir::Dot>(), operands[0].shape, operands[1].shape);
   if (!is_large_matmul(dot, operands[0].dtype)) return true;
   const auto [batch, m, n, k] = dot.sizes();
-  return setting.target.is_gpu() && setting.is_in_loop && batch * m * n <= kMaxProductInLoop / k;
+  return setting.target.is_gpu() && setting.is_in_loop &&
+         batch * m * n < ir::ceil_div(kMinLibraryMatmulInLoop, k);
 }
 
 /// That spares a GPU's loop the host. The rest of its program must do the same, or else an

@@ -1,11 +1,13 @@
 #include "weft/lowering/passes/single_rows.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "weft/base/lists.h"
 #include "weft/ir/analysis/idle_rows.h"
 #include "weft/ir/analysis/kinds.h"
 #include "weft/ir/analysis/motion.h"
+#include "weft/ir/dims.h"
 #include "weft/ir/passes/passes.h"
 #include "weft/lowering/passes/formulas.h"
 
@@ -23,6 +25,10 @@ const ir::Equation* origin_of(const ir::IdleRows& rows, Var var) {
   return equation;
 }
 
+bool is_zeros(const ir::IdleRows& rows, Var var) {
+  return ir::is_zero_constant(origin_of(rows, var));
+}
+
 /// A branch that `vmap` skips unless some row takes it.
 class SkippedBranch {
  public:
@@ -33,16 +39,14 @@ class SkippedBranch {
   /// Whether a row that does not take it gets the same results from both sides: zeros, or inputs.
   bool spares_other_rows() const {
     const ir::IdleRows skipped(skip_, skip_.inputs()[taken_]), idle(run_, run_.inputs()[taken_]);
+    const std::int64_t rows = run_.type(run_.inputs()[taken_]).size();
     for (std::size_t i = 0; i < run_.outputs().size(); ++i) {
-      const Var result = run_.outputs()[i];
-      const ir::Equation* last = idle.producer(result);
+      const Var kept = idle.source_of(run_.outputs()[i]);
       const std::optional<std::int64_t> input = passed_input(i);
-      const bool agrees =
-          input ? *input != taken_ && last && idle.source_of(result) == run_.inputs()[*input]
-                : ir::is_zero_constant(origin_of(skipped, skip_.outputs()[i])) &&
-                      idle.chooses_by_row(last) &&
-                      ir::is_zero_constant(origin_of(idle, last->inputs[2]));
-      if (!agrees) return false;
+      const bool agrees = input ? *input != taken_ && kept == run_.inputs()[*input]
+                                : is_zeros(skipped, skip_.outputs()[i]) && is_zeros(idle, kept);
+      const ir::Type& type = run_.type(run_.outputs()[i]);
+      if (!agrees || type.rank() == 0 || type.shape[0] != rows) return false;
     }
     return true;
   }
@@ -75,10 +79,10 @@ class SkippedBranch {
     Symbols next = call(run_, inputs);
     for (std::size_t i = 0; i < next.size(); ++i) {
       if (passed_input(i)) continue;
-      // The carry has the zeros that this select chooses.
-      const Symbols choices =
-          symbols_of(active.rewriter, active.rewriter->producer(next[i].var)->inputs);
-      next[i] = choice(choices[0], choices[1], carries[i]);
+      // The carry has the zeros that the other rows get.
+      const Shape shape = next[i].type().shape;
+      const Shape column = ir::join({shape[0]}, Dims::filled(shape.size() - 1, 1));
+      next[i] = choice(active.reshape(column), next[i], carries[i]);
     }
     next.push_back(active & active.constant(0));
     return next;

@@ -15,7 +15,7 @@ Array on_gpu(const Array& x) { return device_put(x, Device()); }
 /// Too large for one thread.
 constexpr int kWide = 1000;
 /// A product of such matrices is too large for one block.
-constexpr int kSide = 60;
+constexpr int kSide = 32;
 
 /// Expects the CPU's results from a few launches, with no wait.
 template <class F, class... Args>
@@ -176,9 +176,9 @@ TEST(Graphs, TheBodyOfAWhileLoopIsReplayed) {
     return while_loop([](Array y) { return y[0][0] < 60; }, [&](Array y) { return layers(y, w); },
                       x);
   });
-  EXPECT_TRUE(equals(f(zeros({kSide, kSide}), eye(kSide)), full({kSide, kSide}, 60.F)));
+  EXPECT_TRUE(equals(f(zeros({32, 32}), eye(32)), full({32, 32}, 60.F)));
   SKIP_UNLESS_SIMULATED();
-  EXPECT_GE(cost_of([&] { f(zeros({kSide, kSide}), eye(kSide)); }).graph_launches, 18);
+  EXPECT_GE(cost_of([&] { f(zeros({32, 32}), eye(32)); }).graph_launches, 18);
 }
 
 TEST(Graphs, EachPrecisionHasItsOwn) {

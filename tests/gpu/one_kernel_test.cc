@@ -115,9 +115,9 @@ TEST(OneBlock, AKalmanFilterAndItsGradients) {
   for (const int length : {2, 40}) {
     expect_launches(1, kalman, noise({4, 4}), noise({length, 2}));
     expect_launches(1, kalman, noise({12, 12}), noise({length, 6}));
-    expect_launches(10, grad(kalman), noise({8, 8}, f64), noise({length, 5}, f64));
+    expect_launches(1, grad(kalman), noise({8, 8}, f64), noise({length, 5}, f64));
     const auto steepness = [](Array a, Array ys) { return sum(square(grad(kalman)(a, ys))); };
-    expect_launches(10, grad(steepness), noise({4, 4}, f64), noise({length, 2}, f64));
+    expect_launches(1, grad(steepness), noise({4, 4}, f64), noise({length, 2}, f64));
   }
 }
 
@@ -155,6 +155,7 @@ TEST(OneBlock, CheckpointedLoops) {
 
 TEST(OneBlock, ProductsAndTranspositions) {
   expect_launches(5, grad(rnn), noise({32, 32}), noise({30, 8, 32}));
+  expect_launches(8, grad(rnn), noise({48, 48}), noise({30, 16, 48}));
   expect_launches(5, grad(rnn), noise({100, 100}), noise({30, 100}));
   const auto fold = [](Array y) {
     return repeat(9, y, [](Array a) { return nn::softmax(a.T().reshape({65, 70}) * 9) + a / 2; });
@@ -167,7 +168,7 @@ TEST(OneBlock, RandomNumbersGathersAndScatters) {
     const auto step = [&](Array i, Array y) {
       const Array to = random::randint(random::fold_in(key, i), y.shape(), 0, 100);
       const Array drawn = random::normal(random::fold_in(key, i + 50), y.shape(), f64);
-      return tanh(cumsum(y.at(to).add(drawn).at(to / 2).set(y))[to] / 10);
+      return tanh(cumsum(y.at(to).add(drawn).at(to >> 1).set(y))[to] / 10);
     };
     return fori_loop(0, 9, step, x);
   };
@@ -215,8 +216,8 @@ TEST(OneBlock, LeavesLargeStepsToTheWholeGpu) {
   EXPECT_THAT(report_of(smooth, zeros({10'000})), HasSubstr("in one block"));
   EXPECT_THAT(report_of(smooth, zeros({200'000})), Not(HasSubstr("in one block")));
   const auto power = [](Array x) { return repeat(9, x, [](Array y) { return matmul(y, y); }); };
-  EXPECT_THAT(report_of(power, zeros({32, 32})), HasSubstr("in one block"));
-  EXPECT_THAT(report_of(power, zeros({64, 64})), HasSubstr("dot"));
+  EXPECT_THAT(report_of(power, zeros({31, 31})), HasSubstr("in one block"));
+  EXPECT_THAT(report_of(power, zeros({32, 32})), HasSubstr("dot"));
   const auto mix = [](Array x) { return repeat(9, x, [](Array y) { return sort(sin(y)); }); };
   EXPECT_THAT(report_of(mix, zeros({lowering::kMaxSortInLoop})), Not(HasSubstr("argsort")));
   EXPECT_THAT(report_of(mix, zeros({lowering::kMaxSortInLoop + 1})), HasSubstr("argsort"));
@@ -322,6 +323,19 @@ TEST(ByRows, ARowRunsOnlyItsOwnBranch) {
   for (const int rows : {2, 3000}) {
     expect_launches(1, vmap([&](Array x) { return repeat(9, x, step); }), noise({rows}, f64));
   }
+}
+
+TEST(ByRows, BranchesThatUseASharedMatrix) {
+  const Array shared = noise({4, 4}, f64);
+  const auto filter = [&](Array readings) {
+    const auto step = [&](Array y, Array reading) {
+      const auto correct = [&](Array v) { return linalg::solve(shared + 5 * eye(4), v + reading); };
+      return Pair(cond(reading > 0, correct, [&](Array v) { return matmul(shared, v) / 2; }, y), y);
+    };
+    return sum(square(scan(step, readings[slice(4)], readings).second));
+  };
+  for (const int length : {4, 12})
+    expect_launches(5, vmap(grad(filter)), noise({2000, length}, f64));
 }
 
 TEST(ByRows, MoreRowsThanBlocks) {
