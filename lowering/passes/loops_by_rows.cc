@@ -149,9 +149,8 @@ Dims block_sizes(const ir::Op& loop, std::int64_t rows, const Target& target) {
   return full / 2 >= kMinShortRows ? Dims{full, full / 2} : Dims{full};
 }
 
-/// The longest labels that pass through the loop. Carries that never meet each have their own. If
-/// there are none, the cut has no units.
-ir::Cut find_rows(const ir::OpLabels& loop, std::span<const ir::Type> operands) {
+/// The longest labels that pass through the loop. Carries that never meet each have their own.
+std::optional<ir::Cut> find_rows(const ir::OpLabels& loop, std::span<const ir::Type> operands) {
   detail::Mask is_usable = detail::each(
       loop.labels, [](const ir::Label& label) { return label.role == ir::Role::kPasses; });
   for (std::size_t i = 0; i < operands.size(); ++i) {
@@ -175,14 +174,14 @@ ir::Cut find_rows(const ir::OpLabels& loop, std::span<const ir::Type> operands) 
     cut.labels[label] = is_usable[label] && loop.labels[label].units == cut.units &&
                         std::ranges::none_of(loop.operands, is_taken);
   }
-  return cut;
+  return cut.units > 0 ? std::optional(cut) : std::nullopt;
 }
 
 /// Whether each operand that is cut has one element of its axis in each row.
-bool has_whole_rows(const LoopOverRows& loop, const ir::Cut& cut) {
-  const std::vector<ir::Type> operands = loop.op.programs().back().input_types();
+bool has_whole_rows(const ir::OpLabels& loop, std::span<const ir::Type> operands,
+                    const ir::Cut& cut) {
   for (std::size_t i = 0; i < operands.size(); ++i) {
-    const int axis = cut.axis_in(loop.labels.operands[i]);
+    const int axis = cut.axis_in(loop.operands[i]);
     if (axis >= 0 && operands[i].shape[axis] != cut.units) return false;
   }
   return true;
@@ -192,33 +191,48 @@ bool has_whole_rows(const LoopOverRows& loop, const ir::Cut& cut) {
 bool can_stack(std::span<const ir::Type> sums, std::int64_t rows) {
   std::int64_t bytes = 0;
   for (const ir::Type& sum : sums) bytes += sum.bytes();
-  return bytes <= kMaxStackedBytes / rows &&
+  return !sums.empty() && bytes <= kMaxStackedBytes / rows &&
          std::ranges::all_of(sums, [](const ir::Type& sum) { return itemsize(sum.dtype) >= 4; });
 }
 
-/// Looks for more rows than the loop's cut has, among those that meet in sums, and cuts there.
-void cut_rows_with_sums(LoopOverRows& loop) {
-  const std::vector<ir::Type> results = loop.op.programs().back().output_types();
+/// The loop, cut along its longest label whose rows meet only in sums.
+std::optional<LoopOverRows> find_rows_with_sums(const ir::Op& op, const ir::OpLabels& labels,
+                                                std::span<const ir::Type> operands) {
+  const std::vector<ir::Type> results = op.programs().back().output_types();
   std::set<std::pair<std::int64_t, std::int64_t>, std::greater<>> extents_and_labels;
   for (std::size_t i = 0; i < results.size(); ++i) {
     for (int axis = 0; axis < results[i].rank(); ++axis) {
-      extents_and_labels.emplace(results[i].shape[axis], loop.labels.results[i][axis]);
+      extents_and_labels.emplace(results[i].shape[axis], labels.results[i][axis]);
     }
   }
   // One block takes a few rows well enough as they are.
-  const std::int64_t few = holds_any(loop.op, is_large_product) ? 1 : kWarpSize;
+  const std::int64_t few = holds_any(op, is_large_product) ? 1 : kWarpSize;
   for (const auto& [rows, label] : extents_and_labels) {
-    if (rows <= std::max(loop.cut.units, few)) return;
-    ir::Cut cut{detail::Mask(loop.labels.labels.size()), 1, rows};
+    if (rows <= few) break;
+    ir::Cut cut{detail::Mask(labels.labels.size()), 1, rows};
     cut.labels[label] = true;
-    const std::optional<detail::Mask> is_sum = find_sums_over_rows(loop.op, loop.labels, cut);
-    if (!is_sum || !has_whole_rows(loop, cut) ||
-        !can_stack(detail::flagged(results, *is_sum), rows))
-      continue;
-    loop.cut = cut;
-    loop.is_sum = *is_sum;
-    return;
+    const std::optional<detail::Mask> is_sum = find_sums_over_rows(op, labels, cut);
+    if (is_sum && has_whole_rows(labels, operands, cut) &&
+        can_stack(detail::flagged(results, *is_sum), rows)) {
+      return LoopOverRows{op, labels, cut, {}, {}, *is_sum};
+    }
   }
+  return std::nullopt;
+}
+
+/// The ways to cut a loop into rows, those with the most first. They have no operands yet.
+std::vector<LoopOverRows> find_cuts(const ir::Op& op, std::span<const ir::Type> operands,
+                                    const ir::CountingAxes& counting, const Target& target) {
+  const ir::OpLabels labels = ir::label_axes(op, operands, counting);
+  std::vector<LoopOverRows> found;
+  if (const std::optional<ir::Cut> cut = find_rows(labels, operands)) {
+    found.push_back({op, labels, *cut, {}, {}, detail::Mask(labels.results.size())});
+  }
+  if (auto summing = target.is_gpu() ? find_rows_with_sums(op, labels, operands) : std::nullopt) {
+    const bool has_more = !found.empty() && summing->cut.units > found[0].cut.units;
+    found.insert(has_more ? found.begin() : found.end(), std::move(*summing));
+  }
+  return found;
 }
 
 Views views_behind(const Rewriter& rewriter, Var operand, bool with_transposes) {
@@ -290,25 +304,27 @@ class LoopRewriter {
  private:
   std::optional<Vars> by_rows(Rewriter& rewriter, const ir::Equation& equation,
                               const Vars& inputs) {
-    std::optional<LoopOverRows> loop = describe(rewriter, equation, inputs);
-    if (!loop) return std::nullopt;
-    Vars sources;
-    for (const Views& operand : loop->operands) {
-      if (operand.source) sources.push_back(*operand.source);
-    }
-    const std::optional<ir::Program> blocks =
-        try_blocks(*loop, detail::each(sources, [&](Var var) { return rewriter.type(var); }));
-    if (!blocks) return std::nullopt;
+    for (LoopOverRows& loop : cuts_of(equation)) {
+      describe_arrays(loop, rewriter, equation, inputs);
+      Vars sources;
+      for (const Views& operand : loop.operands) {
+        if (operand.source) sources.push_back(*operand.source);
+      }
+      const std::optional<ir::Program> blocks =
+          try_blocks(loop, detail::each(sources, [&](Var var) { return rewriter.type(var); }));
+      if (!blocks) continue;
 
-    outcome_.rows = std::max(outcome_.rows, loop->cut.units);
-    const Vars with_rows = rewriter.call(*blocks, sources);
-    // Results with no rows, such as a count of the trips, come from what is left of the old loop.
-    Vars results = rewriter.add_all(unchecked(equation.op), inputs);
-    auto next = with_rows.begin();
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      if (loop->comes_from_blocks(i)) results[i] = *next++;
+      outcome_.rows = std::max(outcome_.rows, loop.cut.units);
+      const Vars from_blocks = rewriter.call(*blocks, sources);
+      // Results with no rows, such as a count of the trips, come from what is left of the old loop.
+      Vars results = rewriter.add_all(unchecked(equation.op), inputs);
+      auto next = from_blocks.begin();
+      for (std::size_t i = 0; i < results.size(); ++i) {
+        if (loop.comes_from_blocks(i)) results[i] = *next++;
+      }
+      return results;
     }
-    return results;
+    return std::nullopt;
   }
 
   std::optional<ir::Program> try_blocks(LoopOverRows& loop,
@@ -334,39 +350,34 @@ class LoopRewriter {
            (work_of(loop) > passes_of(loop) * little_work_ || holds_any(loop, is_large_product));
   }
 
-  /// Nothing, unless the equation is a loop with independent rows.
-  std::optional<LoopOverRows> describe(const Rewriter& rewriter, const ir::Equation& equation,
-                                       const Vars& inputs) const {
-    if (!ir::is_loop(equation.op) || !may_run_in_a_thread(equation.op, target_))
-      return std::nullopt;
-    if (const auto single = target_.is_gpu() ? for_single_rows(equation.op) : std::nullopt) {
-      std::optional<LoopOverRows> loop = describe_as(*single, rewriter, equation, inputs);
-      if (loop && has_single_rows(ir::cut_control(loop->op, loop->labels, loop->cut))) return loop;
+  /// None, unless the equation is a loop with independent rows.
+  std::vector<LoopOverRows> cuts_of(const ir::Equation& equation) const {
+    const ir::Op& op = equation.op;
+    if (!ir::is_loop(op) || !may_run_in_a_thread(op, target_)) return {};
+    const std::vector<ir::Type> types = program_.types(equation.inputs);
+    const ir::CountingAxes counting = detail::picked(counting_, equation.inputs);
+    std::vector<LoopOverRows> cuts;
+    if (const auto single = target_.is_gpu() ? for_single_rows(op) : std::nullopt) {
+      cuts = find_cuts(*single, types, counting, target_);
+      std::erase_if(cuts, [](const LoopOverRows& loop) {
+        return !has_single_rows(ir::cut_control(loop.op, loop.labels, loop.cut));
+      });
     }
-    return describe_as(equation.op, rewriter, equation, inputs);
+    return cuts.empty() ? find_cuts(op, types, counting, target_) : cuts;
   }
 
-  std::optional<LoopOverRows> describe_as(const ir::Op& op, const Rewriter& rewriter,
-                                          const ir::Equation& equation, const Vars& inputs) const {
-    const std::vector<ir::Type> types = program_.types(equation.inputs);
-    ir::OpLabels labels = ir::label_axes(op, types, detail::picked(counting_, equation.inputs));
-    const ir::Cut independent = find_rows(labels, types);
-    LoopOverRows loop{
-        op, std::move(labels), independent, {}, {}, detail::Mask(equation.outputs.size())};
-    if (target_.is_gpu()) cut_rows_with_sums(loop);
-    const ir::Cut& cut = loop.cut;
-    if (cut.units == 0) return std::nullopt;
-
+  void describe_arrays(LoopOverRows& loop, const Rewriter& rewriter, const ir::Equation& equation,
+                       const Vars& inputs) const {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      const bool has_rows = cut.axis_in(loop.labels.operands[i]) >= 0;
+      const ir::Type& type = program_.type(equation.inputs[i]);
+      const bool has_rows = loop.cut.axis_in(loop.labels.operands[i]) >= 0;
       // Each thread would store all of an operand that has no rows.
       loop.operands.push_back(
-          has_rows || types[i].bytes() <= kMaxStackBuffer
-              ? views_behind(rewriter, inputs[i], can_stay_transposed(types[i], cut))
+          has_rows || type.bytes() <= kMaxStackBuffer
+              ? views_behind(rewriter, inputs[i], can_stay_transposed(type, loop.cut))
               : Views{inputs[i]});
     }
-    for (const Var result : equation.outputs) loop.layouts.push_back(layout_for(result, cut));
-    return loop;
+    for (const Var result : equation.outputs) loop.layouts.push_back(layout_for(result, loop.cut));
   }
 
   bool pays(const LoopOverRows& loop) const {

@@ -1,7 +1,8 @@
 // Runs a loop whose rows do not depend on each other, as `vmap` makes them, by blocks of rows.
 //
 // As written, each trip is a few kernels over all rows, which on a GPU are as many launches. By
-// blocks, a thread runs the whole loop for its own rows, and their carries never leave it.
+// blocks, a thread runs the whole loop for its own rows, and their carries never leave it. A GPU
+// gives a row that is too large for a thread to a team, which is one of its blocks of threads.
 #pragma once
 
 #include <cstdint>
