@@ -139,10 +139,7 @@ void Fuser::place_opaque(const ir::Equation& equation) {
   const bool is_threaded = step.is_run_by(Control::Runner::kThreads);
   if (is_threaded) step.writes.pop_back();
   for (std::size_t i = constants; i < equation.inputs.size() - (is_threaded ? 1 : 0); ++i) {
-    // A scan writes all of its ys. Small ones would first be loaded into registers.
-    const bool is_large_ys =
-        op.is(ir::kScan) && program_.type(equation.inputs[i]).bytes() > kMaxStackBuffer;
-    if ((is_threaded || is_large_ys) && is_unwritten(equation.inputs[i])) continue;
+    if (is_threaded && is_unwritten(equation.inputs[i])) continue;
     start_from(equation.outputs[i - constants], equation.inputs[i]);
   }
   for (const ir::Var buffer : ir::updated_buffers(program_, equation)) {

@@ -94,6 +94,7 @@ std::optional<ir::Vars> legalize_op(ir::Rewriter& rewriter, const ir::Op& op,
                                     const ir::Vars& inputs, const Target& target) {
   if (op.is(ir::kBarrier)) return inputs;
   if (op.is(ir::kCheck) && target.is_gpu() && rewriter.type(inputs[0]).rank() > 0) {
+    if (rewriter.type(inputs[0]).size() == 0) return ir::Vars();
     // A kernel that makes the check reads one bool.
     const ir::Op all = ir::kReduceMin({Dims::range(0, rewriter.type(inputs[0]).rank())});
     return rewriter.add_all(op, {rewriter.add(all, inputs)});
