@@ -44,8 +44,7 @@ struct Target {
   /// Temporaries of up to this many bytes are not worth the launches that tiles would take.
   std::int64_t spare_bytes = 0;
 
-  /// If not, every op that has an expansion in Weft's own primitives takes it. Those that have
-  /// none, such as `lu`, `qr` and `eigh`, are calls all the same.
+  /// If not, every op that has an expansion in Weft's own primitives takes it.
   bool has_libraries = true;
   bool multiplies_bf16 = true;
 

@@ -36,4 +36,8 @@ bool contains_pmap(const ir::Op& op);
 /// A fault of the program is reported even if nothing needs its result.
 ir::Program checked_and_pruned(const ir::Program& without_calls);
 
+/// Whether a GPU's kernels get the argument as a number, with no upload. That is for a scalar on
+/// the host, unless it may come again, in which case one upload serves all calls.
+bool is_passed_by_value(const Array& argument);
+
 }  // namespace weft::detail
