@@ -33,7 +33,7 @@ std::int64_t offset(MatrixStrides strides, std::int64_t batch, std::int64_t row,
 
 template <class T>
 void check_matmul(const Matmul& matmul, const HostFunction& multiply) {
-  const auto& [dtype, batch, m, n, k, in_a, in_b, in_c, is_with_itself] = matmul;
+  const auto& [dtype, batch, m, n, k, in_a, in_b, in_c, is_with_itself, is_wide] = matmul;
   std::vector<T> a = small_integers<T>(offset(in_a, batch - 1, m - 1, k - 1) + 1, 1);
   std::vector<T> b = small_integers<T>(offset(in_b, batch - 1, k - 1, n - 1) + 1, 2);
   std::vector<T> c(offset(in_c, batch - 1, m - 1, n - 1) + 1, 99), expected = c;

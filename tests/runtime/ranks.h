@@ -21,7 +21,7 @@ inline std::vector<double> exchange(Context& context, const ir::Op& op, const ir
   const auto result = in_place ? operand : Buffer::allocate(result_type.bytes());
   ir::convert_elements({{f64, type.shape}, values.data()}, {type, operand->data()});
   void* const buffers[] = {operand->data(), result->data()};
-  prepare_collective(op, type)(context, buffers);
+  prepare_collectives({{{op, type}}})(context, buffers);
   values.resize(result_type.size());
   ir::convert_elements({result_type, result->data()}, {{f64, result_type.shape}, values.data()});
   return values;
