@@ -94,7 +94,7 @@ Array evenly_spaced(const Array& first, const Array& last, std::int64_t count, b
 Array filled_like(const Array& x, const Array& value) {
   // If it is large it waits, and so is never computed when blocks take its place.
   Array whole = filled(x.shape(), value);
-  const Sharding* sharding = is_eager() ? sharding_of(x) : nullptr;
+  const Sharding* sharding = is_eager() && is_on_mesh(x) ? sharding_of(x) : nullptr;
   if (!sharding) return whole;
   if (value.ndim() > 0) return reshard_leaf(whole, *sharding);
   const auto& layout = data_of(x)->layout;

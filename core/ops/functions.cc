@@ -119,8 +119,12 @@ Array logaddexp(Operand x, Operand y) {
 }
 
 Array copysign(Operand x, Operand y) {
-  return real_function("copysign", x, y, [](const Array& a, const Array& b) {
-    return where(signbit(a) == signbit(b), a, -a);
+  // Halves stay halves, as a GPU's conversion would lose the sign of a NaN.
+  return public_call("copysign", x.location(), [&] {
+    const Promotion promotion(x, y);
+    const DType dtype = float_dtype(promotion.dtype());
+    const Array a = promotion.convert(x, dtype), b = promotion.convert(y, dtype);
+    return promotion.mark(where(signbit(a) == signbit(b), a, -a));
   });
 }
 
