@@ -60,12 +60,17 @@ void qr(int m, int n, int k, const T* a, T* q, T* r) {
   const int reflections = std::min(m, n);
   std::vector<T> columns(std::int64_t{m} * std::max(n, k)), scales(reflections);
   transpose_matrix(m, n, a, columns.data());
+  // LAPACK's reflections overflow for elements near the greatest float. A power of two is exact.
+  constexpr T kRoom = 1 << 20;
+  const auto is_huge = [](T x) { return std::abs(x) > std::numeric_limits<T>::max() / kRoom; };
+  const T scale = std::ranges::any_of(columns, is_huge) ? kRoom : 1;
+  if (scale != 1) std::ranges::for_each(columns, [](T& x) { x /= kRoom; });
   with_workspace<T>([&](T* work, int length) {
     return routine_for<T>(LAPACKE_sgeqrf_work, LAPACKE_dgeqrf_work)(
         kByColumns, m, n, columns.data(), m, scales.data(), work, length);
   });
   for (std::int64_t i = 0; i < k; ++i) {
-    for (std::int64_t j = 0; j < n; ++j) r[i * n + j] = i <= j ? columns[j * m + i] : 0;
+    for (std::int64_t j = 0; j < n; ++j) r[i * n + j] = i <= j ? columns[j * m + i] * scale : 0;
   }
   with_workspace<T>([&](T* work, int length) {
     return routine_for<T>(LAPACKE_sorgqr_work, LAPACKE_dorgqr_work)(

@@ -44,7 +44,8 @@ class ModuleEmitter {
           launch(fused->fingerprint(), taking(plan, fused->kernel.buffers),
                  [&](const KernelHead& head) { return emit_gpu_kernel(builder_, *fused, head); })};
     } else if (step.as<Sort>()) {
-      launches = sort(plan.types[step.reads[0]], step);
+      // The keys' buffer may have the shape that they had before a reshape.
+      launches = sort({plan.types[step.reads[0]].dtype, plan.types[step.writes[0]].shape}, step);
     } else if (step.is_run_by(Control::Runner::kThreads)) {
       launches = {loop_by_rows(plan, step)};
     } else {

@@ -336,6 +336,12 @@ TEST(Sort, IsStableAtEveryLength) {
   }
 }
 
+TEST(Sort, OfReshapedKeysGoesAlongTheirNewRows) {
+  const auto order = jit([](Array x) { return argsort(x.reshape({2, 4})); });
+  EXPECT_TRUE(equals(order(array({{7, 3}, {1, 5}, {2, 9}, {8, 0}}).astype(u32)),
+                     array({{2, 1, 3, 0}, {3, 0, 2, 1}})));
+}
+
 TEST(Sort, EveryDTypeWithItsExtremes) {
   const std::vector<double> values = {kNan, -kNan, 0.0, -0.0, 1, -1, 100, kInfinity, -kInfinity};
   for (const DType dtype : kDTypes) {

@@ -55,6 +55,12 @@ TEST(Linalg, FactorsMultiplyBack) {
   }
 }
 
+TEST(Linalg, QrOfElementsNearTheGreatestFloat) {
+  const Array a = array({{2.F, 1.F}, {2.F, -1.F}, {1.F, 0.5F}});
+  const auto [q, r] = qr(a * 1e38F);
+  EXPECT_TRUE(is_close(matmul(q, r * 1e-19F * 1e-19F), a));
+}
+
 TEST(Linalg, QrOfEveryShape) {
   for (const Shape& shape : {Shape{2, 5, 3}, Shape{3, 5}, Shape{3, 0}, Shape{0, 3}}) {
     for (const std::string mode : {"reduced", "complete"}) {
