@@ -29,6 +29,7 @@
 #include "weft/library/io.h"
 #include "weft/library/linalg.h"
 #include "weft/library/mcmc.h"
+#include "weft/library/messages.h"
 #include "weft/library/nn.h"
 #include "weft/library/optim.h"
 #include "weft/library/random.h"

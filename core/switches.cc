@@ -1,6 +1,7 @@
 #include "weft/core/switches.h"
 
 #include "weft/base/switch.h"
+#include "weft/core/execute/message_recorder.h"
 #include "weft/core/trace/trace.h"
 
 namespace weft::detail {
@@ -12,6 +13,8 @@ Switches& switches() {
   return values;
 }
 
-bool should_skip_tracing() { return switches().disable_jit && !is_tracing(); }
+bool should_skip_tracing() {
+  return switches().disable_jit && !is_tracing() && !MessageRecorder::current();
+}
 
 }  // namespace weft::detail

@@ -17,7 +17,7 @@ struct Switches {
 Switches& switches();
 
 /// Whether `jit`, `pmap` and control flow should call the user's function as it is. They do not
-/// while a program is being recorded, as for `make_ir`.
+/// while a program is being recorded, as for `make_ir`, nor while messages are.
 bool should_skip_tracing();
 
 }  // namespace weft::detail

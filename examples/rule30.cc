@@ -42,10 +42,18 @@ void print(const Array& cells) {
   fmt::println("{}", line);
 }
 
-void run(const std::vector<Device>& devices, int width, int steps) {
+/// Draws the messages of one step, if a file is named.
+void draw(const auto& one_step, const Array& cells, const std::string& file) {
+  if (file.empty()) return;
+  const MessageLog log = record_messages(one_step, cells);
+  if (process_index() == 0) log.save_svg(file);
+}
+
+void run(const std::vector<Device>& devices, int width, int steps, const std::string& picture) {
   const auto step_everywhere = pmap(step, {.axis_name = "ring"});
   const auto collect = pmap(whole_ring, {.axis_name = "ring", .out_axes = none});
   Array cells = shard(examples::own_rows(arange(width) == width / 2), devices);
+  draw(step_everywhere, cells, picture);
   print(collect(cells));
   for (int i = 0; i < steps; ++i) {
     cells = step_everywhere(cells);
@@ -54,10 +62,11 @@ void run(const std::vector<Device>& devices, int width, int steps) {
 }
 
 /// The same, written for the whole ring. Only `device_put` and `reshard` know of the devices.
-void run_automatically(const Mesh& mesh, int width, int steps) {
+void run_automatically(const Mesh& mesh, int width, int steps, const std::string& picture) {
   const auto next = jit([](Array cells) { return roll(cells, 1) ^ (cells | roll(cells, -1)); });
   const Sharding arcs(mesh, {"ring"}), whole(mesh, {});
   Array cells = device_put(arange(width) == width / 2, arcs);
+  draw(next, cells, picture);
   print(reshard(cells, whole));
   for (int i = 0; i < steps; ++i) {
     cells = next(cells);
@@ -70,15 +79,17 @@ void run_automatically(const Mesh& mesh, int width, int steps) {
 int main(int argc, char** argv) {
   int device_count = examples::kAnyDeviceCount, width = 40, steps = 20;
   bool automatic = false;
+  std::string picture;
   examples::CommandLine command_line("Runs Rule 30 on a ring of cells that is split over devices.");
   command_line.add("--devices", device_count, 1, "How many devices of each process share the ring");
   command_line.add("--width", width, 1, "How many cells the ring has");
   command_line.add("--steps", steps, 0, "How many generations follow the first");
   command_line.add_switch("--automatic", automatic, "Write no collectives, and take any --width");
+  command_line.add("--draw", picture, "FILE", "Draw the halo exchange of one step, as SVG");
   return command_line.run(argc, argv, [&] {
     if (automatic)
       return run_automatically(examples::line_of(examples::use_any_devices(device_count), "ring"),
-                               width, steps);
-    run(examples::use_devices(device_count, width, "--width"), width, steps);
+                               width, steps, picture);
+    run(examples::use_devices(device_count, width, "--width"), width, steps, picture);
   });
 }

@@ -120,7 +120,7 @@ CompiledProgram::CompiledProgram(const ir::Program& program, const Target& targe
     dump_compilation(program, target);
     if (!runtime::is_profiling()) return compile();
     profiled_line_ = program.equations().empty() ? Location() : program.equations().back().location;
-    runtime::in_span({"compile", "compile", *profiled_line_}, std::nullopt, compile);
+    runtime::in_span({"compile", "compile", *profiled_line_}, nullptr, compile);
   });
 }
 
@@ -128,7 +128,7 @@ void CompiledProgram::run(runtime::Context& context, void* const* buffers) const
   const auto run_code = [&] { code_->run(context, buffers); };
   detail::on_large_stack([&] {
     if (!profiled_line_) return run_code();
-    runtime::in_span({"control", "program", *profiled_line_}, context.device(), run_code);
+    runtime::in_span({"control", "program", *profiled_line_}, &context, run_code);
   });
 }
 

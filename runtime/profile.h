@@ -2,11 +2,12 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <string>
+#include <vector>
 
 #include "weft/base/error.h"
-#include "weft/runtime/device.h"
+#include "weft/ir/message.h"
+#include "weft/runtime/context.h"
 
 namespace weft::runtime {
 
@@ -20,14 +21,19 @@ struct Activity {
   const char* category;
   std::string name;
   Location location;
+  /// Those of all ranks. Each is an arrow from its source's span to its destination's.
+  std::vector<ir::Message> messages = {};
 };
 
-/// Spans nest on each thread. One without a device lies on the track of the thread that compiles.
+/// Spans nest on each thread. One without a context lies on the track of the thread that compiles.
 void begin_span();
-void end_span(const Activity& activity, std::optional<Device> device);
+void end_span(const Activity& activity, const Context* context);
 
 /// Does the work inside a span, which also ends if that throws.
-void in_span(const Activity& activity, std::optional<Device> device,
-             const std::function<void()>& work);
+void in_span(const Activity& activity, const Context* context, const std::function<void()>& work);
+
+/// The two ends of an arrow find each other by counting messages. A launch that fails leaves the
+/// counts unequal, so this begins them anew.
+void restart_arrows();
 
 }  // namespace weft::runtime

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "weft/transforms/batching/virtual_ranks.h"
 #include "weft/transforms/interpreter.h"
 #include "weft/transforms/rules/support.h"
 #include "weft/transforms/rules/tables.h"
@@ -85,8 +86,12 @@ Arrays vmap_flat(const FlatFunction& f, std::span<const Array> leaves, const Vma
 
   Mask default_results;
   std::optional<Detached> detached;
+  FlatFunction on_ranks;
+  if (!batch.name.empty() && batch.size > 0 && has_virtual_ranks(leaves)) {
+    on_ranks = [&](auto rows) { return call_on_virtual_ranks(f, rows, batch.size); };
+  }
   const auto marked = [&](std::span<const Array> tracers) {
-    Arrays rows = call_with_defaults(f, tracers, inputs, detached);
+    Arrays rows = call_with_defaults(on_ranks ? on_ranks : f, tracers, inputs, detached);
     if (detached) default_results = default_flags(rows);
     return rows;
   };

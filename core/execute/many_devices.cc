@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <exception>
 #include <functional>
+#include <numeric>
 #include <string>
 
+#include "weft/base/large_stack.h"
 #include "weft/base/lists.h"
 #include "weft/core/execute/executables.h"
 #include "weft/core/execute/nan_check.h"
@@ -12,6 +14,7 @@
 #include "weft/ir/dims.h"
 #include "weft/ir/passes/device_program.h"
 #include "weft/ir/primitives.h"
+#include "weft/runtime/communicator.h"
 #include "weft/runtime/cpu/launch.h"
 #include "weft/runtime/platform.h"
 #include "weft/runtime/transfer.h"
@@ -42,6 +45,20 @@ std::optional<std::int64_t> offset_of_block(const runtime::Layout& layout, int s
   return layout.origins[shard][0] * ir::product(ir::drop(whole, {0}));
 }
 
+/// For ranks in several processes. The lists are padded to one length.
+std::vector<ir::Choices> choices_of_all(runtime::Communicator& host, int rank, int ranks,
+                                        ir::Choices own) {
+  std::vector<int> members(ranks);
+  std::iota(members.begin(), members.end(), 0);
+  const runtime::Group everyone{members, rank};
+  std::int64_t length = std::ssize(own);
+  host.all_reduce(everyone, runtime::Reduction::kMax, {i64, 1, &length, &length});
+  own.resize(length);
+  ir::Choices all(ranks * length);
+  if (length > 0) host.all_gather(everyone, {i32, length, own.data(), all.data()});
+  return each(members, [&](int member) { return part(all, member * length, length); });
+}
+
 Launch launch_of(const ir::Program& program, const ir::Equation& equation) {
   const auto& pmap = equation.op.as<ir::Pmap>();
   const std::int64_t ranks_per_row = ir::ranks_per_row(equation.op.programs()[0]);
@@ -51,6 +68,7 @@ Launch launch_of(const ir::Program& program, const ir::Equation& equation) {
                 .results = {},
                 .result_types = program.types(equation.outputs),
                 .ranks_per_block = ranks_per_row};
+  if (ranks_per_row > 1) launch.result_gathers = ir::result_gathers(equation.op.programs()[0]);
   if (pmap.devices.empty()) {
     launch.check = [rows = pmap.size, ranks_per_row] { check_enough_devices(rows, ranks_per_row); };
   }
@@ -84,12 +102,16 @@ struct ManyDevices::Buffers {
   std::vector<std::vector<SharedBuffer>> results;
 };
 
+ManyDevices::Code::Code(const ir::Program& program, const ManyDevices& owner)
+    : hash(hash_for_other_processes(program, owner.launch_.devices)),
+      compiled(program, lowering::target_of(runtime::platform_of(owner.first_device_))) {}
+
 ManyDevices::ManyDevices(const ir::Program& device_program, Launch launch)
     : launch_(std::move(launch)),
       first_device_(*std::ranges::find_if(launch_.devices, runtime::is_local)),
-      hash_(hash_for_other_processes(device_program, launch_.devices)),
-      code_(device_program, lowering::target_of(runtime::platform_of(first_device_))),
-      result_bytes_(each(device_program.output_types(), std::mem_fn(&ir::Type::bytes))) {
+      code_(device_program, *this),
+      result_bytes_(each(device_program.output_types(), std::mem_fn(&ir::Type::bytes))),
+      program_(device_program) {
   for (const Device device : launch_.devices) {
     own_rank_of_.push_back(ranks());
     if (runtime::is_local(device)) memories_.push_back(runtime::memory_of(device));
@@ -98,23 +120,72 @@ ManyDevices::ManyDevices(const ir::Program& device_program, Launch launch)
 
 Arrays ManyDevices::run(Arrays arguments, const RunOptions& options) const {
   const CallSite site(launch_.site.operation, launch_.site.location);
+  if (MessageRecorder* recorder = MessageRecorder::current()) {
+    return run_recorded(arguments, options.precision, *recorder);
+  }
+  return launch(
+      arguments, options.precision, [this] { return &code_; },
+      [](runtime::Context& /*context*/, const auto& run_rank) { run_rank(); });
+}
+
+/// Messages that the program alone tells are recorded first, so that too many fail at once.
+Arrays ManyDevices::run_recorded(Arrays& arguments, Precision precision,
+                                 MessageRecorder& recorder) const {
+  const ir::Script* script = nullptr;
+  std::vector<ir::Choices> choices(launch_.devices.size());
+  const auto prepare = [&]() -> const Code* {
+    script = &script_.get([&] {
+      return on_large_stack([&] {
+        return std::make_unique<ir::Script>(program_, choices.size(), launch_.result_gathers);
+      });
+    });
+    if (script->needs_choices()) {
+      return &noting_code_.get([&] { return std::make_unique<Code>(script->noting(), *this); });
+    }
+    recorder.add(*script);
+    return &code_;
+  };
+  const auto around_rank = [&](runtime::Context& context, const auto& run_rank) {
+    if (!script->needs_choices()) return run_rank();
+    runtime::Communicator& host = *context.communicator;
+    ir::Choices own = recorder.choices_during(*script, run_rank);
+    if (script->ranks() == ranks()) {
+      choices[context.rank] = std::move(own);
+    } else if (auto all = choices_of_all(host, context.rank, script->ranks(), std::move(own));
+               own_rank_of_[context.rank] == 0) {
+      choices = std::move(all);
+    }
+  };
+  Arrays results = launch(arguments, precision, prepare, around_rank);
+  if (script->needs_choices()) recorder.add(*script, choices);
+  return results;
+}
+
+/// `prepare` gives the code, and `around_rank` is given a function that runs it for one rank.
+template <class Prepare, class AroundRank>
+Arrays ManyDevices::launch(Arrays& arguments, Precision precision, const Prepare& prepare,
+                           const AroundRank& around_rank) const {
+  const Code* code = &code_;
   Buffers buffers;
   try {
     if (launch_.check) launch_.check();
-    buffers = buffers_for(arguments);
+    code = prepare();
+    buffers = buffers_for(arguments, *code);
   } catch (...) {
     // The other processes must learn of this, or they would pair their launch with the next one.
-    runtime::launch(launch_.devices, hash_,
+    runtime::launch(launch_.devices, code->hash,
                     [error = std::current_exception()](auto&) { std::rethrow_exception(error); });
   }
   const std::size_t width = arguments.size() + result_bytes_.size();
   // What is captured by reference would cost each device's thread one more cache miss.
-  runtime::launch(launch_.devices, hash_,
-                  [this, precision = options.precision, width,
+  runtime::launch(launch_.devices, code->hash,
+                  [this, code, around_rank, precision, width,
                    addresses = buffers.addresses.data()](runtime::Context& context) {
                     context.devices = launch_.devices;
                     context.precision = precision;
-                    code_.run(context, addresses + own_rank_of_[context.rank] * width);
+                    around_rank(context, [&] {
+                      code->compiled.run(context, addresses + own_rank_of_[context.rank] * width);
+                    });
                   });
 
   Arrays results;
@@ -125,7 +196,7 @@ Arrays ManyDevices::run(Arrays arguments, const RunOptions& options) const {
   return results;
 }
 
-ManyDevices::Buffers ManyDevices::buffers_for(Arrays& arguments) const {
+ManyDevices::Buffers ManyDevices::buffers_for(Arrays& arguments, const Code& code) const {
   const std::size_t width = arguments.size() + result_bytes_.size();
   Buffers buffers;
   buffers.addresses.resize(ranks() * width);
@@ -138,7 +209,7 @@ ManyDevices::Buffers ManyDevices::buffers_for(Arrays& arguments) const {
   for (std::size_t i = 0; i < result_bytes_.size(); ++i) buffers.results.emplace_back(ranks());
   // The ranks of an inner pmap all read the same row.
   if (launch_.ranks_per_block == 1 && std::ranges::any_of(arguments, is_only_handle)) {
-    for (int rank = 0; rank < ranks(); ++rank) reuse_shards(arguments, rank, buffers);
+    for (int rank = 0; rank < ranks(); ++rank) reuse_shards(arguments, rank, code, buffers);
   }
   for (std::size_t i = 0; i < result_bytes_.size(); ++i) {
     for (int rank = 0; rank < ranks(); ++rank) {
@@ -174,8 +245,9 @@ void* ManyDevices::operand_address(Array& argument, int position, int rank,
 }
 
 /// Once a result has taken a shard's buffer, that is no longer exclusive.
-void ManyDevices::reuse_shards(const Arrays& arguments, int rank, Buffers& buffers) const {
-  code_.reuse().hand_out([&](int result, int input) {
+void ManyDevices::reuse_shards(const Arrays& arguments, int rank, const Code& code,
+                               Buffers& buffers) const {
+  code.compiled.reuse().hand_out([&](int result, int input) {
     const SharedBuffer* own = matching_shard(arguments[input], *launch_.operands[input], rank);
     // Several ranks may read one shard of a repeated array, unless each has its own.
     const bool is_spare = own && std::ssize(data_of(arguments[input])->shards) == ranks() &&

@@ -6,7 +6,9 @@
 #include <memory>
 #include <vector>
 
+#include "weft/base/lazy.h"
 #include "weft/core/execute/executable.h"
+#include "weft/core/execute/message_recorder.h"
 #include "weft/core/storage.h"
 #include "weft/lowering/pipeline.h"
 
@@ -26,6 +28,8 @@ struct Launch {
   std::vector<ir::Type> result_types;
   /// With nested `pmap`s so many ranks in a row take and give the same blocks.
   std::int64_t ranks_per_block = 1;
+  /// For each result, how many nested `pmap`s gather it only to hand it back.
+  Dims result_gathers = {};
   /// Throws if the launch cannot go ahead.
   std::function<void()> check = {};
 };
@@ -39,12 +43,22 @@ class ManyDevices final : public Executable {
 
  private:
   struct Buffers;
+  struct Code {
+    Code(const ir::Program& program, const ManyDevices& owner);
+    /// The same in all processes that run it.
+    std::uint64_t hash;
+    lowering::CompiledProgram compiled;
+  };
 
   int ranks() const { return static_cast<int>(memories_.size()); }
-  Buffers buffers_for(Arrays& arguments) const;
+  Arrays run_recorded(Arrays& arguments, Precision precision, MessageRecorder& recorder) const;
+  template <class Prepare, class AroundRank>
+  Arrays launch(Arrays& arguments, Precision precision, const Prepare& prepare,
+                const AroundRank& around_rank) const;
+  Buffers buffers_for(Arrays& arguments, const Code& code) const;
   void* operand_address(Array& argument, int position, int rank,
                         std::vector<SharedBuffer>& copies) const;
-  void reuse_shards(const Arrays& arguments, int rank, Buffers& buffers) const;
+  void reuse_shards(const Arrays& arguments, int rank, const Code& code, Buffers& buffers) const;
   Array result(std::size_t i, std::vector<SharedBuffer> by_rank) const;
 
   Launch launch_;
@@ -53,10 +67,14 @@ class ManyDevices final : public Executable {
   /// By rank.
   std::vector<runtime::Memory> memories_;
   Device first_device_;
-  std::uint64_t hash_;
-  lowering::CompiledProgram code_;
+  Code code_;
   /// Of each result, on one rank.
   std::vector<std::int64_t> result_bytes_;
+
+  // These serve `record_messages` alone.
+  ir::Program program_;
+  mutable Lazy<ir::Script> script_;
+  mutable Lazy<Code> noting_code_;
 };
 
 }  // namespace weft::detail

@@ -89,7 +89,7 @@ class Placed {
 
   Arrays run(Arrays arguments, const RunOptions& options) const {
     if (options.is_eager && is_small(program_) && !runtime::spans_processes(placement_.mesh) &&
-        !runtime::is_gpu(placement_.mesh.devices()[0])) {
+        !runtime::is_gpu(placement_.mesh.devices()[0]) && !MessageRecorder::current()) {
       Arrays results = computed_whole(program_, std::move(arguments));
       for (std::size_t i = 0; i < results.size(); ++i) {
         results[i] =

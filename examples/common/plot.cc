@@ -97,15 +97,21 @@ std::string text(double x, double y, std::string_view content, std::string_view 
   return fmt::format("<text x='{:.0f}' y='{:.0f}' {}>{}</text>\n", x, y, attributes, escaped);
 }
 
+/// On a logarithmic axis a value is an exponent, and only whole ones are labelled.
+std::string tick_label(const Panel& panel, double tick) {
+  if (!panel.is_log_log) return fmt::format("{:g}", tick);
+  return std::abs(tick - std::round(tick)) < 1e-9 ? fmt::format("1e{:.0f}", tick) : "";
+}
+
 std::string draw_axes(const Panel& panel, const Frame& frame) {
   std::string svg, marks = fmt::format("M{} {}V{}H{}", kLeft, kTop, kBottom, frame.right);
   for (const double tick : frame.x.ticks()) {
     marks += fmt::format("M{:.1f} {}v4", frame.across(tick), kBottom);
-    svg += text(frame.across(tick), kBottom + 16, fmt::format("{:g}", tick));
+    svg += text(frame.across(tick), kBottom + 16, tick_label(panel, tick));
   }
   for (const double tick : frame.y.ticks()) {
     marks += fmt::format("M{} {:.1f}h-4", kLeft, frame.down(tick));
-    svg += text(kLeft - 7, frame.down(tick) + 4, fmt::format("{:g}", tick), "text-anchor='end'");
+    svg += text(kLeft - 7, frame.down(tick) + 4, tick_label(panel, tick), "text-anchor='end'");
   }
   const double middle = (kLeft + frame.right) / 2.0;
   return svg + fmt::format("<path d='{}' fill='none' stroke='#444'/>\n", marks) +
@@ -206,6 +212,10 @@ std::vector<Curve> all_curves(const Panel& panel) {
                                               panel.title, curve.x.size(), curve.y.size()));
     }
     while (curve.x.size() < curve.y.size()) curve.x.push_back(static_cast<double>(curve.x.size()));
+    for (std::size_t i = 0; panel.is_log_log && i < curve.y.size(); ++i) {
+      curve.x[i] = std::log10(curve.x[i]);
+      curve.y[i] = std::log10(curve.y[i]);
+    }
     curves.push_back(std::move(curve));
   }
   return curves;

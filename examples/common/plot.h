@@ -38,6 +38,8 @@ struct Panel {
   std::vector<Curve> curves = {};
   std::vector<Histogram> histograms = {};
   std::optional<HeatMap> heat_map = {};
+  /// Whether both axes of the curves are logarithmic.
+  bool is_log_log = false;
 };
 
 /// Writes the panels in rows of `columns`. Throws an error that names the file if it cannot.

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "weft/base/fail.h"
+#include "weft/base/lists.h"
 #include "weft/ir/analysis/kinds.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/passes/rewriter.h"
@@ -180,6 +181,18 @@ std::int64_t ranks_per_row(const Program& body) {
     }
   }
   return ranks;
+}
+
+Dims result_gathers(const Program& body) {
+  std::vector<std::int64_t> by_var(body.var_count());
+  for (const auto& [op, inputs, outputs, location] : body.equations()) {
+    if (!op.is(kPmap)) continue;
+    const Dims inner = result_gathers(op.programs()[0]);
+    for (int i = 0; i < inner.size(); ++i) {
+      by_var[outputs[i]] = inner[i] + op.as<Pmap>().out_mapped[i];
+    }
+  }
+  return detail::picked(by_var, body.outputs());
 }
 
 Program device_program(const Op& pmap) {

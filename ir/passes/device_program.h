@@ -12,6 +12,10 @@ namespace weft::ir {
 /// nested.
 std::int64_t ranks_per_row(const Program& body);
 
+/// For each result of such a body, how many of those `pmap`s hand it straight back. In the program
+/// of a device each of them is an `all_gather`.
+Dims result_gathers(const Program& body);
+
 /// The body of a `pmap`, with collectives that name ranks instead of axes. Nested `pmap`s are
 /// flattened into it: the code around an inner one runs on all of its devices. Before a branch or
 /// a trip that holds a collective, its participants compare their predicates.

@@ -44,7 +44,7 @@ runtime::HostCall prepare(const ModuleCall& call) {
   }
   if (call.kind == ModuleCall::Kind::kEndSpan) {
     return {[activity = activity_of(call.plan, call.step)](Context& context, void* const*) {
-              runtime::end_span(activity, context.device());
+              runtime::end_span(activity, &context);
             },
             {}};
   }
@@ -82,8 +82,7 @@ class CpuWalker final : Walker {
 
   void run_long_control(const Frame& frame, const Step& step) {
     if (!runtime::is_profiling()) return run_control(frame, step);
-    runtime::in_span(activity_of(frame.plan, step), context_.device(),
-                     [&] { run_control(frame, step); });
+    runtime::in_span(activity_of(frame.plan, step), &context_, [&] { run_control(frame, step); });
   }
 
   void copy(void* target, const void* source, std::int64_t bytes) override {

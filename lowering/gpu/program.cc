@@ -53,7 +53,7 @@ class GpuWalker final : Walker {
  private:
   void run_step(const Frame& frame, const Step& step) {
     if (!runtime::is_profiling()) return queue(frame, step);
-    runtime::in_span(activity_of(frame.plan, step), context_.device(), [&] {
+    runtime::in_span(activity_of(frame.plan, step), &context_, [&] {
       queue(frame, step);
       cuda::wait_for_steps(context_);
     });

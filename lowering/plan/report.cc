@@ -7,6 +7,7 @@
 #include <fmt/ranges.h>
 
 #include "weft/base/lists.h"
+#include "weft/ir/messages/textbook.h"
 #include "weft/lowering/kernel/queries.h"
 #include "weft/lowering/unrolled/kernel.h"
 
@@ -147,6 +148,17 @@ Location location_of(const Kernel& kernel) {
   return {};
 }
 
+std::vector<ir::Message> messages_of(const Step& step) {
+  std::vector<ir::Message> messages;
+  if (!is_communication(step)) return messages;
+  const auto& group = std::get<runtime::Communication>(*step.as<runtime::Call>());
+  for (const auto& [op, operand] : group.collectives) {
+    ir::visit_textbook_messages(op, operand, step.site.location,
+                                [&](const ir::Message& message) { messages.push_back(message); });
+  }
+  return messages;
+}
+
 }  // namespace
 
 runtime::Activity activity_of(const Plan& plan, const Step& step) {
@@ -159,7 +171,7 @@ runtime::Activity activity_of(const Plan& plan, const Step& step) {
   const auto* call = step.as<runtime::Call>();
   const bool is_collective =
       is_communication(step) || (call && std::holds_alternative<runtime::RankLookup>(*call));
-  return {is_collective ? "collective" : "call", name, step.site.location};
+  return {is_collective ? "collective" : "call", name, step.site.location, messages_of(step)};
 }
 
 std::string report(const Plan& plan) { return Printer(/*has_details=*/false).print(plan); }

@@ -22,6 +22,7 @@
 #include "weft/runtime/cpu/threads.h"
 #include "weft/runtime/mpi/transport.h"
 #include "weft/runtime/platform.h"
+#include "weft/runtime/profile.h"
 
 namespace weft::runtime {
 namespace {
@@ -126,7 +127,10 @@ class Launcher {
       doorbell_.wait_until(job.may_spin, [&] { return worker->is_done(); });
       take_over(worker.get());
     }
-    if (const std::exception_ptr error = network.exchange.error()) std::rethrow_exception(error);
+    if (const std::exception_ptr error = network.exchange.error()) {
+      restart_arrows();
+      std::rethrow_exception(error);
+    }
   }
 
  private:

@@ -31,6 +31,7 @@ cc_library(
         "@env//:zlib",
     ],
 ) for name, programs in {
+    "allreduce": ["//examples:allreduce"],
     "bench": ["//bench"],
     "devices": ["//examples:devices"],
     "heat": ["//examples:heat"],

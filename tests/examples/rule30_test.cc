@@ -53,6 +53,16 @@ TEST(Rule30, NeedsNoCollectivesAndNoEqualSharesIfAutomatic) {
   expect_picture(in_processes(2) + rule30("--automatic --devices 3"), 40, 20);
 }
 
+TEST(Rule30, DrawsItsHaloExchange) {
+  const std::string file = fresh_folder() / "halos.svg";
+  for (const std::string& command : {rule30("--devices 4"), rule30("--devices 4 --automatic"),
+                                     in_processes(2) + rule30("--devices 2")}) {
+    std::filesystem::remove(file);
+    expect_picture(command + " --draw " + file, 40, 20);
+    EXPECT_NE(read_file(file).find("4 ranks, 1 round, 8 messages, 8 bytes"), std::string::npos);
+  }
+}
+
 TEST(Rule30, TakesAnyWidthAndLength) {
   expect_picture(rule30("--devices 3 --width 99 --steps 150"), 99, 150);
   expect_picture(rule30("--devices=4 --width=4 --steps=010"), 4, 10);

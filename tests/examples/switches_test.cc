@@ -1,5 +1,7 @@
 // The debugging switches as environment variables, on a real program.
+#include <cstdint>
 #include <filesystem>
+#include <map>
 #include <set>
 #include <string>
 
@@ -48,6 +50,28 @@ TEST_P(OnEachBackend, ProfileHasATrackForEachDeviceAndNamesTheUsersLines) {
   EXPECT_THAT(collectives, ::testing::Contains(HasSubstr("ppermute")));
   EXPECT_THAT(tracks, ::testing::IsSupersetOf({GetParam().name + ":0", GetParam().name + ":1"}));
   EXPECT_THAT(categories, ::testing::IsSupersetOf({"compile", "kernel", "collective"}));
+}
+
+TEST_P(OnEachBackend, ProfileHasAnArrowForEachMessage) {
+  const std::string file = fresh_folder() / "trace.json";
+  ASSERT_EQ(run("WEFT_PROFILE=" + file + GetParam().program).status, 0);
+  std::map<int, std::string> tracks;
+  std::map<std::int64_t, std::map<std::string, nlohmann::json>> arrows;
+  for (const nlohmann::json& event : nlohmann::json::parse(read_file(file))) {
+    if (event["ph"] == "M") tracks[event["tid"]] = event["args"]["name"];
+    if (!event.contains("id")) continue;
+    EXPECT_TRUE(arrows[event["id"]].emplace(event["ph"], event).second) << event;
+  }
+  int halos = 0;
+  for (const auto& [id, ends] : arrows) {
+    const nlohmann::json &start = ends.at("s"), &finish = ends.at("f");
+    EXPECT_EQ(start["args"], finish["args"]);
+    EXPECT_EQ(start["args"]["source"], tracks[start["tid"]]);
+    EXPECT_EQ(start["args"]["destination"], tracks[finish["tid"]]);
+    EXPECT_LE(start["ts"].get<double>(), finish["ts"].get<double>());
+    halos += start["name"] == "ppermute" && start["args"]["bytes"] == 1;
+  }
+  EXPECT_EQ(halos, 2 * 2 * 3);
 }
 
 TEST_P(OnEachBackend, DumpHasEveryStageAndReadsBack) {

@@ -29,6 +29,7 @@ cc_library(
     "groups_test": 4,
     "kernels_test": 1,
     "loops_test": 1,
+    "messages_test": 5,
     "nccl_test": 2,
     "runtime_test": 1,
 }.items()]

@@ -237,6 +237,37 @@ TEST(Failure, OfADeviceReachesAllProcessesAndWorkGoesOn) {
   }
 }
 
+TEST(MessageLog, HasTheMessagesOfAllProcesses) {
+  const Function f = [](const Array& x) {
+    return while_loop([](Array v) { return pmax(v[0], "i") < 3; },
+                      [](Array v) { return ppermute(v, "i", {{0, 3}, {3, 0}}) + 1; }, x);
+  };
+  const Array all = zeros({device_count(), 4});
+  for (const Function& g : {f, Function(total)}) {
+    EXPECT_EQ(format_as(record_messages(on_devices(g), own(all))),
+              format_as(record_messages(on_rows(g), all)));
+  }
+  // One process may record alone, unless the messages depend on values.
+  const auto call = [&](const Function& g) {
+    if (process_index() == 0) return (void)record_messages(on_devices(g), own(all));
+    on_devices(g)(own(all));
+  };
+  call(total);
+  EXPECT_TRUE(throws([&] { call(f); }, "process"));
+  expect_job_to_work();
+}
+
+TEST(MessageLog, KnowsTheTripsOfOtherProcesses) {
+  const Function row = [](const Array& x) {
+    const auto step = [](Array, Array v) { return ppermute(v, "j", {{0, 1}}); };
+    return on_devices([&](const Array& v) { return fori_loop(0, axis_index("i"), step, v); },
+                      "j")(x);
+  };
+  const MessageLog log = record_messages(on_devices(row), zeros({1, 2}));
+  EXPECT_EQ(log.rounds(), process_count() - 1);
+  EXPECT_EQ(log.messages().size(), process_count() * (process_count() - 1) / 2);
+}
+
 TEST(Failure, ToAllocateResultsInOneProcessDoesToo) {
   constexpr std::int64_t kBytes = std::int64_t{1} << 30;
   const auto f = pmap([](const Array& x) { return broadcast_to(total(x), {kBytes}); },

@@ -28,6 +28,12 @@ struct WeftSimLaunch {
   WeftSimCost cost;
 };
 
+/// A call of `ncclSend`, between ranks of its communicator.
+struct WeftSimSend {
+  int source, destination;
+  std::uint64_t bytes;
+};
+
 struct WeftSimTotals {
   WeftSimCost kernels;
   /// Calls that wait for a stream, an event or a context, queries that find new work finished, and
@@ -42,9 +48,9 @@ struct WeftSimTotals {
   std::uint64_t nccl_groups;
 };
 
-// Work runs late, so each of the next five first runs all the queued work that can run.
+// Work runs late, so each of the next six first runs all the queued work that can run.
 
-/// Zeroes the counters and empties the list of launches.
+/// Zeroes the counters and empties the lists.
 void weft_sim_reset();
 WeftSimTotals weft_sim_totals();
 /// The sum over the launches of the kernels with this name.
@@ -52,6 +58,8 @@ WeftSimCost weft_sim_kernel_cost(const char* kernel);
 /// Copies up to `capacity` launches in the order in which they ran, and returns how many are
 /// listed. The list keeps the first 100,000 since the last reset.
 std::size_t weft_sim_launches(WeftSimLaunch* launches, std::size_t capacity);
+/// The same for sends, in the order in which they were issued.
+std::size_t weft_sim_sends(WeftSimSend* sends, std::size_t capacity);
 /// The counters by kernel, and what is still allocated. Valid until this thread's next call.
 const char* weft_sim_report();
 

@@ -71,6 +71,13 @@ std::size_t weft_sim_launches(WeftSimLaunch* launches, std::size_t capacity) {
   });
 }
 
+std::size_t weft_sim_sends(WeftSimSend* sends, std::size_t capacity) {
+  return when_settled([&](Tally& counts) {
+    std::copy_n(counts.sends.begin(), std::min(capacity, counts.sends.size()), sends);
+    return counts.sends.size();
+  });
+}
+
 const char* weft_sim_report() {
   thread_local std::string text;
   text = when_settled([](Tally&) { return report(); });

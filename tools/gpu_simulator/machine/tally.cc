@@ -7,7 +7,7 @@
 namespace gpu_simulator {
 namespace {
 
-constexpr std::size_t kLaunchesListed = 100'000;
+constexpr std::size_t kMaxListed = 100'000;
 
 void accumulate(WeftSimCost& sum, const WeftSimCost& cost) {
   sum.launches += cost.launches;
@@ -31,13 +31,18 @@ void Tally::add(WeftSimLaunch launch) {
   accumulate(sum, launch.cost);
   accumulate(totals.kernels, launch.cost);
   launch.kernel = name.c_str();
-  if (launches.size() < kLaunchesListed) launches.push_back(launch);
+  if (launches.size() < kMaxListed) launches.push_back(launch);
+}
+
+void Tally::add(WeftSimSend send) {
+  if (sends.size() < kMaxListed) sends.push_back(send);
 }
 
 void Tally::reset() {
   totals = {};
   for (auto& [name, cost] : by_kernel) cost = {};
   launches.clear();
+  sends.clear();
 }
 
 std::string Tally::table() const {

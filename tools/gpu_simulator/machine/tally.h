@@ -14,8 +14,10 @@ struct Tally {
   /// Names are never removed, because launches point to them.
   std::map<std::string, WeftSimCost> by_kernel;
   std::vector<WeftSimLaunch> launches;
+  std::vector<WeftSimSend> sends;
 
   void add(WeftSimLaunch launch);
+  void add(WeftSimSend send);
   void reset();
   std::string table() const;
 };

@@ -148,6 +148,9 @@ void Operation::issue() {
   sequence = communicator->issued[channel()]++;
   communicator->unfinished.push_back(this);
   ++tally().totals.nccl_operations;
+  if (signature.kind == Signature::Kind::kSend) {
+    tally().add(WeftSimSend{communicator->rank(), signature.root, input_size()});
+  }
 }
 
 void Operation::start() {

@@ -1,0 +1,48 @@
+// Where launches leave their messages during `record_messages`. Internal.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "weft/ir/messages/script.h"
+
+namespace weft::detail {
+
+/// It records the launches of this thread while it lives.
+class MessageRecorder {
+ public:
+  /// They take 512 MiB.
+  static constexpr std::int64_t kMaxMessages = 1 << 24;
+
+  /// Its errors begin with the current site.
+  MessageRecorder();
+  MessageRecorder(const MessageRecorder&) = delete;
+  MessageRecorder& operator=(const MessageRecorder&) = delete;
+  ~MessageRecorder();
+
+  /// Null if nothing is being recorded.
+  static MessageRecorder* current();
+
+  /// Runs one rank's part of a launch. The choices of all ranks together are bounded as messages
+  /// are.
+  ir::Choices choices_during(const ir::Script& script, const std::function<void()>& run) const;
+  /// A launch begins when the one before it has ended. Throws past the bound.
+  void add(const ir::Script& script, std::span<const ir::Choices> choices = {});
+
+  /// The most that any launch has had.
+  int ranks() const { return ranks_; }
+  /// In the order of their rounds.
+  std::vector<ir::Message> messages() && { return std::move(messages_); }
+
+ private:
+  void make_room(const ir::Script& script, std::span<const ir::Choices> choices);
+
+  MessageRecorder* outer_;
+  Site site_ = current_site();
+  int ranks_ = 0;
+  std::vector<ir::Message> messages_;
+};
+
+}  // namespace weft::detail
