@@ -36,6 +36,7 @@
 #include "weft/runtime/keep_loaded.h"
 #include "weft/runtime/release_memory.h"
 #include "weft/runtime/tsan_suppressions.h"
+#include "weft/transforms/check_collective.h"
 #include "weft/transforms/check_grads.h"
 #include "weft/transforms/check_rules.h"
 #include "weft/transforms/collectives.h"

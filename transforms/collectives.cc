@@ -5,7 +5,9 @@
 
 #include "weft/base/lists.h"
 #include "weft/core/ops/internal.h"
+#include "weft/ir/uniform.h"
 #include "weft/transforms/batching/axes.h"
+#include "weft/transforms/staging/step_through.h"
 
 namespace weft {
 namespace detail {
@@ -121,14 +123,17 @@ Array join_rows(const Array& rows, int axis, bool tiled) {
 
 Array psum_leaf(const Array& x, const AxisNames& axes, const GroupOptions& options) {
   ir::Collective params = in_groups(axes, options.groups, Size::kOptional);
-  if (const ir::Scalar* number = literal_value(x); number && params.size > 0) {
+  // A rank that sees real values may have chosen its own number.
+  if (const ir::Scalar* number = literal_value(x); number && params.size > 0 && !is_stepping()) {
     return weak_like(times(*number, params.size), x);
   }
   return exchange(ir::kPsum, std::move(params), summable(x));
 }
 
 Array pmean_leaf(const Array& x, const AxisNames& axes, const GroupOptions& options) {
-  const Array values = as_float(x), count = psum_leaf(1, axes, options);
+  const std::int64_t size = in_groups(axes, options.groups, Size::kOptional).size;
+  const Array values = as_float(x);
+  const Array count = size > 0 ? Array(static_cast<int>(size)) : psum_leaf(1, axes, options);
   if (accumulator_dtype(values.dtype()) == values.dtype()) {
     return psum_leaf(values, axes, options) / count;
   }
@@ -183,6 +188,16 @@ Array all_to_all_leaf(const Array& x, const AxisNames& axes, const AllToAllOptio
   const Array sent = split_into_rows(x, options.split_axis, options.tiled, params.size);
   const Array received = exchange(ir::kAllToAll, params, sent);
   return weak_like(join_rows(received, options.concat_axis, options.tiled), x);
+}
+
+Array assume_uniform_leaf(const Array& x, const AxisNames& axes, const None& /*no_options*/) {
+  participant_count(axes, Size::kOptional);
+  if (literal_value(x)) return x;
+  Array claimed = x;
+  for (const std::string& name : axes.names) {
+    claimed = exchange(ir::kAssumeUniform, in_groups(name, {}, Size::kOptional), claimed);
+  }
+  return claimed;
 }
 
 }  // namespace detail

@@ -72,6 +72,7 @@ Array pshuffle_leaf(const Array& x, const AxisNames& axes, const Dims& sources);
 Array all_gather_leaf(const Array& x, const AxisNames& axes, const GatherOptions& options);
 Array psum_scatter_leaf(const Array& x, const AxisNames& axes, const GatherOptions& options);
 Array all_to_all_leaf(const Array& x, const AxisNames& axes, const AllToAllOptions& options);
+Array assume_uniform_leaf(const Array& x, const AxisNames& axes, const None& no_options);
 
 template <class T, class Options>
 Carried<T> on_leaves(const Site& site, const T& tree, const AxisNames& axes, const Options& options,
@@ -150,6 +151,16 @@ detail::Carried<T> all_to_all(const T& tree, const AxisNames& axes,
                               const AllToAllOptions& options = {},
                               Location location = Location::current()) {
   return detail::on_leaves({"all_to_all", location}, tree, axes, options, detail::all_to_all_leaf);
+}
+
+/// Gives the tree back, and says that it is the same on all participants. It may then guard a
+/// collective, or leave with `out_axes = none`. It sends nothing: the claim is checked where it is
+/// relied on, and a false one throws there.
+template <class T>
+detail::Carried<T> assume_uniform(const T& tree, const AxisNames& axes,
+                                  Location location = Location::current()) {
+  return detail::on_leaves({"assume_uniform", location}, tree, axes, none,
+                           detail::assume_uniform_leaf);
 }
 
 /// This participant's number, as an i32.

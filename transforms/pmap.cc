@@ -11,6 +11,7 @@
 #include "weft/runtime/platform.h"
 #include "weft/transforms/batching/axes.h"
 #include "weft/transforms/staging/bind_pmap.h"
+#include "weft/transforms/staging/step_through.h"
 #include "weft/transforms/vmap.h"
 
 namespace weft::detail {
@@ -47,23 +48,23 @@ std::vector<std::string> device_names(const PmapOptions& options, std::int64_t r
                                            : options.devices);
 }
 
-/// For WEFT_DISABLE_JIT: the same values from `vmap`, which needs no trace. The rows of the results
-/// are then put on their devices.
-Arrays emulated_pmap(const PmapOptions& options, std::int64_t size, const FlatFunction& f,
-                     std::span<const Array> leaves, const LeafCounts& argument_counts,
-                     const std::function<LeafCounts()>& result_counts) {
-  const std::vector<Device> devices = rank_devices(
-      {options.axis_name, size, {}, {}, device_names(options, size, 1)}, /*ranks_per_row=*/1);
+/// For WEFT_DISABLE_JIT under another transformation, which must see all ranks as one function. A
+/// `vmap` gives the same values, and needs no trace.
+Arrays as_vmap(const PmapOptions& options, std::int64_t size, const FlatFunction& f,
+               std::span<const Array> leaves, const LeafCounts& argument_counts,
+               const std::function<LeafCounts()>& result_counts) {
   LeafCounts counts;
   const auto counted = [&](std::span<const Array> rows) {
     Arrays results = f(rows);
     counts = result_counts();
     return results;
   };
-  Arrays results =
-      vmap_flat(counted, leaves, {options.axis_name, options.in_axes, options.out_axes, size},
-                argument_counts, counts);
-  const LeafAxes out_axes = axes_for_leaves(options.out_axes, "out_axes", counts);
+  return vmap_flat(counted, leaves, {options.axis_name, options.in_axes, options.out_axes, size},
+                   argument_counts, counts);
+}
+
+/// Puts the rows of results that no device has computed where the devices would have left them.
+Arrays with_rows_on(const std::vector<Device>& devices, Arrays results, const LeafAxes& out_axes) {
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (out_axes[i] != 0 || is_tracer(results[i])) continue;
     const runtime::Layout layout = runtime::layout_by_rows(devices, results[i].shape());
@@ -79,18 +80,21 @@ Arrays pmap_flat(const PmapOptions& options, const FlatFunction& f, std::span<co
                  const std::function<LeafCounts()>& result_counts) {
   const LeafAxes in_axes = axes_for_leaves(options.in_axes, "in_axes", argument_counts);
   const std::int64_t size = row_count(options, leaves, in_axes);
-  if (should_skip_tracing() && runtime::current_place().count == 1) {
-    return emulated_pmap(options, size, f, leaves, argument_counts, result_counts);
-  }
-
   const MappedFunction mapped{
       .f = f,
       .in_axes = in_axes,
       .out_axes = [&] { return axes_for_leaves(options.out_axes, "out_axes", result_counts()); },
       .devices =
           [&](std::int64_t ranks_per_row) { return device_names(options, size, ranks_per_row); }};
-  return bind_pmap({options.axis_name, size, {}, {}, device_names(options, size, 1)}, mapped,
-                   leaves);
+  const ir::Pmap params{options.axis_name, size, {}, {}, device_names(options, size, 1)};
+  if (!should_skip_tracing() || runtime::current_place().count > 1) {
+    return bind_pmap(params, mapped, leaves);
+  }
+  const std::vector<Device> devices = rank_devices(params, /*ranks_per_row=*/1);
+  Arrays results = can_step_through()
+                       ? step_through(params, mapped, leaves)
+                       : as_vmap(options, size, f, leaves, argument_counts, result_counts);
+  return with_rows_on(devices, std::move(results), mapped.out_axes());
 }
 
 }  // namespace weft::detail

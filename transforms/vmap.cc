@@ -11,6 +11,10 @@
 namespace weft::detail {
 namespace {
 
+Mask unmapped_flags(const LeafAxes& axes) {
+  return each(axes, [](std::optional<int> axis) { return !axis; });
+}
+
 Arrays with_axes_placed(const std::vector<Batched>& outputs, const LeafAxes& out_axes,
                         std::int64_t size) {
   Arrays results;
@@ -63,7 +67,8 @@ void attach_recipes(Arrays& results, const Detached& detached, const std::vector
   const auto map = [axis, axes = flagged(out_axes, detached.has_recipe())](
                        const FlatFunction& wide, std::span<const Array> all) {
     const auto mapped = each(all, [](const Array& batch) { return Batched{batch, true}; });
-    return with_axes_placed(batch_flat(wide, mapped, axis), axes, axis.size);
+    const auto outputs = batch_flat(wide, mapped, axis, [&] { return unmapped_flags(axes); });
+    return with_axes_placed(outputs, axes, axis.size);
   };
   detached.attach(results, detached.has_recipe(), batches, map);
 }
@@ -91,9 +96,14 @@ Arrays vmap_flat(const FlatFunction& f, std::span<const Array> leaves, const Vma
     return rows;
   };
   const auto chosen = [](const Batched& x) { return Batched{as_chosen(x.value), x.mapped}; };
-  const std::vector<Batched> outputs = batch_flat(std::ref(marked), each(inputs, chosen), batch);
+  LeafAxes out_axes;
+  const auto wanted_unmapped = [&] {
+    out_axes = axes_for_leaves(options.out_axes, "out_axes", result_counts);
+    return unmapped_flags(out_axes);
+  };
+  const std::vector<Batched> outputs =
+      batch_flat(std::ref(marked), each(inputs, chosen), batch, std::ref(wanted_unmapped));
 
-  const auto out_axes = axes_for_leaves(options.out_axes, "out_axes", result_counts);
   Arrays results = default_where(with_axes_placed(outputs, out_axes, batch.size), default_results);
   if (detached) attach_recipes(results, *detached, inputs, batch, out_axes);
   return results;

@@ -15,6 +15,7 @@
 #include "weft/ir/analysis/check_collectives.h"
 #include "weft/ir/analysis/fingerprint.h"
 #include "weft/ir/analysis/verify.h"
+#include "weft/ir/passes/check_claims.h"
 #include "weft/ir/passes/passes.h"
 #include "weft/ir/primitives.h"
 #include "weft/runtime/profile.h"
@@ -118,7 +119,7 @@ std::shared_ptr<const Executable> compile(const ir::Program& program) {
 ir::Program checked_and_pruned(const ir::Program& without_calls) {
   ir::verify(without_calls);
   ir::check_collectives(without_calls);
-  return ir::eliminate_dead_code(without_calls);
+  return ir::eliminate_dead_code(ir::with_claims_checked(without_calls));
 }
 
 std::int64_t compile_count() { return compiled_programs; }

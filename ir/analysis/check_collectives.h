@@ -1,5 +1,5 @@
-// A collective that only some devices reach would wait for ever. This finds out which values may
-// differ between the devices of each axis, and refuses a collective under a condition that does.
+// A collective that only some devices reach would wait for ever. This refuses one under a condition
+// that may differ between the devices of its axis (variation.h).
 #pragma once
 
 #include "weft/ir/program.h"

@@ -3,15 +3,19 @@
 
 #include "weft/ir/primitives.h"
 #include "weft/ir/program.h"
+#include "weft/ir/uniform.h"
 
 namespace weft::ir {
 
 inline bool is_loop(const Op& op) { return op.is(kScan) || op.is(kWhile); }
 
-/// Whether it is a collective that moves data between devices.
-inline bool communicates(const Op& op) {
-  return op.family() == Family::kCollective && !op.is(kAxisIndex);
+/// Whether it is a collective that every participant must reach.
+inline bool waits(const Op& op) {
+  return op.family() == Family::kCollective && !op.is(kAxisIndex) && !op.is(kAssumeUniform);
 }
+
+/// Whether it is a collective that moves data between devices, and is no check of Weft's own.
+inline bool communicates(const Op& op) { return waits(op) && !op.is(kExpectUniform); }
 
 /// Whether it is a collective whose result may take its operand's memory.
 inline bool is_all_reduce(const Op& op) { return op.is(kPsum) || op.is(kPmax) || op.is(kPmin); }

@@ -5,6 +5,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "weft/ir/analysis/kinds.h"
+
 namespace weft::ir {
 namespace {
 
@@ -29,7 +31,7 @@ void add_collectives(const Program& program, const Reasons& reasons, Frequency f
                      std::vector<PlannedCollective>& list) {
   if (frequency.times == 0) return;
   for (const auto& [op, inputs, outputs, location] : program.equations()) {
-    if (op.family() == Family::kCollective && !op.is(kAxisIndex)) {
+    if (communicates(op)) {
       list.push_back({std::string(op.name()), program.type(outputs[0]).bytes(), frequency.times,
                       location, op.as<Collective>().axes, reasons.of(op) + frequency.condition});
     }

@@ -9,6 +9,7 @@
 #include "weft/base/fail.h"
 #include "weft/ir/analysis/kinds.h"
 #include "weft/ir/dims.h"
+#include "weft/ir/passes/check_claims.h"
 #include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
 
@@ -72,22 +73,22 @@ struct Waits {
 };
 
 Waits waits_in(const Op& op) {
-  Waits waits;
+  Waits all;
   for (const Program& program : op.programs()) {
     for (const Equation& equation : program.equations()) {
       Waits own = waits_in(equation.op);
       if (equation.op.is(kPmap)) {
         own.axes.erase(equation.op.as<Pmap>().axis_name);
         own.location = own.location.value_or(equation.location);
-      } else if (communicates(equation.op)) {
+      } else if (waits(equation.op)) {
         const std::vector<std::string>& axes = equation.op.as<Collective>().axes;
         own = {{axes.begin(), axes.end()}, equation.location};
       }
-      waits.axes.merge(own.axes);
-      if (!waits.location) waits.location = own.location;
+      all.axes.merge(own.axes);
+      if (!all.location) all.location = own.location;
     }
   }
-  return waits;
+  return all;
 }
 
 /// A program that throws unless all who would wait for each other in `op` have the same predicate.
@@ -153,7 +154,12 @@ Vars flatten_inner_pmap(Rewriter& rewriter, const Op& op, Vars inputs, RankAxes 
 
 Program flatten(const Program& program, const RankAxes& mesh) {
   return replace_own_equations(program, [&](Rewriter& rewriter, const Op& op, const Vars& inputs) {
-    if (op.is(kReshard)) return inputs;
+    if (op.is(kReshard) || op.is(kAssumeUniform)) return inputs;
+    if (op.is(kExpectUniform)) {
+      const Program check = expectation(op.as<Collective>(), rewriter.type(inputs[0]),
+                                        rewriter.old_equation().location);
+      return rewriter.call(flatten(check, mesh), inputs);
+    }
     if (op.is(kPmap)) return flatten_inner_pmap(rewriter, op, inputs, mesh);
     if (op.family() == Family::kCollective) {
       return rewriter.add_all(with_ranks(op, mesh), inputs);

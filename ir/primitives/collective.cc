@@ -9,6 +9,7 @@
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/primitives/checks.h"
+#include "weft/ir/uniform.h"
 
 namespace weft::ir {
 namespace {
@@ -103,6 +104,14 @@ std::vector<Type> axis_index_type(const Op& op, Types operands) {
   return {{i32, {}}};
 }
 
+std::vector<Type> claim_type(const Op& op, Types operands) {
+  const auto& collective = op.as<Collective>();
+  if (collective.axes.size() != 1 || !collective.groups.empty()) {
+    fail("{} takes one axis and no groups", op.name());
+  }
+  return all_reduce_type(op, operands);
+}
+
 void evaluate_collective(const Op& op, Views /*operands*/, Views /*results*/) {
   const std::vector<std::string>& axes = op.as<Collective>().axes;
   if (axes.empty()) fail("{} can run only on the devices of a pmap", op.name());
@@ -128,5 +137,7 @@ const PrimitiveWith<Collective> kPsumScatter("psum_scatter", collective(psum_sca
 const PrimitiveWith<Collective> kAllToAll("all_to_all", collective(all_to_all_type));
 const PrimitiveWith<Collective> kPpermute("ppermute", collective(ppermute_type));
 const PrimitiveWith<Collective> kAxisIndex("axis_index", collective(axis_index_type));
+const PrimitiveWith<Collective> kAssumeUniform("assume_uniform", collective(claim_type));
+const PrimitiveWith<Collective> kExpectUniform("expect_uniform", collective(claim_type));
 
 }  // namespace weft::ir

@@ -107,6 +107,9 @@ TEST(Text, EveryPrimitiveRoundTrips) {
                                        "argselect[descending=true start=1 count=2] a in (b) }"),
                                  parse(R"({ lambda a:f32[4] . let b:f32[4] =
                                    reshard[mesh=["x=2","cpu:0","cpu:1"] splits=["x"]] a in (b) })"),
+                                 parse(R"({ lambda a:f32[] . let
+                                   b:f32[] = assume_uniform[axes=["i"]] a
+                                   c:f32[] = expect_uniform[axes=["i"]] b in (c) })"),
                                  parse("{ lambda . let a:f32[] = unwritten[dtype=f32] in (a) }")}) {
     EXPECT_TRUE(round_trips(program));
     add_names(program, names);

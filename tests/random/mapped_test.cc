@@ -183,7 +183,9 @@ TEST(MappedPrograms, ReachEveryCollectiveAlsoUnderControlFlow) {
       find_collectives(ir::eliminate_dead_code(MappedProgram(seed, flavour).program()), found);
     }
     for (const ir::Primitive* primitive : ir::all_primitives()) {
-      if ((*primitive)->family != ir::Family::kCollective) continue;
+      // Claims move no data.
+      const bool is_claim = std::string_view(primitive->name()).ends_with("_uniform");
+      if ((*primitive)->family != ir::Family::kCollective || is_claim) continue;
       EXPECT_TRUE(found.contains(primitive->name())) << primitive->name();
     }
     for (const char* name : {"cond", "while", "scan"}) EXPECT_TRUE(found.contains(name)) << name;

@@ -8,6 +8,7 @@
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives.h"
 #include "weft/transforms/batching/axes.h"
+#include "weft/transforms/batching/equal_rows.h"
 #include "weft/transforms/interpreter.h"
 #include "weft/transforms/rules/support.h"
 #include "weft/transforms/rules/tables.h"
@@ -48,6 +49,8 @@ class BatchInterpreter final : public Interpreter<Batched> {
   explicit BatchInterpreter(BatchAxis axis)
       : Interpreter("vmap", InterpreterKind::kBuiltIn), axis_(std::move(axis)) {}
 
+  const EqualRows& equal_rows() const { return equal_rows_; }
+
  private:
   Batched lift(const Array& constant) override { return {constant, false}; }
   ir::Type type_of(const Batched& x) override { return row_type(x); }
@@ -59,6 +62,11 @@ class BatchInterpreter final : public Interpreter<Batched> {
   }
 
   std::vector<Batched> apply(const ir::Op& op, std::span<const Batched> operands) override {
+    if (!equal_rows_.concerns(op, operands)) return apply_rule(op, operands);
+    return equal_rows_.follow(op, operands, [&] { return apply_rule(op, operands); });
+  }
+
+  std::vector<Batched> apply_rule(const ir::Op& op, std::span<const Batched> operands) {
     if (axis_.size == 0 && op.programs().empty() && !intercepts(op)) return no_rows(op, operands);
     if (is_user_defined(op)) return batch_user(op, operands, axis_);
     const BatchRule* rule = rules().batch.find(op.primitive());
@@ -67,15 +75,23 @@ class BatchInterpreter final : public Interpreter<Batched> {
   }
 
   BatchAxis axis_;
+  EqualRows equal_rows_{axis_};
 };
 
 }  // namespace
 
 std::vector<Batched> batch_flat(const FlatFunction& f, std::vector<Batched> inputs,
-                                const BatchAxis& axis) {
+                                const BatchAxis& axis,
+                                const std::function<Mask()>& wanted_unmapped) {
   const AxisScope scope(axis.name, axis.size);
   for (Batched& input : inputs) input.value = with_weakness(std::move(input.value), false);
-  return BatchInterpreter(axis).run_flat(f, std::move(inputs));
+  BatchInterpreter interpreter(axis);
+  std::vector<Batched> results = interpreter.run_flat(f, std::move(inputs));
+  if (!wanted_unmapped) return results;
+  for (const std::int64_t i : flagged_positions(wanted_unmapped())) {
+    results[i] = interpreter.equal_rows().unmapped_if_equal(results[i]);
+  }
+  return results;
 }
 
 }  // namespace weft::detail

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weft/ir/primitives.h"
+#include "weft/ir/uniform.h"
 #include "weft/ir/wrappers.h"
 #include "weft/transforms/extend/bodies.h"
 #include "weft/transforms/rules/user.h"
@@ -53,6 +54,10 @@ std::vector<Unpacked> apply_fallback(const Hooks& hooks, const ir::Op& op,
   if (op.is(ir::kCheckpoint)) return enter_checkpoint(hooks, op, operands);
   if (op.is(ir::kBarrier)) return with_leaves(operands, bind_all(op, leaves_of(operands)));
   if (op.is(ir::kReshard)) return with_leaves(operands, resharded_leaves(op, leaves_of(operands)));
+  if (op.is(ir::kAssumeUniform)) {
+    const auto claimed = [&](const Array& leaf) { return bind_one(op, {leaf}); };
+    return with_leaves(operands, each(leaves_of(operands), claimed));
+  }
   if (op.is(ir::kCustomLinear)) return enter_custom_linear(hooks, op, operands);
   if (op.family() != ir::Family::kCall) return pass_through(hooks, op, operands);
   // With no transformation outside this one, nobody will ask for a derivative or for the op itself.

@@ -6,8 +6,10 @@
 
 #include "weft/base/fail.h"
 #include "weft/core/ops/ops.h"
+#include "weft/ir/analysis/kinds.h"
 #include "weft/ir/analysis/motion.h"
 #include "weft/ir/dims.h"
+#include "weft/ir/uniform.h"
 #include "weft/transforms/interpreter.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/indexed_buffers.h"
@@ -54,7 +56,8 @@ bool uses_axis(const ir::Program& program, const std::string& name) {
   return std::ranges::count(program.free_axes(), name) > 0;
 }
 
-/// Answers `axis_index` of one axis with a given array, in nested programs too.
+/// Answers `axis_index` of one axis with a given array, and drops the claims about that axis, in
+/// nested programs too.
 class IndexSupplier final : public Interpreter<Array> {
  public:
   IndexSupplier(std::string name, Array index)
@@ -65,11 +68,13 @@ class IndexSupplier final : public Interpreter<Array> {
   const Array* lower(const Array& value) override { return &value; }
 
   bool intercepts(const ir::Op& op) override {
+    const bool sends_nothing = op.is(ir::kAxisIndex) || op.is(ir::kAssumeUniform);
     return binds_axis(op, name_) ||
-           (op.is(ir::kAxisIndex) && op.as<ir::Collective>().axes == std::vector{name_});
+           (sends_nothing && op.as<ir::Collective>().axes == std::vector{name_});
   }
 
   Arrays apply(const ir::Op& op, std::span<const Array> operands) override {
+    if (op.is(ir::kAssumeUniform)) return {operands[0]};
     // Inside a `pmap` that takes the same name, the name is that of another axis.
     return op.is(ir::kAxisIndex) ? Arrays{index_} : bind_all(op, operands);
   }
@@ -198,8 +203,7 @@ void refuse_collectives(const ir::Program& program, const BatchAxis& axis) {
     const ir::Op& op = equation.op;
     if (binds_axis(op, axis.name)) continue;
     for (const ir::Program& nested : op.programs()) refuse_collectives(nested, axis);
-    if (op.family() != ir::Family::kCollective || op.is(ir::kAxisIndex) ||
-        std::ranges::count(op.as<ir::Collective>().axes, axis.name) == 0) {
+    if (!ir::waits(op) || std::ranges::count(op.as<ir::Collective>().axes, axis.name) == 0) {
       continue;
     }
     const SiteScope site(site_of(equation));

@@ -4,7 +4,10 @@
 #include <string>
 #include <utility>
 
+#include "weft/ir/analysis/variation.h"
 #include "weft/ir/passes/device_program.h"
+#include "weft/ir/passes/rewriter.h"
+#include "weft/ir/uniform.h"
 #include "weft/transforms/batching/axes.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/nested.h"
@@ -36,9 +39,20 @@ std::vector<Dual> jvp_pmap(const ir::Op& op, std::span<const Dual> operands) {
   return paired(spread(closed_pmap(both, std::move(body))(inputs), present));
 }
 
-/// Which outputs can differ between devices: those that the equivalent `vmap` maps.
-Mask varying_outputs(const ir::Program& body, const ir::Pmap& params, const Mask& in_mapped) {
-  return batch_program(body, {ir::axis_size_of(params), params.axis_name}, in_mapped).flags;
+/// A residual that is only claimed to be uniform stays on its device, and is claimed again there.
+ir::Program with_claims_repeated(const ir::Program& body, const ir::Variations& residuals,
+                                 const ir::Pmap& params) {
+  if (std::ranges::none_of(residuals, &ir::Variation::is_claimed)) return body;
+  const ir::Op claim = ir::kAssumeUniform({{params.axis_name}, {}, ir::axis_size_of(params)});
+  ir::Rewriter rewriter;
+  ir::Vars inputs = rewriter.add_inputs(body.input_types());
+  for (std::size_t i = 0; i < residuals.size(); ++i) {
+    if (!residuals[i].is_claimed()) continue;
+    rewriter.set_location(residuals[i].origin);
+    inputs[i] = rewriter.add(claim, {inputs[i]});
+  }
+  ir::Vars outputs = rewriter.call(body, inputs);
+  return std::move(rewriter).finish(std::move(outputs));
 }
 
 std::vector<Partial> partial_pmap(const ir::Op& op, std::span<const Partial> operands,
@@ -58,8 +72,14 @@ std::vector<Partial> partial_pmap(const ir::Op& op, std::span<const Partial> ope
   Mask known_out = flagged(out_mapped, inverted(split.flags));
   const Mask is_result = joined(Mask(all_in.size(), false), Mask(known_out.size(), true));
   const auto sources = forward_residuals(split.known.program, split.residual_count, is_result);
-  const Mask varying = varying_outputs(split.known.program, params, all_in);
-  known_out = joined(known_out, from(varying, std::ssize(known_out)));
+  const ir::Variations given = each(all_in, ir::Variation::of_split);
+  const ir::Variations found =
+      picked(ir::variations_in(split.known.program, given, params.axis_name),
+             split.known.program.outputs());
+  for (const ir::Variation& residual : from(found, std::ssize(known_out))) {
+    known_out.push_back(residual.varies() || residual.is_claimed());
+  }
+  split.rest = with_claims_repeated(split.rest, picked(joined(given, found), sources), params);
 
   const Arrays inputs = known_values(operands, unknown);
   const Arrays results = closed_pmap(remapped(params, known_in, known_out), split.known)(inputs);

@@ -98,8 +98,11 @@ struct BatchAxis {
 using BatchRule =
     std::function<std::vector<Batched>(const ir::Op&, std::span<const Batched>, const BatchAxis&)>;
 
+/// `wanted_unmapped` is called once `f` has run. The results that it flags come out unmapped also
+/// if their rows are only presumed to be equal (ir/analysis/variation.h).
 std::vector<Batched> batch_flat(const FlatFunction& f, std::vector<Batched> inputs,
-                                const BatchAxis& axis);
+                                const BatchAxis& axis,
+                                const std::function<Mask()>& wanted_unmapped = {});
 
 struct Rules {
   ir::RuleTable<JvpRule> jvp;

@@ -8,10 +8,12 @@
 #include "weft/transforms/batching/axes.h"
 #include "weft/transforms/staging/closed_op.h"
 #include "weft/transforms/staging/default_arguments.h"
+#include "weft/transforms/staging/step_through.h"
 
 namespace weft::detail {
 
 Arrays bind_pmap(ir::Pmap params, const MappedFunction& mapped, std::span<const Array> leaves) {
+  if (can_step_through()) return step_through(params, mapped, leaves);
   const auto is_mapped = [](std::optional<int> axis) { return axis.has_value(); };
   Arrays operands = joined(leaves);
   std::vector<ir::Type> row_types = types_of(leaves);

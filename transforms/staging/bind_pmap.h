@@ -20,6 +20,7 @@ struct MappedFunction {
 };
 
 /// Fills in which operands and results are mapped, and moves their axes to the front around the op.
+/// With WEFT_DISABLE_JIT it may step through the ranks instead (step_through.h).
 Arrays bind_pmap(ir::Pmap params, const MappedFunction& mapped, std::span<const Array> leaves);
 
 }  // namespace weft::detail
