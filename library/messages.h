@@ -16,6 +16,18 @@
 
 namespace weft {
 
+class MessageLog;
+
+namespace detail {
+
+/// `is_staged` tells that `call` only calls one function from `jit`, `pmap` or `shard_map`.
+MessageLog record(const std::function<void()>& call, bool is_staged, Location location);
+
+template <class F>
+inline constexpr bool kIsStaged = requires(F f) { f.trace_count(); };
+
+}  // namespace detail
+
 /// How ranks are connected. A link carries its full bandwidth in each direction.
 class Topology {
  public:
@@ -60,8 +72,6 @@ class MessageLog {
 
   /// An empty one.
   MessageLog();
-  /// That of a call of `run`.
-  static MessageLog of(const std::function<void()>& run, Location location = Location::current());
 
   /// In the order of their rounds.
   const std::vector<Message>& messages() const& { return *messages_; }
@@ -80,6 +90,8 @@ class MessageLog {
   void save_svg(const io::Path& path, Location location = Location::current()) const;
 
  private:
+  friend MessageLog detail::record(const std::function<void()>&, bool, Location);
+
   std::shared_ptr<const std::vector<Message>> messages_;
   int ranks_ = 0;
 };
@@ -91,16 +103,21 @@ std::ostream& operator<<(std::ostream& out, const MessageLog& log);
 /// Calls `f`, and gives the messages of each `pmap`, `shard_map` and sharded `jit` that this runs.
 template <class F>
 MessageLog record_messages(F&& f, Location location = Location::current()) {
-  return MessageLog::of([&] { (void)f(); }, location);
+  return detail::record([&] { (void)f(); }, detail::kIsStaged<F>, location);
 }
 template <class F, class X>
 MessageLog record_messages(F&& f, X&& x, Location location = Location::current()) {
-  return MessageLog::of([&] { (void)f(std::forward<X>(x)); }, location);
+  return detail::record([&] { (void)f(std::forward<X>(x)); }, detail::kIsStaged<F>, location);
 }
-template <class F, class X, class Y, class... Rest>
-MessageLog record_messages(F&& f, X&& x, Y&& y, Rest&&... rest) {
-  return MessageLog::of(
-      [&] { (void)f(std::forward<X>(x), std::forward<Y>(y), std::forward<Rest>(rest)...); }, {});
+template <class F, class X, class Y>
+MessageLog record_messages(F&& f, X&& x, Y&& y, Location location = Location::current()) {
+  const auto call = [&] { (void)f(std::forward<X>(x), std::forward<Y>(y)); };
+  return detail::record(call, detail::kIsStaged<F>, location);
+}
+template <class F, class... Args>
+  requires(sizeof...(Args) > 2)
+MessageLog record_messages(F&& f, Args&&... args) {
+  return detail::record([&] { (void)f(std::forward<Args>(args)...); }, detail::kIsStaged<F>, {});
 }
 
 }  // namespace weft

@@ -20,6 +20,8 @@ struct RunOptions {
   Precision precision = Precision::kF32;
   /// Whether the program is a few eager ops, which are not worth a compile if they are small.
   bool is_eager = false;
+  /// If not, as under `record_messages`, they may be left unwritten.
+  bool needs_results = true;
 };
 
 /// A program that is ready to run on arrays. Threads may share it.

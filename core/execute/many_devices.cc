@@ -13,14 +13,18 @@
 #include "weft/core/execute/ranks.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/passes/device_program.h"
+#include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
 #include "weft/runtime/communicator.h"
 #include "weft/runtime/cpu/launch.h"
 #include "weft/runtime/platform.h"
+#include "weft/runtime/profile.h"
 #include "weft/runtime/transfer.h"
 
 namespace weft::detail {
 namespace {
+
+constexpr int kMaxRanksRunForNothing = 64;
 
 /// Equal in all processes that run the same program on the same devices. It is taken from the text,
 /// because a fingerprint holds the addresses of callbacks.
@@ -62,13 +66,15 @@ std::vector<ir::Choices> choices_of_all(runtime::Communicator& host, int rank, i
 Launch launch_of(const ir::Program& program, const ir::Equation& equation) {
   const auto& pmap = equation.op.as<ir::Pmap>();
   const std::int64_t ranks_per_row = ir::ranks_per_row(equation.op.programs()[0]);
-  Launch launch{.site = site_of(equation),
-                .devices = rank_devices(pmap, ranks_per_row),
-                .operands = {},
-                .results = {},
-                .result_types = program.types(equation.outputs),
-                .ranks_per_block = ranks_per_row};
-  if (ranks_per_row > 1) launch.result_gathers = ir::result_gathers(equation.op.programs()[0]);
+  Launch launch{
+      .site = site_of(equation),
+      .devices = rank_devices(pmap, ranks_per_row),
+      .operands = {},
+      .results = {},
+      .result_types = program.types(equation.outputs),
+      .script = [op =
+                     equation.op] { return ir::Script::of(ir::map_programs(op, with_nan_checks)); },
+      .ranks_per_block = ranks_per_row};
   if (pmap.devices.empty()) {
     launch.check = [rows = pmap.size, ranks_per_row] { check_enough_devices(rows, ranks_per_row); };
   }
@@ -102,16 +108,21 @@ struct ManyDevices::Buffers {
   std::vector<std::vector<SharedBuffer>> results;
 };
 
-ManyDevices::Code::Code(const ir::Program& program, const ManyDevices& owner)
-    : hash(hash_for_other_processes(program, owner.launch_.devices)),
-      compiled(program, lowering::target_of(runtime::platform_of(owner.first_device_))) {}
+ManyDevices::Code::Code(ir::Program text, std::span<const Device> devices)
+    : program(std::move(text)), hash(hash_for_other_processes(program, devices)) {}
+
+const lowering::CompiledProgram& ManyDevices::Code::compiled_for(Device device) const {
+  return compiled.get([&] {
+    return std::make_unique<lowering::CompiledProgram>(
+        program, lowering::target_of(runtime::platform_of(device)));
+  });
+}
 
 ManyDevices::ManyDevices(const ir::Program& device_program, Launch launch)
     : launch_(std::move(launch)),
       first_device_(*std::ranges::find_if(launch_.devices, runtime::is_local)),
-      code_(device_program, *this),
-      result_bytes_(each(device_program.output_types(), std::mem_fn(&ir::Type::bytes))),
-      program_(device_program) {
+      code_(device_program, launch_.devices),
+      result_bytes_(each(device_program.output_types(), std::mem_fn(&ir::Type::bytes))) {
   for (const Device device : launch_.devices) {
     own_rank_of_.push_back(ranks());
     if (runtime::is_local(device)) memories_.push_back(runtime::memory_of(device));
@@ -121,43 +132,56 @@ ManyDevices::ManyDevices(const ir::Program& device_program, Launch launch)
 Arrays ManyDevices::run(Arrays arguments, const RunOptions& options) const {
   const CallSite site(launch_.site.operation, launch_.site.location);
   if (MessageRecorder* recorder = MessageRecorder::current()) {
-    return run_recorded(arguments, options.precision, *recorder);
+    return run_recorded(arguments, options, *recorder);
   }
   return launch(
       arguments, options.precision, [this] { return &code_; },
       [](runtime::Context& /*context*/, const auto& run_rank) { run_rank(); });
 }
 
+const ir::Script& ManyDevices::script() const {
+  return script_.get([&] { return std::make_unique<ir::Script>(on_large_stack(launch_.script)); });
+}
+
+/// Many ranks on a few cores take long, so they do not run if nothing could tell that they had.
+bool ManyDevices::can_skip(const RunOptions& options) const {
+  return !options.needs_results && ranks() > kMaxRanksRunForNothing &&
+         ranks() == std::ssize(launch_.devices) && !code_.program.has_effects() &&
+         !code_.program.has_user_ops() && !runtime::is_profiling() && !script().needs_choices();
+}
+
 /// Messages that the program alone tells are recorded first, so that too many fail at once.
-Arrays ManyDevices::run_recorded(Arrays& arguments, Precision precision,
+Arrays ManyDevices::run_recorded(Arrays& arguments, const RunOptions& options,
                                  MessageRecorder& recorder) const {
-  const ir::Script* script = nullptr;
-  std::vector<ir::Choices> choices(launch_.devices.size());
-  const auto prepare = [&]() -> const Code* {
-    script = &script_.get([&] {
-      return on_large_stack([&] {
-        return std::make_unique<ir::Script>(program_, choices.size(), launch_.result_gathers);
-      });
+  if (can_skip(options)) {
+    if (launch_.check) launch_.check();
+    recorder.add(script());
+    return each(launch_.result_types, [&](const ir::Type& type) {
+      return make_array(type, runtime::Buffer::allocate(type.bytes()), first_device_);
     });
-    if (script->needs_choices()) {
-      return &noting_code_.get([&] { return std::make_unique<Code>(script->noting(), *this); });
+  }
+  const auto prepare = [&]() -> const Code* {
+    if (script().needs_choices()) {
+      return &noting_code_.get(
+          [&] { return std::make_unique<Code>(script().noting(), launch_.devices); });
     }
-    recorder.add(*script);
+    recorder.add(script());
     return &code_;
   };
+  std::vector<ir::Choices> choices(launch_.devices.size());
   const auto around_rank = [&](runtime::Context& context, const auto& run_rank) {
-    if (!script->needs_choices()) return run_rank();
+    if (!script().needs_choices()) return run_rank();
     runtime::Communicator& host = *context.communicator;
-    ir::Choices own = recorder.choices_during(*script, run_rank);
-    if (script->ranks() == ranks()) {
+    ir::Choices own = recorder.choices_during(script(), run_rank);
+    if (script().ranks() == ranks()) {
       choices[context.rank] = std::move(own);
-    } else if (auto all = choices_of_all(host, context.rank, script->ranks(), std::move(own));
-               own_rank_of_[context.rank] == 0) {
-      choices = std::move(all);
+      return;
     }
+    auto all = choices_of_all(host, context.rank, script().ranks(), std::move(own));
+    if (own_rank_of_[context.rank] == 0) choices = std::move(all);
   };
-  Arrays results = launch(arguments, precision, prepare, around_rank);
-  if (script->needs_choices()) recorder.add(*script, choices);
+  Arrays results = launch(arguments, options.precision, prepare, around_rank);
+  if (script().needs_choices()) recorder.add(script(), choices);
   return results;
 }
 
@@ -166,11 +190,13 @@ template <class Prepare, class AroundRank>
 Arrays ManyDevices::launch(Arrays& arguments, Precision precision, const Prepare& prepare,
                            const AroundRank& around_rank) const {
   const Code* code = &code_;
+  const lowering::CompiledProgram* compiled = nullptr;
   Buffers buffers;
   try {
     if (launch_.check) launch_.check();
     code = prepare();
-    buffers = buffers_for(arguments, *code);
+    compiled = &code->compiled_for(first_device_);
+    buffers = buffers_for(arguments, compiled->reuse());
   } catch (...) {
     // The other processes must learn of this, or they would pair their launch with the next one.
     runtime::launch(launch_.devices, code->hash,
@@ -179,12 +205,12 @@ Arrays ManyDevices::launch(Arrays& arguments, Precision precision, const Prepare
   const std::size_t width = arguments.size() + result_bytes_.size();
   // What is captured by reference would cost each device's thread one more cache miss.
   runtime::launch(launch_.devices, code->hash,
-                  [this, code, around_rank, precision, width,
+                  [this, compiled, around_rank, precision, width,
                    addresses = buffers.addresses.data()](runtime::Context& context) {
                     context.devices = launch_.devices;
                     context.precision = precision;
                     around_rank(context, [&] {
-                      code->compiled.run(context, addresses + own_rank_of_[context.rank] * width);
+                      compiled->run(context, addresses + own_rank_of_[context.rank] * width);
                     });
                   });
 
@@ -196,7 +222,8 @@ Arrays ManyDevices::launch(Arrays& arguments, Precision precision, const Prepare
   return results;
 }
 
-ManyDevices::Buffers ManyDevices::buffers_for(Arrays& arguments, const Code& code) const {
+ManyDevices::Buffers ManyDevices::buffers_for(Arrays& arguments,
+                                              const lowering::Reuse& reuse) const {
   const std::size_t width = arguments.size() + result_bytes_.size();
   Buffers buffers;
   buffers.addresses.resize(ranks() * width);
@@ -209,7 +236,7 @@ ManyDevices::Buffers ManyDevices::buffers_for(Arrays& arguments, const Code& cod
   for (std::size_t i = 0; i < result_bytes_.size(); ++i) buffers.results.emplace_back(ranks());
   // The ranks of an inner pmap all read the same row.
   if (launch_.ranks_per_block == 1 && std::ranges::any_of(arguments, is_only_handle)) {
-    for (int rank = 0; rank < ranks(); ++rank) reuse_shards(arguments, rank, code, buffers);
+    for (int rank = 0; rank < ranks(); ++rank) reuse_shards(arguments, rank, reuse, buffers);
   }
   for (std::size_t i = 0; i < result_bytes_.size(); ++i) {
     for (int rank = 0; rank < ranks(); ++rank) {
@@ -245,9 +272,9 @@ void* ManyDevices::operand_address(Array& argument, int position, int rank,
 }
 
 /// Once a result has taken a shard's buffer, that is no longer exclusive.
-void ManyDevices::reuse_shards(const Arrays& arguments, int rank, const Code& code,
+void ManyDevices::reuse_shards(const Arrays& arguments, int rank, const lowering::Reuse& reuse,
                                Buffers& buffers) const {
-  code.compiled.reuse().hand_out([&](int result, int input) {
+  reuse.hand_out([&](int result, int input) {
     const SharedBuffer* own = matching_shard(arguments[input], *launch_.operands[input], rank);
     // Several ranks may read one shard of a repeated array, unless each has its own.
     const bool is_spare = own && std::ssize(data_of(arguments[input])->shards) == ranks() &&

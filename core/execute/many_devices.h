@@ -26,10 +26,10 @@ struct Launch {
   /// Null for a result that is the same on all ranks, and is kept on the first alone.
   std::vector<SharedLayout> results;
   std::vector<ir::Type> result_types;
+  /// It is asked when the launch is first recorded.
+  std::function<ir::Script()> script;
   /// With nested `pmap`s so many ranks in a row take and give the same blocks.
   std::int64_t ranks_per_block = 1;
-  /// For each result, how many nested `pmap`s gather it only to hand it back.
-  Dims result_gathers = {};
   /// Throws if the launch cannot go ahead.
   std::function<void()> check = {};
 };
@@ -43,22 +43,30 @@ class ManyDevices final : public Executable {
 
  private:
   struct Buffers;
+  /// A program, which is compiled when it first runs.
   struct Code {
-    Code(const ir::Program& program, const ManyDevices& owner);
+    Code(ir::Program text, std::span<const Device> devices);
+    const lowering::CompiledProgram& compiled_for(Device device) const;
+
+    ir::Program program;
     /// The same in all processes that run it.
     std::uint64_t hash;
-    lowering::CompiledProgram compiled;
+    mutable Lazy<lowering::CompiledProgram> compiled;
   };
 
   int ranks() const { return static_cast<int>(memories_.size()); }
-  Arrays run_recorded(Arrays& arguments, Precision precision, MessageRecorder& recorder) const;
+  Arrays run_recorded(Arrays& arguments, const RunOptions& options,
+                      MessageRecorder& recorder) const;
+  const ir::Script& script() const;
+  bool can_skip(const RunOptions& options) const;
   template <class Prepare, class AroundRank>
   Arrays launch(Arrays& arguments, Precision precision, const Prepare& prepare,
                 const AroundRank& around_rank) const;
-  Buffers buffers_for(Arrays& arguments, const Code& code) const;
+  Buffers buffers_for(Arrays& arguments, const lowering::Reuse& reuse) const;
   void* operand_address(Array& argument, int position, int rank,
                         std::vector<SharedBuffer>& copies) const;
-  void reuse_shards(const Arrays& arguments, int rank, const Code& code, Buffers& buffers) const;
+  void reuse_shards(const Arrays& arguments, int rank, const lowering::Reuse& reuse,
+                    Buffers& buffers) const;
   Array result(std::size_t i, std::vector<SharedBuffer> by_rank) const;
 
   Launch launch_;
@@ -72,7 +80,6 @@ class ManyDevices final : public Executable {
   std::vector<std::int64_t> result_bytes_;
 
   // These serve `record_messages` alone.
-  ir::Program program_;
   mutable Lazy<ir::Script> script_;
   mutable Lazy<Code> noting_code_;
 };

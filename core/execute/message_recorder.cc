@@ -13,7 +13,8 @@ constinit thread_local MessageRecorder* innermost = nullptr;
 
 }  // namespace
 
-MessageRecorder::MessageRecorder() : outer_(std::exchange(innermost, this)) {}
+MessageRecorder::MessageRecorder(Subject subject)
+    : outer_(std::exchange(innermost, this)), subject_(subject) {}
 
 MessageRecorder::~MessageRecorder() { innermost = outer_; }
 

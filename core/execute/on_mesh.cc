@@ -120,7 +120,11 @@ class Placed {
                .devices = placement_.mesh.devices(),
                .operands = layouts(each(placement_.inputs, on_mesh), program_.input_types()),
                .results = layouts(parts_.results, program_.output_types()),
-               .result_types = program_.output_types()});
+               .result_types = program_.output_types(),
+               .script = [this] {
+                 return ir::Script::of(parts_.named.body,
+                                       ir::axes_of(runtime::text_of(placement_.mesh)));
+               }});
   }
 
   ir::Program program_;

@@ -102,11 +102,13 @@ class Segments final : public Executable {
   }
 
   Arrays run(Arrays arguments, const RunOptions& options) const override {
+    RunOptions for_segments = options;
+    for_segments.needs_results = true;
     Variables variables(uses_);
     variables.assign(program_.inputs(), std::move(arguments));
     for (std::size_t i = 0; i < segments_.size(); ++i) {
       variables.assign(segments_[i].outputs,
-                       executables_[i]->run(variables.take(segments_[i].inputs), options));
+                       executables_[i]->run(variables.take(segments_[i].inputs), for_segments));
     }
     return variables.take(program_.outputs());
   }

@@ -6,8 +6,8 @@
 #include "weft/base/fail.h"
 #include "weft/base/lists.h"
 #include "weft/ir/analysis/kinds.h"
-#include "weft/ir/analysis/links.h"
 #include "weft/ir/analysis/motion.h"
+#include "weft/ir/passes/device_program.h"
 #include "weft/ir/passes/passes.h"
 #include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
@@ -155,35 +155,73 @@ class Walk {
   const MessageVisitor& visit_;
 };
 
+/// The check of a claim passes its operand on, so it must go before it is made of collectives.
+Program without_checks_of_claims(const Program& body) {
+  return replace_equations(body, [](Rewriter&, const Op& op, const Vars& inputs) {
+    return op.is(kExpectUniform) ? std::optional(inputs) : std::nullopt;
+  });
+}
+
 Program without_checks(const Program& program) {
   return replace_equations(program, [](Rewriter&, const Op& op, const Vars&) {
     return op.is(kCheck) ? std::optional(Vars{}) : std::nullopt;
   });
 }
 
-Program without_result_gathers(const Program& program, const Dims& counts) {
-  if (counts.empty()) return program;
-  const Links links(program);
-  Vars outputs = joined(program.outputs());
-  for (int i = 0; i < counts.size(); ++i) {
-    for (int level = 0; level < counts[i]; ++level) {
-      const Equation* gather = links.made_by(outputs[i], kAllGather);
-      if (gather) outputs[i] = gather->inputs[0];
+/// For each result, how many nested `pmap`s hand it straight back. In the program of a device each
+/// of them is an `all_gather`.
+std::vector<std::int64_t> result_gathers(const Program& body) {
+  std::vector<std::int64_t> by_var(body.var_count());
+  for (const auto& [op, inputs, outputs, location] : body.equations()) {
+    if (!op.is(kPmap)) continue;
+    const std::vector<std::int64_t> inner = result_gathers(op.programs()[0]);
+    for (int i = 0; i < std::ssize(inner); ++i) {
+      by_var[outputs[i]] = inner[i] + op.as<Pmap>().out_mapped[i];
     }
   }
-  Rewriter rewriter(program);
-  rewriter.copy_as_inputs(program.inputs());
-  for (const Equation& equation : program.equations()) rewriter.copy(equation);
-  return std::move(rewriter).finish_with_old(outputs);
+  return detail::picked(by_var, body.outputs());
+}
+
+Program without_result_gathers(const Op& pmap) {
+  const std::vector<std::int64_t> counts = result_gathers(pmap.programs()[0]);
+  Rewriter rewriter;
+  const Program program = device_program(pmap);
+  Vars outputs = rewriter.call(program, rewriter.add_inputs(program.input_types()));
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    for (int level = 0; level < counts[i]; ++level) {
+      outputs[i] = rewriter.producer(outputs[i])->inputs[0];
+    }
+  }
+  return std::move(rewriter).finish(std::move(outputs));
 }
 
 }  // namespace
 
+Script Script::of(const Op& pmap) {
+  const Op noted = map_programs(pmap, with_choices_noted);
+  return {device_program(noted),
+          without_result_gathers(map_programs(noted, without_checks_of_claims)),
+          axis_size_of(pmap.as<Pmap>()) * ranks_per_row(pmap.programs()[0])};
+}
+
+Script Script::of(const Program& body, const std::vector<MeshAxis>& mesh) {
+  const Program noted = with_choices_noted(body);
+  std::int64_t ranks = 1;
+  for (const MeshAxis& axis : mesh) ranks *= axis.size;
+  return {device_program(noted, mesh), device_program(without_checks_of_claims(noted), mesh),
+          ranks};
+}
+
+Script Script::over_one_axis(const Program& body, int ranks) {
+  const Program noted = with_choices_noted(eliminate_dead_code(inline_calls(body)));
+  return {noted, noted, ranks};
+}
+
 // The compiler merges equal collectives, so this does too.
-Script::Script(const Program& program, int ranks, const Dims& result_gathers)
-    : ranks_(ranks),
-      noting_(with_choices_noted(eliminate_dead_code(simplify(program)))),
-      shown_(eliminate_dead_code(without_result_gathers(without_checks(noting_), result_gathers))),
+Script::Script(Program noting, const Program& shown, std::int64_t ranks)
+    : ranks_(static_cast<int>(ranks)),
+      noting_(std::move(noting)),
+      shown_(eliminate_dead_code(simplify(without_checks(shown)))),
       needs_choices_(any_op(noting_, is_note_of_choice)) {}
 
 void Script::visit_messages(std::span<const Choices> choices, int first_round,

@@ -7,8 +7,11 @@
 //   c = psum(a + b)    rounds 1 to 6, among four ranks
 #pragma once
 
+#include <cstdint>
 #include <span>
+#include <vector>
 
+#include "weft/ir/mesh.h"
 #include "weft/ir/messages/choices.h"
 #include "weft/ir/messages/textbook.h"
 #include "weft/ir/program.h"
@@ -17,9 +20,12 @@ namespace weft::ir {
 
 class Script {
  public:
-  /// For the program that each rank runs. The last `result_gathers[i]` ops before output i only
-  /// collect it for the caller. They are left out, as is all that only a check needs.
-  Script(const Program& program, int ranks, const Dims& result_gathers = {});
+  /// Of a `pmap`.
+  static Script of(const Op& pmap);
+  /// Of the body that each device of a mesh runs.
+  static Script of(const Program& body, const std::vector<MeshAxis>& mesh);
+  /// Of a body whose collectives are all over one axis. It keeps its name in `noting()`.
+  static Script over_one_axis(const Program& body, int ranks);
 
   int ranks() const { return ranks_; }
   /// Whether the messages depend on values. Then `noting()` must run in place of the program.
@@ -31,8 +37,12 @@ class Script {
                       const MessageVisitor& visit) const;
 
  private:
+  Script(Program noting, const Program& shown, std::int64_t ranks);
+
   int ranks_;
-  Program noting_, shown_;
+  Program noting_;
+  /// The same without what Weft adds for its own ends. This is what is walked.
+  Program shown_;
   bool needs_choices_;
 };
 

@@ -47,19 +47,19 @@ std::string counted(std::int64_t count, const char* noun) {
 
 MessageLog::MessageLog() : messages_(std::make_shared<const std::vector<Message>>()) {}
 
-MessageLog MessageLog::of(const std::function<void()>& run, Location location) {
-  const detail::CallSite site("record_messages", location);
-  if (detail::is_tracing()) {
-    detail::fail("nothing is sent while a function is traced. Call this outside jit and pmap");
-  }
-  detail::MessageRecorder recorder;
+MessageLog detail::record(const std::function<void()>& call, bool is_staged, Location location) {
+  const CallSite site("record_messages", location);
+  if (is_tracing())
+    fail("nothing is sent while a function is traced. Call this outside jit and pmap");
+  using enum MessageRecorder::Subject;
+  MessageRecorder recorder(is_staged ? kStagedCall : kAnyCode);
   {
-    const detail::UserCode user_code;
-    run();
+    const UserCode user_code;
+    call();
   }
   MessageLog log;
   log.ranks_ = recorder.ranks();
-  log.messages_ = std::make_shared<const std::vector<Message>>(std::move(recorder).messages());
+  log.messages_ = std::make_shared<const std::vector<ir::Message>>(std::move(recorder).messages());
   return log;
 }
 

@@ -10,6 +10,7 @@
 #include "weft/base/fail.h"
 #include "weft/base/lists.h"
 #include "weft/core/execute/executable.h"
+#include "weft/core/execute/message_recorder.h"
 #include "weft/core/placement.h"
 #include "weft/core/storage.h"
 #include "weft/core/switches.h"
@@ -251,6 +252,8 @@ Arrays TraceCache::run(Call& call) const {
     return each(call.leaves, [&](const Array& leaf) { return put_leaf(leaf, *settings_.device); });
   }
   Entry& entry = *call.entry;
+  MessageRecorder* recorder = MessageRecorder::current();
+  const bool needs_results = !recorder || is_tracing() || !recorder->take_staged_call();
   const auto run_program = [&](Arrays operands) {
     const auto& [program, captured] = entry.trace->call.traced();
     if (!captured.empty()) {
@@ -258,7 +261,9 @@ Arrays TraceCache::run(Call& call) const {
       operands.insert(operands.begin(), captured.begin(), captured.end());
     }
     try {
-      const RunOptions options{settings_.device, settings_.precision};
+      const RunOptions options{.device = settings_.device,
+                               .precision = settings_.precision,
+                               .needs_results = needs_results};
       if (is_eager()) return entry.compiled().run(std::move(operands), options);
     } catch (const std::bad_alloc&) {
       throw_out_of_memory();
