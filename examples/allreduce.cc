@@ -88,7 +88,7 @@ MessageLog messages_of(const Algorithm& algorithm, int ranks, int floats) {
 void check_and_draw(int ranks, const std::filesystem::path& folder) {
   const auto reference = [](const Array& x) { return psum(x, "i"); };
   for (const Algorithm& algorithm : kAlgorithms) {
-    // CHECK check_collective(algorithm.sum, reference, zeros({10}), {.axis_name = "i"});
+    check_collective(algorithm.sum, reference, zeros({10}), {.axis_name = "i"});
     const MessageLog log = messages_of(algorithm, ranks, 1024);
     log.save_svg(folder / (algorithm.name + ".svg"));
     examples::report("{:<17} equals psum  {:>4} rounds  {:>5} messages  {:>7} bytes",

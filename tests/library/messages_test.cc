@@ -140,6 +140,37 @@ TEST_F(Messages, WaitForThePredicateThatTheyAreUnder) {
   EXPECT_EQ(on_devices(f, zeros({4, 2})).rounds(), 6);
 }
 
+TEST_F(Messages, LeaveOutTheChecksOfAClaim) {
+  const auto total = [](const Array& x) {
+    const Array pairs = x + shift(x);
+    return assume_uniform(pairs + shift(pairs, 2), "i");
+  };
+  const auto whole = pmap(total, {.axis_name = "i", .out_axes = none});
+  EXPECT_EQ(record_messages(whole, arange(4)).messages().size(), 2 * 4);
+  const Function count_down = [&](const Array& x) {
+    return while_loop([&](Array v) { return total(v) > 0; }, [](Array v) { return v - 1; }, x);
+  };
+  // The sums are 6, 2 and -2.
+  const MessageLog log = on_devices(count_down, arange(4));
+  EXPECT_THAT(rounds_of_rank(log, 0), ElementsAre(0, 1, 2, 3, 4, 5));
+  EXPECT_EQ(entries(on_rows(count_down, arange(4))), entries(log));
+}
+
+TEST_F(Messages, OfManyDevicesLeaveResultsThatAreReadRight) {
+  if (Device().platform() != "cpu") GTEST_SKIP() << "it needs 70 devices";
+  set_cpu_device_count(70);
+  const auto once = pmap(shift_once, {.axis_name = "i"});
+  EXPECT_EQ(record_messages(once, arange(70)).messages().size(), 70);
+  const auto while_positive = jit([&](Array x) {
+    return while_loop([](Array v) { return v[5] > 0; }, [&](Array v) { return once(v); }, x);
+  });
+  EXPECT_EQ(record_messages(while_positive, arange(70)).rounds(), 5);
+  Array result;
+  record_messages([&] { result = once(arange(70)); });
+  EXPECT_TRUE(equals(result, roll(arange(70), 1)));
+  set_cpu_device_count(4);
+}
+
 TEST_F(Messages, OfNestedPmapsMayDifferByRow) {
   const auto row = [](Array x, Array trips) {
     const auto cell = [&](Array v) {
