@@ -278,9 +278,9 @@ Algorithm algorithm_number(int number) {
 
 Array run(const Algorithm& algorithm, bool is_maximum, Array x) {
   for (const Round& round : algorithm) {
-    const Array to = array(round.to)[axis_index("i")], run = arange(round.length);
-    const Array places = (to + kCount + run) % kCount, had = x[places];
-    const Array got = send(x[(array(round.from)[axis_index("i")] + run) % kCount], round.pairs);
+    const Array to = array(round.to)[axis_index("i")], steps = arange(round.length);
+    const Array places = (to + kCount + steps) % kCount, had = x[places];
+    const Array got = send(x[(array(round.from)[axis_index("i")] + steps) % kCount], round.pairs);
     const Array next = !round.combines ? got : is_maximum ? maximum(had, got) : had + got;
     x = x.at(places).set(where(to < 0, had, next));
   }
@@ -357,13 +357,15 @@ TEST(CheckCollective, CatchesEachMutationThatChangesTheResultAndNoOther) {
                                                    : total,
                                       zeros({kCount}), {.sizes = {kCount}});
     const bool changes = simulated(mutant, is_maximum) != simulated(right, is_maximum);
-    std::cout << "seed " << seed << " alg " << seed % 4 << " max " << is_maximum << " at " << at
-              << " rounds " << (int)mutant.size() - (int)right.size() << ": " << error << "\n";
+    // A round that is missing or repeated has no number of its own.
+    if (changes && mutant.size() == right.size()) {
+      EXPECT_THAT(error, names_round("in", at)) << seed;
+    }
     EXPECT_EQ(error.find("but the reference gives") != std::string::npos, changes) << seed << error;
     ++(changes ? caught : harmless);
   }
-  EXPECT_GE(caught, 35);
-  EXPECT_GE(harmless, 3);
+  EXPECT_EQ(caught, 39);
+  EXPECT_EQ(harmless, 11);
 }
 
 }  // namespace

@@ -95,7 +95,7 @@ TEST(AssumeUniform, AFalseClaimNamesItsLineWhereverItFlows) {
       [](Array x) { return sum_if(jit(claimed)(x) > 1, x); },
       [&](Array x) { return fori_loop(0, claimed(x), add_up, x); },
       [](Array x) {
-        return fori_loop(0, 2, [&](Array, Array c) { return claimed(sum_if(c > 0, x) + x); }, 0);
+        return fori_loop(0, 2, [&](Array, Array c) { return claimed(sum_if(c > 0, x)); }, 0);
       },
   };
   for (const Function& guard : guards) {

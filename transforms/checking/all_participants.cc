@@ -17,7 +17,7 @@ namespace {
 
 /// The evaluator takes about as long for so many elements as the compiler for a few pieces.
 constexpr double kMaxEvaluatedElements = 4e6;
-/// Bounds what is compiled at once, where there are no gathers to cut at.
+/// Bounds what is compiled at once, where nothing repeats.
 constexpr std::size_t kMaxPieceLength = 64;
 
 using Equations = std::vector<const ir::Equation*>;
@@ -69,15 +69,23 @@ Arrays evaluated(const ir::Program& program, const Arrays& inputs) {
 /// These differ from round to round in their parameters, and eager code has one kernel for all.
 bool runs_alone(const ir::Op& op) { return op.is(ir::kSlice) || op.is(ir::kPad); }
 
+/// Whether a loop in C++ has come round to the line and the op that it began with.
+bool repeats(const ir::Equation& first, const ir::Equation& next) {
+  return next.op.is(first.op.primitive()) && next.location.line() == first.location.line() &&
+         next.location.column() == first.location.column();
+}
+
+bool can_join(const Equations& run, const ir::Equation& next) {
+  return !runs_alone(run[0]->op) && !runs_alone(next.op) && !next.op.is(ir::kGather) &&
+         !repeats(*run[0], next) && run.size() < kMaxPieceLength;
+}
+
 /// The equations but for the constants, in runs.
 std::vector<Equations> runs_of(const ir::Program& program) {
   std::vector<Equations> runs;
   for (const ir::Equation& equation : program.equations()) {
     if (equation.op.is(ir::kConstant)) continue;
-    if (runs.empty() || equation.op.is(ir::kGather) || runs_alone(equation.op) ||
-        runs_alone(runs.back()[0]->op) || runs.back().size() == kMaxPieceLength) {
-      runs.emplace_back();
-    }
+    if (runs.empty() || !can_join(runs.back(), equation)) runs.emplace_back();
     runs.back().push_back(&equation);
   }
   return runs;

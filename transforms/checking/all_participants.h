@@ -2,8 +2,9 @@
 // time with the compiles. Internal.
 //
 // A small program goes to the reference evaluator. A large one is cut before each gather, which is
-// what a `ppermute` becomes, and its numbers are made arguments. A ring that C++ has unrolled into
-// 2,046 rounds is then a few distinct pieces, each of which is compiled once.
+// what a `ppermute` becomes, and where a line comes round again. Its numbers are made arguments. A
+// ring that C++ has unrolled into 2,046 rounds is then a few distinct pieces, each of which is
+// compiled once.
 #pragma once
 
 #include <cstdint>

@@ -70,6 +70,14 @@ std::string line_of(const Provenance::Step& step) {
   return fmt::format("the {} at {}:{}", step.name, step.location.file_name(), step.location.line());
 }
 
+/// "2, 3 and 6", for two or more.
+std::string listed(const std::vector<int>& numbers) {
+  const std::int64_t count = std::ssize(numbers), shown = std::min(count - 1, kMaxListed);
+  return fmt::format(
+      "{} and {}", fmt::join(before(numbers, shown), ", "),
+      shown + 1 == count ? std::to_string(numbers.back()) : fmt::format("{} more", count - shown));
+}
+
 /// One wrong element.
 class Suspect {
  public:
@@ -121,12 +129,12 @@ class Suspect {
       return fmt::format("\n  The contribution of participant {} ({}) was {}", *all.begin(),
                          mismatch_.input(inputs[0] - 1).text, rest);
     }
-    const std::vector<int> owners(all.begin(), all.end());
-    const std::int64_t count = std::ssize(owners), listed = std::min(count - 1, kMaxListed);
-    return fmt::format("\n  The contributions of participants {} and {} were {}",
-                       fmt::join(before(owners, listed), ", "),
-                       listed + 1 == count ? std::to_string(owners.back())
-                                           : fmt::format("{} more", count - listed),
+    const std::string element = mismatch_.input(inputs[0] - 1).text;
+    const bool is_one_element = element.starts_with("element") && !first_of(inputs, [&](int input) {
+                                  return mismatch_.input(input - 1).text != element;
+                                });
+    return fmt::format("\n  The contributions of participants {}{} were {}",
+                       listed({all.begin(), all.end()}), is_one_element ? " (" + element + ")" : "",
                        rest);
   }
 
@@ -210,7 +218,7 @@ class Suspect {
     if (way.empty()) return "on its own participant, in no round: the wrong element is taken.";
     const Ancestry right(graph_, flagged(graph_.outputs, mismatch_.is_right));
     if (const auto astray = first_of(way, [&](int each) { return !right.is_on_path[each]; })) {
-      return fmt::format("in round {}: from {} on, it gets to no place where it belongs.",
+      return fmt::format("in round {}: after {}, it gets to no place where it belongs.",
                          round_of(*astray), route_of(*astray));
     }
     return fmt::format("in round {}: after {}, it is put in the wrong place.", round_of(way.back()),
@@ -221,23 +229,24 @@ class Suspect {
 
   // Lost.
 
-  /// A round that sends nothing to the path, while just what is missing lies ready.
-  std::optional<std::string> missing_message(const std::vector<double>& lost) const {
+  /// A round that sends nothing to the path, while just what is missing is in one of `candidates`:
+  /// ready and not sent, or sent to another.
+  std::optional<std::string> missing_message(const std::vector<double>& lost,
+                                             const std::vector<Provenance::Holding>& candidates,
+                                             const char* what_happens) const {
     const std::vector<double> belonging = copies_of(graph_, belonging_);
     const Nodes gaps = mine_.of_kind(graph_, Kind::kNothing);
-    for (const Provenance::Unsent& ready : graph_.unsent) {
-      if (lost[ready.node] < static_cast<double>(lost_.size()) || belonging[ready.node] > 0)
-        continue;
+    for (const Provenance::Holding& held : candidates) {
+      if (lost[held.node] < static_cast<double>(lost_.size()) || belonging[held.node] > 0) continue;
       const auto gap = first_of(gaps, [&](int node) {
-        return graph_.nodes[node].step == ready.step &&
-               graph_.nodes[node].participant != ready.participant;
+        return graph_.nodes[node].step == held.step &&
+               graph_.nodes[node].participant != held.participant;
       });
       if (!gap) continue;
       return fmt::format(
-          "lost in round {}: {} sends nothing to participant {}, and participant {}, which holds "
-          "what is missing, sends to nobody.",
+          "lost in round {}: {} sends nothing to participant {}, and participant {} {}.",
           round_of(*gap), line_of(graph_.step_of(*gap)), graph_.nodes[*gap].participant,
-          ready.participant);
+          held.participant, what_happens);
     }
     return std::nullopt;
   }
@@ -250,8 +259,8 @@ class Suspect {
       const Suspect other(mismatch_, static_cast<std::int64_t>(i));
       if (other.foreign_.empty()) continue;
       const auto [participant, name] = mismatch_.result(static_cast<std::int64_t>(i));
-      return fmt::format("lost here, and turns up in {} on participant {}. It was misplaced {}",
-                         name, participant, other.where_misplaced());
+      return fmt::format("lost here, by going into {} on participant {}. It was misplaced {}", name,
+                         participant, other.where_misplaced());
     }
     return std::nullopt;
   }
@@ -263,13 +272,20 @@ class Suspect {
   }
 
   /// A participant that has lost its own contribution has replaced what it had with a message.
-  std::optional<std::string> replaced_on(int participant, int after) const {
-    const auto replacement = first_of(messages_, [&](int message) {
-      return message > after && graph_.nodes[message].participant == participant;
-    });
+  std::optional<std::string> replaced_on(int participant, int after, const Nodes& carriers) const {
+    const auto is_there = [&](int node) { return graph_.nodes[node].participant == participant; };
+    const auto replacement =
+        first_of(messages_, [&](int message) { return message > after && is_there(message); });
     if (!replacement || !has_lost_own(participant)) return std::nullopt;
-    return fmt::format("lost in round {}: what {} brings takes its place.", round_of(*replacement),
-                       route_of(*replacement));
+    std::string since = "before round 0";
+    for (const int message : carriers) {
+      if (message < *replacement && is_there(message))
+        since = fmt::format("round {}", round_of(message));
+    }
+    return fmt::format(
+        "lost in round {}: what {} brings takes its place. It has been there since {}, so a round "
+        "that sends it on may also be missing.",
+        round_of(*replacement), route_of(*replacement), since);
   }
 
   /// For a maximum, a message that brings nothing new is what is left of a wrong peer.
@@ -279,12 +295,9 @@ class Suspect {
     return " A round is missing or a peer is wrong, and the checker cannot tell which.";
   }
 
-  std::string last_place(const std::vector<double>& lost) const {
-    Nodes carriers;
-    for (int node = 1; node < std::ssize(graph_.nodes); ++node) {
-      if (graph_.nodes[node].kind == Kind::kMessage && lost[node] > 0) carriers.push_back(node);
-    }
-    if (const auto replaced = replaced_on(participant_, 0)) return *replaced;
+  /// `carriers` are the messages that hold some of what is lost.
+  std::string last_place(const Nodes& carriers) const {
+    if (const auto replaced = replaced_on(participant_, 0, carriers)) return *replaced;
     const auto is_here = [&](int node) { return graph_.nodes[node].participant == participant_; };
     if (const auto arrival = first_of(carriers, is_here); arrival && !has_lost_own(participant_)) {
       return fmt::format("lost in round {}: {} brings it, but this element does not take it in.",
@@ -293,7 +306,7 @@ class Suspect {
     if (has_lost_own(participant_)) return "lost on this participant, which leaves out its own.";
     const int last = carriers.empty() ? lost_[0] : carriers.back();
     const int holder = graph_.nodes[last].participant;
-    if (const auto replaced = replaced_on(holder, last)) return *replaced;
+    if (const auto replaced = replaced_on(holder, last, carriers)) return *replaced;
     if (carriers.empty()) return "lost, since no round sends it anywhere." + last_round() + guess();
     return fmt::format(
         "lost after round {}: {} is the last to carry it, and it never gets to "
@@ -309,9 +322,17 @@ class Suspect {
 
   std::string loss() const {
     const std::vector<double> lost = copies_of(graph_, lost_);
-    std::optional<std::string> text = missing_message(lost);
+    Nodes carriers;
+    std::vector<Provenance::Holding> received;
+    for (int node = 1; node < std::ssize(graph_.nodes); ++node) {
+      if (graph_.nodes[node].kind != Kind::kMessage || lost[node] == 0) continue;
+      carriers.push_back(node);
+      received.push_back({node, graph_.nodes[node].participant, graph_.nodes[node].step});
+    }
+    auto text = missing_message(lost, graph_.unsent, "holds what is missing but sends to nobody");
     if (!text) text = gone_astray(lost);
-    return sentence(lost_, text ? *text : last_place(lost));
+    if (!text) text = missing_message(lost, received, "gets what is missing");
+    return sentence(lost_, text ? *text : last_place(carriers));
   }
 
   // None of those.

@@ -54,8 +54,8 @@ struct Provenance {
     int step = -1, first_edge = 0, edge_count = 0;
   };
 
-  /// An element that a participant has ready for a `ppermute` in which it is no source.
-  struct Unsent {
+  /// An element that a participant has at some step.
+  struct Holding {
     int node, participant, step;
   };
 
@@ -69,7 +69,8 @@ struct Provenance {
   std::vector<Node> nodes;
   std::vector<Edge> edges;
   std::vector<Step> steps;
-  std::vector<Unsent> unsent;
+  /// The operands of each `ppermute` on the participants that are no source in it.
+  std::vector<Holding> unsent;
   int input_count = 0;
   /// By leaf, then by participant, then by element.
   std::vector<int> outputs;
