@@ -51,10 +51,18 @@ Var reduce_all(Rewriter& rewriter, const PrimitiveWith<Reduce>& reduction, Var x
   return rank == 0 ? x : rewriter.add(reduction({Dims::range(0, rank)}), {x});
 }
 
-/// Whether each of `own` is NaN, or is below `top` by no more than rounding. An element may be off
-/// in the last third of its digits. Where terms cancel it is off by more, and the largest element
-/// stands in for their size.
-Var is_within_rounding(Rewriter& rewriter, Var own, Var top, std::int64_t terms) {
+/// Participant 0's floats. The greatest of all would be biased upwards.
+Var floats_of_first(Rewriter& rewriter, Var own, const Collective& axis) {
+  const Var is_first =
+      rewriter.add(kEqual, {rewriter.add(kAxisIndex(axis), {}), rewriter.constant(Scalar::of(0))});
+  const Var least = rewriter.constant(identity_of(kMax, rewriter.type(own).dtype));
+  return rewriter.add(kPmax(axis), {rewriter.add(kSelect, {is_first, own, least})});
+}
+
+/// Whether each of `own` differs from `first` by no more than rounding, or both are NaN. An element
+/// may be off in the last third of its digits. Where terms cancel it is off by more, and the
+/// largest element stands in for their size.
+Var is_within_rounding(Rewriter& rewriter, Var own, Var first, std::int64_t terms) {
   const DType given = rewriter.type(own).dtype, dtype = given == f64 ? f64 : f32;
   const double spacing = std::ldexp(1.0, -detail::traits_of(given).fraction_bits);
   const auto number = [&](double value) {
@@ -67,9 +75,13 @@ Var is_within_rounding(Rewriter& rewriter, Var own, Var top, std::int64_t terms)
   const Var digits = rewriter.add(kMul, {size, number(std::pow(spacing, 2.0 / 3))});
   const Var cancelled = rewriter.add(
       kMul, {reduce_all(rewriter, kReduceMax, size), number(2 * std::sqrt(terms) * spacing)});
-  const Var limit = rewriter.add(kAdd, {x, rewriter.add(kMax, {digits, cancelled})});
-  const Var is_close = rewriter.add(kLessEqual, {rewriter.convert(top, dtype), limit});
-  return rewriter.add(kOr, {is_close, rewriter.add(kNotEqual, {x, x})});
+  const Var slack = rewriter.add(kMax, {digits, cancelled}), y = rewriter.convert(first, dtype);
+  const Var is_close =
+      rewriter.add(kAnd, {rewriter.add(kLessEqual, {rewriter.add(kSub, {x, slack}), y}),
+                          rewriter.add(kLessEqual, {y, rewriter.add(kAdd, {x, slack})})});
+  const Var are_nan =
+      rewriter.add(kAnd, {rewriter.add(kNotEqual, {x, x}), rewriter.add(kNotEqual, {y, y})});
+  return rewriter.add(kOr, {is_close, are_nan});
 }
 
 }  // namespace
@@ -112,11 +124,14 @@ std::optional<Program> with_predicates_checked(const Program& program, const Var
 Program agreement(const Collective& axis, const Type& type, Location location) {
   Rewriter rewriter;
   rewriter.set_location(location);
-  const Var own = rewriter.add_input(type), top = rewriter.add(kPmax(axis), {own});
-  const Var agrees = is_float(type.dtype) ? is_within_rounding(rewriter, own, top, axis.size)
-                                          : rewriter.add(kEqual, {own, top});
+  const Var own = rewriter.add_input(type);
+  const bool rounds = is_float(type.dtype);
+  const Var common =
+      rounds ? floats_of_first(rewriter, own, axis) : rewriter.add(kPmax(axis), {own});
+  const Var agrees = rounds ? is_within_rounding(rewriter, own, common, axis.size)
+                            : rewriter.add(kEqual, {own, common});
   const Var all_agree = rewriter.add(kPmin(axis), {reduce_all(rewriter, kReduceMin, agrees)});
-  return std::move(rewriter).finish({top, all_agree});
+  return std::move(rewriter).finish({common, all_agree});
 }
 
 Program expectation(const Collective& axis, const Type& type, Location location) {

@@ -23,8 +23,8 @@ Program with_claims_checked(const Program& program);
 std::optional<Program> with_predicates_checked(const Program& program, const Variations& inputs,
                                                const Collective& axis);
 
-/// The program from each participant's value to their greatest, and to one bool that tells them all
-/// whether they agree, as sums in different orders do.
+/// The program from each participant's value to two results that are the same on all: the first
+/// one's value if they agree, as sums in different orders do, and whether they do.
 Program agreement(const Collective& axis, const Type& type, Location location);
 
 /// What `expect_uniform` does, in other primitives.

@@ -116,7 +116,8 @@ TEST(AssumeUniform, AllowsLastBitsInAResultButNotInAPredicate) {
   NEEDS_DEVICES(4);
   const Array close = array({1.f, 1.0000001f, 1.f, 1.f});
   for (const Function& f : each_way_whole(claimed)) {
-    EXPECT_TRUE(is_close(f(close), array(1.f)));
+    EXPECT_TRUE(equals(f(close), array(1.f)));
+    EXPECT_TRUE(throws([&] { f(array({NAN, 1.f, 1.f, 1.f})).item<float>(); }, "disagree"));
     EXPECT_TRUE(equals(f(full({4}, NAN)), array(NAN)));
     EXPECT_TRUE(equals(f(full({4}, -INFINITY)), array(-INFINITY)));
     for (const float odd : {1.001f, NAN, INFINITY, -INFINITY}) {
