@@ -1,6 +1,7 @@
 #include "weft/lowering/pipeline.h"
 
 #include "weft/base/large_stack.h"
+#include "weft/ir/analysis/independent_trips.h"
 #include "weft/ir/passes/defer_scan_outputs.h"
 #include "weft/ir/passes/group_collectives.h"
 #include "weft/ir/passes/hoist_invariants.h"
@@ -47,10 +48,14 @@ namespace {
 
 /// The passes whose choices depend on the sizes of arrays, and so must follow any that cuts them.
 ir::Program prepare_for_fusion(ir::Program program, const Target& target) {
+  if (target.is_gpu()) program = ir::mask_updates(program);
   program = lower_library_calls(program, target);
   if (!target.has_teams()) program = split_thin_products(program);
   program = legalize(program, target);
-  program = ir::hoist_invariants(program);
+  // A GPU's threads would rather each repeat a little work than wait for one more launch.
+  program = ir::hoist_invariants(program, [&](const ir::Op& loop) {
+    return target.is_gpu() && ir::find_independent_trips(loop);
+  });
   program = widen_scatters(program, target);
   if (target.has_teams()) program = split_long_rows(program);
   program = target.scatters_at_once ? prepare_scatters(program) : scatter_in_copies(program);
@@ -79,11 +84,12 @@ ir::Program run_passes(ir::Program program, const Target& target) {
   program = cheaper_slopes(program);
   if (!target.sorts_in_kernels) program = select_used_ranks(program);
   program = prepare_convolutions(program, target);
-  program = ir::mask_updates(program);
+  // A GPU does this later, since it would hide which rows of a `while` are left alone.
+  if (!target.is_gpu()) program = ir::mask_updates(program);
   if (!target.scatters_at_once) program = gather_constant_scatters(program);
   // Each rewritten loop is fused on trial, and is kept only if its plan gets threads.
   program = loops_by_rows(program, target, [&](const ir::Program& blocks) {
-    return has_threaded_loop(fuse(prepare_for_fusion(blocks, target), target));
+    return runner_of_rows(fuse(prepare_for_fusion(blocks, target), target));
   });
   const auto planned_bytes = [&](const ir::Program& part) {
     return plan_for(prepare_for_fusion(part, target), target, choose_schedule).memory.arena_bytes;
@@ -124,8 +130,9 @@ CompiledProgram::CompiledProgram(const ir::Program& program, const Target& targe
   });
 }
 
-void CompiledProgram::run(runtime::Context& context, void* const* buffers) const {
-  const auto run_code = [&] { code_->run(context, buffers); };
+void CompiledProgram::run(runtime::Context& context, void* const* buffers,
+                          std::span<const int> on_host) const {
+  const auto run_code = [&] { code_->run(context, buffers, on_host); };
   detail::on_large_stack([&] {
     if (!profiled_line_) return run_code();
     runtime::in_span({"control", "program", *profiled_line_}, &context, run_code);

@@ -103,6 +103,8 @@ Launch launch_of(const ir::Program& program, const ir::Equation& equation) {
 struct ManyDevices::Buffers {
   /// For each rank, those of its operands and then of its results.
   std::vector<void*> addresses;
+  /// The positions of the operands that GPUs get as numbers.
+  std::vector<int> on_host;
   std::vector<SharedBuffer> copies;
   /// For each result, by rank.
   std::vector<std::vector<SharedBuffer>> results;
@@ -204,15 +206,16 @@ Arrays ManyDevices::launch(Arrays& arguments, Precision precision, const Prepare
   }
   const std::size_t width = arguments.size() + result_bytes_.size();
   // What is captured by reference would cost each device's thread one more cache miss.
-  runtime::launch(launch_.devices, code->hash,
-                  [this, compiled, around_rank, precision, width,
-                   addresses = buffers.addresses.data()](runtime::Context& context) {
-                    context.devices = launch_.devices;
-                    context.precision = precision;
-                    around_rank(context, [&] {
-                      compiled->run(context, addresses + own_rank_of_[context.rank] * width);
-                    });
-                  });
+  runtime::launch(
+      launch_.devices, code->hash,
+      [this, compiled, around_rank, precision, width, addresses = buffers.addresses.data(),
+       on_host = std::span<const int>(buffers.on_host)](runtime::Context& context) {
+        context.devices = launch_.devices;
+        context.precision = precision;
+        around_rank(context, [&] {
+          compiled->run(context, addresses + own_rank_of_[context.rank] * width, on_host);
+        });
+      });
 
   Arrays results;
   results.reserve(result_bytes_.size());
@@ -228,8 +231,12 @@ ManyDevices::Buffers ManyDevices::buffers_for(Arrays& arguments,
   Buffers buffers;
   buffers.addresses.resize(ranks() * width);
   for (int i = 0; i < std::ssize(arguments); ++i) {
+    const bool stays = !memories_[0].is_host() && is_passed_by_value(arguments[i]);
+    if (stays) buffers.on_host.push_back(i);
     for (int rank = 0; rank < ranks(); ++rank) {
-      buffers.addresses[rank * width + i] = operand_address(arguments[i], i, rank, buffers.copies);
+      buffers.addresses[rank * width + i] =
+          stays ? make_contiguous(arguments[i])
+                : operand_address(arguments[i], i, rank, buffers.copies);
     }
   }
   buffers.results.reserve(result_bytes_.size());

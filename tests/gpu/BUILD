@@ -31,6 +31,8 @@ cc_library(
     "loops_test": 1,
     "messages_test": 5,
     "nccl_test": 2,
+    "numbers_test": 2,
+    "one_kernel_test": 1,
     "runtime_test": 1,
 }.items()]
 
