@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "weft/transforms/batching/recorded_rows.h"
 #include "weft/transforms/interpreter.h"
 #include "weft/transforms/rules/support.h"
 #include "weft/transforms/rules/tables.h"
@@ -10,6 +11,10 @@
 
 namespace weft::detail {
 namespace {
+
+Mask unmapped_flags(const LeafAxes& axes) {
+  return each(axes, [](std::optional<int> axis) { return !axis; });
+}
 
 Arrays with_axes_placed(const std::vector<Batched>& outputs, const LeafAxes& out_axes,
                         std::int64_t size) {
@@ -63,7 +68,8 @@ void attach_recipes(Arrays& results, const Detached& detached, const std::vector
   const auto map = [axis, axes = flagged(out_axes, detached.has_recipe())](
                        const FlatFunction& wide, std::span<const Array> all) {
     const auto mapped = each(all, [](const Array& batch) { return Batched{batch, true}; });
-    return with_axes_placed(batch_flat(wide, mapped, axis), axes, axis.size);
+    const auto outputs = batch_flat(wide, mapped, axis, [&] { return unmapped_flags(axes); });
+    return with_axes_placed(outputs, axes, axis.size);
   };
   detached.attach(results, detached.has_recipe(), batches, map);
 }
@@ -85,15 +91,24 @@ Arrays vmap_flat(const FlatFunction& f, std::span<const Array> leaves, const Vma
 
   Mask default_results;
   std::optional<Detached> detached;
+  FlatFunction on_ranks;
+  if (!batch.name.empty() && batch.size > 0 && should_record_rows(leaves)) {
+    on_ranks = [&](auto rows) { return call_with_rows_recorded(f, rows, batch.size); };
+  }
   const auto marked = [&](std::span<const Array> tracers) {
-    Arrays rows = call_with_defaults(f, tracers, inputs, detached);
+    Arrays rows = call_with_defaults(on_ranks ? on_ranks : f, tracers, inputs, detached);
     if (detached) default_results = default_flags(rows);
     return rows;
   };
   const auto chosen = [](const Batched& x) { return Batched{as_chosen(x.value), x.mapped}; };
-  const std::vector<Batched> outputs = batch_flat(std::ref(marked), each(inputs, chosen), batch);
+  LeafAxes out_axes;
+  const auto wanted_unmapped = [&] {
+    out_axes = axes_for_leaves(options.out_axes, "out_axes", result_counts);
+    return unmapped_flags(out_axes);
+  };
+  const std::vector<Batched> outputs =
+      batch_flat(std::ref(marked), each(inputs, chosen), batch, std::ref(wanted_unmapped));
 
-  const auto out_axes = axes_for_leaves(options.out_axes, "out_axes", result_counts);
   Arrays results = default_where(with_axes_placed(outputs, out_axes, batch.size), default_results);
   if (detached) attach_recipes(results, *detached, inputs, batch, out_axes);
   return results;

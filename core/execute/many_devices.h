@@ -6,7 +6,9 @@
 #include <memory>
 #include <vector>
 
+#include "weft/base/lazy.h"
 #include "weft/core/execute/executable.h"
+#include "weft/core/execute/message_recorder.h"
 #include "weft/core/storage.h"
 #include "weft/lowering/pipeline.h"
 
@@ -24,6 +26,8 @@ struct Launch {
   /// Null for a result that is the same on all ranks, and is kept on the first alone.
   std::vector<SharedLayout> results;
   std::vector<ir::Type> result_types;
+  /// It is asked when the launch is first recorded.
+  std::function<ir::Script()> script;
   /// With nested `pmap`s so many ranks in a row take and give the same blocks.
   std::int64_t ranks_per_block = 1;
   /// Throws if the launch cannot go ahead.
@@ -39,12 +43,30 @@ class ManyDevices final : public Executable {
 
  private:
   struct Buffers;
+  /// A program, which is compiled when it first runs.
+  struct Code {
+    Code(ir::Program text, std::span<const Device> devices);
+    const lowering::CompiledProgram& compiled_for(Device device) const;
+
+    ir::Program program;
+    /// The same in all processes that run it.
+    std::uint64_t hash;
+    mutable Lazy<lowering::CompiledProgram> compiled;
+  };
 
   int ranks() const { return static_cast<int>(memories_.size()); }
-  Buffers buffers_for(Arrays& arguments) const;
+  Arrays run_recorded(Arrays& arguments, const RunOptions& options,
+                      MessageRecorder& recorder) const;
+  const ir::Script& script() const;
+  bool can_skip(const RunOptions& options) const;
+  template <class Prepare, class AroundRank>
+  Arrays launch(Arrays& arguments, Precision precision, const Prepare& prepare,
+                const AroundRank& around_rank) const;
+  Buffers buffers_for(Arrays& arguments, const lowering::Reuse& reuse) const;
   void* operand_address(Array& argument, int position, int rank,
                         std::vector<SharedBuffer>& copies) const;
-  void reuse_shards(const Arrays& arguments, int rank, Buffers& buffers) const;
+  void reuse_shards(const Arrays& arguments, int rank, const lowering::Reuse& reuse,
+                    Buffers& buffers) const;
   Array result(std::size_t i, std::vector<SharedBuffer> by_rank) const;
 
   Launch launch_;
@@ -53,10 +75,13 @@ class ManyDevices final : public Executable {
   /// By rank.
   std::vector<runtime::Memory> memories_;
   Device first_device_;
-  std::uint64_t hash_;
-  lowering::CompiledProgram code_;
+  Code code_;
   /// Of each result, on one rank.
   std::vector<std::int64_t> result_bytes_;
+
+  // These serve `record_messages` alone.
+  mutable Lazy<ir::Script> script_;
+  mutable Lazy<Code> noting_code_;
 };
 
 }  // namespace weft::detail

@@ -89,7 +89,7 @@ class Placed {
 
   Arrays run(Arrays arguments, const RunOptions& options) const {
     if (options.is_eager && is_small(program_) && !runtime::spans_processes(placement_.mesh) &&
-        !runtime::is_gpu(placement_.mesh.devices()[0])) {
+        !runtime::is_gpu(placement_.mesh.devices()[0]) && !MessageRecorder::current()) {
       Arrays results = computed_whole(program_, std::move(arguments));
       for (std::size_t i = 0; i < results.size(); ++i) {
         results[i] =
@@ -120,7 +120,11 @@ class Placed {
                .devices = placement_.mesh.devices(),
                .operands = layouts(each(placement_.inputs, on_mesh), program_.input_types()),
                .results = layouts(parts_.results, program_.output_types()),
-               .result_types = program_.output_types()});
+               .result_types = program_.output_types(),
+               .script = [this] {
+                 return ir::Script::of(parts_.named.body,
+                                       ir::axes_of(runtime::text_of(placement_.mesh)));
+               }});
   }
 
   ir::Program program_;
