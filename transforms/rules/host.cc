@@ -6,6 +6,7 @@
 #include <memory>
 #include <utility>
 
+#include "weft/ir/messages/choices.h"
 #include "weft/ir/selection.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/support.h"
@@ -36,6 +37,11 @@ struct ForEachRow {
 
 std::vector<Batched> batch_callback(const ir::Op& op, std::span<const Batched> operands,
                                     const BatchAxis& axis) {
+  // The rows take one way through control flow that sends messages, so the first speaks for all.
+  if (ir::is_note_of_choice(op)) {
+    bind_all(op, Arrays{strict::reshape(strict::slice_axis(operands[0].value, 0, 0, 1), {})});
+    return {};
+  }
   const auto& [name, code] = op.as<ir::Callback>().function;
   ForEachRow loop{std::static_pointer_cast<const HostFunction>(code), axis.size, {}, {}};
   Arrays values;
