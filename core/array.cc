@@ -17,6 +17,10 @@ namespace {
 
 void check_in_range(const ir::View& elements, DType target) {
   if (const std::optional<ir::Scalar> outlier = ir::first_out_of_range(elements, target)) {
+    if (outlier->imag().as<double>() != 0) {
+      fail("{} is not real; read it as a std::complex, or use real, imag or abs",
+           format_as(*outlier));
+    }
     fail("{} does not fit in {}; read it as a wider type, or convert it with astype first",
          format_as(*outlier), format_as(target));
   }
@@ -133,9 +137,8 @@ ir::Scalar Array::only_element(DType target, Location location) const {
   if (size(location) != 1) {
     fail("{} has {} elements, not one; index it, or use to_vector()", format_as(type()), size());
   }
-  ir::Scalar element{dtype(), 0};
-  std::memcpy(&element.bits, detail::host_data(*this).get(), itemsize(dtype()));
-  check_in_range({type(), &element.bits}, target);
+  ir::Scalar element = ir::Scalar::at(dtype(), detail::host_data(*this).get());
+  check_in_range({type(), element.data()}, target);
   return element;
 }
 

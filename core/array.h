@@ -129,7 +129,8 @@ class Array {
   /// What this process holds of it, on one device.
   Array local_part(Location location = Location::current()) const;
 
-  /// The only element, converted to `T`. Throws if that is an integer too narrow for it.
+  /// The only element, converted to `T`. Throws if that is an integer too narrow for it, or if an
+  /// imaginary part would be lost.
   template <Number T>
   T item(Location location = Location::current()) const {
     return only_element(dtype_of<T>(), location).template as<T>();
@@ -157,7 +158,8 @@ class Array {
   /// Whether the only element is not zero. Throws if the value is not known, as under `jit`.
   explicit operator bool() const;
 
-  /// The elements converted. Floats saturate into integers, and integers wrap.
+  /// The elements converted. Floats saturate into integers, and integers wrap. Complex numbers lose
+  /// their imaginary parts.
   Array astype(DType dtype, Location location = Location::current()) const;
   /// One extent may be -1, to be inferred.
   Array reshape(const Shape& shape, Location location = Location::current()) const;

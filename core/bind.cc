@@ -281,8 +281,9 @@ Arrays results_of(const ir::Equation& equation, const Arrays& operands,
   const ir::Op& op = equation.op;
   // A constant stays a literal, which each trace that meets it records for itself.
   if (op.is(ir::kConstant)) return {literal(op.as<ir::Constant>().value)};
-  if (op.is(ir::kConvert) && op.as<ir::Convert>().dtype == f64) {
-    if (const int i = positions[equation.inputs[0]]; i >= 0 && inputs[i].dtype() == f32) {
+  if (op.is(ir::kConvert) && is_double(op.as<ir::Convert>().dtype)) {
+    if (const int i = positions[equation.inputs[0]];
+        i >= 0 && inputs[i].dtype() == single_of(op.as<ir::Convert>().dtype)) {
       return {is_default(inputs[i]) ? widen(inputs[i]) : widen_on_request(inputs[i])};
     }
   }

@@ -13,8 +13,8 @@ namespace weft::detail {
 namespace {
 
 bool is_chosen_narrow_float(const Array& array) {
-  if (is_default(array) || !is_float(array.dtype()) || array.dtype() == f64) return false;
-  return array.dtype() != f32 || !literal_value(array);
+  if (is_default(array) || !is_inexact(array.dtype()) || is_double(array.dtype())) return false;
+  return !is_single(array.dtype()) || !literal_value(array);
 }
 
 /// Whether the same op works on f64. Nested programs and the user's rules have their own types.
@@ -26,7 +26,7 @@ bool takes_any_float(const ir::Op& op) {
 }  // namespace
 
 Array as_default_without_recipe(Array array) {
-  if (array.dtype() == f32) Access::set_origin(array, true, nullptr);
+  if (is_single(array.dtype())) Access::set_origin(array, true, nullptr);
   return array;
 }
 
@@ -36,7 +36,7 @@ Array with_origin_of(Array array, const Array& like) {
 }
 
 Array to_default(const Array& exact) {
-  Array result = strict::convert(exact, f32);
+  Array result = strict::convert(exact, single_of(exact.dtype()));
   if (is_default(exact)) return result;
   Ingredients value;
   value.add_widened(exact);
@@ -44,8 +44,18 @@ Array to_default(const Array& exact) {
   return result;
 }
 
+Array to_default(const Array& exact, DType dtype) {
+  check_keeps_imaginary_parts(exact.type(), dtype);
+  if (dtype == single_of(exact.dtype())) return to_default(exact);
+  return made_by(
+      strict::convert(as_chosen(exact), c64), {&exact, 1},
+      [](std::span<const Array> wide) { return Arrays{strict::convert(wide[0], c128)}; });
+}
+
+Array in_double(const Array& array) { return strict::convert(array, double_of(array.dtype())); }
+
 Array made_by(Array result, std::span<const Array> operands, FlatFunction compute) {
-  if (result.dtype() == f32) Ingredients(operands).make({&result, 1}, std::move(compute));
+  if (is_single(result.dtype())) Ingredients(operands).make({&result, 1}, std::move(compute));
   return result;
 }
 
@@ -56,7 +66,7 @@ Array reproducible(Array array, FlatFunction compute) {
 }
 
 void follow_op(const ir::Op& op, std::span<const Array> operands, std::span<Array> results) {
-  const auto is_f32 = [](const Array& array) { return array.dtype() == f32; };
+  const auto is_f32 = [](const Array& array) { return is_single(array.dtype()); };
   if (std::ranges::any_of(operands, is_chosen_narrow_float) ||
       std::ranges::none_of(results, is_f32)) {
     return;
@@ -101,7 +111,7 @@ Mask default_flags(std::span<const Array> arrays) { return each(arrays, is_defau
 
 Array widen(const Array& array) {
   note_promotion();
-  if (!is_default(array)) return strict::convert(array, f64);
+  if (!is_default(array)) return in_double(array);
   if (std::optional<Array> value = wide_value(array)) return *std::move(value);
   fail(
       "this {} meets f64, but it was computed in f32, which was only the default, and has lost "
@@ -113,7 +123,7 @@ Array widen(const Array& array) {
 Array widen_on_request(const Array& array) {
   ++meetings().all;
   std::optional<Array> value = is_default(array) ? wide_value(array) : std::nullopt;
-  return value ? *std::move(value) : strict::convert(array, f64);
+  return value ? *std::move(value) : in_double(array);
 }
 
 Meetings& meetings() {

@@ -6,6 +6,9 @@
 // would take too much, it is dropped, and meeting f64 is an error. What is computed from an f32
 // that the user chose, such as data or a weight, is chosen too and has no record.
 //
+// A complex number goes the way of its parts, so here and in the recipes f32 stands for c64 too,
+// and f64 for c128.
+//
 // Like weakness, this belongs to the handle. The IR and Weft's own interpreters never see it.
 #pragma once
 
@@ -34,8 +37,11 @@ Array as_default_without_recipe(Array array);
 Array with_origin_of(Array array, const Array& like);
 /// An f32 array as a default one whose f64 value is at hand.
 Array with_wide_value(Array array, const Array& wide);
-/// `exact`, which is no f16 or bf16, converted to a default f32.
+/// `exact`, which is no f16 or bf16, converted to a default f32 or c64.
 Array to_default(const Array& exact);
+Array to_default(const Array& exact, DType dtype);
+/// `array` in f64 or c128, with the digits that it has.
+Array in_double(const Array& array);
 
 /// Marks an f32 `result` as default. Its f64 value is `compute` of the operands, of which the
 /// default ones are then f64.

@@ -37,7 +37,7 @@ Array whole_copy(const Array& array, runtime::Memory memory) {
   const ir::Scalar* number = literal_value(array);
   if (!number) throw_unusable(array);
   const std::int64_t bytes = array.type().bytes();
-  const SharedBuffer bits = runtime::Buffer::borrow(&number->bits, bytes);
+  const SharedBuffer bits = runtime::Buffer::borrow(number->data(), bytes);
   return make_array(array.type(), runtime::copy_of({bits}, bytes, memory), {});
 }
 
@@ -111,7 +111,7 @@ bool is_known_to_be_on_mesh(const Array& array) {
 
 void* make_contiguous(Array& array, runtime::Memory memory) {
   if (const ir::Scalar* number = literal_value(array); number && memory.is_host()) {
-    return const_cast<std::uint64_t*>(&number->bits);
+    return const_cast<void*>(number->data());
   }
   return whole_buffer(array, memory)->data();
 }

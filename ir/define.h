@@ -31,7 +31,7 @@ template <class T>
 auto to_attribute(const T& member) {
   if constexpr (IntegerParameter<T>) {
     return static_cast<std::int64_t>(member);
-  } else if constexpr (std::is_floating_point_v<T>) {
+  } else if constexpr (std::is_floating_point_v<T> || ComplexNumber<T>) {
     return ir::Scalar::of(member);
   } else if constexpr (!NumbersParameter<T>) {
     static_assert(std::is_constructible_v<ir::Attribute::Value, std::in_place_type_t<T>, const T&>,
@@ -61,7 +61,7 @@ bool from_attribute(const Value& value, T& member) {
   } else {
     if constexpr (IntegerParameter<T>) {
       member = static_cast<T>(value);
-    } else if constexpr (std::is_floating_point_v<T>) {
+    } else if constexpr (std::is_floating_point_v<T> || ComplexNumber<T>) {
       member = value.template as<T>();
     } else {
       member.assign(value.begin(), value.end());

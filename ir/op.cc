@@ -89,7 +89,7 @@ std::vector<Type> Op::result_types(std::span<const Type> operands) const {
     detail::fail("the primitive {} needs its parameters", name());
   }
   std::vector<Type> results = primitive()->type(*this, operands);
-  for (const Type& result : results) expect_valid_shape(result.shape);
+  for (const Type& result : results) expect_valid_type(result);
   return results;
 }
 

@@ -1,5 +1,5 @@
 // The built-in primitives and their parameters. Everything else is composed from these, and from
-// those of factorisations.h, selection.h, unwritten.h and wrappers.h.
+// those of factorisations.h, fourier.h, selection.h, unwritten.h and wrappers.h.
 //
 // The IR is strict: operands agree in dtype, and axes are not negative. Promotion, weak numbers and
 // negative indices are resolved by the operations in core/ops before they get here.
@@ -16,15 +16,20 @@ namespace weft::ir {
 // Elementwise. Shapes broadcast as in NumPy. f16 and bf16 compute in f32 and round each result.
 
 /// On floats.
-extern const Primitive kFloor, kCeil, kRound, kTrunc, kSqrt, kCbrt, kExp, kExp2, kExpm1, kLog,
-    kLog2, kLog10, kLog1p, kLogistic, kSin, kCos, kTan, kAsin, kAcos, kAtan, kSinh, kCosh, kTanh,
-    kAsinh, kAcosh, kAtanh, kErf, kErfc, kErfinv, kLgamma, kPow, kAtan2, kHypot;
-/// On floats and integers, which wrap. Integer division truncates; x / 0 has every bit set, and
-/// x rem 0 is x.
-extern const Primitive kNeg, kAbs, kSign, kAdd, kSub, kMul, kDiv, kRem;
-/// On any dtype. NaN wins, and -0 is less than 0.
+extern const Primitive kFloor, kCeil, kRound, kTrunc, kCbrt, kLogistic, kErf, kErfc, kErfinv,
+    kLgamma, kAtan2, kHypot;
+/// On floats, and on complex numbers with the branch cuts of C99.
+extern const Primitive kSqrt, kExp, kExp2, kExpm1, kLog, kLog2, kLog10, kLog1p, kSin, kCos, kTan,
+    kAsin, kAcos, kAtan, kSinh, kCosh, kTanh, kAsinh, kAcosh, kAtanh, kPow;
+/// On all but bools. Integers wrap. Their division truncates, and x / 0 has every bit set.
+extern const Primitive kNeg, kAdd, kSub, kMul, kDiv;
+/// On floats and integers. For integers, x rem 0 is x.
+extern const Primitive kAbs, kSign, kRem;
+/// to_complex(real, imag) of f32 or f64, and the parts of a complex number.
+extern const Primitive kToComplex, kReal, kImag;
+/// On any real dtype. NaN wins, and -0 is less than 0.
 extern const Primitive kMax, kMin;
-/// On any dtype, giving bools.
+/// On any dtype, giving bools. Complex numbers have no order.
 extern const Primitive kEqual, kNotEqual, kLess, kLessEqual;
 /// On integers and bools.
 extern const Primitive kNot, kAnd, kOr, kXor;
@@ -48,9 +53,10 @@ struct Convert {
   DType dtype;
 };
 /// Floats saturate into integers, with NaN as 0. Integers wrap. Whatever is not 0 is true.
-/// Conversions to f16 and bf16 go through f32.
+/// Conversions to f16 and bf16 go through f32. A complex number becomes no other real dtype than
+/// bool: take its `kReal` first.
 extern const PrimitiveWith<Convert> kConvert;
-/// Reads the same bits as another dtype of the same width, not bool.
+/// Reads the same bits as another dtype of the same width, neither bool nor complex.
 extern const PrimitiveWith<Convert> kBitcast;
 
 // Shape. These move elements and compute nothing.
@@ -101,7 +107,8 @@ struct Concatenate {
 };
 extern const PrimitiveWith<Concatenate> kConcatenate;
 
-// Reduce. The result keeps the operand's dtype; sums and products take no bools.
+// Reduce. The result keeps the operand's dtype; sums and products take no bools, and
+// the others no complex numbers.
 
 struct Reduce {
   /// Ascending. These axes are removed.
@@ -144,7 +151,7 @@ extern const PrimitiveWith<Windows> kScatterSet, kScatterAdd, kScatterMul, kScat
 struct Dot {
   Dims lhs, rhs, result;
 };
-/// On floats and integers. f16 and bf16 accumulate in f32.
+/// On all but bools, and with no conjugate. f16 and bf16 accumulate in f32.
 extern const PrimitiveWith<Dot> kDot;
 
 // Window.

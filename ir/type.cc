@@ -33,19 +33,37 @@ std::string format_as(const Type& type) {
 
 std::ostream& operator<<(std::ostream& out, const Type& type) { return out << format_as(type); }
 
+Scalar Scalar::at(DType dtype, const void* element) {
+  Scalar scalar{dtype};
+  std::memcpy(scalar.data(), element, itemsize(dtype));
+  return scalar;
+}
+
+Scalar Scalar::from_parts(Scalar real, Scalar imag) {
+  return real.dtype == f32 ? Scalar{c64, real.bits | imag.bits << 32}
+                           : Scalar{c128, real.bits, imag.bits};
+}
+
+Scalar Scalar::real() const { return at(real_dtype(dtype), data()); }
+
+Scalar Scalar::imag() const { return {real_dtype(dtype), dtype == c64 ? bits >> 32 : more_bits}; }
+
 Scalar Scalar::astype(DType target) const {
   if (target == dtype) return *this;
   const detail::FloatScope own_floats;
   // Byte arrays may be accessed as any element type, which `bits` may not.
-  alignas(8) unsigned char source[8], wide[8], converted[8] = {};
-  std::memcpy(source, &bits, sizeof bits);
+  alignas(8) unsigned char source[16], wide[16], converted[16];
+  std::memcpy(source, data(), sizeof source);
   widen(dtype, source, 1, 1, wide);
   narrow(wide_dtype(dtype), wide, 1, target, converted);
-  return {target, std::bit_cast<std::uint64_t>(converted)};
+  return at(target, converted);
 }
 
 std::string format_as(const Scalar& scalar) {
   const detail::FloatScope own_floats;
+  if (is_complex(scalar.dtype)) {
+    return fmt::format("complex({},{})", format_as(scalar.real()), format_as(scalar.imag()));
+  }
   if (scalar.dtype == bool_) return scalar.as<bool>() ? "true" : "false";
   if (is_signed_integer(scalar.dtype)) return fmt::to_string(scalar.as<std::int64_t>());
   if (is_unsigned_integer(scalar.dtype)) return fmt::to_string(scalar.as<std::uint64_t>());

@@ -1,6 +1,8 @@
 // The types of values, single numbers with a dtype, and typed views of host memory.
 #pragma once
 
+#include <compare>
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <iosfwd>
@@ -34,18 +36,31 @@ std::ostream& operator<<(std::ostream& out, const Type& type);
 /// One element of any dtype. Scalars compare by their bits, so NaN equals itself and -0 is not 0.
 struct Scalar {
   DType dtype = f32;
-  /// The element's bytes, then zeros.
-  std::uint64_t bits = 0;
+  /// The element's bytes, then zeros. Only a c128 reaches into the second word.
+  std::uint64_t bits = 0, more_bits = 0;
 
   /// A number with the dtype of its C++ type.
   template <Number T>
   static Scalar of(T value) {
     Scalar scalar{dtype_of<T>(), 0};
-    std::memcpy(&scalar.bits, &value, sizeof value);
+    std::memcpy(scalar.data(), &value, sizeof value);
     return scalar;
   }
 
-  /// Converts as the `convert` primitive does.
+  /// The element of `dtype` at an address.
+  static Scalar at(DType dtype, const void* element);
+  /// The complex number with these parts, which are both f32 or both f64.
+  static Scalar from_parts(Scalar real, Scalar imag);
+
+  /// The element, as it would lie in an array.
+  void* data() { return reinterpret_cast<char*>(this) + offsetof(Scalar, bits); }
+  const void* data() const { return reinterpret_cast<const char*>(this) + offsetof(Scalar, bits); }
+
+  /// Its parts. A real number is its own real part.
+  Scalar real() const;
+  Scalar imag() const;
+
+  /// Converts as `Array::astype` does.
   Scalar astype(DType target) const;
 
   /// The value, converted to `T`.
@@ -53,11 +68,12 @@ struct Scalar {
   T as() const {
     const Scalar converted = astype(dtype_of<T>());
     T value;
-    std::memcpy(&value, &converted.bits, sizeof value);
+    std::memcpy(static_cast<void*>(&value), converted.data(), sizeof value);
     return value;
   }
 
-  friend bool operator==(const Scalar&, const Scalar&) = default;
+  /// The order serves maps, and is not that of the numbers.
+  friend auto operator<=>(const Scalar&, const Scalar&) = default;
 };
 
 /// The shortest text that reads back as the same number.

@@ -38,6 +38,7 @@ Squares squares_of(const Arrays& leaves) {
   Arrays floats;
   for (const Array& leaf : leaves) {
     if (is_float(leaf.dtype())) floats.push_back(in_accumulator(leaf));
+    if (is_complex(leaf.dtype())) floats.insert(floats.end(), {real(leaf), imag(leaf)});
   }
   // A default f32 would lose its record on the way through f64.
   const auto is_chosen_f32 = [](const Array& x) { return x.dtype() == f32 && !is_default(x); };
@@ -60,14 +61,14 @@ Arrays detail::clip_norm_of_leaves(Arrays leaves, const Array& max_norm) {
   const Array into_units = where(fits, 1, 1 / unit);
   const Array onto_limit = where(fits, 1, where(fits, 1, max_norm) / sqrt(where(fits, 1, total)));
   for (Array& leaf : leaves) {
-    if (!is_float(leaf.dtype())) continue;
+    if (!is_inexact(leaf.dtype())) continue;
     leaf = weak_like(strict::convert(leaf * into_units * onto_limit, leaf.dtype()), leaf);
   }
   return leaves;
 }
 
 Array detail::clip_leaf(const Array& leaf, const Array& limit) {
-  if (!is_float(leaf.dtype())) return leaf;
+  if (!is_inexact(leaf.dtype())) return leaf;
   const Array bound = promote_for_update(leaf, with_weakness(limit, true)).second;
   return weak_like(clip(leaf, -bound, bound), leaf);
 }
@@ -81,7 +82,10 @@ void check_steps(const char* name, std::int64_t steps, Location location) {
 }
 
 /// The step as a weak f64, so that a rate suits parameters of any dtype.
-Array as_real(const Array& step) { return with_weakness(step.astype(f64), true); }
+Array as_real(const Array& step) {
+  check_real(step);
+  return with_weakness(step.astype(f64), true);
+}
 
 /// How far a step is through `steps` of them, from 0 to 1.
 Array progress(const Array& step, std::int64_t steps) { return clip(as_real(step) / steps, 0, 1); }
@@ -177,6 +181,10 @@ Optimizer::Leaves Optimizer::update_leaves(Leaves leaves, const Arrays& gradient
   check_broadcasts_to(rate.type(), {});
   for (std::size_t i = 0; i < count; ++i) {
     Array& value = leaves.values[i];
+    if (is_complex(value.dtype())) {
+      fail("the parameter {} is complex; make its real and imaginary parts two leaves",
+           value.type());
+    }
     if (!is_float(value.dtype())) continue;
     check_like_parameter("the gradient", gradients[i], value);
     const auto [parameter, gradient] = promote_for_update(in_accumulator(value), gradients[i]);

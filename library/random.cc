@@ -269,6 +269,7 @@ Array bits(Operand key, const Shape& shape, DType dtype) {
 
 Array uniform(Operand key, const Shape& shape, const UniformOptions& options) {
   return public_call("random::uniform", key.location(), [&] {
+    for (const Array& bound : {options.minval, options.maxval}) check_real(bound);
     const Array unit = unit_floats(key, shape, options.dtype);
     return stretched(unit, options.minval.astype(options.dtype),
                      options.maxval.astype(options.dtype));
@@ -282,6 +283,12 @@ Array uniform(Operand key, const Shape& shape, DType dtype) {
 
 Array normal(Operand key, const Shape& shape, DType dtype) {
   return public_call("random::normal", key.location(), [&]() -> Array {
+    if (is_complex(dtype)) {
+      const auto [for_real, for_imag] = split(key);
+      const Array real_part = normal(for_real, shape, real_dtype(dtype));
+      return to_complex(real_part, normal(for_imag, shape, real_dtype(dtype))) /
+             std::numbers::sqrt2;
+    }
     return from_unit_floats(key, shape, dtype, [](const Array& unit) {
       const Array levels = 2 * unit + above_minus_one(unit.dtype());
       return std::numbers::sqrt2 *
@@ -299,6 +306,7 @@ Array truncated_normal(Operand key, Operand lower, Operand upper) {
 
 Array truncated_normal(Operand key, Operand lower, Operand upper, const Shape& shape, DType dtype) {
   return public_call("random::truncated_normal", key.location(), [&] {
+    for (const Operand& bound : {lower, upper}) check_real(bound);
     const Array unit = unit_floats(key, shape, accumulator_dtype(dtype));
     const Array low = lower.astype(dtype), high = upper.astype(dtype);
     check_broadcasts_to(low.type(), shape);
@@ -388,6 +396,7 @@ Array choice(Operand key, Operand x, const Shape& shape, const ChoiceOptions& op
     if (const std::optional<Array>& p = options.p) {
       if (p->shape() != Shape{count})
         fail("{} items need as many weights, not {}", count, format_as(p->type()));
+      check_real(*p);
       const Array weights = in_accumulator(as_float(*p));
       return items_at(x, options.axis, weighted_indices(key, weights, shape, options.replace));
     }

@@ -38,8 +38,8 @@ class Checker {
       if (is_forward) {
         compare_forward(name, floats_of(forward(primals_)), estimate);
       } else {
-        compare_reverse(name, floats_of(reverse(primals_)), floats_of(tangents),
-                        floats_of(cotangents), estimate);
+        compare_reverse(name, floats_of_cotangents(reverse(primals_)), floats_of(tangents),
+                        floats_of_cotangents(cotangents), estimate);
       }
       if (order > 1) check(is_forward ? forward : reverse, order - 1, name);
     }
@@ -49,7 +49,7 @@ class Checker {
   Numbers evaluate_at(const FlatFunction& f, const Arrays& direction, double step) const {
     Arrays moved(primals_.begin(), primals_.end());
     for (std::size_t i = 0; i < moved.size(); ++i) {
-      if (is_float(moved[i].dtype())) moved[i] = moved[i] + step * direction[i];
+      if (is_inexact(moved[i].dtype())) moved[i] = moved[i] + step * direction[i];
     }
     return floats_of(f(moved));
   }
@@ -116,7 +116,7 @@ void check_grads_flat(const FlatFunction& f, std::span<const Array> primals,
   if (options.modes.empty()) fail(R"(modes is empty: give "fwd", "rev" or both)");
   if (options.eps && !(*options.eps > 0)) fail("eps is {}, and must be positive", *options.eps);
   if (std::ranges::none_of(
-          primals, [](const Array& x) { return is_float(x.dtype(current_site().location)); })) {
+          primals, [](const Array& x) { return is_inexact(x.dtype(current_site().location)); })) {
     fail("no argument is a float, so there is nothing to check: convert one with astype");
   }
   Checker(primals, options).check(f, options.order, "the function");

@@ -29,7 +29,7 @@ bool uses(const ir::Program& program, const ir::Primitive& primitive) {
 
 bool has_floats(std::span<const Array> arrays) {
   return std::ranges::any_of(arrays,
-                             [](const Array& x) { return is_float(x.dtype()) && x.size() > 0; });
+                             [](const Array& x) { return is_inexact(x.dtype()) && x.size() > 0; });
 }
 
 Arrays on_reference_evaluator(const ir::Program& program, std::span<const Array> inputs) {
@@ -45,8 +45,9 @@ Arrays on_reference_evaluator(const ir::Program& program, std::span<const Array>
 }
 
 /// The sum of the products, and the sum of their magnitudes, which bounds its rounding.
-std::pair<double, double> inner_product(std::span<const Array> a, std::span<const Array> b) {
-  const Numbers x = floats_of(a), y = floats_of(b);
+std::pair<double, double> inner_product(std::span<const Array> cotangents,
+                                        std::span<const Array> tangents) {
+  const Numbers x = floats_of_cotangents(cotangents), y = floats_of(tangents);
   double sum = 0, magnitude = 0;
   for (std::size_t i = 0; i < x.size(); ++i) {
     sum += x[i] * y[i];
@@ -126,8 +127,8 @@ class RuleChecker {
     Arrays nearby = directions_.like(arguments_);
     for (std::size_t i = 0; i < nearby.size(); ++i) {
       const Array& x = arguments_[i];
-      nearby[i] = is_float(x.dtype()) ? x + where(x == 0, 1, x) * abs(nearby[i]) * (row / 32.0)
-                                      : roll(x, row);
+      nearby[i] = is_inexact(x.dtype()) ? x + where(x == 0, 1, x) * abs(nearby[i]) * (row / 32.0)
+                                        : roll(x, row);
     }
     return nearby;
   }

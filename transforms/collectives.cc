@@ -1,6 +1,7 @@
 #include "weft/transforms/collectives.h"
 
 #include <algorithm>
+#include <complex>
 #include <optional>
 
 #include "weft/base/lists.h"
@@ -79,6 +80,9 @@ Array summable(const Array& x) { return x.dtype() == bool_ ? strict::convert(x, 
 
 /// A number is the same everywhere, so its sum is a product that C++ can read even under a trace.
 Array times(const ir::Scalar& number, std::int64_t count) {
+  if (is_complex(number.dtype)) {
+    return scalar_of(number.as<std::complex<double>>() * static_cast<double>(count), number.dtype);
+  }
   if (is_float(number.dtype)) {
     return scalar_of(number.as<double>() * static_cast<double>(count), number.dtype);
   }

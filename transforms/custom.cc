@@ -80,10 +80,10 @@ Arrays bind_custom_jvp(const FlatFunction& f, FlatFunction rule, std::span<const
 
 /// The arguments, with the default ones in f64 if another is f64.
 Arrays widened_beside_f64(std::span<const Array> leaves) {
-  const auto is_f64 = [](const Array& leaf) { return leaf.dtype() == f64 && !leaf.is_weak(); };
+  const auto is_f64 = [](const Array& leaf) { return is_double(leaf.dtype()) && !leaf.is_weak(); };
   if (std::ranges::none_of(leaves, is_f64)) return joined(leaves);
   return each(leaves, [](const Array& leaf) {
-    if (leaf.dtype() == f32) note_promotion();
+    if (is_single(leaf.dtype())) note_promotion();
     return is_default(leaf) ? wide_value(leaf).value_or(leaf) : leaf;
   });
 }

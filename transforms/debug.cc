@@ -24,11 +24,16 @@ namespace {
 struct Shown {
   ir::View view;
 
-  /// Calls `f` with a number of the widest type of the array's kind.
+  /// `f` of a number of the widest type of the array's kind, or of each part of a complex one.
   template <class F>
-  auto with_number(const F& f) const {
-    ir::Scalar number{view.type.dtype};
-    if (view.data) std::memcpy(&number.bits, view.data, itemsize(number.dtype));
+  std::string with_number(const F& f) const {
+    const DType dtype = view.type.dtype;
+    const ir::Scalar number = view.data ? ir::Scalar::at(dtype, view.data) : ir::Scalar{dtype};
+    if (is_complex(dtype)) {
+      const std::string imag = f(number.imag().as<double>());
+      const bool has_sign = imag[imag.find_first_not_of(' ')] == '-' || imag.starts_with('+');
+      return f(number.real().as<double>()) + (has_sign ? "" : "+") + imag + 'j';
+    }
     if (is_float(number.dtype)) return f(number.as<double>());
     if (number.dtype == bool_) return f(number.as<bool>());
     return is_signed_integer(number.dtype) ? f(number.as<std::int64_t>())

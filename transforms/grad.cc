@@ -10,7 +10,7 @@ namespace {
 
 void check_floats(std::span<const Array> primals) {
   for (const Array& x : primals) {
-    if (const ir::Type& type = x.type(current_site().location); !is_float(type.dtype)) {
+    if (const ir::Type& type = x.type(current_site().location); !is_inexact(type.dtype)) {
       fail(
           "cannot differentiate with respect to {}, which is not a float: convert it with astype, "
           "or pass it as another argument",
@@ -19,14 +19,33 @@ void check_floats(std::span<const Array> primals) {
   }
 }
 
+/// The side of a function that gets a seed or a basis. One real direction tells the whole
+/// derivative in a complex number only if the function is holomorphic.
+void check_seeded(const char* what, std::span<const Array> arrays, GradOptions options) {
+  for (const Array& x : arrays) {
+    if (!is_complex(x.dtype()) || options.holomorphic) continue;
+    fail(
+        "the {} {} is complex: give {{.holomorphic = true}} if the function is, or else use its "
+        "real and imaginary parts",
+        what, x.type());
+  }
+}
+
+void check_holomorphic(const char* what, std::span<const Array> arrays, GradOptions options) {
+  for (const Array& x : arrays) {
+    if (is_complex(x.dtype()) || !options.holomorphic) continue;
+    fail("the {} of a holomorphic function must be complex, but is {}", what, x.type());
+  }
+}
+
 void check_loss(const ir::Type& type) {
-  if (type.rank() != 0 || !is_float(type.dtype)) {
+  if (type.rank() != 0 || !is_inexact(type.dtype)) {
     fail("the function must give a float scalar, but gives {}: {}", format_as(type),
          type.rank() != 0 ? "reduce it, as with sum, or use jacrev" : "convert it with astype");
   }
 }
 
-bool is_f64(const Array& x) { return x.dtype() == f64; }
+bool is_f64(const Array& x) { return is_double(x.dtype()); }
 
 /// The identity matrix over the elements of all arrays together, cut into a batch for each array.
 std::vector<Batched> standard_basis(std::span<const Array> arrays, std::int64_t total) {
@@ -62,9 +81,12 @@ Blocks images_of_basis(const FlatFunction& linear, std::span<const Array> inputs
 }
 
 /// The gradient of the first of the results, which must be a float scalar.
-std::pair<Arrays, Arrays> gradient_of_first(const FlatFunction& f, std::span<const Array> primals) {
+std::pair<Arrays, Arrays> gradient_of_first(const FlatFunction& f, std::span<const Array> primals,
+                                            GradOptions options) {
   auto [values, derivative] = LinearMap::derivative(f, primals, /*first_only=*/true);
   check_loss(values.front().type());
+  check_seeded("result", {values.data(), 1}, options);
+  check_holomorphic("result", {values.data(), 1}, options);
   const Array seed = with_weakness(scalar_of(1, values.front().dtype()), true);
   return {std::move(values), derivative.transpose({&seed, 1})};
 }
@@ -77,7 +99,7 @@ Arrays with_loss_in_front(const FlatFunction& f, std::span<const Array> argument
   const Array& loss = results.front();
   const bool widens =
       is_default(loss) && loss.ndim() == 0 && std::ranges::any_of(arguments, is_f64);
-  return joined(Arrays{widens ? loss.astype(f64) : loss}, results);
+  return joined(Arrays{widens ? loss.astype(double_of(loss.dtype())) : loss}, results);
 }
 
 Arrays all_blocks(const Blocks& blocks) {
@@ -86,19 +108,22 @@ Arrays all_blocks(const Blocks& blocks) {
   return all;
 }
 
-using JacobianFunction = Blocks (*)(const FlatFunction& f, std::span<const Array> primals);
+using JacobianFunction = Blocks (*)(const FlatFunction& f, std::span<const Array> primals,
+                                    GradOptions options);
 
 /// Makes a block default if its result and its primal are.
 Blocks with_origins(Blocks blocks, const Mask& default_results, std::span<const Array> primals,
-                    const DerivativeRecipes& recipes, JacobianFunction jacobian) {
+                    const DerivativeRecipes& recipes, JacobianFunction jacobian,
+                    GradOptions options) {
   if (count_flags(default_results) == 0) return blocks;
   for (const std::int64_t result : flagged_positions(default_results)) {
     blocks[result] = default_where(std::move(blocks[result]), default_flags(primals));
   }
   Arrays all = all_blocks(blocks);
-  recipes.attach(all, primals, [jacobian](const FlatFunction& wide, std::span<const Array> at) {
-    return all_blocks(jacobian(wide, at));
-  });
+  recipes.attach(all, primals,
+                 [jacobian, options](const FlatFunction& wide, std::span<const Array> at) {
+                   return all_blocks(jacobian(wide, at, options));
+                 });
   auto next = all.begin();
   for (Arrays& row : blocks) {
     for (Array& block : row) block = std::move(*next++);
@@ -108,29 +133,34 @@ Blocks with_origins(Blocks blocks, const Mask& default_results, std::span<const 
 
 }  // namespace
 
-std::pair<Arrays, Arrays> value_and_gradient(const FlatFunction& f,
-                                             std::span<const Array> primals) {
+std::pair<Arrays, Arrays> value_and_gradient(const FlatFunction& f, std::span<const Array> primals,
+                                             GradOptions options) {
   check_floats(primals);
+  check_holomorphic("argument", primals, options);
   if (std::ranges::none_of(primals, is_default) && std::ranges::none_of(primals, is_f64)) {
-    return gradient_of_first(f, primals);
+    return gradient_of_first(f, primals, options);
   }
   DerivativeRecipes recipes;
   const FlatFunction with_loss = [&](std::span<const Array> x) { return with_loss_in_front(f, x); };
   auto [values, gradient] =
-      gradient_of_first(recipes.observed(with_loss, /*first_only=*/true), primals);
+      gradient_of_first(recipes.observed(with_loss, /*first_only=*/true), primals, options);
   values.erase(values.begin());
-  recipes.attach(gradient, primals, [](const FlatFunction& wide, std::span<const Array> at) {
-    return value_and_gradient(wide, at).second;
+  recipes.attach(gradient, primals, [options](const FlatFunction& wide, std::span<const Array> at) {
+    return value_and_gradient(wide, at, options).second;
   });
   return {std::move(values), std::move(gradient)};
 }
 
-Blocks jacobian_by_columns(const FlatFunction& f, std::span<const Array> primals) {
+Blocks jacobian_by_columns(const FlatFunction& f, std::span<const Array> primals,
+                           GradOptions options) {
   check_floats(primals);
+  check_seeded("argument", primals, options);
+  check_holomorphic("argument", primals, options);
   DerivativeRecipes recipes;
   Mask default_results;
   const auto derivative = [&](std::span<const Array> tangents) {
     auto [values, derivatives] = push_forward(recipes.observed(f), primals, tangents);
+    check_holomorphic("result", values, options);
     default_results = default_flags(values);
     return std::move(derivatives);
   };
@@ -142,13 +172,18 @@ Blocks jacobian_by_columns(const FlatFunction& f, std::span<const Array> primals
       row[i] = strict::reshape(strict::move_axis(row[i], 0, rank - 1), shape);
     }
   }
-  return with_origins(std::move(blocks), default_results, primals, recipes, jacobian_by_columns);
+  return with_origins(std::move(blocks), default_results, primals, recipes, jacobian_by_columns,
+                      options);
 }
 
-Blocks jacobian_by_rows(const FlatFunction& f, std::span<const Array> primals) {
+Blocks jacobian_by_rows(const FlatFunction& f, std::span<const Array> primals,
+                        GradOptions options) {
   check_floats(primals);
+  check_holomorphic("argument", primals, options);
   DerivativeRecipes recipes;
   const auto [values, derivative] = LinearMap::derivative(recipes.observed(f), primals);
+  check_seeded("result", values, options);
+  check_holomorphic("result", values, options);
   const Blocks by_input = images_of_basis(
       [&](std::span<const Array> cotangents) { return derivative.transpose(cotangents); }, values);
   Blocks blocks(values.size());
@@ -158,7 +193,8 @@ Blocks jacobian_by_rows(const FlatFunction& f, std::span<const Array> primals) {
       blocks[result].push_back(strict::reshape(by_input[i][result], shape));
     }
   }
-  return with_origins(std::move(blocks), default_flags(values), primals, recipes, jacobian_by_rows);
+  return with_origins(std::move(blocks), default_flags(values), primals, recipes, jacobian_by_rows,
+                      options);
 }
 
 }  // namespace weft::detail

@@ -17,15 +17,25 @@
 #include "weft/transforms/staging/function.h"
 
 namespace weft {
+
+struct GradOptions {
+  /// Promises that the function is complex-differentiable, and asks for that derivative. Its
+  /// arguments and results must then be complex.
+  detail::Flag holomorphic = false;
+};
+
 namespace detail {
 
 /// The results of `f`, and the gradient of the first, which must be a float scalar.
-std::pair<Arrays, Arrays> value_and_gradient(const FlatFunction& f, std::span<const Array> primals);
+std::pair<Arrays, Arrays> value_and_gradient(const FlatFunction& f, std::span<const Array> primals,
+                                             GradOptions options = {});
 
 /// For each result and each input a block, whose shape is the result's followed by the input's.
 using Blocks = std::vector<Arrays>;
-Blocks jacobian_by_columns(const FlatFunction& f, std::span<const Array> primals);
-Blocks jacobian_by_rows(const FlatFunction& f, std::span<const Array> primals);
+Blocks jacobian_by_columns(const FlatFunction& f, std::span<const Array> primals,
+                           GradOptions options = {});
+Blocks jacobian_by_rows(const FlatFunction& f, std::span<const Array> primals,
+                        GradOptions options = {});
 
 template <class Result>
 inline constexpr bool kIsLoss = std::is_same_v<Result, Array> || std::is_same_v<Result, Refused>;
@@ -39,12 +49,13 @@ struct ValueAndGrad {
   static constexpr const char* kName = "value_and_grad";
 
   template <class Input, class Result>
-  static auto of(const FlatFunction& f, const Input& input, const std::optional<Result>& result) {
+  static auto of(const FlatFunction& f, const Input& input, const std::optional<Result>& result,
+                 GradOptions options) {
     static_assert(
         kIsLoss<Result>,
         "The function to differentiate must return a scalar Array, or a std::pair of one and an "
         "auxiliary result.");
-    const auto [values, gradient] = value_and_gradient(f, tree_leaves(input));
+    const auto [values, gradient] = value_and_gradient(f, tree_leaves(input), options);
     return std::pair(rebuild_like(*result, values), rebuild_like(input, gradient));
   }
 };
@@ -53,8 +64,9 @@ struct Grad {
   static constexpr const char* kName = "grad";
 
   template <class Input, class Result>
-  static auto of(const FlatFunction& f, const Input& input, const std::optional<Result>& result) {
-    auto both = ValueAndGrad::of(f, input, result);
+  static auto of(const FlatFunction& f, const Input& input, const std::optional<Result>& result,
+                 GradOptions options) {
+    auto both = ValueAndGrad::of(f, input, result, options);
     if constexpr (kIsA<Result, std::pair>) {
       return std::pair(std::move(both.second), std::move(both.first.second));
     } else {
@@ -68,9 +80,10 @@ struct Jacobian {
   static constexpr const char* kName = kForward ? "jacfwd" : "jacrev";
 
   template <class Input, class Result>
-  static auto of(const FlatFunction& f, const Input& input, const std::optional<Result>& result) {
+  static auto of(const FlatFunction& f, const Input& input, const std::optional<Result>& result,
+                 GradOptions options) {
     const Blocks blocks =
-        (kForward ? jacobian_by_columns : jacobian_by_rows)(f, tree_leaves(input));
+        (kForward ? jacobian_by_columns : jacobian_by_rows)(f, tree_leaves(input), options);
     std::vector<Input> rows;
     for (const Arrays& row : blocks) rows.push_back(rebuild_like(input, row));
     if constexpr (std::is_same_v<Result, Array>) {
@@ -89,7 +102,8 @@ class Derivative {
  public:
   using WeftWrapped = F;
 
-  Derivative(F f, Location location) : f_(std::move(f)), location_(location) {}
+  Derivative(F f, Location location, GradOptions options)
+      : f_(std::move(f)), location_(location), options_(options) {}
 
   template <class... Args>
   auto operator()(Args&&... args) const {
@@ -110,7 +124,7 @@ class Derivative {
           result.emplace(call_user(f_, replaced(arguments, rebuild_like(chosen, leaves),
                                                 std::index_sequence_for<Args...>()))));
     };
-    return Kind::of(flat, unwrap_single(chosen), result);
+    return Kind::of(flat, unwrap_single(chosen), result, options_);
   }
 
  private:
@@ -136,21 +150,22 @@ class Derivative {
 
   mutable F f_;
   Location location_;
+  GradOptions options_;
 };
 
 template <class Kind, std::size_t... kChosen, class F>
-auto derivative_of(F f, Location location) {
+auto derivative_of(F f, Location location, GradOptions options = {}) {
   if constexpr (sizeof...(kChosen) == 0) {
-    return Derivative<Kind, F, 0>(std::move(f), location);
+    return Derivative<Kind, F, 0>(std::move(f), location, options);
   } else {
-    return Derivative<Kind, F, kChosen...>(std::move(f), location);
+    return Derivative<Kind, F, kChosen...>(std::move(f), location, options);
   }
 }
 
 }  // namespace detail
 
 /// The gradient of a function that gives a float scalar. If `f` gives `std::pair{y, aux}`, the
-/// result is `{gradient, aux}`.
+/// result is `{gradient, aux}`. As in JAX, the gradient in x + iy is df/dx - i df/dy.
 template <std::size_t... kArguments, class F = detail::UnaryOperation>
 auto grad(F f, Location location = Location::current()) {
   return detail::derivative_of<detail::Grad, kArguments...>(std::move(f), location);
@@ -190,6 +205,32 @@ auto jacrev(F f, Location location = Location::current()) {
 template <std::size_t... kArguments, class F = detail::UnaryOperation>
 auto hessian(F f, Location location = Location::current()) {
   return jacfwd<kArguments...>(jacrev<kArguments...>(std::move(f), location), location);
+}
+
+/// The same five with options.
+template <std::size_t... kArguments, class F = detail::UnaryOperation>
+auto grad(F f, GradOptions options, Location location = Location::current()) {
+  return detail::derivative_of<detail::Grad, kArguments...>(std::move(f), location, options);
+}
+template <std::size_t... kArguments, class F = detail::UnaryOperation>
+auto value_and_grad(F f, GradOptions options, Location location = Location::current()) {
+  return detail::derivative_of<detail::ValueAndGrad, kArguments...>(std::move(f), location,
+                                                                    options);
+}
+template <std::size_t... kArguments, class F = detail::UnaryOperation>
+auto jacfwd(F f, GradOptions options, Location location = Location::current()) {
+  return detail::derivative_of<detail::Jacobian<true>, kArguments...>(std::move(f), location,
+                                                                      options);
+}
+template <std::size_t... kArguments, class F = detail::UnaryOperation>
+auto jacrev(F f, GradOptions options, Location location = Location::current()) {
+  return detail::derivative_of<detail::Jacobian<false>, kArguments...>(std::move(f), location,
+                                                                       options);
+}
+template <std::size_t... kArguments, class F = detail::UnaryOperation>
+auto hessian(F f, GradOptions options, Location location = Location::current()) {
+  return jacfwd<kArguments...>(jacrev<kArguments...>(std::move(f), options, location), options,
+                               location);
 }
 
 }  // namespace weft

@@ -11,19 +11,20 @@ namespace {
 /// A tangent or cotangent from the user, as an array of exactly `type`.
 Array conform(const char* kind, const Array& given, const ir::Type& type) {
   const ir::Type& actual = given.type(current_site().location);
-  const bool converts =
-      given.is_weak() || !is_float(type.dtype) || (is_default(given) && type.dtype == f64);
+  const bool converts = given.is_weak() || !is_inexact(type.dtype) ||
+                        (is_default(given) && type.dtype == double_of(actual.dtype));
   if (actual.shape != type.shape || (actual.dtype != type.dtype && !converts)) {
     fail("the {} of {} must have that shape and dtype, but is {}", kind, format_as(type),
          format_as(actual));
   }
-  return type.dtype == f64 ? promote_to(given, f64) : as_chosen(strict::convert(given, type.dtype));
+  return is_double(type.dtype) ? promote_to(given, type.dtype)
+                               : as_chosen(strict::convert(given, type.dtype));
 }
 
 /// Whether none of the tangents or cotangents is a float that the user chose.
 bool are_default_or_weak(std::span<const Array> seeds) {
   return std::ranges::all_of(seeds, [](const Array& seed) {
-    return is_default(seed) || seed.is_weak() || !is_float(seed.dtype());
+    return is_default(seed) || seed.is_weak() || !is_inexact(seed.dtype());
   });
 }
 
@@ -41,7 +42,8 @@ std::pair<Arrays, Arrays> push_forward(const FlatFunction& f, std::span<const Ar
   // A default f32 meets f64 in its own tangent.
   for (std::size_t i = 0; i < primals.size(); ++i) {
     const DType dtype = tangents[i].dtype(current_site().location);
-    if (!is_default(primals[i]) || dtype != f64 || tangents[i].is_weak()) continue;
+    if (!is_default(primals[i]) || dtype != double_of(primals[i].dtype()) || tangents[i].is_weak())
+      continue;
     Arrays widened(primals.begin(), primals.end());
     widened[i] = widen(primals[i]);
     return push_forward(f, widened, tangents);
@@ -50,11 +52,13 @@ std::pair<Arrays, Arrays> push_forward(const FlatFunction& f, std::span<const Ar
   for (std::size_t i = 0; i < primals.size(); ++i) {
     // A bare number has no dtype of its own to insist on.
     const bool yields =
-        primals[i].is_weak() && is_float(tangents[i].dtype(current_site().location));
+        primals[i].is_weak() && is_inexact(tangents[i].dtype(current_site().location));
     conforming.push_back(conform("tangent", yields ? with_weakness(tangents[i], true) : tangents[i],
                                  primals[i].type(current_site().location)));
   }
-  const auto wide_tangent = [&](std::size_t i) { return promote_to(tangents[i], f64); };
+  const auto wide_tangent = [&](std::size_t i) {
+    return promote_to(tangents[i], double_of(primals[i].dtype()));
+  };
   DerivativeRecipes recipes;
   Arrays values, derivatives;
   for (const auto& [y, dy] :
@@ -66,7 +70,7 @@ std::pair<Arrays, Arrays> push_forward(const FlatFunction& f, std::span<const Ar
     derivatives = default_where(std::move(derivatives), default_flags(values));
     Arrays inputs = joined(primals, conforming);
     for (const std::int64_t i : flagged_positions(default_flags(primals))) {
-      inputs[primals.size() + i] = to_default(tangents[i]);
+      inputs[primals.size() + i] = to_default(tangents[i], primals[i].dtype());
     }
     recipes.attach(derivatives, inputs, [](const FlatFunction& wide, std::span<const Array> both) {
       return push_forward(wide, both.first(both.size() / 2), both.last(both.size() / 2)).second;
@@ -104,7 +108,7 @@ std::pair<Arrays, LinearMap> LinearMap::derivative(const FlatFunction& f,
   const auto tangents_of_results = [&](std::span<const Array> tangents) {
     const auto wide_tangent = [&](std::size_t i) {
       widened.push_back(i);
-      return add_unknown_beside(tangents[i], {f64, tangents[i].shape()});
+      return add_unknown_beside(tangents[i], {double_of(tangents[i].dtype()), tangents[i].shape()});
     };
     Arrays results;
     for (auto& [y, dy] : jvp_with_defaults(f, primals, tangents, wide_tangent)) {
@@ -130,7 +134,8 @@ Arrays LinearMap::apply(std::span<const Array> tangents) const {
     inputs.push_back(conform("tangent", tangents[i], input_types_[i]));
   }
   for (const std::size_t i : widened_) {
-    inputs.push_back(has_promoted_ ? promote_to(tangents[i], f64) : tangents[i].astype(f64));
+    const DType wide = double_of(input_types_[i].dtype);
+    inputs.push_back(has_promoted_ ? promote_to(tangents[i], wide) : tangents[i].astype(wide));
   }
   const Arrays computed = eval(program_, inputs);
   auto next = computed.begin();
@@ -163,14 +168,14 @@ Arrays LinearMap::transpose(std::span<const Array> cotangents) const {
     if (is_absent(computed[place])) continue;
     const Array& narrow = computed[residuals_.size() + i];
     const Array total =
-        add_tangents(computed[place], is_absent(narrow) ? narrow : strict::convert(narrow, f64));
-    results[i] = has_promoted_ ? total : strict::convert(total, f32);
+        add_tangents(computed[place], is_absent(narrow) ? narrow : in_double(narrow));
+    results[i] = has_promoted_ ? total : strict::convert(total, input_types_[i].dtype);
   }
   return results;
 }
 
 Array stop_gradient_of(const Array& leaf) {
-  if (!is_float(leaf.dtype(current_site().location)) || (is_eager() && !is_tracer(leaf))) {
+  if (!is_inexact(leaf.dtype(current_site().location)) || (is_eager() && !is_tracer(leaf))) {
     return unborrowed(leaf);
   }
   return weak_like(bind_one(ir::kStopGradient, {leaf}), leaf);

@@ -46,7 +46,7 @@ ir::Program program_of(const FlatFunction& f, std::span<const Array> leaves) {
   // Where a default argument meets f64, the program converts that input, which `eval` then widens.
   const auto marked = [&](std::span<const Array> inputs) {
     const DefaultArguments arguments(inputs, default_flags(leaves), [&](std::size_t i) {
-      return bind_one(ir::kConvert({f64}), {inputs[i]});
+      return bind_one(ir::kConvert({double_of(inputs[i].dtype())}), {inputs[i]});
     });
     return f(arguments.arrays());
   };

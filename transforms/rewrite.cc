@@ -34,8 +34,8 @@ bool is_constant(const ir::Op& op, ir::Scalar number) {
   if (!op.is(ir::kConstant)) return false;
   const ir::Scalar value = op.as<ir::Constant>().value;
   const ir::Scalar converted = number.astype(value.dtype);
-  return converted == value &&
-         (is_float(value.dtype) || converted.as<double>() == number.as<double>());
+  return converted == value && (is_complex(value.dtype) || number.imag().as<double>() == 0) &&
+         (is_inexact(value.dtype) || converted.as<double>() == number.as<double>());
 }
 
 ir::Program rewrite_program(const ir::Program& program, const Rule& rule);

@@ -5,7 +5,6 @@
 #include <memory>
 #include <new>
 #include <optional>
-#include <tuple>
 #include <unordered_map>
 #include <utility>
 
@@ -89,7 +88,7 @@ class Graph {
   ir::Var input_for(const Array& array) {
     const ir::Scalar* number = literal_value(array);
     const auto [entry, is_new] = input_vars_.try_emplace(
-        {number ? nullptr : Access::node(array).get(), array.dtype(), number ? number->bits : 0});
+        {number ? nullptr : Access::node(array).get(), number ? *number : ir::Scalar()});
     if (!is_new) return entry->second;
     inputs_.push_back(array);
     return entry->second = builder_.add_input(array.type());
@@ -147,7 +146,7 @@ class Graph {
   std::vector<Member> members_;
   std::unordered_map<const Node*, std::size_t> positions_;
   Arrays inputs_;
-  std::map<std::tuple<const Node*, DType, std::uint64_t>, ir::Var> input_vars_;
+  std::map<std::pair<const Node*, ir::Scalar>, ir::Var> input_vars_;
 };
 
 class DeferredArrays final : public Agenda {

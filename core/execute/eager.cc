@@ -127,8 +127,7 @@ void evaluate_and_check(const ir::Op& op, std::span<const ir::View> operands,
 
 /// The address of an array's elements if they are whole in the host's memory, and else null.
 void* elements_on_host(const Array& array) {
-  if (const ir::Scalar* number = literal_value(array))
-    return const_cast<std::uint64_t*>(&number->bits);
+  if (const ir::Scalar* number = literal_value(array)) return const_cast<void*>(number->data());
   const DataNode& data = *data_of(array);
   return !data.layout && data.buffer->memory().is_host() ? data.buffer->data() : nullptr;
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -27,13 +26,19 @@ using Views = std::span<const ir::View>;
 /// equations of a nested program are checked one by one, so the op around them is not.
 bool computes(const ir::Op& op) {
   const bool moves = op.family() == ir::Family::kShape || op.is(ir::kArray) || op.is(ir::kAbs) ||
-                     op.is(ir::kConvert) || op.is(ir::kStopGradient) || op.is(ir::kBarrier) ||
+                     op.is(ir::kConvert) || op.is(ir::kReal) || op.is(ir::kImag) ||
+                     op.is(ir::kToComplex) || op.is(ir::kStopGradient) || op.is(ir::kBarrier) ||
                      op.is(ir::kReshard) || op.is(ir::kGather) || op.is(ir::kScatterSet) ||
                      (op.family() == ir::Family::kCollective && !op.primitive()->combiner);
   return !moves && op.programs().empty();
 }
 
 std::optional<std::int64_t> offset_of_nan(const ir::View& view) {
+  if (is_complex(view.type.dtype)) {
+    const ir::Type parts{real_dtype(view.type.dtype), {2 * view.type.size()}};
+    const std::optional<std::int64_t> offset = offset_of_nan({parts, view.data});
+    return offset ? std::optional(*offset / 2) : std::nullopt;
+  }
   if (!is_float(view.type.dtype)) return std::nullopt;
   double block[ir::kBlock];
   for (std::int64_t done = 0, size = view.type.size(); done < size; done += ir::kBlock) {
@@ -59,9 +64,7 @@ ir::Scalar element_for(const Dims& index, const ir::View& operand) {
   for (int axis = 0; axis < shape.size(); ++axis) {
     offset = offset * shape[axis] + index[skipped + axis] % shape[axis];
   }
-  ir::Scalar element{operand.type.dtype, 0};
-  std::memcpy(&element.bits, ir::element_at(operand, offset), itemsize(element.dtype));
-  return element;
+  return ir::Scalar::at(operand.type.dtype, ir::element_at(operand, offset));
 }
 
 /// What the operands have to do with the NaN at this index.
@@ -107,7 +110,7 @@ ir::Program with_nan_checks(const ir::Program& program) {
           return ir::Vars{rewriter.constant({op.as<ir::Convert>().dtype, 0})};
         }
         ir::Vars outputs = rewriter.add_all(op, inputs);
-        const auto may_be_nan = [&](ir::Var var) { return is_float(rewriter.type(var).dtype); };
+        const auto may_be_nan = [&](ir::Var var) { return is_inexact(rewriter.type(var).dtype); };
         if (computes(op) && std::ranges::any_of(outputs, may_be_nan)) {
           rewriter.add_all(checking_callback(op, inputs.size()), joined(inputs, outputs));
         }

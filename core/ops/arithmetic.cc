@@ -60,7 +60,7 @@ class Promoted {
 DType numeric_dtype(DType dtype) { return dtype == bool_ ? i32 : dtype; }
 
 DType bits_dtype(DType dtype) {
-  if (is_float(dtype))
+  if (is_inexact(dtype))
     fail("takes integers or bools, not {}; use astype or bitcast", format_as(dtype));
   return dtype;
 }
@@ -147,7 +147,7 @@ Array inverse_power(const Array& x, std::uint64_t count) {
 }
 
 Array constant_power(const Array& x, std::int64_t exponent) {
-  if (exponent < 0 && !is_float(x.dtype())) {
+  if (exponent < 0 && !is_inexact(x.dtype())) {
     fail("cannot raise {} to the negative power {}; convert it to a float first",
          format_as(x.type()), exponent);
   }
@@ -161,7 +161,7 @@ Array constant_power(const Array& x, std::int64_t exponent) {
 /// its parity, which a narrow float would round away.
 Array float_to_integer_power(const Array& x, const Array& exponent) {
   const Array base = where(exponent == 0, 1, as_chosen(x));
-  const DType exact = itemsize(exponent.dtype()) < 4 ? promote_types(x.dtype(), f32) : f64;
+  const DType exact = promote_types(x.dtype(), itemsize(exponent.dtype()) < 4 ? f32 : f64);
   const Array power =
       bind_one(ir::kPow, {strict::convert(base, exact), strict::convert(exponent, exact)})
           .astype(x.dtype());
@@ -184,12 +184,26 @@ Array integer_power(const Array& x, const Array& exponent) {
 
 /// The exponent, if multiplications should stand in for it.
 std::optional<std::int64_t> multiplied_exponent(const Operand& y, DType dtype) {
-  if (!detail::is_bare_number(y)) return {};
+  if (!detail::is_bare_number(y) || is_complex(y.dtype())) return {};
   const auto exponent = literal_value(y)->as<double>();
   if (is_float(y.dtype())) return exponent == 2 ? std::optional(2) : std::nullopt;
-  const double limit = is_float(dtype) ? kMaxMultipliedExponent : 0x1p53;
+  const double limit = is_inexact(dtype) ? kMaxMultipliedExponent : 0x1p53;
   if (std::abs(exponent) >= limit + 1) return {};
   return static_cast<std::int64_t>(exponent);
+}
+
+Array complex_magnitude(const Array& z) {
+  const Array real_part = real(z);
+  return hypot(real_part, imag(z));
+}
+
+Array complex_sign(const Array& z) {
+  // Halved, a finite number has a finite magnitude.
+  const Array factor = where(isinf(abs(z)), 0.5, ones_like(real(z)));
+  const Array scaled = part_by_part(z, [&](const Array& part) { return part * factor; });
+  const Array size = where(z == 0, 1, abs(scaled));
+  return part_by_part(
+      scaled, [&](const Array& part) { return where(isinf(part), sign(part), part / size); });
 }
 
 }  // namespace
@@ -264,8 +278,8 @@ Array pow(Operand x, Operand y) {
     if (const std::optional<std::int64_t> exponent = multiplied_exponent(y, both.dtype())) {
       return both.result(constant_power(both.x(), *exponent));
     }
-    if (!is_float(both.dtype())) return both.result(integer_power(both.x(), both.y()));
-    if (is_float(y.dtype())) return both.apply(ir::kPow);
+    if (!is_inexact(both.dtype())) return both.result(integer_power(both.x(), both.y()));
+    if (is_inexact(y.dtype())) return both.apply(ir::kPow);
     return both.result(float_to_integer_power(both.x(), y));
   });
 }
@@ -280,9 +294,15 @@ Array negative(Operand x) {
 }
 
 Array abs(Operand x) {
+  if (is_complex(x.dtype())) {
+    return public_call("abs", x.location(), [&] { return complex_magnitude(x); });
+  }
   return x.dtype() == bool_ ? unborrowed(std::move(x)) : unary("abs", ir::kAbs, x);
 }
 Array sign(Operand x) {
+  if (is_complex(x.dtype())) {
+    return public_call("sign", x.location(), [&] { return complex_sign(x); });
+  }
   return x.dtype() == bool_ ? unborrowed(std::move(x)) : unary("sign", ir::kSign, x);
 }
 Array square(Operand x) { return binary("square", ir::kMul, x, x, numeric_dtype); }

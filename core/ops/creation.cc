@@ -17,7 +17,9 @@ ir::Type type_of(const HostElements& elements, const Shape* shape) {
 }
 
 /// The dtype of an array that is made from bare numbers of this dtype.
-DType default_dtype(DType dtype) { return is_float(dtype) ? f32 : is_integer(dtype) ? i32 : dtype; }
+DType default_dtype(DType dtype) {
+  return is_inexact(dtype) ? single_of(dtype) : is_integer(dtype) ? i32 : dtype;
+}
 
 Array filled(const Shape& shape, const Array& value) {
   check_shape(shape);
@@ -87,6 +89,28 @@ Array evenly_spaced(const Array& first, const Array& last, std::int64_t count, b
   return has_endpoint && count > 1 ? where(steps == intervals, last, values) : values;
 }
 
+/// One part of a bound, which stays a bare number if the bound is one.
+Operand part_of_bound(const Operand& bound, bool is_imaginary) {
+  if (!is_bare_number(bound)) return is_imaginary ? imag(bound) : real(bound);
+  const ir::Scalar& number = *literal_value(bound);
+  return (is_imaginary ? number.imag() : number.real()).as<double>();
+}
+
+Array complex_linspace(const Operand& start, const Operand& stop, std::int64_t count,
+                       LinspaceOptions options) {
+  if (options.dtype) {
+    check_keeps_imaginary_parts(is_complex(start.dtype()) ? start.type() : stop.type(),
+                                *options.dtype);
+    options.dtype = real_dtype(*options.dtype);
+  }
+  const auto part = [&](bool is_imaginary) {
+    return linspace(part_of_bound(start, is_imaginary), part_of_bound(stop, is_imaginary), count,
+                    options);
+  };
+  const Array real_part = part(false);
+  return to_complex(real_part, part(true));
+}
+
 }  // namespace
 
 Array detail::copy_elements(HostElements elements, const Shape* shape, Location location) {
@@ -124,7 +148,7 @@ Array full_like(Operand x, Operand value, std::optional<DType> dtype) {
   return public_call("full_like", x.location(), [&]() -> Array {
     if (dtype) return filled(x.shape(), promote_to(value, *dtype));
     // Only the dtype of `x` matters, so its elements need never be computed in f64.
-    const Array like = is_default(x) ? to_default(0) : scalar_of(0, x.dtype());
+    const Array like = is_default(x) ? to_default(0, x.dtype()) : scalar_of(0, x.dtype());
     return weak_like(filled(x.shape(), promote_for_update(like, value).second), x);
   });
 }
@@ -145,6 +169,7 @@ Array arange(Operand start, Operand stop, std::optional<DType> dtype) {
 
 Array arange(Operand start, Operand stop, Operand step, std::optional<DType> dtype) {
   return public_call("arange", start.location(), [&]() -> Array {
+    for (const Operand& bound : {start, stop, step}) check_real(bound);
     const Promotion bounds = Promotion(start, stop).add(step);
     const DType result =
         dtype.value_or(bounds.is_weak() ? default_dtype(bounds.dtype()) : bounds.dtype());
@@ -154,7 +179,7 @@ Array arange(Operand start, Operand stop, Operand step, std::optional<DType> dty
                          result](std::span<const Array> /*none*/) {
         return Arrays{integer_range(first, end, stride, result)};
       };
-      return is_float(result) ? make({}).front() : reproducible(make({}).front(), make);
+      return is_inexact(result) ? make({}).front() : reproducible(make({}).front(), make);
     }
     const auto make = [first = read_bound(start), end = read_bound(stop),
                        stride = read_bound(step)](DType chosen) {
@@ -168,13 +193,16 @@ Array linspace(Operand start, Operand stop, std::int64_t count, const LinspaceOp
   return public_call("linspace", start.location(), [&]() -> Array {
     if (count < 0) fail("cannot make {} values", count);
     broadcast_shape(start.type(), stop.type());
+    if (is_complex(start.dtype()) || is_complex(stop.dtype())) {
+      return complex_linspace(start, stop, count, options);
+    }
     const auto in_f64 = [count, has_endpoint = options.endpoint](std::span<const Array> ends) {
       return Arrays{evenly_spaced(ends[0].astype(f64), ends[1].astype(f64), count, has_endpoint)};
     };
     const Arrays ends{start, stop};
     if (const std::optional<DType> dtype = options.dtype) {
-      const Array values = in_f64(*dtype == f64 ? ends : each(ends, as_chosen)).front();
-      return (is_float(*dtype) ? values : floor(values)).astype(*dtype);
+      const Array values = in_f64(is_double(*dtype) ? ends : each(ends, as_chosen)).front();
+      return (is_inexact(*dtype) ? values : floor(values)).astype(*dtype);
     }
 
     const Promotion bounds(start, stop);

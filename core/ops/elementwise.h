@@ -48,9 +48,9 @@ Array negative(Operand x);
 Array square(Operand x);
 /// 1 / x.
 Array reciprocal(Operand x);
-/// The magnitude.
+/// The magnitude, which is real.
 Array abs(Operand x);
-/// -1, 0 or 1. Zeros and NaN stay as they are.
+/// -1, 0 or 1. Zeros and NaN stay as they are. For a complex number, x / abs(x).
 Array sign(Operand x);
 /// The magnitude of `x` with the sign of `y`.
 Array copysign(Operand x, Operand y);
@@ -65,6 +65,18 @@ Array clip(Operand x, None low, Operand high);
 /// `on_true` where the condition is not zero, and `on_false` elsewhere.
 Array where(Operand condition, Operand on_true, Operand on_false);
 
+// Complex numbers. A real operand has the imaginary part 0.
+
+/// real + i imag, of two real operands.
+Array to_complex(Operand real, Operand imag);
+/// The parts.
+Array real(Operand x);
+Array imag(Operand x);
+/// The conjugate.
+Array conj(Operand x);
+/// The argument, in [-pi, pi].
+Array angle(Operand x);
+
 // Rounding. Integers stay as they are.
 
 /// Rounds down.
@@ -77,7 +89,8 @@ Array trunc(Operand x);
 Array round(Operand x);
 Array round(Operand x, int decimals);
 
-// Functions of real numbers. Integers become f32, or f64 if they have 64 bits.
+// Functions of real numbers. Integers become f32, or f64 if they have 64 bits. Those that <complex>
+// has take complex numbers too, as do `rsqrt`, `exp2`, `expm1`, `log2` and `log1p`.
 
 /// The square root.
 Array sqrt(Operand x);

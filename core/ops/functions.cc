@@ -16,7 +16,7 @@ Array real_function(const char* name, const ir::Op& op, const Operand& x) {
 }
 
 Array rounding(const char* name, const ir::Op& op, const Operand& x) {
-  return is_float(x.dtype()) ? real_function(name, op, x) : unborrowed(x);
+  return is_inexact(x.dtype()) ? real_function(name, op, x) : unborrowed(x);
 }
 
 /// `compute` on the operands as floats. It works in at least f32, and its result is rounded once.
@@ -42,7 +42,10 @@ double greatest_finite(DType dtype) {
 Array floor(Operand x) { return rounding("floor", ir::kFloor, x); }
 Array ceil(Operand x) { return rounding("ceil", ir::kCeil, x); }
 Array trunc(Operand x) { return rounding("trunc", ir::kTrunc, x); }
-Array round(Operand x) { return rounding("round", ir::kRound, x); }
+
+Array round(Operand x) {
+  return is_complex(x.dtype()) ? round(std::move(x), 0) : rounding("round", ir::kRound, x);
+}
 
 Array sqrt(Operand x) { return real_function("sqrt", ir::kSqrt, x); }
 Array cbrt(Operand x) { return real_function("cbrt", ir::kCbrt, x); }
@@ -73,6 +76,9 @@ Array digamma(Operand x) { return real_function("digamma", ir::kPolygamma({0}), 
 
 Array round(Operand x, int decimals) {
   return public_call("round", x.location(), [&]() -> Array {
+    if (is_complex(x.dtype())) {
+      return part_by_part(x, [&](const Array& part) { return round(part, decimals); });
+    }
     if (decimals == 0 || (decimals > 0 && !is_float(x.dtype()))) return round(std::move(x));
     const Array wide = strict::convert(x, f64);
     const double scale = std::pow(10.0, std::min(std::abs(static_cast<double>(decimals)), 308.0));
@@ -130,12 +136,14 @@ Array isnan(Operand x) {
 
 Array isinf(Operand x) {
   return public_call("isinf", x.location(), [&] {
+    if (is_complex(x.dtype())) return isinf(real(x)) || isinf(imag(x));
     return is_float(x.dtype()) ? abs(x) == kInfinity : zeros_like(x, bool_);
   });
 }
 
 Array isfinite(Operand x) {
   return public_call("isfinite", x.location(), [&] {
+    if (is_complex(x.dtype())) return isfinite(real(x)) && isfinite(imag(x));
     return is_float(x.dtype()) ? abs(x) < kInfinity : ones_like(x, bool_);
   });
 }
@@ -152,6 +160,9 @@ Array nan_to_num(Operand x) { return nan_to_num(std::move(x), {}); }
 
 Array nan_to_num(Operand x, const NanToNumOptions& options) {
   return public_call("nan_to_num", x.location(), [&]() -> Array {
+    if (is_complex(x.dtype())) {
+      return part_by_part(x, [&](const Array& part) { return nan_to_num(part, options); });
+    }
     if (!is_float(x.dtype())) return unborrowed(std::move(x));
     const double greatest = greatest_finite(x.dtype());
     Array result = where(isnan(x), options.nan, x);
@@ -170,8 +181,8 @@ Array isclose(Operand x, Operand y, const CloseOptions& options) {
     // In f64, integers keep more digits and the tolerances do not underflow.
     const DType common = Promotion(x, y).dtype();
     const auto in_f64 = [&](const Array& operand) {
-      const bool are_floats = is_float(x.dtype()) && is_float(y.dtype());
-      return strict::convert(are_floats ? operand.astype(common) : operand, f64);
+      const bool are_floats = is_inexact(x.dtype()) && is_inexact(y.dtype());
+      return strict::convert(are_floats ? operand.astype(common) : operand, double_of(common));
     };
     broadcast_shape(x.type(), y.type());
     const Array a = in_f64(x), b = in_f64(y);

@@ -12,7 +12,7 @@ namespace {
 enum class Mode : std::uint8_t { kFill, kClip, kWrap };
 
 Array default_fill(DType dtype) {
-  if (is_float(dtype)) return scalar_of(std::numeric_limits<double>::quiet_NaN(), dtype);
+  if (is_inexact(dtype)) return scalar_of(std::numeric_limits<double>::quiet_NaN(), dtype);
   return literal(ir::identity_of(is_signed_integer(dtype) ? ir::kMax : ir::kMin, dtype));
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <span>
 #include <string_view>
@@ -22,7 +23,7 @@ namespace weft::detail {
 /// Such a result is weak, because no float of the user's chose f64. So `x / sqrt(sum(counts))`
 /// keeps the dtype of `x`.
 inline bool is_f64_of_integers(DType result, DType operand) {
-  return result == f64 && is_integer(operand);
+  return is_double(result) && is_integer(operand);
 }
 
 /// The dtype that some operands have in common. Add each of them, then ask.
@@ -77,10 +78,18 @@ bool meets_integers(const Array& number, const Array& array);
 DType wider_dtype(DType a, DType b);
 /// Throws if an integer would change on its way to another integer dtype.
 void check_fits(ir::Scalar value, DType dtype);
-/// A float dtype stays. Integers of 64 bits give f64, and all else f32.
+/// Throws if `type` is complex and `dtype` is a real number.
+void check_keeps_imaginary_parts(const ir::Type& type, DType dtype);
+/// Throws if `x` is complex, for an operation that would not notice.
+void check_real(const Array& x);
+/// A float or complex dtype stays. Integers of 64 bits give f64, and all else f32.
 DType float_dtype(DType dtype);
 /// `x` in its `float_dtype`, as weak as it was. For integers, f32 is a default.
 Array as_float(const Array& x);
+/// `as_float`, and then complex.
+Array as_complex(const Array& x);
+/// `f` of the real parts of a complex array and `f` of the imaginary ones, as one array.
+Array part_by_part(const Array& x, const std::function<Array(const Array&)>& f);
 /// The dtype that sums and products of `count` elements have: 64 bits for integers, and for bools
 /// the `index_dtype` that holds the count.
 DType total_dtype(DType dtype, std::int64_t count);

@@ -66,9 +66,9 @@ DType common_dtype(const NestedList& values, const Shape& shape) {
   DType dtype = ir::contains(shape, 0) ? f32 : bool_;
   for_each_part(values, shape,
                 [&](const NestedList& part) { dtype = wider_dtype(dtype, dtype_of_part(part)); });
-  if (dtype != f32) return dtype;
+  if (!is_single(dtype)) return dtype;
   for_each_part(values, shape, [&](const NestedList& part) {
-    if (has_integer_that_f32_rounds(part)) dtype = f64;
+    if (has_integer_that_f32_rounds(part)) dtype = double_of(dtype);
   });
   return dtype;
 }
@@ -76,7 +76,7 @@ DType common_dtype(const NestedList& values, const Shape& shape) {
 void write_number(ir::Scalar number, const ir::View& target) {
   check_fits(number, target.type.dtype);
   const ir::Scalar element = number.astype(target.type.dtype);
-  std::memcpy(target.data, &element.bits, itemsize(element.dtype));
+  std::memcpy(target.data, element.data(), itemsize(element.dtype));
 }
 
 void write_row(const NestedList::Row& row, const void* list, const ir::View& target) {
@@ -112,6 +112,7 @@ Array detail::nested_array(const NestedList& values, std::optional<DType> dtype)
     // This also checks the lengths, before a long first row can ask for too much memory.
     const DType common = common_dtype(values, shape);
     const ir::Type type{dtype.value_or(common), shape};
+    check_keeps_imaginary_parts({common, shape}, type.dtype);
     SharedBuffer buffer = runtime::Buffer::allocate(type.bytes());
     auto* next = static_cast<std::byte*>(buffer->data());
     for_each_part(values, shape, [&](const NestedList& part) {

@@ -40,7 +40,11 @@ Array& Array::operator>>=(Operand y) & { return *this = Operand(*this, y.locatio
 
 Array Array::astype(DType dtype, Location location) const {
   return detail::public_call("astype", location, [&]() -> Array {
-    if (this->dtype(location) == f32 && dtype == f64) return detail::widen_on_request(*this);
+    const DType own = this->dtype(location);
+    if (is_complex(own) && !is_complex(dtype) && dtype != bool_) return real(*this).astype(dtype);
+    if (detail::is_single(own) && detail::is_double(dtype)) {
+      return detail::strict::convert(detail::widen_on_request(*this), dtype);
+    }
     return detail::unborrowed(detail::as_chosen(detail::strict::convert(*this, dtype)));
   });
 }

@@ -9,8 +9,16 @@ using namespace detail;
 
 namespace {
 
+/// Complex numbers go by their real parts and then by their imaginary ones, and NaN comes last.
 Array order_of_rows(const Array& x, bool descending) {
-  return bind_one(ir::kArgsort({descending}), {strict::stop_gradient(x)});
+  if (!is_complex(x.dtype())) {
+    return bind_one(ir::kArgsort({descending}), {strict::stop_gradient(x)});
+  }
+  const int last = x.ndim() - 1;
+  const Array minor = imag(x), major = where(isnan(minor), minor, real(x));
+  const Array by_minor = order_of_rows(minor, descending);
+  return strict::gather_along(
+      by_minor, order_of_rows(strict::gather_along(major, by_minor, last), descending), last);
 }
 
 /// Applies `f`, which works along the last axis, along the axis of the options.

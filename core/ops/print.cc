@@ -43,7 +43,23 @@ double scientific_threshold(DType dtype, double for_f64) {
   return dtype == f64 ? for_f64 : dtype == f32 ? 1e6 : 1e3;
 }
 
+std::string scalar_text(const ir::Scalar& element);
+
+/// Puts the sign of an imaginary part in front of its text.
+std::string with_sign(const std::string& text) { return text.starts_with('-') ? text : '+' + text; }
+
+std::string complex_text(const ir::Scalar& element) {
+  const auto part_text = [](const ir::Scalar& part) {
+    const std::string text = scalar_text(part);
+    return text.ends_with(".0") ? text.substr(0, text.size() - 2) : text;
+  };
+  const std::string imaginary = part_text(element.imag()) + 'j';
+  if (element.real().bits == 0) return imaginary;
+  return '(' + part_text(element.real()) + with_sign(imaginary) + ')';
+}
+
 std::string scalar_text(const ir::Scalar& element) {
+  if (is_complex(element.dtype)) return complex_text(element);
   if (element.dtype == bool_) return element.as<bool>() ? "True" : "False";
   if (is_integer(element.dtype)) return format_as(element);
   if (!std::isfinite(element.as<double>())) return special_text(element.as<double>());
@@ -122,18 +138,35 @@ Texts float_texts(const std::vector<ir::Scalar>& elements) {
   return texts;
 }
 
+void align_right(Texts& texts, std::size_t width = 0) {
+  for (const std::string& text : texts) width = std::max(width, text.size());
+  for (std::string& text : texts) text.insert(0, width - text.size(), ' ');
+}
+
+/// The real parts are lined up, and so are the imaginary ones.
+Texts complex_texts(const std::vector<ir::Scalar>& elements) {
+  const auto parts = [&](auto part) { return float_texts(detail::each(elements, part)); };
+  Texts texts = parts([](const ir::Scalar& z) { return z.real(); });
+  Texts imaginary = detail::each(parts([](const ir::Scalar& z) { return z.imag(); }), with_sign);
+  align_right(texts);
+  align_right(imaginary);
+  for (std::size_t i = 0; i < texts.size(); ++i) {
+    texts[i] += imaginary[i].insert(imaginary[i].find_last_not_of(' ') + 1, "j");
+  }
+  return texts;
+}
+
 /// The elements as texts of one width.
 Texts aligned_texts(const std::vector<ir::Scalar>& elements) {
   const DType dtype = elements.front().dtype;
+  if (is_complex(dtype)) return complex_texts(elements);
   Texts texts;
   if (is_float(dtype)) {
     texts = float_texts(elements);
   } else {
     for (const ir::Scalar& element : elements) texts.push_back(scalar_text(element));
   }
-  std::size_t width = dtype == bool_ ? std::strlen("False") : 0;
-  for (const std::string& text : texts) width = std::max(width, text.size());
-  for (std::string& text : texts) text.insert(0, width - text.size(), ' ');
+  align_right(texts, dtype == bool_ ? std::strlen("False") : 0);
   return texts;
 }
 
@@ -171,9 +204,7 @@ class Printer {
 
   void collect(int axis, std::int64_t offset) {
     if (axis == type_.rank()) {
-      const int bytes = itemsize(type_.dtype);
-      shown_.push_back({type_.dtype, 0});
-      std::memcpy(&shown_.back().bits, data_ + offset * bytes, bytes);
+      shown_.push_back(ir::Scalar::at(type_.dtype, data_ + offset * itemsize(type_.dtype)));
       return;
     }
     for (const std::int64_t i : positions(axis)) {

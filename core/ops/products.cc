@@ -96,6 +96,10 @@ Array dot(Operand a, Operand b) {
   });
 }
 
+Array vdot(Operand a, Operand b) {
+  return public_call("vdot", a.location(), [&] { return dot(ravel(conj(a)), ravel(b)); });
+}
+
 Array outer(Operand a, Operand b) {
   return public_call("outer", a.location(), [&] { return a.reshape({a.size(), 1}) * ravel(b); });
 }

@@ -14,6 +14,8 @@ namespace weft {
 Array matmul(Operand a, Operand b);
 /// NumPy's `dot`: sums over the last axis of `a` and the last but one, or the only one, of `b`.
 Array dot(Operand a, Operand b);
+/// The sum of conj(a) * b over all elements, of which both have as many.
+Array vdot(Operand a, Operand b);
 /// Every element of `a` times every element of `b`, as a matrix.
 Array outer(Operand a, Operand b);
 /// The cross product along the last axis, of extent 3. For extent 2, its one component.

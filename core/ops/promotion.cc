@@ -10,8 +10,10 @@
 namespace weft {
 namespace {
 
-/// Bools yield to integers, and integers to floats.
-int rank_of(DType dtype) { return is_float(dtype) ? 2 : is_integer(dtype) ? 1 : 0; }
+/// Bools yield to integers, integers to floats, and floats to complex numbers.
+int rank_of(DType dtype) {
+  return is_complex(dtype) ? 3 : is_float(dtype) ? 2 : is_integer(dtype) ? 1 : 0;
+}
 
 /// The dtype of this kind that is twice as wide as `narrow`, or f64 if there is none.
 DType twice_as_wide(detail::DTypeKind kind, DType narrow) {
@@ -29,6 +31,9 @@ bool is_negative(ir::Scalar value) {
 
 DType promote_types(DType a, DType b) {
   if (a == b) return a;
+  if (is_complex(a) || is_complex(b)) {
+    return detail::is_double(a) || detail::is_double(b) ? c128 : c64;
+  }
   if (rank_of(a) != rank_of(b)) return rank_of(a) > rank_of(b) ? a : b;
   if (is_signed_integer(a) != is_signed_integer(b)) {
     const auto [with_sign, without] = is_signed_integer(a) ? std::pair(a, b) : std::pair(b, a);
@@ -89,7 +94,7 @@ Promotion::Promotion(std::span<const Array> arrays) {
 
 Promotion& Promotion::add(const Array& x, Firmness firmness) {
   DType dtype = x.dtype();
-  if (is_float(dtype) && dtype != f64) {
+  if (is_inexact(dtype) && !is_double(dtype)) {
     (detail::is_default(x) ? has_default_
      : x.is_weak()         ? has_weak_float_
                            : has_chosen_float_) = true;
@@ -100,16 +105,21 @@ Promotion& Promotion::add(const Array& x, Firmness firmness) {
   }
   if (firmness == firmness_) {
     dtype_ = firmness == kStrong ? promote_types(dtype, dtype_) : wider_dtype(dtype, dtype_);
+  } else if (is_complex(dtype) && is_float(dtype_)) {
+    dtype_ = complex_dtype(dtype_);
   } else if (rank_of(dtype) > rank_of(dtype_)) {
     // A strong array cannot say how wide a higher kind should be, so that takes the default.
-    dtype_ = firmness_ != kStrong ? dtype : is_float(dtype) ? float_dtype(dtype_) : i32;
+    dtype_ = firmness_ != kStrong ? dtype
+             : is_complex(dtype)  ? complex_dtype(float_dtype(dtype_))
+             : is_float(dtype)    ? float_dtype(dtype_)
+                                  : i32;
     firmness_ = kWeak;
   }
   return *this;
 }
 
 Array Promotion::convert(const Array& x, DType dtype) const {
-  return dtype == f32 && is_default() ? to_default(x) : promote_to(x, dtype);
+  return is_single(dtype) && is_default() ? to_default(x, dtype) : promote_to(x, dtype);
 }
 
 void check_fits(ir::Scalar value, DType dtype) {
@@ -120,9 +130,19 @@ void check_fits(ir::Scalar value, DType dtype) {
   }
 }
 
+void check_keeps_imaginary_parts(const ir::Type& type, DType dtype) {
+  if (!is_complex(type.dtype) || is_complex(dtype) || dtype == bool_) return;
+  fail("{} would lose its imaginary parts as {}; use real, imag or abs, or a complex dtype", type,
+       dtype);
+}
+
+void check_real(const Array& x) {
+  if (is_complex(x.dtype())) fail("takes real numbers, not {}; use real, imag or abs", x.type());
+}
+
 Array promote_to(const Array& x, DType dtype) {
   if (x.dtype() == dtype && !x.is_weak() && !is_default(x)) return x;
-  if (x.dtype() == f32 && dtype == f64) return widen(x);
+  if (is_single(x.dtype()) && is_double(dtype)) return strict::convert(widen(x), dtype);
   if (x.is_weak() && is_integer(x.dtype()) && is_integer(dtype) && !ir::covers(dtype, x.dtype())) {
     check_all_fit(x, dtype);
   }
@@ -131,13 +151,14 @@ Array promote_to(const Array& x, DType dtype) {
 
 std::pair<Array, Array> promote_for_update(const Array& x, const Array& values) {
   const Promotion promotion = Promotion().add(x).add(values);
-  if (x.dtype() == f32 && values.dtype() == f64 && !values.is_weak()) {
-    if (is_default(x)) return {widen(x), values};
+  check_keeps_imaginary_parts(values.type(), x.dtype());
+  if (is_single(x.dtype()) && is_double(values.dtype()) && !values.is_weak()) {
+    if (is_default(x)) return {widen(x), strict::convert(values, double_of(x.dtype()))};
     note_promotion();
   }
   if (!is_default(x) || !promotion.is_default())
     return {as_chosen(x), promote_to(values, x.dtype())};
-  return {x, to_default(values)};
+  return {x, to_default(values, x.dtype())};
 }
 
 bool meets_integers(const Array& number, const Array& array) {
@@ -146,18 +167,23 @@ bool meets_integers(const Array& number, const Array& array) {
 }
 
 DType float_dtype(DType dtype) {
-  return is_float(dtype) ? dtype : itemsize(dtype) == 8 ? f64 : f32;
+  return is_inexact(dtype) ? dtype : itemsize(dtype) == 8 ? f64 : f32;
 }
 
 Array as_float(const Array& x) {
-  if (is_float(x.dtype())) return x;
+  if (is_inexact(x.dtype())) return x;
   return weak_like(float_dtype(x.dtype()) == f32 ? to_default(x) : strict::convert(x, f64), x);
+}
+
+Array as_complex(const Array& x) {
+  const Array floats = as_float(x);
+  return weak_like(Promotion().add(floats).convert(floats, complex_dtype(floats.dtype())), floats);
 }
 
 DType total_dtype(DType dtype, std::int64_t count) {
   if (dtype == bool_) return index_dtype(count);
   // A u64 would turn into f64 beside a signed integer.
-  return is_float(dtype) || dtype == u64 ? dtype : i64;
+  return is_inexact(dtype) || dtype == u64 ? dtype : i64;
 }
 
 DType accumulator_dtype(DType dtype) { return dtype == f16 || dtype == bf16 ? f32 : dtype; }

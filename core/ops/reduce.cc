@@ -57,7 +57,7 @@ class ReducedAxes {
 
 /// Integers are widened inside the reduction's kernel, so that no wide copy of them is stored.
 Array accumulate(const ReducedAxes& axes, const Reduction& reduction, const Array& x) {
-  if (is_float(x.dtype())) return axes.reduce(reduction, in_accumulator(x));
+  if (is_inexact(x.dtype())) return axes.reduce(reduction, in_accumulator(x));
   const DType dtype = total_dtype(x.dtype(), axes.count());
   const auto reduce = [&] { return Arrays{axes.reduce(reduction, strict::convert(x, dtype))}; };
   return in_one_program(x.size(), reduce).front();
@@ -114,8 +114,14 @@ Array standard_deviation(const Array& x, const Dims& axes, double freedom) {
   return root_of_squares(strict::reduce(ir::kReduceSum, square(values), axes) / freedom) * unit;
 }
 
-Array spread_of(const char* name, Spread spread, const Operand& x, const VarianceOptions& options) {
+/// `combine` gives the spread of complex numbers from those of their parts.
+Array spread_of(const char* name, Spread spread, Array (*combine)(Operand, Operand),
+                const Operand& x, const VarianceOptions& options) {
   return public_call(name, x.location(), [&]() -> Array {
+    if (is_complex(x.dtype())) {
+      const Array of_real = spread_of(name, spread, combine, real(x), options);
+      return combine(of_real, spread_of(name, spread, combine, imag(x), options));
+    }
     const ReducedAxes axes(x, options.axis, options.keepdims);
     const double freedom =
         static_cast<double>(axes.count()) - static_cast<double>(options.ddof.value);
@@ -195,6 +201,9 @@ Array mean(Operand x, const ReduceOptions& options) {
   return public_call("mean", x.location(), [&]() -> Array {
     const ReducedAxes axes(x, options.axis, options.keepdims);
     const DType dtype = float_dtype(x.dtype());
+    if (is_complex(dtype)) {
+      return part_by_part(x, [&](const Array& part) { return mean(part, options); });
+    }
     // A long f32 sum leaves the range far below the greatest float. In f64 it costs little more.
     constexpr std::int64_t kMaxNarrowTerms = 4096;
     if (is_float(x.dtype()) && dtype != f64 && axes.count() > kMaxNarrowTerms) {
@@ -212,11 +221,11 @@ Array mean(Operand x, const ReduceOptions& options) {
 }
 
 Array var(Operand x, const VarianceOptions& options) {
-  return spread_of("var", variance, x, options);
+  return spread_of("var", variance, add, x, options);
 }
 
 Array stddev(Operand x, const VarianceOptions& options) {
-  return spread_of("stddev", standard_deviation, x, options);
+  return spread_of("stddev", standard_deviation, hypot, x, options);
 }
 
 Array logsumexp(Operand x, const ReduceOptions& options) {

@@ -48,6 +48,7 @@ Arrays with_indices(Arrays operands, std::span<const Array> indices) {
 
 Array convert(const Array& x, DType dtype) {
   if (x.dtype() == dtype) return unchanged(x);
+  check_keeps_imaginary_parts(x.type(), dtype);
   if (const ir::Scalar* value = literal_value(x)) return literal(value->astype(dtype));
   return bind_one(ir::kConvert({dtype}), {x});
 }
@@ -61,7 +62,7 @@ Array select(const Array& predicate, const Array& on_true, const Array& on_false
 }
 
 Array stop_gradient(const Array& x) {
-  return is_float(x.dtype()) && is_tracer(x) ? bind_one(ir::kStopGradient, {x}) : unchanged(x);
+  return is_inexact(x.dtype()) && is_tracer(x) ? bind_one(ir::kStopGradient, {x}) : unchanged(x);
 }
 
 Array iota(DType dtype, const Shape& shape, int axis) {

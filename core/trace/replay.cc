@@ -79,7 +79,7 @@ Arrays Replay::run(Arrays inputs, Where where) const {
   const auto take = [&](std::span<const Use> uses) {
     return each(uses, [&](const Use& use) {
       const Array value = std::move(variables.take({&use.var, 1}).front());
-      return use.is_widened ? strict::convert(value, f64) : value;
+      return use.is_widened ? in_double(value) : value;
     });
   };
   for (const Instruction& instruction : instructions_) {

@@ -64,7 +64,7 @@ ir::Var Recorder::add_input(ir::Type type) {
 ir::Var Recorder::capture(const Array& array) {
   note_read(array);
   if (const ir::Scalar* value = literal_value(array)) {
-    const auto [entry, is_new] = var_of_literal_.try_emplace({value->dtype, value->bits});
+    const auto [entry, is_new] = var_of_literal_.try_emplace(*value);
     if (is_new) entry->second = record(ir::kConstant({*value}), {}).front();
     return entry->second;
   }

@@ -36,7 +36,7 @@ class Recorder {
   std::vector<ir::Var> inputs_, captured_inputs_;
   Arrays captured_;
   std::unordered_map<const Node*, ir::Var> var_of_node_;
-  std::map<std::pair<DType, std::uint64_t>, ir::Var> var_of_literal_;
+  std::map<ir::Scalar, ir::Var> var_of_literal_;
 };
 
 /// Records every operation that `f` does on inputs of these types. Errors call the trace `name`.

@@ -66,6 +66,7 @@ class Writer {
   void write(const Scalar& value) {
     write(value.dtype);
     write_number(value.bits);
+    if (value.dtype == c128) write_number(value.more_bits);
   }
 
   void write(const Closure& value) {

@@ -22,7 +22,9 @@ inline bool is_cumulative(const Op& op) {
 
 /// Whether a variable's producer, which is null for an input, is the constant 0. -0 is not.
 inline bool is_zero_constant(const Equation* producer) {
-  return producer && producer->op.is(kConstant) && producer->op.as<Constant>().value.bits == 0;
+  if (!producer || !producer->op.is(kConstant)) return false;
+  const Scalar& value = producer->op.as<Constant>().value;
+  return value == Scalar{value.dtype};
 }
 
 }  // namespace weft::ir

@@ -228,7 +228,7 @@ void solve(Axes& axes) {
   axes.sets.tie_axes(b, axes.results[0]);
   axes.sets.require(b[b.size() - 2], kWhole);
   for (std::size_t i = 0; i + 1 < axes.operands.size(); ++i) {
-    const bool is_pivots = !is_float(axes.operand_types[i].dtype);
+    const bool is_pivots = !is_inexact(axes.operand_types[i].dtype);
     tie_batch(axes, axes.operands[i], is_pivots ? 1 : 2, without_last(b, 2));
   }
 }

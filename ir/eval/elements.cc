@@ -12,12 +12,14 @@ namespace weft::ir {
 namespace {
 
 template <class T>
-constexpr bool kIsHalf = std::is_class_v<T>;
+constexpr bool kIsHalf = std::is_class_v<T> && !ComplexNumber<T>;
 
 template <class T>
 auto widen_one(T element) {
   if constexpr (kIsHalf<T>) {
     return static_cast<double>(static_cast<float>(element));
+  } else if constexpr (ComplexNumber<T>) {
+    return WideComplex(element);
   } else if constexpr (std::is_floating_point_v<T>) {
     return static_cast<double>(element);
   } else {
@@ -37,10 +39,14 @@ Integer saturate(double value) {
 
 template <class T, class Wide>
 T narrow_one(Wide value) {
-  if constexpr (kIsHalf<T>) {
+  if constexpr (std::is_same_v<T, bool>) {
+    return value != Wide{};
+  } else if constexpr (ComplexNumber<Wide> && !ComplexNumber<T>) {
+    return narrow_one<T>(value.real());
+  } else if constexpr (ComplexNumber<T> && !ComplexNumber<Wide>) {
+    return T(static_cast<typename T::value_type>(value));
+  } else if constexpr (kIsHalf<T>) {
     return T(static_cast<float>(value));
-  } else if constexpr (std::is_same_v<T, bool>) {
-    return value != 0;
   } else if constexpr (std::is_integral_v<T> && std::is_floating_point_v<Wide>) {
     return saturate<T>(value);
   } else {
@@ -61,7 +67,9 @@ void narrow_run(const Wide* source, std::int64_t count, T* target) {
 
 template <class T, class Wide>
 bool is_in_range(Wide value) {
-  if constexpr (std::is_same_v<T, bool> || !std::is_integral_v<T>) {
+  if constexpr (ComplexNumber<Wide>) {
+    return value.imag() == 0 && is_in_range<T>(value.real());
+  } else if constexpr (std::is_same_v<T, bool> || !std::is_integral_v<T>) {
     return true;
   } else if constexpr (std::is_integral_v<Wide>) {
     return std::in_range<T>(value);
@@ -89,6 +97,7 @@ void narrow(DType from, const void* wide, std::int64_t count, DType to, void* ta
 }
 
 bool covers(DType target, DType source) {
+  if (is_complex(source)) return is_complex(target) || target == bool_;
   if (target == source || !is_integer(target) || source == bool_) return true;
   return is_integer(source) && itemsize(target) > itemsize(source) &&
          (is_signed_integer(target) || is_unsigned_integer(source));
@@ -128,8 +137,9 @@ void convert_elements(const View& source, const View& target) {
   }
   const std::int64_t size = source.type.size();
   WideBlock block;
-  for (std::int64_t done = 0; done < size; done += kBlock) {
-    const std::int64_t count = std::min(kBlock, size - done);
+  const std::int64_t capacity = WideBlock::capacity(wide_dtype(from));
+  for (std::int64_t done = 0; done < size; done += capacity) {
+    const std::int64_t count = std::min(capacity, size - done);
     widen(from, element_at(source, done), 1, count, &block);
     narrow(wide_dtype(from), &block, count, target.type.dtype, element_at(target, done));
   }

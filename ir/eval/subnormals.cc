@@ -8,7 +8,9 @@
 namespace weft::ir {
 namespace {
 
-bool is_narrow_float(DType dtype) { return is_float(dtype) && dtype != f64; }
+using detail::is_double;
+
+bool is_narrow_float(DType dtype) { return is_inexact(dtype) && !is_double(dtype); }
 
 /// Whether it readily makes a subnormal number, turns one into an ordinary one, or shows it to the
 /// user. A learning rate's schedule has none of these.
@@ -25,9 +27,9 @@ struct FloatUse {
   void add(const Program& program) {
     for (Var var = 0; var < program.var_count(); ++var) {
       has_narrow_floats |= is_narrow_float(program.type(var).dtype);
-      has_f64 |= program.type(var).dtype == f64;
+      has_f64 |= is_double(program.type(var).dtype);
     }
-    const auto is_f64 = [&](Var var) { return program.type(var).dtype == f64; };
+    const auto is_f64 = [&](Var var) { return is_double(program.type(var).dtype); };
     for (const Equation& equation : program.equations()) {
       is_f64_sensitive |=
           is_sensitive_to_subnormals(equation.op) && std::ranges::any_of(equation.inputs, is_f64);
@@ -39,7 +41,7 @@ struct FloatUse {
 }  // namespace
 
 Subnormals subnormals_for(std::span<const View> operands, std::span<const View> results) {
-  const auto is_f64 = [](const View& view) { return view.type.dtype == f64; };
+  const auto is_f64 = [](const View& view) { return is_double(view.type.dtype); };
   const auto is_narrow = [](const View& view) { return is_narrow_float(view.type.dtype); };
   const bool keeps =
       std::ranges::any_of(results, is_f64) ||
@@ -48,7 +50,7 @@ Subnormals subnormals_for(std::span<const View> operands, std::span<const View> 
 }
 
 Subnormals subnormals_for(const Program& program) {
-  const auto is_f64 = [&](Var var) { return program.type(var).dtype == f64; };
+  const auto is_f64 = [&](Var var) { return is_double(program.type(var).dtype); };
   const auto is_f64_array = [&](Var var) { return is_f64(var) && program.type(var).size() > 1; };
   FloatUse use;
   use.add(program);

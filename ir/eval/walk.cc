@@ -84,7 +84,8 @@ void copy_strided(DType dtype, const Shape& shape, const Strided& source, const 
   const auto copy = bytes == 1   ? copy_rows<1>
                     : bytes == 2 ? copy_rows<2>
                     : bytes == 4 ? copy_rows<4>
-                                 : copy_rows<8>;
+                    : bytes == 8 ? copy_rows<8>
+                                 : copy_rows<16>;
   const Dims strides[] = {source.strides, target.strides};
   copy(RowWalk(shape, strides), static_cast<const char*>(source.first),
        static_cast<char*>(target.first));

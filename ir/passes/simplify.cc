@@ -33,10 +33,10 @@ std::optional<Vars> fold_constants(Rewriter& rewriter, const Op& op, const Vars&
   }
   const std::vector<Type> types = types_of(rewriter, inputs);
   std::vector<View> operands;
-  for (std::size_t i = 0; i < values.size(); ++i) operands.push_back({types[i], &values[i].bits});
+  for (std::size_t i = 0; i < values.size(); ++i) operands.push_back({types[i], values[i].data()});
   const Type type = op.result_types(types).front();
   Scalar result{type.dtype, 0};
-  const View results[] = {{type, &result.bits}};
+  const View results[] = {{type, result.data()}};
   const FlushSubnormals flush;
   evaluate(op, operands, results);
   return Vars{rewriter.constant(result)};

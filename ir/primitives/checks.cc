@@ -23,7 +23,7 @@ std::string listed(Types types) {
 }  // namespace
 
 const Domain& domain_of_combiner(const Primitive& combiner) {
-  return &combiner == &kAdd || &combiner == &kMul ? kNumbers : kAnyDType;
+  return &combiner == &kAdd || &combiner == &kMul ? kNumbers : kOrdered;
 }
 
 void expect_operand_count(const Op& op, Types operands, std::int64_t count) {
@@ -45,6 +45,9 @@ void expect_program_count(const Op& op, std::int64_t count) {
 
 void expect_in(const Domain& domain, const Op& op, const Type& operand) {
   if (domain.has(operand.dtype)) return;
+  if (is_complex(operand.dtype) && domain.floats) {
+    fail("{} takes real numbers, but got {}; use real, imag or abs", op.name(), operand);
+  }
   fail("{} takes {}, but got {}; convert it with astype", op.name(), domain.description, operand);
 }
 
@@ -90,9 +93,14 @@ void expect_valid_shape(const Shape& shape) {
   }
 }
 
+void expect_valid_type(const Type& type) {
+  expect_valid_shape(is_complex(type.dtype) ? join(type.shape, 2) : type.shape);
+}
+
 bool is_well_formed(const Scalar& scalar) {
+  if (scalar.more_bits != 0) return scalar.dtype == c128;
   const int width = scalar.dtype == bool_ ? 1 : 8 * itemsize(scalar.dtype);
-  return width == 64 || scalar.bits >> width == 0;
+  return width >= 64 || scalar.bits >> width == 0;
 }
 
 Shape common_shape(Types operands) {

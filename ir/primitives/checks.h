@@ -16,21 +16,26 @@ using Views = std::span<const View>;
 
 /// A set of dtypes that a primitive takes.
 struct Domain {
-  bool floats, integers, bools;
+  bool floats, integers, bools, complexes;
   const char* description;
 
   constexpr bool has(DType dtype) const {
     if (is_float(dtype)) return floats;
+    if (is_complex(dtype)) return complexes;
     return is_integer(dtype) ? integers : bools;
   }
 };
 
-inline constexpr Domain kFloats{true, false, false, "floats"};
-inline constexpr Domain kIntegers{false, true, false, "integers"};
-inline constexpr Domain kBools{false, false, true, "bools"};
-inline constexpr Domain kNumbers{true, true, false, "floats or integers"};
-inline constexpr Domain kBits{false, true, true, "integers or bools"};
-inline constexpr Domain kAnyDType{true, true, true, "any dtype"};
+inline constexpr Domain kFloats{true, false, false, false, "floats"};
+inline constexpr Domain kComplexes{false, false, false, true, "complex numbers"};
+inline constexpr Domain kInexact{true, false, false, true, "floats or complex numbers"};
+inline constexpr Domain kIntegers{false, true, false, false, "integers"};
+inline constexpr Domain kBools{false, false, true, false, "bools"};
+inline constexpr Domain kRealNumbers{true, true, false, false, "floats or integers"};
+inline constexpr Domain kNumbers{true, true, false, true, "floats or integers"};
+inline constexpr Domain kBits{false, true, true, false, "integers or bools"};
+inline constexpr Domain kOrdered{true, true, true, false, "real numbers"};
+inline constexpr Domain kAnyDType{true, true, true, true, "any dtype"};
 
 /// The dtypes that a reduction, a scan or a scatter with this combiner takes.
 const Domain& domain_of_combiner(const Primitive& combiner);
@@ -49,6 +54,8 @@ void expect_distinct_axes(const Dims& axes, const Type& operand);
 void expect_one_per_axis(std::string_view name, const Dims& list, const Type& operand);
 /// The rank is within its limit, no extent is negative, and offsets in bytes cannot overflow.
 void expect_valid_shape(const Shape& shape);
+/// The same, with room for an axis over the two parts of a complex number.
+void expect_valid_type(const Type& type);
 
 /// Whether the bits are those of an element of the dtype.
 bool is_well_formed(const Scalar& scalar);

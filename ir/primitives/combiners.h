@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cmath>
+#include <concepts>
 #include <cstdint>
 #include <functional>
 #include <type_traits>
@@ -22,10 +23,21 @@ struct Wrapping {
 };
 
 using Add = Wrapping<std::plus<>>;
-using Multiply = Wrapping<std::multiplies<>>;
+
+struct Multiply {
+  template <class T>
+  T operator()(T a, T b) const {
+    if constexpr (ComplexNumber<T>) {
+      // As in NumPy. C++ would try to make an infinity of a NaN.
+      return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
+    } else {
+      return Wrapping<std::multiplies<>>{}(a, b);
+    }
+  }
+};
 
 struct Maximum {
-  template <class T>
+  template <std::totally_ordered T>
   T operator()(T a, T b) const {
     if constexpr (std::is_floating_point_v<T>) {
       return a > b || std::isnan(a) || (a == b && std::signbit(b)) ? a : b;
@@ -36,7 +48,7 @@ struct Maximum {
 };
 
 struct Minimum {
-  template <class T>
+  template <std::totally_ordered T>
   T operator()(T a, T b) const {
     if constexpr (std::is_floating_point_v<T>) {
       return -Maximum{}(-a, -b);

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <numbers>
 
 #include "weft/ir/define.h"
 #include "weft/ir/dims.h"
@@ -11,6 +12,7 @@
 #include "weft/ir/primitives.h"
 #include "weft/ir/primitives/checks.h"
 #include "weft/ir/primitives/combiners.h"
+#include "weft/ir/primitives/complex_math.h"
 #include "weft/ir/primitives/map.h"
 #include "weft/ir/primitives/special.h"
 
@@ -35,8 +37,20 @@ std::vector<Type> same_dtype(const Op& op, Types operands) {
   return {map_type(kDomain, kArity, op, operands)};
 }
 
+template <const Domain& kDomain>
 std::vector<Type> comparison_type(const Op& op, Types operands) {
-  return {{bool_, map_type(kAnyDType, 2, op, operands).shape}};
+  return {{bool_, map_type(kDomain, 2, op, operands).shape}};
+}
+
+std::vector<Type> to_complex_type(const Op& op, Types operands) {
+  const Type parts = map_type(kFloats, 2, op, operands);
+  if (itemsize(parts.dtype) < 4) fail("to_complex takes f32 or f64, but got {}", operands[0]);
+  return {{complex_dtype(parts.dtype), parts.shape}};
+}
+
+std::vector<Type> part_type(const Op& op, Types operands) {
+  const Type whole = map_type(kComplexes, 1, op, operands);
+  return {{real_dtype(whole.dtype), whole.shape}};
 }
 
 std::vector<Type> select_type(const Op& op, Types operands) {
@@ -62,19 +76,45 @@ std::vector<Type> polygamma_type(const Op& op, Types operands) {
 
 std::vector<Type> convert_type(const Op& op, Types operands) {
   expect_operand_count(op, operands, 1);
-  return {{op.as<Convert>().dtype, operands[0].shape}};
+  const DType dtype = op.as<Convert>().dtype;
+  if (is_complex(operands[0].dtype) && !is_complex(dtype) && dtype != bool_) {
+    fail("{} would lose its imaginary parts as {}; use real, imag or abs", operands[0], dtype);
+  }
+  return {{dtype, operands[0].shape}};
 }
 
 std::vector<Type> bitcast_type(const Op& op, Types operands) {
-  std::vector<Type> results = convert_type(op, operands);
-  const DType from = operands[0].dtype, to = results[0].dtype;
+  expect_operand_count(op, operands, 1);
+  const DType from = operands[0].dtype, to = op.as<Convert>().dtype;
+  if (is_complex(from) || is_complex(to)) {
+    fail("cannot read {} as {}: use real, imag and to_complex", operands[0], to);
+  }
   if (itemsize(from) != itemsize(to) || from == bool_ || to == bool_) {
     fail("cannot read {} as {}: the dtypes must have one width and not be bool", operands[0], to);
   }
-  return results;
+  return {{to, operands[0].shape}};
 }
 
 // Functions of wide scalars.
+
+/// One function of real numbers and another of complex ones.
+template <class OfReal, class OfComplex>
+struct ByKind : OfReal, OfComplex {
+  using OfReal::operator(), OfComplex::operator();
+};
+template <class OfReal, class OfComplex>
+ByKind(OfReal, OfComplex) -> ByKind<OfReal, OfComplex>;
+
+constexpr ByKind kPowerOfTwo{[](double x) { return std::exp2(x); },
+                             [](WideComplex z) { return complex_exp2(z); }};
+constexpr ByKind kExpLessOne{[](double x) { return std::expm1(x); },
+                             [](WideComplex z) { return complex_expm1(z); }};
+constexpr ByKind kBinaryLog{[](double x) { return std::log2(x); },
+                            [](WideComplex z) { return std::log(z) * std::numbers::log2e; }};
+constexpr ByKind kLogOfOneMore{[](double x) { return std::log1p(x); },
+                               [](WideComplex z) { return complex_log1p(z); }};
+constexpr ByKind kPower{[](double x, double y) { return std::pow(x, y); },
+                        [](WideComplex x, WideComplex y) { return complex_power(x, y); }};
 
 constexpr auto kNegate = []<class T>(T x) {
   return std::is_integral_v<T> ? Subtract{}(T{}, x) : -x;
@@ -104,6 +144,7 @@ constexpr auto kDivide = []<class T>(T a, T b) {
     if (b == 0) return ~T{};
     if (is_minus_one(b)) return kNegate(a);
   }
+  if constexpr (ComplexNumber<T>) return complex_quotient(a, b);
   return a / b;
 };
 
@@ -188,6 +229,29 @@ void evaluate_select(const Op& /*op*/, Views operands, Views results) {
   });
 }
 
+/// The real parts of a complex array, or with `which` 1 the imaginary ones.
+Strided parts_of(const View& whole, int which) {
+  Dims strides = strides_of(whole.type.shape);
+  for (std::int64_t& stride : strides) stride *= 2;
+  return {whole.as<char>() + which * itemsize(whole.type.dtype) / 2, strides};
+}
+
+void evaluate_to_complex(const Op& /*op*/, Views operands, Views results) {
+  const Type& type = results[0].type;
+  for (int which = 0; which < 2 && type.size() > 0; ++which) {
+    const View& part = operands[which];
+    copy_strided(part.type.dtype, type.shape,
+                 {part.data, broadcast_strides(part.type.shape, type.rank())},
+                 parts_of(results[0], which));
+  }
+}
+
+void evaluate_part(const Op& op, Views operands, Views results) {
+  const Type& type = results[0].type;
+  if (type.size() == 0) return;
+  copy_strided(type.dtype, type.shape, parts_of(operands[0], op.is(kImag)), dense(results[0]));
+}
+
 void evaluate_copy(const Op& /*op*/, Views operands, Views results) {
   copy_bytes(operands[0], results[0]);
 }
@@ -213,9 +277,9 @@ constexpr Definition binary(F /*function*/) {
   return elementwise(same_dtype<kDomain, 2>, evaluate_map<F, kDomain, 2>);
 }
 
-template <class F>
+template <const Domain& kDomain, class F>
 constexpr Definition comparison(F /*function*/) {
-  return elementwise(comparison_type, evaluate_map<F, kAnyDType, 2>);
+  return elementwise(comparison_type<kDomain>, evaluate_map<F, kDomain, 2>);
 }
 
 }  // namespace
@@ -224,51 +288,55 @@ const Primitive kFloor("floor", unary([](double x) { return std::floor(x); }));
 const Primitive kCeil("ceil", unary([](double x) { return std::ceil(x); }));
 const Primitive kRound("round", unary([](double x) { return std::nearbyint(x); }));
 const Primitive kTrunc("trunc", unary([](double x) { return std::trunc(x); }));
-const Primitive kSqrt("sqrt", unary([](double x) { return std::sqrt(x); }));
+const Primitive kSqrt("sqrt", unary<kInexact>([](auto x) { return std::sqrt(x); }));
 const Primitive kCbrt("cbrt", unary([](double x) { return std::cbrt(x); }));
-const Primitive kExp("exp", unary([](double x) { return std::exp(x); }));
-const Primitive kExp2("exp2", unary([](double x) { return std::exp2(x); }));
-const Primitive kExpm1("expm1", unary([](double x) { return std::expm1(x); }));
-const Primitive kLog("log", unary([](double x) { return std::log(x); }));
-const Primitive kLog2("log2", unary([](double x) { return std::log2(x); }));
-const Primitive kLog10("log10", unary([](double x) { return std::log10(x); }));
-const Primitive kLog1p("log1p", unary([](double x) { return std::log1p(x); }));
-const Primitive kSin("sin", unary([](double x) { return std::sin(x); }));
-const Primitive kCos("cos", unary([](double x) { return std::cos(x); }));
-const Primitive kTan("tan", unary([](double x) { return std::tan(x); }));
-const Primitive kAsin("asin", unary([](double x) { return std::asin(x); }));
-const Primitive kAcos("acos", unary([](double x) { return std::acos(x); }));
-const Primitive kAtan("atan", unary([](double x) { return std::atan(x); }));
-const Primitive kSinh("sinh", unary([](double x) { return std::sinh(x); }));
-const Primitive kCosh("cosh", unary([](double x) { return std::cosh(x); }));
-const Primitive kTanh("tanh", unary([](double x) { return std::tanh(x); }));
-const Primitive kAsinh("asinh", unary([](double x) { return std::asinh(x); }));
-const Primitive kAcosh("acosh", unary([](double x) { return std::acosh(x); }));
-const Primitive kAtanh("atanh", unary([](double x) { return std::atanh(x); }));
+const Primitive kExp("exp", unary<kInexact>([](auto x) { return std::exp(x); }));
+const Primitive kExp2("exp2", unary<kInexact>(kPowerOfTwo));
+const Primitive kExpm1("expm1", unary<kInexact>(kExpLessOne));
+const Primitive kLog("log", unary<kInexact>([](auto x) { return std::log(x); }));
+const Primitive kLog2("log2", unary<kInexact>(kBinaryLog));
+const Primitive kLog10("log10", unary<kInexact>([](auto x) { return std::log10(x); }));
+const Primitive kLog1p("log1p", unary<kInexact>(kLogOfOneMore));
+const Primitive kSin("sin", unary<kInexact>([](auto x) { return std::sin(x); }));
+const Primitive kCos("cos", unary<kInexact>([](auto x) { return std::cos(x); }));
+const Primitive kTan("tan", unary<kInexact>([](auto x) { return std::tan(x); }));
+const Primitive kAsin("asin", unary<kInexact>([](auto x) { return std::asin(x); }));
+const Primitive kAcos("acos", unary<kInexact>([](auto x) { return std::acos(x); }));
+const Primitive kAtan("atan", unary<kInexact>([](auto x) { return std::atan(x); }));
+const Primitive kSinh("sinh", unary<kInexact>([](auto x) { return std::sinh(x); }));
+const Primitive kCosh("cosh", unary<kInexact>([](auto x) { return std::cosh(x); }));
+const Primitive kTanh("tanh", unary<kInexact>([](auto x) { return std::tanh(x); }));
+const Primitive kAsinh("asinh", unary<kInexact>([](auto x) { return std::asinh(x); }));
+const Primitive kAcosh("acosh", unary<kInexact>([](auto x) { return std::acosh(x); }));
+const Primitive kAtanh("atanh", unary<kInexact>([](auto x) { return std::atanh(x); }));
 const Primitive kErf("erf", unary([](double x) { return std::erf(x); }));
 const Primitive kErfc("erfc", unary([](double x) { return std::erfc(x); }));
 const Primitive kErfinv("erfinv", unary([](double x) { return erfinv(x); }));
 const Primitive kLogistic("logistic", unary(kSigmoid));
 const Primitive kLgamma("lgamma", unary(kLogGamma));
-const Primitive kPow("pow", binary([](double a, double b) { return std::pow(a, b); }));
+const Primitive kPow("pow", binary<kInexact>(kPower));
 const Primitive kAtan2("atan2", binary([](double a, double b) { return std::atan2(a, b); }));
 const Primitive kHypot("hypot", binary([](double a, double b) { return std::hypot(a, b); }));
 
 const Primitive kNeg("neg", unary<kNumbers>(kNegate));
-const Primitive kAbs("abs", unary<kNumbers>(kMagnitude));
-const Primitive kSign("sign", unary<kNumbers>(kSignum));
+const Primitive kAbs("abs", unary<kRealNumbers>(kMagnitude));
+const Primitive kSign("sign", unary<kRealNumbers>(kSignum));
 const Primitive kAdd("add", binary<kNumbers>(Add{}));
 const Primitive kSub("sub", binary<kNumbers>(Subtract{}));
 const Primitive kMul("mul", binary<kNumbers>(Multiply{}));
 const Primitive kDiv("div", binary<kNumbers>(kDivide));
-const Primitive kRem("rem", binary<kNumbers>(kRemainder));
-const Primitive kMax("max", binary<kAnyDType>(Maximum{}));
-const Primitive kMin("min", binary<kAnyDType>(Minimum{}));
+const Primitive kRem("rem", binary<kRealNumbers>(kRemainder));
+const Primitive kMax("max", binary<kOrdered>(Maximum{}));
+const Primitive kMin("min", binary<kOrdered>(Minimum{}));
 
-const Primitive kEqual("equal", comparison(std::equal_to{}));
-const Primitive kNotEqual("not_equal", comparison(std::not_equal_to{}));
-const Primitive kLess("less", comparison(std::less{}));
-const Primitive kLessEqual("less_equal", comparison(std::less_equal{}));
+const Primitive kToComplex("to_complex", elementwise(to_complex_type, evaluate_to_complex));
+const Primitive kReal("real", elementwise(part_type, evaluate_part));
+const Primitive kImag("imag", elementwise(part_type, evaluate_part));
+
+const Primitive kEqual("equal", comparison<kAnyDType>(std::equal_to{}));
+const Primitive kNotEqual("not_equal", comparison<kAnyDType>(std::not_equal_to{}));
+const Primitive kLess("less", comparison<kOrdered>(std::less{}));
+const Primitive kLessEqual("less_equal", comparison<kOrdered>(std::less_equal{}));
 
 const Primitive kNot("not", elementwise(same_dtype<kBits, 1>, evaluate_not));
 const Primitive kAnd("and", binary<kBits>(std::bit_and{}));

@@ -21,6 +21,7 @@ using detail::fail;
 std::vector<Type> argsort_type(const Op& op, Types operands) {
   expect_operand_count(op, operands, 1);
   const Type& operand = operands[0];
+  expect_in(kOrdered, op, operand);
   if (operand.rank() == 0) fail("cannot sort the scalar {}", operand);
   if (operand.shape.back() > std::numeric_limits<std::int32_t>::max()) {
     fail("cannot sort {}: positions along its last axis do not fit in i32", operand);
@@ -43,7 +44,7 @@ void evaluate_argsort(const Op& op, Views operands, Views results) {
   const Type& type = operands[0].type;
   const auto [descending, start, count] = selection_of(op, type);
   auto* next = results[0].as<std::int32_t>();
-  with_wide_type(type.dtype, [&]<class Wide>(Wide) {
+  with_wide_real_type(type.dtype, [&]<class Wide>(Wide) {
     const std::vector<Wide> elements = widened<Wide>(operands[0]);
     for (std::int64_t first = 0; first < type.size(); first += type.shape.back()) {
       const Wide* row = &elements[first];

@@ -137,28 +137,34 @@ void evaluate_gather(const Op& op, Views operands, Views results) {
 }
 
 /// Several updates may go to one element, so they are combined in f64 and rounded once.
-template <class Combine>
+template <class Combine, class Wide>
 void accumulate_floats(const Op& op, Views operands, const View& result) {
   const DType dtype = result.type.dtype;
-  std::vector<double> totals = widened<double>(result);
-  const std::vector<double> updates = widened<double>(operands[1]);
+  std::vector<Wide> totals = widened<Wide>(result);
+  const std::vector<Wide> updates = widened<Wide>(operands[1]);
   for_each_run(op, result, operands[1], operands.subspan(2),
                [&](char* in_array, const char* in_windows, std::int64_t length) {
-                 double* run = &totals[(in_array - result.as<char>()) / itemsize(dtype)];
-                 const double* terms =
+                 Wide* run = &totals[(in_array - result.as<char>()) / itemsize(dtype)];
+                 const Wide* terms =
                      &updates[(in_windows - operands[1].as<char>()) / itemsize(dtype)];
                  std::transform(run, run + length, terms, run, Combine{});
-                 narrow(f64, run, length, dtype, in_array);
+                 narrow(dtype_of<Wide>(), run, length, dtype, in_array);
                });
+}
+
+template <class Combine>
+void accumulate(const Op& op, Views operands, const View& result) {
+  is_complex(result.type.dtype) ? accumulate_floats<Combine, WideComplex>(op, operands, result)
+                                : accumulate_floats<Combine, double>(op, operands, result);
 }
 
 void evaluate_scatter(const Op& op, Views operands, Views results) {
   const Primitive* combiner = op.primitive()->combiner;
   Type run_type{results[0].type.dtype, {0}};
   copy_bytes(operands[0], results[0]);
-  if (is_float(run_type.dtype) && operands[1].type.size() > product(op.as<Windows>().window)) {
-    if (combiner == &kAdd) return accumulate_floats<Add>(op, operands, results[0]);
-    if (combiner == &kMul) return accumulate_floats<Multiply>(op, operands, results[0]);
+  if (is_inexact(run_type.dtype) && operands[1].type.size() > product(op.as<Windows>().window)) {
+    if (combiner == &kAdd) return accumulate<Add>(op, operands, results[0]);
+    if (combiner == &kMul) return accumulate<Multiply>(op, operands, results[0]);
   }
   for_each_run(op, results[0], operands[1], operands.subspan(2),
                [&](char* in_array, char* in_windows, std::int64_t length) {

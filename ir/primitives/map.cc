@@ -21,7 +21,7 @@ class Mapper {
 
   void add(const Runs& runs, std::int64_t length) {
     for (std::int64_t taken = 0; taken < length;) {
-      const std::int64_t count = std::min(kBlock - waiting_, length - taken);
+      const std::int64_t count = std::min(capacity_ - waiting_, length - taken);
       for (std::size_t i = 0; i < operands_.size(); ++i) {
         const char* first = element_at(operands_[i], runs[i].offset + taken * runs[i].stride);
         widen(operands_[i].type.dtype, first, runs[i].stride, count,
@@ -29,7 +29,7 @@ class Mapper {
       }
       taken += count;
       waiting_ += count;
-      if (waiting_ == kBlock) flush();
+      if (waiting_ == capacity_) flush();
     }
   }
 
@@ -43,6 +43,7 @@ class Mapper {
  private:
   BlockKernel kernel_;
   DType wide_;
+  std::int64_t capacity_ = WideBlock::capacity(wide_);
   const Op& op_;
   Views operands_;
   const View& result_;

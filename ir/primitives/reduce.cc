@@ -37,13 +37,27 @@ struct Accumulator<Add, double> {
   double value() const { return std::isfinite(error) && error != 0 ? total + error : total; }
 };
 
+template <>
+struct Accumulator<Add, WideComplex> {
+  Accumulator<Add, double> real, imag;
+
+  explicit Accumulator(WideComplex start) : real{start.real()}, imag{start.imag()} {}
+  void add(WideComplex element) {
+    real.add(element.real());
+    imag.add(element.imag());
+  }
+  WideComplex value() const { return {real.value(), imag.value()}; }
+};
+
 /// Calls `f` with an accumulator for the op's combiner and the dtype, which holds the identity.
 template <class F>
 void with_accumulator(const Op& op, DType dtype, F f) {
   const Primitive& combiner = *op.primitive()->combiner;
   with_combiner(combiner, [&]<class Combine>(Combine) {
     with_wide_type(dtype, [&]<class Wide>(Wide) {
-      f(Accumulator<Combine, Wide>{identity_of(combiner, dtype).as<Wide>()});
+      if constexpr (std::is_invocable_v<Combine, Wide, Wide>) {
+        f(Accumulator<Combine, Wide>{identity_of(combiner, dtype).as<Wide>()});
+      }
     });
   });
 }

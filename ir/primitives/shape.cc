@@ -41,7 +41,7 @@ std::vector<Type> constant_type(const Op& op, Types operands) {
 
 void evaluate_constant(const Op& op, Views /*operands*/, Views results) {
   const Scalar& value = op.as<Constant>().value;
-  std::memcpy(results[0].data, &value.bits, itemsize(value.dtype));
+  std::memcpy(results[0].data, value.data(), itemsize(value.dtype));
 }
 
 std::vector<Type> unwritten_type(const Op& op, Types operands) {

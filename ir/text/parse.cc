@@ -39,7 +39,7 @@ struct Scope {
   Surroundings surroundings;
   ProgramBuilder builder = {};
   std::unordered_map<std::string_view, Var> variables = {};
-  std::map<std::pair<DType, std::uint64_t>, Var> literals = {};
+  std::map<Scalar, Var> literals = {};
 
   bool is_assigned_outside(std::string_view name) const {
     return outer && (outer->variables.contains(name) || outer->is_assigned_outside(name));
@@ -194,7 +194,7 @@ class Parser {
   Var read_operand(Scope& scope) {
     if (is_numeral(scanner_.peek_word())) {
       const Scalar value = read_literal(scanner_);
-      const auto [entry, is_new] = scope.literals.try_emplace({value.dtype, value.bits});
+      const auto [entry, is_new] = scope.literals.try_emplace(value);
       if (is_new) entry->second = scope.builder.add(kConstant({value}), {}, location_).front();
       return entry->second;
     }

@@ -34,14 +34,14 @@ namespace {
 std::vector<bool> find_literals(const Program& program) {
   const std::span<const Equation> equations = program.equations();
   std::vector<bool> is_literal(equations.size());
-  std::set<std::pair<DType, std::uint64_t>> written;
+  std::set<Scalar> written;
   for (std::size_t user = 0; user <= equations.size(); ++user) {
     std::span<const Var> operands =
         user < equations.size() ? equations[user].inputs : program.outputs();
     for (std::size_t i = user; i-- > 0 && equations[i].op.is(kConstant);) {
       const Scalar& value = equations[i].op.as<Constant>().value;
       const auto use = std::ranges::find(operands, equations[i].outputs[0]);
-      if (use == operands.end() || !written.insert({value.dtype, value.bits}).second) break;
+      if (use == operands.end() || !written.insert(value).second) break;
       is_literal[i] = true;
       operands = {operands.begin(), use};
     }

@@ -27,6 +27,9 @@ Scalar plain_nan(DType dtype) {
 // Writing.
 
 std::string numeral_of(const Scalar& value) {
+  if (is_complex(value.dtype)) {
+    return fmt::format("complex({},{})", numeral_of(value.real()), numeral_of(value.imag()));
+  }
   if (!is_nan(value) || value == plain_nan(value.dtype)) return format_as(value);
   return fmt::format("nan({:#x})", value.bits);
 }
@@ -47,9 +50,7 @@ std::string text_of(const HostArray& array) {
   const int width = itemsize(array.type.dtype);
   std::string text = format_as(array.type) + '{';
   for (std::int64_t i = 0, size = array.type.size(); i < size; ++i) {
-    Scalar element{array.type.dtype, 0};
-    std::memcpy(&element.bits, bytes + i * width, width);
-    text += (i == 0 ? "" : ",") + numeral_of(element);
+    text += (i == 0 ? "" : ",") + numeral_of(Scalar::at(array.type.dtype, bytes + i * width));
   }
   return text + '}';
 }
@@ -100,10 +101,10 @@ std::optional<Scalar> nan_with_bits(std::string_view bits, DType dtype) {
   return is_well_formed(nan) && is_nan(nan) ? std::optional(nan) : std::nullopt;
 }
 
-/// A number whose dtype may be yet to come.
-class Numeral {
+/// A real number whose dtype may be yet to come.
+class RealNumeral {
  public:
-  explicit Numeral(Scanner& scanner) : scanner_(scanner), position_(scanner.position()) {
+  explicit RealNumeral(Scanner& scanner) : scanner_(scanner), position_(scanner.position()) {
     if (!is_numeral(scanner.peek_word())) scanner.fail_expecting("a number");
     word_ = scanner.take_word();
     if (word_ != "nan" || !scanner.accept('(')) return;
@@ -133,6 +134,37 @@ class Numeral {
   std::size_t position_;
   std::string_view word_;
   std::optional<std::string_view> bits_;
+};
+
+/// A real number, or `complex(real,imag)`.
+class Numeral {
+ public:
+  explicit Numeral(Scanner& scanner) : scanner_(scanner), position_(scanner.position()) {
+    const bool has_parts = scanner.accept("complex");
+    if (has_parts) scanner.expect('(');
+    real_.emplace(scanner);
+    if (!has_parts) return;
+    scanner.expect(',');
+    imag_.emplace(scanner);
+    scanner.expect(')');
+  }
+
+  Scalar as(DType dtype) const {
+    const DType part = real_dtype(dtype);
+    if (is_complex(dtype)) {
+      return Scalar::from_parts(real_->as(part), imag_ ? imag_->as(part) : Scalar{part});
+    }
+    if (imag_) {
+      scanner_.fail_at(
+          position_, fmt::format("expected a real number for {}, but found a complex one", dtype));
+    }
+    return real_->as(dtype);
+  }
+
+ private:
+  const Scanner& scanner_;
+  std::size_t position_;
+  std::optional<RealNumeral> real_, imag_;
 };
 
 // Reading.
@@ -177,8 +209,8 @@ void read(Scanner& scanner, HostArray& array) {
   const auto bytes = std::make_shared<std::vector<char>>();
   scanner.read_list('{', '}', [&] {
     const Scalar element = Numeral(scanner).as(array.type.dtype);
-    bytes->insert(bytes->end(), reinterpret_cast<const char*>(&element.bits),
-                  reinterpret_cast<const char*>(&element.bits) + width);
+    const auto* first = static_cast<const char*>(element.data());
+    bytes->insert(bytes->end(), first, first + width);
   });
   if (std::ssize(*bytes) != array.type.bytes()) {
     scanner.fail_at(start, fmt::format("expected {} elements for {}, but found {}",
@@ -209,7 +241,7 @@ Type read_type(Scanner& scanner) {
   read(scanner, type.dtype);
   if (!scanner.sees('[')) scanner.fail_expecting("a shape such as `[2,3]`, or `[]` for a scalar");
   read(scanner, type.shape);
-  scanner.blame(start, [&] { expect_valid_shape(type.shape); });
+  scanner.blame(start, [&] { expect_valid_type(type); });
   return type;
 }
 
@@ -222,7 +254,7 @@ std::int64_t read_integer(Scanner& scanner) {
 
 bool is_numeral(std::string_view word) {
   if (!is_name(word)) return !word.empty();
-  return word == "true" || word == "false" || word == "nan" || word == "inf";
+  return word == "true" || word == "false" || word == "nan" || word == "inf" || word == "complex";
 }
 
 Scalar read_literal(Scanner& scanner) {

@@ -168,7 +168,8 @@ Array InputFile::read_array(const ir::Type& type, std::endian order, std::string
   const std::int64_t count = checked_bytes(type);
   detail::SharedBuffer buffer = read_exactly(count, fmt::format("{} ({})", what, type));
   const std::span bytes(static_cast<std::uint8_t*>(buffer->data()), count);
-  if (const int width = itemsize(type.dtype); width > 1 && order != std::endian::native) {
+  if (const int width = itemsize(real_dtype(type.dtype));
+      width > 1 && order != std::endian::native) {
     for (std::int64_t i = 0; i < count; i += width) std::ranges::reverse(bytes.subspan(i, width));
   }
   if (type.dtype == bool_) make_zeros_and_ones(*buffer);
@@ -233,7 +234,7 @@ std::int64_t InputFile::checked_bytes(const ir::Type& type) const {
   }
   // Strides must fit in any dtype and even if the array is empty, so an extent of 0 excuses no
   // other.
-  std::int64_t bytes = itemsize(f64);
+  std::int64_t bytes = itemsize(detail::double_of(type.dtype));
   for (const std::int64_t extent : type.shape) {
     if (extent < 0 || __builtin_mul_overflow(bytes, std::max<std::int64_t>(extent, 1), &bytes)) {
       fail("the header is damaged: no array can be {}", format_as(type));

@@ -21,8 +21,8 @@ constexpr std::size_t kAlignment = 64;
 /// Far more than 64 axes need.
 constexpr std::int64_t kLongestHeader = 1 << 20;
 /// NumPy's codes, in the order of `DType`.
-constexpr std::string_view kCodes[] = {"b1", "i1", "i2", "i4", "i8", "u1", "u2",
-                                       "u4", "u8", "f2", "V2", "f4", "f8"};
+constexpr std::string_view kCodes[] = {"b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4",
+                                       "u8", "f2", "V2", "f4", "f8", "c8", "c16"};
 static_assert(std::ssize(kCodes) == weft::detail::kDTypeCount);
 
 struct Header {
@@ -123,7 +123,9 @@ DType dtype_of_descr(const InputFile& file, std::string_view descr) {
   const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
   const auto* found = std::ranges::find(kCodes, code);
   if (found == std::end(kCodes)) {
-    file.fail("Weft has no dtype for NumPy's {:?}; save booleans, integers or floats", descr);
+    file.fail(
+        "Weft has no dtype for NumPy's {:?}; save booleans, integers, floats or complex numbers",
+        descr);
   }
   return static_cast<DType>(found - std::begin(kCodes));
 }

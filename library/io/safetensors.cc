@@ -19,9 +19,10 @@ namespace {
 constexpr std::string_view kMetadataKey = "__metadata__";
 /// The format's own limit.
 constexpr std::uint64_t kLongestHeader = 100'000'000;
-/// The format's names, in the order of `DType`.
-constexpr std::string_view kDTypeNames[] = {"BOOL", "I8",  "I16", "I32",  "I64", "U8", "U16",
-                                            "U32",  "U64", "F16", "BF16", "F32", "F64"};
+/// The format's names, in the order of `DType`. It lacks the last, which only Weft reads.
+constexpr std::string_view kDTypeNames[] = {"BOOL", "I8",  "I16", "I32", "I64",
+                                            "U8",   "U16", "U32", "U64", "F16",
+                                            "BF16", "F32", "F64", "C64", "C128"};
 static_assert(std::ssize(kDTypeNames) == weft::detail::kDTypeCount);
 
 using Entry = SafetensorsReader::Entry;

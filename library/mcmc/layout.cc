@@ -15,7 +15,7 @@ Layout::Layout(const Arrays& leaves, std::vector<std::string> paths, int leading
   dtype_ = accumulator_dtype(of_numbers);
   for (std::size_t i = 0; i < leaves.size(); ++i) {
     const Array& leaf = leaves[i];
-    if (!leaf.is_weak() && !is_float(leaf.dtype())) {
+    if (is_complex(leaf.dtype()) || (!leaf.is_weak() && !is_float(leaf.dtype()))) {
       fail("{} is {}, and only floats can be sampled: convert it, or let the density capture it",
            leaf_name(paths_[i]), leaf.type());
     }

@@ -19,6 +19,7 @@ namespace {
 /// `compute` on `x` as a float. It works in at least f32, and its result is rounded once.
 Array on_floats(const char* name, const Operand& x, std::function<Array(const Array&)> compute) {
   return public_call(name, x.location(), [&] {
+    check_real(x);
     const Array result = as_one_operation(in_accumulator(as_float(x)), std::move(compute));
     return weak_like(strict::convert(result, float_dtype(x.dtype())), x);
   });

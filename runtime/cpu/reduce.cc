@@ -103,7 +103,7 @@ void reduce_buffers(Reduction reduction, DType dtype, std::span<const char* cons
       is_worth_streaming({sources, targets}, begin, end)) {
     begin = stream_sums({sources, targets}, begin, end);
   }
-  ir::with_element_type(dtype, [&]<class T>(T) {
+  ir::with_real_type(dtype, [&]<class T>(T) {
     const auto kernel = reduction == Reduction::kSum   ? reduce<T, ir::Add>
                         : reduction == Reduction::kMax ? reduce<T, ir::Maximum>
                                                        : reduce<T, ir::Minimum>;

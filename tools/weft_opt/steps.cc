@@ -34,14 +34,14 @@ ir::Program program_for(const Types& types, const detail::FlatFunction& f) {
 }
 
 Mask floats_in(const Types& types) {
-  return detail::each(types, [](const ir::Type& type) { return is_float(type.dtype); });
+  return detail::each(types, [](const ir::Type& type) { return is_inexact(type.dtype); });
 }
 
 /// A derivative for each type, from those of the floats. The others get zeros.
 Arrays with_zeros(Inputs derivatives, const Types& types) {
   Arrays all = detail::spread(derivatives, floats_in(types));
   for (std::size_t i = 0; i < all.size(); ++i) {
-    if (!is_float(types[i].dtype)) all[i] = zeros(types[i].shape, types[i].dtype, {});
+    if (!is_inexact(types[i].dtype)) all[i] = zeros(types[i].shape, types[i].dtype, {});
   }
   return all;
 }

@@ -55,7 +55,7 @@ Array padded(const SmallRead& slice) {
 DType dtype_of_sum(DType dtype, double terms) {
   // Each addition in f32 may be off by 6e-8 of the sum. A half has room for far more of them.
   constexpr double kMaxF32Terms = 128, kMaxHalfTerms = 4096;
-  if (dtype == f32) return terms > kMaxF32Terms ? f64 : f32;
+  if (is_single(dtype)) return terms > kMaxF32Terms ? double_of(dtype) : dtype;
   return terms > kMaxHalfTerms && is_float(dtype) ? f64
          : terms > 1                              ? accumulator_dtype(dtype)
                                                   : dtype;

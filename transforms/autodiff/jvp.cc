@@ -20,7 +20,7 @@ class JvpInterpreter final : public Interpreter<Dual> {
   ir::Type type_of(const Dual& dual) override { return dual.primal.type(current_site().location); }
 
   const Array* lower(const Dual& dual) override {
-    return is_absent(dual.tangent) || !is_float(dual.primal.dtype()) ? &dual.primal : nullptr;
+    return is_absent(dual.tangent) || !is_inexact(dual.primal.dtype()) ? &dual.primal : nullptr;
   }
 
   const Array* peek(const Dual& dual) override { return &dual.primal; }

@@ -42,7 +42,7 @@ bool is_linear(const ir::Program& rule, std::int64_t tangents) {
     const auto tangents_of_results = [&](std::span<const Array> unknown) {
       Arrays all = joined(inputs);
       for (std::int64_t i = 0; i < tangents; ++i) {
-        if (is_float(unknown[i].dtype())) all[known + i] = unknown[i];
+        if (is_inexact(unknown[i].dtype())) all[known + i] = unknown[i];
       }
       return eval(rule, all);
     };

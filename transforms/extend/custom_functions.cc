@@ -68,7 +68,7 @@ struct Function {
 Function trace_function(const Hooks& hooks, const ir::Op& op, const Values& operands) {
   const auto body = [&](const Values& inputs) {
     return each(interpreted(hooks, op.programs()[0])(inputs), [&](const Unpacked& y) {
-      return y.is_constant() && is_float(y.leaves[0].dtype()) ? lifted(hooks, y) : y;
+      return y.is_constant() && is_inexact(y.leaves[0].dtype()) ? lifted(hooks, y) : y;
     });
   };
   return Function(trace_body(hooks, body, operands));
@@ -147,8 +147,8 @@ Values apply_with_rule(const Hooks& hooks, const ir::Op& op, const Values& opera
 /// The leaf that is the array itself, perhaps in another dtype, if the value has no other floats.
 std::optional<Array> own_leaf(const Unpacked& value, const ir::Type& type) {
   Arrays floats = value.leaves;
-  std::erase_if(floats, [](const Array& leaf) { return !is_float(leaf.dtype()); });
-  if (!is_float(type.dtype) && floats.empty()) {
+  std::erase_if(floats, [](const Array& leaf) { return !is_inexact(leaf.dtype()); });
+  if (!is_inexact(type.dtype) && floats.empty()) {
     // An integer's tangent is zero anyway.
     const bool has_leaf = !value.leaves.empty() && value.leaves[0].type() == type;
     return has_leaf ? value.leaves[0] : zeros_of(type);

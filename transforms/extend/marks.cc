@@ -26,15 +26,15 @@ void set_weakness(Unpacked& value, bool is_weak) {
 /// A tracer for the value with f64 in place of f32, or nothing if that is not known.
 Arrays wrap_in_f64(const Hooks& hooks, Unpacked value) {
   for (Array& leaf : value.leaves) {
-    if (is_absent(leaf) || leaf.dtype() != f32) continue;
-    const auto convert = [&] { return Arrays{strict::convert(leaf, f64)}; };
+    if (is_absent(leaf) || !is_single(leaf.dtype())) continue;
+    const auto convert = [&] { return Arrays{in_double(leaf)}; };
     const std::optional<Array> wide =
         is_default(leaf) ? wide_value(leaf) : Level::of(*Access::node(leaf)).run(convert)[0];
     if (!wide) return {};
     leaf = *wide;
   }
   const Array tracer = hooks.wrap(value);
-  return {strict::convert(tracer, f64)};
+  return {in_double(tracer)};
 }
 
 }  // namespace

@@ -13,8 +13,10 @@ namespace weft::detail {
 
 using Numbers = std::vector<double>;
 
-/// The elements of all float arrays, one array after another.
+/// The elements of all float arrays, one array after another. A complex element gives two.
 Numbers floats_of(std::span<const Array> arrays);
+/// The same for their conjugates, whose products with a tangent's floats add up to the change.
+Numbers floats_of_cotangents(std::span<const Array> arrays);
 
 /// The distance from 1 to the next number of the coarsest float dtype.
 double coarsest_spacing(std::span<const Array> arrays);

@@ -26,11 +26,13 @@ Array where_rows(const Array& active, const Array& chosen, const Array& others) 
   return bind_one(ir::kSelect, {aligned({active, true}, chosen.ndim() - 1), chosen, others});
 }
 
-Array frozen(const Array& x) { return is_float(x.dtype()) ? bind_one(ir::kStopGradient, {x}) : x; }
+Array frozen(const Array& x) {
+  return is_inexact(x.dtype()) ? bind_one(ir::kStopGradient, {x}) : x;
+}
 
 /// A zero cotangent times an infinite slope is NaN. Selecting keeps that from an idle row's `x`.
 Array with_gradient_cut(const Array& x, const Array& is_active) {
-  return is_float(x.dtype()) ? strict::select(is_active, x, frozen(x)) : x;
+  return is_inexact(x.dtype()) ? strict::select(is_active, x, frozen(x)) : x;
 }
 
 /// mirror(x, is_active) stands for `x` in an active row, and for an active row's `x` in an idle
@@ -151,7 +153,7 @@ bool is_harmless(const ir::Program& program, std::span<const Batched> operands,
   const Mask is_indexed = find_indexed_buffers(program).inputs;
   for (std::size_t i = 0; i < operands.size(); ++i) {
     const auto& [value, mapped] = operands[i];
-    if (!mapped && is_float(value.dtype()) && value.size() > 1 && !is_indexed[i]) {
+    if (!mapped && is_inexact(value.dtype()) && value.size() > 1 && !is_indexed[i]) {
       return false;
     }
   }

@@ -28,7 +28,7 @@ bool has_tangent(const Dual& dual) { return !is_absent(dual.tangent); }
 
 /// Gives the first array, and has the derivative of the second.
 Array with_slope_of(const Array& value, const Array& other) {
-  if (!is_float(other.dtype()) || !is_tracer(other)) return value;
+  if (!is_inexact(other.dtype()) || !is_tracer(other)) return value;
   const auto first = [](std::span<const Array> pair) { return Arrays{pair[0]}; };
   const auto rule = [](std::span<const Array> in) {
     return Arrays{with_slope_of(in[0], in[1]), in[3]};
@@ -44,7 +44,7 @@ Arrays with_results(const ir::Op& op, const Arrays& operands, Arrays given) {
   if (!rule.gives_results) return joined(bind_all(op, operands), given);
   if (!rule.may_differ_from_body) return given;
   const auto frozen = [](const Array& x) {
-    return is_float(x.dtype()) ? strict::stop_gradient(x) : x;
+    return is_inexact(x.dtype()) ? strict::stop_gradient(x) : x;
   };
   const Arrays values = eval(ir::without_effects(op.programs()[0]), each(operands, frozen));
   for (std::size_t i = 0; i < values.size(); ++i) given[i] = with_slope_of(values[i], given[i]);
@@ -121,7 +121,7 @@ std::vector<Batched> batch_custom_linear(const ir::Op& op, std::span<const Batch
       params.transpose, [transpose = params.transpose, mapped, tangents_mapped, axis](auto inputs) {
         Arrays cotangents = run_on_all_rows(code_of(transpose), as_batched(inputs, mapped), axis);
         for (const std::int64_t i : flagged_positions(inverted(tangents_mapped))) {
-          const bool is_used = is_float(cotangents[i].dtype());
+          const bool is_used = is_inexact(cotangents[i].dtype());
           cotangents[i] = is_used ? bind_one(ir::kReduceSum({{0}}), {cotangents[i]})
                                   : zeros_of(row_type({cotangents[i], true}));
         }

@@ -61,6 +61,7 @@ Array slope_of_tanh(In x) {
 /// The slope of x^y in x. For a small y it is y x^y / x, since y - 1 would be rounded, and its
 /// power could overflow. x^0 is a constant even at 0.
 Array slope_of_power(In x, In y) {
+  if (is_complex(x.dtype())) return y * bind_one(ir::kPow, {where(y == 0, 1, x), y - 1});
   const Array divides = y > -1 && y < 0.5 && x != 0 && isfinite(x);
   const Array base = where(x == 0 && y == 0, 1, x);
   return y * bind_one(ir::kPow, {base, where(divides, y, y - 1)}) / where(divides, x, 1);
@@ -95,6 +96,28 @@ constexpr std::pair<const ir::Primitive&, UnaryTangent> kUnaryTangents[] = {
     {ir::kErfc, [](In x, In, In dx) { return dx * (-2 * inv_sqrtpi * exp(-(x * x))); }},
     {ir::kErfinv, [](In, In y, In dx) { return dx * (0.5 / inv_sqrtpi * exp(y * y)); }},
     {ir::kLgamma, [](In x, In, In dx) { return dx * digamma(x); }},
+};
+
+// Slopes of complex functions. On a branch cut the sign of a zero picks the side, and it survives
+// subtracting a real number but not adding one.
+
+/// sqrt(1 - z * z), with the cuts of asin.
+Array cosine_of_asin(In z) { return sqrt(-(z - 1)) * sqrt(z - -1); }
+
+Array times_i(In z) { return bind_one(ir::kToComplex, {-imag(z), real(z)}); }
+
+Array slope_of_complex_tanh(In z) {
+  const Array small = exp(where(real(z) < 0, z + z, -(z + z)));
+  return 4 * small / square(1 + small);
+}
+
+/// Any other function has the formula that it has for real numbers.
+constexpr std::pair<const ir::Primitive&, UnaryTangent> kComplexTangents[] = {
+    {ir::kAsin, [](In z, In, In dz) { return dz / cosine_of_asin(z); }},
+    {ir::kAcos, [](In z, In, In dz) { return dz / -cosine_of_asin(z); }},
+    {ir::kAsinh, [](In z, In, In dz) { return dz / cosine_of_asin(times_i(z)); }},
+    {ir::kAcosh, [](In z, In, In dz) { return dz / (sqrt(z - 1) * sqrt(z - -1)); }},
+    {ir::kTanh, [](In z, In, In dz) { return dz * slope_of_complex_tanh(z); }},
 };
 
 constexpr std::pair<const ir::Primitive&, BinaryTangents> kBinaryTangents[] = {
@@ -142,11 +165,15 @@ std::vector<Dual> with_tangent(Array result, Array tangent) {
   return results;
 }
 
-JvpRule unary_rule(UnaryTangent tangent) {
-  return [tangent](const ir::Op& op, std::span<const Dual> operands) {
+JvpRule unary_rule(const ir::Primitive& primitive, UnaryTangent of_real) {
+  UnaryTangent of_complex = of_real;
+  for (const auto& [special, row] : kComplexTangents) {
+    if (&special == &primitive) of_complex = row;
+  }
+  return [of_real, of_complex](const ir::Op& op, std::span<const Dual> operands) {
     const auto& [x, dx] = operands[0];
     const Array y = bind_one(op, {&x, 1});
-    return with_tangent(y, tangent(x, y, dx));
+    return with_tangent(y, (is_complex(x.dtype()) ? of_complex : of_real)(x, y, dx));
   };
 }
 
@@ -190,7 +217,7 @@ std::vector<Dual> jvp_select(const ir::Op& op, std::span<const Dual> operands) {
 }
 
 std::vector<Dual> jvp_convert(const ir::Op& op, std::span<const Dual> operands) {
-  return is_float(op.as<ir::Convert>().dtype) ? jvp_linear(op, operands) : jvp_zero(op, operands);
+  return is_inexact(op.as<ir::Convert>().dtype) ? jvp_linear(op, operands) : jvp_zero(op, operands);
 }
 
 std::vector<Dual> jvp_polygamma(const ir::Op& op, std::span<const Dual> operands) {
@@ -208,7 +235,7 @@ using Cotangent = Array (*)(const ir::Op& op, In cotangent, Operands x, int i);
 /// The other term of a sum may be a zero tangent that had to be spelled out, but not an offset.
 void check_no_offset(const ir::Op& op, const LinearOperand& other) {
   const ir::Scalar* offset = other.is_linear() ? nullptr : literal_value(other.value);
-  if (offset && offset->as<double>() != 0) fail_not_linear(op);
+  if (offset && offset->as<bool>()) fail_not_linear(op);
 }
 
 constexpr std::pair<const ir::Primitive&, Cotangent> kCotangents[] = {
@@ -227,7 +254,7 @@ constexpr std::pair<const ir::Primitive&, Cotangent> kCotangents[] = {
                   int i) { return cotangent * fixed_operand(op, x[1 - i]); }},
     {ir::kDiv,
      [](const ir::Op& op, In cotangent, Operands x, int) {
-       if (!is_float(cotangent.dtype())) fail_not_linear(op);
+       if (!is_inexact(cotangent.dtype())) fail_not_linear(op);
        return cotangent / fixed_operand(op, x[1]);
      }},
     {ir::kSelect,
@@ -238,9 +265,21 @@ constexpr std::pair<const ir::Primitive&, Cotangent> kCotangents[] = {
      }},
     {ir::kConvert,
      [](const ir::Op& op, In cotangent, Operands x, int) {
-       if (is_float(x[0].type.dtype) != is_float(cotangent.dtype())) fail_not_linear(op);
-       return strict::convert(cotangent, x[0].type.dtype);
+       const DType dtype = x[0].type.dtype;
+       if (is_inexact(dtype) != is_inexact(cotangent.dtype())) fail_not_linear(op);
+       return strict::convert(is_complex(dtype) ? cotangent : real(cotangent), dtype);
      }},
+    // As in JAX, a cotangent pairs with a tangent as real(cotangent * tangent), with no conjugate.
+    // So a product transposes as for real numbers, and an imaginary part changes its sign.
+    {ir::kToComplex,
+     [](const ir::Op& op, In cotangent, Operands x, int i) {
+       check_no_offset(op, x[1 - i]);
+       return i == 0 ? real(cotangent) : -imag(cotangent);
+     }},
+    {ir::kReal,
+     [](const ir::Op&, In cotangent, Operands, int) { return to_complex(cotangent, 0); }},
+    {ir::kImag,
+     [](const ir::Op&, In cotangent, Operands, int) { return to_complex(0, -cotangent); }},
 };
 
 TransposeRule transpose_rule(Cotangent cotangent_of) {
@@ -271,12 +310,13 @@ std::vector<Batched> batch_elementwise(const ir::Op& op, std::span<const Batched
 
 void add_elementwise_rules(Rules& rules) {
   for (const auto& [primitive, row] : kUnaryTangents) {
-    rules.jvp.add(primitive, with_enough_digits(primitive, unary_rule(row)));
+    rules.jvp.add(primitive, with_enough_digits(primitive, unary_rule(primitive, row)));
   }
   for (const auto& [primitive, row] : kBinaryTangents) {
     rules.jvp.add(primitive, with_enough_digits(primitive, binary_rule(row)));
   }
   for (const ir::Primitive* primitive : kWithoutSlope) rules.jvp.add(*primitive, jvp_zero);
+  rules.jvp.add({{ir::kToComplex, jvp_linear}, {ir::kReal, jvp_linear}, {ir::kImag, jvp_linear}});
   rules.jvp.add(
       {{ir::kSelect, jvp_select}, {ir::kConvert, jvp_convert}, {ir::kPolygamma, jvp_polygamma}});
 

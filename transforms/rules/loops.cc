@@ -24,7 +24,7 @@ ir::Program with_own_calls_inlined(const ir::Program& program) {
 /// A number as data. A literal would become part of the program, to be compiled for each value.
 Array as_data(const Array& array) {
   const ir::Scalar* number = literal_value(array);
-  return number ? copy_from_host(array.type(), &number->bits) : array;
+  return number ? copy_from_host(array.type(), number->data()) : array;
 }
 
 }  // namespace

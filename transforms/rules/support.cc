@@ -48,7 +48,7 @@ Arrays conformed(Arrays given, std::span<const ir::Type> types, const char* what
 
 Arrays conformed_derivatives(Arrays given, std::span<const ir::Type> types, const char* what) {
   for (std::size_t i = 0; i < std::min(given.size(), types.size()); ++i) {
-    if (!is_float(types[i].dtype)) given[i] = Array();
+    if (!is_inexact(types[i].dtype)) given[i] = Array();
   }
   return conformed(std::move(given), types, what);
 }

@@ -53,7 +53,7 @@ Arrays run_if_any_trip(const ir::Op& op, std::span<const Array> operands) {
 }
 
 bool may_have_infinite_slope(const ir::Program& body, const ir::Equation& equation) {
-  const auto is_real = [&](ir::Var var) { return is_float(body.type(var).dtype); };
+  const auto is_real = [&](ir::Var var) { return is_inexact(body.type(var).dtype); };
   return equation.op.family() != ir::Family::kShape &&
          std::ranges::any_of(equation.inputs, is_real);
 }

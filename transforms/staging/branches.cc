@@ -60,12 +60,14 @@ std::vector<Promotion> common_results(const std::vector<Branch>& branches) {
   return common;
 }
 
-bool gives_default(const Promotion& common) { return common.dtype() == f32 && common.is_default(); }
+bool gives_default(const Promotion& common) {
+  return is_single(common.dtype()) && common.is_default();
+}
 
 /// Whether converting the result takes its recipe or makes one, for which its trace must be
 /// running.
 bool converts_by_recipe(const Array& returned, const Promotion& common) {
-  return is_default(returned) ? common.dtype() == f64 : gives_default(common);
+  return is_default(returned) ? common.dtype() != returned.dtype() : gives_default(common);
 }
 
 Arrays converted(Arrays results, const std::vector<Promotion>& common) {

@@ -47,7 +47,7 @@ Arrays default_where(Arrays arrays, const Mask& flags) {
 
 Mask reached_through_f32(const ir::Program& program, const Mask& inputs) {
   Mask is_reached(program.var_count());
-  const auto reach = [&](ir::Var var) { is_reached[var] = program.type(var).dtype == f32; };
+  const auto reach = [&](ir::Var var) { is_reached[var] = is_single(program.type(var).dtype); };
   const auto was_reached = [&](ir::Var var) -> bool { return is_reached[var]; };
   std::ranges::for_each(flagged(program.inputs().last(inputs.size()), inputs), reach);
   for (const ir::Equation& equation : program.equations()) {
@@ -63,7 +63,7 @@ CallTrace::CallTrace(const char* name, const FlatFunction& f, std::span<const ir
   const auto marked = [&](std::span<const Array> tracers) {
     const DefaultArguments arguments(tracers, default_arguments_, [&](std::size_t i) {
       widened_.push_back(i);
-      return add_input_beside(tracers[i], {f64, types[i].shape});
+      return add_input_beside(tracers[i], {double_of(types[i].dtype), types[i].shape});
     });
     Arrays results = f(arguments.arrays());
     default_results_ = default_flags(results);

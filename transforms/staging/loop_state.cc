@@ -38,7 +38,9 @@ std::pair<VectorOf<List>, VectorOf<List>> without_twins(const List& all, const M
 
 /// A weak leaf takes the dtype that the body gives it, and a default f32 yields to f64.
 bool needs_promotion(const Array& carry, const Array& returned) {
-  if (!carry.is_weak()) return is_default(carry) && returned.dtype() == f64 && !returned.is_weak();
+  if (!carry.is_weak()) {
+    return is_default(carry) && returned.dtype() == double_of(carry.dtype()) && !returned.is_weak();
+  }
   const Promotion common = Promotion().add(carry).add(returned);
   return common.dtype() != carry.dtype() || !common.is_weak();
 }
@@ -66,7 +68,7 @@ Arrays next_carry_from(std::span<const Array> returned, const Arrays& carry) {
           carry[i].type(), which_leaf(i, carry.size()), returned[i].type());
     }
     const Promotion common = Promotion().add(carry[i]).add(returned[i]);
-    const Array converted = is_default(carry[i]) ? common.convert(returned[i], f32)
+    const Array converted = is_default(carry[i]) ? common.convert(returned[i], carry[i].dtype())
                                                  : promote_to(returned[i], carry[i].dtype());
     next.push_back(with_weakness(converted, carry[i].is_weak()));
   }
@@ -80,7 +82,7 @@ struct WideBody {
                     std::span<const Array> arguments) const {
     Arrays narrow = joined(arguments);
     for (const std::int64_t i : flagged_positions(default_arguments))
-      narrow[i] = strict::convert(narrow[i], f32);
+      narrow[i] = strict::convert(narrow[i], single_of(narrow[i].dtype()));
     Arrays results = eval(program, joined(captured, narrow));
     const Arrays sources = from(results, std::ssize(has_recipe));
     results.resize(has_recipe.size());
@@ -89,7 +91,7 @@ struct WideBody {
         spread(function(constants, joined(flagged(arguments, uses_argument), sources)), has_recipe);
     for (std::size_t i = 0; i < results.size(); ++i) {
       if (has_recipe[i]) results[i] = wide[i];
-      if (i < carry_count && default_arguments[i]) results[i] = strict::convert(results[i], f64);
+      if (i < carry_count && default_arguments[i]) results[i] = in_double(results[i]);
     }
     return results;
   }
@@ -114,7 +116,8 @@ Arrays weak_where(std::span<const Array> arrays, const Mask& weak) {
 
 bool fits(const Array& array, const ir::Type& wanted) {
   const auto promoted = [&] { return Promotion().add(array).add(scalar_of(0, wanted.dtype)); };
-  const bool converts = array.is_weak() || (is_default(array) && wanted.dtype == f64);
+  const bool converts =
+      array.is_weak() || (is_default(array) && wanted.dtype == double_of(array.dtype()));
   return array.shape() == wanted.shape &&
          (array.dtype() == wanted.dtype || (converts && promoted().dtype() == wanted.dtype));
 }
@@ -145,11 +148,13 @@ Traced LoopState::trace(const FlatFunction& f) {
     const DefaultArguments arguments(plain, default_flags(leaves), [&](std::size_t i) {
       wanted_twins_[i] = true;
       // Without the twin any value will do, since this trace is then discarded.
-      return twins_[i] ? twins[i] : strict::convert(plain[i], f64);
+      return twins_[i] ? twins[i] : in_double(plain[i]);
     });
     return f(weak_where(arguments.arrays(), weakness_of(leaves)));
   };
-  const auto twin_type = [&](std::size_t i) { return ir::Type{f64, types[i].shape}; };
+  const auto twin_type = [&](std::size_t i) {
+    return ir::Type{double_of(types[i].dtype), types[i].shape};
+  };
   return detail::trace(current_site().operation, marked, with_twins(types, twins_, twin_type));
 }
 
