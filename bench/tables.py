@@ -12,8 +12,6 @@ import numpy as np
 Row = dict[str, Any]
 
 SIDES = {"weft": "Weft", "jax": "JAX", "torch": "PyTorch", "onnx": "onnxruntime", "native": "C++"}
-# Weft has no FFT, so its side of these spells one out.
-FFT_ROWS = ("burgers_fft_grad", "allen_cahn_fft2")
 
 
 def milliseconds(seconds: float) -> str:
@@ -66,9 +64,6 @@ def field_summary(rows: list[Row]) -> str:
     lines = [
         heading(["Geometric mean of", "Over the best peer", "Over JAX", "First call, over JAX"])
     ]
-    others = [row for row in rows if row["name"] not in FFT_ROWS]
-    if 0 < len(others) < len(rows):
-        lines.append(field_means(f"The {len(others)} without an FFT", others))
     lines.append(field_means(f"All {len(rows)}", rows))
     behind = [row for row in sorted(rows, key=best_ratio) if best_ratio(row) < 1]
     names = ", ".join(f"`{row['name']}` ({best_ratio(row):.2f}x)" for row in behind)

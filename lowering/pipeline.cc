@@ -16,6 +16,7 @@
 #include "weft/lowering/mlir/machine_code.h"
 #include "weft/lowering/passes/absorb_transposes.h"
 #include "weft/lowering/passes/cheaper_slopes.h"
+#include "weft/lowering/passes/complex/split_complex.h"
 #include "weft/lowering/passes/gather_scatters.h"
 #include "weft/lowering/passes/legalize.h"
 #include "weft/lowering/passes/legalize_for_nccl.h"
@@ -30,6 +31,7 @@
 #include "weft/lowering/passes/shorten_tapes.h"
 #include "weft/lowering/passes/split_long_rows.h"
 #include "weft/lowering/passes/split_thin_products.h"
+#include "weft/lowering/passes/store_together.h"
 #include "weft/lowering/passes/wide_products.h"
 #include "weft/lowering/passes/widen_bf16_products.h"
 #include "weft/lowering/passes/widen_scatters.h"
@@ -67,6 +69,7 @@ Plan plan_for(const ir::Program& prepared, const Target& target, const Scheduler
 }
 
 ir::Program run_passes(ir::Program program, const Target& target) {
+  program = split_complex(program);
   if (!target.multiplies_bf16) program = widen_bf16_products(program);
   if (target.is_gpu()) program = legalize_for_nccl(program);
   program = unrolled::unroll_small_arrays(program, target);
@@ -101,7 +104,8 @@ Target target_of(Platform platform) {
 }
 
 ir::Program optimise(ir::Program program, const Target& target) {
-  return without_wide_dots(unrolled::with_kernels_as_calls(run_passes(std::move(program), target)));
+  program = unrolled::with_kernels_as_calls(run_passes(std::move(program), target));
+  return without_stores_together(without_wide_dots(program));
 }
 
 Plan lower(const ir::Program& program, const Target& target, const Scheduler& scheduler) {

@@ -1,5 +1,6 @@
 // Partial differential equations, by stencils, a sparse solver and spectral methods.
 #include <cmath>
+#include <complex>
 #include <cstdint>
 #include <numbers>
 #include <tuple>
@@ -101,65 +102,27 @@ Array poisson_loss(Array values, Array rows, Array columns, Array b) {
   return mean(square(solve(Coo{rows, columns, values}, b)));
 }
 
-// Spectral methods. Weft has neither complex numbers nor an FFT, so both are made here.
-
-struct Complex {
-  Array re, im;
-};
-Complex operator+(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
-Complex operator-(Complex a, Complex b) { return {a.re - b.re, a.im - b.im}; }
-Complex operator*(Complex a, Complex b) {
-  return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
-}
-
-/// Stockham's radix-2 transform along the first axis. `sign` is -1 forwards, and +1 backwards
-/// (unscaled).
-Complex fft(Complex x, int sign) {
-  const Shape shape = x.re.shape();
-  const auto n = shape[0];
-  for (std::int64_t done = 1; done < n; done *= 2) {
-    const auto half = [&](int k) {
-      return tree_map([&](Array v) { return v.reshape({done, 2, -1})[{slice(), k}]; }, x);
-    };
-    std::vector<double> c, s;
-    for (int k = 0; k < done; ++k)
-      c.push_back(std::cos(std::numbers::pi * k / done)),
-          s.push_back(sign * std::sin(std::numbers::pi * k / done));
-    const Complex even = half(0), odd = Complex{column(array(c)), column(array(s))} * half(1);
-    x = tree_map([](Array a, Array b) { return concatenate({a, b}); }, even + odd, even - odd);
-  }
-  return {x.re.reshape(shape), x.im.reshape(shape)};
-}
-
-Complex fft2(Complex x, int sign) {
-  for (int axis = 0; axis < 2; ++axis) x = fft(x, sign), x = {x.re.T(), x.im.T()};
-  return x;
-}
-
-Array wavenumbers(std::int64_t n) {
-  const Array i = arange(n, f64);
-  return where(i < n / 2, i, i - n);
-}
+// Spectral methods.
 
 /// The energy of Burgers' equation after 200 integrating-factor Euler steps.
 Array burgers_energy(Array u0) {
   const auto n = u0.shape(0);
-  const Array k = wavenumbers(n), decay = exp(-1e-5 * k * k);
-  const auto step = [&](Array, Complex h) {
-    const Array u = fft(h, +1).re / n;
-    const Complex flux = fft({u * u / 2, zeros_like(u)}, -1);
-    return Complex{decay * (h.re + 1e-4 * k * flux.im), decay * (h.im - 1e-4 * k * flux.re)};
+  const Array k = fft::fftfreq(n, 1.0 / n, f64);
+  const auto step = [&](Array, Array h) {
+    const Array u = real(fft::ifft(h));
+    return exp(-1e-5 * k * k) * (h - std::complex(0.0, 1e-4) * k * fft::fft(u * u / 2));
   };
-  const Complex h = fori_loop(0, 200, step, fft({u0, zeros_like(u0)}, -1));
-  return sum(h.re * h.re + h.im * h.im) / n;
+  const Array h = fori_loop(0, 200, step, fft::fft(u0));
+  return sum(square(real(h)) + square(imag(h))) / n;
 }
 
 /// Ten semi-implicit steps of the Allen-Cahn equation.
 Array allen_cahn(Array u0) {
-  const Array k = wavenumbers(u0.shape(0)), damping = 1 / (1 + 1e-3 * (column(k * k) + k * k));
+  const auto n = u0.shape(0);
+  const Array k2 = column(square(fft::fftfreq(n, 1.0 / n, f64))) + square(fft::rfftfreq(n, 1.0 / n, f64));
+  const Array damping = 1 / (1 + 1e-3 * k2);
   const auto step = [&](Array, Array u) {
-    const Complex h = fft2({u + 0.1 * (u - u * u * u), zeros_like(u)}, -1);
-    return fft2({damping * h.re, damping * h.im}, +1).re / u.size();
+    return fft::irfft2(damping * fft::rfft2(u + 0.1 * (u - u * u * u)));
   };
   return fori_loop(0, 10, step, u0);
 }

@@ -12,6 +12,7 @@
 #include "weft/ir/analysis/label_sets.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/factorisations.h"
+#include "weft/ir/fourier.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/rule_table.h"
 #include "weft/ir/selection.h"
@@ -214,6 +215,14 @@ void argselect(Axes& axes) {
   axes.sets.require_all({elements.back(), positions.back()}, kWhole);
 }
 
+void fourier(Axes& axes) {
+  const std::int64_t axis = axes.op.as<Fourier>().axis;
+  for (const Dims& array : detail::joined(axes.operands, axes.results)) {
+    axes.sets.tie_axes(drop(array, {axis}), drop(axes.results[0], {axis}));
+    axes.sets.require(array[axis], kWhole);
+  }
+}
+
 void factorisation(Axes& axes) {
   const Dims batch = without_last(axes.operands[0], 2);
   tie_batch(axes, axes.operands[0], 2, batch);
@@ -370,6 +379,9 @@ Rule find_rule(const Primitive& primitive) {
       {kGather, gather},
       {kArgsort, argsort},
       {kArgselect, argselect},
+      {kFft, fourier},
+      {kRfft, fourier},
+      {kIrfft, fourier},
       {kCheck, all_pass},
       {kCallback, all_whole},
       {kArray, all_whole},

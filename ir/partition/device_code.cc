@@ -232,13 +232,28 @@ Var DeviceCode::assemble(const Type& type, int axis, const std::vector<Source>& 
   return parts.size() == 1 ? parts[0] : add(kConcatenate({axis}), parts);
 }
 
+// The bits of complex numbers get a last axis over the two parts.
 Var DeviceCode::to_partial_dtype(Var array, const Primitive& combiner) {
+  if (const Type whole = type(array); is_complex(whole.dtype) && &combiner == &kOr) {
+    const auto column = [&](const Primitive& part) {
+      return reshape(add(part, {array}), join(whole.shape, 1));
+    };
+    array = add(kConcatenate({whole.rank()}), {column(kReal), column(kImag)});
+  }
   const DType own = type(array).dtype, held = Form::partial(combiner).share_of(type(array)).dtype;
   const bool is_bits = &combiner == &kOr && own != bool_ && own != held;
   return is_bits ? add(kBitcast({held}), {array}) : convert(array, held);
 }
 
 Var DeviceCode::from_partial_dtype(Var array, const Primitive& combiner, DType dtype) {
+  if (is_complex(dtype) && &combiner == &kOr) {
+    const Var pairs = from_partial_dtype(array, combiner, real_dtype(dtype));
+    const int last = type(pairs).rank() - 1;
+    const auto part = [&](int which) {
+      return reshape(slice_axis(pairs, last, which, 1), drop(type(pairs).shape, {last}));
+    };
+    return add(kToComplex, {part(0), part(1)});
+  }
   const bool is_bits = &combiner == &kOr && dtype != bool_ && dtype != type(array).dtype;
   return is_bits ? add(kBitcast({dtype}), {array}) : convert(array, dtype);
 }

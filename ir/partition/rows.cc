@@ -116,7 +116,8 @@ Form Form::blocks(const Type& type, int axis, int devices) {
 Type Form::share_of(Type type) const {
   if (is(Kind::kRows)) type.shape[axis] = rows.count;
   if (is(Kind::kPartial) && combiner == &kOr) {
-    type.dtype = unsigned_like(type.dtype);
+    if (is_complex(type.dtype)) type.shape.push_back(2);
+    type.dtype = unsigned_like(real_dtype(type.dtype));
   } else if (is(Kind::kPartial) && (type.dtype == f16 || type.dtype == bf16)) {
     type.dtype = f32;
   }

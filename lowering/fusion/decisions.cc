@@ -168,6 +168,7 @@ bool Fuser::agrees_on_teams(const ir::Equation& equation, StepId id, const Posit
 
 bool Fuser::has_room(StepId id, int allowance) const {
   const OpenStep& open = steps_[id];
+  allowance = std::max(allowance, open.allowance);
   const int arrays = open.pending - std::min(open.scalars, kMaxKernelScalars);
   return open.cost < allowance * kMaxKernelCost &&
          arrays + std::ssize(kernel(id).buffers) < allowance * kMaxKernelBuffers;

@@ -17,6 +17,7 @@
 #include "weft/ir/unwritten.h"
 #include "weft/lowering/fusion/fuser.h"
 #include "weft/lowering/fusion/rough_values.h"
+#include "weft/lowering/passes/store_together.h"
 #include "weft/lowering/plan/calls.h"
 #include "weft/lowering/plan/threaded_loops.h"
 #include "weft/lowering/products.h"
@@ -86,6 +87,7 @@ void Fuser::place(const ir::Equation& equation) {
   if (row_writes_.contains(equation)) return;
   for (const ir::Var output : equation.outputs) place_row_writes(output);
   const detail::SiteScope site(detail::site_of(equation));
+  if (equation.op.is(kStoreTogether)) return place_together(equation);
   if (!has_elements(equation.op) && !is_sequential(equation.op)) return place_opaque(equation);
   const ir::Var result = equation.outputs[0];
   if (program_.type(result).size() == 0 || first_user(result) == kNever) return;
@@ -148,6 +150,29 @@ void Fuser::place_opaque(const ir::Equation& equation) {
   }
   for (const ir::Var buffer : ir::updated_buffers(program_, equation)) {
     updated_by_[uses_.buffer[buffer]] = id;
+  }
+  for (const ir::Var output : equation.outputs) load_requested(output);
+}
+
+/// A result that nothing reads is left out, with all that only it needs.
+void Fuser::place_together(const ir::Equation& equation) {
+  constexpr int kAllowance = 4;
+  const std::int64_t axis = equation.op.as<Together>().axis;
+  const std::size_t pieces = equation.inputs.size() / equation.outputs.size();
+  const Shape& shape = program_.type(equation.inputs[0]).shape;
+  const StepId id = add_kernel(shape);
+  steps_[id].takes_more_roots = false;
+  steps_[id].allowance = kAllowance;
+  Kernel& host = kernel(id);
+  for (std::size_t i = 0; i < equation.inputs.size(); ++i) {
+    const ir::Var result = equation.outputs[i / pieces];
+    if (first_user(result) == kNever) continue;
+    Position at = host.position;
+    at[axis] = at[axis] + static_cast<std::int64_t>(i % pieces) * shape[axis];
+    host.roots.push_back({.slot = host.slot_of(result),
+                          .offset = offset_of(at, program_.type(result).shape),
+                          .value = request(id, equation.inputs[i], host.position, own_loops(host)),
+                          .loops = set_of(host.nest)});
   }
   for (const ir::Var output : equation.outputs) load_requested(output);
 }

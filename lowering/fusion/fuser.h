@@ -24,6 +24,8 @@ struct OpenStep {
   int cost = 0, reductions = 0, pending = 0;
   /// How many of the pending requests are for scalar inputs.
   int scalars = 0;
+  /// How many times the usual size the kernel may have.
+  int allowance = 1;
   bool takes_more_roots = true, is_scatter = false;
   /// Once the kernel has a product that is computed in tiles: its fold's operand, and its loop.
   std::optional<NodeId> product_term = {};
@@ -48,6 +50,7 @@ class Fuser {
   Step step_for(const ir::Equation& equation) const;
   bool has_unused_counter_from_zero(const ir::Equation& scan) const;
   void place_opaque(const ir::Equation& equation);
+  void place_together(const ir::Equation& equation);
   void place_sequential(const ir::Equation& equation);
   void place_row_writes(ir::Var value);
   void place_accumulation(const ir::Equation& equation);

@@ -7,9 +7,11 @@
 #include "weft/base/lists.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/factorisations.h"
+#include "weft/ir/fourier.h"
 #include "weft/ir/passes/passes.h"
 #include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
+#include "weft/lowering/passes/complex/expand_fourier.h"
 #include "weft/lowering/passes/expand_cholesky.h"
 #include "weft/lowering/passes/expand_convolutions.h"
 #include "weft/lowering/passes/expand_determinants.h"
@@ -75,6 +77,9 @@ constexpr Expansion kExpansions[] = {
     {&ir::kConv, expand_convolution, on_a_gpu, /*makes_calls=*/true},
     {&ir::kConvInput, expand_convolution, on_a_gpu, /*makes_calls=*/true},
     {&ir::kConvKernel, expand_convolution, on_a_gpu, /*makes_calls=*/true},
+    {&ir::kFft, expand_fourier, always, /*makes_calls=*/true},
+    {&ir::kRfft, expand_fourier, always, /*makes_calls=*/true},
+    {&ir::kIrfft, expand_fourier, always, /*makes_calls=*/true},
     {&ir::kDet, expand_determinant, always},
     {&ir::kCofactors, expand_determinant, always},
     {&ir::kCholesky, expand_cholesky, for_small_matrices},
@@ -145,7 +150,7 @@ ir::Program lower_library_calls(ir::Program program, const Target& target) {
   const Setting setting{
       .target = target,
       .has_only_products = std::ranges::all_of(program.equations(), is_product_or_view)};
-  // `simplify` lets a convolution and its gradient share their patches.
+  // `simplify` lets a convolution and its gradient share their patches, and FFTs their tables.
   if (expands_into_calls(program, setting)) {
     program = ir::simplify(apply_rule(expand_into_calls, program, setting));
   }

@@ -20,6 +20,9 @@ const std::set<std::string> kWithoutRounding = {
     "all",         "argmax",         "argmin",        "argsort",     "searchsorted",  "one_hot",
     "dropout",     "xavier_uniform", "xavier_normal", "he_uniform",  "he_normal"};
 
+/// These are for complex numbers, and tests/transforms/complex_test.cc checks them.
+const std::set<std::string> kForComplex = {"to_complex", "real", "imag", "conj", "angle", "vdot"};
+
 template <class Subjects>
 void add_names(std::set<std::string>& names, const Subjects& subjects) {
   for (const auto& subject : subjects) names.insert(subject.name.substr(0, subject.name.find(' ')));
@@ -27,6 +30,7 @@ void add_names(std::set<std::string>& names, const Subjects& subjects) {
 
 TEST(Sweep, HasASubjectForEveryPublicFunction) {
   std::set<std::string> known = kWithoutRounding;
+  known.insert(kForComplex.begin(), kForComplex.end());
   add_names(known, elementwise_subjects());
   add_names(known, array_subjects());
   add_names(known, matrix_subjects());

@@ -107,6 +107,15 @@ TEST(Text, EveryPrimitiveRoundTrips) {
                                        "argselect[descending=true start=1 count=2] a in (b) }"),
                                  parse(R"({ lambda a:f32[4] . let b:f32[4] =
                                    reshard[mesh=["x=2","cpu:0","cpu:1"] splits=["x"]] a in (b) })"),
+                                 parse(R"({ lambda a:c64[4] . let
+                                   b:c64[4] = add a complex(-0,nan(0xffc00001)):c64
+                                   c:f32[4] = real b  d:f32[4] = imag b
+                                   e:f32[4] f:f32[4] = planar_fft[length=4] c d
+                                   g:f32[3] h:f32[3] = planar_rfft[length=4] e
+                                   i:f32[4] = planar_irfft[length=4] g h
+                                   j:c64[4] = to_complex f i
+                                   k:c128[2] = array[value=c128[2]{complex(0.1,-inf),2}]
+                                   in (j, k, complex(1,2):c128, complex(1,3):c128) })"),
                                  parse("{ lambda . let a:f32[] = unwritten[dtype=f32] in (a) }")}) {
     EXPECT_TRUE(round_trips(program));
     add_names(program, names);

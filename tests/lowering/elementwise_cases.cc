@@ -72,7 +72,10 @@ Column operand_column(DType dtype, std::size_t position, std::int64_t count) {
 
 std::vector<const ir::Primitive*> elementwise_primitives() {
   std::vector<const ir::Primitive*> primitives = ir::all_primitives();
-  std::erase_if(primitives, [](const auto* p) { return (*p)->family != ir::Family::kElementwise; });
+  // No emitter meets a complex number.
+  std::erase_if(primitives, [](const auto* p) {
+    return (*p)->family != ir::Family::kElementwise || p == &ir::kToComplex || p == &ir::kReal || p == &ir::kImag;
+  });
   return primitives;
 }
 

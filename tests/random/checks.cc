@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <complex>
 #include <cstdlib>
 #include <cstring>
 #include <functional>
@@ -64,13 +65,20 @@ Array row_of(const Array& x, std::int64_t row) {
 
 bool is_same(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
 
+/// A complex element gives its two parts, and an integer nothing.
+Numbers floats_of(const Array& x) {
+  if (!is_complex(x.dtype())) return is_float(x.dtype()) ? x.to_vector<double>() : Numbers();
+  Numbers parts;
+  for (const auto& z : x.to_vector<std::complex<double>>()) parts.insert(parts.end(), {z.real(), z.imag()});
+  return parts;
+}
+
 bool has_nan(const Array& x) {
-  return std::ranges::any_of(x.to_vector<double>(), [](double a) { return std::isnan(a); });
+  return std::ranges::any_of(floats_of(x), [](double a) { return std::isnan(a); });
 }
 
 template <class T>
-Fault compare_elements(const Array& actual, const Array& expected, double tolerance) {
-  const std::vector<T> got = actual.to_vector<T>(), wanted = expected.to_vector<T>();
+Fault compare_elements(const std::vector<T>& got, const std::vector<T>& wanted, double tolerance) {
   for (std::size_t i = 0; i < got.size(); ++i) {
     if (got[i] == wanted[i]) continue;
     if constexpr (std::is_floating_point_v<T>) {
@@ -82,11 +90,12 @@ Fault compare_elements(const Array& actual, const Array& expected, double tolera
   return {};
 }
 
-// Derivatives. All floats are f64.
-
-Numbers floats_of(const Array& x) {
-  return is_float(x.dtype()) ? x.to_vector<double>() : Numbers();
+template <class T>
+Fault compare_integers(const Array& actual, const Array& expected) {
+  return compare_elements(actual.to_vector<T>(), expected.to_vector<T>(), 0);
 }
+
+// Derivatives. All floats are f64.
 
 Arrays random_like(const Arrays& arrays, Dice& dice) {
   return tree_map([&](const Array& x) { return random_input(x.type(), Flavour::kSmooth, dice); },
@@ -95,7 +104,7 @@ Arrays random_like(const Arrays& arrays, Dice& dice) {
 
 Arrays moved(Arrays inputs, const Arrays& direction, double step) {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (is_float(inputs[i].dtype())) inputs[i] += step * direction[i];
+    if (is_inexact(inputs[i].dtype())) inputs[i] += step * direction[i];
   }
   return inputs;
 }
@@ -144,7 +153,8 @@ InnerProduct inner_product(const Arrays& a, const Arrays& b) {
   for (std::size_t k = 0; k < a.size(); ++k) {
     const Numbers x = floats_of(a[k]), y = floats_of(b[k]);
     for (std::size_t i = 0; i < x.size(); ++i) {
-      result.value += x[i] * y[i];
+      // The real part of a product.
+      result.value += (is_complex(a[k].dtype()) && i % 2 == 1 ? -1 : 1) * x[i] * y[i];
       result.scale += std::abs(x[i] * y[i]);
     }
   }
@@ -199,9 +209,9 @@ Fault compare(const std::string& what, const Arrays& actual, const Arrays& expec
   for (std::size_t i = 0; i < actual.size(); ++i) {
     const Array &x = actual[i], &y = expected[i];
     const Fault fault = x.type() != y.type()  ? "its type is " + format_as(x.type())
-                        : is_float(x.dtype()) ? compare_elements<double>(x, y, tolerances[i])
-                        : x.dtype() == u64    ? compare_elements<std::uint64_t>(x, y, 0)
-                                              : compare_elements<std::int64_t>(x, y, 0);
+                        : is_inexact(x.dtype()) ? compare_elements(floats_of(x), floats_of(y), tolerances[i])
+                        : x.dtype() == u64    ? compare_integers<std::uint64_t>(x, y)
+                                              : compare_integers<std::int64_t>(x, y);
     if (fault) return fmt::format("{} {}, {}: {}", what, i, format_as(y.type()), *fault);
   }
   return {};

@@ -45,13 +45,16 @@ TEST(DefaultSeeds, ReachEveryPrimitiveAndDtype) {
   for (std::uint64_t seed = 0; seed < default_seeds(Flavour::kMixed); ++seed) {
     reached.add(ir::eliminate_dead_code(random_program(seed, Flavour::kMixed).program));
   }
+  for (std::uint64_t seed = 0; seed < kComplexSeeds; ++seed) {
+    reached.add(ir::eliminate_dead_code(random_program(seed, Flavour::kMixed, kMaxSteps, {}, kWithComplex).program));
+  }
   for (const ir::Primitive* primitive : ir::all_primitives()) {
     // Only reverse mode and the compiler make these two.
     const std::string name = primitive->name();
     if (needs_devices(*primitive) || name == "custom_linear" || name == "unwritten") continue;
     EXPECT_TRUE(reached.primitives.contains(primitive)) << primitive->name();
   }
-  EXPECT_EQ(reached.dtypes.size(), 13);
+  EXPECT_EQ(reached.dtypes.size(), 15);
   EXPECT_TRUE(reached.empty_array);
   EXPECT_GE(reached.depth, 3);
 }

@@ -58,6 +58,10 @@ std::vector<Value> choose_outputs(Generator& g) {
 }  // namespace
 
 Array random_input(const ir::Type& type, Flavour flavour, Dice& dice) {
+  if (is_complex(type.dtype)) {
+    const Array pairs = random_input({real_dtype(type.dtype), {2 * type.size()}}, flavour, dice);
+    return detail::copy_from_host(type, detail::host_data(pairs).get());
+  }
   const int width = itemsize(type.dtype);
   std::vector<char> bytes(type.bytes());
   const auto put = [&](std::int64_t i, ir::Scalar number) {
@@ -127,6 +131,7 @@ void Generator::choose_extents(std::uint64_t seed) {
 }
 
 DType Generator::dtype(Kind kind) {
+  if (kind(c64)) return is_smooth() || chance(0.3) ? c128 : complex_dtype(main_float_);
   if (kind(main_float_) && chance(0.65)) return main_float_;
   if (kind(i32) && chance(0.3)) return i32;
   while (true) {
@@ -161,9 +166,9 @@ void Generator::make_room(const Shape& shape) {
 }
 
 Value Generator::input(const ir::Type& type) {
-  const Bounds floats{2, 0, is_smooth() ? 0 : 0.25};
+  const Bounds floats = is_complex(type.dtype) ? Bounds{3, 0, 0} : Bounds{2, 0, is_smooth() ? 0 : 0.25};
   const Value value{given(random_input(type, flavour_, *this)),
-                    is_float(type.dtype) ? floats : Bounds()};
+                    is_inexact(type.dtype) ? floats : Bounds()};
   entries_.push_back({value, true});
   return value;
 }
@@ -179,7 +184,8 @@ bool Generator::has_precision(const Value& x, Precision precision) const {
 }
 
 bool Generator::converts(const Value& x, DType dtype, Precision precision) const {
-  return has_precision(x, is_float(dtype) ? precision : kExact);
+  if (is_complex(x.dtype()) && !is_complex(dtype)) return false;
+  return has_precision(x, is_inexact(dtype) ? precision : kExact);
 }
 
 const Value* Generator::find(const Test& test, double chance_of_latest) {
@@ -194,7 +200,8 @@ const Value* Generator::find(const Test& test, double chance_of_latest) {
 }
 
 Value Generator::tamed(const Value& x) {
-  if (!is_float(x.dtype()) || x.bounds.limit <= kLimit) return x;
+  if (!is_inexact(x.dtype()) || x.bounds.limit <= kLimit) return x;
+  if (is_complex(x.dtype())) return squeezed(x, 0, kLimit);
   // Terms of either sign cancel, so a large limit overstates: most sums are near its root.
   const Value typical = scaled(x, 1 / power_of_two_above(std::sqrt(x.bounds.limit / 4)));
   if (x.bounds.is_exact() || chance(0.5)) return clipped(typical, 4);
@@ -287,6 +294,7 @@ void Generator::take_steps(int count) {
   const bool may_communicate = !mapping_.axes.empty() && (depth_ == 0 || mapping_.is_in_step);
   for (int i = 0; i < count; ++i) {
     if (extensions_.are_used && chance(0.3)) take_extension_step(*this);
+    if (extensions_.draws_complex) take_complex_step(*this);
     (may_communicate && chance(0.35) ? take_collective_step : one_of(kWeighted))(*this);
   }
 }

@@ -39,7 +39,11 @@ struct Extensions {
   bool are_used = false;
   /// If set, the program is traced under it, with a tracer for each input and each bare number.
   Interpreter<Array>* interpreter = nullptr;
+  /// Whether half of the steps are on complex numbers, FFTs among them.
+  bool draws_complex = false;
 };
+inline constexpr Extensions kWithComplex{.draws_complex = true};
+inline constexpr std::uint64_t kComplexSeeds = 40;
 
 struct RandomProgram {
   Flavour flavour;
@@ -64,11 +68,11 @@ RandomProgram random_program(std::uint64_t seed, Flavour flavour, int max_steps 
 /// Data that any input of this type may have.
 Array random_input(const ir::Type& type, Flavour flavour, Dice& dice);
 
-/// A set of dtypes.
+/// A set of dtypes. Only the steps that ask for `is_complex` get a complex one.
 using Kind = bool (*)(DType);
-inline bool is_any(DType /*dtype*/) { return true; }
-inline bool is_numeric(DType dtype) { return dtype != bool_; }
-inline bool is_bits(DType dtype) { return !is_float(dtype); }
+inline bool is_any(DType dtype) { return !is_complex(dtype); }
+inline bool is_numeric(DType dtype) { return is_float(dtype) || is_integer(dtype); }
+inline bool is_bits(DType dtype) { return !is_inexact(dtype); }
 
 /// Only an exact value may go into an operation that jumps.
 enum Precision : std::uint8_t { kAnyPrecision, kExact };
@@ -167,6 +171,8 @@ void start_with_pattern(Generator& g, std::uint64_t seed);
 void take_collective_step(Generator& g);
 /// A step that is taken only in a program with `Extensions`.
 void take_extension_step(Generator& g);
+/// A step that is taken only in a program that `draws_complex`.
+void take_complex_step(Generator& g);
 
 /// observe(x) gives its f64 operand. On the reference evaluator it adds that to `observed_total`.
 const Primitive<>& observation();

@@ -37,27 +37,27 @@ Fault run(Check check, const RandomProgram& subject, std::uint64_t seed) {
 }
 
 /// Describes the shortest start of a seed's program that has a fault.
-std::string report(Check check, Flavour flavour, std::uint64_t seed) {
+std::string report(Check check, Flavour flavour, std::uint64_t seed, const Extensions& extensions) {
   for (int steps = 1; steps <= kMaxSteps; ++steps) {
-    const RandomProgram subject = random_program(seed, flavour, steps);
+    const RandomProgram subject = random_program(seed, flavour, steps, {}, extensions);
     if (const Fault fault = run(check, subject, seed)) {
       return *fault + "\nin the first " + std::to_string(steps) + " steps:\n" +
              format_as(subject.program);
     }
   }
-  return "the fault does not repeat, in:\n" + format_as(random_program(seed, flavour).program);
+  return "the fault does not repeat, in:\n" + format_as(random_program(seed, flavour, kMaxSteps, {}, extensions).program);
 }
 
-void check_all_seeds(Check check, Flavour flavour) {
-  const auto [first, last] = seed_range(default_seeds(flavour));
+void check_all_seeds(Check check, Flavour flavour, const Extensions& extensions = {}) {
+  const auto [first, last] = seed_range(extensions.draws_complex ? kComplexSeeds : default_seeds(flavour));
   ASSERT_LT(first, last) << "WEFT_SEEDS selects no seed";
   int faults = 0;
   for (std::uint64_t seed = first; seed < last && faults < kMaxReportedFaults; ++seed) {
-    const RandomProgram subject = random_program(seed, flavour);
+    const RandomProgram subject = random_program(seed, flavour, kMaxSteps, {}, extensions);
     if (std::getenv("WEFT_VERBOSE"))
       std::cerr << "seed " << seed << "\n" << subject.program << "\n";
     if (const Fault fault = run(check, subject, seed)) {
-      ADD_FAILURE() << "seed " << seed << ": " << *fault << "\n" << report(check, flavour, seed);
+      ADD_FAILURE() << "seed " << seed << ": " << *fault << "\n" << report(check, flavour, seed, extensions);
       ++faults;
     }
   }
@@ -88,6 +88,12 @@ TEST(RandomPrograms, CompileRightWithAnySchedule) {
 TEST(RandomPrograms, PatternsCompileRightWithAnySchedule) {
   check_all_seeds(check_any_schedule, Flavour::kPatterns);
 }
+
+TEST(ComplexPrograms, CompileRight) { check_all_seeds(check_compiled, Flavour::kMixed, kWithComplex); }
+
+TEST(ComplexPrograms, VmapEqualsALoop) { check_all_seeds(check_vmap, Flavour::kMixed, kWithComplex); }
+
+TEST(ComplexPrograms, HaveTheRightDerivatives) { check_all_seeds(check_derivatives, Flavour::kSmooth, kWithComplex); }
 
 TEST(Evaluator, KeepsTheDigitsOfALongProduct) {
   constexpr std::int64_t kTerms = 262144;

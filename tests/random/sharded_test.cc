@@ -55,7 +55,7 @@ Array with_foul_spare_rows(const Array& x, const Sharding& sharding) {
   for (int axis = 0; axis < x.ndim(); ++axis) even[axis] += layout->origins.back()[axis];
   std::vector<unsigned char> bytes(ir::Type{x.dtype(), even}.bytes(),
                                    x.dtype() == bool_ ? 1 : 0x7f);
-  if (is_float(x.dtype())) std::ranges::fill(bytes, 0xff);
+  if (is_inexact(x.dtype())) std::ranges::fill(bytes, 0xff);
   const Array foul = detail::copy_from_host({x.dtype(), even}, bytes.data());
   const auto write = [](const Arrays& both) {
     return ir::kScatterSet({Dims::range(0, both[1].ndim()), both[1].shape(), true})(
@@ -207,6 +207,12 @@ TEST(ShardedPrograms, EqualTheUnsplitOnes) {
 TEST(ShardedPrograms, KeepNanAndInfinityWhereTheyAre) {
   check_all_seeds([](std::uint64_t seed, int steps) {
     return random_program(seed, Flavour::kNonFinite, steps);
+  });
+}
+
+TEST(ShardedPrograms, SplitComplexNumbers) {
+  check_all_seeds([](std::uint64_t seed, int steps) {
+    return random_program(seed, Flavour::kMixed, std::min(steps, 3), {}, kWithComplex);
   });
 }
 

@@ -50,7 +50,7 @@ std::vector<std::vector<double>> sample_points(const std::vector<Argument>& argu
 }  // namespace
 
 double spacing(DType dtype) {
-  return dtype == bf16 ? 0x1p-7 : dtype == f16 ? 0x1p-10 : dtype == f32 ? 0x1p-23 : 0x1p-52;
+  return std::ldexp(1.0, -detail::traits_of(is_inexact(dtype) ? dtype : f64).fraction_bits);
 }
 
 double power_of_two_above(double number) {
@@ -66,8 +66,10 @@ Bounds times(const Bounds& a, const Bounds& b) {
 }
 
 Bounds rounded(const Bounds& bounds, DType dtype, double units) {
-  if (!is_float(dtype)) return {};
-  if (is_representable(bounds, dtype)) return bounds;
+  if (!is_inexact(dtype)) return {};
+  // A part of a complex product is rounded three times.
+  if (is_complex(dtype)) units *= 3;
+  if (is_float(dtype) && is_representable(bounds, dtype)) return bounds;
   const double rounding = units * spacing(dtype) * std::max(bounds.limit, kLeastNormal);
   return {bounds.limit + rounding, bounds.error + rounding, 0};
 }
@@ -86,7 +88,7 @@ Bounds multiplied(const Bounds& factor, std::int64_t count, DType dtype) {
 
 Value number(double value, DType dtype) {
   const Array literal = detail::scalar_of(value, dtype);
-  if (!is_float(dtype)) return {literal};
+  if (!is_inexact(dtype)) return {literal};
   double grain = 1;
   while (std::fmod(value, grain) != 0) grain /= 2;
   return {literal, {std::abs(value), 0, grain}};
@@ -116,15 +118,16 @@ Value squeezed(const Value& x, double centre, double radius) {
 }
 
 Value near_one(const Value& x, std::int64_t count) {
-  return is_float(x.dtype()) ? squeezed(x, 1, 1 / static_cast<double>(count + 1)) : x;
+  return is_inexact(x.dtype()) ? squeezed(x, 1, 1 / static_cast<double>(count + 1)) : x;
 }
 
 Value converted(const Value& x, DType dtype) {
   if (x.dtype() == dtype) return x;
   const Array result = bind_one(ir::kConvert({dtype}), {x.array});
-  if (!is_float(dtype)) return {result};
+  if (!is_inexact(dtype)) return {result};
   if (x.dtype() == bool_) return {result, {1, 0, 1}};
-  if (!is_float(x.dtype())) return clipped({result}, 8);
+  if (!is_inexact(x.dtype()) && is_complex(dtype)) return converted(converted(x, real_dtype(dtype)), dtype);
+  if (!is_inexact(x.dtype())) return clipped({result}, 8);
   Bounds bounds = rounded(x.bounds, dtype);
   // Every implementation rounds one number alike.
   if (x.bounds.is_exact()) bounds.error = 0;

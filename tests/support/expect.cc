@@ -1,6 +1,7 @@
 #include "tests/support/expect.h"
 
 #include <cmath>
+#include <complex>
 #include <string>
 
 namespace weft::testing {
@@ -27,17 +28,31 @@ AssertionResult compare(const Array& actual, const Array& expected, const Matche
   return AssertionSuccess();
 }
 
+using Complex = std::complex<double>;
+
+bool is_same(double a, double b) {
+  return std::isnan(b) ? std::isnan(a) : a == b && std::signbit(a) == std::signbit(b);
+}
+
+bool has_same_parts(Complex a, Complex b) {
+  return is_same(a.real(), b.real()) && is_same(a.imag(), b.imag());
+}
+
 }  // namespace
 
 AssertionResult equals(const Array& actual, const Array& expected) {
+  if (is_complex(expected.dtype())) return compare<Complex>(actual, expected, has_same_parts);
   if (expected.dtype() == u64) return compare<std::uint64_t>(actual, expected, std::equal_to());
   if (!is_float(expected.dtype())) return compare<std::int64_t>(actual, expected, std::equal_to());
-  return compare<double>(actual, expected, [](double a, double b) {
-    return std::isnan(b) ? std::isnan(a) : a == b && std::signbit(a) == std::signbit(b);
-  });
+  return compare<double>(actual, expected, is_same);
 }
 
 AssertionResult is_close(const Array& actual, const Array& expected, Tolerance tolerance) {
+  if (is_complex(expected.dtype())) {
+    return compare<Complex>(actual, expected, [&](Complex a, Complex b) {
+      return has_same_parts(a, b) || std::abs(a - b) <= tolerance.atol + tolerance.rtol * std::abs(b);
+    });
+  }
   if (!is_float(expected.dtype())) return equals(actual, expected);
   return compare<double>(actual, expected, [&](double a, double b) {
     if (!std::isfinite(b)) return std::isnan(b) ? std::isnan(a) : a == b;

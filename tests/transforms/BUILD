@@ -1,6 +1,7 @@
 load("//tools:rules.bzl", "weft_test")
 
 GPUS = {
+    "complex_test.cc": 4,
     "cpu_devices_test.cc": 0,
     "custom_test.cc": 3,
     "debugging_test.cc": 4,

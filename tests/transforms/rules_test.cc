@@ -75,6 +75,29 @@ void add_elementwise_cases(std::vector<Case>& cases) {
                             });
 }
 
+void add_complex_cases(std::vector<Case>& cases) {
+  using namespace ir;
+  const auto complexes = [](const Shape& shape) {
+    const Array real_part = reals(shape);
+    return to_complex(real_part, reals(shape, 0.2, 0.7) * sign(reals(shape)));
+  };
+  for (const ir::Primitive* f :
+       {&kReal, &kImag, &kNeg, &kSqrt, &kExp, &kExp2, &kExpm1, &kLog, &kLog2, &kLog10, &kLog1p, &kSin,
+        &kCos, &kTan, &kAsin, &kAcos, &kAtan, &kSinh, &kCosh, &kTanh, &kAsinh, &kAcosh, &kAtanh}) {
+    cases.push_back({*f, {complexes({4})}});
+  }
+  for (const ir::Primitive* f : {&kAdd, &kSub, &kMul, &kDiv, &kPow}) {
+    cases.push_back({*f, {complexes({2, 1}), complexes({3}) + 1}});
+  }
+  cases.insert(cases.end(), {
+                                {kToComplex, {reals({2, 1}), reals({3})}},
+                                {kConvert({c128}), {reals({3})}},
+                                {kReduceProd({{0}}), {complexes({3, 2})}},
+                                {kCumProd({0}), {complexes({5})}},
+                                {kDot({{0, 1}, {1}, {0}}), {complexes({2, 3}), complexes({3})}},
+                            });
+}
+
 void add_shape_and_reduce_cases(std::vector<Case>& cases) {
   using namespace ir;
   cases.insert(cases.end(), {
@@ -150,6 +173,7 @@ const std::vector<Case>& all_cases() {
     add_shape_and_reduce_cases(cases);
     add_index_cases(cases);
     add_product_cases(cases);
+    add_complex_cases(cases);
     return cases;
   }();
   return kCases;
@@ -167,7 +191,7 @@ std::string describe(const Case& test) {
 void check_derivatives(const Case& test, unsigned chosen) {
   const auto is_chosen = [&](std::size_t i) { return (chosen >> i & 1) != 0; };
   for (std::size_t i = 0; i < test.operands.size(); ++i) {
-    if (is_chosen(i) && !is_float(test.operands[i].dtype())) return;
+    if (is_chosen(i) && !is_inexact(test.operands[i].dtype())) return;
   }
   // The sine makes the cotangents depend on the operands, so second derivatives meet the
   // transposes.
@@ -186,7 +210,7 @@ Array batch_of(const Array& x, int size) {
   Arrays rows;
   for (int row = 0; row <= size; ++row) {
     const Array rotated = roll(x, row);
-    rows.push_back(is_float(x.dtype())  ? rotated * (1 + 0.01 * row)
+    rows.push_back(is_inexact(x.dtype())  ? rotated * (1 + 0.01 * row)
                    : x.dtype() == bool_ ? rotated ^ (row == 1)
                                         : rotated + row);
   }
@@ -230,7 +254,7 @@ TEST(Rules, VmapAgreesWithALoop) {
 
 TEST(Rules, TangentsKeepEveryFloatDtype) {
   for (const Case& test : all_cases()) {
-    if (test.op.is(ir::kBitcast) || !is_float(test.operands.back().dtype())) continue;
+    if (test.op.is(ir::kBitcast) || test.op.is(ir::kToComplex) || !is_float(test.operands.back().dtype())) continue;
     SCOPED_TRACE(describe(test));
     const auto f = [&](const Arrays& x) { return detail::bind_one(test.op, x); };
     for (const DType dtype : {f16, bf16, f32}) {
@@ -278,6 +302,8 @@ TEST(Registry, EveryPrimitiveHasItsRules) {
   // fit either half of one.
   const std::set<std::string> never_split = {"barrier", "reshard", "custom_jvp"};
 
+  const std::set<std::string> split_before_lowering = {"to_complex", "real", "imag"};
+
   const detail::Rules& rules = detail::rules();
   for (const ir::Primitive* each : ir::all_primitives()) {
     const ir::Primitive& primitive = *each;
@@ -295,7 +321,7 @@ TEST(Registry, EveryPrimitiveHasItsRules) {
         !is_among(primitive, never_split)) {
       EXPECT_TRUE(rules.partial.find(primitive)) << "has no rule for partial evaluation";
     }
-    if (family == Family::kElementwise) {
+    if (family == Family::kElementwise && !is_among(primitive, split_before_lowering)) {
       EXPECT_TRUE(lowering::has_elementwise_rule(primitive)) << "has no lowering";
     }
   }

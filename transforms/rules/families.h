@@ -12,6 +12,7 @@ void add_index_rules(Rules& rules);
 void add_dot_rules(Rules& rules);
 void add_window_rules(Rules& rules);
 void add_host_rules(Rules& rules);
+void add_fourier_rules(Rules& rules);
 void add_call_rules(Rules& rules);
 void add_pmap_rules(Rules& rules);
 void add_collective_rules(Rules& rules);

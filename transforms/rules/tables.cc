@@ -14,6 +14,7 @@ const Rules& rules() {
     add_dot_rules(all);
     add_window_rules(all);
     add_host_rules(all);
+    add_fourier_rules(all);
     add_call_rules(all);
     add_pmap_rules(all);
     add_collective_rules(all);

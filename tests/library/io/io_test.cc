@@ -191,10 +191,15 @@ TEST_F(Io, NpyReadsHeadersOfOtherWriters) {
   EXPECT_EQ(io::load_npy(file).astype(i32).to_vector<int>(), (std::vector{0, 1, 1}));
 }
 
+TEST_F(Io, NpyReadsComplexNumbersInEitherByteOrder) {
+  EXPECT_TRUE(equals(io::load_npy(fixture("complex.npy")), counting(c64)));
+  EXPECT_TRUE(equals(io::load_npy(holding(npy(">c8", false, "()", "3f80000040000000"))), to_complex(array(1.F), 2)));
+}
+
 TEST_F(Io, NpyRefusesDamageAndOtherFormats) {
   expect_every_truncation_refused(read_file(fixture("f32.npy")),
                                   [](const fs::path& path) { io::load_npy(path); });
-  EXPECT_ERROR(io::load_npy(fixture("complex.npy")), "no dtype for NumPy's \"<c8\"");
+  EXPECT_ERROR(io::load_npy(holding(npy("<c32", false, "()", ""))), "no dtype for NumPy's \"<c32");
   EXPECT_ERROR(io::load_npy(fixture("fields.npy")), "fields.npy: the array has named fields");
   EXPECT_ERROR(io::load_npy(fixture("archive.npz")), "a zip archive");
   EXPECT_ERROR(io::load_npy(holding("1,2,3\n4,5,6\n")), "not a .npy file: it begins with \"1,2");
