@@ -2,7 +2,6 @@
 #include <cmath>
 #include <complex>
 #include <cstdint>
-#include <numbers>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -119,7 +118,8 @@ Array burgers_energy(Array u0) {
 /// Ten semi-implicit steps of the Allen-Cahn equation.
 Array allen_cahn(Array u0) {
   const auto n = u0.shape(0);
-  const Array k2 = column(square(fft::fftfreq(n, 1.0 / n, f64))) + square(fft::rfftfreq(n, 1.0 / n, f64));
+  const Array k2 =
+      column(square(fft::fftfreq(n, 1.0 / n, f64))) + square(fft::rfftfreq(n, 1.0 / n, f64));
   const Array damping = 1 / (1 + 1e-3 * k2);
   const auto step = [&](Array, Array u) {
     return fft::irfft2(damping * fft::rfft2(u + 0.1 * (u - u * u * u)));

@@ -74,7 +74,8 @@ std::vector<const ir::Primitive*> elementwise_primitives() {
   std::vector<const ir::Primitive*> primitives = ir::all_primitives();
   // No emitter meets a complex number.
   std::erase_if(primitives, [](const auto* p) {
-    return (*p)->family != ir::Family::kElementwise || p == &ir::kToComplex || p == &ir::kReal || p == &ir::kImag;
+    return (*p)->family != ir::Family::kElementwise || p == &ir::kToComplex || p == &ir::kReal ||
+           p == &ir::kImag;
   });
   return primitives;
 }

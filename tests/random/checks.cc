@@ -69,7 +69,8 @@ bool is_same(double a, double b) { return a == b || (std::isnan(a) && std::isnan
 Numbers floats_of(const Array& x) {
   if (!is_complex(x.dtype())) return is_float(x.dtype()) ? x.to_vector<double>() : Numbers();
   Numbers parts;
-  for (const auto& z : x.to_vector<std::complex<double>>()) parts.insert(parts.end(), {z.real(), z.imag()});
+  for (const auto& z : x.to_vector<std::complex<double>>())
+    parts.insert(parts.end(), {z.real(), z.imag()});
   return parts;
 }
 
@@ -208,10 +209,11 @@ Fault compare(const std::string& what, const Arrays& actual, const Arrays& expec
   if (actual.size() != expected.size()) return fmt::format("there are {} {}s", actual.size(), what);
   for (std::size_t i = 0; i < actual.size(); ++i) {
     const Array &x = actual[i], &y = expected[i];
-    const Fault fault = x.type() != y.type()  ? "its type is " + format_as(x.type())
-                        : is_inexact(x.dtype()) ? compare_elements(floats_of(x), floats_of(y), tolerances[i])
-                        : x.dtype() == u64    ? compare_integers<std::uint64_t>(x, y)
-                                              : compare_integers<std::int64_t>(x, y);
+    const Fault fault = x.type() != y.type() ? "its type is " + format_as(x.type())
+                        : is_inexact(x.dtype())
+                            ? compare_elements(floats_of(x), floats_of(y), tolerances[i])
+                        : x.dtype() == u64 ? compare_integers<std::uint64_t>(x, y)
+                                           : compare_integers<std::int64_t>(x, y);
     if (fault) return fmt::format("{} {}, {}: {}", what, i, format_as(y.type()), *fault);
   }
   return {};

@@ -46,7 +46,8 @@ TEST(DefaultSeeds, ReachEveryPrimitiveAndDtype) {
     reached.add(ir::eliminate_dead_code(random_program(seed, Flavour::kMixed).program));
   }
   for (std::uint64_t seed = 0; seed < kComplexSeeds; ++seed) {
-    reached.add(ir::eliminate_dead_code(random_program(seed, Flavour::kMixed, kMaxSteps, {}, kWithComplex).program));
+    reached.add(ir::eliminate_dead_code(
+        random_program(seed, Flavour::kMixed, kMaxSteps, {}, kWithComplex).program));
   }
   for (const ir::Primitive* primitive : ir::all_primitives()) {
     // Only reverse mode and the compiler make these two.

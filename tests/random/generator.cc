@@ -166,7 +166,8 @@ void Generator::make_room(const Shape& shape) {
 }
 
 Value Generator::input(const ir::Type& type) {
-  const Bounds floats = is_complex(type.dtype) ? Bounds{3, 0, 0} : Bounds{2, 0, is_smooth() ? 0 : 0.25};
+  const Bounds floats =
+      is_complex(type.dtype) ? Bounds{3, 0, 0} : Bounds{2, 0, is_smooth() ? 0 : 0.25};
   const Value value{given(random_input(type, flavour_, *this)),
                     is_inexact(type.dtype) ? floats : Bounds()};
   entries_.push_back({value, true});

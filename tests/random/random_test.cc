@@ -45,11 +45,13 @@ std::string report(Check check, Flavour flavour, std::uint64_t seed, const Exten
              format_as(subject.program);
     }
   }
-  return "the fault does not repeat, in:\n" + format_as(random_program(seed, flavour, kMaxSteps, {}, extensions).program);
+  return "the fault does not repeat, in:\n" +
+         format_as(random_program(seed, flavour, kMaxSteps, {}, extensions).program);
 }
 
 void check_all_seeds(Check check, Flavour flavour, const Extensions& extensions = {}) {
-  const auto [first, last] = seed_range(extensions.draws_complex ? kComplexSeeds : default_seeds(flavour));
+  const auto [first, last] =
+      seed_range(extensions.draws_complex ? kComplexSeeds : default_seeds(flavour));
   ASSERT_LT(first, last) << "WEFT_SEEDS selects no seed";
   int faults = 0;
   for (std::uint64_t seed = first; seed < last && faults < kMaxReportedFaults; ++seed) {
@@ -57,7 +59,8 @@ void check_all_seeds(Check check, Flavour flavour, const Extensions& extensions 
     if (std::getenv("WEFT_VERBOSE"))
       std::cerr << "seed " << seed << "\n" << subject.program << "\n";
     if (const Fault fault = run(check, subject, seed)) {
-      ADD_FAILURE() << "seed " << seed << ": " << *fault << "\n" << report(check, flavour, seed, extensions);
+      ADD_FAILURE() << "seed " << seed << ": " << *fault << "\n"
+                    << report(check, flavour, seed, extensions);
       ++faults;
     }
   }
@@ -89,11 +92,17 @@ TEST(RandomPrograms, PatternsCompileRightWithAnySchedule) {
   check_all_seeds(check_any_schedule, Flavour::kPatterns);
 }
 
-TEST(ComplexPrograms, CompileRight) { check_all_seeds(check_compiled, Flavour::kMixed, kWithComplex); }
+TEST(ComplexPrograms, CompileRight) {
+  check_all_seeds(check_compiled, Flavour::kMixed, kWithComplex);
+}
 
-TEST(ComplexPrograms, VmapEqualsALoop) { check_all_seeds(check_vmap, Flavour::kMixed, kWithComplex); }
+TEST(ComplexPrograms, VmapEqualsALoop) {
+  check_all_seeds(check_vmap, Flavour::kMixed, kWithComplex);
+}
 
-TEST(ComplexPrograms, HaveTheRightDerivatives) { check_all_seeds(check_derivatives, Flavour::kSmooth, kWithComplex); }
+TEST(ComplexPrograms, HaveTheRightDerivatives) {
+  check_all_seeds(check_derivatives, Flavour::kSmooth, kWithComplex);
+}
 
 TEST(Evaluator, KeepsTheDigitsOfALongProduct) {
   constexpr std::int64_t kTerms = 262144;

@@ -15,7 +15,8 @@ using namespace ir;
 void from_parts(Generator& g) {
   const Value x = converted(g.pick(is_float), real_dtype(g.dtype(is_complex)));
   const Value y = g.pick_broadcastable(x.array.type());
-  g.keep({to_complex(x.array, y.array), {x.bounds.limit + y.bounds.limit, x.bounds.error + y.bounds.error, 0}});
+  g.keep({to_complex(x.array, y.array),
+          {x.bounds.limit + y.bounds.limit, x.bounds.error + y.bounds.error, 0}});
 }
 
 void to_part(Generator& g) {
@@ -25,15 +26,17 @@ void to_part(Generator& g) {
 
 void arithmetic(Generator& g) {
   const Value z = g.pick(is_complex), w = g.pick_broadcastable(z.array.type());
-  g.keep(combine(*g.one_of({&kAdd, &kSub, &kMul}), z.moved_to(g.chance(0.3) ? conj(z.array) : z.array), w));
+  g.keep(combine(*g.one_of({&kAdd, &kSub, &kMul}),
+                 z.moved_to(g.chance(0.3) ? conj(z.array) : z.array), w));
 }
 
 /// Within 1 / 2 of these centres, neither a function nor its slopes exceed 4.
 void function(Generator& g) {
   static const std::pair<const ir::Primitive*, double> kCentres[] = {
-      {&kSqrt, 2}, {&kExp, 0},  {&kExp2, 0}, {&kExpm1, 0}, {&kLog, 2},   {&kLog2, 2},  {&kLog10, 2}, {&kLog1p, 0},
-      {&kSin, 0},  {&kCos, 0},  {&kTan, 0},  {&kAsin, 0},  {&kAcos, 0},  {&kAtan, 0},  {&kSinh, 0},  {&kCosh, 0},
-      {&kTanh, 0}, {&kAsinh, 0}, {&kAcosh, 2}, {&kAtanh, 0}, {&kDiv, 1}, {&kPow, 1}};
+      {&kSqrt, 2},  {&kExp, 0},   {&kExp2, 0}, {&kExpm1, 0}, {&kLog, 2},  {&kLog2, 2},
+      {&kLog10, 2}, {&kLog1p, 0}, {&kSin, 0},  {&kCos, 0},   {&kTan, 0},  {&kAsin, 0},
+      {&kAcos, 0},  {&kAtan, 0},  {&kSinh, 0}, {&kCosh, 0},  {&kTanh, 0}, {&kAsinh, 0},
+      {&kAcosh, 2}, {&kAtanh, 0}, {&kDiv, 1},  {&kPow, 1}};
   const auto [primitive, centre] = g.one_of(kCentres);
   const Value z = g.pick(is_complex);
   detail::Arrays operands;
@@ -88,11 +91,12 @@ void product(Generator& g) {
 /// Divided by the length, a transform is a mean of turned elements.
 void transform(Generator& g) {
   const bool is_real = g.chance(0.3);
-  const Value x = is_real ? converted(g.pick_filled(is_float), real_dtype(g.dtype(is_complex))) : g.pick_filled(is_complex);
+  const Value x = is_real ? converted(g.pick_filled(is_float), real_dtype(g.dtype(is_complex)))
+                          : g.pick_filled(is_complex);
   const int axis = g.below(x.rank());
   const std::int64_t n = g.chance(0.5) ? x.shape()[axis] : g.between(1, 70);
   const fft::Options forward{n, axis, "forward"}, backward{n, axis};
-  const Array y = is_real          ? fft::rfft(x.array, forward)
+  const Array y = is_real         ? fft::rfft(x.array, forward)
                   : g.chance(0.3) ? fft::fft(x.array, forward)
                   : g.chance(0.4) ? fft::ifft(x.array, backward)
                                   : fft::irfft(x.array, backward);
@@ -106,7 +110,9 @@ void carry(Generator& g) {
   const Bounds both = either(z.bounds, w.bounds);
   const Bounds bounds = rounded({both.limit, both.error, 0}, z.dtype(), 4);
   const Array trips = g.steering(g.pick({i32, {}}).array) % 3;
-  if (g.chance(0.3)) return g.keep({cond(trips == 0, step, [](const Array& state) { return -state; }, z.array), bounds});
+  if (g.chance(0.3))
+    return g.keep(
+        {cond(trips == 0, step, [](const Array& state) { return -state; }, z.array), bounds});
   if (g.chance(0.5)) {
     const auto body = [&](const Array& /*trip*/, const Array& state) { return step(state); };
     return g.keep({fori_loop(0, trips, body, z.array, {.max_steps = 2}), bounds});
@@ -120,7 +126,8 @@ void carry(Generator& g) {
 }  // namespace
 
 void take_complex_step(Generator& g) {
-  g.one_of({from_parts, to_part, to_part, arithmetic, arithmetic, function, function, move_elements, fold, product, transform, transform, carry})(g);
+  g.one_of({from_parts, to_part, to_part, arithmetic, arithmetic, function, function, move_elements,
+            fold, product, transform, transform, carry})(g);
 }
 
 }  // namespace weft::testing

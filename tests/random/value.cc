@@ -126,7 +126,8 @@ Value converted(const Value& x, DType dtype) {
   const Array result = bind_one(ir::kConvert({dtype}), {x.array});
   if (!is_inexact(dtype)) return {result};
   if (x.dtype() == bool_) return {result, {1, 0, 1}};
-  if (!is_inexact(x.dtype()) && is_complex(dtype)) return converted(converted(x, real_dtype(dtype)), dtype);
+  if (!is_inexact(x.dtype()) && is_complex(dtype))
+    return converted(converted(x, real_dtype(dtype)), dtype);
   if (!is_inexact(x.dtype())) return clipped({result}, 8);
   Bounds bounds = rounded(x.bounds, dtype);
   // Every implementation rounds one number alike.

@@ -50,7 +50,8 @@ AssertionResult equals(const Array& actual, const Array& expected) {
 AssertionResult is_close(const Array& actual, const Array& expected, Tolerance tolerance) {
   if (is_complex(expected.dtype())) {
     return compare<Complex>(actual, expected, [&](Complex a, Complex b) {
-      return has_same_parts(a, b) || std::abs(a - b) <= tolerance.atol + tolerance.rtol * std::abs(b);
+      return has_same_parts(a, b) ||
+             std::abs(a - b) <= tolerance.atol + tolerance.rtol * std::abs(b);
     });
   }
   if (!is_float(expected.dtype())) return equals(actual, expected);

@@ -65,12 +65,15 @@ TEST(Complex, KeepsTheF64ValueOfADefaultF32) {
 TEST(Complex, RefusesWhatIsOnlyReal) {
   const Array z = complexes({1i, 2});
   for (Array (*f)(Operand) : std::initializer_list<Array (*)(Operand)>{
-           floor, ceil, trunc, cbrt, erf, erfc, erfinv, lgamma, digamma, signbit, max, min, argmax, cummax,
-           logsumexp, nn::relu, nn::sigmoid, nn::softmax, nn::layer_norm, nn::gelu, fft::rfft}) {
+           floor,          ceil,     trunc,     cbrt,     erf,         erfc,
+           erfinv,         lgamma,   digamma,   signbit,  max,         min,
+           argmax,         cummax,   logsumexp, nn::relu, nn::sigmoid, nn::softmax,
+           nn::layer_norm, nn::gelu, fft::rfft}) {
     EXPECT_TRUE(throws([&] { f(z); }, "takes real numbers"));
   }
   for (Array (*f)(Operand, Operand) : std::initializer_list<Array (*)(Operand, Operand)>{
-           less, maximum, remainder, fmod, floor_divide, atan2, hypot, logaddexp, copysign, to_complex}) {
+           less, maximum, remainder, fmod, floor_divide, atan2, hypot, logaddexp, copysign,
+           to_complex}) {
     EXPECT_TRUE(throws([&] { f(z, 1); }, "takes real numbers"));
   }
   EXPECT_ERROR(zeros({2}).at(0).set(1i), "would lose its imaginary parts");
@@ -92,8 +95,9 @@ std::vector<std::complex<T>> grid() {
   using Limits = std::numeric_limits<T>;
   const T overflows = std::log(Limits::max()) + T(0.25);
   std::vector<T> parts = {Limits::quiet_NaN()};
-  for (const T size : {T(0), 4 * Limits::min(), T(1e-20), T(1e-5), T(0.3), T(0.75), T(1), T(1.5), T(2), T(12), T(30),
-                       overflows, T(1e15), T(1e20), Limits::max(), Limits::infinity()}) {
+  for (const T size :
+       {T(0), 4 * Limits::min(), T(1e-20), T(1e-5), T(0.3), T(0.75), T(1), T(1.5), T(2), T(12),
+        T(30), overflows, T(1e15), T(1e20), Limits::max(), Limits::infinity()}) {
     parts.insert(parts.end(), {size, -size});
   }
   std::vector<std::complex<T>> points;
@@ -110,7 +114,8 @@ template <class T>
 bool is_right(T actual, long double exact, long double magnitude, bool has_sign) {
   using Limits = std::numeric_limits<T>;
   if (std::isnan(exact)) return std::isnan(actual);
-  if (has_sign && std::signbit(actual) != std::signbit(exact) && (exact == 0 || std::isinf(exact))) return false;
+  if (has_sign && std::signbit(actual) != std::signbit(exact) && (exact == 0 || std::isinf(exact)))
+    return false;
   if (std::isinf(static_cast<T>(exact))) return std::isinf(actual);
   const long double scale = std::isfinite(magnitude) ? magnitude : std::abs(exact);
   return std::abs(actual - exact) <= 8 * Limits::epsilon() * scale + 16 * Limits::min();
@@ -125,12 +130,14 @@ void expect_c99(const char* name, Array (*f)(Operand), Exact (*exact)(const Exac
     for (std::size_t i = 0; const std::complex<T> w : results.to_vector<std::complex<T>>()) {
       const Exact z = points[i++], wanted = exact(z);
       // C99 leaves some signs open where there is no angle.
-      const bool has_sign = !has_nan(z) && !has_nan(wanted) && !(std::isinf(z.real()) && std::isinf(z.imag()));
+      const bool has_sign =
+          !has_nan(z) && !has_nan(wanted) && !(std::isinf(z.real()) && std::isinf(z.imag()));
       if (is_right(w.real(), wanted.real(), std::abs(wanted), has_sign) &&
           is_right(w.imag(), wanted.imag(), std::abs(wanted), has_sign)) {
         continue;
       }
-      ADD_FAILURE() << name << z << " in " << results.dtype() << " is " << w << ", not " << wanted << (compiled ? " compiled" : "");
+      ADD_FAILURE() << name << z << " in " << results.dtype() << " is " << w << ", not " << wanted
+                    << (compiled ? " compiled" : "");
       if (++faults == 3) break;
     }
   }
@@ -168,20 +175,25 @@ TEST(Complex, OtherFunctionsKeepTheirDigits) {
   EXPECT_GIVES(log1p(tiny), tiny, kRelative);
   EXPECT_GIVES(log1p(expm1(z / 4)), z / 4, kRelative);
   EXPECT_GIVES(log2(exp2(z)), z, kRelative);
-  EXPECT_GIVES(pow(z, 1i), complexes({std::pow(3.0 + 4i, 1i), std::pow(-2.0 - 0.5i, 1i)}), kRelative);
+  EXPECT_GIVES(pow(z, 1i), complexes({std::pow(3.0 + 4i, 1i), std::pow(-2.0 - 0.5i, 1i)}),
+               kRelative);
   EXPECT_GIVES(pow(z[0], 2), array(-7.0 + 24i));
   EXPECT_GIVES(pow(z[0], -2), array(1.0 / (-7.0 + 24i)), kRelative);
-  EXPECT_GIVES(pow(zeros({3}, c128), complexes({0, 2.0 + 1i, -1})), complexes({1, 0, {kNan, kNan}}));
+  EXPECT_GIVES(pow(zeros({3}, c128), complexes({0, 2.0 + 1i, -1})),
+               complexes({1, 0, {kNan, kNan}}));
   EXPECT_GIVES(sign(z[0]), array(0.6 + 0.8i), kRelative);
-  EXPECT_GIVES(angle(complexes({{-1, 0.0}, {-1, -0.0}})), array({std::numbers::pi, -std::numbers::pi}));
+  EXPECT_GIVES(angle(complexes({{-1, 0.0}, {-1, -0.0}})),
+               array({std::numbers::pi, -std::numbers::pi}));
   EXPECT_GIVES(round(complexes({2.5 + 3.5i})), complexes({2.0 + 4i}));
   EXPECT_GIVES(isfinite(complexes({1i, {1, kInf}, {kNan, 0}})), bools({1, 0, 0}));
   EXPECT_GIVES(isclose(z, z + complexes({1e-9i, 1i})), bools({1, 0}));
 }
 
 TEST(Complex, DivisionAndAbsDoNotOverflowEarly) {
-  for (const auto& [dtype, size] : {std::pair(c64, 8e37), {c64, 1e-36}, {c128, 4e307}, {c128, 1e-305}}) {
-    const Array a = complexes({C(3, 4) * size}).astype(dtype), b = complexes({C(4, -3) * size}).astype(dtype);
+  for (const auto& [dtype, size] :
+       {std::pair(c64, 8e37), {c64, 1e-36}, {c128, 4e307}, {c128, 1e-305}}) {
+    const Array a = complexes({C(3, 4) * size}).astype(dtype),
+                b = complexes({C(4, -3) * size}).astype(dtype);
     EXPECT_GIVES(a / b, complexes({1i}).astype(dtype), kClose);
     EXPECT_GIVES(abs(a / 2), array({2.5 * size}).astype(real_dtype(dtype)), Tolerance{1e-6, 0});
   }
@@ -200,9 +212,11 @@ TEST(Complex, ReducesAndMultiplies) {
   EXPECT_GIVES(vdot(z, z), array(C(19)), kClose64);
   EXPECT_GIVES(all(z), array(true));
   EXPECT_GIVES(z.at(array({0, 0})).multiply(1i), complexes({-1.0 - 2i, 3.0 - 1i, -2i}));
-  EXPECT_GIVES(sort(complexes({2.0 + 1i, {0, kNan}, 1.0 + 3i, 2.0 - 1i})), complexes({1.0 + 3i, 2.0 - 1i, 2.0 + 1i, {0, kNan}}));
+  EXPECT_GIVES(sort(complexes({2.0 + 1i, {0, kNan}, 1.0 + 3i, 2.0 - 1i})),
+               complexes({1.0 + 3i, 2.0 - 1i, 2.0 + 1i, {0, kNan}}));
   // Large enough for an eager call to be compiled, and for a library.
-  EXPECT_GIVES(matmul(full({100, 200}, 1.0 + 2i), full({200, 90}, 3.0 - 1i)), full({100, 90}, 1000.0 + 1000i));
+  EXPECT_GIVES(matmul(full({100, 200}, 1.0 + 2i), full({200, 90}, 3.0 - 1i)),
+               full({100, 90}, 1000.0 + 1000i));
 }
 
 TEST(Complex, DifferentiatesAsJaxDoes) {
@@ -247,7 +261,8 @@ TEST(Complex, PrintsAsNumPyDoes) {
 TEST(Complex, IsSavedAndDrawn) {
   const std::filesystem::path folder = fresh_folder();
   const Array z = random::normal(random::key(0), {2}, c64);
-  EXPECT_TRUE(is_close(z, complexes({0.70994526 - 1.727077i, -0.6408772 - 1.4394435i}).astype(c64)));
+  EXPECT_TRUE(
+      is_close(z, complexes({0.70994526 - 1.727077i, -0.6408772 - 1.4394435i}).astype(c64)));
   for (const Array& x : {z, z.astype(c128)}) {
     io::save_npy(folder / "z.npy", x);
     EXPECT_TRUE(equals(io::load_npy(folder / "z.npy"), x));

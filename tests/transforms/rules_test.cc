@@ -82,8 +82,9 @@ void add_complex_cases(std::vector<Case>& cases) {
     return to_complex(real_part, reals(shape, 0.2, 0.7) * sign(reals(shape)));
   };
   for (const ir::Primitive* f :
-       {&kReal, &kImag, &kNeg, &kSqrt, &kExp, &kExp2, &kExpm1, &kLog, &kLog2, &kLog10, &kLog1p, &kSin,
-        &kCos, &kTan, &kAsin, &kAcos, &kAtan, &kSinh, &kCosh, &kTanh, &kAsinh, &kAcosh, &kAtanh}) {
+       {&kReal, &kImag,  &kNeg,   &kSqrt, &kExp,   &kExp2,  &kExpm1, &kLog,
+        &kLog2, &kLog10, &kLog1p, &kSin,  &kCos,   &kTan,   &kAsin,  &kAcos,
+        &kAtan, &kSinh,  &kCosh,  &kTanh, &kAsinh, &kAcosh, &kAtanh}) {
     cases.push_back({*f, {complexes({4})}});
   }
   for (const ir::Primitive* f : {&kAdd, &kSub, &kMul, &kDiv, &kPow}) {
@@ -210,9 +211,9 @@ Array batch_of(const Array& x, int size) {
   Arrays rows;
   for (int row = 0; row <= size; ++row) {
     const Array rotated = roll(x, row);
-    rows.push_back(is_inexact(x.dtype())  ? rotated * (1 + 0.01 * row)
-                   : x.dtype() == bool_ ? rotated ^ (row == 1)
-                                        : rotated + row);
+    rows.push_back(is_inexact(x.dtype()) ? rotated * (1 + 0.01 * row)
+                   : x.dtype() == bool_  ? rotated ^ (row == 1)
+                                         : rotated + row);
   }
   return stack(rows)[slice(size)];
 }
@@ -254,7 +255,9 @@ TEST(Rules, VmapAgreesWithALoop) {
 
 TEST(Rules, TangentsKeepEveryFloatDtype) {
   for (const Case& test : all_cases()) {
-    if (test.op.is(ir::kBitcast) || test.op.is(ir::kToComplex) || !is_float(test.operands.back().dtype())) continue;
+    if (test.op.is(ir::kBitcast) || test.op.is(ir::kToComplex) ||
+        !is_float(test.operands.back().dtype()))
+      continue;
     SCOPED_TRACE(describe(test));
     const auto f = [&](const Arrays& x) { return detail::bind_one(test.op, x); };
     for (const DType dtype : {f16, bf16, f32}) {

@@ -119,8 +119,7 @@ Parts mixed_radix(Parts x) {
   if (const Dims halves = even_factors(n, 2); halves[1] >= kMinFourierRow) {
     const Parts columns =
         transform_columns(transposed(x).reshape({outer * inner, n, 1}), halves[1]);
-    const Parts rows =
-        merge_rows(in_memory(transposed(columns)));
+    const Parts rows = merge_rows(in_memory(transposed(columns)));
     return transposed(rows.reshape({outer, inner, n}));
   }
   if (outer < kMinFourierRow) return transform_columns(x, n);

@@ -193,7 +193,8 @@ TEST_F(Io, NpyReadsHeadersOfOtherWriters) {
 
 TEST_F(Io, NpyReadsComplexNumbersInEitherByteOrder) {
   EXPECT_TRUE(equals(io::load_npy(fixture("complex.npy")), counting(c64)));
-  EXPECT_TRUE(equals(io::load_npy(holding(npy(">c8", false, "()", "3f80000040000000"))), to_complex(array(1.F), 2)));
+  EXPECT_TRUE(equals(io::load_npy(holding(npy(">c8", false, "()", "3f80000040000000"))),
+                     to_complex(array(1.F), 2)));
 }
 
 TEST_F(Io, NpyRefusesDamageAndOtherFormats) {
