@@ -81,6 +81,8 @@ Array transformed(Kind kind, const Array& x, const Steps& steps, std::string_vie
     return kind == kToReal ? parts : Arrays{to_complex(parts[0], parts[1])};
   };
   const Array floats = in_accumulator(as_float(x)), chosen = as_chosen(floats);
+  // The primitives cannot be deferred, and would cut the work in three.
+  const SiteScope at_once(current_site());
   const Array result = in_one_program(x.size(), [&] { return compute({&chosen, 1}); }).front();
   return weak_like(is_default(floats) ? made_by(result, {&floats, 1}, compute) : result, x);
 }

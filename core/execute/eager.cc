@@ -17,6 +17,7 @@
 #include "weft/core/switches.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/eval/subnormals.h"
+#include "weft/ir/fourier.h"
 #include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
 #include "weft/runtime/calls.h"
@@ -66,6 +67,7 @@ bool should_compile(const ir::Op& op, std::span<const Array> operands) {
   if (std::ranges::any_of(operands, is_on_gpu)) return true;
   // Padding can make much of little, which a GPU should not get from the host.
   if (op.is(ir::kPad) && runtime::is_gpu(home_device(operands))) return true;
+  if (op.is(ir::kFft) || op.is(ir::kRfft) || op.is(ir::kIrfft)) return true;
   return op.family() != ir::Family::kHost && !only_copies(op);
 }
 

@@ -97,9 +97,9 @@ TEST(Fft, NeedsNoLibraryAndLittleCode) {
   const auto report = [](std::int64_t n) {
     return jit(fft::fft, {.target = "sm_80"}).lower(zeros({n}, c64));
   };
-  const Lowered small = report(1 << 8), large = report(1 << 16);
+  const Lowered small = report(1 << 12), large = report(1 << 24);
   EXPECT_EQ(large.report().find("on the host"), std::string::npos);
-  EXPECT_LT(large.mlir().size(), 4 * small.mlir().size());
+  EXPECT_LT(large.mlir().size(), 3 * small.mlir().size());
 }
 
 TEST(Fft, HasNumPysOptions) {

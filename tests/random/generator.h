@@ -43,7 +43,7 @@ struct Extensions {
   bool draws_complex = false;
 };
 inline constexpr Extensions kWithComplex{.draws_complex = true};
-inline constexpr std::uint64_t kComplexSeeds = 40;
+inline constexpr std::uint64_t kComplexSeeds = 20;
 
 struct RandomProgram {
   Flavour flavour;

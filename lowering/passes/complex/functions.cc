@@ -212,7 +212,7 @@ Parts atanh(Parts z) {
                    (y * 2).apply(ir::kAtan2, gap * (x + 1) - y * y) * 0.5};
   const Symbol size = x.apply(ir::kHypot, y);
   const Parts far{number_if(is_infinite(size), 0, x / size / size),
-                  choice(is_nan(y), y, copysign(x.constant(pi / 2), y))};
+                  number_if(is_nan(y) | is_nan(size), kNan, copysign(x.constant(pi / 2), y))};
   const Parts w = choice(has_part_above(z, kHuge), far, near);
   return {copysign(number_if(is(x, 0), 0, w.re), z.re), w.im};
 }
