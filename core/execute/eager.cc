@@ -17,6 +17,7 @@
 #include "weft/core/switches.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/eval/subnormals.h"
+#include "weft/ir/fourier.h"
 #include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
 #include "weft/runtime/calls.h"
@@ -66,6 +67,7 @@ bool should_compile(const ir::Op& op, std::span<const Array> operands) {
   if (std::ranges::any_of(operands, is_on_gpu)) return true;
   // Padding can make much of little, which a GPU should not get from the host.
   if (op.is(ir::kPad) && runtime::is_gpu(home_device(operands))) return true;
+  if (op.is(ir::kFft) || op.is(ir::kRfft) || op.is(ir::kIrfft)) return true;
   return op.family() != ir::Family::kHost && !only_copies(op);
 }
 
@@ -127,8 +129,7 @@ void evaluate_and_check(const ir::Op& op, std::span<const ir::View> operands,
 
 /// The address of an array's elements if they are whole in the host's memory, and else null.
 void* elements_on_host(const Array& array) {
-  if (const ir::Scalar* number = literal_value(array))
-    return const_cast<std::uint64_t*>(&number->bits);
+  if (const ir::Scalar* number = literal_value(array)) return const_cast<void*>(number->data());
   const DataNode& data = *data_of(array);
   return !data.layout && data.buffer->memory().is_host() ? data.buffer->data() : nullptr;
 }

@@ -12,6 +12,7 @@
 #include "weft/ir/analysis/label_sets.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/factorisations.h"
+#include "weft/ir/fourier.h"
 #include "weft/ir/primitives.h"
 #include "weft/ir/rule_table.h"
 #include "weft/ir/selection.h"
@@ -214,6 +215,14 @@ void argselect(Axes& axes) {
   axes.sets.require_all({elements.back(), positions.back()}, kWhole);
 }
 
+void fourier(Axes& axes) {
+  const std::int64_t axis = axes.op.as<Fourier>().axis;
+  for (const Dims& array : detail::joined(axes.operands, axes.results)) {
+    axes.sets.tie_axes(drop(array, {axis}), drop(axes.results[0], {axis}));
+    axes.sets.require(array[axis], kWhole);
+  }
+}
+
 void factorisation(Axes& axes) {
   const Dims batch = without_last(axes.operands[0], 2);
   tie_batch(axes, axes.operands[0], 2, batch);
@@ -228,7 +237,7 @@ void solve(Axes& axes) {
   axes.sets.tie_axes(b, axes.results[0]);
   axes.sets.require(b[b.size() - 2], kWhole);
   for (std::size_t i = 0; i + 1 < axes.operands.size(); ++i) {
-    const bool is_pivots = !is_float(axes.operand_types[i].dtype);
+    const bool is_pivots = !is_inexact(axes.operand_types[i].dtype);
     tie_batch(axes, axes.operands[i], is_pivots ? 1 : 2, without_last(b, 2));
   }
 }
@@ -370,6 +379,9 @@ Rule find_rule(const Primitive& primitive) {
       {kGather, gather},
       {kArgsort, argsort},
       {kArgselect, argselect},
+      {kFft, fourier},
+      {kRfft, fourier},
+      {kIrfft, fourier},
       {kCheck, all_pass},
       {kCallback, all_whole},
       {kArray, all_whole},

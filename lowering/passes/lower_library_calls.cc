@@ -9,9 +9,11 @@
 #include "weft/ir/analysis/motion.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/factorisations.h"
+#include "weft/ir/fourier.h"
 #include "weft/ir/passes/passes.h"
 #include "weft/ir/passes/rewriter.h"
 #include "weft/ir/primitives.h"
+#include "weft/lowering/passes/complex/expand_fourier.h"
 #include "weft/lowering/passes/determinants_from_lu.h"
 #include "weft/lowering/passes/expand_cholesky.h"
 #include "weft/lowering/passes/expand_convolutions.h"
@@ -42,6 +44,8 @@ struct Setting {
 using Types = std::span<const ir::Type>;
 
 // When a target that has libraries takes an expansion all the same.
+
+bool always(const ir::Op& /*op*/, Types /*operands*/, Setting /*setting*/) { return true; }
 
 /// Weft uses no library for a GPU's convolutions.
 bool on_a_gpu(const ir::Op& /*op*/, Types /*operands*/, Setting setting) {
@@ -97,6 +101,9 @@ constexpr Expansion kExpansions[] = {
     {&ir::kConv, expand_convolution, on_a_gpu, /*makes_calls=*/true},
     {&ir::kConvInput, expand_convolution, on_a_gpu, /*makes_calls=*/true},
     {&ir::kConvKernel, expand_convolution, on_a_gpu, /*makes_calls=*/true},
+    {&ir::kFft, expand_fourier, always, /*makes_calls=*/true},
+    {&ir::kRfft, expand_fourier, always, /*makes_calls=*/true},
+    {&ir::kIrfft, expand_fourier, always, /*makes_calls=*/true},
     {&ir::kDet, expand_any_determinant, for_closed_forms},
     {&ir::kCofactors, expand_any_determinant, for_closed_forms},
     {&ir::kSlogdet, expand_any_determinant, beside_a_gpus_loop},
@@ -173,7 +180,7 @@ ir::Program lower_library_calls(ir::Program program, const Target& target) {
       .target = target,
       .has_loop = ir::any_op(program, ir::is_loop),
       .has_only_products = std::ranges::all_of(program.equations(), is_product_or_view)};
-  // `simplify` lets a convolution and its gradient share their patches.
+  // `simplify` lets a convolution and its gradient share their patches, and FFTs their tables.
   if (expands_into_calls(program, setting)) {
     program = ir::simplify(apply_rule(expand_into_calls, program, setting));
   }

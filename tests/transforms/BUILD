@@ -2,6 +2,7 @@ load("//tools:rules.bzl", "weft_test")
 
 GPUS = {
     "check_collective_test.cc": 0,
+    "complex_test.cc": 4,
     "cpu_devices_test.cc": 0,
     "custom_test.cc": 3,
     "debugging_test.cc": 4,
