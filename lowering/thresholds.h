@@ -49,6 +49,16 @@ inline constexpr std::int64_t kMinUnrolledBatch = 32768;
 /// rows, if each trip writes this many elements, and so repays its launches.
 inline constexpr std::int64_t kMaxLoopedRows = 64, kMinElementsPerTrip = 4096;
 
+// FFTs.
+
+/// A stage merges this many transforms at most, or else a prime number of them. More would spill
+/// registers.
+inline constexpr std::int64_t kMaxRadix = 8;
+/// Rows of this many elements are worth a transposition.
+inline constexpr std::int64_t kMinFourierRow = 8;
+/// From this length on, a real signal is transformed as a complex one of half the length.
+inline constexpr std::int64_t kMinHalvedLength = 32;
+
 // Fusion.
 
 /// A kernel stops growing here, which keeps compile time linear in the program's length.

@@ -157,6 +157,8 @@ void Fuser::place_opaque(const ir::Equation& equation) {
 /// A result that nothing reads is left out, with all that only it needs.
 void Fuser::place_together(const ir::Equation& equation) {
   constexpr int kAllowance = 4;
+  const auto is_read = [&](ir::Var result) { return first_user(result) != kNever; };
+  if (std::ranges::none_of(equation.outputs, is_read)) return;
   const std::int64_t axis = equation.op.as<Together>().axis;
   const std::size_t pieces = equation.inputs.size() / equation.outputs.size();
   const Shape& shape = program_.type(equation.inputs[0]).shape;
@@ -166,7 +168,7 @@ void Fuser::place_together(const ir::Equation& equation) {
   Kernel& host = kernel(id);
   for (std::size_t i = 0; i < equation.inputs.size(); ++i) {
     const ir::Var result = equation.outputs[i / pieces];
-    if (first_user(result) == kNever) continue;
+    if (!is_read(result)) continue;
     Position at = host.position;
     at[axis] = at[axis] + static_cast<std::int64_t>(i % pieces) * shape[axis];
     host.roots.push_back({.slot = host.slot_of(result),

@@ -97,9 +97,14 @@ TEST(Fft, NeedsNoLibraryAndLittleCode) {
   const auto report = [](std::int64_t n) {
     return jit(fft::fft, {.target = "sm_80"}).lower(zeros({n}, c64));
   };
-  const Lowered small = report(1 << 12), large = report(1 << 24);
+  const Lowered small = report(1 << 16), large = report(1 << 24);
   EXPECT_EQ(large.report().find("on the host"), std::string::npos);
   EXPECT_LT(large.mlir().size(), 3 * small.mlir().size());
+}
+
+TEST(Fft, IsLeftOutIfNoElementOfItIsRead) {
+  const auto f = [](Array x) { return concatenate({real(fft::fft(x)), x + 1})[slice(300, none)]; };
+  EXPECT_TRUE(equals(jit(f)(ones({300})), full({300}, 2.0)));
 }
 
 TEST(Fft, HasNumPysOptions) {

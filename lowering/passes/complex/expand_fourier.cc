@@ -9,17 +9,10 @@
 #include "weft/ir/primitives/fourier.h"
 #include "weft/lowering/passes/complex/butterflies.h"
 #include "weft/lowering/passes/store_together.h"
+#include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
 namespace {
-
-/// A stage merges this many transforms at most, or else a prime number of them. More would spill
-/// registers.
-constexpr std::int64_t kMaxRadix = 8;
-/// Rows of this many elements are worth a transposition.
-constexpr std::int64_t kMinFourierRow = 8;
-/// From this length on, a real signal is transformed as a complex one of half the length.
-constexpr std::int64_t kMinHalvedLength = 32;
 
 Symbol positions(ir::Rewriter* rewriter, DType dtype, const Shape& shape, int axis) {
   return {rewriter, rewriter->add(ir::kIota({dtype, shape, axis}), {})};
