@@ -19,11 +19,8 @@ constexpr double kHuge = 0x1p60;
 
 // Real helpers.
 
-Symbol operator<(Symbol x, auto y) { return x.apply(ir::kLess, y); }
 Symbol operator>(Symbol x, double y) { return x.constant(y) < x; }
 Symbol is(Symbol x, auto y) { return x.apply(ir::kEqual, y); }
-Symbol operator&(Symbol a, Symbol b) { return a.apply(ir::kAnd, b); }
-Symbol operator|(Symbol a, Symbol b) { return a.apply(ir::kOr, b); }
 Symbol operator!(Symbol a) { return a.apply(ir::kNot); }
 
 Symbol abs(Symbol x) { return x.apply(ir::kAbs); }
