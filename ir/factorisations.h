@@ -1,6 +1,9 @@
 // The primitives behind `linalg`.
 //
-// They take f32 or f64. The last two axes of an operand hold a matrix, and the others are a batch.
+// They take f32 or f64. `kEigh`, `kQr`, `kSvd`, `kEig`, `kDet` and `kSlogdet` take c64 and c128
+// too, and then ^T also conjugates. The last two axes of an operand hold a matrix, and the others
+// are a batch.
+//
 // A matrix that cannot be factorised gives NaN or infinities, and never an error.
 #pragma once
 
@@ -20,6 +23,19 @@ struct Qr {
 };
 /// An orthonormal q and an upper triangular r with q r = a.
 extern const PrimitiveWith<Qr> kQr;
+
+struct Svd {
+  /// Whether u and vh are among the results.
+  bool vectors = true;
+  /// Whether they are square. If not, their shared extent is the shorter side of the matrix.
+  bool complete = false;
+};
+/// The descending singular values s, then u and vh with u diag(s) vh = a.
+extern const PrimitiveWith<Svd> kSvd;
+
+/// The complex eigenvalues of any square matrix, in no order, and its eigenvectors as columns. Each
+/// has the length 1, and its greatest element is real.
+extern const Primitive kEig;
 
 /// The determinant.
 extern const Primitive kDet;

@@ -74,7 +74,7 @@ Plan plan_for(const ir::Program& prepared, const Target& target, const Scheduler
 }
 
 ir::Program run_passes(ir::Program program, const Target& target) {
-  program = split_complex(program);
+  program = split_complex(expand_complex_factorisations(std::move(program), target));
   if (!target.multiplies_bf16) program = widen_bf16_products(program);
   if (target.is_gpu()) program = legalize_for_nccl(program);
   program = unrolled::unroll_small_arrays(program, target);

@@ -62,7 +62,8 @@ std::vector<Dims> partition_of(const ir::Op& collective) {
 
 void run_on_host(const ir::Op& op, std::span<const ir::View> operands,
                  std::span<const ir::View> results) {
-  if (!ir::is_ordering(op) && !ir::is_elimination(op)) return ir::evaluate(op, operands, results);
+  const bool is_real_elimination = ir::is_elimination(op) && !is_complex(operands[0].type.dtype);
+  if (!ir::is_ordering(op) && !is_real_elimination) return ir::evaluate(op, operands, results);
   std::optional<ir::SubnormalScope> keep;
   if (ir::subnormals_for(operands, results) == ir::Subnormals::kKeep) {
     keep.emplace(ir::Subnormals::kKeep);

@@ -389,6 +389,8 @@ Rule find_rule(const Primitive& primitive) {
       {kCholesky, factorisation},
       {kEigh, factorisation},
       {kQr, factorisation},
+      {kSvd, factorisation},
+      {kEig, factorisation},
       {kDet, factorisation},
       {kSlogdet, factorisation},
       {kCofactors, factorisation},

@@ -8,6 +8,7 @@
 #include "weft/ir/dims.h"
 #include "weft/ir/factorisations.h"
 #include "weft/ir/primitives/checks.h"
+#include "weft/ir/primitives/complex_determinant.h"
 #include "weft/ir/primitives/elimination.h"
 #include "weft/ir/primitives/matrices.h"
 #include "weft/ir/primitives/orthogonal.h"
@@ -17,8 +18,12 @@ namespace {
 
 using detail::fail;
 
+/// LAPACK counts a workspace of up to 64 elements for each column in 32 bits.
+constexpr int kMaxColumns = std::numeric_limits<int>::max() / 64;
+
 Matrices expect_matrices(const Type& type) {
-  if (type.dtype != f32 && type.dtype != f64) fail("LAPACK takes f32 or f64, but got {}", type);
+  const DType part = real_dtype(type.dtype);
+  if (part != f32 && part != f64) fail("LAPACK takes f32 or f64, but got {}", type);
   if (type.rank() < 2) fail("expected a matrix or a batch of them, but got {}", type);
   if (std::max(type.shape[type.rank() - 2], type.shape.back()) > std::numeric_limits<int>::max()) {
     fail("{} is too large for LAPACK", type);
@@ -40,37 +45,74 @@ const Type& only_square(const Op& op, Types operands) {
   return operands[0];
 }
 
+const Type& expect_real(const Type& type) {
+  if (is_complex(type.dtype)) fail("expected f32 or f64, but got {}", type);
+  return type;
+}
+
 /// The type with one number for each row of each matrix.
 Type per_row(const Type& matrices, DType dtype) {
   return {dtype, subrange(matrices.shape, 0, matrices.rank() - 1)};
 }
 
-std::vector<Type> square_type(const Op& op, Types operands) { return {only_square(op, operands)}; }
+std::vector<Type> square_type(const Op& op, Types operands) {
+  return {expect_real(only_square(op, operands))};
+}
 
 std::vector<Type> eigh_type(const Op& op, Types operands) {
   // LAPACK counts a workspace of 2 n^2 + 6 n + 1 elements in 32 bits.
   constexpr int kMaxRows = 32'766;
   const Type& a = only_square(op, operands);
   if (Matrices(a).rows > kMaxRows) fail("LAPACK takes at most {} rows, but got {}", kMaxRows, a);
-  return {per_row(a, a.dtype), a};
+  return {per_row(a, real_dtype(a.dtype)), a};
+}
+
+std::vector<Type> eig_type(const Op& op, Types operands) {
+  const Type& a = only_square(op, operands);
+  const DType dtype = complex_dtype(a.dtype);
+  return {per_row(a, dtype), {dtype, a.shape}};
+}
+
+std::vector<Type> svd_type(const Op& op, Types operands) {
+  expect_operand_count(op, operands, 1);
+  const Type& a = operands[0];
+  const auto [batch, rows, columns] = expect_matrices(a);
+  const auto [vectors, complete] = op.as<Svd>();
+  if (complete && !vectors) fail("only vectors can be complete");
+  // LAPACK counts a workspace of up to 5 k^2 + 7 k elements in 32 bits.
+  constexpr int kMaxValues = 20'000;
+  const int k = std::min(rows, columns);
+  if (k > kMaxValues || (complete && std::max(rows, columns) > kMaxColumns)) {
+    fail("{} is too large for LAPACK", a);
+  }
+  const Type values{real_dtype(a.dtype), join(batch, {k})};
+  if (!vectors) return {values};
+  return {values,
+          {a.dtype, join(batch, {rows, complete ? rows : k})},
+          {a.dtype, join(batch, {complete ? columns : k, columns})}};
 }
 
 std::vector<Type> lu_type(const Op& op, Types operands) {
-  const Type& a = only_square(op, operands);
+  const Type& a = expect_real(only_square(op, operands));
   return {a, per_row(a, i32)};
 }
 
-template <int kResults>
 std::vector<Type> determinant_type(const Op& op, Types operands) {
   const Type& a = only_square(op, operands);
-  return std::vector(kResults, Type{a.dtype, Matrices(a).batch});
+  const Shape batch = Matrices(a).batch;
+  if (op.is(kDet)) return {{a.dtype, batch}};
+  return {{a.dtype, batch}, {real_dtype(a.dtype), batch}};
+}
+
+void evaluate_determinant(const Op& op, Views operands, Views results) {
+  if (is_complex(operands[0].type.dtype))
+    return evaluate_complex_determinant(op, operands, results);
+  eliminate_each_matrix<Elimination>(op, operands, results);
 }
 
 std::vector<Type> qr_type(const Op& op, Types operands) {
   expect_operand_count(op, operands, 1);
   const auto [batch, rows, columns] = expect_matrices(operands[0]);
-  // LAPACK counts a workspace of up to 64 elements for each column in 32 bits.
-  constexpr int kMaxColumns = std::numeric_limits<int>::max() / 64;
   const int inner = op.as<Qr>().complete ? rows : std::min(rows, columns);
   if (std::max(inner, columns) > kMaxColumns) fail("{} is too large for LAPACK", operands[0]);
   return {{operands[0].dtype, join(batch, {rows, inner})},
@@ -78,7 +120,7 @@ std::vector<Type> qr_type(const Op& op, Types operands) {
 }
 
 void expect_system(const Type& a, const Type& b) {
-  const Matrices left = expect_square(a), right = expect_matrices(b);
+  const Matrices left = expect_square(expect_real(a)), right = expect_matrices(b);
   if (a.dtype != b.dtype || left.rows != right.rows ||
       broadcast_shapes(left.batch, right.batch) != right.batch) {
     fail("cannot solve {} for the right-hand side {}", a, b);
@@ -114,8 +156,10 @@ constexpr Primitive::Definition by_elimination(decltype(Primitive::Definition::t
 const Primitive kCholesky("cholesky", by_elimination(square_type));
 const Primitive kEigh("eigh", on_host(eigh_type, evaluate_eigh));
 const PrimitiveWith<Qr> kQr("qr", on_host(qr_type, evaluate_qr));
-const Primitive kDet("det", by_elimination(determinant_type<1>));
-const Primitive kSlogdet("slogdet", by_elimination(determinant_type<2>));
+const PrimitiveWith<Svd> kSvd("svd", on_host(svd_type, evaluate_svd));
+const Primitive kEig("eig", on_host(eig_type, evaluate_eig));
+const Primitive kDet("det", on_host(determinant_type, evaluate_determinant));
+const Primitive kSlogdet("slogdet", on_host(determinant_type, evaluate_determinant));
 const Primitive kCofactors("cofactors", by_elimination(square_type));
 const Primitive kLu("lu", by_elimination(lu_type));
 const PrimitiveWith<Solve> kTriangularSolve("triangular_solve",

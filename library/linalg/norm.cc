@@ -2,10 +2,12 @@
 // is in range never leaves it on the way.
 #include <cmath>
 #include <optional>
+#include <span>
 
 #include "weft/core/ops/internal.h"
 #include "weft/core/ops/numerics.h"
 #include "weft/library/linalg.h"
+#include "weft/transforms/custom.h"
 #include "weft/transforms/rules/matrices.h"
 
 namespace weft::linalg {
@@ -23,24 +25,20 @@ Array extreme(const Array& magnitudes, double order) {
   return max(magnitudes, {.axis = -1});
 }
 
-/// `norm(x)`, which reduces `axes` and may square the elements.
-template <class Norm>
-Array in_own_unit(const Array& x, const Dims& axes, const Norm& norm) {
-  const Array unit = unit_for(total_magnitude(x, axes));
-  return norm(x * aligned_with(x, axes, inverse_of_unit(unit))) * unit;
-}
-
 // Vectors.
 
 Array euclidean_norm(const Array& x, const Dims& axes) {
+  if (is_complex(x.dtype())) {
+    return euclidean_norm(stack({real(x), imag(x)}, {.axis = -1}), ir::join(axes, x.ndim()));
+  }
   // For short rows, a root in f64 would cost more than the pass that finds a unit.
   constexpr std::int64_t kMinWidenedRow = 64;
   if (x.dtype() == f32 && ir::product(ir::pick(x.shape(), axes)) >= kMinWidenedRow) {
     return strict::convert(root_of_squares(wide_sum_of_squares(x, axes)), f32);
   }
-  return in_own_unit(x, axes, [&](const Array& v) {
-    return root_of_squares(strict::reduce(ir::kReduceSum, square(v), axes));
-  });
+  const Array unit = unit_for(total_magnitude(x, axes));
+  const Array scaled = x * aligned_with(x, axes, inverse_of_unit(unit));
+  return root_of_squares(strict::reduce(ir::kReduceSum, square(scaled), axes)) * unit;
 }
 
 Array power_norm(const Array& magnitudes, double order) {
@@ -59,58 +57,46 @@ Array power_norm(const Array& magnitudes, double order) {
 
 Array vector_norm(const Array& x, double order) {
   if (std::isinf(order)) return extreme(abs(x), order);
-  if (order == 0) return sum((x != 0).astype(x.dtype()), {.axis = -1});
+  if (order == 0) return sum((x != 0).astype(real_dtype(x.dtype())), {.axis = -1});
   if (order == 1) return sum(abs(x), {.axis = -1});
   return power_norm(abs(x), order);
 }
 
-// Matrices that are not wide.
+// Matrices.
 
-/// Square matrices with the same singular values, as the r of QR has. But QR has no derivative at
-/// low rank, so q is held fixed. A change of `tall` then adds e b outside of q to the part b
-/// inside, and the Gram matrix is b^T (1 + e^T e) b. Only higher derivatives see e, whose value is
-/// 0.
-Array square_equivalent(const Array& tall) {
-  const auto [q, r] = qr(strict::stop_gradient(tall));
-  if (!is_tracer(tall)) return r;
-  const Array change = tall - strict::stop_gradient(tall), inside = matmul(transposed(q), change);
-  const Array b = r + inside, identity = eye(r.shape(kColumns), r.dtype());
+using Leaves = std::span<const Array>;
 
-  const Array noise =
-      greatest_magnitude(r, {r.ndim() - 2, r.ndim() - 1}) * (r.dtype() == f64 ? 0x1p-52 : 0x1p-23);
-  const Array invertible = b + where(abs(r) <= expand_dims(noise, {kRows, kColumns}), identity, 0);
-  const Array e =
-      transposed(solve_by_lu(transposed(invertible), transposed(change - matmul(q, inside))));
-  return matmul(cholesky(identity + matmul(transposed(e), e), {.upper = true}), b);
+/// u vh, which is smooth at full rank, even where singular values meet and u and vh are not.
+Array polar_factor(const Array& a) {
+  const auto value = [](Leaves x) {
+    const auto [u, s, vh] = SingularFactors::of(x[0]);
+    return Arrays{matmul(u, vh)};
+  };
+  const auto rule = [](Leaves x) {
+    const Array &matrix = x[0], &da = x[1];
+    const SingularFactors factors = SingularFactors::of(matrix);
+    const Array rotated = factors.rotated(da);
+    Array du = matmul(factors.u, factors.relative_turn(rotated));
+    if (matrix.shape(kRows) > matrix.shape(kColumns)) du = du + factors.tilt_of_u(da, rotated);
+    return Arrays{polar_factor(matrix), matmul(du, factors.vh)};
+  };
+  if (a.shape(kRows) < a.shape(kColumns)) return adjoint(polar_factor(adjoint(a)));
+  return custom_jvp_flat(value, rule, {&a, 1}).front();
 }
 
-/// The greater half of the eigenvalues of [[0, a], [a^T, 0]]. Those of a^T a would lose the small
-/// ones.
-Array singular_values(const Array& tall) {
-  const std::int64_t n = tall.shape(kColumns);
-  const Array a = tall.shape(kRows) > n ? square_equivalent(tall) : tall;
-  const Array nothing = zeros_like(a);
-  const Array both = concatenate({concatenate({nothing, a}, {.axis = kColumns}),
-                                  concatenate({transposed(a), nothing}, {.axis = kColumns})},
-                                 {.axis = kRows});
-  return maximum(eigvalsh(both)[{ellipsis, slice(n, none)}], 0);
-}
-
-Array nuclear_norm(const Array& tall) { return sum(singular_values(tall), {.axis = -1}); }
-Array least_singular_value(const Array& tall) { return extreme(singular_values(tall), -2); }
-
-Array greatest_singular_value(const Array& tall) {
-  return root_of_squares(extreme(eigvalsh(matmul(transposed(tall), tall)), 2));
+/// Its gradient is the polar factor.
+Array nuclear_norm(const Array& a) {
+  const auto value = [](Leaves x) { return Arrays{sum(svdvals(x[0]), {.axis = -1})}; };
+  const auto rule = [](Leaves x) {
+    return Arrays{nuclear_norm(x[0]), real(inner_product(conj(polar_factor(x[0])), x[1]))};
+  };
+  return custom_jvp_flat(value, rule, {&a, 1}).front();
 }
 
 Array matrix_norm(const Array& x, const NormOrder& ord) {
-  const auto of_tall = [&](Array (*norm)(const Array&)) {
-    return in_own_unit(x.shape(kRows) < x.shape(kColumns) ? transposed(x) : x,
-                       {x.ndim() - 2, x.ndim() - 1}, norm);
-  };
   if (const auto* name = std::get_if<std::string>(&ord.value)) {
     choose("ord", *name, {"fro", "nuc"});
-    return of_tall(nuclear_norm);
+    return nuclear_norm(x);
   }
   const double order = std::get<double>(ord.value);
   if (std::isinf(order)) return extreme(sum(abs(x), {.axis = kColumns}), order);
@@ -118,7 +104,7 @@ Array matrix_norm(const Array& x, const NormOrder& ord) {
   if (std::fabs(order) != 2) {
     fail("matrices have no norm of order {}; use 1, 2, infinity or their negatives", order);
   }
-  return of_tall(order > 0 ? greatest_singular_value : least_singular_value);
+  return extreme(svdvals(x), order);
 }
 
 bool is_euclidean(const NormOrder& ord, int axes) {
@@ -152,7 +138,7 @@ Array norm(Operand x, const NormOptions& options) {
     const Array wide = as_one_operation(
         in_accumulator(as_float(x)),
         [axes, ord = options.ord](const Array& v) { return norm_over(v, axes, ord); });
-    const Array result = strict::convert(wide, float_dtype(x.dtype()));
+    const Array result = strict::convert(wide, real_dtype(float_dtype(x.dtype())));
     return options.keepdims ? result.reshape(with_unit_axes(x.shape(), axes)) : result;
   });
 }

@@ -1,8 +1,7 @@
 // `eigh` with no library, by Jacobi's method. A rotation of two rows and the same two columns makes
 // the element between them 0, and sweeps over all pairs go on until the matrix is diagonal.
 //
-// A sweep has n rounds. In round r, row i pairs with row (r - i) mod n, so that half of the rows
-// rotate with the other half at once. The signs of the eigenvectors may differ from LAPACK's.
+// The signs of the eigenvectors may differ from LAPACK's.
 #pragma once
 
 #include <optional>

@@ -75,6 +75,10 @@ Symbol element_of(Symbol matrices, std::int64_t row, std::int64_t column) {
 
 // Unlike a sum, a maximum keeps -0.
 Symbol flagged_line(Symbol matrices, Along axis, Symbol flags) {
+  if (is_complex(matrices.type().dtype)) {
+    const Symbol re = flagged_line(matrices.apply(ir::kReal), axis, flags);
+    return re.apply(ir::kToComplex, flagged_line(matrices.apply(ir::kImag), axis, flags));
+  }
   return fold_lines(ir::kReduceMax, choice(flags, matrices, matrices.constant(-INFINITY)), axis);
 }
 

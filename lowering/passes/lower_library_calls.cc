@@ -16,11 +16,14 @@
 #include "weft/lowering/passes/complex/expand_fourier.h"
 #include "weft/lowering/passes/determinants_from_lu.h"
 #include "weft/lowering/passes/expand_cholesky.h"
+#include "weft/lowering/passes/expand_complex_determinant.h"
 #include "weft/lowering/passes/expand_convolutions.h"
 #include "weft/lowering/passes/expand_determinants.h"
+#include "weft/lowering/passes/expand_eig.h"
 #include "weft/lowering/passes/expand_eigh.h"
 #include "weft/lowering/passes/expand_lu.h"
 #include "weft/lowering/passes/expand_qr.h"
+#include "weft/lowering/passes/expand_svd.h"
 #include "weft/lowering/passes/expand_triangular_solve.h"
 #include "weft/lowering/passes/lower_dots.h"
 #include "weft/lowering/thresholds.h"
@@ -111,16 +114,31 @@ constexpr Expansion kExpansions[] = {
     {&ir::kLuSolve, expand_lu_solve, beside_a_gpus_loop},
     {&ir::kQr, expand_qr, beside_a_gpus_loop},
     {&ir::kEigh, expand_eigh, beside_a_gpus_loop},
+    {&ir::kSvd, expand_svd, beside_a_gpus_loop},
     {&ir::kCholesky, expand_cholesky, for_small_matrices},
     {&ir::kTriangularSolve, expand_triangular_solve, for_small_matrices},
 };
 
+/// For complex operands, and for `eig`, whose results are always complex.
+constexpr Expansion kComplexExpansions[] = {
+    {&ir::kDet, expand_complex_determinant, beside_a_gpus_loop},
+    {&ir::kSlogdet, expand_complex_determinant, beside_a_gpus_loop},
+    {&ir::kQr, expand_qr, beside_a_gpus_loop},
+    {&ir::kEigh, expand_eigh, beside_a_gpus_loop},
+    {&ir::kSvd, expand_svd, beside_a_gpus_loop},
+    {&ir::kEig, expand_eig, beside_a_gpus_loop},
+};
+
+const Expansion* row_for(const ir::Op& op, std::span<const Expansion> table) {
+  const auto row = std::ranges::find(table, &op.primitive(), &Expansion::primitive);
+  return row == table.end() ? nullptr : &*row;
+}
+
 /// Null if the op stays as it is. `typed` is the program or the rewriter that has the inputs.
 const Expansion* chosen_expansion(const ir::Op& op, const ir::Vars& inputs, const auto& typed,
-                                  Setting setting) {
-  const Expansion* expansion =
-      std::ranges::find(kExpansions, &op.primitive(), &Expansion::primitive);
-  if (expansion == std::end(kExpansions)) return nullptr;
+                                  Setting setting, std::span<const Expansion> table = kExpansions) {
+  const Expansion* expansion = row_for(op, table);
+  if (!expansion) return nullptr;
   if (!setting.target.has_libraries) return expansion;
   const auto operands = detail::each(inputs, [&](ir::Var var) { return typed.type(var); });
   return expansion->is_preferred(op, operands, setting) ? expansion : nullptr;
@@ -140,6 +158,14 @@ std::optional<ir::Vars> expand_into_calls(ir::Rewriter& rewriter, const ir::Op& 
                                           const ir::Vars& inputs, Setting setting) {
   const Expansion* expansion = chosen_expansion(op, inputs, rewriter, setting);
   if (!expansion || !expansion->makes_calls) return std::nullopt;
+  return expansion->expand(rewriter, op, inputs);
+}
+
+std::optional<ir::Vars> expand_if_complex(ir::Rewriter& rewriter, const ir::Op& op,
+                                          const ir::Vars& inputs, Setting setting) {
+  const Expansion* expansion = chosen_expansion(op, inputs, rewriter, setting, kComplexExpansions);
+  if (!expansion) return std::nullopt;
+  if (!op.is(ir::kEig) && !is_complex(rewriter.type(inputs[0]).dtype)) return std::nullopt;
   return expansion->expand(rewriter, op, inputs);
 }
 
@@ -171,6 +197,13 @@ ir::Program apply_rule(decltype(expand_or_fit)* rule, const ir::Program& program
 }
 
 }  // namespace
+
+ir::Program expand_complex_factorisations(ir::Program program, const Target& target) {
+  const auto has_row = [](const ir::Op& op) { return row_for(op, kComplexExpansions) != nullptr; };
+  if (!ir::any_op(program, has_row)) return program;
+  return apply_rule(expand_if_complex, program,
+                    {.target = target, .has_loop = ir::any_op(program, ir::is_loop)});
+}
 
 ir::Program lower_library_calls(ir::Program program, const Target& target) {
   const auto is_product_or_view = [](const ir::Equation& equation) {

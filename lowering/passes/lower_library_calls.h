@@ -13,4 +13,8 @@ namespace weft::lowering {
 /// `expand_scans`.
 ir::Program lower_library_calls(ir::Program program, const Target& target);
 
+/// The same choice for factorisations that take or give complex numbers. Their expansions are
+/// written in those, so this comes before `split_complex`.
+ir::Program expand_complex_factorisations(ir::Program program, const Target& target);
+
 }  // namespace weft::lowering

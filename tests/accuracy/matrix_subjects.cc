@@ -147,6 +147,29 @@ Array signed_columns(const Array& a) { return a * diagonal(a); }
 
 Matrix orthonormal(const Matrix& a) { return product(a, Elimination(root_of(gram(a))).inverse); }
 
+/// In the dtype that `linalg` computes in.
+Array widened(const Array& a) { return a.astype(a.dtype() == f64 ? f64 : f32); }
+Array symmetric(const Array& a) { return widened(a) / 2 + widened(a).T() / 2; }
+
+Array sorted_vectors(const std::pair<Array, Array>& pairs) {
+  return signed_columns(take(real(pairs.second), argsort(real(pairs.first)), {.axis = 1}));
+}
+
+Matrix pseudoinverse(const Matrix& a) {
+  return product(Elimination(gram(a)).inverse, transposed(a));
+}
+
+/// exp(a / unit), by Horner's rule on its series.
+Matrix exponential(const Matrix& a, Dual unit) {
+  Matrix total = identity(a.height());
+  for (int k = 60; k > 0; --k) {
+    const Matrix next = product(a, total);
+    total = {a.height(), a.height(),
+             [&](int i, int j) { return next(i, j) / unit / k + (i == j ? 1 : 0); }};
+  }
+  return total;
+}
+
 Duals cross_of_rows(const Matrix& a) {
   const auto minor = [&](int i, int j) { return a(0, i) * a(1, j) - a(0, j) * a(1, i); };
   return {minor(1, 2), minor(2, 0), minor(0, 1)};
@@ -192,6 +215,17 @@ std::vector<ArraySubject> matrix_subjects() {
       SUBJECT("eigvalsh", eigvalsh(a), Spectrum(symmetric(a)).values),
       SUBJECT("eigh", signed_columns(eigh(a).second),
               signed_columns(Spectrum(symmetric(a)).vectors).elements()),
+
+      SUBJECT("svdvals", flip(svdvals(a)), singular_values(a)),
+      SUBJECT("svd", signed_columns(flip(std::get<2>(svd(tall(a))).T(), {.axis = 1})),
+              signed_columns(Spectrum(gram(Matrix(x, 3))).vectors).elements()),
+      SUBJECT("eigvals", sort(real(eigvals(symmetric(a)))), Spectrum(symmetric(a)).values),
+      SUBJECT("eig", sorted_vectors(eig(symmetric(a))),
+              signed_columns(Spectrum(symmetric(a)).vectors).elements()),
+      SUBJECT("pinv", pinv(tall(a)), pseudoinverse(Matrix(x, 3)).elements()),
+      SUBJECT("lstsq", lstsq(a, ones_for(a)), solved_for_ones(a)),
+      SUBJECT("cho_solve", cho_solve(cholesky(a), ones_for(a)), solved_for_ones(symmetric(a))),
+      SUBJECT("expm", expm(widened(a) / widened(a)[0][0]), exponential(a, a(0, 0)).elements()),
 
       SUBJECT("norm fro", norm(a, {.ord = "fro"}), sqrt(trace_of(gram(a)))),
       SUBJECT("norm spectral", norm(a, {.ord = 2}), singular_values(a).back()),

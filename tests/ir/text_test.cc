@@ -119,6 +119,10 @@ TEST(Text, EveryPrimitiveRoundTrips) {
                                    j:c64[4] = to_complex f i
                                    k:c128[2] = array[value=c128[2]{complex(0.1,-inf),2}]
                                    in (j, k, complex(1,2):c128, complex(1,3):c128) })"),
+                                 parse(R"({ lambda a:f32[2,2] . let
+                                   s:f32[2] u:f32[2,2] v:f32[2,2] = svd[complete=true] a
+                                   t:f32[2] = svd[vectors=false] u
+                                   w:c64[2] x:c64[2,2] = eig v in (s, t, w, x) })"),
                                  parse("{ lambda . let a:f32[] = unwritten[dtype=f32] in (a) }")}) {
     EXPECT_TRUE(round_trips(program));
     add_names(program, names);

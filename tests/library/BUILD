@@ -1,7 +1,13 @@
 load("//tools:rules.bzl", "weft_test")
 
+GPUS = {
+    "messages_test.cc": 4,
+    # //tests/lowering:expansions_test has what differs on a GPU.
+    "spectral_test.cc": 0,
+}
+
 [weft_test(
     name = source.removesuffix(".cc"),
     srcs = [source],
-    gpus = 4 if source == "messages_test.cc" else 1,
+    gpus = GPUS.get(source, 1),
 ) for source in glob(["*_test.cc"])]

@@ -1,6 +1,7 @@
 // Library calls that are expanded into Weft's own primitives, against plain loops and LAPACK.
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <string>
 #include <variant>
@@ -371,6 +372,90 @@ TEST(Eigh, FindsOrthonormalVectorsAndAscendingValues) {
       }
     }
   }
+}
+
+Array adjoint_of(const Array& a) { return conj(swapaxes(a, -1, -2)); }
+
+/// Matrices of full rank, of rank 1, with a row of zeros, of zeros, and with ones that go round.
+Array awkward_matrices(std::int64_t rows, std::int64_t columns, DType dtype) {
+  const Array re = data({rows, columns}).astype(real_dtype(dtype));
+  const Array a = is_complex(dtype) ? to_complex(re, data({rows, columns}, 1)) : re;
+  const Array ones_around = roll(eye(rows, columns, 0, dtype), 1, {.axis = 0});
+  return stack(
+      {a, outer(a[{slice(), 0}], a[0]), a * expand_dims(arange(rows), 1), 0 * a, ones_around});
+}
+
+/// `f` gives what must be 0.
+void expect_no_residuals(const std::function<Arrays(const Array&)>& f, const Array& a) {
+  const auto worst = [&](Inputs x) {
+    Arrays residuals = f(x[0]);
+    for (Array& residual : residuals) residual = max(abs(residual));
+    return Arrays{stack(residuals)};
+  };
+  const Array residuals = without_libraries(worst, {a});
+  EXPECT_TRUE(all(residuals < (real_dtype(a.dtype()) == f64 ? 1e-13 : 5e-5)))
+      << format_as(a.type()) << residuals;
+}
+
+Array excess_over_identity(const Array& q) {
+  return matmul(adjoint_of(q), q) - eye(q.shape(-1), q.dtype());
+}
+
+TEST(Svd, HasOrthonormalFactorsAtAnyRank) {
+  for (const Array& given : {awkward_matrices(7, 5, f64), awkward_matrices(4, 4, f32),
+                             awkward_matrices(3, 6, c128), awkward_matrices(3, 1, f64)}) {
+    const Array expected = linalg::svdvals(given);
+    const auto residuals = [&](const Array& a) {
+      const auto [u, s, vt] = linalg::svd(a, {.full_matrices = a.dtype() != f64});
+      const Array back = matmul(u * expand_dims(s, -2), vt[{slice(), slice(s.shape(1))}]);
+      return Arrays{back - a, s - expected, excess_over_identity(u),
+                    excess_over_identity(adjoint_of(vt))};
+    };
+    expect_no_residuals(residuals, given);
+  }
+}
+
+TEST(Svd, KeepsTheRangeAndSparesTheNeighboursOfANan) {
+  const Array a = array({{3.0, 2.0, 2.0}, {2.0, 3.0, -2.0}});
+  const Array scales = array({1e300, 1e-300, kNan}).reshape({3, 1});
+  const auto values = [](Inputs x) { return Arrays{linalg::svdvals(x[0])}; };
+  EXPECT_TRUE(is_close(without_libraries(values, {a * expand_dims(scales, 1)}),
+                       scales * array({5.0, 3.0}), {1e-14, 0}));
+  const auto left = [](Inputs x) { return Arrays{std::get<0>(linalg::svd(x[0]))}; };
+  EXPECT_TRUE(equals(without_libraries(left, {zeros({2, 0})}), eye(2)));
+}
+
+TEST(Eig, SolvesItsEquationForAwkwardMatrices) {
+  const auto residuals = [](const Array& a) {
+    const auto [values, vectors] = linalg::eig(a);
+    return Arrays{matmul(a, vectors) - vectors * expand_dims(values, -2),
+                  linalg::norm(vectors, {.axis = -2}) - 1,
+                  sum(values * values, {.axis = -1}) - einsum("bij,bji->b", a, a)};
+  };
+  const Array defective = expand_dims(eye(6, 6, -1, f64), 0);
+  expect_no_residuals(residuals, concatenate({awkward_matrices(6, 6, f64), defective}));
+  expect_no_residuals(residuals, awkward_matrices(2, 2, c64));
+}
+
+TEST(ComplexMatrices, AreFactorisedWithNoLibrary) {
+  const Array given = awkward_matrices(4, 4, c128), determinants = linalg::det(given);
+  const auto residuals = [&](const Array& a) {
+    const auto [q, r] = linalg::qr(a);
+    const auto [values, vectors] = linalg::eigh(a);
+    return Arrays{matmul(q, r) - a, excess_over_identity(q),
+                  matmul(a + adjoint_of(a), vectors) / 2 - vectors * expand_dims(values, -2),
+                  excess_over_identity(vectors), linalg::det(a) - determinants};
+  };
+  expect_no_residuals(residuals, given);
+}
+
+TEST(Svd, AndEigRunInsideAndOutsideALoop) {
+  const Array a = array({{1.0, 2.0}, {-2.0, 1.0}});
+  const auto step = [](Array /*i*/, Array x) {
+    return linalg::pinv(x) * max(abs(linalg::eigvals(x)));
+  };
+  EXPECT_TRUE(is_close(step(array(0), a), a.T() / std::sqrt(5.0), kClose64));
+  EXPECT_TRUE(is_close(fori_loop(0, 2, step, a), a / std::sqrt(5.0), kClose64));
 }
 
 TEST(Eigh, GivesNanForOnlyTheMatricesThatAreNotFinite) {

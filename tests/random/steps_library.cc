@@ -21,7 +21,7 @@ void factorise(Generator& g) {
   const Bounds bounds{8, 64 * (noise.bounds.error + b.bounds.error + 16 * spacing(dtype)), 0};
   const auto keep = [&](const Array& result) { g.keep({result, bounds}); };
   // The signs of q, r and eigenvectors are arbitrary, so products in which they cancel are kept.
-  switch (g.below(8)) {
+  switch (g.below(10)) {
     case 0:
       return keep(linalg::cholesky(a));
     case 1:
@@ -39,6 +39,13 @@ void factorise(Generator& g) {
       const auto [q, r] = linalg::qr(a);
       return keep(square(q) + square(r / 4));
     }
+    case 7: {
+      const auto [u, s, vt] = linalg::svd(a);
+      keep(s);
+      return keep(square(u) + square(vt));
+    }
+    case 8:
+      return keep(sort(real(linalg::eigvals(a))));
     default: {
       const auto [values, vectors] = linalg::eigh(a);
       keep(values);

@@ -14,7 +14,7 @@
 namespace weft::detail {
 namespace {
 
-Array symmetric_part(const Array& a) { return (a + transposed(a)) * 0.5; }
+Array symmetric_part(const Array& a) { return (a + adjoint(a)) * 0.5; }
 
 Array rows(const Array& a, std::int64_t first, std::int64_t last) {
   return strict::slice_axis(a, a.ndim() - 2, first, last - first);
@@ -22,15 +22,6 @@ Array rows(const Array& a, std::int64_t first, std::int64_t last) {
 
 Array columns(const Array& a, std::int64_t first, std::int64_t last) {
   return strict::slice_axis(a, a.ndim() - 1, first, last - first);
-}
-
-Array on_diagonal(const Array& a) { return diagonal_numbers(a.shape(-2), a.shape(-1)) == 0; }
-
-/// For each pair of matrices, the sum of the products of their elements.
-Array inner_product(const Array& a, const Array& b) { return sum(a * b, {.axis = {-2, -1}}); }
-
-Array solve_triangle(const ir::Solve& solve, const Array& a, const Array& b) {
-  return bind_one(ir::kTriangularSolve(solve), {a, b});
 }
 
 // Factorisations.
@@ -52,19 +43,77 @@ std::vector<Dual> jvp_cholesky(const ir::Op& op, std::span<const Dual> operands)
 Array over_gaps(const Array& x, const Array& gaps) {
   const Array is_diagonal = on_diagonal(gaps), is_tie = gaps == 0;
   // Twice this factor makes any other number overflow.
-  const Array huge = scalar_of(x.dtype() == f64 ? 0x1p1023 : 0x1p127, x.dtype());
+  const Array huge = scalar_of(is_double(x.dtype()) ? 0x1p1023 : 0x1p127, real_dtype(x.dtype()));
   const Array factor = where(is_tie && !is_diagonal, huge, 1);
   return where(is_diagonal, 0, x / where(is_tie, 1, gaps) * factor * factor);
+}
+
+/// In row i and column j, value j less value i.
+Array gaps_between(const Array& values) {
+  return expand_dims(values, -2) - expand_dims(values, -1);
 }
 
 std::vector<Dual> jvp_eigh(const ir::Op& op, std::span<const Dual> operands) {
   const auto& [a, da] = operands[0];
   const Arrays results = bind_all(op, {&a, 1});
   const Array &values = results[0], &vectors = results[1];
-  const Array rotated = matmul(transposed(vectors), matmul(symmetric_part(da), vectors));
-  const Array gaps = expand_dims(values, -2) - expand_dims(values, -1);
-  return {{values, diagonal(rotated, {.axis1 = -2, .axis2 = -1})},
-          {vectors, matmul(vectors, over_gaps(rotated, gaps))}};
+  const Array rotated = matmul(adjoint(vectors), matmul(symmetric_part(da), vectors));
+  return {{values, real(diagonal_of(rotated))},
+          {vectors, matmul(vectors, over_gaps(rotated, gaps_between(values)))}};
+}
+
+/// Adds to the tangent of each column a multiple of that column, so that its length stays 1 and its
+/// greatest element stays real.
+Array keeping_normalised(const Array& vectors, const Array& tangents) {
+  const auto down_columns = [](const Array& x) { return sum(x, {.axis = -2, .keepdims = true}); };
+  const Array greatest = argmax(abs(real(vectors)), {.axis = -2, .keepdims = true});
+  const Array is_greatest = expand_dims(arange(vectors.shape(-2)), -1) == greatest;
+  const Array growth = down_columns(real(conj(vectors) * tangents));
+  const Array turn = down_columns(where(is_greatest, imag(tangents), 0)) /
+                     down_columns(where(is_greatest, real(vectors), 0));
+  return tangents - vectors * to_complex(growth, turn);
+}
+
+std::vector<Dual> jvp_eig(const ir::Op& op, std::span<const Dual> operands) {
+  const auto& [a, da] = operands[0];
+  if (a.size() == 0) return jvp_zero(op, operands);
+  const Arrays results = bind_all(op, {&a, 1});
+  const Array &values = results[0], &vectors = results[1];
+  const Array rotated = solve_by_lu(vectors, matmul(da, vectors));
+  const Array mixed = matmul(vectors, over_gaps(rotated, gaps_between(values)));
+  return {{values, diagonal_of(rotated)}, {vectors, keeping_normalised(vectors, mixed)}};
+}
+
+/// The tangent of all columns of `complete`, given that of its first ones. The others are any basis
+/// of what is left, so they get the least change that keeps them at right angles.
+Array completed_tangent(const Array& complete, const Array& tangent) {
+  const std::int64_t k = tangent.shape(-1), all = complete.shape(-1);
+  if (k == all) return tangent;
+  const Array overlap = matmul(adjoint(tangent), columns(complete, k, all));
+  return concatenate({tangent, -matmul(columns(complete, 0, k), overlap)}, {.axis = -1});
+}
+
+std::vector<Dual> jvp_svd(const ir::Op& op, std::span<const Dual> operands) {
+  const auto& [a, da] = operands[0];
+  if (a.size() == 0) return jvp_zero(op, operands);
+  const auto [u, s, vh] = SingularFactors::of(a, op.as<ir::Svd>().complete);
+  const std::int64_t k = s.shape(-1);
+  const SingularFactors thin{columns(u, 0, k), s, rows(vh, 0, k)};
+  if (!op.as<ir::Svd>().vectors) {
+    return {{s, real(sum(conj(u) * matmul(da, adjoint(vh)), {.axis = -2}))}};
+  }
+
+  const Array rotated = thin.rotated(da), is_zero = s == 0;
+  // The vectors of 0 are any basis of a null space, so among themselves they need not turn.
+  const Array is_null = expand_dims(is_zero, -2) && expand_dims(is_zero, -1);
+  const Array together = over_gaps(where(is_null, 0, symmetric_part(rotated)), gaps_between(s));
+  const Array apart = thin.relative_turn(rotated) * 0.5;
+  Array du = matmul(thin.u, together + apart), dvh = matmul(adjoint(together - apart), thin.vh);
+  if (a.shape(-2) > k) du = du + thin.tilt_of_u(da, rotated);
+  if (a.shape(-1) > k) dvh = dvh + thin.tilt_of_vh(da, rotated);
+  return {{s, real(diagonal_of(rotated))},
+          {u, completed_tangent(u, du)},
+          {vh, adjoint(completed_tangent(adjoint(vh), adjoint(dvh)))}};
 }
 
 /// The tangents of a reduced q and r.
@@ -74,10 +123,12 @@ std::pair<Array, Array> reduced_qr_tangents(const Array& q, const Array& r, cons
   const std::int64_t k = q.shape(-1);
   const Array scaled = transposed(
       solve_triangle({.transpose = true}, columns(r, 0, k), transposed(columns(da, 0, k))));
-  const Array both = matmul(transposed(q), scaled);
-  const Array below = tril(both, -1), rotation = below - transposed(below);
-  return {scaled + matmul(q, rotation - both),
-          triu(matmul(transposed(q), da) - matmul(rotation, r))};
+  const Array both = matmul(adjoint(q), scaled);
+  const Array below = tril(both, -1);
+  Array rotation = below - adjoint(below);
+  // The diagonal of r is real.
+  if (is_complex(q.dtype())) rotation = rotation + where(on_diagonal(both), times_i(imag(both)), 0);
+  return {scaled + matmul(q, rotation - both), triu(matmul(adjoint(q), da) - matmul(rotation, r))};
 }
 
 /// The tangent of the columns q2 that complete q1, which has k. A product of k reflections differs
@@ -85,10 +136,10 @@ std::pair<Array, Array> reduced_qr_tangents(const Array& q, const Array& r, cons
 Array completion_tangent(const Array& q1, const Array& dq1) {
   const std::int64_t m = q1.shape(-2), k = q1.shape(-1);
   const Array shifted = q1 - eye(m, k, 0, q1.dtype());
-  const Array system = transposed(rows(shifted, 0, k));
-  const Array w = solve_by_lu(system, transposed(rows(q1, k, m)));
+  const Array system = adjoint(rows(shifted, 0, k));
+  const Array w = solve_by_lu(system, adjoint(rows(q1, k, m)));
   const Array dw =
-      solve_by_lu(system, transposed(rows(dq1, k, m)) - matmul(transposed(rows(dq1, 0, k)), w));
+      solve_by_lu(system, adjoint(rows(dq1, k, m)) - matmul(adjoint(rows(dq1, 0, k)), w));
   return matmul(dq1, w) + matmul(shifted, dw);
 }
 
@@ -108,17 +159,6 @@ std::vector<Dual> jvp_qr(const ir::Op& op, std::span<const Dual> operands) {
 
 // Determinants.
 
-std::vector<Dual> jvp_det(const ir::Op& op, std::span<const Dual> operands) {
-  const auto& [a, da] = operands[0];
-  return {{bind_one(op, {a}), inner_product(bind_one(ir::kCofactors, {a}), da)}};
-}
-
-std::vector<Dual> jvp_slogdet(const ir::Op& op, std::span<const Dual> operands) {
-  const auto& [a, da] = operands[0];
-  const Arrays results = bind_all(op, {&a, 1});
-  return {{results[0], {}}, {results[1], inner_product(transposed(inverse(a)), da)}};
-}
-
 /// For each element of each matrix, the matrix without that element's row and column.
 Array minors_of(const Array& a) {
   const std::int64_t n = a.shape(-1);
@@ -127,11 +167,39 @@ Array minors_of(const Array& a) {
   return swapaxes(take(narrowed, others, {.axis = -3, .mode = "clip"}), -3, -2);
 }
 
+Array with_alternating_signs(const Array& a) {
+  return where(diagonal_numbers(a.shape(-2), a.shape(-1)) % 2 == 0, a, -a);
+}
+
+/// Complex ones have no primitive. Minors hold at any rank, but take n^5 steps.
+Array cofactors_of(const Array& a, const Array& determinant) {
+  constexpr std::int64_t kMaxRowsForComplexMinors = 8;
+  if (!is_complex(a.dtype())) return bind_one(ir::kCofactors, {a});
+  if (a.shape(-1) < 2) return ones_like(a);
+  if (a.shape(-1) <= kMaxRowsForComplexMinors) {
+    return with_alternating_signs(bind_one(ir::kDet, {minors_of(a)}));
+  }
+  return expand_dims(determinant, {-2, -1}) * transposed(inverse(a));
+}
+
+std::vector<Dual> jvp_det(const ir::Op& op, std::span<const Dual> operands) {
+  const auto& [a, da] = operands[0];
+  const Array determinant = bind_one(op, {a});
+  return {{determinant, inner_product(cofactors_of(a, determinant), da)}};
+}
+
+std::vector<Dual> jvp_slogdet(const ir::Op& op, std::span<const Dual> operands) {
+  const auto& [a, da] = operands[0];
+  const Arrays results = bind_all(op, {&a, 1});
+  const Array growth = inner_product(transposed(inverse(a)), da);
+  if (!is_complex(a.dtype())) return {{results[0], {}}, {results[1], growth}};
+  return {{results[0], results[0] * times_i(imag(growth))}, {results[1], real(growth)}};
+}
+
 /// Each cofactor is the determinant of a minor. This holds at any rank, but takes n^5 steps.
 Array cofactors_tangent_by_minors(const Array& a, const Array& da) {
-  const Array is_even = diagonal_numbers(a.shape(-2), a.shape(-1)) % 2 == 0;
-  const Array tangent = inner_product(bind_one(ir::kCofactors, {minors_of(a)}), minors_of(da));
-  return where(is_even, tangent, -tangent);
+  return with_alternating_signs(
+      inner_product(bind_one(ir::kCofactors, {minors_of(a)}), minors_of(da)));
 }
 
 /// The cofactors are det(a) a^-T.
@@ -220,6 +288,8 @@ void add_factorisation_rules(Rules& rules) {
       {ir::kCholesky, jvp_cholesky},
       {ir::kEigh, jvp_eigh},
       {ir::kQr, jvp_qr},
+      {ir::kSvd, jvp_svd},
+      {ir::kEig, jvp_eig},
       {ir::kDet, jvp_det},
       {ir::kSlogdet, jvp_slogdet},
       {ir::kCofactors, jvp_cofactors},
@@ -232,6 +302,8 @@ void add_factorisation_rules(Rules& rules) {
       {ir::kCholesky, batch_unchanged},
       {ir::kEigh, batch_unchanged},
       {ir::kQr, batch_unchanged},
+      {ir::kSvd, batch_unchanged},
+      {ir::kEig, batch_unchanged},
       {ir::kDet, batch_unchanged},
       {ir::kSlogdet, batch_unchanged},
       {ir::kCofactors, batch_unchanged},
