@@ -84,6 +84,12 @@ Array Factored::solution(const Array& b) const {
   return custom_jvp_flat(value, rule, Arrays{a, u, s, vh, b}).front();
 }
 
+/// A power of two that brings each matrix near 1, because the rules square its pseudoinverse.
+Array scale_for(const Array& a) {
+  const Array unit = unit_for(total_magnitude(a, {a.ndim() - 2, a.ndim() - 1}));
+  return expand_dims(inverse_of_unit(unit), {-2, -1});
+}
+
 std::optional<double> checked_cutoff(const CutoffOptions& options) {
   if (options.rcond && std::isnan(*options.rcond)) fail("rcond must be a number, but got NaN");
   return options.rcond;
@@ -96,9 +102,7 @@ Array pinv(Operand a) { return pinv(std::move(a), {}); }
 Array pinv(Operand a, const CutoffOptions& options) {
   return public_call("pinv", a.location(), [&] {
     return as_one_operation(as_matrices(a), [rcond = checked_cutoff(options)](const Array& m) {
-      // The rule squares the pseudoinverse.
-      const Array unit = unit_for(total_magnitude(m, {m.ndim() - 2, m.ndim() - 1}));
-      const Array scale = expand_dims(inverse_of_unit(unit), {-2, -1});
+      const Array scale = scale_for(m);
       return Factored::of(m * scale, rcond).pseudoinverse() * scale;
     });
   });
@@ -110,7 +114,8 @@ Array lstsq(Operand a, Operand b, const CutoffOptions& options) {
   return public_call("lstsq", a.location(), [&] {
     const std::optional<double> rcond = checked_cutoff(options);
     const auto solver = [rcond](std::span<const Array> x) {
-      return Arrays{Factored::of(as_chosen(x[0]), rcond).solution(as_chosen(x[1]))};
+      const Array matrix = as_chosen(x[0]), scale = scale_for(matrix);
+      return Arrays{Factored::of(matrix * scale, rcond).solution(as_chosen(x[1]) * scale)};
     };
     const auto as_one_step = [&](const Array& matrix, const Array& sides) {
       const Arrays system{matrix, sides};
