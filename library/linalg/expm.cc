@@ -61,7 +61,8 @@ Array pade(const Array& a, int degree) {
     return degree == 7 ? low : matmul(a6, three_terms(k + 8)) + low;
   };
   const Array even = every_other_term(0), odd = matmul(a, every_other_term(1));
-  return solve_by_lu(even - odd, even + odd);
+  // The two commute. LU factors the transpose, so this way an upper triangle keeps its zeros.
+  return transposed(solve_by_lu(transposed(even - odd), transposed(even + odd)));
 }
 
 /// Each matrix, squared as often as its count says.
