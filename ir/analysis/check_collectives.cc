@@ -54,7 +54,8 @@ Variations check_ways(const Program& program, const Variations& inputs, const st
       const detail::SiteScope site(detail::site_of(*wait));
       fail(
           "this collective is under a predicate or trip count that varies over axis \"{}\", so "
-          "some devices would wait for ever. Make the predicate uniform, with pmax for example",
+          "some devices would wait for ever. Make the predicate uniform, with pmax for example. If "
+          "it is uniform already, say so with assume_uniform",
           axis);
     }
     for (const Program& nested : equation.op.programs()) check_ways(nested, state.inputs, axis);

@@ -59,9 +59,25 @@ Var floats_of_first(Rewriter& rewriter, Var own, const Collective& axis) {
   return rewriter.add(kPmax(axis), {rewriter.add(kSelect, {is_first, own, least})});
 }
 
+/// How large the terms of a sum that has cancelled may have been, going by the other elements: as
+/// the largest, unless that is far above their geometric mean. Else a 1e8 would excuse 20 for 1.
+Var size_of_terms(Rewriter& rewriter, Var sizes) {
+  constexpr double kGreatestSpread = 256;
+  const DType dtype = rewriter.type(sizes).dtype;
+  const auto number = [&](double value) {
+    return rewriter.constant(Scalar::of(value).astype(dtype));
+  };
+  const Var counts = rewriter.add(kLess, {number(0), sizes});
+  const Var logarithms = rewriter.add(kLog, {rewriter.add(kSelect, {counts, sizes, number(1)})});
+  const Var count = reduce_all(rewriter, kReduceSum, rewriter.convert(counts, dtype));
+  const Var mean = rewriter.add(
+      kDiv, {reduce_all(rewriter, kReduceSum, logarithms), rewriter.add(kMax, {count, number(1)})});
+  const Var plausible = rewriter.add(kMul, {rewriter.add(kExp, {mean}), number(kGreatestSpread)});
+  return rewriter.add(kMin, {reduce_all(rewriter, kReduceMax, sizes), plausible});
+}
+
 /// Whether each of `own` differs from `first` by no more than rounding, or both are NaN. An element
-/// may be off in the last third of its digits. Where terms cancel it is off by more, and the
-/// largest element stands in for their size.
+/// may be off in the last third of its digits. Where terms cancel it is off by more.
 Var is_within_rounding(Rewriter& rewriter, Var own, Var first, std::int64_t terms) {
   const DType given = rewriter.type(own).dtype, dtype = given == f64 ? f64 : f32;
   const double spacing = std::ldexp(1.0, -detail::traits_of(given).fraction_bits);
@@ -73,8 +89,8 @@ Var is_within_rounding(Rewriter& rewriter, Var own, Var first, std::int64_t term
       rewriter.add(kLess, {magnitude, number(std::numeric_limits<double>::infinity())});
   const Var size = rewriter.add(kSelect, {is_finite, magnitude, number(0)});
   const Var digits = rewriter.add(kMul, {size, number(std::pow(spacing, 2.0 / 3))});
-  const Var cancelled = rewriter.add(
-      kMul, {reduce_all(rewriter, kReduceMax, size), number(2 * std::sqrt(terms) * spacing)});
+  const Var cancelled =
+      rewriter.add(kMul, {size_of_terms(rewriter, size), number(2 * std::sqrt(terms) * spacing)});
   const Var slack = rewriter.add(kMax, {digits, cancelled}), y = rewriter.convert(first, dtype);
   const Var is_close =
       rewriter.add(kAnd, {rewriter.add(kLessEqual, {rewriter.add(kSub, {x, slack}), y}),

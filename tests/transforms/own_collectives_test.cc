@@ -63,6 +63,13 @@ Array converge(const Function& measure, const Array& x) {
   return while_loop([&](Array v) { return measure(v) > 0; }, [](Array v) { return v - 1; }, x);
 }
 
+TEST(AssumeUniform, OneHugeElementExcusesNoOther) {
+  NEEDS_DEVICES(2);
+  const auto claim = [](Array x) { return assume_uniform(x, "i"); };
+  const auto whole = pmap(claim, {.axis_name = "i", .out_axes = none});
+  EXPECT_TRUE(throws([&] { whole(array({{1.F, 1e8F}, {20.F, 1e8F}})); }, "participants disagree"));
+}
+
 TEST(AssumeUniform, LetsAResultLeaveWholeOrGuardALoop) {
   NEEDS_DEVICES(4);
   for (const Function& f : each_way_whole(own_total)) EXPECT_TRUE(equals(f(arange(4)), array(6)));

@@ -105,8 +105,7 @@ std::string Comparison::explanation(const Arrays& arguments, const Arrays& resul
       mine ? provenance_of(subject_.reference, arguments, followed, subject_.axis) : std::nullopt;
   if (!reference) {
     return "\n  The checker cannot tell whose contribution is wrong: there is too much to follow "
-           "element by element, or a pmap is in the way. Try fewer participants or a smaller "
-           "block.";
+           "element by element. Try fewer participants or a smaller block, and no pmap inside.";
   }
   const auto inputs = std::span(arguments).last(followed);
   return diagnosis({*mine, *reference, is_right,

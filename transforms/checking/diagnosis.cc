@@ -277,6 +277,12 @@ class Suspect {
     const auto replacement =
         first_of(messages_, [&](int message) { return message > after && is_there(message); });
     if (!replacement || !has_lost_own(participant)) return std::nullopt;
+    if (carriers.empty()) {
+      return fmt::format(
+          "lost before it was sent anywhere: participant {} drops it, or a round that sends it is "
+          "missing. This element gets to that participant in round {}, by {}.",
+          participant, round_of(*replacement), route_of(*replacement));
+    }
     std::string since = "before round 0";
     for (const int message : carriers) {
       if (message < *replacement && is_there(message))
