@@ -368,5 +368,18 @@ TEST(CheckCollective, CatchesEachMutationThatChangesTheResultAndNoOther) {
   EXPECT_EQ(harmless, 11);
 }
 
+TEST(CheckCollective, BlamesNoMessageForWhatIsDroppedBeforeAny) {
+  const auto without_third = [](const Array& x) {
+    Array passing = where(axis_index("i") == 2, 0, x), total = passing;
+    for (int i = 0; i < 3; ++i)
+      total += passing = ppermute(passing, "i", {{0, 1}, {1, 2}, {2, 3}, {3, 0}});
+    return total;
+  };
+  const auto reference = [](const Array& x) { return psum(x, "i"); };
+  EXPECT_TRUE(
+      throws([&] { check_collective(without_third, reference, zeros({2}), {.sizes = {4}}); },
+             "before it was sent anywhere: participant 2 drops it"));
+}
+
 }  // namespace
 }  // namespace weft::testing
