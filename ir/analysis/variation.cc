@@ -63,8 +63,8 @@ Variation combined(const Variation& a, const Variation& b) {
 bool widen(std::span<Variation> known, const Variations& more, const Variation& extra = {}) {
   bool has_changed = false;
   for (std::size_t i = 0; i < known.size(); ++i) {
-    const Variation before = known[i];
-    const Variation& after = known[i] = combined(before, combined(more[i], extra));
+    const Variation before = std::exchange(known[i], combined(known[i], combined(more[i], extra)));
+    const Variation& after = known[i];
     has_changed |= before.kind != after.kind ||
                    (before.classes && (!after.classes || *before.classes != *after.classes));
   }

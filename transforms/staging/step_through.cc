@@ -228,7 +228,7 @@ std::vector<Arrays> run_ranks(const ir::Pmap& params, const FlatFunction& f,
   const Site site = current_site();
   std::vector<Arrays> results(params.size);
   std::size_t ended = 0;
-  std::vector<std::jthread> threads;
+  std::vector<std::thread> threads;
   threads.reserve(params.size);
   team.run([&] {
     // The threads inherit the user's floating-point state.
@@ -244,6 +244,7 @@ std::vector<Arrays> run_ranks(const ir::Pmap& params, const FlatFunction& f,
   });
   team.turns.wait(
       Rank::place_of(outer), [&] { return ended == threads.size(); }, [] { return false; });
+  for (std::thread& thread : threads) thread.join();
   if (team.has_failed()) std::rethrow_exception(team.error ? team.error : team.abandonment);
   return results;
 }

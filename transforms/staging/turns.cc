@@ -7,10 +7,10 @@
 
 namespace weft::detail {
 
-std::jthread Turns::start(const Place& place, std::function<void()> work) {
+std::thread Turns::start(const Place& place, std::function<void()> work) {
   const auto sleeper = std::make_shared<Sleeper>();
   sleeper->is_over = [] { return true; };
-  std::jthread thread([this, sleeper, work = std::move(work)] {
+  std::thread thread([this, sleeper, work = std::move(work)] {
     sleep(*sleeper);
     work();
     pass();

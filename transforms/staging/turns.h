@@ -21,7 +21,7 @@ class Turns {
   using Condition = std::function<bool()>;
 
   /// `work` must not throw.
-  std::jthread start(const Place& place, std::function<void()> work);
+  std::thread start(const Place& place, std::function<void()> work);
 
   /// Lets the others run until `is_over` holds. If no thread can go on, the first for which
   /// `can_give_up` holds does all the same, and there must be one.
