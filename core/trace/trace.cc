@@ -1,11 +1,17 @@
 #include "weft/core/trace/trace.h"
 
+#include <algorithm>
+
 #include "weft/base/agenda.h"
 #include "weft/base/fail.h"
 #include "weft/base/lists.h"
 #include "weft/core/default_floats.h"
 #include "weft/core/execute/eager.h"
+#include "weft/core/trace/constant_value.h"
+#include "weft/core/trace/level.h"
 #include "weft/ir/limits.h"
+#include "weft/ir/passes/extract.h"
+#include "weft/ir/passes/live_part.h"
 #include "weft/ir/primitives.h"
 
 namespace weft::detail {
@@ -31,6 +37,11 @@ class Staging final : public InterpreterBase {
   }
 
   Array add_input(const ir::Type& type) { return make_tracer(recorder_.add_input(type), type); }
+
+  /// What has been recorded so far, with this tracer as its output.
+  Traced up_to(const Array& tracer) const {
+    return Recorder(recorder_).finish({carried_by<ir::Var>(tracer)});
+  }
 
  private:
   bool intercepts(const ir::Op& /*op*/) override { return true; }
@@ -104,6 +115,30 @@ Traced trace(const char* name, const FlatFunction& f, std::span<const ir::Type> 
 
 Array add_input_beside(const Array& tracer, const ir::Type& type) {
   return static_cast<Staging&>(interpreter_of(tracer)).add_input(type);
+}
+
+bool can_run_alone(const ir::Op& op) {
+  const auto has_free_axes = [](const ir::Program& nested) { return !nested.free_axes().empty(); };
+  return !op.has_effects() && !op.has_user_ops() && op.family() != ir::Family::kCollective &&
+         std::ranges::none_of(op.programs(), has_free_axes);
+}
+
+std::optional<Array> constant_value(const Array& array) {
+  if (!is_tracer(array)) return array;
+  const auto* staging = dynamic_cast<const Staging*>(&interpreter_of(array));
+  if (!staging) return std::nullopt;
+  const UnwatchedReads own_copies;
+  const auto [recorded, captured] = staging->up_to(array);
+  const ir::LivePart live(ir::without_effects(recorded), ir::LivePart::Nested::kPrune);
+  Arrays inputs;
+  for (const std::int64_t i : flagged_positions(live.used_inputs())) {
+    const auto input = i < std::ssize(captured) ? constant_value(captured[i]) : std::nullopt;
+    if (!input) return std::nullopt;
+    inputs.push_back(*input);
+  }
+  const ir::Program program = live.build(live.used_inputs());
+  if (!std::ranges::all_of(program.equations(), can_run_alone, &ir::Equation::op)) return {};
+  return Level().run([&] { return eval(program, inputs); }).front();
 }
 
 Arrays in_one_program(std::int64_t size, const std::function<Arrays()>& f) {

@@ -174,5 +174,105 @@ TEST_F(Draws, RandintIsFairOverAWideSpan) {
   EXPECT_TRUE(follows(random::randint(key, shape, 0, 3L << 61, i64), even(0, 0x3p61L)));
 }
 
+/// The chance that a gamma draw is below exp(`log_x`), by its series.
+Real gamma_below(Real a, Real log_x) {
+  const Real x = std::exp(log_x);
+  Real total = 0;
+  for (Real k = 1, term = 1; term > 1e-12L * total; term *= x / (a + k++)) total += term;
+  return total * std::exp(a * log_x - x - std::lgamma(a + 1));
+}
+
+TEST_F(Draws, GammaTakesAnyParameter) {
+  const auto draw = jit([&](const Array& a) { return random::gamma(key, a, shape); });
+  for (const float a : {0.3F, 1.F, 7.F, 300.F}) {
+    EXPECT_TRUE(follows(draw(a), [=](Real x) { return gamma_below(a, std::log(x)); })) << a;
+  }
+  EXPECT_TRUE(follows(draw(0x1p32F), [](Real x) { return normal_above((0x1p32 - x) / 0x1p16); }));
+  EXPECT_TRUE(follows(random::gamma(key, array(0x1p70), shape),
+                      [](Real x) { return normal_above((0x1p70 - x) / 0x1p35); }));
+  EXPECT_TRUE(follows(random::loggamma(key, 1e-6, shape),
+                      [](Real log_x) { return gamma_below(1e-6, log_x); }));
+  EXPECT_TRUE(equals(random::gamma(key, floats({0, kInf, kNan})), floats({0, kInf, kNan})));
+  EXPECT_TRUE(equals(random::gamma(key, 2, {0}), zeros({0})));
+  EXPECT_ERROR(random::gamma(key, -1), "cannot be negative");
+}
+
+TEST_F(Draws, BetaTakesAnyParameters) {
+  const auto draw = jit([&](Array a, Array b) { return random::beta(key, a, b, shape); });
+  EXPECT_TRUE(follows(draw(2.0, 3.0), [](Real x) { return x * x * (6 - 8 * x + 3 * x * x); }));
+  EXPECT_TRUE(follows(draw(0.1, 1.0), [](Real x) { return std::pow(x, 0.1L); }));
+  EXPECT_TRUE(follows(draw(1.0, 1e12), [](Real x) { return -std::expm1(-1e12L * x); }));
+  EXPECT_TRUE(has_chance(draw(1e-20, 3e-20) == 1, 0.25));
+  EXPECT_ERROR(random::beta(key, 1, 0), "must be positive");
+}
+
+TEST_F(Draws, GammaMovesAlongItsQuantile) {
+  const auto draw = [&](const Array& a) { return random::loggamma(key, a); };
+  const Array a = tile(array({1e-3, 0.5, 2.5, 6., 200.}), {20});
+  const auto [logs, slopes] = jvp(draw, a, ones_like(a));
+  const auto as = a.to_vector<double>(), xs = logs.to_vector<double>();
+  const auto got = slopes.to_vector<double>();
+  for (std::size_t i = 0; i < as.size(); ++i) {
+    const Real da = 1e-4L * std::min(as[i], 1.0), dx = da * got[i];
+    const Real rise = gamma_below(as[i] + da, xs[i]) - gamma_below(as[i] - da, xs[i]);
+    const Real density = std::exp(as[i] * xs[i] - std::exp(xs[i]) - std::lgamma(Real{as[i]}));
+    EXPECT_NEAR(rise / (2 * dx * density), -1, 1e-5) << as[i] << " " << xs[i];
+  }
+  // The mean is a, so its slope is 1 and its curvature 0.
+  const auto average = [&](Array b) { return mean(random::gamma(key, b, {draw_count() / 10})); };
+  const auto curve = jit(value_and_grad(grad(average)));
+  for (const double b : {3.0, 1e8, 1e14}) {
+    const auto [slope, curvature] = curve(b);
+    EXPECT_NEAR(slope.item<double>(), 1, 0.05) << b;
+    EXPECT_NEAR(curvature.item<double>(), 0, 0.02) << b;
+  }
+}
+
+TEST_F(Draws, PoissonTakesAnyRate) {
+  const auto draw = jit([&](const Array& rate) { return random::poisson(key, rate, shape, i64); });
+  for (const double rate : {1e-3, 4.0, 10.0, 2000.0}) {
+    const auto below = [=](Real k) { return k < 1 ? 0 : 1 - gamma_below(k, std::log(rate)); };
+    EXPECT_TRUE(follows(draw(rate), below)) << rate;
+  }
+  for (const double rate : {1e9, 1e18}) {
+    const Array excess = draw(rate) - static_cast<std::int64_t>(rate);
+    EXPECT_TRUE(follows(excess, [=](Real k) { return normal_above(-k / std::sqrt(rate)); }))
+        << rate;
+    EXPECT_TRUE(has_chance(excess % 8 == 1, 0.125)) << rate;
+  }
+  for (const double rate : {-1.0, kNan, 3e9}) EXPECT_ERROR(random::poisson(key, rate), "the rate");
+}
+
+TEST_F(Draws, MultivariateNormalHasItsCovariance) {
+  const Array centre = array({1., -1.}), full = array({{2., 1.}, {1., 3.}});
+  const Array draws = random::multivariate_normal(key, centre, full, shape);
+  EXPECT_TRUE(follows(sum(draws, {.axis = 1}), [](Real x) { return normal_above(-x / sqrtl(7)); }));
+  const Array flat =
+      random::multivariate_normal(key, centre, ones({2, 2}), shape, {.method = "eigh"});
+  EXPECT_TRUE(follows(sum(flat, {.axis = 1}), [](Real x) { return normal_above(-x / 2); }));
+  check_grads([&](Array m, Array c) { return random::multivariate_normal(key, m, c); },
+              std::tuple(centre, full));
+  EXPECT_ERROR(random::multivariate_normal(key, centre, eye(3)), "[..., n, n]");
+}
+
+TEST_F(Draws, WithParametersAreThoseOfJax) {
+  const Array zero = random::key(0), a = array({0.01, 0.5, 1., 3., 40., 1e4});
+  const Tolerance close{.rtol = 1e-4, .atol = 0};
+  EXPECT_TRUE(is_close(random::gamma(zero, a.astype(f32)),
+                       floats({1.0345829e-5, 1.0290775, 0.35100988, 5.406139, 45.02003, 10022.493}),
+                       close));
+  EXPECT_TRUE(is_close(grad([&](Array b) { return sum(random::gamma(zero, b)); })(a),
+                       array({2.665392353936109e-45, 0.07503067450690044, 1.699370968556489,
+                              0.4165188393541814, 1.007874295702061, 1.009058925120746}),
+                       {.rtol = 1e-8, .atol = 0}));
+  EXPECT_TRUE(is_close(random::beta(zero, 2, 0.5, {4}),
+                       floats({0.8554529, 0.99996984, 0.979122, 0.83704424}), close));
+  EXPECT_TRUE(equals(random::poisson(zero, floats({0, 0.5, 3, 9.5, 10, 40, 1000})),
+                     array({0, 0, 4, 11, 7, 42, 1034})));
+  EXPECT_TRUE(is_close(
+      random::multivariate_normal(zero, floats({1, -1}), array({{2.F, .5F}, {.5F, 1.F}}), {2}),
+      array({{3.2947626F, 1.4681523F}, {0.38680488F, -1.2268386F}}), close));
+}
+
 }  // namespace
 }  // namespace weft::testing

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "weft/ir/dims.h"
+#include "weft/transforms/associative_scan.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/support.h"
 
@@ -51,39 +52,14 @@ std::vector<Dual> jvp_product(const ir::Op& op, std::span<const Dual> operands) 
   return {{y, dx}};
 }
 
-/// The running total in a logarithmic number of elementwise steps: the totals at odd positions are
-/// the running total of pairs, and each of the others is one step further.
-Array running_total_by_pairs(const ir::Primitive& combiner, const Array& x, int axis) {
-  const std::int64_t extent = x.shape()[axis];
-  if (extent < 2) return x;
-  const auto part = [axis](const Array& array, std::int64_t start, std::int64_t count,
-                           std::int64_t step) {
-    return strict::slice_axis(array, axis, start, count, step);
-  };
-  const std::int64_t odd_count = extent / 2;
-  const std::int64_t later_even_count = (extent - 1) / 2;
-  const Array pairs = bind_one(combiner, {part(x, 0, odd_count, 2), part(x, 1, odd_count, 2)});
-  const Array odd = running_total_by_pairs(combiner, pairs, axis);
-  Array even = part(x, 0, 1, 1);
-  if (later_even_count > 0) {
-    const Array later =
-        bind_one(combiner, {part(odd, 0, later_even_count, 1), part(x, 2, later_even_count, 2)});
-    even = strict::concatenate(Arrays{even, later}, axis);
-  }
-  const Array zero = scalar_of(0, x.dtype());
-  return pad_axis(even, zero, axis, 0, 1 - extent % 2, 1) +
-         pad_axis(odd, zero, axis, 1, extent % 2, 1);
-}
-
 /// Differentiates the elementwise form, which is exact at zeros and to any order.
 std::vector<Dual> jvp_running_total(const ir::Op& op, std::span<const Dual> operands) {
-  const auto& cumulative = op.as<ir::Cumulative>();
-  const auto by_pairs = [&](std::span<const Array> x) -> Arrays {
-    const Dims reversed = cumulative.reverse ? Dims{cumulative.axis} : Dims();
-    const Array totals =
-        running_total_by_pairs(*op.primitive()->combiner, strict::reverse(x[0], reversed),
-                               static_cast<int>(cumulative.axis));
-    return {strict::reverse(totals, reversed)};
+  const auto combine = [&](std::span<const Array> pair) {
+    return bind_all(*op.primitive()->combiner, pair);
+  };
+  const auto by_pairs = [&](std::span<const Array> x) {
+    const auto& [axis, reverse] = op.as<ir::Cumulative>();
+    return associative_scan_flat(combine, {x[0]}, {.reverse = reverse, .axis = axis});
   };
   const Array y = bind_one(op, {operands[0].primal});
   return {{y, jvp_flat(by_pairs, {operands[0]}).front().tangent}};
