@@ -44,4 +44,36 @@ struct ConvArrays {
   }
 };
 
+/// Calls `f(input, weight, output)` on the elements of each product that one tap has.
+template <class T, class F>
+void for_each_channel(const ConvGeometry& geometry, ConvArrays<T*> at, F f) {
+  for (std::int64_t group = 0; group < geometry.conv.groups; ++group) {
+    for (std::int64_t in = 0; in < geometry.group_inputs; ++in) {
+      T& input = at.input[group * geometry.group_inputs + in];
+      T* weights = at.kernel + in * geometry.output_channels;
+      const std::int64_t first = group * geometry.group_outputs;
+      for (std::int64_t out = first; out < first + geometry.group_outputs; ++out) {
+        f(input, weights[out], at.output[out]);
+      }
+    }
+  }
+}
+
+/// The same for every product of the convolution.
+template <class T, class F>
+void for_each_product(const ConvGeometry& geometry, ConvArrays<T*> arrays, F f) {
+  std::vector<std::int64_t> pixels;
+  for (std::int64_t pixel = 0; pixel < geometry.output_pixels; ++pixel) {
+    geometry.find_input_pixels(pixel, pixels);
+    for (std::int64_t tap = 0; tap < geometry.taps; ++tap) {
+      if (pixels[tap] == kPaddingTap) continue;
+      for_each_channel<T>(geometry,
+                          {arrays.input + pixels[tap] * geometry.input_channels,
+                           arrays.kernel + tap * geometry.group_inputs * geometry.output_channels,
+                           arrays.output + pixel * geometry.output_channels},
+                          f);
+    }
+  }
+}
+
 }  // namespace weft::ir

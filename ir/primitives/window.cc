@@ -61,37 +61,6 @@ std::vector<Type> conv_type(const Op& op, Types operands) {
   return {result};
 }
 
-/// Calls `f(input, weight, output)` on the elements of each product that one tap has.
-template <class F>
-void for_each_channel(const ConvGeometry& geometry, ConvArrays<double*> at, F f) {
-  for (std::int64_t group = 0; group < geometry.conv.groups; ++group) {
-    for (std::int64_t in = 0; in < geometry.group_inputs; ++in) {
-      double& input = at.input[group * geometry.group_inputs + in];
-      double* weights = at.kernel + in * geometry.output_channels;
-      const std::int64_t first = group * geometry.group_outputs;
-      for (std::int64_t out = first; out < first + geometry.group_outputs; ++out) {
-        f(input, weights[out], at.output[out]);
-      }
-    }
-  }
-}
-
-template <class F>
-void for_each_product(const ConvGeometry& geometry, ConvArrays<double*> arrays, F f) {
-  std::vector<std::int64_t> pixels;
-  for (std::int64_t pixel = 0; pixel < geometry.output_pixels; ++pixel) {
-    geometry.find_input_pixels(pixel, pixels);
-    for (std::int64_t tap = 0; tap < geometry.taps; ++tap) {
-      if (pixels[tap] == kPaddingTap) continue;
-      for_each_channel(geometry,
-                       {arrays.input + pixels[tap] * geometry.input_channels,
-                        arrays.kernel + tap * geometry.group_inputs * geometry.output_channels,
-                        arrays.output + pixel * geometry.output_channels},
-                       f);
-    }
-  }
-}
-
 void evaluate_conv(const Op& op, Views operands, Views results) {
   const ConvGeometry geometry(op.as<Conv>());
   const ConvPart part = computed_part(op);

@@ -21,6 +21,13 @@ concept SavedWhole = kKindOf<T> != TreeKind::kStruct && kKindOf<T> != TreeKind::
                      kKindOf<T> != TreeKind::kAdapted && kKindOf<T> != TreeKind::kStatic &&
                      kKindOf<T> != TreeKind::kEmpty && Storable<T>;
 
+/// A `Static` that is too large for the metadata, such as a sparse pattern. It gives a tree of
+/// arrays to save, and is made again from that.
+template <class T>
+concept SavedAsArrays = kKindOf<T> == TreeKind::kStatic && requires(const T& member) {
+  member->from_saved_arrays(member->saved_arrays());
+};
+
 /// What a tree holds, which can be written to a file or replaced with what a file holds.
 class TreeContents : public TreeVisitor {
  public:
@@ -43,7 +50,7 @@ class TreeContents : public TreeVisitor {
   // For `visit_tree`.
   static constexpr bool kWantsPaths = true;
   template <class T>
-  static constexpr bool kTakes = SavedWhole<T>;
+  static constexpr bool kTakes = SavedWhole<T> || SavedAsArrays<T>;
   void enter(MemberName name);
   void enter(std::string_view key);
   void enter(std::int64_t position);
@@ -51,7 +58,11 @@ class TreeContents : public TreeVisitor {
   void leaf(const Array& array);
   template <class T>
   void take(const T& member) {
-    write_member(add_member(), member);
+    if constexpr (SavedAsArrays<T>) {
+      visit_tree(member->saved_arrays(), *this);
+    } else {
+      write_member(add_member(), member);
+    }
   }
   template <class T>
   void fixed(const T& value) {
@@ -75,13 +86,17 @@ class TreeContents : public TreeVisitor {
 struct NextLoaded {
   static constexpr unsigned kWanted = Content::kEverything;
   template <class T>
-  static constexpr bool kTakes = std::is_same_v<T, Array> || SavedWhole<T>;
+  static constexpr bool kTakes = std::is_same_v<T, Array> || SavedWhole<T> || SavedAsArrays<T>;
 
   Array operator()(const Array& /*old*/) const { return contents.next_leaf(); }
   template <class T>
   T operator()(const T& old) const {
-    const std::optional<JsonReader> saved = contents.next_member();
-    return saved ? read_member<T>(*saved) : old;
+    if constexpr (SavedAsArrays<T>) {
+      return old->from_saved_arrays(map_leaves(old->saved_arrays(), *this));
+    } else {
+      const std::optional<JsonReader> saved = contents.next_member();
+      return saved ? read_member<T>(*saved) : old;
+    }
   }
 
   TreeContents& contents;
