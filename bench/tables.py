@@ -76,12 +76,16 @@ def field_summary(rows: list[Row]) -> str:
     return "\n".join([*lines, "", paragraph(verdict)])
 
 
-def basics_cells(row: Row) -> list[str]:
+def cells_beside_jax(row: Row) -> list[str]:
     pair = row["sides"]["jax"], row["sides"]["weft"]
     cells = [milliseconds(side["median_s"]) for side in pair] + [f"{ratio(row, 'jax'):.2f}x"]
     cells += [milliseconds(side["first_s"]) for side in pair]
-    cells += [f"{side['peak_mb']:.0f}" for side in pair]
-    return [*cells, f"{pair[1]['median_s'] / row['least_s']:.2f}x" if row["least_s"] else ""]
+    return cells + [f"{side['peak_mb']:.0f}" for side in pair]
+
+
+def basics_cells(row: Row) -> list[str]:
+    seconds = row["sides"]["weft"]["median_s"]
+    return [*cells_beside_jax(row), f"{seconds / row['least_s']:.2f}x" if row["least_s"] else ""]
 
 
 def basics_summary(rows: list[Row]) -> str:
@@ -148,6 +152,7 @@ SHARDING = Table(
     ],
     sharding_cells,
 )
+SPARSE = Table(BASICS.columns[:-1], cells_beside_jax)
 MCMC = Table(
     [
         *("Chain method", "NumPyro, s", "Weft, s", "NumPyro, n_eff/s", "Weft, n_eff/s"),
