@@ -1,6 +1,7 @@
 load("//tools:rules.bzl", "weft_test")
 
 GPUS = {
+    "sparse_test.cc": 2,
     "messages_test.cc": 4,
     # //tests/lowering:expansions_test has what differs on a GPU.
     "spectral_test.cc": 0,
