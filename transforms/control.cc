@@ -191,9 +191,11 @@ Arrays while_flat(const FlatFunction& test, const FlatFunction& body, Arrays ini
   LoopState state(std::move(init));
   const auto [traced_test, traced_body] = trace_test_and_body(test, body, state);
   const Arrays start = state.carry_operands();
-  return state.results_from(options.max_steps
-                                ? bounded_while(traced_test, traced_body, start, *options.max_steps)
-                                : closed_while({0}, traced_test, traced_body)(start));
+  if (options.max_steps && *options.max_steps != unlimited) {
+    return state.results_from(bounded_while(traced_test, traced_body, start, *options.max_steps));
+  }
+  return state.results_from(
+      closed_while({0, options.max_steps.value_or(-1)}, traced_test, traced_body)(start));
 }
 
 Arrays fori_flat(const Operand& low, const Operand& high, const FlatFunction& body,

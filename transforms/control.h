@@ -18,6 +18,9 @@
 
 namespace weft {
 
+/// As `max_steps`: there is no bound, and reverse mode computes steps again from checkpoints.
+inline constexpr std::int64_t unlimited = INT64_MAX;
+
 struct LoopOptions {
   /// A bound on the trips, which reverse mode needs if their number is not known when tracing. The
   /// loop throws if it is not done by then. Reverse mode stores this many steps, so keep it tight.

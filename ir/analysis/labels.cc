@@ -51,6 +51,10 @@ void broadcasting(Axes& axes) {
   for (const Dims& operand : axes.operands) axes.sets.tie_axes(operand, axes.results[0]);
 }
 
+void check(Axes& axes) {
+  for (const Dims& value : from(axes.operands, 1)) axes.sets.tie_axes(value, axes.operands[0]);
+}
+
 void barrier(Axes& axes) {
   for (std::size_t i = 0; i < axes.operands.size(); ++i) {
     axes.sets.tie_axes(axes.operands[i], axes.results[i]);
@@ -370,7 +374,7 @@ Rule find_rule(const Primitive& primitive) {
       {kGather, gather},
       {kArgsort, argsort},
       {kArgselect, argselect},
-      {kCheck, all_pass},
+      {kCheck, check},
       {kCallback, all_whole},
       {kArray, all_whole},
       {kCustomLinear, all_whole},

@@ -153,9 +153,9 @@ Task cumulative_task(const Step& step, const Way& way) {
 
 Task check_task(const Step& step, const Way& way) {
   Task task = task_for(step, way);
-  task.emit = [op = step.op(), form = task.operands[0].form](DeviceCode& code,
-                                                             const Vars& operands) {
-    return code.add_all(op, {without_spare_rows(code, operands[0], form, Scalar::of(true))});
+  task.emit = [op = step.op(), form = task.operands[0].form](DeviceCode& code, Vars operands) {
+    operands[0] = without_spare_rows(code, operands[0], form, Scalar::of(true));
+    return code.add_all(op, operands);
   };
   return task;
 }

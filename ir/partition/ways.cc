@@ -170,7 +170,7 @@ std::optional<Way> prescribed_way(const Step& step) {
   Dims axes;
   for (int i = 0; i < step.operand_count(); ++i) axes.push_back(step.state(i).axis);
   if (op.is(kBarrier)) return Way{kIdentity, axes, axes};
-  if (op.is(kCheck)) return Way{kCheckRows, axes};
+  if (op.is(kCheck)) return Way{kCheckRows, Dims::filled(axes.size(), axes[0])};
   if (op.is(kReshard)) {
     const std::vector<std::string>& splits = op.as<Reshard>().splits;
     const auto found = std::ranges::find(splits, name);

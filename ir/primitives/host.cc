@@ -2,11 +2,13 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 #include <functional>
 #include <limits>
 #include <numeric>
 #include <vector>
 
+#include "weft/ir/check_message.h"
 #include "weft/ir/define.h"
 #include "weft/ir/eval/elements.h"
 #include "weft/ir/primitives.h"
@@ -58,14 +60,30 @@ void evaluate_argsort(const Op& op, Views operands, Views results) {
 }
 
 std::vector<Type> check_type(const Op& op, Types operands) {
-  expect_operand_count(op, operands, 1);
+  expect_at_least(op, operands, 1);
   expect_in(kBools, op, operands[0]);
+  std::vector<Scalar> blanks;
+  for (const Type& value : operands.subspan(1)) {
+    if (value.shape != operands[0].shape) {
+      fail("the value {} must have the shape of the condition {}", value, operands[0]);
+    }
+    expect_in(kNumbers, op, value);
+    blanks.push_back({value.dtype, 0});
+  }
+  message_with(op.as<Check>(), blanks);  // It throws unless the values have places.
   return {};
 }
 
 void evaluate_check(const Op& op, Views operands, Views /*results*/) {
   const std::span holds(operands[0].as<const bool>(), operands[0].type.size());
-  if (!std::ranges::all_of(holds, std::identity{})) fail("{}", op.as<Check>().message);
+  const auto failed = std::ranges::find(holds, false);
+  if (failed == holds.end()) return;
+  std::vector<Scalar> values;
+  for (const View& view : operands.subspan(1)) {
+    Scalar& value = values.emplace_back(Scalar{view.type.dtype, 0});
+    std::memcpy(&value.bits, element_at(view, failed - holds.begin()), itemsize(value.dtype));
+  }
+  fail("{}", message_with(op.as<Check>(), values));
 }
 
 std::vector<Type> callback_type(const Op& op, Types /*operands*/) {

@@ -91,7 +91,7 @@ template <class... Args>
   }
 }
 
-// The ops with nested programs: control_flow.cc and custom_functions.cc.
+// The ops with nested programs: control_flow.cc, custom_functions.cc and solves.cc.
 
 Values enter_cond(const Hooks& hooks, const ir::Op& op, const Values& operands);
 Values enter_loop(const Hooks& hooks, const ir::Op& op, const Values& operands);
@@ -99,6 +99,7 @@ Values enter_pmap(const Hooks& hooks, const ir::Op& op, const Values& operands);
 Values enter_checkpoint(const Hooks& hooks, const ir::Op& op, const Values& operands);
 Values enter_custom_jvp(const Hooks& hooks, const ir::Op& op, const Values& operands);
 Values enter_custom_linear(const Hooks& hooks, const ir::Op& op, const Values& operands);
+Values enter_solve(const Hooks& hooks, const ir::Op& op, const Values& operands);
 Values enter_expansion(const Hooks& hooks, const ir::Op& op, const Values& operands);
 
 }  // namespace weft::detail

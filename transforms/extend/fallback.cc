@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weft/ir/primitives.h"
+#include "weft/ir/solves.h"
 #include "weft/ir/wrappers.h"
 #include "weft/transforms/extend/bodies.h"
 #include "weft/transforms/rules/user.h"
@@ -58,6 +59,8 @@ std::vector<Unpacked> apply_fallback(const Hooks& hooks, const ir::Op& op,
   // With no transformation outside this one, nobody will ask for a derivative or for the op itself.
   if (op.is(ir::kCustomJvp) && !is_eager()) return enter_custom_jvp(hooks, op, operands);
   if (is_user_defined(op) && !is_eager()) return enter_expansion(hooks, op, operands);
+  const bool is_solve = op.is(ir::kCustomLinearSolve) || op.is(ir::kCustomRoot);
+  if (is_solve && !is_eager()) return enter_solve(hooks, op, operands);
   return interpreted(hooks, op.programs()[0])(operands);
 }
 

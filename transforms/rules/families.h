@@ -20,6 +20,7 @@ void add_scan_rules(Rules& rules);
 void add_while_rules(Rules& rules);
 void add_active_rows_rules(Rules& rules);
 void add_custom_derivative_rules(Rules& rules);
+void add_solve_rules(Rules& rules);
 void add_factorisation_rules(Rules& rules);
 
 }  // namespace weft::detail

@@ -50,6 +50,12 @@ std::vector<Batched> batch_callback(const ir::Op& op, std::span<const Batched> o
   return {};
 }
 
+std::vector<Batched> batch_check(const ir::Op& op, std::span<const Batched> operands,
+                                 const BatchAxis& axis) {
+  bind_all(op, each(operands, [&](const Batched& x) { return with_batch_axis(x, axis.size); }));
+  return {};
+}
+
 }  // namespace
 
 void add_host_rules(Rules& rules) {
@@ -60,7 +66,7 @@ void add_host_rules(Rules& rules) {
   rules.batch.add({
       {ir::kArgsort, batch_unchanged},
       {ir::kArgselect, batch_unchanged},
-      {ir::kCheck, batch_unchanged},
+      {ir::kCheck, batch_check},
       {ir::kCallback, batch_callback},
   });
 }

@@ -22,6 +22,7 @@ const Rules& rules() {
     add_while_rules(all);
     add_active_rows_rules(all);
     add_custom_derivative_rules(all);
+    add_solve_rules(all);
     add_factorisation_rules(all);
     return all;
   }();

@@ -10,6 +10,8 @@ namespace {
 
 ir::Windows one_row(const Shape& row) { return {{0}, ir::inserted(row, 0, 1), true}; }
 
+}  // namespace
+
 Array read_row(const Array& rows, const Array& index) {
   const Shape row = ir::drop(rows.shape(), {0});
   return strict::reshape(strict::gather(rows, {&index, 1}, one_row(row)), row);
@@ -20,8 +22,6 @@ Array write_row(const Array& rows, const Array& index, const Array& row) {
   return strict::scatter(ir::kScatterSet, rows, strict::reshape(row, windows.window), {&index, 1},
                          windows);
 }
-
-}  // namespace
 
 ScanRunner Tape::recorder(Traced test) {
   return [this, test = std::move(test)](const ir::Scan& /*params*/, const Traced& body,

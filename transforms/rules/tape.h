@@ -9,6 +9,10 @@
 
 namespace weft::detail {
 
+/// One row at an index that is in range, and the array with that row replaced.
+Array read_row(const Array& rows, const Array& index);
+Array write_row(const Array& rows, const Array& index, const Array& row);
+
 class Tape {
  public:
   explicit Tape(std::int64_t max_steps) : max_steps_(max_steps) {}

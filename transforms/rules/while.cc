@@ -1,5 +1,5 @@
 // Rules for `while`. Reverse mode needs somewhere to keep each step's residuals, so it works only
-// where the steps are bounded.
+// where the steps are bounded, or are `unlimited` and may be computed again.
 
 #include <algorithm>
 #include <utility>
@@ -10,7 +10,9 @@
 #include "weft/ir/passes/extract.h"
 #include "weft/ir/passes/hoist_invariants.h"
 #include "weft/ir/passes/rewriter.h"
+#include "weft/transforms/control.h"
 #include "weft/transforms/rules/active_rows.h"
+#include "weft/transforms/rules/checkpoints.h"
 #include "weft/transforms/rules/families.h"
 #include "weft/transforms/rules/loops.h"
 #include "weft/transforms/rules/prepare_loops.h"
@@ -61,7 +63,8 @@ bool may_have_infinite_slope(const ir::Program& body, const ir::Equation& equati
 std::vector<Dual> jvp_while(const ir::Op& op, std::span<const Dual> operands) {
   ir::While params = op.as<ir::While>();
   // Reverse mode runs a `while` twice, and an interpreter with state must see each op once.
-  if (params.max_steps >= 0 && ir::has_awaited_ops(op) && !test_of(op).has_effects())
+  const bool is_bounded = params.max_steps >= 0 && params.max_steps != unlimited;
+  if (is_bounded && ir::has_awaited_ops(op) && !test_of(op).has_effects())
     return (*rules().jvp.find(ir::kScan))(as_scan(op), operands);
   // A bounded loop may be transposed later. With its invariants in front of it, their cotangents
   // are summed over the steps and pulled back once, instead of at every step.
@@ -126,11 +129,51 @@ std::vector<Partial> partial_while(const ir::Op& op, std::span<const Partial> op
                 flagged(record(recorder, silent_loop(op), operands), body.flags));
 }
 
+LinearOperand as_fixed(const Array& x) { return {x, x.type()}; }
+
+/// The loop is a scan whose rows are its known carries, from which each step computes its
+/// residuals.
+Arrays transpose_from_checkpoints(const ir::Op& op, std::span<const Array> cotangents,
+                                  std::span<const LinearOperand> operands) {
+  const Arrays values = transpose_inputs(operands, {});
+  const SplitLoop loop =
+      split_loop(ir::map_programs(op, ir::without_effects), inverted(presence(values)));
+  if (loop.test.flags[0]) fail_not_linear(op);
+  const Arrays known = flagged(values, inverted(loop.unknown));
+  const std::int64_t known_count =
+      for_flagged(op.as<ir::While>(), inverted(loop.unknown)).constants;
+  const Arrays constants = before(known, known_count), start = from(known, known_count);
+  const auto with_constants = [&](const Traced& traced) {
+    return Traced{traced.program, joined(traced.captured, constants)};
+  };
+  const Checkpoints checkpoints(with_constants(without_residuals(loop.test)),
+                                with_constants(without_residuals(loop.body)), start);
+
+  const Traced residuals = with_constants(loop.body.known);
+  const std::int64_t fixed = std::ssize(residuals.captured), linear = count_flags(loop.unknown);
+  const auto step = [&](std::span<const Array> inputs) {
+    const Arrays all =
+        eval(residuals.program, joined(before(inputs, fixed), from(inputs, fixed + linear)));
+    return eval(loop.body.rest, joined(from(all, std::ssize(start)), part(inputs, fixed, linear)));
+  };
+  const auto inputs = joined(each(residuals.captured, as_fixed), flagged(operands, loop.unknown),
+                             each(start, as_fixed));
+  const ir::Program body =
+      trace("while_loop", step, each(inputs, [](const LinearOperand& x) { return x.type; }))
+          .program;
+  const std::int64_t carries = count_flags(loop.body.flags);
+  const Arrays results =
+      transpose_steps({fixed + linear - carries, carries, unlimited}, body,
+                      flagged(cotangents, loop.body.flags), inputs, checkpoints.rewinder());
+  return spread(from(results, fixed), loop.unknown);
+}
+
 /// The loop is a scan that stops early. Its known part runs to record residuals, and its linear
 /// part then goes back over the steps that were recorded.
 Arrays transpose_while(const ir::Op& op, std::span<const Array> cotangents,
                        std::span<const LinearOperand> operands) {
   const auto& params = op.as<ir::While>();
+  if (params.max_steps == unlimited) return transpose_from_checkpoints(op, cotangents, operands);
   if (params.max_steps < 0) {
     fail(
         "reverse mode cannot go through a while_loop, or a fori_loop with traced bounds, unless "
@@ -151,7 +194,6 @@ Arrays transpose_while(const ir::Op& op, std::span<const Array> cotangents,
   const SplitScan scan = split_scan(steps, body, linear, known, tape.recorder(goes_on));
 
   // 3. Transpose the linear part, going back over the tape. The residuals get no cotangents.
-  const auto as_fixed = [](const Array& x) { return LinearOperand{x, x.type()}; };
   const Arrays results =
       transpose_steps(scan.params, scan.body, flagged(cotangents, body.flags),
                       scan.operands(flagged(operands, linear), as_fixed), tape.rewinder());

@@ -86,7 +86,9 @@ Arrays bind_with_programs(const ir::Op& op, const std::vector<Traced>& traces,
   if (op.is(ir::kCond)) return closed_cond(operands[0], traces)(operands.subspan(1));
   if (op.is(ir::kWhile)) return closed_while(op.as<ir::While>(), traces[0], traces[1])(operands);
   if (op.is(ir::kScan)) return closed_scan(op.as<ir::Scan>(), traces[0])(operands);
-  return closed_call(op, traces[0])(operands);
+  if (traces.size() == 1) return closed_call(op, traces[0])(operands);
+  auto [programs, captured] = share_captures(traces);
+  return ClosedOp{op.with_programs(std::move(programs)), std::move(captured)}(operands);
 }
 
 }  // namespace weft::detail

@@ -29,7 +29,7 @@ ClosedOp closed_while(ir::While params, const Traced& test, const Traced& body);
 /// `index` is an i32 scalar.
 ClosedOp closed_cond(const Array& index, std::span<const Traced> branches);
 
-/// Binds a loop, a branch or a call with these traces in place of its nested programs.
+/// Binds a loop, a branch, a call or a solve with these traces in place of its nested programs.
 Arrays bind_with_programs(const ir::Op& op, const std::vector<Traced>& traces,
                           std::span<const Array> operands);
 
