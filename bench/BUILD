@@ -56,6 +56,8 @@ weft_program(
         "scaling.h",
         "scaling_tenfold.cc",
         "scaling_tenfold.h",
+        "solvers.cc",
+        "solvers.h",
     ],
     copts = include_precompiled("library_headers"),
     # compare.py finds it beside this program.

@@ -19,7 +19,7 @@ from tables import Row
 from verdicts import ComparisonError
 
 FIELD_SUITES = ["science", "gradbench", "models"]
-SUITES = ["field", *FIELD_SUITES, "basics", "sharding", "mcmc"]
+SUITES = ["field", *FIELD_SUITES, "basics", "sharding", "solvers", "mcmc"]
 
 
 @dataclass
@@ -116,6 +116,9 @@ def main() -> int:
     if sharded := [workload for workload in chosen if workload.suite == "sharding"]:
         print("## Sharding\n")
         tables.SHARDING.show(map(comparison.add_workload, sharded))
+    if solved := [workload for workload in chosen if workload.suite == "solvers"]:
+        print("## Solvers\n")
+        tables.SOLVERS.show(map(comparison.add_workload, solved))
     if "mcmc" in names:
         comparison.show_mcmc()
     failed = [row["name"] for row in comparison.rows if "failure" in row]

@@ -1,4 +1,4 @@
-# JAX's and NumPyro's side of the benchmarks. Only `./dev bench` creates it.
+# The side of the benchmarks in JAX and its libraries. Only `./dev bench` creates it.
 name: weft-bench
 channels:
   - conda-forge

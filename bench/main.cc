@@ -7,6 +7,7 @@
 #include "bench/gpu_costs.h"
 #include "bench/measure.h"
 #include "bench/scaling.h"
+#include "bench/solvers.h"
 #include "bench/workload.h"
 #include "examples/common/command_line.h"
 
@@ -15,6 +16,7 @@ int main(int argc, char** argv) {
   for (const bench::Workload& workload : bench::basic_workloads()) workloads.push_back(workload);
   bench::add_sharded_kernels(workloads);
   bench::add_sharded_models(workloads);
+  bench::add_solver_workloads(workloads);
 
   std::string quantity = "time", precision = "f32";
   examples::CommandLine command_line(

@@ -72,6 +72,9 @@ class Programs:
         if workload.suite == "sharding":
             jax = (*KEEP_FREED_MEMORY, sys.executable, str(HERE / "sharding_jax.py"))
             return {"weft": (self.weft,), "pmap": (self.weft,), "jax": jax}
+        if workload.suite == "solvers":
+            jax = (*KEEP_FREED_MEMORY, sys.executable, str(HERE / "solvers_jax.py"))
+            return {"weft": (self.weft,), "jax": jax}
         stem = HERE / "field" / workload.topic
         sides = {
             "weft": (self.weft,),

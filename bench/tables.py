@@ -76,12 +76,16 @@ def field_summary(rows: list[Row]) -> str:
     return "\n".join([*lines, "", paragraph(verdict)])
 
 
-def basics_cells(row: Row) -> list[str]:
+def pair_cells(row: Row) -> list[str]:
     pair = row["sides"]["jax"], row["sides"]["weft"]
     cells = [milliseconds(side["median_s"]) for side in pair] + [f"{ratio(row, 'jax'):.2f}x"]
     cells += [milliseconds(side["first_s"]) for side in pair]
-    cells += [f"{side['peak_mb']:.0f}" for side in pair]
-    return [*cells, f"{pair[1]['median_s'] / row['least_s']:.2f}x" if row["least_s"] else ""]
+    return cells + [f"{side['peak_mb']:.0f}" for side in pair]
+
+
+def basics_cells(row: Row) -> list[str]:
+    seconds = row["sides"]["weft"]["median_s"]
+    return [*pair_cells(row), f"{seconds / row['least_s']:.2f}x" if row["least_s"] else ""]
 
 
 def basics_summary(rows: list[Row]) -> str:
@@ -133,14 +137,12 @@ FIELD = Table(
     field_cells,
     field_summary,
 )
-BASICS = Table(
-    [
-        *("Workload", "JAX, ms", "Weft, ms", "Ratio"),
-        *("JAX's first call, ms", "Weft's first call, ms", "JAX, MB", "Weft, MB", "Over the limit"),
-    ],
-    basics_cells,
-    basics_summary,
-)
+PAIR_COLUMNS = [
+    *("Workload", "JAX, ms", "Weft, ms", "Ratio"),
+    *("JAX's first call, ms", "Weft's first call, ms", "JAX, MB", "Weft, MB"),
+]
+BASICS = Table([*PAIR_COLUMNS, "Over the limit"], basics_cells, basics_summary)
+SOLVERS = Table(PAIR_COLUMNS, pair_cells)
 SHARDING = Table(
     [
         *("Workload", "Automatic, ms", "`pmap`, ms", "JAX, automatic, ms"),

@@ -104,7 +104,7 @@ Array leaps_onto_plateau(const Search& now, const Fit& tried) {
 /// A scale follows its column's length at once if that grows, and slowly if it shrinks.
 Vector rescaled(const Vector& scales, const Vector& lengths) {
   const auto follow = [](const Array& scale, const Array& now) {
-    return where(now > 0, maximum(scale / 2, now), where(scale > 0, scale, 1));
+    return where(now > 0, maximum(0.9 * scale, now), where(scale > 0, scale, 1));
   };
   return tree_map(follow, scales, lengths);
 }

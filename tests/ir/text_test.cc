@@ -82,6 +82,13 @@ Program with_custom_rules() {
   })(array(1.f));
 }
 
+Program with_solves() {
+  return make_ir([](Array a) {
+    const auto scaled = [&](Array x) { return a * x; };
+    return std::pair(solvers::cg(scaled, a).value, solvers::root(scaled, a).value);
+  })(array(1.f));
+}
+
 TEST(Text, Version1StillOpensAndMeansTheSame) {
   const Program program = parse(testing::read_file("tests/ir/version_1.ir"));
   ::testing::internal::CaptureStdout();
@@ -102,7 +109,7 @@ TEST(Text, Version1StillOpensAndMeansTheSame) {
 TEST(Text, EveryPrimitiveRoundTrips) {
   std::set<std::string_view> names;
   for (const Program& program : {parse(testing::read_file("tests/ir/version_1.ir")),
-                                 with_custom_rules(), parse(with("= \"my.knobs\"")),
+                                 with_custom_rules(), with_solves(), parse(with("= \"my.knobs\"")),
                                  parse("{ lambda a:f32[4] . let b:i32[2] = "
                                        "argselect[descending=true start=1 count=2] a in (b) }"),
                                  parse(R"({ lambda a:f32[4] . let b:f32[4] =

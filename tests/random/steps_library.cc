@@ -5,9 +5,26 @@
 
 #include "tests/random/generator.h"
 #include "weft/core/ops/internal.h"
+#include "weft/transforms/staging/bind_solve.h"
 
 namespace weft::testing {
 namespace {
+
+/// `linalg::solve`, for some sizes as the solution of an equation that captures its operands.
+Array solved(const Array& a, const Array& b) {
+  const auto apply = [&](Array x) { return matmul(a, x); };
+  if (a.shape(-1) == 2) {
+    return custom_linear_solve(apply, b, [&](auto, Array v) { return linalg::solve(a, v); });
+  }
+  if (a.shape(-1) != 3) return linalg::solve(a, b);
+  const auto inverse_of = [](const Array& matrix) {
+    return
+        [=](std::span<const Array> in) { return detail::Arrays{linalg::solve(matrix, in.back())}; };
+  };
+  const auto equation = [&](std::span<const Array> x) { return detail::Arrays{apply(x[0]) - b}; };
+  return detail::bind_root(
+      {inverse_of(a), equation, inverse_of(a), inverse_of(swapaxes(a, -1, -2))}, {&b, 1})[0];
+}
 
 /// The diagonal is 2, 3, 4 and so on, and the rest is small. So pivots and the order of eigenvalues
 /// are beyond doubt, and no result is very sensitive to the matrix.
@@ -25,7 +42,7 @@ void factorise(Generator& g) {
     case 0:
       return keep(linalg::cholesky(a));
     case 1:
-      return keep(linalg::solve(a, b.array));
+      return keep(solved(a, b.array));
     case 2:
       return keep(
           linalg::solve_triangular(a, b.array, {.trans = g.chance(0.5), .lower = g.chance(0.5)}));

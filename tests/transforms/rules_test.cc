@@ -271,12 +271,13 @@ TEST(Registry, EveryPrimitiveHasItsRules) {
                                         "lu_solve",    "custom_linear"};
   const std::set<Family> linear_families = {Family::kShape, Family::kDot,     Family::kWindow,
                                             Family::kCall,  Family::kControl, Family::kCollective};
-  const std::set<std::string> not_linear = {"pmax", "pmin", "axis_index"};
+  const std::set<std::string> not_linear = {"pmax", "pmin", "axis_index", "custom_root"};
   // An integer that has no operand cannot have a tangent.
   const std::set<std::string> without_jvp = {"axis_index"};
-  // These are recorded whole. The first two have no program to split, and a custom rule would not
-  // fit either half of one.
-  const std::set<std::string> never_split = {"barrier", "reshard", "custom_jvp"};
+  // These are recorded whole. The first two have no program to split, and a custom rule or an
+  // equation would not fit either half of one.
+  const std::set<std::string> never_split = {"barrier", "reshard", "custom_jvp",
+                                             "custom_linear_solve", "custom_root"};
 
   const detail::Rules& rules = detail::rules();
   for (const ir::Primitive* each : ir::all_primitives()) {
