@@ -32,6 +32,7 @@ cc_library(
     ],
 ) for name, programs in {
     "bench": ["//bench"],
+    "conductivity": ["//examples:conductivity"],
     "devices": ["//examples:devices"],
     "heat": ["//examples:heat"],
     "mcmc": [

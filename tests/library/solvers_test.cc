@@ -110,18 +110,18 @@ TEST(Root, ThrowsOrReportsThatThereIsNone) {
   EXPECT_FALSE(root(f, 3.0, {.must_converge = false}).converged.item<bool>());
 }
 
-struct SineAsCube : Interpreter<Array> {
+struct DoubledWaves : Interpreter<Array> {
   Array lift(const Array& constant) override { return constant; }
   std::vector<Array> apply(const ir::Op& op, std::span<const Array> in) override {
-    if (op.is(ir::kSin)) return {in[0] * in[0] * in[0]};
+    if (op.is(ir::kSin) || op.is(ir::kCos)) return {2 * op(in[0])};
     return op.programs().empty() ? op(in) : fallback(op, in);
   }
 };
 
 TEST(Root, KeepsItsDerivativesUnderAnInterpreterAndInText) {
   const auto arcsine = [](Array a) { return root([&](Array x) { return sin(x) - a; }, a).value; };
-  const auto changed = [&](Array a) { return SineAsCube().run(arcsine, a); };
-  EXPECT_NEAR(jit(grad(changed))(8.0).item<double>(), 1. / 12, 1e-14);
+  const auto changed = [&](Array a) { return DoubledWaves().run(arcsine, a); };
+  EXPECT_NEAR(jit(grad(changed))(1.2).item<double>(), 0.625, 1e-14);
   const ir::Program program = ir::parse(format_as(make_ir(arcsine)(0.6)));
   const auto parsed = [&](Array a) { return eval(program, {a})[0]; };
   EXPECT_NEAR(jit(grad(parsed))(0.6).item<double>(), 1.25, 1e-14);
