@@ -17,7 +17,13 @@ bool is_chosen(const Array& x) { return is_float(x.dtype()) && !x.is_weak() && !
 
 Arrays chosen_among(const Arrays& arrays) { return flagged(arrays, each(arrays, is_chosen)); }
 
+void check_real(const Array& x) {
+  if (is_float(x.dtype()) || is_integer(x.dtype()) || x.dtype() == bool_) return;
+  fail("it works on real numbers, not {}: make two leaves of that", x.type());
+}
+
 std::vector<ir::Type> settled_types(const Arrays& start, const Arrays& results) {
+  std::ranges::for_each(joined(start, results), check_real);
   const Arrays chosen = chosen_among(joined(start, results));
   const DType common = std::ranges::any_of(chosen.empty() ? start : chosen, is_f64) ? f64 : f32;
   const bool keeps_dtypes = std::ranges::any_of(chosen_among(start), is_f64);
