@@ -53,6 +53,18 @@ Outcome conjugate_gradients(const VectorFunction& apply, const Vector& b, const 
   return {last.x, last.residual_squared <= enough, last.steps, sqrt(last.residual_squared)};
 }
 
+/// That of `cg` is transposed too if it can be, since a nearby operator need not be symmetric.
+FlatFunction transposed_operator(Krylov method, const FlatFunction& apply) {
+  return [method, apply](std::span<const Array> v) {
+    try {
+      return transpose_of_square(apply)(v);
+    } catch (const Error&) {
+      if (method == Krylov::kGmres) throw;
+      return apply(v);
+    }
+  };
+}
+
 FlatSolution solve_with(const char* name, Krylov method, const FlatFunction& apply, const Arrays& b,
                         const solvers::Options& options) {
   const Posed problem = posed(apply, b);
@@ -78,7 +90,7 @@ FlatSolution solve_with(const char* name, Krylov method, const FlatFunction& app
                                   options.must_converge);
     });
   };
-  const FlatFunction backward = method == Krylov::kGmres ? transpose_of_square(forward) : forward;
+  const FlatFunction backward = transposed_operator(method, forward);
   const Arrays results =
       bind_linear_solve({search, forward, inverse_of(forward), inverse_of(backward)}, side.leaves);
   return solution_from(name, outcome_from(results), options);

@@ -14,7 +14,7 @@ namespace weft::detail {
 namespace solving {
 namespace {
 
-constexpr std::int64_t kDefaultSteps = 5000;
+constexpr std::int64_t kDefaultSteps = 5000, kMostIdleSteps = 100;
 /// The Jacobian is stored if it has few columns, or else not too many columns and elements.
 constexpr std::int64_t kFewUnknowns = 64, kMostDenseUnknowns = 2048, kMostDenseElements = 1 << 24;
 constexpr double kFirstDamping = 1e-3, kMostDamping = 1e30;
@@ -82,6 +82,8 @@ struct Search {
   Array promised;
   /// The damping, and the factor by which it grows if that step fails.
   Array damping, growth;
+  /// The cost when it last fell by more than rounding blurs, and the steps since.
+  Array record, idle_steps;
   Array steps, converged, has_ended;
 };
 
@@ -130,6 +132,10 @@ Search advanced(const Problem& problem, const Limits& limits, const Vector& star
   const Array residual = sqrt(2 * fit.cost), moved = length(scaled);
   const Array extent = length(times_each(scales, fit.x)) + residual;
   const Array is_short = moved <= limits.rtol * extent || is_negligible(step, fit.x, start, 0);
+  // Large residuals make the last digits come very slowly.
+  const Array has_fallen = is_first || fit.cost < (1 - std::sqrt(epsilon)) * now.record;
+  const Array idle_steps = where(has_fallen, 0, now.idle_steps + 1);
+  const Array has_settled = is_short || (flag(limits.rtol > 0) && idle_steps >= kMostIdleSteps);
   // Damping alone can make the step short.
   const double flat = std::max(std::pow(epsilon, 0.25), std::sqrt(limits.rtol));
   const Array is_flat = damping <= 1 || length(over_each(fit.gradient, scales)) <= flat * extent;
@@ -139,8 +145,10 @@ Search advanced(const Problem& problem, const Limits& limits, const Vector& star
           .promised = (damping * square(moved) - wide_inner(fit.gradient, step)) / 2,
           .damping = damping,
           .growth = where(is_taken, 2, 2 * now.growth),
+          .record = where(has_fallen, fit.cost, now.record),
+          .idle_steps = idle_steps,
           .steps = now.steps + 1,
-          .converged = residual <= limits.atol || (is_short && is_flat && isfinite(extent)),
+          .converged = residual <= limits.atol || (has_settled && is_flat && isfinite(extent)),
           .has_ended = is_short || damping > kMostDamping || (is_first && !is_finite)};
 }
 
@@ -153,7 +161,7 @@ Outcome search_for_fit(const Problem& problem, const Limits& limits, const Vecto
     return !now.converged && !now.has_ended && now.steps < limits.max_steps;
   };
   const Search last = iterate(Search{none_yet, zero, zero, real(0), real(kFirstDamping), real(2),
-                                     count(-1), flag(false), flag(false)},
+                                     real(0), count(0), count(-1), flag(false), flag(false)},
                               goes_on, std::bind_front(advanced, problem, limits, start));
   return {last.fit.x, last.converged, last.steps, sqrt(2 * last.fit.cost)};
 }

@@ -99,7 +99,8 @@ class Integrator {
       return std::sqrt(y0_.epsilon()) * (1 + abs(y)) * (1.1 + pattern);
     };
     const Vector nudge = tree_map(small, y0_, irregular(y0_));
-    const Array rate = length(f_(y0_ + nudge, t) - slope) / length(nudge);
+    // One nudge shows only a part of the fastest rate.
+    const Array rate = 4 * largest(f_(y0_ + nudge, t) - slope) / largest(nudge);
     return span / where(rate * span > kStepsAtRest && isfinite(rate), rate * span, kStepsAtRest);
   }
 

@@ -58,7 +58,8 @@ Model matrix_free_model(const VectorFunction& f, const Vector& x) {
 /// The point within `radius` on the path from 0 to the steepest move, and on to Newton's.
 Move dogleg(const Model& model, const Array& radius) {
   const Array near = length(model.steepest.step), far = length(model.newton.step);
-  const Array along = where(radius >= far, 1, clip(ratio(radius - near, far - near), 0, 1));
+  const Array between = clip(ratio(radius - near, maximum(far - near, 0)), 0, 1);
+  const Array along = where(radius >= far, 1, between);
   const Array rest = (1 - along) * minimum(ratio(radius, near), 1);
   return {rest * model.steepest.step + along * model.newton.step,
           rest * model.steepest.image + along * model.newton.image};

@@ -39,6 +39,13 @@ TEST(Cg, SolvesAtAnyScaleInEitherDtype) {
   EXPECT_TRUE(is_close(solve(ones({40})).value, parabola(40).astype(f32), {1e-4, 0}));
 }
 
+TEST(Cg, HasSecondDerivativesInEachElementOfItsMatrix) {
+  const auto solve = [](Array a, Array b) {
+    return cg([&](Array v) { return matmul(a, v); }, b).value;
+  };
+  check_grads(solve, std::tuple(array({{3., 1.}, {1., 2.}}), array({1., -2.})), {.order = 2});
+}
+
 TEST(Gmres, SolvesOverTreesWithTheDerivativesOfADirectSolve) {
   const Array a = array({{0., 2., 1.}, {-1., 0., 3.}, {2., 1., 1.}}), b = array({1., -2., 0.5});
   const auto iterative = [&](Array s) {
@@ -102,6 +109,8 @@ TEST(Root, LeavesASingularStartAndFarAwayOnes) {
     EXPECT_NEAR(std::abs(y.item<double>()), 1, 1e-14);
   }
 }
+
+TEST(Root, BacksAwayFromNaN) { EXPECT_NEAR(root(log, 10.0).value.item<double>(), 1, 1e-14); }
 
 TEST(Root, ThrowsOrReportsThatThereIsNone) {
   const auto f = [](Array x) { return x * x + 1; };
@@ -167,6 +176,16 @@ TEST(LeastSquares, GivesNistsCertifiedParametersFromBothStarts) {
   check_grads([&](Array y) { return fit(y, near); }, demand);
 }
 
+// Brown and Dennis's function, whose least sum of squares is 85822.2.
+TEST(LeastSquares, EndsWhereTheResidualsStayLarge) {
+  const auto residuals = [](Array b) {
+    const Array t = arange(1, 21, f64) / 5;
+    return square(b[0] + t * b[1] - exp(t)) + square(b[2] + b[3] * sin(t) - cos(t));
+  };
+  const Array found = least_squares(residuals, array({25., 5., -5., -1.})).value;
+  EXPECT_NEAR(sum(square(residuals(found))).item<double>(), 85822.2, 0.01);
+}
+
 TEST(LeastSquares, FitsManyUnknownsWithoutTheirJacobian) {
   const Array x = sin(arange(3000, f64));
   const auto f = [](Array v) { return stencil(v) + sinh(v); };
@@ -206,6 +225,14 @@ TEST(Odeint, HasSecondDerivativesAtRestToo) {
   const auto exact = [](Array y0) { return y0 / (y0 + (1 - y0) * std::exp(-3.)); };
   const Array starts = array({0., 0.2});
   EXPECT_TRUE(is_close(jit(vmap(hessian(last)))(starts), vmap(hessian(exact))(starts), {1e-6, 0}));
+}
+
+TEST(Odeint, KeepsTheGradientOfAFieldAtRestStable) {
+  const auto total = [](Array source) {
+    const auto f = [&](Array y, Array) { return 200 * (source - stencil(y)); };
+    return sum(odeint(f, zeros({8}), array({0., 1.}))[1]);
+  };
+  EXPECT_TRUE(is_close(jit(grad(total))(zeros({8}, f64)), parabola(8), {1e-7, 0}));
 }
 
 TEST(Odeint, StepsThatOverflowDoNotReachTheGradient) {
