@@ -46,14 +46,14 @@ def sum_of_squares(f: Any, solver: Any, y0: Array, times: Array, rtol: float) ->
     return jnp.sum(jnp.square(solution.ys))
 
 
-def populations_loss(k: Array, rtol: float = 1e-8) -> Array:
+def populations_loss(k: Array) -> Array:
     def f(y: Array) -> Array:
         return jnp.stack([y[0] * (k[0] - k[1] * y[1]), y[1] * (k[2] * y[0] - k[3])])
 
-    return sum_of_squares(f, diffrax.Tsit5(), jnp.ones(2), jnp.arange(41.0) / 2, rtol)
+    return sum_of_squares(f, diffrax.Tsit5(), jnp.ones(2), jnp.arange(41.0) / 2, 1e-9)
 
 
-def reactions_loss(log_rates: Array, rtol: float = 1e-8) -> Array:
+def reactions_loss(log_rates: Array) -> Array:
     k = jnp.exp(log_rates)
 
     def f(y: Array) -> Array:
@@ -61,7 +61,7 @@ def reactions_loss(log_rates: Array, rtol: float = 1e-8) -> Array:
         return jnp.stack([third - first, first - second - third, second])
 
     times = jnp.array([0.0, 1e-2, 1e-1, 1, 1e1, 1e2, 1e3, 1e4])
-    return sum_of_squares(f, diffrax.Kvaerno5(), jnp.array([1.0, 0, 0]), times, rtol)
+    return sum_of_squares(f, diffrax.Kvaerno5(), jnp.array([1.0, 0, 0]), times, 1e-8)
 
 
 WORKLOADS = {

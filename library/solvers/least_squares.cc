@@ -14,7 +14,7 @@ namespace weft::detail {
 namespace solving {
 namespace {
 
-constexpr std::int64_t kDefaultSteps = 5000, kMostIdleSteps = 100;
+constexpr std::int64_t kDefaultSteps = 10'000, kMostIdleSteps = 100;
 /// The Jacobian is stored if it has few columns, or else not too many columns and elements.
 constexpr std::int64_t kFewUnknowns = 64, kMostDenseUnknowns = 2048, kMostDenseElements = 1 << 24;
 constexpr double kFirstDamping = 1e-3, kMostDamping = 1e30;
