@@ -1,5 +1,5 @@
 // The built-in primitives and their parameters. Everything else is composed from these, and from
-// those of factorisations.h, selection.h, unwritten.h and wrappers.h.
+// those of factorisations.h, selection.h, solves.h, unwritten.h and wrappers.h.
 //
 // The IR is strict: operands agree in dtype, and axes are not negative. Promotion, weak numbers and
 // negative indices are resolved by the operations in core/ops before they get here.
@@ -173,7 +173,9 @@ extern const PrimitiveWith<Sort> kArgsort;
 struct Check {
   std::string message;
 };
-/// An effect with no results: throws `Error` unless every element of its bool operand is true.
+/// check(holds, values...) is an effect with no results: it throws `Error` unless every element of
+/// `holds` is true. The values have that shape, and each fills one `{}` of the message with its
+/// element at a place that fails.
 extern const PrimitiveWith<Check> kCheck;
 
 struct Callback {
@@ -199,7 +201,8 @@ extern const Primitive kCond;
 
 struct While {
   std::int64_t constants;
-  /// A bound on the trips that reverse mode may rely on, or -1. It does not stop the loop.
+  /// A bound on the trips that reverse mode may rely on, or -1. It does not stop the loop. With
+  /// the greatest integer, reverse mode computes steps again from checkpoints.
   std::int64_t max_steps = -1;
 };
 /// while(constants..., carry...). The nested programs, a test and a body, both take all of these.

@@ -23,7 +23,8 @@ inline constexpr std::int64_t unlimited = INT64_MAX;
 
 struct LoopOptions {
   /// A bound on the trips, which reverse mode needs if their number is not known when tracing. The
-  /// loop throws if it is not done by then. Reverse mode stores this many steps, so keep it tight.
+  /// loop throws if it is not done by then. Reverse mode stores this many steps, so keep it tight,
+  /// or make it `unlimited`.
   detail::OptionalInteger max_steps = none;
 };
 
