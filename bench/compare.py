@@ -19,7 +19,7 @@ from tables import Row
 from verdicts import ComparisonError
 
 FIELD_SUITES = ["science", "gradbench", "models"]
-SUITES = ["field", *FIELD_SUITES, "basics", "sharding", "sparse", "mcmc"]
+SUITES = ["field", *FIELD_SUITES, "basics", "sharding", "solvers", "sparse", "mcmc"]
 
 
 @dataclass
@@ -116,6 +116,9 @@ def main() -> int:
     if sharded := [workload for workload in chosen if workload.suite == "sharding"]:
         print("## Sharding\n")
         tables.SHARDING.show(map(comparison.add_workload, sharded))
+    if solved := [workload for workload in chosen if workload.suite == "solvers"]:
+        print("## Solvers\n")
+        tables.SOLVERS.show(map(comparison.add_workload, solved))
     if sparse := [workload for workload in chosen if workload.suite == "sparse"]:
         print("## Sparse derivatives\n")
         tables.SPARSE.show(map(comparison.add_workload, sparse))

@@ -72,8 +72,8 @@ class Programs:
         if workload.suite == "sharding":
             jax = (*KEEP_FREED_MEMORY, sys.executable, str(HERE / "sharding_jax.py"))
             return {"weft": (self.weft,), "pmap": (self.weft,), "jax": jax}
-        if workload.suite == "sparse":
-            jax = (*KEEP_FREED_MEMORY, sys.executable, str(HERE / "sparse_jax.py"))
+        if workload.suite in ("solvers", "sparse"):
+            jax = (*KEEP_FREED_MEMORY, sys.executable, str(HERE / f"{workload.suite}_jax.py"))
             return {"weft": (self.weft,), "jax": jax}
         stem = HERE / "field" / workload.topic
         sides = {

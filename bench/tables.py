@@ -132,14 +132,12 @@ FIELD = Table(
     field_cells,
     field_summary,
 )
-BASICS = Table(
-    [
-        *("Workload", "JAX, ms", "Weft, ms", "Ratio"),
-        *("JAX's first call, ms", "Weft's first call, ms", "JAX, MB", "Weft, MB", "Over the limit"),
-    ],
-    basics_cells,
-    basics_summary,
-)
+PAIR_COLUMNS = [
+    *("Workload", "JAX, ms", "Weft, ms", "Ratio"),
+    *("JAX's first call, ms", "Weft's first call, ms", "JAX, MB", "Weft, MB"),
+]
+BASICS = Table([*PAIR_COLUMNS, "Over the limit"], basics_cells, basics_summary)
+SOLVERS = Table(PAIR_COLUMNS, cells_beside_jax)
 SHARDING = Table(
     [
         *("Workload", "Automatic, ms", "`pmap`, ms", "JAX, automatic, ms"),

@@ -33,6 +33,7 @@ cc_library(
 ) for name, programs in {
     "allreduce": ["//examples:allreduce"],
     "bench": ["//bench"],
+    "conductivity": ["//examples:conductivity"],
     "devices": ["//examples:devices"],
     "heat": ["//examples:heat"],
     "mcmc": [
