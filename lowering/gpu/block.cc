@@ -112,9 +112,10 @@ class BlockEmitter final : public ControlEmitter {
     builder_.barrier();
   }
 
-  /// It is a check, whose operand `legalize` has made a scalar.
+  /// It is a check, whose operands `legalize` has made scalars.
   void emit_host_call(const Scope& scope, const Step& check) override {
-    checks_.emit(check, read_condition(addresses(scope, check.reads)[0], bool_));
+    const Pointers reads = addresses(scope, check.reads);
+    checks_.emit(check, read_condition(reads[0], bool_), std::span(reads).subspan(1));
   }
 
   void copy(Pointer target, Pointer source, const ir::Type& type) override {

@@ -4,7 +4,6 @@
 #include <optional>
 #include <utility>
 
-#include "weft/base/fail.h"
 #include "weft/lowering/gpu/checks.h"
 #include "weft/lowering/gpu/graphs.h"
 #include "weft/lowering/gpu/module.h"
@@ -32,9 +31,6 @@ struct Prepared {
   Graphs graphs;
   mutable std::map<int, cuda::Replay> recorded_steps, recorded_trips;
 };
-
-/// The room behind the arena in which a kernel reports a check that has failed.
-constexpr std::int64_t kFailureBytes = 64;
 
 class GpuWalker final : Walker {
  public:
@@ -90,16 +86,10 @@ class GpuWalker final : Walker {
     prepared_.kernels->launch(address_of(context_.device()).index, launch.kernel,
                               launch.grid.blocks, launch.grid.threads, words.data(),
                               static_cast<int>(words.size()));
-    if (!launch.checks.empty()) throw_if_failed(launch.checks);
-  }
-
-  void throw_if_failed(std::span<const Step* const> checks) {
-    std::int32_t number = 0;
-    read_back(&number, failure_, sizeof number);
-    if (number == 0) return;
-    const Step& failed = *checks[number - 1];
-    const detail::SiteScope site(failed.site);
-    detail::fail("{}", check_of(failed)->message);
+    if (launch.checks.empty()) return;
+    throw_if_failed(launch.checks, [&](void* target, std::int64_t offset, std::int64_t bytes) {
+      read_back(target, static_cast<const char*>(failure_) + offset, bytes);
+    });
   }
 
   void run_counted_loop(RunningLoop& running, std::int64_t trips) override {

@@ -15,7 +15,8 @@ void SerialEmitter::emit_kernel(const Scope& scope, const Launch& launch) {
 }
 
 void SerialEmitter::emit_host_call(const Scope& scope, const Step& step) {
-  checks_.emit(step, read_condition(addresses(scope, step.reads)[0], bool_));
+  const Pointers reads = addresses(scope, step.reads);
+  checks_.emit(step, read_condition(reads[0], bool_), std::span(reads).subspan(1));
 }
 
 // By elements, because a GPU would copy memory of unknown alignment byte by byte.

@@ -90,14 +90,29 @@ ir::Var write_piece_by_piece(ir::Rewriter& rewriter, int axis, const ir::Vars& p
   return whole;
 }
 
+/// A kernel that makes a check reads one bool, and the values of the first element that fails.
+ir::Vars scalars_of_check(ir::Rewriter& rewriter, const ir::Vars& inputs) {
+  const ir::Type type = rewriter.type(inputs[0]);
+  ir::Vars scalars{rewriter.add(ir::kReduceMin({Dims::range(0, type.rank())}), {inputs[0]})};
+  if (inputs.size() == 1) return scalars;
+  const Shape flat{type.size()};
+  const ir::Var positions =
+      rewriter.add(ir::kSelect, {rewriter.reshape(inputs[0], flat),
+                                 rewriter.constant(ir::Scalar::of(flat[0] - 1)),
+                                 rewriter.add(ir::kIota({i64, flat, 0}), {})});
+  const ir::Var first = rewriter.add(ir::kReduceMin({{0}}), {positions});
+  for (std::size_t i = 1; i < inputs.size(); ++i) {
+    scalars.push_back(rewriter.read_row(rewriter.reshape(inputs[i], flat), first));
+  }
+  return scalars;
+}
+
 std::optional<ir::Vars> legalize_op(ir::Rewriter& rewriter, const ir::Op& op,
                                     const ir::Vars& inputs, const Target& target) {
   if (op.is(ir::kBarrier)) return inputs;
   if (op.is(ir::kCheck) && target.is_gpu() && rewriter.type(inputs[0]).rank() > 0) {
     if (rewriter.type(inputs[0]).size() == 0) return ir::Vars();
-    // A kernel that makes the check reads one bool.
-    const ir::Op all = ir::kReduceMin({Dims::range(0, rewriter.type(inputs[0]).rank())});
-    return rewriter.add_all(op, {rewriter.add(all, inputs)});
+    return rewriter.add_all(op, scalars_of_check(rewriter, inputs));
   }
   if (accumulates_in_half(rewriter, op, inputs)) {
     return ir::Vars{accumulate_in_f32(rewriter, op, inputs, target)};

@@ -277,7 +277,8 @@ int threads_for(const Plan& plan, Series steps) {
 const ir::Check* check_of(const Step& step) {
   const auto* call = step.as<runtime::Call>();
   const auto* on_host = call ? std::get_if<runtime::HostOperation>(call) : nullptr;
-  return on_host && on_host->op.is(ir::kCheck) ? &on_host->op.as<ir::Check>() : nullptr;
+  if (!on_host || !on_host->op.is(ir::kCheck)) return nullptr;
+  return std::ssize(step.reads) - 1 <= kMaxValuesInKernel ? &on_host->op.as<ir::Check>() : nullptr;
 }
 
 std::int64_t serial_work(const Kernel& kernel) {

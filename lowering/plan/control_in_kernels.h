@@ -35,7 +35,10 @@ bool fits_a_block(const Step& step);
 /// How many threads the steps can keep busy: a power of two from a warp to a whole block.
 int threads_for(const Plan& plan, Series steps);
 
-/// The check that the step makes, or null.
+/// The host makes a check that has more values.
+inline constexpr int kMaxValuesInKernel = 7;
+
+/// The check that the step makes, or null if it is none that a kernel can make.
 const ir::Check* check_of(const Step& step);
 
 /// Roughly the instructions that one thread takes, without vectors.

@@ -291,6 +291,18 @@ TEST(ChecksInKernels, OneRowOfManyFails) {
   }
 }
 
+TEST(ChecksInKernels, ShowTheValuesOfARowThatFails) {
+  const auto doubled = [](Array y) {
+    ir::kCheck({"{} is not below {}"})({y < 100, y, array(100)});
+    return 2 * y;
+  };
+  const auto f = jit(vmap([&](Array x) { return repeat(4, x, doubled); }));
+  for (const std::int64_t rows : Dims{3, lowering::kMaxRowsInBlock + 1}) {
+    EXPECT_TRUE(throws([&] { f(ones({rows}).at(rows - 2).set(25.25)); }, "101 is not below 100"));
+    EXPECT_TRUE(equals(f(ones({rows})), full({rows}, 16.F))) << rows;
+  }
+}
+
 // Under vmap.
 
 TEST(ByRows, FiltersAndTheirGradientsAreOneKernel) {
