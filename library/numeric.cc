@@ -20,15 +20,29 @@ Array as_signal(const Array& x) {
   return ravel(x);
 }
 
-/// The products of `taps` with each window of `signal`, once that has so many zeros on each side.
-Array correlate(const Array& signal, const Array& taps, std::int64_t low, std::int64_t high) {
-  if (is_float(signal.dtype())) {
-    return ravel(nn::conv(signal.reshape({-1, 1}), taps.reshape({-1, 1, 1}),
-                          {.padding = PadWidths(low, high)}));
-  }
-  const Array padded = pad(signal, {low, high});
-  const Arrays starts = {arange(padded.size() - taps.size() + 1)};
-  return matmul(strict::gather(padded, starts, {0, taps.size(), true}), taps);
+/// All windows of `size` elements, with `low` zeros before the signal.
+Array windows_of(const Array& signal, std::int64_t size, std::int64_t low = 0) {
+  const Array padded = pad(signal, {low, 0});
+  return strict::gather(padded, Arrays{arange(padded.size() - size + 1)}, {0, size, true});
+}
+
+/// The products of `taps` with each window that lies inside `signal`.
+Array correlate(const Array& signal, const Array& taps) {
+  return is_float(signal.dtype())
+             ? ravel(nn::conv(signal.reshape({-1, 1}), taps.reshape({-1, 1, 1})))
+             : matmul(windows_of(signal, taps.size()), taps);
+}
+
+/// Those with the `count` windows that stick out before it. The taps outside are left out, since a
+/// zero times an infinite one would be NaN.
+Array correlate_start(const Array& signal, const Array& taps, std::int64_t count) {
+  if (count == 0) return signal[slice(0)];
+  const std::int64_t size = taps.size();
+  const Array products =
+      in_accumulator(windows_of(signal[slice(size - 1)], size, count)) * in_accumulator(taps);
+  const Array is_inside = expand_dims(arange(count), 1) + arange(size) >= count;
+  return strict::convert(sum(where(is_inside, products, zeros_like(products)), {.axis = 1}),
+                         signal.dtype());
 }
 
 Shape with_rank(const Shape& shape, int rank) {
@@ -58,7 +72,9 @@ Array convolve(Operand a, Operand b, const ConvolveOptions& options) {
     if (signal.size() < taps.size()) std::swap(signal, taps);
     const std::int64_t reach = taps.size() - 1;
     const std::int64_t low[] = {reach, reach - reach / 2, 0}, high[] = {reach, reach / 2, 0};
-    return promotion.mark(correlate(signal, flip(taps), low[mode], high[mode]));
+    return promotion.mark(
+        concatenate({correlate_start(signal, flip(taps), low[mode]), correlate(signal, flip(taps)),
+                     flip(correlate_start(flip(signal), taps, high[mode]))}));
   });
 }
 

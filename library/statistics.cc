@@ -97,7 +97,7 @@ Array checked_weights(const std::optional<Array>& weights, const Array& variable
     fail("{} observations need as many weights, not {}", variables.shape()[1], weights->type());
   }
   require(*weights, [](const Array& w) { return !(w < 0); }, "the weights cannot be negative");
-  return strict::convert(*weights, variables.dtype());
+  return strict::convert(*weights, real_dtype(variables.dtype()));
 }
 
 Array covariance(const Array& variables, const CovarianceOptions& options) {
@@ -112,7 +112,7 @@ Array covariance(const Array& variables, const CovarianceOptions& options) {
   const std::int64_t ddof = options.ddof.value_or(options.bias ? 0 : 1);
   const Array freedom = maximum(total - ddof * (sum(weights * importance) / total), 0);
   const Array deviations = x - sum(x * weights, {.axis = 1, .keepdims = true}) / total;
-  const Array result = matmul(deviations * weights, deviations.T()) / freedom;
+  const Array result = matmul(deviations * weights, conj(deviations).T()) / freedom;
   return weak_like(strict::convert(squeeze(result), float_dtype(variables.dtype())), variables);
 }
 

@@ -10,6 +10,7 @@
 #include "weft/transforms/checking/comparison.h"
 #include "weft/transforms/checking/samples.h"
 #include "weft/transforms/linear.h"
+#include "weft/transforms/staging/complex_parts.h"
 
 namespace weft::detail {
 namespace {
@@ -154,6 +155,21 @@ class Check {
   Samples samples_;
 };
 
+/// The path `w` of a complex leaf stands for `w.real` and `w.imag`.
+std::vector<std::string> paths_of_parts(const std::vector<std::string>& paths,
+                                        const Mask& is_complex) {
+  std::vector<std::string> parts;
+  for (std::size_t i = 0; i < paths.size(); ++i) {
+    if (is_complex[i]) {
+      const std::string stem = paths[i].empty() ? "" : paths[i] + ".";
+      parts.insert(parts.end(), {stem + "real", stem + "imag"});
+    } else {
+      parts.push_back(paths[i]);
+    }
+  }
+  return parts;
+}
+
 }  // namespace
 
 void check_collective_flat(const CollectivePair& pair, std::span<const Array> block,
@@ -166,7 +182,17 @@ void check_collective_flat(const CollectivePair& pair, std::span<const Array> bl
   if (sizes.empty()) fail("sizes is empty: give the numbers of participants to try");
   if (*sizes.begin() < 1) fail("sizes has {}, and each must be at least 1", *sizes.begin());
   const Types types = each(block, [](const Array& x) { return x.type(current_site().location); });
-  for (const int size : sizes) Check(pair, types, options, size).run();
+  const Mask is_complex = complex_flags(types);
+  Mask gives_complex;
+  const auto mine = [&](std::span<const Array> leaves) {
+    Arrays results = pair.mine(leaves);
+    gives_complex = complex_flags(types_of(results));
+    return results;
+  };
+  const CollectivePair of_parts{on_parts(mine, is_complex), on_parts(pair.reference, is_complex),
+                                paths_of_parts(pair.block_paths, is_complex),
+                                [&] { return paths_of_parts(pair.result_paths(), gives_complex); }};
+  for (const int size : sizes) Check(of_parts, types_of_parts(types), options, size).run();
 }
 
 }  // namespace weft::detail

@@ -23,11 +23,8 @@ FlatFunction solving_with(const FlatSolver& solver, const FlatFunction& apply, c
 
 Arrays linear_solve_flat(const FlatFunction& apply, const Arrays& b, const FlatSolver& solve,
                          const FlatSolver& transposed_solve) {
-  const Posed problem = posed(apply, b);
-  check_like("the operator", problem.results, problem.start);
-  const FlatFunction forward = [&](std::span<const Array> v) {
-    return converted_like(problem.function(v), v);
-  };
+  const Posed problem = posed_operator("the operator", apply, b, std::ssize(b));
+  const FlatFunction& forward = problem.function;
   const FlatFunction backward = transpose_of_square(forward);
   const FlatFunction inverse = solving_with(solve, forward, problem.start);
   const FlatFunction transposed_inverse =

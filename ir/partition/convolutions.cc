@@ -1,7 +1,10 @@
 // Convolutions along a spatial axis that is split. Each device convolves its rows and their halos,
 // with zeros in place of the padding.
 #include <algorithm>
+#include <set>
+#include <utility>
 
+#include "weft/base/lists.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/partition/tasks.h"
 
@@ -47,6 +50,30 @@ void surround_with_zeros(Task& task, const Type& type, int axis, const Rows& row
   };
 }
 
+/// The sum of `term` over the rows of a window that are `real` on each device. Zeros cannot stand
+/// in for rows beyond the ends of the array, since 0 times infinity is NaN. So the window is cut
+/// where any device's real rows begin or end, and each device leaves out the terms of the other
+/// pieces.
+Var sum_over_real_rows(DeviceCode& code, const std::vector<Range>& real, std::int64_t count,
+                       const std::function<Var(Range piece)>& term) {
+  std::set<std::int64_t> ends{count};
+  for (const Range rows : real) {
+    if (!rows.empty()) ends.insert({rows.first, rows.end});
+  }
+  ends.erase(0);
+  std::optional<Var> total;
+  for (std::int64_t first = 0; const std::int64_t end : ends) {
+    const Range piece{std::exchange(first, end), end};
+    const Var all = term(piece);
+    const auto kept_for = [&](Range rows) {
+      return intersection(rows, piece).empty() ? Range() : Range{0, code.type(all).shape[0]};
+    };
+    const Var own = code.keep_only(all, 0, detail::each(real, kept_for), {});
+    total = total ? code.add(kAdd, {*total, own}) : own;
+  }
+  return *total;
+}
+
 Task forward_task(const Step& step, const Way& way, const Geometry& geometry, const Rows& rows) {
   const Rows input = rows_before(rows, geometry.stride, -geometry.low, geometry.reach);
   Task task = task_for(step, way, &rows);
@@ -77,11 +104,21 @@ Task input_gradient_task(const Step& step, const Way& way, const Geometry& geome
     output.count = std::max(output.count, readers.end - start);
     within.starts[device] -= start * stride - low;
   }
+  const int axis = geometry.axis;
+  const std::vector<Range> real = detail::each(output.starts, [&](std::int64_t start) {
+    return intersection(Range{0, step.operand(0).shape[axis]} - start, {0, output.count});
+  });
   Task task = task_for(step, way, &rows);
-  task.emit = [within, axis = geometry.axis,
-               conv = geometry.of_rows(output.count * stride + reach - 1)](DeviceCode& code,
-                                                                           const Vars& operands) {
-    return Vars{code.window(code.add(kConvInput(conv), operands), axis, within)};
+  task.emit = [=](DeviceCode& code, const Vars& operands) {
+    const Var kernel = code.to_partial_dtype(operands[1], kAdd);
+    const Var total = sum_over_real_rows(code, real, output.count, [&](Range piece) {
+      const Var cotangent = code.window(operands[0], axis, piece.first, piece.size());
+      const Var term = code.add(kConvInput(geometry.of_rows(piece.size() * stride + reach - 1)),
+                                {code.to_partial_dtype(cotangent, kAdd), kernel});
+      return code.extend(term, axis, piece.first * stride, (output.count - piece.end) * stride);
+    });
+    return Vars{code.from_partial_dtype(code.window(total, axis, within), kAdd,
+                                        code.type(operands[1]).dtype)};
   };
   surround_with_zeros(task, step.operand(0), geometry.axis, output);
   return task;
@@ -101,11 +138,16 @@ Task kernel_gradient_task(const Step& step, const Way& way) {
   const Rows input = rows_before(output, geometry.stride, -geometry.low, geometry.reach);
   task.results[0].form = Form::partial(kAdd);
   task.emit = [=](DeviceCode& code, const Vars& operands) {
-    const Var cotangent =
-        code.keep_only(operands[1], geometry.axis, output.needed_in_windows(), {});
-    return code.add_all(
-        kConvKernel(geometry.of_rows(input.count)),
-        {code.to_partial_dtype(operands[0], kAdd), code.to_partial_dtype(cotangent, kAdd)});
+    const auto rows_of = [&](Var operand, std::int64_t first, std::int64_t count) {
+      return code.to_partial_dtype(code.window(operand, geometry.axis, first, count), kAdd);
+    };
+    return Vars{
+        sum_over_real_rows(code, output.needed_in_windows(), output.count, [&](Range piece) {
+          const std::int64_t count = (piece.size() - 1) * geometry.stride + geometry.reach;
+          return code.add(kConvKernel(geometry.of_rows(count)),
+                          {rows_of(operands[0], piece.first * geometry.stride, count),
+                           rows_of(operands[1], piece.first, piece.size())});
+        })};
   };
   surround_with_zeros(task, step.operand(0), geometry.axis, input);
   return task;

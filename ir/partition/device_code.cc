@@ -6,6 +6,7 @@
 
 #include "weft/base/lists.h"
 #include "weft/ir/dims.h"
+#include "weft/ir/passes/pairs.h"
 #include "weft/ir/primitives.h"
 
 namespace weft::ir::partition {
@@ -234,12 +235,7 @@ Var DeviceCode::assemble(const Type& type, int axis, const std::vector<Source>& 
 
 // The bits of complex numbers get a last axis over the two parts.
 Var DeviceCode::to_partial_dtype(Var array, const Primitive& combiner) {
-  if (const Type whole = type(array); is_complex(whole.dtype) && &combiner == &kOr) {
-    const auto column = [&](const Primitive& part) {
-      return reshape(add(part, {array}), join(whole.shape, 1));
-    };
-    array = add(kConcatenate({whole.rank()}), {column(kReal), column(kImag)});
-  }
+  if (is_complex(type(array).dtype) && &combiner == &kOr) array = to_pairs(*this, array);
   const DType own = type(array).dtype, held = Form::partial(combiner).share_of(type(array)).dtype;
   const bool is_bits = &combiner == &kOr && own != bool_ && own != held;
   return is_bits ? add(kBitcast({held}), {array}) : convert(array, held);
@@ -247,12 +243,7 @@ Var DeviceCode::to_partial_dtype(Var array, const Primitive& combiner) {
 
 Var DeviceCode::from_partial_dtype(Var array, const Primitive& combiner, DType dtype) {
   if (is_complex(dtype) && &combiner == &kOr) {
-    const Var pairs = from_partial_dtype(array, combiner, real_dtype(dtype));
-    const int last = type(pairs).rank() - 1;
-    const auto part = [&](int which) {
-      return reshape(slice_axis(pairs, last, which, 1), drop(type(pairs).shape, {last}));
-    };
-    return add(kToComplex, {part(0), part(1)});
+    return from_pairs(*this, from_partial_dtype(array, combiner, real_dtype(dtype)));
   }
   const bool is_bits = &combiner == &kOr && dtype != bool_ && dtype != type(array).dtype;
   return is_bits ? add(kBitcast({dtype}), {array}) : convert(array, dtype);

@@ -9,6 +9,7 @@
 
 #include "weft/base/lists.h"
 #include "weft/ir/mesh.h"
+#include "weft/ir/passes/pairs.h"
 #include "weft/ir/passes/rewriter.h"
 #include "weft/ir/uniform.h"
 
@@ -140,14 +141,16 @@ std::optional<Program> with_predicates_checked(const Program& program, const Var
 Program agreement(const Collective& axis, const Type& type, Location location) {
   Rewriter rewriter;
   rewriter.set_location(location);
-  const Var own = rewriter.add_input(type);
-  const bool rounds = is_float(type.dtype);
+  const Var given = rewriter.add_input(type);
+  const Var own = is_complex(type.dtype) ? to_pairs(rewriter, given) : given;
+  const bool rounds = is_inexact(type.dtype);
   const Var common =
       rounds ? floats_of_first(rewriter, own, axis) : rewriter.add(kPmax(axis), {own});
   const Var agrees = rounds ? is_within_rounding(rewriter, own, common, axis.size)
                             : rewriter.add(kEqual, {own, common});
   const Var all_agree = rewriter.add(kPmin(axis), {reduce_all(rewriter, kReduceMin, agrees)});
-  return std::move(rewriter).finish({common, all_agree});
+  const Var result = is_complex(type.dtype) ? from_pairs(rewriter, common) : common;
+  return std::move(rewriter).finish({result, all_agree});
 }
 
 Program expectation(const Collective& axis, const Type& type, Location location) {

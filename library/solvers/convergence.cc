@@ -5,6 +5,8 @@
 #include <limits>
 #include <string>
 
+#include "weft/transforms/staging/complex_parts.h"
+
 namespace weft::detail::solving {
 namespace {
 
@@ -55,13 +57,14 @@ void check_converged(std::string_view what, const Outcome& outcome, std::string_
   bind_all(ir::kCheck({message}), Arrays{outcome.converged, outcome.steps, outcome.residual});
 }
 
-FlatSolution solution_from(const char* solver, const Outcome& outcome,
+FlatSolution solution_from(const char* solver, const RealProblem& problem, const Outcome& outcome,
                            const solvers::Options& options) {
   if (options.must_converge) {
     check_converged(std::string("solvers::") + solver, outcome,
                     "To get its last estimate, pass .must_converge = false");
   }
-  return {outcome.x.leaves, outcome.converged, outcome.steps};
+  return {joined_from_parts(outcome.x.leaves, problem.is_complex), outcome.converged,
+          outcome.steps};
 }
 
 }  // namespace weft::detail::solving

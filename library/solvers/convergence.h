@@ -8,6 +8,7 @@
 
 #include "weft/library/solvers.h"
 #include "weft/library/solvers/vector.h"
+#include "weft/transforms/staging/posed.h"
 
 namespace weft::detail::solving {
 
@@ -40,7 +41,7 @@ Outcome outcome_from(std::span<const Array> leaves);
 /// Binds the check that throws unless it has converged. `what` names the solver.
 void check_converged(std::string_view what, const Outcome& outcome, std::string_view advice);
 /// The user's result, after that check if the options ask for it.
-FlatSolution solution_from(const char* solver, const Outcome& outcome,
+FlatSolution solution_from(const char* solver, const RealProblem& problem, const Outcome& outcome,
                            const solvers::Options& options);
 
 }  // namespace weft::detail::solving

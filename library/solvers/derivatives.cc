@@ -75,9 +75,10 @@ std::pair<Array, Vector> value_and_slope(const VectorFunction& f, const Vector& 
 
 FlatSolution implicit_solution(const char* solver,
                                const std::function<Outcome(const Vector& start)>& search,
-                               const Vector& start, const Condition& condition,
+                               const RealProblem& problem, const Condition& condition,
                                const solvers::Options& options) {
-  if (start.size() == 0) return solution_from(solver, solved_at_once(start), options);
+  const Vector start{problem.start};
+  if (start.size() == 0) return solution_from(solver, problem, solved_at_once(start), options);
   const std::int64_t unknowns = std::ssize(start.leaves);
   const auto inverse = [&](bool is_transposed, std::span<const Array> inputs) {
     const Vector x{before(inputs, unknowns)}, b{joined(inputs.last(unknowns))};
@@ -95,7 +96,7 @@ FlatSolution implicit_solution(const char* solver,
         return condition.equation({before(results, unknowns)}).leaves;
       },
       std::bind_front(inverse, false), std::bind_front(inverse, true)};
-  return solution_from(solver, outcome_from(bind_root(functions, start.leaves)), options);
+  return solution_from(solver, problem, outcome_from(bind_root(functions, start.leaves)), options);
 }
 
 }  // namespace weft::detail::solving

@@ -38,7 +38,7 @@ struct Condition {
 /// The result of `search`, with the derivatives that the condition implies.
 FlatSolution implicit_solution(const char* solver,
                                const std::function<Outcome(const Vector& start)>& search,
-                               const Vector& start, const Condition& condition,
+                               const RealProblem& problem, const Condition& condition,
                                const solvers::Options& options);
 
 }  // namespace weft::detail::solving

@@ -67,11 +67,8 @@ FlatFunction transposed_operator(Krylov method, const FlatFunction& apply) {
 
 FlatSolution solve_with(const char* name, Krylov method, const FlatFunction& apply, const Arrays& b,
                         const solvers::Options& options) {
-  const Posed problem = posed(apply, b);
-  check_like("the operator", problem.results, problem.start);
-  const FlatFunction forward = [&](std::span<const Array> v) {
-    return converted_like(problem.function(v), v);
-  };
+  const RealProblem problem(posed_operator("the operator", apply, b, std::ssize(b)));
+  const FlatFunction& forward = problem.function;
   const Vector side{problem.start};
   const LinearLimits defaults = default_linear_limits(side);
   const LinearLimits limits{limits_from(options, side, defaults.max_steps), !options.rtol};
@@ -93,7 +90,7 @@ FlatSolution solve_with(const char* name, Krylov method, const FlatFunction& app
   const FlatFunction backward = transposed_operator(method, forward);
   const Arrays results =
       bind_linear_solve({search, forward, inverse_of(forward), inverse_of(backward)}, side.leaves);
-  return solution_from(name, outcome_from(results), options);
+  return solution_from(name, problem, outcome_from(results), options);
 }
 
 }  // namespace

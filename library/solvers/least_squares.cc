@@ -172,7 +172,7 @@ Outcome search_for_fit(const Problem& problem, const Limits& limits, const Vecto
 FlatSolution least_squares_flat(const FlatFunction& residuals, const Arrays& start,
                                 const solvers::Options& options) {
   using namespace solving;
-  const Posed posed_fit = posed(residuals, start);
+  const RealProblem posed_fit(posed(residuals, start));
   const Vector first{posed_fit.start};
   const VectorFunction as_floats = [&](const Vector& x) {
     return Vector{each(posed_fit.function(x.leaves),
@@ -189,8 +189,8 @@ FlatSolution least_squares_flat(const FlatFunction& residuals, const Arrays& sta
   const auto method = problem.is_dense ? std::nullopt : std::optional(Krylov::kConjugateGradients);
   return implicit_solution(
       "least_squares",
-      std::bind_front(search_for_fit, problem, limits_from(options, first, kDefaultSteps)), first,
-      {gradient, method}, options);
+      std::bind_front(search_for_fit, problem, limits_from(options, first, kDefaultSteps)),
+      posed_fit, {gradient, method}, options);
 }
 
 }  // namespace weft::detail

@@ -214,13 +214,14 @@ Outcome search_for_minimum(const VectorFunction& f, const Limits& limits, bool h
 FlatSolution minimize_flat(const FlatFunction& f, const Arrays& start,
                            const solvers::Options& options) {
   using namespace solving;
-  const Posed problem = posed(f, start);
-  if (problem.results.size() != 1) {
-    fail("the function must give one float scalar, but gives {} arrays", problem.results.size());
+  const Posed given = posed(f, start);
+  if (given.results.size() != 1) {
+    fail("the function must give one float scalar, but gives {} arrays", given.results.size());
   }
-  if (const ir::Type& type = problem.results[0]; type.rank() != 0 || !is_float(type.dtype)) {
+  if (const ir::Type& type = given.results[0]; type.rank() != 0 || !is_float(type.dtype)) {
     fail("the function must give a float scalar, but gives {}: reduce it, as with sum", type);
   }
+  const RealProblem problem(given);
   const Vector first{problem.start};
   const VectorFunction loss = on_vectors(problem.function);
   const Limits limits =
@@ -230,7 +231,7 @@ FlatSolution minimize_flat(const FlatFunction& f, const Arrays& start,
                           : std::optional(Krylov::kConjugateGradients);
   return implicit_solution(
       "minimize", std::bind_front(search_for_minimum, loss, limits, options.atol.has_value()),
-      first, {[&](const Vector& x) { return value_and_slope(loss, x).second; }, method}, options);
+      problem, {[&](const Vector& x) { return value_and_slope(loss, x).second; }, method}, options);
 }
 
 }  // namespace weft::detail

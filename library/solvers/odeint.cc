@@ -12,6 +12,7 @@
 #include "weft/transforms/linear.h"
 #include "weft/transforms/staging/bind_solve.h"
 #include "weft/transforms/staging/closed_op.h"
+#include "weft/transforms/staging/complex_parts.h"
 #include "weft/transforms/staging/posed.h"
 
 namespace weft::detail {
@@ -216,17 +217,17 @@ Arrays odeint_flat(const FlatFunction& f, const Arrays& y0, const Array& times,
   }
   // Times in f64 count like a leaf. Others take the dtype of y.
   const Array some_time = type.dtype == f64 ? real(0) : with_weakness(scalar_of(0, f32), true);
-  const Posed problem = posed(f, joined(y0, Arrays{some_time}));
-  const Vector start{before(problem.start, std::ssize(y0))};
-  check_like("the function", problem.results, start.leaves);
+  const RealProblem problem(
+      posed_operator("the function", f, joined(y0, Arrays{some_time}), std::ssize(y0)));
+  const Vector start{before(problem.start, std::ssize(problem.results))};
   const Limits limits = ode_limits(options, start, times.size());
 
   const Field field = [&](const Vector& y, const Array& t) {
     const Array time = as_chosen(strict::convert(t, problem.start.back().dtype()));
-    return Vector{converted_like(problem.function(joined(y.leaves, Arrays{time})), y.leaves)};
+    return Vector{problem.function(joined(y.leaves, Arrays{time}))};
   };
   const auto integrate = [&](std::span<const Array> inputs) {
-    const Vector y{before(inputs, std::ssize(y0))};
+    const Vector y{before(inputs, std::ssize(start.leaves))};
     check_sorted(inputs.back());
     if (times.size() == 1 || y.size() == 0) {
       return each(y.leaves, [&](const Array& leaf) {
@@ -241,7 +242,8 @@ Arrays odeint_flat(const FlatFunction& f, const Arrays& y0, const Array& times,
     return rows;
   };
   const Arrays inputs = joined(start.leaves, Arrays{times.astype(f64)});
-  return closed_call(ir::kCall, trace("odeint", integrate, types_of(inputs)))(inputs);
+  const Arrays rows = closed_call(ir::kCall, trace("odeint", integrate, types_of(inputs)))(inputs);
+  return joined_from_parts(rows, before(problem.is_complex, std::ssize(y0)));
 }
 
 }  // namespace weft::detail

@@ -134,11 +134,14 @@ Vector arranged_like(const Vector& v, const Vector& like) {
 FlatSolution root_flat(const FlatFunction& f, const Arrays& start,
                        const solvers::Options& options) {
   using namespace solving;
-  const Posed problem = posed(f, start);
+  const Posed given = posed(f, start);
+  const RealProblem problem(given);
   const Vector first{problem.start};
   if (problem.result_size() != first.size()) {
-    fail("the function gives {} numbers for {} unknowns. If it must, use least_squares",
-         problem.result_size(), first.size());
+    const bool has_complex =
+        problem.start.size() + problem.results.size() > start.size() + given.results.size();
+    fail("the function gives {} numbers for {} unknowns{}. If it must, use least_squares",
+         problem.result_size(), first.size(), has_complex ? ", with two for each complex one" : "");
   }
   const VectorFunction equation = [&](const Vector& x) {
     return arranged_like({problem.function(x.leaves)}, x);
@@ -147,8 +150,8 @@ FlatSolution root_flat(const FlatFunction& f, const Arrays& start,
       first.size() <= kMostDenseUnknowns ? std::nullopt : std::optional(Krylov::kGmres);
   return implicit_solution(
       "root",
-      std::bind_front(search_for_root, equation, limits_from(options, first, kDefaultSteps)), first,
-      {equation, method}, options);
+      std::bind_front(search_for_root, equation, limits_from(options, first, kDefaultSteps)),
+      problem, {equation, method}, options);
 }
 
 }  // namespace weft::detail

@@ -46,7 +46,7 @@ struct Subject {
 /// Traces `f`. A default f32 that meets f64 in there is f64 from the start.
 Subject subject_of(const FlatFunction& f, Arrays primals) {
   for (const Array& x : primals) {
-    if (!has_derivative(x.type())) {
+    if (!is_float(x.dtype())) {
       fail("cannot differentiate with respect to {}, which is not a float", x.type());
     }
   }
@@ -106,14 +106,18 @@ struct Plan {
 Plan plan_for(const Subject& subject) {
   const Product forward{subject, false}, reverse{subject, true};
   const Traced tangents = forward.traced();
+  // Reverse mode would give the derivatives of the real parts alone.
+  const bool gives_complex =
+      std::ranges::any_of(subject.result_types, is_complex, &ir::Type::dtype);
   Plan plan;
   if (has_only_a_transpose(tangents.program)) {
+    if (gives_complex) fail("a function with a custom_vjp must give real numbers");
     plan.pattern = find_dependence(reverse.traced(), std::ssize(subject.result_types)).transposed();
     plan.sweeps = plan_sweeps(plan.pattern, Modes::kReverse);
     return plan;
   }
   plan.pattern = find_dependence(tangents, std::ssize(subject.primals));
-  plan.sweeps = plan_sweeps(plan.pattern, Modes::kBoth);
+  plan.sweeps = plan_sweeps(plan.pattern, gives_complex ? Modes::kForward : Modes::kBoth);
   if (plan.sweeps.reverse.colour_count > 0 && !can_be_traced(reverse)) {
     plan.sweeps = plan_sweeps(plan.pattern, Modes::kForward);
   }

@@ -182,15 +182,16 @@ Value quotient(const Step& step) {
 bool keeps_zeros(const Step& step) {
   const ir::Op& op = step.op();
   // A product with zero may really be NaN, which must not decide anything.
-  if (op.is(ir::kConvert)) return is_float(step.result_type().dtype);
-  return op.is(ir::kAdd) || op.is(ir::kSub) || op.is(ir::kNeg) || op.is(ir::kStopGradient);
+  if (op.is(ir::kConvert)) return is_inexact(step.result_type().dtype);
+  return op.is(ir::kAdd) || op.is(ir::kSub) || op.is(ir::kNeg) || op.is(ir::kStopGradient) ||
+         op.is(ir::kToComplex) || op.is(ir::kReal) || op.is(ir::kImag);
 }
 
 Value elementwise(const Step& step) {
   const ir::Op& op = step.op();
   if (op.is(ir::kSelect)) return select(step);
   if (op.is(ir::kMul) || op.is(ir::kAnd)) return product(step);
-  if (op.is(ir::kDiv) && is_float(step.result_type().dtype)) return quotient(step);
+  if (op.is(ir::kDiv) && is_inexact(step.result_type().dtype)) return quotient(step);
   Value result = filled(step.result_type(), keeps_zeros(step) ? kZero : kFixed);
   for (std::size_t i = 0; i < step.operands.size(); ++i) {
     const Broadcast operand(step, i);

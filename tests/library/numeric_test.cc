@@ -45,6 +45,8 @@ TEST(Cov, HasNumPysOptions) {
   EXPECT_GIVES(cov(a.astype(f32) + 1e7), array(7.F), kClose);
   EXPECT_GIVES(cov(a[slice(1)]), array(kNan));
   EXPECT_GIVES(cov(zeros({0}, f64)), array(kNan));
+  EXPECT_GIVES(cov(to_complex(array({1., -1.}), array({2., -2.}))),
+               to_complex(array(10.), array(0.)));
   EXPECT_ERROR(cov(a, b[slice(2)]), "number of observations");
   check_grads([](Array x) { return cov(x); }, m);
 }
@@ -83,6 +85,9 @@ TEST(Convolve, HasThreeModesInAnyOrder) {
     EXPECT_GIVES(convolve(a, b, {.mode = "valid"}), array({12, 23}, dtype));
   }
   EXPECT_GIVES(convolve(floats({1, kNan, 3}), floats({1, 2})), floats({1, kNan, kNan, 6}));
+  EXPECT_GIVES(convolve(floats({1, 2, 3}), floats({1, kNan})), floats({1, kNan, kNan, kNan}));
+  EXPECT_GIVES(convolve(floats({1, 2, 3, 4}), floats({kNan, 1, 2}), {.mode = "same"}),
+               floats({kNan, kNan, kNan, 10}));
   EXPECT_ERROR(convolve(ones({2}), zeros({0})), "not empty");
   check_grads([](Array a, Array b) { return convolve(a, b); },
               std::tuple(array({1., 2., 4.}), array({3., 5.})));

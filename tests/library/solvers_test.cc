@@ -289,6 +289,34 @@ TEST(Solvers, SettleOnTheDtypeOfTheirData) {
   EXPECT_EQ(dtype_from(array(1.), array(2.f)), f64);
 }
 
+TEST(Solvers, WorkOnComplexNumbers) {
+  const Array i = to_complex(array(0.), array(1.)), x = array({1., 0.}) + i * array({2., -1.});
+  const Array hermitian = 3 * eye(2, f64) + i * array({{0., 1.}, {-1., 0.}});
+  const auto apply = [&](Array v) { return matmul(hermitian, v); };
+  EXPECT_TRUE(is_close(cg(apply, apply(x)).value, x, {1e-10, 1e-10}));
+  EXPECT_TRUE(is_close(gmres([&](Array v) { return i * v; }, ones({2}, f64)).value,
+                       -i * ones({2}, f64), {1e-10, 1e-10}));
+  EXPECT_TRUE(is_close(root([](Array z) { return z * z + 4; }, 1 + i).value, 2 * i, {1e-9, 1e-9}));
+  const auto misfit = [&](Array phase) { return exp(i * phase) - exp(0.7 * i); };
+  EXPECT_NEAR(least_squares(misfit, array(0.)).value.item<double>(), 0.7, 1e-9);
+  const auto turned = [&](Array rate) {
+    return imag(odeint([&](Array y, Array) { return i * rate * y; }, 1.0, array({0., 2.}))[1]);
+  };
+  const auto [value, slope] = value_and_grad(turned)(array(0.3));
+  EXPECT_NEAR(value.item<double>(), std::sin(0.6), 1e-7);
+  EXPECT_NEAR(slope.item<double>(), 2 * std::cos(0.6), 1e-6);
+}
+
+TEST(CustomLinearSolve, DifferentiatesComplexSystems) {
+  const Array i = to_complex(array(0.), array(1.));
+  const auto inverse = [&](Array a) {
+    const auto divide = [&](auto /*apply*/, Array b) { return b / (a + i); };
+    return imag(custom_linear_solve([&](Array v) { return (a + i) * v; }, array(1.), divide));
+  };
+  // The imaginary part of 1 / (a + i) is -1 / (a * a + 1).
+  EXPECT_NEAR(grad(inverse)(array(2.)).item<double>(), 4. / 25, 1e-12);
+}
+
 TEST(Solvers, RefuseMistakes) {
   const Array x = ones({3});
   EXPECT_ERROR(cg([](Array v) { return v[0]; }, x), "gives f32[] for f32[3]");

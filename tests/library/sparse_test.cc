@@ -164,8 +164,19 @@ std::vector<Case> cases() {
       {"custom_jvp", [=](Array x) { return rolls(x); }},
       {"stop_gradient", [](Array x) { return x * stop_gradient(sum(x)); }},
       {"primitive", [](Array x) { return checkpoint([](Array y) { return kNeighbours(y); })(x); }},
+      {"fft", [](Array x) { return abs(fft::fft(x.reshape({2, 4}))); }},
+      {"complex", [](Array x) { return abs(to_complex(x, roll(x, 1))); }},
+      {"root",
+       [](Array x) { return solvers::root([&](Array y) { return y * y - sum(x); }, 1.0).value; }},
       {"constant", [](Array x) { return ones_like(x); }},
   };
+}
+
+TEST(Jacobian, KeepsImaginaryPartsInDenseRows) {
+  const auto f = [](Array x) { return to_complex(sum(x), sum(x * x)); };
+  const Array x = point(8);
+  EXPECT_GIVES(sparse::jacobian(f)(x).values, to_complex(ones_like(x), 2 * x));
+  EXPECT_ERROR(sparse::jacobian([](Array z) { return conj(z); })(x.astype(c128)), "not a float");
 }
 
 TEST(Jacobian, HasTheEntriesOfTheDenseOne) {

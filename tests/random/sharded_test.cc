@@ -205,17 +205,9 @@ TEST(ShardedPrograms, EqualTheUnsplitOnes) {
       [](std::uint64_t seed, int steps) { return random_program(seed, Flavour::kMixed, steps); });
 }
 
-/// Such a gradient multiplies by zeros beyond the ends of a split axis. Whether a zero of the
-/// padding times a NaN is left out is open, which is also why these programs have no padding of
-/// their own.
-bool pads_when_split(const ir::Op& op) { return op.is(ir::kConvInput) || op.is(ir::kConvKernel); }
-
 TEST(ShardedPrograms, KeepNanAndInfinityWhereTheyAre) {
   check_all_seeds([](std::uint64_t seed, int steps) {
-    RandomProgram subject = random_program(seed, Flavour::kNonFinite, steps);
-    return ir::any_op(subject.program, pads_when_split)
-               ? random_program(seed, Flavour::kMixed, steps)
-               : subject;
+    return random_program(seed, Flavour::kNonFinite, steps);
   });
 }
 

@@ -381,5 +381,13 @@ TEST(CheckCollective, BlamesNoMessageForWhatIsDroppedBeforeAny) {
              "before it was sent anywhere: participant 2 drops it"));
 }
 
+TEST(CheckCollective, ComparesBothPartsOfComplexNumbers) {
+  const Array block = zeros({3}, c64);
+  EXPECT_NO_THROW(check_collective(ring_sum, total, block));
+  const auto loses_a_part = [](const Array& z) { return to_complex(ring_sum(real(z)), imag(z)); };
+  EXPECT_ERROR(check_collective(loses_a_part, total, block),
+               "with 2 participants, element [0] of `imag` of the result");
+}
+
 }  // namespace
 }  // namespace weft::testing

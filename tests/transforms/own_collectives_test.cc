@@ -70,6 +70,13 @@ TEST(AssumeUniform, OneHugeElementExcusesNoOther) {
   EXPECT_TRUE(throws([&] { whole(array({{1.F, 1e8F}, {20.F, 1e8F}})); }, "participants disagree"));
 }
 
+TEST(AssumeUniform, ChecksBothPartsOfComplexNumbers) {
+  NEEDS_DEVICES(2);
+  const auto whole = pmap(claimed, {.axis_name = "i", .out_axes = none});
+  EXPECT_TRUE(equals(whole(to_complex(ones({2}), 3)), to_complex(ones({}), 3)));
+  EXPECT_TRUE(throws([&] { whole(to_complex(ones({2}), arange(2))); }, "participants disagree"));
+}
+
 TEST(AssumeUniform, LetsAResultLeaveWholeOrGuardALoop) {
   NEEDS_DEVICES(4);
   for (const Function& f : each_way_whole(own_total)) EXPECT_TRUE(equals(f(arange(4)), array(6)));

@@ -196,6 +196,14 @@ TEST_F(Sharded, ConvolutionsAndPoolsSendHalos) {
       "ppermute 64, ppermute 64");
 }
 
+TEST_F(Sharded, GradientsOfConvolutionsMultiplyNothingBeyondTheEnds) {
+  const auto both = jit(grad([](Pair p) { return sum(nn::conv(p.first, p.second)); }));
+  const Array x = ones({9, 1}).at(8).set(INFINITY), kernel = array({INFINITY, 2.F, 1.F});
+  const auto [for_x, for_kernel] = both(Pair(device_put(x, rows()), kernel.reshape({3, 1, 1})));
+  EXPECT_TRUE(equals(ravel(for_x), full({9}, INFINITY).at(7).set(3).at(8).set(1)));
+  EXPECT_TRUE(equals(ravel(for_kernel), array({7.F, 7.F, INFINITY})));
+}
+
 TEST_F(Sharded, FoldsAlongTheSplitAxisSendTheirResults) {
   EXPECT_EQ(plan_of([](Array x) { return mean(x); }, {30, 7}), "psum 4");
   EXPECT_EQ(plan_of([](Array x) { return sum(x); }, {30, 7}, tiles()), "psum 4");

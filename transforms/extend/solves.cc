@@ -17,9 +17,9 @@ namespace {
 /// Whether each value's first leaf is the array itself, and no other leaf is a float.
 bool are_arrays_with_notes(const Values& values, std::span<const ir::Type> types) {
   return std::ranges::equal(values, types, [](const Unpacked& value, const ir::Type& type) {
-    const auto is_real = [](const Array& leaf) { return is_float(leaf.dtype()); };
+    const auto has_derivative = [](const Array& leaf) { return is_inexact(leaf.dtype()); };
     return !value.leaves.empty() && value.leaves[0].type() == type &&
-           std::ranges::none_of(from(value.leaves, 1), is_real);
+           std::ranges::none_of(from(value.leaves, 1), has_derivative);
   });
 }
 

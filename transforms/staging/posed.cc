@@ -4,31 +4,27 @@
 
 #include "weft/base/lists.h"
 #include "weft/core/ops/internal.h"
+#include "weft/transforms/staging/complex_parts.h"
 #include "weft/transforms/staging/loop_state.h"
 
 namespace weft::detail {
 namespace {
 
 DType working_dtype(const Array& x) { return accumulator_dtype(float_dtype(x.dtype())); }
-bool is_f64(const Array& x) { return working_dtype(x) == f64; }
+bool is_f64(const Array& x) { return is_double(working_dtype(x)); }
 
-/// Whether it is a float whose dtype the user has chosen.
-bool is_chosen(const Array& x) { return is_float(x.dtype()) && !x.is_weak() && !is_default(x); }
+/// Whether it is a float or a complex number whose dtype the user has chosen.
+bool is_chosen(const Array& x) { return is_inexact(x.dtype()) && !x.is_weak() && !is_default(x); }
 
 Arrays chosen_among(const Arrays& arrays) { return flagged(arrays, each(arrays, is_chosen)); }
 
-void check_real(const Array& x) {
-  if (is_float(x.dtype()) || is_integer(x.dtype()) || x.dtype() == bool_) return;
-  fail("it works on real numbers, not {}: make two leaves of that", x.type());
-}
-
 std::vector<ir::Type> settled_types(const Arrays& start, const Arrays& results) {
-  std::ranges::for_each(joined(start, results), check_real);
   const Arrays chosen = chosen_among(joined(start, results));
   const DType common = std::ranges::any_of(chosen.empty() ? start : chosen, is_f64) ? f64 : f32;
   const bool keeps_dtypes = std::ranges::any_of(chosen_among(start), is_f64);
   return each(start, [&](const Array& x) {
-    return ir::Type{keeps_dtypes && is_chosen(x) ? working_dtype(x) : common, x.shape()};
+    const DType dtype = keeps_dtypes && is_chosen(x) ? working_dtype(x) : common;
+    return ir::Type{is_complex(x.dtype()) ? complex_dtype(dtype) : dtype, x.shape()};
   });
 }
 
@@ -66,6 +62,29 @@ Posed posed(const FlatFunction& f, const Arrays& start) {
     problem.start.push_back(with_weakness(as_chosen(start[i].astype(types[i].dtype)), false));
   }
   return problem;
+}
+
+Posed posed_operator(const char* what, const FlatFunction& f, const Arrays& start,
+                     std::int64_t count) {
+  Posed problem = posed(f, start);
+  check_like(what, problem.results, before(problem.start, count));
+  for (std::int64_t i = 0; i < count; ++i) {
+    if (!is_complex(problem.results[i].dtype) || is_complex(start[i].dtype())) continue;
+    problem.start[i] = problem.start[i].astype(complex_dtype(problem.start[i].dtype()));
+    return posed_operator(what, f, problem.start, count);
+  }
+  problem.results = types_of(before(problem.start, count));
+  problem.function = [function = problem.function, count](std::span<const Array> x) {
+    return converted_like(function(x), x.first(count));
+  };
+  return problem;
+}
+
+RealProblem::RealProblem(const Posed& problem)
+    : is_complex(complex_flags(types_of(problem.start))) {
+  function = on_parts(problem.function, is_complex);
+  results = types_of_parts(problem.results);
+  start = split_into_parts(problem.start);
 }
 
 void check_like(const char* what, std::span<const ir::Type> results,
