@@ -84,7 +84,7 @@ struct SparseDerivative {
 
   template <class Input, class Result>
   static sparse::Matrix of(const FlatFunction& f, const Input& input,
-                           const std::optional<Result>& /*result*/) {
+                           const std::optional<Result>& /*result*/, GradOptions /*options*/) {
     static_assert(!kIsHessian || std::is_same_v<Result, Array> || std::is_same_v<Result, Refused>,
                   "The function of sparse::hessian must return a scalar Array.");
     return (kIsHessian ? sparse_hessian : sparse_jacobian)(f, tree_leaves(input));

@@ -85,6 +85,7 @@ class OneDevice final : public Executable {
 }  // namespace
 
 bool is_passed_by_value(const Array& argument) {
+  if (is_complex(argument.dtype())) return false;
   if (literal_value(argument)) return true;
   const DataNode* data = data_of(argument);
   return data && data->type.rank() == 0 && !data->layout && data->buffer->memory().is_host() &&

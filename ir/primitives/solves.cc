@@ -24,7 +24,7 @@ std::vector<Type> unknown_types(const Op& op, Types operands) {
     detail::fail("{} unknowns do not fit its {} results", count, search.outputs().size());
   }
   std::vector<Type> x = detail::before(search.output_types(), count);
-  for (const Type& type : x) expect_in(kFloats, op, type);
+  for (const Type& type : x) expect_in(kInexact, op, type);
   return x;
 }
 
