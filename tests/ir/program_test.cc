@@ -120,7 +120,7 @@ TEST(Program, PrintsLikeAJaxpr) {
 TEST(Program, BuilderNamesTheLineOfABadEquation) {
   ProgramBuilder builder;
   const Var x = builder.add_input(integer());
-  EXPECT_ERROR(add(builder, kSin, {x}), "sin takes floats, but got i32[]");
+  EXPECT_ERROR(add(builder, kSin, {x}), "sin takes floats or complex numbers, but got i32[]");
   EXPECT_ERROR(add(builder, kNeg, {7}), "no variable 7");
 }
 
