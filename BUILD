@@ -35,6 +35,7 @@ cc_binary(
         "-Wl,-z,nodelete",
         "-Wl,--wrap=__cxa_atexit,--wrap=__cxa_thread_atexit",
         "-Wl,-T,$(location //tools:libweft.lds)",
+        "-Wl,-fini=close_openmp_at_exit",
         "-Wl,-Bsymbolic-functions",
         "-Wl,--version-script=$(location //tools:libweft.map)",
     ],

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <cstdlib>
 #include <initializer_list>
+#include <thread>
 #include <vector>
 
 #include <dlfcn.h>
@@ -39,6 +41,11 @@ namespace weft::detail::openmp {
 namespace {
 
 constinit std::atomic<bool> is_forked = false;
+
+/// How many `Use`s there are, plus `kClosed` once there may be no more.
+constinit std::atomic<int> uses = 0;
+constexpr int kClosed = 1 << 30;
+constinit thread_local bool has_closed = false;
 
 enum class Membership : std::uint8_t { kNone, kJoined, kEnding };
 constinit thread_local Membership membership = Membership::kNone;
@@ -80,6 +87,24 @@ bool is_rationed() {
 bool binds_threads() { return omp_get_proc_bind() != omp_proc_bind_false; }
 
 }  // namespace
+
+// The loader calls this after the user's destructors, and before that of the runtime. It gives up
+// on a use that does not end, such as one from which `exit` was called.
+extern "C" void close_openmp_at_exit() {
+  has_closed = true;
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(5);
+  while (!is_forked && std::chrono::steady_clock::now() < deadline) {
+    if (int idle = 0; uses.compare_exchange_strong(idle, kClosed)) return;
+    std::this_thread::yield();
+  }
+}
+
+Use::Use() {
+  if (++uses < kClosed || has_closed) return;
+  while (true) pause();
+}
+
+Use::~Use() { --uses; }
 
 bool is_llvms() {
   static const bool is_same = library_of(GOMP_parallel) == library_of(kmp_set_defaults);
@@ -145,6 +170,7 @@ bool passes_on_float_state() {
 }
 
 void run_on_team(int threads, Task task, const void* closure) {
+  const Use use;
   auto run = [=] { task(closure, omp_get_thread_num(), omp_get_num_threads()); };
   GOMP_parallel([](void* data) { (*static_cast<decltype(run)*>(data))(); }, &run, threads, 0);
 }

@@ -8,6 +8,16 @@ namespace weft::detail::openmp {
 
 bool is_llvms();
 
+/// Must surround calls of the runtime. LLVM's frees its state at the very end of `exit`, whatever
+/// other threads do. So `exit` waits for the uses that have begun, and later ones never begin.
+class Use {
+ public:
+  Use();
+  Use(const Use&) = delete;
+  Use& operator=(const Use&) = delete;
+  ~Use();
+};
+
 /// Comes before this thread's other calls. It is false once the thread is ending, because the
 /// runtime may then have forgotten it.
 bool join();
@@ -31,6 +41,7 @@ class FixedSize {
   ~FixedSize();
 
  private:
+  Use use_;
   int threads_, outer_threads_;
   bool was_dynamic_;
 };

@@ -38,7 +38,9 @@ int start_threads(int threads) {
 }  // namespace
 
 int team_size() {
-  if (scoped_threads == 1 || !openmp::join()) return 1;
+  if (scoped_threads == 1) return 1;
+  const openmp::Use use;
+  if (!openmp::join()) return 1;
   const int wanted =
       scoped_threads > 0 ? scoped_threads : std::min(openmp::wanted_threads(), core_count());
   return start_threads(std::min(wanted, openmp::certain_threads()));

@@ -73,7 +73,8 @@ TEST(Process, TheDestructorOfAKeyComputes) {
 }
 
 TEST(Process, ExitsWhileAnotherThreadComputes) {
-  for (const DType dtype : {f32, f64}) {
+  // It is a race, so each library gets several chances.
+  for (const DType dtype : {f32, f64, f32, f64, f32, f64}) {
     expect_in_new_process([=] {
       auto* const has_begun = new std::latch(1);
       std::thread([=] {
