@@ -13,6 +13,7 @@
 
 #include "weft/base/large_stack.h"
 #include "weft/base/lists.h"
+#include "weft/ir/analysis/motion.h"
 #include "weft/ir/analysis/verify.h"
 #include "weft/ir/limits.h"
 #include "weft/ir/primitives.h"
@@ -50,13 +51,19 @@ bool is_variable(std::string_view word) {
   return is_name(word) && word != "in" && !is_numeral(word);
 }
 
-/// A name that two primitives have gives null.
-std::unordered_map<std::string_view, const Primitive*> primitives_by_name() {
+/// A name that two primitives have gives null. `source` adds those that a pass wraps around code.
+std::unordered_map<std::string_view, const Primitive*> primitives_by_name(
+    const std::optional<Program>& source) {
   std::unordered_map<std::string_view, const Primitive*> by_name;
   for (const Primitive* primitive : all_primitives()) {
     const auto [entry, is_new] = by_name.try_emplace(primitive->name(), primitive);
     if (!is_new) entry->second = nullptr;
   }
+  const auto add_if_new = [&](const Op& op) {
+    by_name.try_emplace(op.name(), &op.primitive());
+    return false;
+  };
+  if (source) any_op(*source, add_if_new);
   return by_name;
 }
 
@@ -71,7 +78,10 @@ std::string listed_names(std::span<const Attribute> attributes) {
 class Parser {
  public:
   Parser(std::string_view text, const ParseOptions& options, Location location)
-      : scanner_(text, options.file_name), closures_(options.closures_from), location_(location) {}
+      : scanner_(text, options.file_name),
+        closures_(options.closures_from),
+        location_(location),
+        primitives_(primitives_by_name(options.closures_from)) {}
 
   Program read_text() {
     read_version();
@@ -271,7 +281,7 @@ class Parser {
   Scanner scanner_;
   KnownClosures closures_;
   Location location_;
-  std::unordered_map<std::string_view, const Primitive*> primitives_ = primitives_by_name();
+  std::unordered_map<std::string_view, const Primitive*> primitives_;
 };
 
 }  // namespace
