@@ -387,6 +387,8 @@ TEST(CheckCollective, ComparesBothPartsOfComplexNumbers) {
   const auto loses_a_part = [](const Array& z) { return to_complex(ring_sum(real(z)), imag(z)); };
   EXPECT_ERROR(check_collective(loses_a_part, total, block),
                "with 2 participants, element [0] of `imag` of the result");
+  EXPECT_ERROR(check_collective([](const Array& z) { return 2 * total(z); }, total, block),
+               "but the reference gives");
 }
 
 }  // namespace

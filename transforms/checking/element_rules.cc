@@ -51,7 +51,9 @@ Array after_elementwise(Provenance& graph, const ir::Op& op, std::span<const Fol
   std::vector<std::vector<double>> values;
   if (op.is(ir::kMul) || op.is(ir::kDiv)) {
     values = each(operands, [&](const Followed& x) {
-      return strict::broadcast(x.value, shape).to_vector<double>();
+      const Array& v = x.value;
+      const Array factor = is_complex(v.dtype()) ? where(imag(v) == 0, real(v), abs(v)) : v;
+      return strict::broadcast(factor, shape).to_vector<double>();
     });
   }
   const auto weight = [&](std::size_t k, std::size_t e) {
