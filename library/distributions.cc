@@ -21,6 +21,9 @@ namespace {
 
 DType float_dtype_for(std::optional<DType> asked, std::initializer_list<Array> parameters) {
   if (asked && !is_float(*asked)) fail("the dtype must be a float, not {}", *asked);
+  for (const Array& x : parameters) {
+    if (is_complex(x.dtype())) fail("the parameters must be real, not {}", x.type());
+  }
   const auto is_f64 = [](const Array& x) { return x.dtype() == f64 && !x.is_weak(); };
   return asked.value_or(std::ranges::any_of(parameters, is_f64) ? f64 : f32);
 }

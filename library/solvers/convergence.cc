@@ -36,11 +36,17 @@ Limits limits_from(const solvers::Options& options, const Vector& x, std::int64_
 
 Array is_negligible(const Vector& step, const Vector& x, const Vector& start, double rtol) {
   const double least = x.epsilon() * x.epsilon();
-  return largest(step) <= rtol * largest(x) + least * minimum(largest(start), 1);
+  return is_within(step,
+                   real(rtol) * magnitudes(x) + least * minimum(largest(start), 1) * ones_as(x));
+}
+
+Vector blur_of(const Vector& x) {
+  return real(std::pow(x.epsilon(), 0.25)) * magnitudes(x) +
+         real(std::pow(x.epsilon(), 0.75)) * ones_as(x);
 }
 
 Array is_within_noise(const Vector& step, const Vector& x) {
-  return largest(step) <= std::pow(x.epsilon(), 0.25) * largest(x) + std::pow(x.epsilon(), 0.75);
+  return largest(step) <= largest(blur_of(x));
 }
 
 Outcome solved_at_once(const Vector& x) { return {x, flag(true), count(0), real(0)}; }

@@ -23,8 +23,11 @@ Limits limits_from(std::optional<double> rtol, std::optional<double> atol,
 /// By default `atol` is 0, and `rtol` asks for three quarters of the digits of `x`.
 Limits limits_from(const solvers::Options& options, const Vector& x, std::int64_t default_steps);
 
-/// Whether a step is too small to matter. If `x` goes to 0, `start` gives the scale.
+/// Whether a step is too small to matter to any element, each of which may have a size of its own.
+/// If one goes to 0, `start` gives the scale.
 Array is_negligible(const Vector& step, const Vector& x, const Vector& start, double rtol);
+/// How far rounding in a function may blur each element of its argument.
+Vector blur_of(const Vector& x);
 /// Whether rounding can explain that a search gains nothing by this step.
 Array is_within_noise(const Vector& step, const Vector& x);
 

@@ -1,6 +1,7 @@
 #include "weft/library/solvers/krylov.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <string>
 
@@ -65,6 +66,15 @@ FlatFunction transposed_operator(Krylov method, const FlatFunction& apply) {
   };
 }
 
+/// The searches update the residual by linearity, so they would not notice a constant term.
+void check_is_linear(const VectorFunction& apply, const Vector& b) {
+  const Vector probe = divided(b, largest(b)), image = apply(probe);
+  const Array excess = largest(real(2) * apply(real(0.5) * probe) - image);
+  bind_all(ir::kCheck({"the operator must be linear, but twice the argument does not give twice "
+                       "the result. For another equation, use solvers::root"}),
+           Arrays{!(excess > std::pow(b.epsilon(), 0.25) * largest(image))});
+}
+
 FlatSolution solve_with(const char* name, Krylov method, const FlatFunction& apply, const Arrays& b,
                         const solvers::Options& options) {
   const RealProblem problem(posed_operator("the operator", apply, b, std::ssize(b)));
@@ -79,6 +89,7 @@ FlatSolution solve_with(const char* name, Krylov method, const FlatFunction& app
       true};
 
   const auto search = [&](std::span<const Array> v) {
+    check_is_linear(on_vectors(forward), {joined(v)});
     return tree_leaves(solve_linear(method, on_vectors(forward), {joined(v)}, limits));
   };
   const auto inverse_of = [&](const FlatFunction& linear) {

@@ -19,23 +19,23 @@ constexpr std::int64_t kDefaultSteps = 10'000, kMostIdleSteps = 100;
 constexpr std::int64_t kFewUnknowns = 64, kMostDenseUnknowns = 2048, kMostDenseElements = 1 << 24;
 constexpr double kFirstDamping = 1e-3, kMostDamping = 1e30;
 
-Vector times_each(const Vector& a, const Vector& b) {
-  return tree_map([](const Array& x, const Array& y) { return x * y; }, a, b);
-}
-
-Vector over_each(const Vector& a, const Vector& b) {
-  return tree_map([](const Array& x, const Array& y) { return x / y; }, a, b);
-}
-
 struct Fit {
   Vector x;
   /// Half the sum of the squared residuals.
   Array cost;
-  Vector gradient;
+  /// The gradient of the residuals' length. That of the cost could leave the range of f32.
+  Vector slope;
   /// The lengths of the Jacobian's columns, and its Gram matrix, which is empty unless it is
   /// stored.
   Vector lengths;
   Array gram;
+
+  Array residual() const { return sqrt(2 * cost); }
+  /// The derivative of the cost along a step.
+  Array rise_along(const Vector& step) const { return residual() * wide_inner(slope, step); }
+  Vector scaled_gradient(const Vector& scales) const {
+    return residual() * over_each(slope, scales);
+  }
 };
 
 struct Problem {
@@ -45,21 +45,21 @@ struct Problem {
   Fit fit_at(const Vector& x) const {
     if (!is_dense) {
       const Linearised at = linearised(residuals, x);
-      const Vector probe = irregular(x),
-                   ones = tree_map([](const Array& v) { return 1 + v; }, zeros_as(x));
-      return {x, wide_inner(at.value, at.value) / 2, at.transposed_times(at.value),
-              ratio(length(at.times(probe)), length(probe)) * ones, zeros_of({f64, {0, 0}})};
+      const Vector probe = irregular(x);
+      return {x, wide_inner(at.value, at.value) / 2,
+              at.transposed_times(divided(at.value, length(at.value))),
+              ratio(length(at.times(probe)), length(probe)) * ones_as(x), zeros_of({f64, {0, 0}})};
     }
     const DenseDerivative at = dense_derivative(residuals, x);
     const Array r = strict::convert(at.value, f64), slopes = strict::convert(at.slopes, f64);
     const Array gram = matmul(slopes, slopes.T());
-    return {x, sum(r * r) / 2, unravelled(matmul(slopes, r), x),
+    return {x, sum(r * r) / 2, unravelled(ratio(matmul(slopes, r), sqrt(sum(r * r))), x),
             unravelled(sqrt(diagonal(gram)), x), gram};
   }
 
   /// The step in units of 1 / `scales`.
   Vector scaled_step(const Fit& fit, const Vector& scales, const Array& damping) const {
-    const Vector side = real(-1) * over_each(fit.gradient, scales);
+    const Vector side = real(-1) * fit.scaled_gradient(scales);
     if (is_dense) {
       const Array units = 1 / ravelled(scales, f64);
       const Array matrix = fit.gram * outer(units, units) + damping * eye(units.size(), f64);
@@ -91,7 +91,7 @@ struct Search {
 /// gradients at both ends give it.
 Array gain_of(const Search& now, const Fit& tried) {
   const Array fall = now.fit.cost - tried.cost;
-  const Array by_slopes = -wide_inner(now.fit.gradient + tried.gradient, now.step) / 2;
+  const Array by_slopes = -(now.fit.rise_along(now.step) + tried.rise_along(now.step)) / 2;
   const Array is_blurred = abs(fall) < std::sqrt(now.step.epsilon()) * now.fit.cost;
   return ratio(where(is_blurred, by_slopes, fall), now.promised);
 }
@@ -129,20 +129,23 @@ Search advanced(const Problem& problem, const Limits& limits, const Vector& star
       where(is_first, now.damping, where(is_taken, eased, now.damping * now.growth));
   const Vector scaled = problem.scaled_step(fit, scales, damping), step = over_each(scaled, scales);
 
-  const Array residual = sqrt(2 * fit.cost), moved = length(scaled);
-  const Array extent = length(times_each(scales, fit.x)) + residual;
-  const Array is_short = moved <= limits.rtol * extent || is_negligible(step, fit.x, start, 0);
+  const Array residual = fit.residual(), moved = length(scaled);
+  const Vector sizes = magnitudes(times_each(scales, fit.x));
+  const Array extent = length(sizes) + residual;
+  const Array is_short =
+      is_within(scaled, real(limits.rtol) * (sizes + residual * ones_as(sizes))) ||
+      is_negligible(step, fit.x, start, 0);
   // Large residuals make the last digits come very slowly.
   const Array has_fallen = is_first || fit.cost < (1 - std::sqrt(epsilon)) * now.record;
   const Array idle_steps = where(has_fallen, 0, now.idle_steps + 1);
   const Array has_settled = is_short || (flag(limits.rtol > 0) && idle_steps >= kMostIdleSteps);
   // Damping alone can make the step short.
   const double flat = std::max(std::pow(epsilon, 0.25), std::sqrt(limits.rtol));
-  const Array is_flat = damping <= 1 || length(over_each(fit.gradient, scales)) <= flat * extent;
+  const Array is_flat = damping <= 1 || length(fit.scaled_gradient(scales)) <= flat * extent;
   return {.fit = fit,
           .scales = scales,
           .step = step,
-          .promised = (damping * square(moved) - wide_inner(fit.gradient, step)) / 2,
+          .promised = (damping * square(moved) - fit.rise_along(step)) / 2,
           .damping = damping,
           .growth = where(is_taken, 2, 2 * now.growth),
           .record = where(has_fallen, fit.cost, now.record),
@@ -163,7 +166,7 @@ Outcome search_for_fit(const Problem& problem, const Limits& limits, const Vecto
   const Search last = iterate(Search{none_yet, zero, zero, real(0), real(kFirstDamping), real(2),
                                      real(0), count(0), count(-1), flag(false), flag(false)},
                               goes_on, std::bind_front(advanced, problem, limits, start));
-  return {last.fit.x, last.converged, last.steps, sqrt(2 * last.fit.cost)};
+  return {last.fit.x, last.converged, last.steps, last.fit.residual()};
 }
 
 }  // namespace

@@ -215,6 +215,7 @@ Arrays odeint_flat(const FlatFunction& f, const Arrays& y0, const Array& times,
   if (type.rank() != 1 || type.size() == 0) {
     fail("the times must be a vector that begins with that of y0, not {}", type);
   }
+  if (is_complex(type.dtype)) fail("the times must be real, not {}", type);
   // Times in f64 count like a leaf. Others take the dtype of y.
   const Array some_time = type.dtype == f64 ? real(0) : with_weakness(scalar_of(0, f32), true);
   const RealProblem problem(

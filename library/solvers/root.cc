@@ -22,18 +22,20 @@ struct Move {
 };
 
 struct Model {
-  Vector value;
+  /// The second is how far the blur of x can move the first.
+  Vector value, blur;
   /// The second is the best move along the gradient of the squared residual.
   Move newton, steepest;
   Array has_newton;
 };
 
-Model model_from(const Linearised& at, const Vector& newton, const Array& is_solved) {
+Model model_from(const Linearised& at, const Vector& blur, const Vector& newton,
+                 const Array& is_solved) {
   const Vector gradient = at.transposed_times(at.value), image = at.times(gradient);
   const Array stride = -ratio(wide_inner(gradient, gradient), wide_inner(image, image));
   const Move steepest{stride * gradient, stride * image};
   const Array is_finite = isfinite(largest(newton));
-  return {at.value, pick(is_finite, Move{newton, at.times(newton)}, steepest), steepest,
+  return {at.value, blur, pick(is_finite, Move{newton, at.times(newton)}, steepest), steepest,
           is_finite && is_solved};
 }
 
@@ -45,6 +47,7 @@ Model dense_model(const VectorFunction& f, const Vector& x) {
     };
   };
   return model_from({unravelled(at.value, x), times(at.slopes), times(at.slopes.T())},
+                    times(abs(at.slopes))(blur_of(x)),
                     unravelled(linalg::solve(at.slopes.T(), -at.value), x), flag(true));
 }
 
@@ -52,7 +55,10 @@ Model matrix_free_model(const VectorFunction& f, const Vector& x) {
   const Linearised at = linearised(f, x);
   const Outcome newton = solve_linear(Krylov::kGmres, at.times, real(-1) * at.value,
                                       {{std::pow(x.epsilon(), 0.25), 0, kMostGmresSteps}, true});
-  return model_from(at, newton.x, newton.converged);
+  // With one pattern of signs, some row would cancel by chance.
+  const Vector signs = irregular(x), probe = times_each(signs, blur_of(x));
+  const Vector blur = magnitudes(at.times(probe)) + magnitudes(at.times(times_each(signs, probe)));
+  return model_from(at, blur, newton.x, newton.converged);
 }
 
 /// The point within `radius` on the path from 0 to the steepest move, and on to Newton's.
@@ -67,7 +73,7 @@ Move dogleg(const Model& model, const Array& radius) {
 
 struct Trial {
   Vector x;
-  Array radius, is_better, tries;
+  Array radius, is_better, changes_x, tries;
 };
 
 /// Shrinks the radius until a step lowers the residual, or no longer changes x.
@@ -81,13 +87,20 @@ Trial first_better(const VectorFunction& f, const Model& model, const Trial& sta
     const Array size = length(move.step), shrunk = minimum(size / 4, 100 * maximum(scale, 1));
     const Array grown = where(gain > 0.5, maximum(last.radius, 3 * size), last.radius);
     return Trial{pick(is_better, x, start.x), where(gain > 0.1, grown, shrunk), is_better,
-                 last.tries + 1};
+                 !is_negligible(move.step, x, start.x, x.epsilon()), last.tries + 1};
   };
   const auto goes_on = [&](const Trial& last) {
-    return !last.is_better && last.tries < kMostTries &&
-           (last.tries == 0 || last.radius > start.x.epsilon() * scale);
+    return !last.is_better && last.changes_x && last.tries < kMostTries;
   };
   return iterate(start, goes_on, try_once);
+}
+
+/// Whether rounding explains the residual at a point from which no step lowers it.
+Array is_at_noise(const Model& model, const Vector& x) {
+  const Array is_close = model.has_newton && is_within_noise(model.newton.step, x);
+  const Array is_in_last_digits =
+      largest(model.value) <= 8 * std::pow(x.epsilon(), 0.75) * largest(model.blur);
+  return is_within(model.value, model.blur) && (is_close || is_in_last_digits);
 }
 
 struct Search {
@@ -104,11 +117,10 @@ Outcome search_for_root(const VectorFunction& f, const Limits& limits, const Vec
         model.has_newton && is_negligible(model.newton.step, x, start, limits.rtol);
     const Array tries = !is_root && !is_near && search.outcome.steps < limits.max_steps;
 
-    const Trial trial =
-        first_better(f, model, {x, search.radius, flag(false), where(tries, count(0), kMostTries)});
-    const Array is_at_noise = flag(limits.rtol > 0) && tries && !trial.is_better &&
-                              model.has_newton && is_within_noise(model.newton.step, x);
-    return Search{{pick(is_near, x + model.newton.step, trial.x), is_root || is_near || is_at_noise,
+    const Trial trial = first_better(f, model, {x, search.radius, flag(false), tries, count(0)});
+    const Array has_settled =
+        flag(limits.rtol > 0) && tries && !trial.is_better && is_at_noise(model, x);
+    return Search{{pick(is_near, x + model.newton.step, trial.x), is_root || is_near || has_settled,
                    search.outcome.steps + trial.is_better.astype(i32), residual},
                   trial.radius,
                   trial.is_better};

@@ -86,11 +86,13 @@ Stepped rodas(const Field& f, const Vector& y, const Vector& /*slope*/, const Ar
   };
   const DenseDerivative at =
       dense_derivative(with_time, {joined(y.leaves, Arrays{scalar_of(0, dtype)})});
-  const Vector drift = size * unravelled(at.slopes[n], y);
+  // Along an infinite slope, as that of sqrt(y) at 0, the step is an explicit one.
+  const Array slopes = where(isfinite(at.slopes), at.slopes, 0);
+  const Vector drift = size * unravelled(slopes[n], y);
 
   const Array share = kGamma * size;
   const Array matrix =
-      eye(n, dtype) - as_chosen(strict::convert(share, dtype)) * at.slopes[slice(n)].T();
+      eye(n, dtype) - as_chosen(strict::convert(share, dtype)) * slopes[slice(n)].T();
   const Arrays lu = bind_all(ir::kLu, {&matrix, 1});
   const auto solved = [&](const Vector& side) {
     const Array column = strict::reshape(ravelled(side, dtype), {n, 1});

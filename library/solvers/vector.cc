@@ -68,6 +68,30 @@ Vector zeros_as(const Vector& like) {
   return {each(like.leaves, [](const Array& leaf) { return as_chosen(zeros_of(leaf.type())); })};
 }
 
+Vector ones_as(const Vector& like) {
+  return {each(zeros_as(like).leaves, [](const Array& zero) { return 1 + zero; })};
+}
+
+Vector times_each(const Vector& a, const Vector& b) {
+  return tree_map([](const Array& x, const Array& y) { return x * y; }, a, b);
+}
+
+Vector over_each(const Vector& a, const Vector& b) {
+  return tree_map([](const Array& x, const Array& y) { return x / y; }, a, b);
+}
+
+Vector magnitudes(const Vector& v) {
+  return {each(v.leaves, [](const Array& leaf) { return abs(leaf); })};
+}
+
+Array is_within(const Vector& v, const Vector& bounds) {
+  Array holds = flag(true);
+  for (std::size_t i = 0; i < v.leaves.size(); ++i) {
+    holds = holds && all(abs(v.leaves[i]) <= bounds.leaves[i]);
+  }
+  return holds;
+}
+
 Vector irregular(const Vector& like) {
   return {each(like.leaves, [](const Array& leaf) {
     const Array position = strict::reshape(strict::iota(f64, {leaf.size()}, 0), leaf.shape());

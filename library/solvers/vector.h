@@ -37,6 +37,13 @@ Vector operator*(const Array& factor, const Vector& v);
 /// `v / divisor`, or `v` if that is 0.
 Vector divided(const Vector& v, const Array& divisor);
 Vector zeros_as(const Vector& like);
+Vector ones_as(const Vector& like);
+/// Element by element.
+Vector times_each(const Vector& a, const Vector& b);
+Vector over_each(const Vector& a, const Vector& b);
+Vector magnitudes(const Vector& v);
+/// Whether no element of `v` is greater in magnitude than that of `bounds`.
+Array is_within(const Vector& v, const Vector& bounds);
 /// Fixed numbers between -1 and 1 that follow no pattern, to probe an operator with.
 Vector irregular(const Vector& like);
 

@@ -317,8 +317,46 @@ TEST(CustomLinearSolve, DifferentiatesComplexSystems) {
   EXPECT_NEAR(grad(inverse)(array(2.)).item<double>(), 4. / 25, 1e-12);
 }
 
+TEST(Solvers, ResolveASmallUnknownBesideAHugeOne) {
+  const auto equations = [](float square_of_second) {
+    return [=](Array y) { return stack({y[0] - 1e6f, square(y[1]) - square_of_second}); };
+  };
+  const Array start = array({1e6f, 5.f}), expected = array({1e6f, 3.f});
+  EXPECT_TRUE(is_close(root(equations(9), start).value, expected, {1e-5, 0}));
+  EXPECT_TRUE(is_close(least_squares(equations(9), start).value, expected, {1e-5, 0}));
+  EXPECT_ERROR(root(equations(-2), start), "solvers::root did not converge");
+
+  const Array t = linspace(0, 1000, 20, {.dtype = f64});
+  const auto amplitude_and_rate = jit([&](Array amplitude) {
+    const auto misfit = [&](Array y) {
+      return sum(square(y[0] * exp(-y[1] * t) - amplitude * exp(-0.003 * t)));
+    };
+    return minimize(misfit, array({amplitude / 2, array(0.001)})).value;
+  });
+  for (const double amplitude : {1e4, 1e6, 1e9}) {
+    EXPECT_TRUE(is_close(amplitude_and_rate(amplitude), array({amplitude, 0.003}), {1e-8, 0}));
+  }
+}
+
+TEST(Solvers, WorkWhereSquaredSlopesLeaveTheRangeOfTheDtype) {
+  EXPECT_NEAR(minimize([](Array y) { return 1e160 * square(y - 3); }, 0.0).value.item<double>(), 3,
+              1e-9);
+  EXPECT_NEAR(least_squares([](Array y) { return 1e-25f * (y - 3); }, 0.f).value.item<float>(), 3,
+              1e-4);
+}
+
+TEST(Odeint, StartsAStiffProblemAtAnInfiniteSlope) {
+  const auto f = [](Array, Array t) { return sqrt(t); };
+  EXPECT_NEAR(odeint(f, 0.0, array({0., 1.}), {.stiff = true})[1].item<double>(), 2 / 3., 1e-7);
+}
+
 TEST(Solvers, RefuseMistakes) {
   const Array x = ones({3});
+  EXPECT_ERROR(cg([](Array v) { return v + 1; }, x), "the operator must be linear");
+  EXPECT_ERROR(gmres([](Array v) { return v * v; }, 4 * x), "the operator must be linear");
+  EXPECT_ERROR(odeint([](Array y, Array) { return y; }, x, zeros({2}, c64)), "must be real");
+  EXPECT_ERROR(random::multivariate_normal(random::key(0), zeros({2}, c64), eye(2)),
+               "must be real");
   EXPECT_ERROR(cg([](Array v) { return v[0]; }, x), "gives f32[] for f32[3]");
   EXPECT_ERROR(root([](Array v) { return v[0]; }, x), "1 numbers for 3 unknowns");
   EXPECT_ERROR(minimize([](Array v) { return v; }, x), "must give a float scalar");
