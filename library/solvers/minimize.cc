@@ -165,7 +165,7 @@ LineSearch search_along(const VectorFunction& f, const Point& start, const Vecto
         .tries = last.tries + 1};
   };
   const auto goes_on = [&](const LineSearch& last) {
-    const Array has_room = last.high - last.low > ratio(real(epsilon), reach);
+    const Array has_room = last.tries == 0 || last.high - last.low > ratio(real(epsilon), reach);
     return !last.is_found && last.tries < kMostTries && has_room;
   };
   return iterate(LineSearch{start, real(0), real(1), real(0), real(kInfinity), flag(false),

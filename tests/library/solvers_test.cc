@@ -160,6 +160,7 @@ TEST(Minimize, DifferentiatesManyUnknownsWithoutTheirHessian) {
 
 TEST(Minimize, RefusesAFunctionWithoutAMinimum) {
   EXPECT_ERROR(minimize([](Array x) { return 2 * x; }, 1e10), "solvers::minimize did not converge");
+  EXPECT_ERROR(minimize(square, std::nan("")), "after 0 steps the residual is nan");
 }
 
 // BoxBOD of NIST's Statistical Reference Datasets, with data from Box, Hunter and Hunter (1978).
