@@ -57,6 +57,7 @@ cc_library(
     name = "umbrella",
     hdrs = glob(["*.h"]),
     include_prefix = "weft",
+    deps = ["//third_party:dlpack"],
 )
 
 # What programs depend on: the headers and libweft.so.

@@ -16,9 +16,11 @@ load("@bazel_tools//tools/sh:sh_configure.bzl", "sh_configure")
 
 sh_configure()
 
-load("//third_party:env.bzl", "conda_env", "mpich_env", "peers_env")
+load("//third_party:env.bzl", "conda_env", "eigen_env", "mpich_env", "peers_env")
 
 conda_env(name = "env")
+
+eigen_env(name = "eigen")
 
 mpich_env(name = "mpich")
 

@@ -6,6 +6,7 @@
 #include "weft/core/trace/watch.h"
 #include "weft/ir/eval/elements.h"
 #include "weft/ir/eval/evaluate.h"
+#include "weft/runtime/platform.h"
 #include "weft/runtime/transfer.h"
 
 namespace weft {
@@ -75,7 +76,7 @@ void Array::release() noexcept {
 Array detail::unborrowed(Array array) {
   const DataNode* data = data_node_of(array);
   if (!data || !data->buffer || !data->buffer->is_borrowed()) return array;
-  SharedBuffer copy = runtime::copy_of({data->buffer}, data->type.bytes(), runtime::kHost);
+  SharedBuffer copy = runtime::copy_of({data->buffer}, data->type.bytes(), data->buffer->memory());
   Array owned = make_array_from_host(data->type, std::move(copy), data->device);
   Access::set_origin(owned, Access::is_default(array), Access::recipe(array));
   return with_weakness(std::move(owned), array.is_weak());
@@ -144,10 +145,49 @@ ir::Scalar Array::only_element(DType target, Location location) const {
 
 void Array::read(DType dtype, void* target, Location location) const {
   const CallSite site("to_vector", location);
-  const std::shared_ptr<const void> elements = detail::host_data(*this);
-  const ir::View source{type(), const_cast<void*>(elements.get())};
+  detail::copy_to_host(*this, dtype, target);
+}
+
+void Array::copy_into(detail::HostTarget target, Location location) const {
+  const CallSite site("copy_to", location);
+  if (std::cmp_not_equal(size(location), target.count)) {
+    fail("{} has {} elements, but the target has {}", format_as(type()), size(), target.count);
+  }
+  detail::copy_to_host(*this, target.dtype, target.data);
+}
+
+std::shared_ptr<const void> Array::elements_in_place(DType wanted, Location location) const {
+  const CallSite site("view", location);
+  if (dtype(location) != wanted) {
+    fail("{} cannot be viewed as {}; convert it with astype, or use copy_to", format_as(type()),
+         format_as(wanted));
+  }
+  const Array known = detail::known_array(*this);
+  const detail::DataNode* data = detail::data_of(known);
+  if (!data) return detail::host_data(known);
+  // A small array of a GPU's may still be on the host, but that must not decide what works.
+  if (runtime::is_gpu(data->device)) {
+    fail("{} is on {}, and not in the host's memory; use copy_to", format_as(type()),
+         format_as(data->device));
+  }
+  const detail::SharedBuffer* whole = detail::buffer_with_all(*data);
+  if (!whole)
+    fail("{} is split over devices; use copy_to, or view its shards()", format_as(type()));
+  return {*whole, (*whole)->data()};
+}
+
+void detail::copy_to_host(const Array& array, DType dtype, void* target) {
+  const Array known = known_array(array);
+  const DataNode* data = data_of(known);
+  const SharedBuffer* whole = data ? buffer_with_all(*data) : nullptr;
+  if (whole && !(*whole)->memory().is_host() && known.dtype() == dtype) {
+    const std::int64_t bytes = known.type().bytes();
+    return runtime::copy_bytes({runtime::Buffer::borrow(target, bytes)}, {*whole}, bytes);
+  }
+  const std::shared_ptr<const void> elements = host_data(known);
+  const ir::View source{known.type(), const_cast<void*>(elements.get())};
   check_in_range(source, dtype);
-  ir::convert_elements(source, {{dtype, shape()}, target});
+  ir::convert_elements(source, {{dtype, known.shape()}, target});
 }
 
 }  // namespace weft

@@ -7,6 +7,7 @@
 #include <memory>
 #include <new>
 #include <optional>
+#include <span>
 #include <string>
 #include <type_traits>
 #include <utility>
@@ -73,7 +74,26 @@ class UnwatchedReads {
   bool outer_;
 };
 
+/// `count` elements in the caller's memory, to be written.
+struct HostTarget {
+  DType dtype;
+  void* data;
+  std::size_t count;
+};
+
 }  // namespace detail
+
+/// The view of a temporary array: a span that keeps its elements alive.
+template <class T>
+class HeldView : public std::span<const T> {
+ public:
+  HeldView(std::shared_ptr<const void> elements, std::size_t count)
+      : std::span<const T>(static_cast<const T*>(elements.get()), count),
+        elements_(std::move(elements)) {}
+
+ private:
+  std::shared_ptr<const void> elements_;
+};
 
 /// An immutable n-dimensional array. Copies are cheap, and threads may share them.
 class Array {
@@ -155,6 +175,31 @@ class Array {
     }
   }
 
+  /// All elements in row-major order, where they lie. The span is valid until this variable is
+  /// assigned to, moved from or destroyed. Throws unless the dtype is that of `T`, and the array is
+  /// whole in the host's memory.
+  template <Number T>
+  std::span<const T> view(Location location = Location::current()) const& {
+    return HeldView<T>(elements_in_place(dtype_of<T>(), location), size(location));
+  }
+  /// The same for a temporary, which then lives as long as the result.
+  template <Number T>
+  HeldView<T> view(Location location = Location::current()) const&& {
+    return HeldView<T>(elements_in_place(dtype_of<T>(), location), size(location));
+  }
+
+  /// Writes what `to_vector` gives into a span, or a container that converts to one. Throws unless
+  /// the sizes are equal.
+  template <Number T>
+  void copy_to(std::span<T> target, Location location = Location::current()) const {
+    static_assert(!std::is_const_v<T>, "copy_to needs elements that it can write.");
+    copy_into({dtype_of<T>(), target.data(), target.size()}, location);
+  }
+  template <class Container, class Span = decltype(std::span(std::declval<Container&>()))>
+  void copy_to(Container&& target, Location location = Location::current()) const {
+    copy_to(std::span<typename Span::element_type>(target), location);
+  }
+
   /// Whether the only element is not zero. Throws if the value is not known, as under `jit`.
   explicit operator bool() const;
 
@@ -188,6 +233,8 @@ class Array {
   Array(ir::Scalar number, bool weak);
   ir::Scalar only_element(DType target, Location location) const;
   void read(DType dtype, void* target, Location location) const;
+  void copy_into(detail::HostTarget target, Location location) const;
+  std::shared_ptr<const void> elements_in_place(DType dtype, Location location) const;
   void release() noexcept;
   bool is_watched() const { return is_watched_.load(std::memory_order_relaxed); }
 
@@ -218,6 +265,11 @@ class Operand : public Array {
   template <Number T>
   Operand(T number, Location location = Location::current())
       : Array(number), location_(location), is_bare_number_(true) {}
+  /// In Eigen, `u.transpose() * v` converts to its element. C++ would not chain the conversions.
+  template <class T>
+    requires requires(const T& product) { product.operator const Array(); }
+  Operand(const T& product, Location location = Location::current())
+      : Operand(product.operator const Array(), location) {}
 
   /// The line of the call that it is an argument of.
   Location location() const { return location_; }
@@ -279,6 +331,8 @@ Array unborrowed(Array array);
 /// The elements in host memory, which stay valid while the pointer is held. Throws if the value is
 /// not known.
 std::shared_ptr<const void> host_data(const Array& array);
+/// Writes them to the host's memory as `dtype`. Throws if one does not fit.
+void copy_to_host(const Array& array, DType dtype, void* target);
 
 }  // namespace detail
 }  // namespace weft

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "weft/core/execute/eager.h"
+#include "weft/ir/eval/walk.h"
 #include "weft/runtime/transfer.h"
 
 namespace weft::detail {
@@ -53,6 +54,13 @@ Array make_array_from_host(ir::Type type, SharedBuffer buffer, Device device) {
     buffer = runtime::moved_to(runtime::memory_of(device), buffer);
   }
   return make_array(std::move(type), std::move(buffer), device);
+}
+
+SharedBuffer dense_copy(const ir::Type& type, const void* first, const Dims& strides) {
+  SharedBuffer copy = runtime::Buffer::allocate(type.bytes());
+  ir::copy_strided(type.dtype, type.shape, {const_cast<void*>(first), strides},
+                   ir::dense({type, copy->data()}));
+  return copy;
 }
 
 Array make_sharded(ir::Type type, std::shared_ptr<const runtime::Layout> layout,
@@ -121,6 +129,14 @@ const SharedBuffer& whole_buffer(Array& array, runtime::Memory memory) {
   if (data && !data->layout && data->buffer->memory() == memory) return data->buffer;
   array = whole_copy(array, memory);
   return data_of(array)->buffer;
+}
+
+const SharedBuffer* buffer_with_all(const DataNode& data) {
+  if (!data.layout) return &data.buffer;
+  const Shape& shape = data.type.shape;
+  const bool is_whole =
+      data.layout->block == shape && runtime::extents_of(*data.layout, 0, shape) == shape;
+  return is_whole ? &data.shards.front() : nullptr;
 }
 
 runtime::Memory memory_of(const Array& array) {

@@ -35,6 +35,8 @@ Array make_array(ir::Type type, SharedBuffer buffer, Device device);
 /// For elements that the host has written. Many go to the device's memory at once. Few wait, so
 /// that small eager operations on them need neither a kernel nor a copy.
 Array make_array_from_host(ir::Type type, SharedBuffer buffer, Device device);
+/// A dense copy of elements in the host's memory, whose `strides` count elements.
+SharedBuffer dense_copy(const ir::Type& type, const void* first, const Dims& strides);
 Array make_sharded(ir::Type type, std::shared_ptr<const runtime::Layout> layout,
                    std::vector<SharedBuffer> shards);
 /// The array's own shard that is this block of the layout too, or null.
@@ -88,6 +90,9 @@ bool is_known_to_be_on_mesh(const Array& array);
 void* make_contiguous(Array& array, runtime::Memory memory = runtime::kHost);
 /// The same, and gives the buffer, for which a bare number is copied.
 const SharedBuffer& whole_buffer(Array& array, runtime::Memory memory);
+
+/// A buffer that already has all the elements in order, or null.
+const SharedBuffer* buffer_with_all(const DataNode& data);
 
 /// The memory that holds the elements, or the first shard of them.
 runtime::Memory memory_of(const Array& array);

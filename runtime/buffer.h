@@ -20,7 +20,7 @@ class Buffer {
   /// Takes uninitialised memory, aligned to 64 bytes, from a caching allocator, because fresh pages
   /// are slow. Throws `Error` if there is none.
   static std::shared_ptr<Buffer> allocate(std::int64_t bytes, Memory memory = kHost);
-  /// Refers to the caller's memory, which is never written.
+  /// Refers to the caller's memory, which no computation overwrites.
   static std::shared_ptr<Buffer> borrow(const void* data, std::int64_t bytes);
 
   /// Who frees the memory.

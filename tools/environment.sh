@@ -48,6 +48,12 @@ environment() (
   echo "$prefix"
 )
 
+# Prints the folder of the headers of Eigen 3 or 5.
+eigen_headers() {
+  local prefix
+  prefix=$(environment "$ROOT/third_party/eigen$1.yml") && echo "$prefix/include/eigen3"
+}
+
 activate() {
   CONDA_PREFIX=$(environment "$1")
   WEFT_CUBLAS_PREFIX=$(environment "$ROOT/third_party/cublas.txt")

@@ -29,6 +29,7 @@ classify_files() {
     [[ -f $file ]] || continue
     case /$file in
       /../*) die "not in the checkout: $file" ;;
+      /third_party/dlpack/*) ;;
       # These are for g++, with an Eigen that only the benchmark installs.
       /bench/field/*_native.cc) CPP+=("$file") ;;
       *.cc) CPP+=("$file") TIDY+=("$file") ;;
@@ -75,7 +76,8 @@ tidy_file() {
   if report=$("$LINTERS/bin/clang-tidy" --quiet --config-file=weft/.clang-tidy "weft/$1" -- "${TIDY_FLAGS[@]}" \
     --sysroot="$CONDA_PREFIX/x86_64-conda-linux-gnu/sysroot" -isystem "$CONDA_PREFIX/include" \
     -isystem "$CONDA_PREFIX/$CUDA_HEADERS" -isystem "$WEFT_CUBLAS_PREFIX/$CUDA_HEADERS" \
-    -isystem "$WEFT_NCCL_PREFIX/include" --gcc-toolchain="$CONDA_PREFIX" 2>&1); then
+    -isystem "$WEFT_NCCL_PREFIX/include" -isystem "$EIGEN" --gcc-toolchain="$CONDA_PREFIX" \
+    2>&1); then
     touch "$passed"
   else
     sed -E '/^[0-9]+ (warning|error).* generated/d; /^Error while processing/d; s#^[^:]*/weft/##' <<<"$report"
@@ -86,7 +88,7 @@ tidy_file() {
 # Runs clang-tidy on two files at a time, skipping those that have passed unchanged before.
 tidy() (
   local file failures
-  LINTERS=$(environment "$ROOT/tools/lint-environment.yml") || exit
+  LINTERS=$(environment "$ROOT/tools/lint-environment.yml") && EIGEN=$(eigen_headers 3) || exit
   mkdir -p "$CACHE/tidy" && cd "$(include_folder)" && failures=$(mktemp) || exit
   trap 'rm -f "$failures"' EXIT
   for file in "$@"; do
@@ -100,9 +102,9 @@ tidy() (
 # What is installed is a list, so that no header becomes public just because another includes it.
 installed_headers_are_listed() (
   cd "$(include_folder)" || exit
-  clang++ "${CXX_FLAGS[@]}" -x c++ -MM -I. weft/weft.h weft/mpi.h |
+  clang++ "${CXX_FLAGS[@]}" -x c++ -MM -MG -I. weft/{weft,dlpack,eigen,mpi}.h |
     grep -oP '\bweft/\K\S*\.h\b' | LC_ALL=C sort -u |
-    diff -U0 --label tools/package/headers.txt --label "what weft.h and mpi.h reach" \
+    diff -U0 --label tools/package/headers.txt --label "what the top headers reach" \
       weft/tools/package/headers.txt -
 )
 

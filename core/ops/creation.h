@@ -110,6 +110,11 @@ Array copy_range(Range& range, const Shape* shape, Location location) {
   using T = ElementOf<Range>;
   if constexpr (ContiguousRange<Range>) {
     return copy_elements(contiguous_elements(range), shape, location);
+  } else if constexpr (requires { range.IsVectorAtCompileTime, range.eval().data(); }) {
+    // A vector of Eigen's. Its iterators would compute a whole product for each element.
+    const auto& plain = range.eval();
+    return copy_elements({dtype_of<T>(), plain.data(), static_cast<std::size_t>(plain.size())},
+                         shape, location);
   } else {
     // std::vector<bool> has no data().
     std::vector<std::conditional_t<std::is_same_v<T, bool>, char, T>> elements;

@@ -59,7 +59,7 @@ class Allocator {
     const auto shelves = std::exchange(cached_, {});
     cached_bytes_ = 0;
     peak_bytes_ = used_bytes_;
-    ++epoch_;
+    start_epoch();
     lock.unlock();
     gpu_.wait();
     for (const auto& [bytes, blocks] : shelves) {
@@ -68,6 +68,7 @@ class Allocator {
   }
 
   std::int64_t epoch() const { return epoch_; }
+  void start_epoch() { ++epoch_; }
 
  private:
   /// A program that repeats itself seldom leaves more than a few times what it needs at once.
@@ -156,5 +157,7 @@ void leave_room_for_libraries(int gpu) {
 }
 
 std::int64_t memory_epoch(int gpu) { return allocator_of(gpu).epoch(); }
+
+void start_memory_epoch(int gpu) { allocator_of(gpu).start_epoch(); }
 
 }  // namespace weft::runtime::cuda

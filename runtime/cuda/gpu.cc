@@ -103,4 +103,14 @@ void Gpu::wait(Communicator* peers) {
   driver().synchronize_stream(stream_);
 }
 
+void Gpu::wait_for_all_streams() {
+  const BetweenCollectives interlock;
+  // Unlike the driver's wait, this one ends if a collective has failed.
+  wait();
+  // The driver refuses while any stream is captured.
+  const std::scoped_lock lock(capture_mutex_);
+  const Scope scope(*this);
+  driver().synchronize_context();
+}
+
 }  // namespace weft::runtime::cuda

@@ -63,6 +63,8 @@ class Gpu {
   /// Waits for all that has been queued. `peers` is the communicator of the caller's launch, if
   /// any.
   void wait(Communicator* peers = peers_while_queueing());
+  /// Waits for the streams of other libraries too.
+  void wait_for_all_streams();
 
  private:
   explicit Gpu(int index);

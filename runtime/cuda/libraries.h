@@ -56,6 +56,7 @@ struct Driver {
   WEFT_ENTRY(retain_context, cuDevicePrimaryCtxRetain);
   WEFT_ENTRY(push_context, cuCtxPushCurrent);
   WEFT_ENTRY(pop_context, cuCtxPopCurrent);
+  WEFT_ENTRY(synchronize_context, cuCtxSynchronize);
   WEFT_ENTRY(create_stream, cuStreamCreate);
   WEFT_ENTRY(synchronize_stream, cuStreamSynchronize);
   WEFT_ENTRY(stream_waits_for, cuStreamWaitEvent);

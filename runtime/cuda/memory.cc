@@ -33,4 +33,6 @@ void copy(int target_gpu, void* target, int source_gpu, const void* source, std:
 
 void wait(int gpu) { Gpu::at(gpu).wait(); }
 
+void wait_for_all_streams(int gpu) { Gpu::at(gpu).wait_for_all_streams(); }
+
 }  // namespace weft::runtime::cuda

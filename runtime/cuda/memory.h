@@ -15,6 +15,8 @@ void free_cached_blocks();
 void leave_room_for_libraries(int gpu);
 /// It changes whenever blocks go back to the driver, after which an address may mean other memory.
 std::int64_t memory_epoch(int gpu);
+/// Changes it, because memory that Weft has read goes back to another library.
+void start_memory_epoch(int gpu);
 
 /// Queues a copy from the host. `source` may change as soon as this returns.
 void upload(int gpu, void* target, const void* source, std::int64_t bytes);
@@ -25,5 +27,7 @@ void copy(int target_gpu, void* target, int source_gpu, const void* source, std:
 
 /// Waits for the queued work.
 void wait(int gpu);
+/// Waits for what other libraries have queued too.
+void wait_for_all_streams(int gpu);
 
 }  // namespace weft::runtime::cuda

@@ -2,12 +2,13 @@
 
 load("//tools:rules.bzl", "TEST_COPTS", "weft_program")
 
-def page_test(name, page):
+def page_test(name, page, deps = []):
     """Compiles a page's code, and if the page shows its output, runs it and compares.
 
     Args:
       name: the test.
       page: the Markdown file.
+      deps: the libraries that its code needs besides Weft.
     """
     for part, file in {"code": name + ".cc", "output": name + ".txt"}.items():
         native.genrule(
@@ -20,7 +21,7 @@ def page_test(name, page):
         name = name + "_program",
         srcs = [name + ".cc"],
         copts = TEST_COPTS + ["-Wno-unused-variable"],
-        deps = ["//tools:test_headers", "//tools/gpu_simulator:counters"],
+        deps = deps + ["//tools:test_headers", "//tools/gpu_simulator:counters"],
     )
     native.sh_test(
         name = name,

@@ -4,6 +4,7 @@ cc_library(
     name = "simulator",
     testonly = True,
     hdrs = ["simulator.h"],
+    visibility = ["//tests:__subpackages__"],
     deps = [
         "//:weft",
         "//tools/gpu_simulator:counters",

@@ -97,6 +97,7 @@ copy_licence() {
 copy_licences() {
   local licences=$1/share/weft/licenses name
   mkdir -p "$licences/weft" && cp "$ROOT/LICENSE" "$licences/weft"
+  mkdir "$licences/dlpack" && cp "$ROOT/third_party/dlpack/LICENSE" "$licences/dlpack"
   cp -r "$ROOT/third_party/gcc" "$licences"
   cp "$CONDA_PREFIX/share/licenses/gcc-libs/RUNTIME.LIBRARY.EXCEPTION" "$licences/gcc"
   for name in "${BUNDLED_PACKAGES[@]}"; do copy_licence "$licences" "$CONDA_PREFIX" "$name"; done
