@@ -57,7 +57,6 @@ cc_library(
     name = "umbrella",
     hdrs = glob(["*.h"]),
     include_prefix = "weft",
-    deps = ["//third_party:dlpack"],
 )
 
 # What programs depend on: the headers and libweft.so.

@@ -5,14 +5,15 @@
 #include "weft/weft.h"
 
 // All copies of DLPack's header have one guard, so the first wins. That should be the program's.
+// An installed Weft has one for programs that bring none.
 #if __has_include(<dlpack/dlpack.h>)
 #include <dlpack/dlpack.h>
-#else
-#include "weft/third_party/dlpack/dlpack.h"
+#elif __has_include("weft/third_party/dlpack.h")
+#include "weft/third_party/dlpack.h"
 #endif
 
 // Before DLPack 1.0, as in Debian 12, the header lacks the versioned form.
-#ifndef DLPACK_MAJOR_VERSION
+#if defined(DLPACK_DLPACK_H_) && !defined(DLPACK_MAJOR_VERSION)
 struct DLPackVersion {
   std::uint32_t major, minor;
 };

@@ -2,7 +2,7 @@ load("//tools:rules.bzl", "weft_layer")
 
 weft_layer(
     name = "core",
-    private_deps = ["//third_party:dlpack"],
+    private_deps = ["@env//:dlpack"],
     visibility = ["//transforms:__pkg__"],
     deps = ["//lowering"],
 )

@@ -171,8 +171,9 @@ std::shared_ptr<const void> Array::elements_in_place(DType wanted, Location loca
          format_as(data->device));
   }
   const detail::SharedBuffer* whole = detail::buffer_with_all(*data);
-  if (!whole)
+  if (!whole) {
     fail("{} is split over devices; use copy_to, or view its shards()", format_as(type()));
+  }
   return {*whole, (*whole)->data()};
 }
 

@@ -3,5 +3,8 @@ load("//tests/docs:page.bzl", "page_test")
 [page_test(
     name = page.removesuffix(".md") + "_test",
     page = page,
-    deps = ["@eigen"] if page == "exchange.md" else [],
+    deps = [
+        "@eigen",
+        "@env//:dlpack",
+    ] if page == "exchange.md" else [],
 ) for page in glob(["*.md"])]

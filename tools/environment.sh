@@ -58,6 +58,7 @@ activate() {
   CONDA_PREFIX=$(environment "$1")
   WEFT_CUBLAS_PREFIX=$(environment "$ROOT/third_party/cublas.txt")
   WEFT_NCCL_PREFIX=$(environment "$ROOT/third_party/nccl.txt")
-  export CONDA_PREFIX WEFT_CUBLAS_PREFIX WEFT_NCCL_PREFIX
+  WEFT_DLPACK_PREFIX=$(environment "$ROOT/third_party/dlpack.txt")
+  export CONDA_PREFIX WEFT_CUBLAS_PREFIX WEFT_NCCL_PREFIX WEFT_DLPACK_PREFIX
   export JAVA_HOME=$CONDA_PREFIX/lib/jvm PATH=$CONDA_PREFIX/bin:$PATH
 }

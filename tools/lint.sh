@@ -29,7 +29,6 @@ classify_files() {
     [[ -f $file ]] || continue
     case /$file in
       /../*) die "not in the checkout: $file" ;;
-      /third_party/dlpack/*) ;;
       # These are for g++, with an Eigen that only the benchmark installs.
       /bench/field/*_native.cc) CPP+=("$file") ;;
       *.cc) CPP+=("$file") TIDY+=("$file") ;;
@@ -76,8 +75,8 @@ tidy_file() {
   if report=$("$LINTERS/bin/clang-tidy" --quiet --config-file=weft/.clang-tidy "weft/$1" -- "${TIDY_FLAGS[@]}" \
     --sysroot="$CONDA_PREFIX/x86_64-conda-linux-gnu/sysroot" -isystem "$CONDA_PREFIX/include" \
     -isystem "$CONDA_PREFIX/$CUDA_HEADERS" -isystem "$WEFT_CUBLAS_PREFIX/$CUDA_HEADERS" \
-    -isystem "$WEFT_NCCL_PREFIX/include" -isystem "$EIGEN" --gcc-toolchain="$CONDA_PREFIX" \
-    2>&1); then
+    -isystem "$WEFT_NCCL_PREFIX/include" -isystem "$WEFT_DLPACK_PREFIX/include" -isystem "$EIGEN" \
+    --gcc-toolchain="$CONDA_PREFIX" 2>&1); then
     touch "$passed"
   else
     sed -E '/^[0-9]+ (warning|error).* generated/d; /^Error while processing/d; s#^[^:]*/weft/##' <<<"$report"

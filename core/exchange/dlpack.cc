@@ -8,6 +8,8 @@
 #include <exception>
 #include <memory>
 
+#include <dlpack/dlpack.h>
+
 #include "weft/core/ops/internal.h"
 #include "weft/core/storage.h"
 #include "weft/ir/limits.h"
@@ -15,7 +17,6 @@
 #include "weft/runtime/cuda/memory.h"
 #include "weft/runtime/platform.h"
 #include "weft/runtime/transfer.h"
-#include "weft/third_party/dlpack/dlpack.h"
 
 namespace weft {
 
@@ -221,8 +222,9 @@ Array from_gpu(const Elements& elements, Device device, Loan loan) {
   char* const lowest = elements.first - elements.before * itemsize(reach.dtype);
   SharedBuffer buffer =
       std::make_shared<ImportedBuffer>(lowest, reach.bytes(), memory, std::move(loan));
-  if (!is_aligned(lowest, kGpuAlignment))
+  if (!is_aligned(lowest, kGpuAlignment)) {
     buffer = runtime::copy_of({buffer}, reach.bytes(), memory);
+  }
   if (elements.is_row_major()) return make_array(elements.type, std::move(buffer), device);
   return take(make_array(reach, std::move(buffer), device), positions_of(elements),
               {.mode = "clip"});

@@ -10,6 +10,7 @@ weft_test(
     deps = [
         "//tests/gpu:simulator",
         "@env//:cuda",
+        "@env//:dlpack",
     ],
 )
 

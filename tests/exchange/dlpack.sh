@@ -7,10 +7,10 @@ peers=$(environment "$ROOT/bench/field/environment.yml")
 old=$(environment "$ROOT/third_party/old_dlpack.txt")
 plugin=weft/tests/exchange/dlpack_plugin.cc
 
-compile g++ -c "$plugin"
+compile g++ -isystem "$(environment "$ROOT/third_party/dlpack.txt")/include" -c "$plugin"
 link_with_weft -shared dlpack_plugin.o -o plugin.so
 "$peers/bin/python" -B weft/tests/exchange/with_python.py ./plugin.so
 
-# PyTorch's copy first, and then an old one that has no versioned form last.
+# PyTorch's copy, and one that has no versioned form.
 compile g++ -fsyntax-only -include "$peers/include/ATen/dlpack.h" "$plugin"
-compile g++ -fsyntax-only -isystem "$old/include" -include weft/dlpack.h -include dlpack/dlpack.h "$plugin"
+compile g++ -fsyntax-only -isystem "$old/include" "$plugin"

@@ -140,6 +140,32 @@ TEST(MatrixOfArrays, InvertsAnySizeUnderJit) {
   EXPECT_TRUE(gives(f, {array({{0., 2.}, {3., 4.}})}, array({{4., -2.}, {-3., 0.}}), kClose64));
 }
 
+TEST(MatrixOfArrays, SymmetricSolversReadTheLowerTriangle) {
+  const auto solutions = [](Array x) {
+    const auto m = to_eigen<Eigen::Matrix2<Array>>(x);
+    const Eigen::Vector2d b(4, 7);
+    return stack({array(m.ldlt().solve(b)), array(m.llt().solve(b))});
+  };
+  EXPECT_TRUE(
+      gives(solutions, {array({{2., 99.}, {1., 3.}})}, array({{1., 2.}, {1., 2.}}), kClose64));
+  const auto m = to_eigen<Eigen::Matrix2<Array>>(eye(2));
+  EXPECT_EQ(m.llt().info(), Eigen::Success);
+  EXPECT_EQ((-m).llt().info(), Eigen::NumericalIssue);
+}
+
+TEST(MatrixOfArrays, Factorises) {
+  expect_transforms([]<class T>(const Eigen::Vector<T, 6>& x) -> T {
+    Eigen::Matrix2<T> m;
+    m << x[3], x[0], x[0], x[2];
+    Eigen::Vector2<T> b(x[1], x[5]);
+    const Eigen::LLT<Eigen::Matrix2<T>> cholesky(m);
+    const Eigen::Matrix2<T> upper = cholesky.matrixU();
+    cholesky.solveInPlace(b);
+    m(0, 1) = x[4];
+    return upper(0, 1) * m.lu().solve(b).sum();
+  });
+}
+
 TEST(MatrixOfArrays, ATriangularSolveDifferentiatesAtZero) {
   const auto f = [](Array b) {
     const auto lower = to_eigen<Eigen::Matrix2<Array>>(array({{2., 0.}, {1., 4.}}));
@@ -162,6 +188,10 @@ TEST(MatrixOfArrays, Compares) {
   const auto v = to_eigen<Eigen::Vector3<Array>>(array({1., 2., 3.}));
   const Eigen::Vector3<Array> near = v * (1 + 1e-14);
   EXPECT_TRUE(v == v && v != near && v.isApprox(near) && !v.isZero());
+  EXPECT_TRUE(v.allFinite() && !v.hasNaN());
+  int greatest = 0;
+  v.maxCoeff(&greatest);
+  EXPECT_EQ(greatest, 2);
 }
 
 struct Body {

@@ -12,6 +12,7 @@ readonly BUNDLED_PACKAGES=(llvmdev mlir llvm-openmp onednn libopenblas libzlib z
 copy_headers() {
   mkdir "$1/include/weft"
   (cd "$ROOT" && xargs cp --parents -t "$1/include/weft" <tools/package/headers.txt)
+  install -D -m 644 -t "$1/include/weft/third_party" "$WEFT_DLPACK_PREFIX/include/dlpack/dlpack.h"
 }
 
 copy_binaries() {
@@ -97,11 +98,11 @@ copy_licence() {
 copy_licences() {
   local licences=$1/share/weft/licenses name
   mkdir -p "$licences/weft" && cp "$ROOT/LICENSE" "$licences/weft"
-  mkdir "$licences/dlpack" && cp "$ROOT/third_party/dlpack/LICENSE" "$licences/dlpack"
   cp -r "$ROOT/third_party/gcc" "$licences"
   cp "$CONDA_PREFIX/share/licenses/gcc-libs/RUNTIME.LIBRARY.EXCEPTION" "$licences/gcc"
   for name in "${BUNDLED_PACKAGES[@]}"; do copy_licence "$licences" "$CONDA_PREFIX" "$name"; done
   copy_licence "$licences" "$WEFT_NCCL_PREFIX" nccl
+  copy_licence "$licences" "$WEFT_DLPACK_PREFIX" dlpack
 }
 
 # Fills an empty folder.

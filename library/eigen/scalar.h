@@ -2,7 +2,7 @@
 // transformed. Programs include <weft/eigen.h>.
 //
 // Eigen's arithmetic needs only the traits. The rest replaces the places where Eigen branches on a
-// value, which a trace does not know, or expects a comparison to give a `bool`.
+// value, which a trace does not know.
 #pragma once
 
 #include <concepts>
@@ -96,11 +96,6 @@ inline weft::Array mini(const weft::Array& x, const weft::Array& y) {
   return weft::minimum(x, y);
 }
 
-template <>
-inline bool equal_strict(const weft::Array& x, const weft::Array& y) {
-  return (x == y).item<bool>();
-}
-
 }  // namespace numext
 
 namespace internal {
@@ -114,64 +109,7 @@ struct product_type<Lhs, Rhs> {
   enum { value = kIsInner ? InnerProduct : CoeffBasedProductMode, ret = value };
 };
 
-template <>
-struct scalar_fuzzy_impl<weft::Array> {
-  using Scalar = weft::Array;
-  template <class Other>
-  static bool isMuchSmallerThan(const Scalar& x, const Other& y, const Scalar& precision) {
-    return (weft::abs(x) <= weft::abs(y) * precision).item<bool>();
-  }
-  static bool isApprox(const Scalar& x, const Scalar& y, const Scalar& precision) {
-    return isMuchSmallerThan(x - y, weft::minimum(weft::abs(x), weft::abs(y)), precision);
-  }
-  static bool isApproxOrLessThan(const Scalar& x, const Scalar& y, const Scalar& precision) {
-    return (x <= y).item<bool>() || isApprox(x, y, precision);
-  }
-};
-
-template <weft::detail::OfArrays X, class Y>
-struct isApprox_selector<X, Y, false> {
-  static bool run(const X& x, const Y& y, const weft::Array& precision) {
-    return isMuchSmallerThan((x - y).matrix().norm(),
-                             weft::minimum(x.matrix().norm(), y.matrix().norm()), precision);
-  }
-};
-
 }  // namespace internal
-
-// A triangular solve skips zeros. A tracer never counts as one, since its derivative may not be.
-#if EIGEN_VERSION_AT_LEAST(5, 0, 0)
-template <>
-struct internal::is_identically_zero_impl<weft::Array> {
-  static bool run(const weft::Array& x) {
-    return !weft::detail::is_tracer(x) && numext::is_exactly_zero(x);
-  }
-};
-#else
-template <>
-inline bool numext::not_equal_strict(const weft::Array& x, const weft::Array& zero) {
-  return weft::detail::is_tracer(x) || !equal_strict(x, zero);
-}
-
-// Eigen 3.4 also takes the result of each comparison of elements for a `bool`.
-#define WEFT_EIGEN_COMPARISON(op, ...)                                  \
-  template <>                                                           \
-  struct __VA_ARGS__ {                                                  \
-    using result_type = bool;                                           \
-    bool operator()(const weft::Array& x, const weft::Array& y) const { \
-      return (x op y).item<bool>();                                     \
-    }                                                                   \
-  };
-WEFT_EIGEN_COMPARISON(==, numext::equal_to<weft::Array>)
-WEFT_EIGEN_COMPARISON(!=, numext::not_equal_to<weft::Array>)
-WEFT_EIGEN_COMPARISON(==, internal::scalar_cmp_op<weft::Array, weft::Array, internal::cmp_EQ>)
-WEFT_EIGEN_COMPARISON(!=, internal::scalar_cmp_op<weft::Array, weft::Array, internal::cmp_NEQ>)
-WEFT_EIGEN_COMPARISON(<, internal::scalar_cmp_op<weft::Array, weft::Array, internal::cmp_LT>)
-WEFT_EIGEN_COMPARISON(<=, internal::scalar_cmp_op<weft::Array, weft::Array, internal::cmp_LE>)
-WEFT_EIGEN_COMPARISON(>, internal::scalar_cmp_op<weft::Array, weft::Array, internal::cmp_GT>)
-WEFT_EIGEN_COMPARISON(>=, internal::scalar_cmp_op<weft::Array, weft::Array, internal::cmp_GE>)
-#undef WEFT_EIGEN_COMPARISON
-#endif
 
 }  // namespace Eigen
 // NOLINTEND(readability-identifier-naming)
