@@ -101,7 +101,8 @@ tidy() (
 # What is installed is a list, so that no header becomes public just because another includes it.
 installed_headers_are_listed() (
   cd "$(include_folder)" || exit
-  clang++ "${CXX_FLAGS[@]}" -x c++ -MM -MG -I. weft/{weft,dlpack,eigen,mpi}.h |
+  clang++ "${CXX_FLAGS[@]}" -x c++ -MM -I. -isystem "$(eigen_headers 3)" \
+    weft/{weft,dlpack,eigen,mpi}.h |
     grep -oP '\bweft/\K\S*\.h\b' | LC_ALL=C sort -u |
     diff -U0 --label tools/package/headers.txt --label "what the top headers reach" \
       weft/tools/package/headers.txt -

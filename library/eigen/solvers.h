@@ -50,7 +50,7 @@ class LLT<Square, kTriangle> : public weft::detail::SolverOfArrays<LLT<Square, k
   auto matrixL() const { return elements_.template triangularView<Lower>(); }
   auto matrixU() const { return matrixL().transpose(); }
   /// It reads values, and so throws under `jit`.
-  ComputationInfo info() const { return all(isfinite(lower_)) ? Success : NumericalIssue; }
+  ComputationInfo info() const { return weft::all(isfinite(lower_)) ? Success : NumericalIssue; }
 
  private:
   friend weft::detail::SolverOfArrays<LLT, Square>;

@@ -45,6 +45,10 @@ beside_its_own_runtimes() {
   [[ $(./own_runtimes) == "2016 1048576 own" ]]
 }
 
+shares_through_dlpack() {
+  "${compile[@]}" exchange.cc "${link[@]}" -o exchange && ./exchange
+}
+
 tools_work() {
   LD_LIBRARY_PATH=$tree/lib/weft/gpu_simulator WEFT_BACKEND=cuda WEFT_SIM_GPUS=4 \
     by_cmake/rule30 --devices 4 | cmp - <(by_cmake/rule30)
@@ -61,6 +65,7 @@ by_pkg_config
 loads_only_the_tree_and_glibc by_cmake/mnist by_pkg_config/mnist "$tree/bin/weft-opt" \
   "$tree"/lib/weft/gpu_simulator/*
 beside_its_own_runtimes
+shares_through_dlpack
 tools_work
 public_api_is_kept
 ./in_users_builds.sh "$tree" needs_no_more_than_gcc_12 plugin_loads_twice flags_are_refused \
