@@ -164,7 +164,7 @@ std::shared_ptr<const void> Array::elements_in_place(DType wanted, Location loca
   }
   const Array known = detail::known_array(*this);
   const detail::DataNode* data = detail::data_of(known);
-  if (!data) return detail::host_data(known);
+  if (!data || size() == 0) return detail::host_data(known);
   // A small array of a GPU's may still be on the host, but that must not decide what works.
   if (runtime::is_gpu(data->device)) {
     fail("{} is on {}, and not in the host's memory; use copy_to", format_as(type()),

@@ -48,7 +48,7 @@ class LLT<Square, kTriangle> : public weft::detail::SolverOfArrays<LLT<Square, k
   explicit LLT(const Square& matrix) { factorise(matrix); }
 
   auto matrixL() const { return elements_.template triangularView<Lower>(); }
-  auto matrixU() const { return matrixL().transpose(); }
+  auto matrixU() const { return elements_.transpose().template triangularView<Upper>(); }
   /// It reads values, and so throws under `jit`.
   ComputationInfo info() const { return weft::all(isfinite(lower_)) ? Success : NumericalIssue; }
 
