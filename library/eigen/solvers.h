@@ -80,7 +80,8 @@ class PartialPivLU<Square> : public weft::detail::SolverOfArrays<PartialPivLU<Sq
   PartialPivLU() = default;
   explicit PartialPivLU(const Square& matrix) { factorise(matrix); }
 
-  Square inverse() const { return weft::to_eigen<Square>(weft::linalg::inv(matrix_)); }
+  /// It is `const` so that it is copied: Eigen assigns it to a matrix whose memory must not move.
+  const Square inverse() const { return weft::to_eigen<Square>(weft::linalg::inv(matrix_)); }
   weft::Array determinant() const { return weft::linalg::det(matrix_); }
 
  private:

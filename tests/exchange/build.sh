@@ -12,11 +12,13 @@ BIN=$("$ROOT/dev" bazel info bazel-bin 2>/dev/null)
 SCRATCH=$(mktemp -d)
 trap 'rm -rf "$SCRATCH"' EXIT
 cd "$SCRATCH" && ln -s "$ROOT" weft
+# The system may have other versions of these.
+mkdir include && ln -s "$TOOLCHAIN"/include/{fmt,gmock,gtest} include
 export WEFT_BACKEND=cpu
 
 # Takes g++ or clang++, and then its arguments.
 compile() {
-  local compiler=("$GCC" -idirafter "$TOOLCHAIN/include")
+  local compiler=("$GCC" -isystem include -Wno-psabi)
   [[ $1 == g++ ]] || compiler=("$TOOLCHAIN/bin/clang++" -fclang-abi-compat=17)
   "${compiler[@]}" -std=c++20 -Wall -Wextra -Werror -fPIC -I. -iquote "$ROOT" "${@:2}"
 }

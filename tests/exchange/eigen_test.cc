@@ -138,6 +138,8 @@ TEST(MatrixOfArrays, InvertsAnySizeUnderJit) {
     return array(m.inverse()) * m.determinant();
   };
   EXPECT_TRUE(gives(f, {array({{0., 2.}, {3., 4.}})}, array({{4., -2.}, {-3., 0.}}), kClose64));
+  const auto halves = to_eigen<Eigen::MatrixX<Array>>(eye(5, f64) / 2);
+  EXPECT_TRUE(equals(halves.inverse().trace(), array(10.)));
 }
 
 TEST(MatrixOfArrays, SymmetricSolversReadTheLowerTriangle) {
