@@ -3,6 +3,8 @@
 #include <memory>
 #include <string>
 
+#include <fmt/format.h>
+
 #include "weft/core/ops/internal.h"
 #include "weft/core/storage.h"
 #include "weft/ir/eval/walk.h"
