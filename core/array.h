@@ -180,7 +180,8 @@ class Array {
   /// whole in the host's memory.
   template <Number T>
   std::span<const T> view(Location location = Location::current()) const& {
-    return HeldView<T>(elements_in_place(dtype_of<T>(), location), size(location));
+    const auto* first = static_cast<const T*>(elements_in_place(dtype_of<T>(), location).get());
+    return std::span(first, size(location));
   }
   /// The same for a temporary, which then lives as long as the result.
   template <Number T>
