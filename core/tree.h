@@ -79,11 +79,27 @@ void check_same_structure(const T& first, const T& second) {
   }
 }
 
+/// `f` itself, unless it points to an operation such as `matmul`. A pointer forgets that the
+/// options have a default.
+template <class F>
+F& with_default_options(F& f) {
+  return f;
+}
+template <class Options>
+  requires std::is_aggregate_v<Options>
+auto with_default_options(Array (*f)(Operand, Operand, const Options&)) {
+  return [f](Operand a, Operand b, const Options& options = {}) {
+    return f(std::move(a), std::move(b), options);
+  };
+}
+template <class F>
+using WithDefaultOptions = decltype(detail::with_default_options(std::declval<F&>()));
+
 template <class F, class... Leaves>
 Array call_on_leaves(const F& f, const Leaves&... leaves) {
-  static_assert(std::is_invocable_v<const F&, const Leaves&...>,
-                "The function of tree_map must take one Array for each tree.");
-  if constexpr (std::is_invocable_v<const F&, const Leaves&...>) return f(leaves...);
+  constexpr bool kTakesLeaves = std::is_invocable_v<WithDefaultOptions<const F>, const Leaves&...>;
+  static_assert(kTakesLeaves, "The function of tree_map must take one Array for each tree.");
+  if constexpr (kTakesLeaves) return detail::with_default_options(f)(leaves...);
   __builtin_unreachable();
 }
 

@@ -67,6 +67,78 @@ Array layer_norm(Operand x, const LayerNormOptions& options);
 /// The same, times `gain`, plus `bias`.
 Array layer_norm(Operand x, Operand gain, Operand bias, const LayerNormOptions& options = {});
 
+struct RmsNormOptions {
+  Axes axis = -1;
+  double epsilon = 1e-6;
+};
+/// `x` with mean square 1 along an axis.
+Array rms_norm(Operand x);
+Array rms_norm(Operand x, const RmsNormOptions& options);
+/// The same, times `gain`.
+Array rms_norm(Operand x, Operand gain, const RmsNormOptions& options = {});
+
+struct GroupNormOptions {
+  double epsilon = 1e-5;
+};
+/// [N, spatial..., C] with mean 0 and variance 1 in each group of each image's channels.
+Array group_norm(Operand x, std::int64_t groups, const GroupNormOptions& options = {});
+/// The same, times `gain`, plus `bias`.
+Array group_norm(Operand x, std::int64_t groups, Operand gain, Operand bias,
+                 const GroupNormOptions& options = {});
+
+/// One number for each channel. Training starts from zeros and ones.
+struct BatchStatistics {
+  Array mean, variance;
+};
+struct BatchNormOptions {
+  double epsilon = 1e-5;
+  /// The share that one batch gets in the running statistics.
+  double momentum = 0.1;
+};
+/// Normalises [..., C] by known statistics, times `gain`, plus `bias`.
+Array batch_norm(Operand x, Operand gain, Operand bias, const BatchStatistics& running,
+                 const BatchNormOptions& options = {});
+/// The same by the statistics of `x` itself. It also gives the next running ones, as constants.
+std::pair<Array, BatchStatistics> batch_norm_training(Operand x, Operand gain, Operand bias,
+                                                      const BatchStatistics& running,
+                                                      const BatchNormOptions& options = {});
+
+// Attention.
+
+struct AttentionOptions {
+  /// Whether query i sees only the keys from 0 to i, however many there are of each.
+  detail::Flag causal = false;
+  /// True where a query sees a key. It broadcasts to [batch, head, query, key].
+  std::optional<Array> mask = {};
+  /// Added to the scaled scores. It broadcasts likewise.
+  std::optional<Array> bias = {};
+  /// The factor of the scores. By default 1 / sqrt(features).
+  std::optional<Array> scale = {};
+};
+/// softmax(scale q k + bias) v for each head of [batch, position, head, feature]. The batch axis
+/// may be left out. If `k` and `v` have fewer heads, each serves a run of the heads of `q`. A query
+/// that sees no key gives zeros.
+Array attention(Operand q, Operand k, Operand v, const AttentionOptions& options = {});
+
+struct RotaryOptions {
+  /// Pair i of n turns by base^(-i / n) radians for each position.
+  double base = 10'000;
+  /// Whether a pair is two neighbours, and not one feature from each half.
+  detail::Flag interleaved = false;
+  /// The radians for each pair, in place of `base`. If they are few, the last features stay.
+  std::optional<Array> frequencies = {};
+};
+/// Turns pairs of features of [..., position, head, feature] by angles that grow with the position.
+Array rotary(Operand x, const RotaryOptions& options = {});
+/// The same for other positions than 0, 1, 2... They broadcast to [..., position].
+Array rotary(Operand x, Operand positions, const RotaryOptions& options = {});
+
+// Labels and dropout.
+
+/// -log(softmax(logits))[label] along the last axis, for each label. A negative label gives 0, and
+/// one that is too great NaN. Floats in the shape of `logits` are the chances of the classes.
+Array cross_entropy(Operand logits, Operand labels);
+
 struct OneHotOptions {
   /// By default f32.
   std::optional<DType> dtype = {};
@@ -117,6 +189,19 @@ struct ConvOptions {
 /// The correlation of [N, spatial..., C] with [spatial..., C / groups, O], over 1 to 3 spatial
 /// axes, which gives [N, spatial..., O]. The axis N may be left out.
 Array conv(Operand x, Operand kernel, const ConvOptions& options = {});
+
+struct ConvTransposeOptions {
+  /// The spacing of the input's elements.
+  Dims stride = 1;
+  /// "same" gives extent * stride results. Widths pad the spaced input.
+  Padding padding = "valid";
+  Dims dilation = 1;
+  detail::AnyInteger groups = 1;
+  /// Whether the kernel is that of the `conv` to be transposed, [spatial..., O / groups, C].
+  detail::Flag transpose_kernel = false;
+};
+/// `conv` of an input whose elements are `stride` apart, which enlarges it.
+Array conv_transpose(Operand x, Operand kernel, const ConvTransposeOptions& options = {});
 
 struct PoolOptions {
   Dims stride = 1;

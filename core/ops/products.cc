@@ -17,6 +17,21 @@ Array multiply_labelled(const Operand& a, const Operand& b, ir::Dot labels) {
   return promotion.mark(strict::convert(product, promotion.dtype()));
 }
 
+/// The operands are converted first. That changes no product, and the compiler reads them as they
+/// were (lowering/passes/wide_products.h).
+Array multiply_into(DType dtype, const Array& a, const Array& b, ir::Dot labels) {
+  const Promotion promotion(a, b);
+  const ir::Type own{promotion.dtype(), a.shape()};
+  check_keeps_imaginary_parts(own, dtype);
+  if (is_inexact(own.dtype) && !is_inexact(dtype)) {
+    fail("the product of {} and {} cannot be summed in {}; convert the result with astype",
+         a.type(), b.type(), dtype);
+  }
+  const DType sums = own.dtype == dtype ? dtype : accumulator_dtype(wider_dtype(own.dtype, dtype));
+  const auto widened = [&](const Array& x) { return promote_to(promotion.convert(x), sums); };
+  return strict::convert(multiply_labelled(widened(a), widened(b), std::move(labels)), dtype);
+}
+
 void check_contraction(const Array& a, std::int64_t a_axis, const Array& b, std::int64_t b_axis) {
   if (a.shape()[a_axis] != b.shape()[b_axis]) {
     fail("cannot multiply {} by {}: {} != {}", format_as(a.type()), format_as(b.type()),
@@ -43,7 +58,7 @@ Shape batch_of(const Array& x) { return ir::subrange(x.shape(), 0, std::max(x.nd
 
 }  // namespace
 
-Array matmul(Operand a, Operand b) {
+Array matmul(Operand a, Operand b, const MatmulOptions& options) {
   return public_call("matmul", a.location(), [&] {
     const auto reject = [&](const char* why) {
       fail("cannot multiply {} by {}: {}", format_as(a.type()), format_as(b.type()), why);
@@ -59,8 +74,9 @@ Array matmul(Operand a, Operand b) {
     const Dims column = b.ndim() > 1 ? Dims{rank + 2} : Dims{};
     const auto [lhs, lhs_labels] = label_matrices(a, batch, ir::join(row, inner));
     const auto [rhs, rhs_labels] = label_matrices(b, batch, ir::join(inner, column));
-    return multiply_labelled(
-        lhs, rhs, {lhs_labels, rhs_labels, ir::join(Dims::range(0, rank), ir::join(row, column))});
+    ir::Dot labels{lhs_labels, rhs_labels, ir::join(Dims::range(0, rank), ir::join(row, column))};
+    return options.dtype ? multiply_into(*options.dtype, lhs, rhs, std::move(labels))
+                         : multiply_labelled(lhs, rhs, std::move(labels));
   });
 }
 

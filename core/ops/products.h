@@ -2,6 +2,7 @@
 #pragma once
 
 #include <concepts>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,8 +11,12 @@
 
 namespace weft {
 
+struct MatmulOptions {
+  /// That of the result. The sums are at least as wide. By default the operands' common dtype.
+  std::optional<DType> dtype = {};
+};
 /// The matrix product over the last two axes. Leading axes broadcast, and either may be a vector.
-Array matmul(Operand a, Operand b);
+Array matmul(Operand a, Operand b, const MatmulOptions& options = {});
 /// NumPy's `dot`: sums over the last axis of `a` and the last but one, or the only one, of `b`.
 Array dot(Operand a, Operand b);
 /// The sum of conj(a) * b over all elements, of which both have as many.

@@ -1,5 +1,4 @@
-// Activations, normalisation and the other layers that have no windows.
-#include <algorithm>
+// Activations, softmax and the losses made of it, and dropout.
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -8,6 +7,7 @@
 #include "weft/core/ops/numerics.h"
 #include "weft/library/nn.h"
 #include "weft/library/nn/gated.h"
+#include "weft/library/nn/on_floats.h"
 #include "weft/library/random.h"
 
 namespace weft::nn {
@@ -15,15 +15,6 @@ namespace weft::nn {
 using namespace detail;
 
 namespace {
-
-/// `compute` on `x` as a float. It works in at least f32, and its result is rounded once.
-Array on_floats(const char* name, const Operand& x, std::function<Array(const Array&)> compute) {
-  return public_call(name, x.location(), [&] {
-    check_real(x);
-    const Array result = as_one_operation(in_accumulator(as_float(x)), std::move(compute));
-    return weak_like(strict::convert(result, float_dtype(x.dtype())), x);
-  });
-}
 
 Array logistic(const Array& x) { return bind_one(ir::kLogistic, {x}); }
 
@@ -60,6 +51,28 @@ Array log_chances(const Array& x, const Dims& axes) {
       sum_of_exps_less_one(strict::stop_gradient(x) - aligned(fixed), is_greatest, axes) < 1;
   const Array logits = x - aligned(where(dominates, greatest, fixed));
   return logits - aligned(log1p(sum_of_exps_less_one(logits, is_greatest, axes)));
+}
+
+/// It never makes the logarithms of all the classes.
+Array loss_of_labels(const Array& logits, const Array& labels) {
+  constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+  const int axis = logits.ndim() - 1;
+  const std::int64_t count = logits.shape(axis);
+  const Array is_label = expand_dims(labels, axis) == arange(count, labels.dtype());
+  const Array gaps = shifted(logits, axis);
+  const Array gap = sum(where(is_label, gaps, 0), {.axis = axis});
+  const Array others = sum(where(is_label, 0, exp(gaps)), {.axis = axis});
+  // This is log(others + exp(gap)) - gap. For the likeliest class it is measured from that one, so
+  // neither a small loss nor its slope is a difference of numbers near 1.
+  const Array is_likeliest = gap == 0;
+  const Array near = where(is_likeliest, gap, 0), far = where(is_likeliest, 0, gap);
+  const Array loss = log1p(others * exp(-near) + expm1(far)) - far;
+  return where(labels < 0, 0, where(labels < count, loss, kNan));
+}
+
+Array loss_of_chances(const Array& logits, const Array& chances) {
+  const Array logs = log_softmax(logits);
+  return 0 - sum(chances * where(chances == 0 && isinf(logs), 0, logs), {.axis = -1});
 }
 
 }  // namespace
@@ -112,29 +125,29 @@ Array log_softmax(Operand x, const SoftmaxOptions& options) {
   });
 }
 
-Array layer_norm(Operand x, const LayerNormOptions& options) {
-  return on_floats("nn::layer_norm", x, [options](const Array& v) {
-    const Dims axes = selected_axes(options.axis, v.type());
-    const auto [centred, unit] = deviations_of(v, axes, std::sqrt(std::max(options.epsilon, 0.0)),
-                                               std::numeric_limits<double>::infinity());
-    const Array variance = mean(square(centred), {.axis = axes});
-    const Array inverse = inverse_of_unit(unit);
-    return centred * aligned_with(v, axes, rsqrt(variance + options.epsilon * inverse * inverse));
-  });
-}
-
-Array layer_norm(Operand x, Operand gain, Operand bias, const LayerNormOptions& options) {
-  return public_call("nn::layer_norm", x.location(), [&] {
-    return layer_norm(std::move(x), options) * std::move(gain) + std::move(bias);
-  });
-}
-
 Array leaky_relu(Operand x) { return leaky_relu(std::move(x), 0.01); }
 Array elu(Operand x) { return elu(std::move(x), 1); }
 Array gelu(Operand x) { return gelu(std::move(x), {}); }
 Array softmax(Operand x) { return softmax(std::move(x), {}); }
 Array log_softmax(Operand x) { return log_softmax(std::move(x), {}); }
-Array layer_norm(Operand x) { return layer_norm(std::move(x), {}); }
+
+Array cross_entropy(Operand logits, Operand labels) {
+  return public_call("nn::cross_entropy", logits.location(), [&] {
+    check_real(logits);
+    const bool are_chances = is_float(labels.dtype());
+    if (logits.ndim() == 0 || (!are_chances && !is_integer(labels.dtype())) ||
+        labels.shape() != ir::subrange(logits.shape(), 0, logits.ndim() - (are_chances ? 0 : 1))) {
+      fail(
+          "the logits {} need integer labels in their shape less its last axis, or float chances "
+          "in their shape, not {}",
+          logits.type(), labels.type());
+    }
+    const Array scores = as_float(logits), wide = in_accumulator(scores);
+    const Array loss = are_chances ? loss_of_chances(wide, with_weakness(labels, true))
+                                   : loss_of_labels(wide, as_indices(labels, logits.shape(-1)));
+    return weak_like(strict::convert(loss, scores.dtype()), logits);
+  });
+}
 
 Array one_hot(Operand labels, std::int64_t class_count, const OneHotOptions& options) {
   return public_call("nn::one_hot", labels.location(), [&]() -> Array {

@@ -1,6 +1,8 @@
 // Convolution, which is a primitive, and pooling, which is composed from slices.
 #include <algorithm>
 #include <cctype>
+#include <utility>
+#include <vector>
 
 #include "weft/core/ops/internal.h"
 #include "weft/library/nn.h"
@@ -30,17 +32,22 @@ std::int64_t reach(std::int64_t count, std::int64_t spacing) {
   return count == 0 ? 0 : (count - 1) * spacing + 1;
 }
 
+/// For a padding that is a name, and no widths.
+bool is_same(const Padding& padding) {
+  std::string name = std::get<std::string>(padding.value);
+  for (char& letter : name)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return choose("padding", name, {"valid", "same"}) == 1;
+}
+
 /// The low and high widths for windows that reach over `window` elements.
 std::pair<Dims, Dims> resolve(const Padding& padding, const Shape& extents, const Shape& window,
                               const Dims& stride) {
   const int count = extents.size();
   if (const auto* widths = std::get_if<PadWidths>(&padding.value))
     return detail::widths_for_axes(*widths, count);
-  std::string name = std::get<std::string>(padding.value);
-  for (char& letter : name)
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   Dims low = Dims::filled(count, 0), high = low;
-  if (choose("padding", name, {"valid", "same"}) == 0) return {low, high};
+  if (!is_same(padding)) return {low, high};
   for (int i = 0; i < count; ++i) {
     const std::int64_t last_start = (ir::ceil_div(extents[i], stride[i]) - 1) * stride[i];
     const std::int64_t total = std::max<std::int64_t>(last_start + window[i] - extents[i], 0);
@@ -82,6 +89,41 @@ Array spread(const Array& x, Dims spacing) {
   for (std::int64_t& gap : spacing) --gap;
   const Dims no_margin = Dims::filled(x.ndim(), 0);
   return strict::pad(x, scalar_of(0, x.dtype()), {no_margin, no_margin, on_all_axes(x, spacing)});
+}
+
+int spatial_rank(const Array& x, const Array& kernel) {
+  const int count = kernel.ndim() - 2;
+  if (count < 1 || count > 3 || (x.ndim() != count + 2 && x.ndim() != count + 1)) {
+    fail(
+        "{} and {} must be [N, spatial..., C] and [spatial..., C / groups, O], with 1 to 3 "
+        "spatial axes",
+        format_as(x.type()), format_as(kernel.type()));
+  }
+  return count;
+}
+
+/// The widths that a name stands for in a transposed convolution. They are JAX's.
+Padding around_spaced_input(const Padding& padding, const Shape& kernel, const Dims& stride,
+                            const Dims& dilation) {
+  if (std::holds_alternative<PadWidths>(padding.value)) return padding;
+  std::vector<std::pair<std::int64_t, std::int64_t>> widths;
+  for (int i = 0; i < stride.size(); ++i) {
+    const std::int64_t full = reach(kernel[i], dilation[i]) - 1, total = full + stride[i] - 1;
+    const std::int64_t low = std::min(full, (total + 1) / 2);
+    widths.push_back(is_same(padding) ? std::pair(low, total - low)
+                                      : std::pair(full, std::max(full, stride[i] - 1)));
+  }
+  return widths;
+}
+
+/// Reverses the taps, and swaps the channels within each group.
+Array transposed_kernel(const Array& kernel, std::int64_t groups) {
+  const int count = kernel.ndim() - 2;
+  const Shape taps = ir::subrange(kernel.shape(), 0, count);
+  const std::int64_t outputs = kernel.shape(-2), inputs = kernel.shape(-1) / groups;
+  const Array grouped = kernel.reshape(ir::join(taps, {outputs, groups, inputs}));
+  return flip(swapaxes(grouped, -3, -1), {.axis = Dims::range(0, count)})
+      .reshape(ir::join(taps, {inputs, groups * outputs}));
 }
 
 using Combine = Array (*)(const Array& earlier, const Array& later);
@@ -148,14 +190,7 @@ Array sum_pool(const Array& x, const Shape& window, const PoolOptions& options) 
 
 Array conv(Operand x, Operand kernel, const ConvOptions& options) {
   return public_call("nn::conv", x.location(), [&]() -> Array {
-    const int count = kernel.ndim() - 2;
-    if (count < 1 || count > 3 || (x.ndim() != count + 2 && x.ndim() != count + 1)) {
-      fail(
-          "{} and {} must be [N, spatial..., C] and [spatial..., C / groups, O], with 1 to 3 "
-          "spatial "
-          "axes",
-          format_as(x.type()), format_as(kernel.type()));
-    }
+    const int count = spatial_rank(x, kernel);
     if (x.ndim() == count + 1)
       return conv(expand_dims(std::move(x), 0), std::move(kernel), options)[0];
     const Promotion promotion(x, kernel);
@@ -179,6 +214,25 @@ Array conv(Operand x, Operand kernel, const ConvOptions& options) {
     parameters.input = input.shape();
     return promotion.mark(
         bind_one(ir::kConv(std::move(parameters)), {input, promotion.convert(kernel, dtype)}));
+  });
+}
+
+Array conv_transpose(Operand x, Operand kernel, const ConvTransposeOptions& options) {
+  return public_call("nn::conv_transpose", x.location(), [&] {
+    const int count = spatial_rank(x, kernel);
+    const Dims stride = per_axis("stride", options.stride, count);
+    const Dims dilation = per_axis("dilation", options.dilation, count);
+    const std::int64_t groups = options.groups.value;
+    if (options.transpose_kernel &&
+        (kernel.shape(-1) != x.shape(-1) || groups < 1 || x.shape(-1) % groups != 0)) {
+      fail("{} and {} must be [N, spatial..., C] and [spatial..., O / groups, C], for {} groups",
+           x.type(), kernel.type(), groups);
+    }
+    return conv(x, options.transpose_kernel ? transposed_kernel(kernel, groups) : Array(kernel),
+                {.padding = around_spaced_input(options.padding, kernel.shape(), stride, dilation),
+                 .dilation = dilation,
+                 .groups = groups,
+                 .input_dilation = stride});
   });
 }
 

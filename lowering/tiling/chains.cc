@@ -138,6 +138,30 @@ bool has_large_value(const ir::Program& program) {
   });
 }
 
+/// A `checkpoint` puts a barrier before its second computation. A pattern that passed through it
+/// would have to be stored, which matters if it is much larger than the other operands.
+ir::Program with_patterns_around_barriers(const ir::Program& program, TileRunner runner) {
+  const auto is_barrier = [](const Equation& equation) { return equation.op.is(ir::kBarrier); };
+  if (std::ranges::none_of(program.equations(), is_barrier)) return program;
+  const WideValues wide(program, runner);
+  const auto bypass = [&](ir::Rewriter& rewriter, const ir::Op& op,
+                          const Vars& inputs) -> std::optional<Vars> {
+    if (!op.is(ir::kBarrier)) return std::nullopt;
+    const Vars& old = rewriter.old_equation().inputs;
+    std::int64_t stored = 0;
+    for (const Var var : old) {
+      if (!wide.is_pattern(var)) stored = std::max(stored, program.type(var).size());
+    }
+    Vars results = rewriter.add_all(op, inputs);
+    for (std::size_t i = 0; i < old.size(); ++i) {
+      if (stored > 0 && program.type(old[i]).size() >= kMinWidening * stored)
+        results[i] = inputs[i];
+    }
+    return results;
+  };
+  return ir::replace_own_equations(program, bypass);
+}
+
 }  // namespace
 
 bool is_reduction(const ir::Op& op) {
@@ -149,6 +173,7 @@ WideValues::WideValues(const ir::Program& program, TileRunner runner)
     : program_(program),
       runner_(runner),
       kinds_(program.var_count()),
+      has_product_(program.var_count()),
       producers_(ir::Links(program).producer) {
   std::vector<std::int64_t> source_size(program.var_count());
   for (Var var = 0; var < program.var_count(); ++var) source_size[var] = program.type(var).size();
@@ -160,8 +185,9 @@ WideValues::WideValues(const ir::Program& program, TileRunner runner)
 bool WideValues::can_be_tiled(const Equation& equation) const {
   using enum ir::Family;
   const ir::Op& op = equation.op;
-  if (equation.outputs.size() != 1 || program_.type(equation.outputs[0]).rank() > kMaxChainRank)
-    return false;
+  if (equation.outputs.size() != 1) return false;
+  const Shape& shape = program_.type(equation.outputs[0]).shape;
+  if (shape.size() - std::ranges::count(shape, 1) > kMaxChainRank) return false;
   if (op.is(ir::kDot)) {
     const auto [batch, m, n, k] = ir::dot_sizes(program_, equation);
     return std::min({m, n, k}) <= kMaxTiledProductSide;
@@ -196,10 +222,17 @@ void WideValues::classify(const Equation& equation, std::vector<std::int64_t>& s
   } else if (is_large && !op.is(ir::kScatterAdd)) {
     kinds_[result] = Kind::kWide;
     source_size[result] = source;
-  } else if ((is_reduction(op) && reads(Kind::kWide)) ||
+    has_product_[result] =
+        op.is(ir::kDot) || op.family() == ir::Family::kWindow || reads_any(equation, has_product_);
+  } else if ((is_reduction(op) && reads(Kind::kWide) && program_.type(result).dtype != bool_) ||
              (maps && reads(Kind::kSummary) && !reads(Kind::kWide))) {
     kinds_[result] = Kind::kSummary;
   }
+}
+
+bool WideValues::is_pattern(Var var) const {
+  if (kinds_[var] == Kind::kRepeated) return program_.type(var).size() >= kMinWideElements;
+  return is_wide(var) && !has_product_[var];
 }
 
 bool WideValues::is_wide_float(Var var) const {
@@ -207,7 +240,7 @@ bool WideValues::is_wide_float(Var var) const {
 }
 
 // Masks are left out, because one may serve all the layers of a model and costs little to make
-// again.
+// again. So is a pattern that only meets products, such as a bias.
 std::vector<WideValues::Family> WideValues::families() const {
   Vars parents(program_.var_count());
   std::iota(parents.begin(), parents.end(), 0);
@@ -218,6 +251,7 @@ std::vector<WideValues::Family> WideValues::families() const {
   // A comparison belongs with its operands.
   Mask is_core(program_.var_count());
   std::vector<std::pair<int, Var>> sinks;
+  std::vector<std::pair<Var, Var>> uses_of_patterns;
   Vars needed_whole(program_.outputs().begin(), program_.outputs().end());
   for (int i = 0; i < std::ssize(program_.equations()); ++i) {
     const Equation& equation = program_.equations()[i];
@@ -230,9 +264,19 @@ std::vector<WideValues::Family> WideValues::families() const {
     is_core[result] = is_wide(result) && (reads_core || is_wide_float(result));
     if (reads_core && !is_wide(result)) sinks.emplace_back(i, result);
     for (const Var input : equation.inputs) {
-      if (is_core[input]) parents[root_of(input)] = root_of(result);
+      if (!is_core[input]) continue;
+      if (has_product_[result] && is_pattern(input)) {
+        uses_of_patterns.emplace_back(input, result);
+      } else {
+        parents[root_of(input)] = root_of(result);
+      }
     }
   }
+  Mask has_sink(program_.var_count());
+  for (const auto& [equation, result] : sinks) has_sink[root_of(result)] = true;
+  std::erase_if(uses_of_patterns, [&](const auto& use) { return !has_sink[root_of(use.first)]; });
+  for (const auto& [pattern, result] : uses_of_patterns)
+    parents[root_of(pattern)] = root_of(result);
 
   std::map<Var, Family> by_root;
   for (const auto& [equation, result] : sinks) by_root[root_of(result)].sinks.push_back(equation);
@@ -376,7 +420,8 @@ ir::Program rewrite_families(const ir::Program& program, TileRunner runner,
   const auto recurse = [&](const ir::Program& nested) {
     return rewrite_families(nested, runner, rewrite);
   };
-  ir::Program current = ir::eliminate_dead_code(ir::map_nested_programs(program, recurse));
+  ir::Program current = ir::eliminate_dead_code(
+      with_patterns_around_barriers(ir::map_nested_programs(program, recurse), runner));
   for (std::size_t declined = 0;;) {
     const WideValues wide(current, runner);
     const std::vector<WideValues::Family> families = wide.families();

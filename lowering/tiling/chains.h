@@ -61,6 +61,9 @@ class WideValues {
 
   const ir::Program& program() const { return program_; }
   bool is_wide(ir::Var var) const { return kinds_[var] == Kind::kWide; }
+  /// Whether it is large but needs neither memory nor a product, as a mask or a bias that is made
+  /// of positions.
+  bool is_pattern(ir::Var var) const;
 
  private:
   enum class Kind : std::uint8_t {
@@ -71,6 +74,7 @@ class WideValues {
     kWide,
     /// A reduction of a wide value, such as a row's maximum, or a function of that. A chain that
     /// computes the wide value again needs its own, because `x == max(x)` wants the same bits.
+    /// Bools have no rounding, so their reductions are leaves.
     kSummary,
   };
 
@@ -85,6 +89,7 @@ class WideValues {
   TileRunner runner_;
   // By variable.
   std::vector<Kind> kinds_;
+  detail::Mask has_product_;
   std::vector<const ir::Equation*> producers_;
 };
 

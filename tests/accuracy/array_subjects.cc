@@ -1,5 +1,6 @@
 // Functions of a vector of any length. The references are plain loops.
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <numeric>
 
@@ -42,6 +43,11 @@ Duals normalised(const Duals& x) {
   return mapped(centred(x), [size = sqrt(variance(x) + 1e-5L)](Dual v) { return v / size; });
 }
 
+Duals with_unit_square(const Duals& x) {
+  const Dual squares = average(mapped(x, [](Dual v) { return v * v; }));
+  return mapped(x, [size = sqrt(squares + 1e-6L)](Dual v) { return v / size; });
+}
+
 /// log(sum(exp(x))) is `greatest + excess`.
 struct LogSum {
   explicit LogSum(const Duals& x) {
@@ -57,6 +63,12 @@ struct LogSum {
 
 Duals log_chances(const Duals& x) {
   return mapped(x, [sum = LogSum(x)](Dual v) { return v - sum.greatest - sum.excess; });
+}
+
+/// The first two elements, turned by 100,000 radians.
+Duals turned(const Duals& x) {
+  const Real cosine = std::cos(1e5L), sine = std::sin(1e5L);
+  return {x[0] * cosine - x[1] * sine, x[1] * cosine + x[0] * sine};
 }
 
 /// `combine` of each element and the next.
@@ -84,6 +96,11 @@ Duals clipped_to_norm(const Duals& x, Real limit) {
 }
 
 Array column(const Array& x) { return x.reshape({-1, 1}); }
+Array as_heads(const Array& x) { return x.reshape({-1, 1, 1}); }
+/// One query that gives each key its own element as a score.
+Array attend_to(const Array& keys, const Array& values) {
+  return nn::attention(ones({1, 1, 1}, keys.dtype()), as_heads(keys), as_heads(values));
+}
 Array positions(const Array& x) { return arange(x.size(), f64); }
 std::pair<Array, Array> two_leaves(const Array& x) { return {x[slice(2)], x[slice(2, none)]}; }
 
@@ -137,6 +154,21 @@ std::vector<ArraySubject> array_subjects() {
       SUBJECT("log_softmax", nn::log_softmax(x), log_chances(x)),
       SUBJECT("log_softmax of the likeliest", nn::log_softmax(x)[argmax(x)], -LogSum(x).excess),
       SUBJECT("layer_norm", nn::layer_norm(x), normalised(x)),
+      SUBJECT("rms_norm", nn::rms_norm(x), with_unit_square(x)),
+      SUBJECT("group_norm", nn::group_norm(x.reshape({1, -1, 1}), 1), normalised(x)),
+      SUBJECT("batch_norm", nn::batch_norm(column(x), 3, 0, {0, 16 - 1e-5}),
+              mapped(x, [](Dual v) { return 0.75L * v; })),
+      SUBJECT("batch_norm_training", nn::batch_norm_training(column(x), 1, 0, {0, 1}).first,
+              normalised(x)),
+      SUBJECT("cross_entropy", nn::cross_entropy(x, 1), -log_chances(x)[1]),
+      SUBJECT("cross_entropy of the likeliest", nn::cross_entropy(x, argmax(x)), LogSum(x).excess),
+      SUBJECT("attention to keys", attend_to(x, arange(x.size()) == argmax(x)),
+              exp(-LogSum(x).excess), kAny, 1),
+      SUBJECT("attention to values", attend_to(zeros_like(x), x), average(x), kPositive),
+      SUBJECT("rotary", nn::rotary(x[slice(2)].reshape({1, 1, 2}), 100'000), turned(x)),
+      SUBJECT("conv_transpose",
+              nn::conv_transpose(column(x), full({2, 1, 1}, 0.25, x.dtype()))[slice(1, -1)],
+              of_neighbours(x, [](Dual a, Dual b) { return (a + b) / 4; }), kPositive),
       SUBJECT("conv", nn::conv(column(x), full({2, 1, 1}, 0.25, x.dtype())),
               of_neighbours(x, [](Dual a, Dual b) { return (a + b) / 4; }), kPositive),
       SUBJECT("max_pool", nn::max_pool(column(x), {2}), of_neighbours(x, greater)),

@@ -35,7 +35,7 @@ TEST(Sweep, HasASubjectForEveryPublicFunction) {
   add_names(known, array_subjects());
   add_names(known, matrix_subjects());
 
-  const std::regex declaration(R"(^(?:Array|std::pair<Array, Array>) (\w+)\()");
+  const std::regex declaration(R"(^(?:Array|std::pair<Array, \w+>) (\w+)\()");
   for (const char* path : {"core/ops/elementwise.h", "core/ops/order.h", "core/ops/products.h",
                            "core/ops/reduce.h", "library/linalg.h", "library/nn.h"}) {
     std::ifstream header(path);

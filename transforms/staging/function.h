@@ -112,7 +112,7 @@ constexpr bool takes() {
       return takes<typename F::WeftWrapped, Passed...>();
     }(std::type_identity<Arguments<F, Args...>>());
   } else {
-    return std::is_invocable_v<F&, Args...>;
+    return std::is_invocable_v<WithDefaultOptions<F>, Args...>;
   }
 }
 
@@ -128,14 +128,15 @@ auto call_user(F& f, Tuple arguments) {
   static_assert(kTakesAll<F, Tuple>,
                 "The function is given arguments whose number or types it does not take.");
   const UserCode user_code;
+  WithDefaultOptions<F> call = detail::with_default_options(f);
   if constexpr (!kTakesAll<F, Tuple>) {
     return Refused();
-  } else if constexpr (std::is_void_v<decltype(std::apply(f, std::move(arguments)))>) {
-    std::apply(f, std::move(arguments));
+  } else if constexpr (std::is_void_v<decltype(std::apply(call, std::move(arguments)))>) {
+    std::apply(call, std::move(arguments));
     return none;
   } else {
-    using Result = decltype(std::apply(f, std::move(arguments)));
-    return self_contained(Carried<Result>(std::apply(f, std::move(arguments))));
+    using Result = decltype(std::apply(call, std::move(arguments)));
+    return self_contained(Carried<Result>(std::apply(call, std::move(arguments))));
   }
 }
 
