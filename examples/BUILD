@@ -8,7 +8,7 @@ load("//tools:rules.bzl", "weft_program")
     deps = [
         "//examples/common",
         "@env//:fmt",
-    ],
+    ] + (["//examples/gpt2"] if source == "gpt.cc" else []),
 ) for source in glob(["*.cc"])]
 
 filegroup(

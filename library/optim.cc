@@ -5,6 +5,8 @@
 
 #include "weft/core/ops/internal.h"
 #include "weft/core/ops/numerics.h"
+#include "weft/core/placement.h"
+#include "weft/core/storage.h"
 
 namespace weft {
 
@@ -164,8 +166,9 @@ Array Optimizer::first_step() { return array(0); }
 
 Array Optimizer::zero_moment(const Array& leaf) {
   // The squares of small gradients would vanish in f16.
-  return is_default(leaf) ? zeros(leaf.shape())
-                          : zeros(leaf.shape(), accumulator_dtype(leaf.dtype()));
+  const Array moment =
+      is_default(leaf) ? zeros(leaf.shape()) : zeros(leaf.shape(), accumulator_dtype(leaf.dtype()));
+  return is_on_mesh(leaf) ? device_put(moment, *sharding_of(leaf)) : moment;
 }
 
 Optimizer::Leaves Optimizer::update_leaves(Leaves leaves, const Arrays& gradients) const {

@@ -1,5 +1,6 @@
 #include "examples/common/checkpoint.h"
 
+#include <cstdint>
 #include <stdexcept>
 #include <string_view>
 #include <vector>
@@ -47,9 +48,9 @@ History to_history(const Array& table) {
   return history;
 }
 
-/// The parameters among a file's arrays, which must have the names and types of `like`.
-NamedArrays params_among(NamedArrays stored, const NamedArrays& like, const std::string& path,
-                         std::string_view advice) {
+/// The parameters among a file's arrays must have the names and types of `like`.
+void check_params(const std::string& path, const NamedArrays& like, std::string_view advice) {
+  NamedArrays stored = io::load_shapes(path);
   std::erase_if(stored, [](const auto& entry) { return entry.first.starts_with("training."); });
   const auto describe = [](const NamedArrays& params, const std::string& name) {
     return params.contains(name) ? format_as(params.at(name).type()) : "missing";
@@ -62,16 +63,17 @@ NamedArrays params_among(NamedArrays stored, const NamedArrays& like, const std:
                       name, describe(stored, name), describe(like, name), advice));
     }
   }
-  return stored;
 }
 
-void check_recipe(const NamedArrays& stored, const Checkpoint& like, const std::string& path) {
+void check_recipe(const std::string& path, const Checkpoint& like) {
+  const NamedArrays stored = io::load_shapes(path);
   for (const auto& [flag, value] : like.recipe) {
-    const auto entry = stored.find("training.recipe." + flag);
-    if (entry == stored.end()) {
+    const std::string name = "training.recipe." + flag;
+    if (!stored.contains(name)) {
       throw std::runtime_error(fmt::format("{} does not record {}{}", path, flag, kAdvice));
     }
-    if (const auto old = entry->second.item<double>(); old != value) {
+    const NamedArrays one = io::load(path, NamedArrays{{name, {}}}, {.ignore_extra = true});
+    if (const auto old = one.at(name).item<double>(); old != value) {
       throw std::runtime_error(
           fmt::format("{} is of another run: {} is {} in the file, but {} now{}", path, flag, old,
                       value, kAdvice));
@@ -81,24 +83,33 @@ void check_recipe(const NamedArrays& stored, const Checkpoint& like, const std::
 
 }  // namespace
 
+double checksum(const std::vector<int>& numbers) {
+  std::uint32_t hash = 0;
+  for (const int number : numbers) hash = 31 * hash + number + 1;
+  return hash;
+}
+
 void save_checkpoint(const std::string& path, const Checkpoint& checkpoint) {
   io::save(path, contents_of(checkpoint.learner.params, extras_of(checkpoint)));
 }
 
 Checkpoint load_checkpoint(const std::string& path, const Checkpoint& like) {
   // `io::load` would refuse these too, but without saying what they mean.
-  const NamedArrays stored = io::load(path);
-  const NamedArrays params = params_among(stored, like.learner.params, path, kAdvice);
-  check_recipe(stored, like, path);
+  check_params(path, like.learner.params, kAdvice);
+  check_recipe(path, like);
 
   Extras extras = extras_of(like);
   extras.training.history = Array();  // This accepts any length.
-  const auto [training] = from_named(extras, io::load(path, contents_of(params, extras)));
-  return {like.recipe, {params, training.optimizer}, to_history(training.history)};
+  const NamedArrays stored = io::load(path, contents_of(like.learner.params, extras));
+  const auto [training] = from_named(extras, stored);
+  return {like.recipe,
+          {from_named(like.learner.params, stored), training.optimizer},
+          to_history(training.history)};
 }
 
 NamedArrays load_params(const std::string& path, const NamedArrays& like) {
-  return params_among(io::load(path), like, path, "");
+  check_params(path, like, "");
+  return io::load(path, like, {.ignore_extra = true});
 }
 
 }  // namespace examples

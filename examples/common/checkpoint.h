@@ -5,6 +5,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "examples/common/history.h"
 #include "examples/common/model.h"
@@ -18,11 +19,14 @@ struct Checkpoint {
   History history;
 };
 
+/// For a recipe. It tells data sets of one size apart, such as MNIST and Fashion-MNIST.
+double checksum(const std::vector<int>& numbers);
+
 /// Replaces the file atomically, so a crash leaves the old checkpoint or the new one.
 void save_checkpoint(const std::string& path, const Checkpoint& checkpoint);
 
 /// Reads a checkpoint. Unless it has the model and the recipe of `like`, this throws an error with
-/// the field that differs.
+/// the field that differs. Each array gets the sharding that it has in `like`.
 Checkpoint load_checkpoint(const std::string& path, const Checkpoint& like);
 
 /// Reads saved parameters, or those of a checkpoint. They too must be of the same model.

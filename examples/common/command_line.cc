@@ -58,6 +58,14 @@ void CommandLine::add(const std::string& flag, std::string& value, const std::st
   parser_->add_option(flag, value, help)->type_name(kind)->check(is_given);
 }
 
+void CommandLine::add(const std::string& flag, std::optional<std::string>& value,
+                      const std::string& help) {
+  const auto take = [&value](const CLI::results_t& texts) {
+    return (value = texts[0]).has_value();
+  };
+  parser_->add_option(flag, take, help)->type_name("TEXT");
+}
+
 void CommandLine::add_choice(const std::string& flag, std::string& value,
                              const std::vector<std::string>& choices, const std::string& help) {
   CLI::Option* option = parser_->add_option(flag, value, help);

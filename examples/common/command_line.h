@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,8 @@ class CommandLine {
   /// Text, which --help calls `kind`, such as "DIR".
   void add(const std::string& flag, std::string& value, const std::string& kind,
            const std::string& help);
+  /// Text that may be empty.
+  void add(const std::string& flag, std::optional<std::string>& value, const std::string& help);
   /// One of `choices`.
   void add_choice(const std::string& flag, std::string& value,
                   const std::vector<std::string>& choices, const std::string& help);

@@ -31,13 +31,13 @@ std::vector<weft::Device> use_any_devices(int requested) {
   return use_devices_or(requested, std::min(weft::local_device_count(), kMostByDefault));
 }
 
-std::vector<weft::Device> use_devices_or(int requested, int usual) {
+std::vector<weft::Device> use_devices_or(int requested, int usual, std::string_view flag) {
   const int count = requested == kAnyDeviceCount ? usual : requested;
   weft::set_cpu_device_count(count);
   std::vector<weft::Device> devices = weft::local_devices();
   if (requested > std::ssize(devices)) {
     throw std::invalid_argument(
-        fmt::format("--devices {} is more than the {} GPUs here; WEFT_BACKEND=cpu runs on the CPU",
+        fmt::format("{} {} is more than the {} GPUs here; WEFT_BACKEND=cpu runs on the CPU", flag,
                     count, devices.size()));
   }
   if (count < std::ssize(devices)) devices.resize(count);

@@ -23,7 +23,8 @@ std::vector<weft::Device> use_devices(int requested, int total, std::string_view
 std::vector<weft::Device> use_any_devices(int requested);
 
 /// The same with no work to divide. By default it takes `usual` devices, or all GPUs if fewer.
-std::vector<weft::Device> use_devices_or(int requested, int usual);
+std::vector<weft::Device> use_devices_or(int requested, int usual,
+                                         std::string_view flag = "--devices");
 
 /// Those of all processes together, if each uses as many as this one.
 std::vector<weft::Device> in_all_processes(const std::vector<weft::Device>& own);

@@ -83,9 +83,11 @@ void LogFolder::draw_curves() const {
     add(loss, scores.loss);
     add(accuracy, scores.accuracy);
   }
+  std::vector<Curve> accuracies = {accuracy};
+  if (!test_accuracy.y.empty()) accuracies.push_back(test_accuracy);
   save_plot(path_ / "loss.svg",
             {{.title = "Loss", .x_label = "step", .curves = {loss}},
-             {.title = "Accuracy", .x_label = "step", .curves = {accuracy, test_accuracy}}},
+             {.title = "Accuracy", .x_label = "step", .curves = accuracies}},
             2);
 }
 

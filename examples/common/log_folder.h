@@ -21,7 +21,9 @@ class LogFolder {
   LogFolder& operator=(const LogFolder&) = delete;
   ~LogFolder();
 
-  std::string checkpoint_path() const { return path_ / "checkpoint.safetensors"; }
+  static std::string checkpoint_in(const std::filesystem::path& folder) {
+    return folder / "checkpoint.safetensors";
+  }
 
   /// Adds the rows that are due. The first call writes the summary anew, which drops what a killed
   /// run wrote after its last checkpoint.

@@ -10,9 +10,9 @@
 
 namespace examples {
 
-void print_once(std::FILE* stream, const std::string& line) {
+void print_once(std::FILE* stream, const std::string& text) {
   if (weft::process_index() != 0) return;
-  fmt::println(stream, "{}", line);
+  fmt::print(stream, "{}", text);
   if (std::fflush(stream) != 0) {
     throw std::system_error(errno, std::generic_category(), "cannot write the output");
   }

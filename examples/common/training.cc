@@ -26,13 +26,6 @@ namespace {
 using namespace weft;
 using Clock = std::chrono::steady_clock;
 
-/// Tells data sets of one size apart, such as MNIST and Fashion-MNIST.
-double checksum(const Array& labels) {
-  std::uint32_t hash = 0;
-  for (const int label : labels.to_vector<int>()) hash = 31 * hash + label + 1;
-  return hash;
-}
-
 /// Only whole batches count.
 std::int64_t steps_per_epoch(const Digits& digits, int batch_size) {
   const std::int64_t count = digits.labels.shape(0);
@@ -88,7 +81,7 @@ class Trainer {
     Learner learner{params, optimizer_.init(params)};
     if (!log_) return learner;
 
-    const std::string path = log_->checkpoint_path();
+    const std::string path = LogFolder::checkpoint_in(options_.logdir);
     if (options_.clobber) std::filesystem::remove(path);
     if (std::filesystem::exists(path)) learner = resume(path, learner);
     log_->summarise_up_to(history_);
@@ -109,11 +102,13 @@ class Trainer {
   }
 
   std::map<std::string, double> recipe() const {
-    return {
-        {"--batch", options_.batch_size},  {"--data (a checksum)", checksum(data_.train.labels)},
-        {"--decay", options_.decay},       {"--lr", options_.learning_rate},
-        {"--momentum", options_.momentum}, {"--seed", options_.seed},
-        {"--shuffle", options_.shuffle}};
+    return {{"--batch", options_.batch_size},
+            {"--data (a checksum)", checksum(data_.train.labels.to_vector<int>())},
+            {"--decay", options_.decay},
+            {"--lr", options_.learning_rate},
+            {"--momentum", options_.momentum},
+            {"--seed", options_.seed},
+            {"--shuffle", options_.shuffle}};
   }
 
   /// The rows of the training images, in the order in which an epoch takes them.
@@ -164,7 +159,8 @@ class Trainer {
     }
     if (step_ % options_.checkpoint_steps == 0 || step_ == last_step_) {
       read_scores();
-      save_checkpoint(log_->checkpoint_path(), {recipe(), replicas_->learner(), history_});
+      save_checkpoint(LogFolder::checkpoint_in(options_.logdir),
+                      {recipe(), replicas_->learner(), history_});
     }
   }
 

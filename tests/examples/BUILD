@@ -5,6 +5,7 @@ cc_library(
     name = "process",
     testonly = True,
     hdrs = [
+        "plain_gpt.h",
         "process.h",
         "training.h",
     ],
@@ -35,6 +36,7 @@ cc_library(
     "bench": ["//bench"],
     "conductivity": ["//examples:conductivity"],
     "devices": ["//examples:devices"],
+    "gpt": ["//examples:gpt"],
     "heat": ["//examples:heat"],
     "mcmc": [
         "//bench:mcmc",
@@ -72,4 +74,10 @@ weft_test(
     env = {"WEFT_CPU_DEVICES": "4"},
     gpus = 4,
     deps = ["//examples/common"],
+)
+
+weft_test(
+    name = "gpt_text_test",
+    srcs = ["gpt_text_test.cc"],
+    deps = ["//examples/gpt2"],
 )

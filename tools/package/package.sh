@@ -78,11 +78,11 @@ write_build_files() {
   grep '^race:' "$ROOT/runtime/tsan_suppressions.h" >"$tree/share/weft/tsan.supp"
 }
 
-# The examples come with the headers of fmt and CLI11, so that they build with nothing else.
+# The examples come with the headers of fmt, CLI11 and nlohmann_json. Only `gpt` needs more.
 copy_examples() {
   local examples=$1/share/weft/examples
   cp -r "$ROOT/examples" "$examples" && find "$examples" -name BUILD -delete
-  mkdir "$examples/third_party" && cp -r "$CONDA_PREFIX"/include/{fmt,CLI} "$examples/third_party"
+  mkdir "$examples/third_party" && cp -r "$CONDA_PREFIX"/include/{fmt,CLI,nlohmann} "$examples/third_party"
 }
 
 # Takes the folder to copy into, an environment and one of its packages.

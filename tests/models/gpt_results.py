@@ -1,0 +1,111 @@
+"""Checks the logits, the text and the losses of the example `gpt` against `transformers`."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from gpt_reference import TEXT, fine_tune, folder_of, load
+from transformers import GPT2Config, GPT2LMHeadModel
+
+PROMPTS = [
+    "The meaning of life is",
+    "Café, naïve, Ångström: I'll   pay\t42½ €\n\n  for it.  ",
+    "😀👍🏽 日本語 😀👍🏽 日本語 😀",
+    "The end.<|endoftext|> [a,b]",
+]
+TOKENS, STEPS, BATCH, LENGTH = 24, 20, 2, 32
+
+
+def gpt(folder: Path, *flags: Any) -> str:
+    command = [sys.argv[1], "--model", folder, *map(str, flags)]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.decode()
+
+
+def within(what: str, error: float, bound: float) -> bool:
+    print(f"{what}: {error:.1e}{'' if error <= bound else f', which is ABOVE {bound}'}", flush=True)
+    return error <= bound
+
+
+@torch.no_grad()
+def generates_alike(folder: Path, prompts: list[str], scratch: Path, shards: int = 1) -> bool:
+    model, tokenizer = load(folder)
+    exact = load(folder)[0].double()
+    errors, are_equal = [], True
+    for prompt in prompts:
+        file = scratch / "logits.npy"
+        text = gpt(
+            folder, "--prompt", prompt, "--tokens", TOKENS, "--logits", file, "--shard", shards
+        )
+        ids = tokenizer(prompt, return_tensors="pt").input_ids
+        new = model.generate(ids, max_new_tokens=TOKENS, do_sample=False)[0, ids.shape[1] :]
+        expected = prompt + tokenizer.decode(new, skip_special_tokens=True) + "\n"
+        if text != expected:
+            print(f"the text is {text!r}, and NOT {expected!r}")
+            are_equal = False
+        ours, theirs, true = (
+            np.load(file),
+            model(ids).logits[0].numpy(),
+            exact(ids).logits[0].numpy(),
+        )
+        pairs = (ours, theirs), (ours, true), (theirs, true)
+        errors.append([abs(a - b).max() for a, b in pairs] + [abs(true).max()])
+        errors[-1].append((abs(ours - theirs) / abs(true).max(axis=1, keepdims=True)).max())
+    apart, our_error, their_error, greatest, relative = np.max(errors, axis=0)
+    print(f"logits of up to {greatest:.0f} differ by {apart:.1e}")
+    print(f"from those in f64, ours differ by {our_error:.1e} and PyTorch's by {their_error:.1e}")
+    return within("the difference over the greatest logit", relative, 1e-5) and are_equal
+
+
+def trains_alike(folder: Path, logdir: Path) -> bool:
+    flags = "--steps", STEPS, "--batch", BATCH, "--length", LENGTH
+    gpt(folder, "--train", TEXT, "--logdir", logdir, *flags)
+    ours = np.loadtxt(logdir / "summary.csv", delimiter=",", skiprows=1, usecols=1)
+    theirs = list(fine_tune(*load(folder), STEPS, BATCH, LENGTH))
+    return within(f"losses from {ours[0]:.3f} to {ours[-1]:.3f}", abs(ours - theirs).max(), 1e-3)
+
+
+def save_unusual_model(original: Path, folder: Path) -> None:
+    """It has no default setting, its weights are bf16 in several files, and it has a new token."""
+    tokenizer = load(original)[1]
+    tokenizer.add_tokens(["of life"])
+    tokenizer.add_prefix_space = True
+    tokenizer.init_kwargs["add_prefix_space"] = True
+    tokenizer.save_pretrained(folder)
+    config = GPT2Config(
+        vocab_size=len(tokenizer) + 5,
+        n_embd=30,
+        n_head=5,
+        n_layer=3,
+        n_inner=17,
+        activation_function="gelu",
+        layer_norm_epsilon=0.1,
+        scale_attn_weights=False,
+        scale_attn_by_inverse_layer_idx=True,
+        tie_word_embeddings=False,
+        initializer_range=0.3,
+    )
+    torch.manual_seed(0)
+    GPT2LMHeadModel(config).bfloat16().save_pretrained(folder, max_shard_size="2MB")
+
+
+def main() -> None:
+    folder = folder_of(sys.argv[2])
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        print("== As published", flush=True)
+        verdicts = [generates_alike(folder, PROMPTS, scratch)]
+        print("== Fine-tuned, and then split over two devices", flush=True)
+        verdicts.append(trains_alike(folder, scratch / "tuned"))
+        verdicts.append(generates_alike(scratch / "tuned", PROMPTS[:1], scratch, shards=2))
+        print("== With other settings", flush=True)
+        save_unusual_model(folder, scratch / "unusual")
+        verdicts.append(generates_alike(scratch / "unusual", PROMPTS, scratch))
+    sys.exit(not all(verdicts))
+
+
+if __name__ == "__main__":
+    main()
