@@ -53,6 +53,7 @@
 #include "weft/transforms/control.h"
 #include "weft/transforms/custom.h"
 #include "weft/transforms/debug.h"
+#include "weft/transforms/eval_shape.h"
 #include "weft/transforms/grad.h"
 #include "weft/transforms/interpreter.h"
 #include "weft/transforms/jit.h"

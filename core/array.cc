@@ -2,6 +2,7 @@
 
 #include "weft/base/fail.h"
 #include "weft/core/bind.h"
+#include "weft/core/execute/deferred.h"
 #include "weft/core/storage.h"
 #include "weft/core/trace/watch.h"
 #include "weft/ir/eval/elements.h"
@@ -116,7 +117,7 @@ std::vector<Array> Array::shards(Location location) const {
 std::optional<Sharding> Array::sharding(Location location) const {
   const CallSite site("sharding", location);
   const Array known = detail::known_array(*this);
-  const Sharding* own = detail::sharding_of(known);
+  const Sharding* own = detail::declared_sharding(known);
   return own ? std::optional(*own) : std::nullopt;
 }
 

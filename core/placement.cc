@@ -4,6 +4,7 @@
 #include "weft/base/lists.h"
 #include "weft/core/bind.h"
 #include "weft/core/default_floats.h"
+#include "weft/core/execute/deferred.h"
 #include "weft/core/storage.h"
 #include "weft/ir/dims.h"
 #include "weft/ir/primitives.h"
@@ -58,11 +59,13 @@ Array put_leaf(const Array& leaf, Device device) {
 Array put_leaf(const Array& leaf, const Sharding& sharding) {
   runtime::Layout layout = runtime::layout_of(sharding, leaf.shape());
   if (is_tracer(leaf)) return leaf;
+  if (is_placeholder(leaf)) return placeholder(leaf.type(), sharding);
   if (needs_collectives(leaf, sharding)) return reshard_leaf(leaf, sharding);
   return placed_from(leaf, distribute(leaf, std::move(layout)));
 }
 
 Array reshard_leaf(const Array& leaf, const Sharding& sharding) {
+  if (is_placeholder(leaf)) return put_leaf(leaf, sharding);
   Array split = bind_one(reshard_to(sharding), {leaf});
   return is_tracer(split) ? split : placed_from(leaf, std::move(split));
 }

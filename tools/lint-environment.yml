@@ -10,5 +10,5 @@ dependencies:
   - python=3.11
   - ruff=0.16.9
   - mypy=2.3.0
-  # For its type annotations
+  # For its type annotations, and for the check of .npz files
   - numpy=2.4.6

@@ -40,6 +40,10 @@ struct DeferredNode : DataNode {
 };
 using SharedNode = std::shared_ptr<DeferredNode>;
 
+struct PlaceholderNode : DeferredNode {
+  std::optional<Sharding> sharding;
+};
+
 /// Handles see the node as constant, but it is made mutable, so that it can be filled in.
 SharedNode deferred_node(const Array& array) {
   return std::static_pointer_cast<DeferredNode>(std::const_pointer_cast<Node>(Access::node(array)));
@@ -71,6 +75,10 @@ class Graph {
 
   ir::Var add(const Array& array) {
     if (!is_deferred(array)) return input_for(array);
+    if (is_placeholder(array)) {
+      fail("this {} comes from eval_shape, so it has no elements; load or compute them first",
+           array.type());
+    }
     if (const auto known = positions_.find(Access::node(array).get()); known != positions_.end()) {
       --members_[known->second].outside_users;
       return members_[known->second].var;
@@ -205,6 +213,22 @@ Array defer(const ir::Op& op, std::span<const Array> operands, ir::Type result) 
   static_cast<DeferredArrays*>(current_agenda())->add(deferred_node(array));
   if (depth == kMaxDepth) compute_deferred(array);
   return array;
+}
+
+Array placeholder(ir::Type type, std::optional<Sharding> sharding) {
+  auto node = std::make_shared<PlaceholderNode>();
+  node->kind = Node::Kind::kData;
+  node->type = std::move(type);
+  node->sharding = std::move(sharding);
+  return Access::wrap(std::move(node));
+}
+
+bool is_placeholder(const Array& array) { return is_deferred(array) && !deferred_node(array)->op; }
+
+const Sharding* declared_sharding(const Array& array) {
+  if (!is_placeholder(array)) return sharding_of(array);
+  const auto& sharding = static_cast<const PlaceholderNode&>(*Access::node(array)).sharding;
+  return sharding ? &*sharding : nullptr;
 }
 
 void compute_deferred(const Array& array) try {

@@ -6,6 +6,7 @@
 // all that leads to it. An array that is read before then is computed on the spot, by `data_of`.
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "weft/core/bind.h"
@@ -17,5 +18,12 @@ bool can_defer(const ir::Op& op, std::span<const Array> operands);
 
 /// The result of such an op, with no elements yet.
 Array defer(const ir::Op& op, std::span<const Array> operands, ir::Type result);
+
+/// An array with no elements and no op to give it any, so that reading it throws. It only tells
+/// `io::load` what to make.
+Array placeholder(ir::Type type, std::optional<Sharding> sharding = {});
+bool is_placeholder(const Array& array);
+/// `sharding_of` for an array that may be a placeholder.
+const Sharding* declared_sharding(const Array& array);
 
 }  // namespace weft::detail

@@ -2,48 +2,18 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstring>
-#include <span>
 #include <system_error>
 #include <utility>
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 
-#include "weft/ir/limits.h"
-#include "weft/runtime/transfer.h"
-
 namespace weft::io {
 namespace {
 
-/// What is taken on trust when the file's size is unknown. It doubles as the bytes arrive.
-constexpr std::int64_t kFirstCapacity = 1 << 20;
-/// More than this is first inflated and thrown away, to see that it is all there.
-constexpr std::int64_t kLargestUncountedRead = 64 << 20;
-constexpr std::int64_t kMaxInflatedBytes = std::int64_t{16} << 30;
-/// zlib counts in `int`.
-constexpr std::int64_t kLargestRead = 1 << 30;
-
-/// The first bytes of files that are often mistaken for one another.
-constexpr std::pair<std::string_view, std::string_view> kSignatures[] = {
-    {"\x93NUM", "a .npy file; use load_npy"},
-    {"PK\x03\x04", "a zip archive, such as .npz or a PyTorch checkpoint; unpack or convert it"},
-    {"\x1f\x8b", "a gzip file; unpack it"},
-    {"\x89HDF", "an HDF5 file; convert it"},
-    {"<", "a web page, perhaps from a failed download"},
-    {"vers", "a Git LFS pointer; fetch the real file"},
-};
-
 std::string system_message() { return std::generic_category().message(errno); }
-
-/// NumPy takes any byte but 0 for true, whereas compiled code relies on 1.
-void make_zeros_and_ones(const runtime::Buffer& bools) {
-  for (std::uint8_t& byte : std::span(static_cast<std::uint8_t*>(bools.data()), bools.bytes()))
-    byte = byte != 0;
-}
 
 }  // namespace
 
@@ -63,8 +33,8 @@ struct InputFile::Stream {
 };
 
 InputFile::InputFile(std::string path, Gzip gzip)
-    : path_(std::move(path)), stream_(std::make_unique<Stream>()) {
-  stream_->descriptor = open(path_.c_str(), O_RDONLY | O_CLOEXEC);
+    : Input(std::move(path)), stream_(std::make_unique<Stream>()) {
+  stream_->descriptor = open(name().c_str(), O_RDONLY | O_CLOEXEC);
   struct stat status{};
   if (stream_->descriptor < 0 || fstat(stream_->descriptor, &status) != 0) {
     fail("cannot open the file: {}", system_message());
@@ -117,143 +87,20 @@ std::optional<std::int64_t> InputFile::bytes_available(std::int64_t wanted, std:
 
 std::int64_t InputFile::count_inflated(std::int64_t most) {
   const z_off_t start = gztell(stream_->gzip);
-  std::string discarded(kFirstCapacity, '\0');
-  std::int64_t found = 0;
-  for (std::int64_t got = 1; got > 0 && found < most; found += got) {
-    got = read_into(discarded.data(), std::min(most - found, kFirstCapacity));
-  }
+  const std::int64_t found = discard(most);
   if (gzseek(stream_->gzip, start, SEEK_SET) < 0) fail("cannot read the file a second time");
   return found;
 }
 
-detail::SharedBuffer InputFile::read_exactly(std::int64_t count, std::string_view what) {
-  const auto fail_as_truncated = [&](std::int64_t found) {
-    fail("the file is truncated: {} needs {} bytes, but only {} are left", what, count, found);
-  };
-  const std::optional<std::int64_t> available = bytes_available(count, what);
-  if (available && *available < count) fail_as_truncated(*available);
-  std::int64_t capacity = available ? count : std::min(count, kFirstCapacity);
-  detail::SharedBuffer buffer = runtime::Buffer::allocate(capacity);
-  for (std::int64_t done = 0;;) {
-    done += read_into(static_cast<char*>(buffer->data()) + done, capacity - done);
-    if (done == count) return buffer;
-    if (done < capacity) fail_as_truncated(done);
-    capacity = std::min(count, 2 * capacity);
-    const detail::SharedBuffer full = std::exchange(buffer, runtime::Buffer::allocate(capacity));
-    std::memcpy(buffer->data(), full->data(), done);
+void InputFile::read_at(std::int64_t position, void* target, std::int64_t count) const {
+  for (std::int64_t done = 0; done < count;) {
+    const std::int64_t got = pread(stream_->descriptor, static_cast<char*>(target) + done,
+                                   count - done, position + done);
+    if (got < 0 && errno == EINTR) continue;
+    if (got < 0) fail("cannot read the file: {}", system_message());
+    if (got == 0) fail("the file was truncated while it was being read");
+    done += got;
   }
-}
-
-std::string InputFile::read_up_to(std::int64_t count) {
-  std::string text(count, '\0');
-  text.resize(read_into(text.data(), count));
-  return text;
-}
-
-std::string InputFile::read_text(std::int64_t count, std::string_view what) {
-  const detail::SharedBuffer buffer = read_exactly(count, what);
-  const auto* first = static_cast<const char*>(buffer->data());
-  return {first, first + count};
-}
-
-std::uint64_t InputFile::read_integer(int bytes, std::endian order, std::string_view what) {
-  std::string text = read_text(bytes, what);
-  if (order != std::endian::native) std::ranges::reverse(text);
-  std::uint64_t integer = 0;
-  std::memcpy(&integer, text.data(), bytes);
-  return integer;
-}
-
-Array InputFile::read_array(const ir::Type& type, std::endian order, std::string_view what) {
-  const std::int64_t count = checked_bytes(type);
-  detail::SharedBuffer buffer = read_exactly(count, fmt::format("{} ({})", what, type));
-  const std::span bytes(static_cast<std::uint8_t*>(buffer->data()), count);
-  if (const int width = itemsize(real_dtype(type.dtype));
-      width > 1 && order != std::endian::native) {
-    for (std::int64_t i = 0; i < count; i += width) std::ranges::reverse(bytes.subspan(i, width));
-  }
-  if (type.dtype == bool_) make_zeros_and_ones(*buffer);
-  return detail::make_array_from_host(type, std::move(buffer), Device());
-}
-
-void InputFile::skip(std::int64_t count) {
-  if (count > 0 && lseek(stream_->descriptor, count, SEEK_CUR) < 0)
-    fail("cannot read the file: {}", system_message());
-  *remaining_ -= count;
-}
-
-Array InputFile::read_blocks(const ir::Type& type, const Sharding& sharding,
-                             std::string_view what) {
-  runtime::Layout layout = runtime::layout_of(sharding, type.shape);
-  // A pipe cannot skip, and a file that is too short gets its error in the usual way.
-  if (stream_->gzip || !remaining_ || *remaining_ < checked_bytes(type)) {
-    return detail::distribute(read_array(type, std::endian::little, what), std::move(layout));
-  }
-  std::vector<detail::SharedBuffer> blocks(layout.devices.size());
-  std::vector<std::pair<runtime::Run, char*>> runs;
-  const std::vector<int> distinct = runtime::distinct_shards(layout);
-  for (const int shard : distinct) {
-    const runtime::Buffer& block =
-        *(blocks[shard] = runtime::Buffer::allocate(ir::Type{type.dtype, layout.block}.bytes()));
-    char* first = static_cast<char*>(block.data());
-    if (runtime::extents_of(layout, shard, type.shape) != layout.block)
-      std::fill_n(first, block.bytes(), 0);
-    runtime::for_each_run(layout, shard, type, [&](const runtime::Run& run) {
-      runs.emplace_back(run, first + run.in_block);
-    });
-  }
-  std::ranges::sort(runs, {}, [](const auto& each) { return each.first.in_whole; });
-  std::int64_t position = 0;
-  for (const auto& [run, target] : runs) {
-    skip(run.in_whole - position);
-    if (read_into(target, run.bytes) < run.bytes)
-      fail("the file is truncated: it ends in {}", what);
-    position = run.in_whole + run.bytes;
-  }
-  skip(type.bytes() - position);
-
-  for (const int shard : distinct) {
-    if (type.dtype == bool_) make_zeros_and_ones(*blocks[shard]);
-  }
-  for (int shard = static_cast<int>(blocks.size()) - 1; shard >= 0; --shard) {
-    const auto same =
-        std::ranges::find(layout.origins, layout.origins[shard]) - layout.origins.begin();
-    blocks[shard] = runtime::moved_to(runtime::memory_of(layout.devices[shard]), blocks[same]);
-  }
-  return detail::make_sharded(type, std::make_shared<runtime::Layout>(std::move(layout)),
-                              std::move(blocks));
-}
-
-void InputFile::expect_end() {
-  if (!read_up_to(1).empty()) fail("the file holds more data than its header describes");
-}
-
-std::int64_t InputFile::checked_bytes(const ir::Type& type) const {
-  if (type.rank() > ir::kMaxRank) {
-    fail("the array has {} axes, but the most is {}", type.rank(), ir::kMaxRank);
-  }
-  // Strides must fit in any dtype and even if the array is empty, so an extent of 0 excuses no
-  // other.
-  std::int64_t bytes = itemsize(detail::double_of(type.dtype));
-  for (const std::int64_t extent : type.shape) {
-    if (extent < 0 || __builtin_mul_overflow(bytes, std::max<std::int64_t>(extent, 1), &bytes)) {
-      fail("the header is damaged: no array can be {}", format_as(type));
-    }
-  }
-  return type.bytes();
-}
-
-void InputFile::fail_as_foreign(std::string_view expected, std::string_view start) const {
-  if (start.empty()) fail("the file is empty");
-  for (const auto& [signature, description] : kSignatures) {
-    if (start.starts_with(signature))
-      fail("this is not {}: it looks like {}", expected, description);
-  }
-  fail("this is not {}: it begins with {:?}", expected, start);
-}
-
-void InputFile::throw_error(fmt::string_view format, fmt::format_args args) const {
-  detail::fail("{}: {}", path_, fmt::vformat(format, args));
 }
 
 }  // namespace weft::io

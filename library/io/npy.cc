@@ -1,5 +1,5 @@
-// NumPy's format: a magic string, a version, the header's length, the header, then the elements.
-// The header is a Python literal: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
+#include "weft/library/io/npy.h"
+
 #include <algorithm>
 #include <charconv>
 #include <optional>
@@ -33,7 +33,7 @@ struct Header {
 
 class HeaderParser {
  public:
-  HeaderParser(const InputFile& file, std::string_view text) : file_(file), rest_(text) {}
+  HeaderParser(const Input& file, std::string_view text) : file_(file), rest_(text) {}
 
   Header parse() {
     std::optional<std::string_view> descr;
@@ -115,11 +115,11 @@ class HeaderParser {
     file_.fail("the header is damaged: expected {} at {:?}", expected, rest_.substr(0, 20));
   }
 
-  const InputFile& file_;
+  const Input& file_;
   std::string_view rest_;
 };
 
-DType dtype_of_descr(const InputFile& file, std::string_view descr) {
+DType dtype_of_descr(const Input& file, std::string_view descr) {
   const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
   const auto* found = std::ranges::find(kCodes, code);
   if (found == std::end(kCodes)) {
@@ -130,7 +130,7 @@ DType dtype_of_descr(const InputFile& file, std::string_view descr) {
   return static_cast<DType>(found - std::begin(kCodes));
 }
 
-std::string read_header_text(InputFile& file) {
+std::string read_header_text(Input& file) {
   const std::string magic = file.read_up_to(kMagic.size());
   if (magic.empty() || !kMagic.starts_with(magic)) file.fail_as_foreign("a .npy file", magic);
   const std::string version = file.read_text(2, "the version");
@@ -150,8 +150,9 @@ std::string read_header_text(InputFile& file) {
   return text;
 }
 
-/// All that precedes the elements, in version 1.
-std::string preamble(const ir::Type& type) {
+}  // namespace
+
+std::string npy_preamble(const ir::Type& type) {
   std::string extents;
   for (const std::int64_t extent : type.shape) {
     extents += fmt::format("{}{}", extents.empty() ? "" : ", ", extent);
@@ -167,11 +168,7 @@ std::string preamble(const ir::Type& type) {
   return std::string(kMagic) + version_and_length + header;
 }
 
-}  // namespace
-
-Array load_npy(const Path& path, Location location) {
-  const detail::CallSite site("load_npy", location);
-  InputFile file(path.text());
+Array read_npy(Input& file) {
   const std::string text = read_header_text(file);
   const Header header = HeaderParser(file, text).parse();
   ir::Type type{dtype_of_descr(file, header.descr), header.shape};
@@ -182,9 +179,15 @@ Array load_npy(const Path& path, Location location) {
   return header.fortran_order ? stored.T() : stored;
 }
 
+Array load_npy(const Path& path, Location location) {
+  const detail::CallSite site("load_npy", location);
+  InputFile file(path.text());
+  return read_npy(file);
+}
+
 void save_npy(const Path& path, Operand array) {
   const detail::CallSite site("save_npy", array.location());
-  write_arrays(path.text(), preamble(array.type()), {array});
+  write_arrays(path.text(), npy_preamble(array.type()), {array});
 }
 
 }  // namespace weft::io

@@ -9,8 +9,7 @@
 #include <fmt/format.h>
 
 #include "weft/base/lists.h"
-#include "weft/library/io.h"
-#include "weft/library/io/json.h"
+#include "weft/core/placement.h"
 #include "weft/library/io/write_arrays.h"
 
 namespace weft::io {
@@ -87,16 +86,6 @@ std::vector<Entry> parse_entries(const InputFile& file, const Json& header) {
   return entries;
 }
 
-Metadata parse_metadata(const Json& header) {
-  Metadata metadata;
-  const auto fields = header.find(kMetadataKey);
-  if (fields == header.end() || !fields->is_object()) return metadata;
-  for (const auto& [key, value] : fields->get_ref<const Json::object_t&>()) {
-    if (value.is_string()) metadata.emplace(key, value);
-  }
-  return metadata;
-}
-
 /// The header, padded so that the data is aligned, behind its length.
 std::string preamble(const Path& path, const Json& header) {
   std::optional<std::string> json = text_of(header);
@@ -113,24 +102,23 @@ std::string preamble(const Path& path, const Json& header) {
   return std::string(reinterpret_cast<const char*>(&length), sizeof length) + text;
 }
 
-void check_storable(const Path& path, const std::vector<std::string>& names,
-                    const std::vector<Array>& leaves) {
-  if (std::ranges::count(names, kMetadataKey) > 0) {
-    detail::fail("{}: safetensors reserves the name {:?}", path.text(), kMetadataKey);
-  }
-  for (std::size_t i = 0; i < leaves.size(); ++i) {
-    if (detail::is_absent(leaves[i])) {
-      detail::fail("{}: {:?} has no value: it was never assigned, or it was moved from",
-                   path.text(), names[i]);
-    }
-  }
-}
-
 }  // namespace
+
+Metadata parse_metadata(const Json& header, std::string_view key) {
+  Metadata metadata;
+  const auto fields = header.find(key);
+  if (fields == header.end() || !fields->is_object()) return metadata;
+  for (const auto& [name, value] : fields->get_ref<const Json::object_t&>()) {
+    if (value.is_string()) metadata.emplace(name, value);
+  }
+  return metadata;
+}
 
 void write_safetensors(const Path& path, const std::vector<std::string>& names,
                        const std::vector<Array>& leaves, const Metadata& metadata) {
-  check_storable(path, names, leaves);
+  if (std::ranges::count(names, kMetadataKey) > 0) {
+    detail::fail("{}: safetensors reserves the name {:?}", path.text(), kMetadataKey);
+  }
   // With the widest elements first every array is aligned, for readers that map the file.
   std::vector<std::size_t> order(leaves.size());
   std::iota(order.begin(), order.end(), 0);
@@ -150,28 +138,35 @@ void write_safetensors(const Path& path, const std::vector<std::string>& names,
 }
 
 SafetensorsReader::SafetensorsReader(const Path& path) : file_(path.text()) {
+  const std::optional<std::int64_t> size = file_.remaining();
   const Json header = read_header(file_);
   entries_ = parse_entries(file_, header);
-  metadata_ = parse_metadata(header);
-}
-
-std::map<std::string, Array> SafetensorsReader::read_arrays(
-    const std::map<std::string, Sharding>& shardings) {
-  std::map<std::string, Array> arrays;
+  metadata_ = parse_metadata(header, kMetadataKey);
+  if (size) {
+    data_start_ = *size - *file_.remaining();
+    check_size(*file_.remaining());
+    return;
+  }
   for (const Entry& entry : entries_) {
-    const std::string what = fmt::format("{:?}", entry.name);
-    const auto sharding = shardings.find(entry.name);
-    arrays[entry.name] = sharding == shardings.end()
-                             ? file_.read_array(entry.type, std::endian::little, what)
-                             : file_.read_blocks(entry.type, sharding->second, what);
+    piped_[entry.name] =
+        file_.read_array(entry.type, std::endian::little, fmt::format("{:?}", entry.name));
   }
   file_.expect_end();
-  return arrays;
 }
 
-std::map<std::string, Array> load(const Path& path, Location location) {
-  const detail::CallSite site("load", location);
-  return SafetensorsReader(path).read_arrays();
+void SafetensorsReader::check_size(std::int64_t data_bytes) const {
+  for (const auto& [name, type, begin, end] : entries_) {
+    if (end <= data_bytes) continue;
+    file_.fail_as_truncated(fmt::format("{:?} ({})", name, type), end - begin, data_bytes - begin);
+  }
+  if (data_bytes > (entries_.empty() ? 0 : entries_.back().end)) file_.fail_as_too_long();
+}
+
+Array SafetensorsReader::read(const Entry& entry, const Destination& destination) const {
+  if (piped_.empty())
+    return read_blocks({file_, data_start_ + entry.begin, entry.type}, destination);
+  const Array whole = piped_.at(entry.name).astype(destination.dtype);
+  return destination.sharding ? device_put(whole, *destination.sharding) : whole;
 }
 
 }  // namespace weft::io

@@ -8,7 +8,6 @@
 #include "weft/library/io/saved_tree.h"
 
 #include <cstddef>
-#include <map>
 #include <set>
 #include <string>
 #include <utility>
@@ -17,13 +16,17 @@
 #include <fmt/format.h>
 
 #include "weft/base/fail.h"
+#include "weft/base/lists.h"
+#include "weft/library/io.h"
 #include "weft/library/io/json.h"
-#include "weft/library/io/safetensors.h"
+#include "weft/library/io/matching.h"
+#include "weft/library/io/npz.h"
+#include "weft/library/io/weights.h"
 
 namespace weft::detail {
 namespace {
 
-using io::InputFile, io::Json, io::SafetensorsReader;
+using io::InputFile, io::Json, io::Weights;
 using Names = std::vector<std::string>;
 
 constexpr char kMetadataKey[] = "weft";
@@ -46,38 +49,23 @@ std::string_view ascii_name(const MemberName& name) {
   return text.substr(text.find_last_not_of(kLetters) + 1);
 }
 
-bool has_exactly(const SafetensorsReader& reader, const Names& names) {
+bool has_exactly(const Weights& weights, const Names& names) {
   std::multiset<std::string_view> stored;
-  for (const auto& entry : reader.entries()) stored.insert(entry.name);
+  for (const Weights::Entry* entry : weights.entries()) stored.insert(entry->name);
   return stored == std::multiset<std::string_view>(names.begin(), names.end());
 }
 
-bool fits(const ir::Type& stored, const Array& like) {
-  if (is_absent(like)) return true;
-  return like.is_weak() ? stored.shape == like.shape() : stored == like.type();
+Names renamed(const Names& paths, const io::LoadOptions& options) {
+  if (!options.rename) return paths;
+  const UserCode user_code;
+  return each(paths, options.rename);
 }
 
-void check_arrays(const SafetensorsReader& reader, const Names& names,
-                  const std::vector<Array>& like) {
-  const InputFile& file = reader.file();
-  std::map<std::string_view, const Array*> wanted;
-  for (std::size_t i = 0; i < names.size(); ++i) wanted.emplace(names[i], &like[i]);
-  const std::string* unwanted = nullptr;
-  for (const auto& entry : reader.entries()) {
-    const auto match = wanted.extract(entry.name);
-    if (!match) {
-      unwanted = &entry.name;
-    } else if (const Array& leaf = *match.mapped(); !fits(entry.type, leaf)) {
-      file.fail("{:?} is {} in the file but {} in the tree", entry.name, entry.type, leaf.type());
-    }
-  }
-  if (!wanted.empty()) {
-    file.fail("the file has no array {:?}{}", wanted.begin()->first,
-              unwanted ? fmt::format(", but it has {:?}", *unwanted) : "");
-  }
-  if (unwanted) {
-    file.fail("the tree has no place for the array {:?}; load(path) gives all arrays by name",
-              *unwanted);
+void check_assigned(const io::Path& path, const Names& names, const std::vector<Array>& leaves) {
+  for (std::size_t i = 0; i < leaves.size(); ++i) {
+    if (!is_absent(leaves[i])) continue;
+    fail("{}: {:?} has no value: it was never assigned, or it was moved from", path.text(),
+         names[i]);
   }
 }
 
@@ -127,17 +115,14 @@ void check_layout(const InputFile& file, const Json& saved, const Json& wanted) 
 }
 
 /// A tree may have gained members or lost some. With both, one was renamed and would be lost.
-void check_none_renamed(const InputFile& file, const Json& saved, const Json& wanted) {
-  const auto first_only_in = [](const Json& one, const Json& other) -> const std::string* {
-    for (const auto& [path, value] : one.get_ref<const Json::object_t&>()) {
-      if (!other.contains(path)) return &path;
-    }
-    return nullptr;
-  };
-  const std::string* missing = first_only_in(wanted, saved);
-  const std::string* unwanted = first_only_in(saved, wanted);
-  if (missing && unwanted) {
-    file.fail("the file has no member {:?}, but it has {:?}", *missing, *unwanted);
+void check_none_renamed(const InputFile& file, const Json& saved, const Names& wanted) {
+  const std::set<std::string> names(wanted.begin(), wanted.end());
+  const auto missing =
+      std::ranges::find_if(names, [&](const std::string& name) { return !saved.contains(name); });
+  if (missing == names.end()) return;
+  for (const auto& [name, value] : saved.get_ref<const Json::object_t&>()) {
+    if (!names.contains(name))
+      file.fail("the file has no member {:?}, but it has {:?}", *missing, name);
   }
 }
 
@@ -172,36 +157,46 @@ TreeContents::~TreeContents() = default;
 
 void TreeContents::save(const io::Path& path) const {
   state_->check_names(path);
+  check_assigned(path, state_->names.paths, state_->leaves);
   io::Metadata metadata;
   if (state_->needs_extras()) metadata[kMetadataKey] = to_metadata(path, state_->extras);
   io::write_safetensors(path, state_->names.paths, state_->leaves, metadata);
 }
 
-void TreeContents::load(const io::Path& path) {
+void TreeContents::save_npz(const io::Path& path, const io::NpzOptions& options) const {
+  Names names = state_->names.paths;
+  if (names == Names{""}) names = {"arr_0"};  // NumPy's name for an array that is given none.
+  check_distinct(path, "arrays", names);
+  check_assigned(path, names, state_->leaves);
+  io::write_npz(path, names, state_->leaves, options.compressed);
+}
+
+void TreeContents::load(const io::Path& path, const io::LoadOptions& options) {
   State& state = *state_;
-  SafetensorsReader reader(path);
+  const Weights weights(path);
+  const InputFile& file = weights.file();
   state.check_names(path);
-  const auto metadata = reader.metadata().find(kMetadataKey);
-  const bool is_format_1 = metadata == reader.metadata().end();
-  Extras saved = is_format_1 ? Extras() : from_metadata(reader.file(), metadata->second);
+  const auto metadata = weights.metadata().find(kMetadataKey);
+  const bool is_format_1 = metadata == weights.metadata().end();
+  Extras saved = is_format_1 ? Extras() : from_metadata(file, metadata->second);
 
-  const bool has_ascii_names = is_format_1 && has_exactly(reader, state.ascii_names.paths);
-  const Names& names = has_ascii_names ? state.ascii_names.paths : state.names.paths;
-  check_arrays(reader, names, state.leaves);
-  if (state.needs_extras()) check_layout(reader.file(), saved.layout, state.extras.layout);
-  check_none_renamed(reader.file(), saved.members, state.extras.members);
-
-  std::map<std::string, Sharding> shardings;
-  for (std::size_t i = 0; i < names.size(); ++i) {
-    if (const Sharding* sharding = sharding_of(state.leaves[i]))
-      shardings.emplace(names[i], *sharding);
+  const bool has_ascii_names = is_format_1 && has_exactly(weights, state.ascii_names.paths);
+  const Names& paths = has_ascii_names ? state.ascii_names.paths : state.names.paths;
+  const std::vector<Weights::Request> requests =
+      io::match(weights, {paths, renamed(paths, options), state.leaves}, options);
+  // With these options the file may come from a tree of another layout.
+  if (state.needs_extras() && !options.rename && !options.ignore_extra) {
+    check_layout(file, saved.layout, state.extras.layout);
   }
-  const std::map<std::string, Array> arrays = reader.read_arrays(shardings);
-  for (std::size_t i = 0; i < names.size(); ++i) {
-    state.leaves[i] = with_weakness_of(state.leaves[i], arrays.at(names[i]));
+  if (!saved.members.empty()) state.member_paths = renamed(state.member_paths, options);
+  if (!options.ignore_extra) check_none_renamed(file, saved.members, state.member_paths);
+
+  const std::vector<Array> arrays = weights.read(requests);
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    state.leaves[i] = with_weakness_of(state.leaves[i], arrays[i]);
   }
   state.extras = std::move(saved);
-  state.file_name = path.text();
+  state.file_name = file.name();
 }
 
 Array TreeContents::next_leaf() { return state_->leaves.at(state_->next_leaf++); }

@@ -12,6 +12,11 @@
 #include "weft/library/io/members.h"
 #include "weft/library/io/path.h"
 
+namespace weft::io {
+struct LoadOptions;
+struct NpzOptions;
+}  // namespace weft::io
+
 namespace weft::detail {
 
 /// A part of a tree that is saved as one value. A struct is saved member by member instead, so that
@@ -40,9 +45,10 @@ class TreeContents : public TreeVisitor {
   ~TreeContents();
 
   void save(const io::Path& path) const;
+  void save_npz(const io::Path& path, const io::NpzOptions& options) const;
   /// Throws unless the file fits the tree. The next two then give its contents, in the tree's
   /// order.
-  void load(const io::Path& path);
+  void load(const io::Path& path, const io::LoadOptions& options);
   Array next_leaf();
   /// Nothing if the file lacks the member.
   std::optional<JsonReader> next_member();

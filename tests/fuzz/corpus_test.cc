@@ -27,7 +27,8 @@ TEST_P(Corpus, EachFileIsReadOrRefusedAndSoIsEachOfItsBeginnings) {
   EXPECT_GT(files, 2);
 }
 
-INSTANTIATE_TEST_SUITE_P(Readers, Corpus, ::testing::Values("ir", "npy", "safetensors", "idx"),
+INSTANTIATE_TEST_SUITE_P(Readers, Corpus,
+                         ::testing::Values("ir", "npy", "npz", "safetensors", "idx"),
                          [](const auto& test) { return test.param; });
 
 }  // namespace

@@ -102,6 +102,7 @@ bool accepts(const Read& read) {
 bool reads(std::string_view reader, std::string_view bytes) {
   if (reader == "ir") return accepts([&] { return ir::parse(bytes); });
   if (reader == "npy") return accepts([&] { return io::load_npy(holding(bytes)); });
+  if (reader == "npz") return accepts([&] { return io::load_npz(holding(bytes)); });
   if (reader == "idx") return accepts([&] { return io::load_idx(holding(bytes)); });
   require(reader == "safetensors", "there is no such reader");
   const std::string path = holding(bytes);

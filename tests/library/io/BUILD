@@ -13,3 +13,18 @@ weft_test(
     srcs = ["members_test.cc"],
     data = glob(["fixtures/release_1_*"]),
 )
+
+weft_test(
+    name = "weights_test",
+    srcs = ["weights_test.cc"],
+    gpus = 4,
+)
+
+weft_test(
+    name = "npz_test",
+    srcs = [
+        "npz_test.cc",
+        "//tests/hardening:memory.h",
+    ],
+    data = glob(["fixtures/*.np?"]),
+)
