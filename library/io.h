@@ -74,5 +74,7 @@ T load(const Path& path, const T& like, const LoadOptions& options = {},
 
 /// Reads all arrays of such a path, by name.
 std::map<std::string, Array> load(const Path& path, Location location = Location::current());
+/// The same with placeholders, as `eval_shape` gives them. It reads only the headers.
+std::map<std::string, Array> load_shapes(const Path& path, Location location = Location::current());
 
 }  // namespace weft::io

@@ -9,6 +9,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "weft/core/execute/deferred.h"
 #include "weft/library/io.h"
 
 namespace weft::io {
@@ -160,6 +161,16 @@ std::map<std::string, Array> load(const Path& path, Location location) {
   const std::vector<Array> arrays = weights.read(requests);
   std::map<std::string, Array> by_name;
   for (std::size_t i = 0; i < arrays.size(); ++i) by_name[weights.entries()[i]->name] = arrays[i];
+  return by_name;
+}
+
+std::map<std::string, Array> load_shapes(const Path& path, Location location) {
+  const detail::CallSite site("load_shapes", location);
+  const Weights weights(path);
+  std::map<std::string, Array> by_name;
+  for (const Weights::Entry* entry : weights.entries()) {
+    by_name[entry->name] = detail::placeholder(entry->type);
+  }
   return by_name;
 }
 

@@ -261,6 +261,14 @@ std::int64_t planned_bytes(const Lowered& lowered) {
   return std::stoll(report.substr(report.find("planned bytes: ") + 15));
 }
 
+TEST_F(Sharded, AnOptimisersMomentsAreSplitAsItsParameters) {
+  const auto state =
+      optim::adam(0.1).init(Arrays{device_put(sample({32, 16}), rows()), sample({3})});
+  EXPECT_EQ(state.first_moment->at(0).sharding(), rows());
+  EXPECT_EQ(state.second_moment->at(0).sharding(), rows());
+  EXPECT_FALSE(state.first_moment->at(1).sharding());
+}
+
 TEST_F(Sharded, AGradientThatIsClippedIsScatteredToo) {
   const auto step = [](const Arrays& a) {
     const Array slope = optim::clip_by_global_norm(grad(deep_loss)(Arrays{a[0]}, a[1]), 0.01)[0];

@@ -65,6 +65,16 @@ class Weights : public ::testing::Test {
 
 // Names
 
+TEST_F(Weights, AreListedWithTheirTypesAndNotRead) {
+  holding({{"w", counting({512, 512}, bf16)}, {"b", counting({3})}});
+  const std::int64_t before = runtime::allocated_bytes();
+  const Named shapes = io::load_shapes(folder);
+  EXPECT_EQ(runtime::allocated_bytes(), before);
+  EXPECT_EQ(shapes.size(), 2);
+  EXPECT_EQ(shapes.at("w").type(), (ir::Type{bf16, {512, 512}}));
+  EXPECT_TRUE(equals(io::load(folder, shapes).at("b"), counting({3})));
+}
+
 TEST_F(Weights, AreRenamedAndExtraOnesPassedOver) {
   holding({{"model.w", counting({2, 3})}, {"model.b", counting({3})}, {"mask", ones({1 << 18})}});
   EXPECT_ERROR(io::load(file, Layer(), {.rename = prefixed}), R"(no place for the array "mask")");
