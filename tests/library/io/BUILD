@@ -26,5 +26,5 @@ weft_test(
         "npz_test.cc",
         "//tests/hardening:memory.h",
     ],
-    data = glob(["fixtures/*.np?"]),
+    data = glob(["fixtures/*.np*"]),
 )
