@@ -116,7 +116,9 @@ class Tiler {
   /// For a loop that takes `bytes` even unit by unit. Each unit is cut again, along another label.
   ir::Program in_tiled_units(const TileLoop& loop, std::int64_t bytes) const {
     const ir::Program unit = loop.tile(1);
-    const std::int64_t left = std::max(budget_ - (bytes - planned_bytes_(unit)), budget_ / 2);
+    // A unit may take more on its own than in the loop, which gives the tiles no more room.
+    const std::int64_t left =
+        std::clamp(budget_ - (bytes - planned_bytes_(unit)), budget_ / 2, budget_);
     const ir::Program tiled = Tiler(planned_bytes_, left, std::min(left, max_kept_)).run(unit);
     return loop.write(1, [&](std::int64_t /*count*/) { return tiled; });
   }
