@@ -2,9 +2,11 @@
 // the compiler runs them in tiles, as it does any such chain (lowering/tiling/tile_chains.h).
 #include <algorithm>
 #include <cmath>
+#include <cstddef>
 #include <limits>
 #include <optional>
 
+#include "weft/base/lists.h"
 #include "weft/library/nn.h"
 #include "weft/library/nn/on_floats.h"
 #include "weft/transforms/custom.h"
@@ -19,6 +21,8 @@ namespace {
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 /// Reverse mode keeps up to this many scores, and up to as many as the operands have elements.
 constexpr std::int64_t kMaxKeptScores = 1 << 18;
+/// The compiler leaves a product whole if all its sides are longer, so wider heads go in parts.
+constexpr std::int64_t kMaxFeaturesInProduct = 256;
 
 struct Operands {
   /// [batch, position, head, feature]
@@ -103,6 +107,31 @@ Array weights_of(const Array& scores) {
   return terms * aligned_with(scores, last, 1 / where(is_empty, 1, total));
 }
 
+Arrays in_narrow_parts(const Array& x) {
+  const int last = x.ndim() - 1;
+  Arrays parts;
+  for (std::int64_t first = 0; parts.empty() || first < x.shape(last);
+       first += kMaxFeaturesInProduct) {
+    const std::int64_t count = std::min(kMaxFeaturesInProduct, x.shape(last) - first);
+    parts.push_back(strict::slice_axis(x, last, first, count));
+  }
+  return parts;
+}
+
+/// The scores of grouped queries, as [batch, key head, group, query, key].
+Array scores_of(const Array& q, const Array& k) {
+  const Arrays queries = in_narrow_parts(q), keys = in_narrow_parts(k);
+  const auto part = [&](std::size_t i) { return einsum("bqhgd,bkhd->bhgqk", queries[i], keys[i]); };
+  Array scores = part(0);
+  for (std::size_t i = 1; i < keys.size(); ++i) scores = scores + part(i);
+  return scores;
+}
+
+Array weighted_values(const Array& weights, const Array& v) {
+  const auto weigh = [&](const Array& part) { return einsum("bhgqk,bkhd->bqhgd", weights, part); };
+  return concatenate(each(in_narrow_parts(v), weigh), {.axis = -1});
+}
+
 /// The operands have one dtype.
 Array attend(const Operands& x) {
   const std::int64_t key_heads = x.k.shape(2);
@@ -117,10 +146,10 @@ Array attend(const Operands& x) {
     v = where(is_seen, v, 0);
   }
 
-  Array scores = einsum("bqhgd,bkhd->bhgqk", in_accumulator(q) * x.scale, in_accumulator(k));
+  Array scores = scores_of(in_accumulator(q) * x.scale, in_accumulator(k));
   if (x.bias) scores = scores + in_groups(with_four_axes(*x.bias), 1, key_heads);
   if (visible) scores = where(*visible, scores, -kInfinity);
-  const Array values = einsum("bhgqk,bkhd->bqhgd", weights_of(scores), in_accumulator(v));
+  const Array values = weighted_values(weights_of(scores), in_accumulator(v));
   return strict::convert(values, v.dtype())
       .reshape({x.q.shape(0), x.q.shape(1), x.q.shape(2), v.shape(3)});
 }

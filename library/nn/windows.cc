@@ -223,10 +223,12 @@ Array conv_transpose(Operand x, Operand kernel, const ConvTransposeOptions& opti
     const Dims stride = per_axis("stride", options.stride, count);
     const Dims dilation = per_axis("dilation", options.dilation, count);
     const std::int64_t groups = options.groups.value;
-    if (options.transpose_kernel &&
-        (kernel.shape(-1) != x.shape(-1) || groups < 1 || x.shape(-1) % groups != 0)) {
-      fail("{} and {} must be [N, spatial..., C] and [spatial..., O / groups, C], for {} groups",
-           x.type(), kernel.type(), groups);
+    const std::int64_t channels = x.shape(-1);
+    if (groups < 1 || channels % groups != 0 ||
+        (options.transpose_kernel ? kernel.shape(-1) != channels
+                                  : kernel.shape(-2) != channels / groups)) {
+      fail("{} and {} must be [N, spatial..., C] and [spatial..., {}], for {} groups", x.type(),
+           kernel.type(), options.transpose_kernel ? "O / groups, C" : "C / groups, O", groups);
     }
     return conv(x, options.transpose_kernel ? transposed_kernel(kernel, groups) : Array(kernel),
                 {.padding = around_spaced_input(options.padding, kernel.shape(), stride, dilation),

@@ -105,6 +105,11 @@ TEST(Attention, MatchesPyTorchInTiles) {
                  {-316.75587, 168.125287, 536.482218, -23.7653387, -3.75017698});
 }
 
+TEST(Attention, MatchesPyTorchOnWideHeads) {
+  expect_figures(attention({.causal = true}), {{1, 3, 2, 600}, {1, 4, 1, 600}, {1, 4, 1, 300}},
+                 {84.6993959, -2.42737873, -0.331300898, -114.746975});
+}
+
 TEST(Attention, AQueryThatSeesNoKeyGivesZerosAndNoGradient) {
   const Arrays x = waves({kQueries, kKeys, kValues}, f32);
   const Array sees = (arange(5) != 2)[{slice(), newaxis}];
@@ -206,6 +211,18 @@ TEST(Attention, PlansMemoryThatGrowsWithTheLength) {
     for (const char* target : {"cpu", "sm_90"}) {
       EXPECT_LE(planned_bytes(f, {q, k, k}, target), 24 * q.type().bytes())
           << &f - functions << " on " << target;
+    }
+  }
+}
+
+TEST(Attention, PlansLittleMemoryForWideHeadsAndOddLengths) {
+  if (!is_on_cpu()) GTEST_SKIP() << "plans need no GPU";
+  const Function f = [](const Arrays& x) { return Arrays{attention()(x)}; };
+  // The scores of one head take 1 GiB.
+  for (const Shape& shape : {Shape{1, 16384, 1, 320}, Shape{1, 2 * 8191, 2, 8}}) {
+    for (const char* target : {"cpu", "sm_90"}) {
+      EXPECT_LE(planned_bytes(f, Arrays(3, zeros(shape)), target), 400 << 20)
+          << shape << " on " << target;
     }
   }
 }
@@ -321,6 +338,9 @@ TEST(ConvTranspose, MatchesPyTorch) {
                  {kImages, {3, 2, 5, 6}}, {1.22922398, -9.42516786, -8.39710489});
   EXPECT_ERROR(nn::conv_transpose(zeros({4, 2}), zeros({3, 2, 5}), {.transpose_kernel = true}),
                "O / groups, C");
+  EXPECT_ERROR(
+      nn::conv_transpose(zeros({4, 5}), zeros({3, 2, 5}), {.stride = 2}),
+      "f32[4,5] and f32[3,2,5] must be [N, spatial..., C] and [spatial..., C / groups, O]");
   EXPECT_ERROR(nn::conv_transpose(zeros({4, 2}), zeros({3, 2, 5}), {.stride = 0}), "the stride");
 }
 
