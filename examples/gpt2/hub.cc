@@ -42,7 +42,8 @@ class Settings {
   Settings(const Files& files, const fs::path& folder, const std::string& name)
       : path_(folder / name) {
     try {
-      fields_ = Json::parse(files.contains(name) ? files.at(name) : "{}").get<Json::object_t>();
+      Json all = Json::parse(files.contains(name) ? files.at(name) : "{}");
+      fields_ = std::move(all.get_ref<Json::object_t&>());
     } catch (const Json::exception& error) {
       refuse("{} is damaged, so download it again: {}", path_, error.what());
     }

@@ -10,6 +10,18 @@
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering {
+namespace {
+
+/// A CPU's threads share out a kernel's own loops, and never a fold. So in the mean of a loss for
+/// each row, one thread would read all of the long rows. If their results are stored, all do.
+bool idles_threads(const ir::Type& terms, const Request& request, const Target& target) {
+  const bool is_only_in_folds =
+      !request.loops.empty() && request.loops.front().pass != LoopRun::kOwnPass;
+  return is_only_in_folds &&
+         static_cast<double>(terms.bytes()) >= kMinParallelWork * target.vector_bytes;
+}
+
+}  // namespace
 
 bool Fuser::is_accumulating(const ir::Equation& equation) const {
   if (equation.op.family() != ir::Family::kReduce || is_tiled_product_[equation.outputs[0]])
@@ -118,8 +130,10 @@ bool Fuser::takes_reduction(const ir::Equation& reduction, const Request& reques
       std::ssize(host.extents) + program_.type(reduction.inputs[0]).rank() > kMaxLoops) {
     return false;
   }
-  return !target_.has_teams() || (keeps_threads_busy(program_, reduction, host, request) &&
-                                  agrees_on_teams(reduction, request.step, request.at));
+  if (!target_.has_teams())
+    return !idles_threads(program_.type(reduction.inputs[0]), request, target_);
+  return keeps_threads_busy(program_, reduction, host, request) &&
+         agrees_on_teams(reduction, request.step, request.at);
 }
 
 bool Fuser::takes_product(const ir::Equation& sum, const Request& request) const {

@@ -156,6 +156,14 @@ TEST(Prefetching, IsForKernelsThatOutgrowTheCache) {
   EXPECT_TRUE(equals(f(ones({rows, 512})), full({rows, 512}, 1.f / 512)));
 }
 
+TEST(Means, OfLongRowsResultsLeaveThoseRowsToThreads) {
+  const auto f = jit([](const Array& x) { return mean(max(x, {.axis = 1})); });
+  const Array x = arange(100 * 8000).reshape({100, 8000}).astype(f32);
+  EXPECT_THAT(f.lower(x).report(), HasSubstr("kernels: 2\n"));
+  EXPECT_EQ(f(x).item<float>(), 50.5 * 8000 - 1);
+  EXPECT_THAT(f.lower(zeros({100, 80})).report(), HasSubstr("kernels: 1\n"));
+}
+
 TEST(Scatters, OfWideRowsUseThreadsAndKeepTheOrderOfUpdates) {
   constexpr int kRows = 37, kWidth = 96, kUpdates = 6000;
   std::vector<int> rows;

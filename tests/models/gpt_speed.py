@@ -77,8 +77,8 @@ def transformers_generation(model: Any, tokenizer: Any) -> Figures:
 
 
 def llama_generation(file: Path) -> Figures:
-    """The faster of its two kinds of attention. It picks no tokens, and so is spared that work."""
-    flags = f"-p 0 -n {TOKENS} -r 1 -t {CORES} -ctk f32 -ctv f32 -fa 0,1 -o json"
+    """The faster of its two kinds of attention. It picks no tokens, and its cache is in f16."""
+    flags = f"-p 0 -n {TOKENS} -r 1 -t {CORES} -fa 0,1 -o json"
     output = subprocess.check_output(
         ["llama-bench", "-m", str(file), *flags.split()], stderr=subprocess.DEVNULL
     )
