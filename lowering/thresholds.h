@@ -134,6 +134,9 @@ inline constexpr std::int64_t kMinTiledScalars = 16384;
 inline constexpr int kMaxTileSide = 16;
 /// A kernel that walks through this many bytes cannot find them in a core's cache, and prefetches.
 inline constexpr std::int64_t kMinPrefetchedBytes = 4 << 20;
+/// A plan that reads this many bytes of its inputs finds none of them in a cache when it runs
+/// again.
+inline constexpr std::int64_t kMinColdInputBytes = 64 << 20;
 /// A kernel uses threads from this many estimated instructions on.
 inline constexpr double kMinParallelWork = 40000;
 /// In a loop, kernels of one shape *share a team* if they have that many together. Each of them,

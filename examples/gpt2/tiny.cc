@@ -42,12 +42,14 @@ Description describe_tiny_model() {
 }
 
 Gpt untrained_model(const Config& config, const Shards& shards, int seed) {
+  // So narrow a model learns twice as fast with this as with GPT-2's 0.02.
+  constexpr double kSpread = 0.08;
   const Gpt blank = blank_model(config, shards);
   NamedArrays weights = to_named(blank);
   for (int index = 0; auto& [name, weight] : weights) {
     const Array key = random::fold_in(random::key(seed), index++);
     const int gain_or_bias = name.ends_with(".weight") ? 1 : 0;
-    const Array start = weight.ndim() == 2 ? 0.08 * random::normal(key, weight.shape())
+    const Array start = weight.ndim() == 2 ? kSpread * random::normal(key, weight.shape())
                                            : full(weight.shape(), gain_or_bias, f32);
     weight = shards ? device_put(start, *weight.sharding()) : start;
   }

@@ -9,6 +9,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,8 @@ struct Kernel {
 
   /// About how often one call of the program runs it.
   double runs = 1;
+  /// The slots whose buffers are unlikely to be in any cache when it begins.
+  std::set<int> cold_slots;
 
   std::vector<Node> nodes;
   std::vector<Root> roots;

@@ -60,6 +60,14 @@ std::int64_t elements_visited(const Kernel& kernel) {
   return most;
 }
 
+std::int64_t bytes_loaded(const Kernel& kernel, int slot) {
+  std::int64_t most = 0;
+  for (const Node& node : kernel.nodes) {
+    if (node.loads(slot)) most = std::max(most, kernel.trips(node.depends) * itemsize(node.dtype));
+  }
+  return most;
+}
+
 DType narrowest_index(const Kernel& kernel) {
   const auto fits = [&](const Affine& index) {
     const Range range = kernel.range_of(index);

@@ -18,6 +18,8 @@ bool folds_over(const Kernel& kernel, LoopSet loops);
 int total_cost(const Kernel& kernel);
 /// The most elements that any part of the kernel visits.
 std::int64_t elements_visited(const Kernel& kernel);
+/// The most that one load reads of a slot's buffer, if each trip of its loops has another element.
+std::int64_t bytes_loaded(const Kernel& kernel, int slot);
 /// i32 if all of the kernel's indices fit in it, and else i64.
 DType narrowest_index(const Kernel& kernel);
 

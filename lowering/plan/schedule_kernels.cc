@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "weft/lowering/plan/cold_buffers.h"
 #include "weft/lowering/schedule/long_sums.h"
 #include "weft/lowering/thresholds.h"
 
@@ -143,6 +144,7 @@ enum class Runs : std::uint8_t { kOnce, kInLoop, kWithoutTeam };
 
 void schedule_steps(Plan& plan, const Target& target, const Scheduler& scheduler, Runs runs,
                     double times) {
+  if (runs != Runs::kWithoutTeam) mark_cold_buffers(plan);
   const std::optional<Extents> shared =
       runs == Runs::kInLoop ? domain_of_shared_team(plan, target) : std::nullopt;
   Target with_team = target;

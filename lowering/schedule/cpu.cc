@@ -56,6 +56,14 @@ int discount_for_threads(const Target& target) {
   return target.shares_team ? kSharedTeamDiscount : 1;
 }
 
+/// The time that cold buffers take to arrive, in instructions.
+double wait_for_memory(const Kernel& kernel) {
+  constexpr double kBytesInInstruction = 4;
+  std::int64_t bytes = 0;
+  for (const int slot : kernel.cold_slots) bytes += bytes_loaded(kernel, slot);
+  return static_cast<double>(bytes) / kBytesInInstruction;
+}
+
 /// A power of two shares out evenly among most numbers of threads.
 std::int64_t choose_chunks(const Kernel& kernel, const Target& target) {
   constexpr std::int64_t kEnoughForThreads = 64, kMaxForPrecision = 1 << 20, kMinRows = 16;
@@ -81,7 +89,10 @@ bool is_plain_loop(const Kernel& kernel) {
 class CpuScheduler {
  public:
   CpuScheduler(const Kernel& kernel, const Target& target)
-      : kernel_(kernel), target_(target), side_(register_lanes(kernel, target)) {}
+      : kernel_(kernel),
+        target_(target),
+        waiting_(wait_for_memory(kernel)),
+        side_(register_lanes(kernel, target)) {}
 
   Schedule run() && {
     choose_vector_loop();
@@ -97,7 +108,7 @@ class CpuScheduler {
 
  private:
   bool is_large() const {
-    return work_.instructions * discount_for_threads(target_) >= kMinParallelWork;
+    return work_.instructions * discount_for_threads(target_) + waiting_ >= kMinParallelWork;
   }
   std::int64_t extent(LoopId loop) const { return kernel_.extents[loop]; }
 
@@ -257,6 +268,7 @@ class CpuScheduler {
 
   const Kernel& kernel_;
   const Target& target_;
+  double waiting_;
   /// The lanes of one register, and so the side of a tile.
   int side_;
   LoopId vector_loop_ = kNoLoop;

@@ -29,12 +29,14 @@ std::optional<LoopId> streaming_loop(const Kernel& kernel, const Affine& offset)
 }
 
 /// A long row at a place that is known at run time, as of a scan's xs or ys, counts as its whole
-/// array. It is as unlikely to be in the cache.
-std::int64_t bytes_of_stream(const Kernel& kernel, const Affine& offset, DType dtype) {
+/// array. It is as unlikely to be in the cache. A long row of a cold buffer is not there either.
+std::int64_t bytes_of_stream(const Kernel& kernel, int slot, const Affine& offset, DType dtype) {
   constexpr std::int64_t kMinRowBytes = 8 * kMinDistance;
   const std::int64_t walked = kernel.trips(kernel.loops_in(offset)) * itemsize(dtype);
+  if (walked < kMinRowBytes) return walked;
   const auto [low, high] = kernel.range_of(offset);
-  return walked < kMinRowBytes ? walked : (high + 1 - low) * itemsize(dtype);
+  return kernel.cold_slots.contains(slot) ? kMinPrefetchedBytes
+                                          : (high + 1 - low) * itemsize(dtype);
 }
 
 /// The buffers that the kernel walks through once, all as part of the pass of the roots.
@@ -42,7 +44,7 @@ std::vector<Prefetch> find_streams(const Kernel& kernel) {
   std::vector<Prefetch> streams;
   const auto consider = [&](int slot, DType dtype, const Affine& offset) {
     const std::optional<LoopId> loop = streaming_loop(kernel, offset);
-    if (loop && bytes_of_stream(kernel, offset, dtype) >= kMinPrefetchedBytes / 4 &&
+    if (loop && bytes_of_stream(kernel, slot, offset, dtype) >= kMinPrefetchedBytes / 4 &&
         std::ranges::count(streams, slot, &Prefetch::slot) == 0) {
       streams.push_back({kRootsPass, *loop, slot, dtype, offset});
     }
@@ -96,7 +98,7 @@ std::vector<Prefetch> plan_prefetches(const Kernel& kernel) {
   std::vector<Prefetch> streams = find_streams(kernel);
   std::int64_t bytes = 0;
   for (const Prefetch& stream : streams) {
-    bytes += bytes_of_stream(kernel, stream.offset, stream.dtype);
+    bytes += bytes_of_stream(kernel, stream.slot, stream.offset, stream.dtype);
   }
   if (bytes < kMinPrefetchedBytes) return {};
   for (Prefetch& stream : streams) {

@@ -25,6 +25,8 @@ constexpr std::int64_t kMaxPanelBytes = 32 << 10, kMaxLeftBytes = 160 << 10,
                        kMaxTotalsBytes = 256 << 10;
 /// A streamed block has no more rows than the processor's own prefetching can follow.
 constexpr std::int64_t kStreamedTerms = 16;
+/// One row of results can afford shorter blocks, which memory serves up to a third faster.
+constexpr std::int64_t kColdTerms = 8;
 
 /// The size of the fewest equal parts, each a multiple of `step` and at most about `most`.
 std::int64_t even_part(std::int64_t whole, std::int64_t most, std::int64_t step = 1) {
@@ -187,18 +189,32 @@ class ProductTiler {
     return is_plain && !is_scattered ? Left::kInPlace : Left::kByTiles;
   }
 
+  /// Whether each vector of the right factor takes one instruction, which also loads it.
+  bool is_bare_stream() const {
+    return tiles_.right_access == Right::kStreamed && tiles_.rows == 1 &&
+           kernel_.nodes[tiles_.right].is<Load>();
+  }
+  bool is_right_cold() const { return right_ && kernel_.cold_slots.contains(right_->slot); }
+
+  /// A stage holds whole vectors of terms, and too many blocks would need totals in f64.
+  bool has_short_blocks() const {
+    return is_bare_stream() && is_right_cold() && tiles_.left_access == Left::kInPlace &&
+           tiles_.terms <= kColdTerms * (kMaxProductAdditions - kColdTerms);
+  }
+
   std::int64_t most_block_terms() const {
     if (tiles_.right_access == Right::kAlongTerms)
       return std::min(kMaxBlockTerms * tiles_.lanes, kMaxLeftBytes / item_ / tiles_.rows);
     if (tiles_.right_access != Right::kStreamed)
       return std::min(kMaxBlockTerms, kMaxPanelBytes / item_ / tiles_.panel_columns());
     // It prefetches one block ahead.
-    return std::clamp(ProductTiles::kPrefetchDistance / (tiles_.columns * item_), kStreamedTerms,
-                      kMaxBlockTerms);
+    return std::clamp(ProductTiles::kPrefetchDistance / (tiles_.columns * item_),
+                      has_short_blocks() ? kColdTerms : kStreamedTerms, kMaxBlockTerms);
   }
 
   void choose_blocks() {
-    tiles_.block_terms = even_part(tiles_.terms, most_block_terms(), tiles_.lanes);
+    tiles_.block_terms =
+        even_part(tiles_.terms, most_block_terms(), has_short_blocks() ? kColdTerms : tiles_.lanes);
     std::int64_t rows = kMaxBlockRows;
     if (tiles_.left_access != Left::kInPlace && tiles_.rows > kMaxThinRows)
       rows = std::min(rows, kMaxLeftBytes / item_ / (tiles_.block_terms + tiles_.lanes));
@@ -217,10 +233,9 @@ class ProductTiler {
       return stream && bytes_of(*stream) >= kMinStreamedBytes &&
              (stream->term_stride == 1 || stream->side_stride == 1);
     };
-    // With one instruction for each load, the processor runs far enough ahead by itself.
-    const bool is_bare = tiles_.right_access == Right::kStreamed && tiles_.rows == 1 &&
-                         kernel_.nodes[tiles_.right].is<Load>();
-    if (is_worthwhile(right_) && !is_bare) tiles_.right_stream = right_;
+    // In a bare stream, the processor by itself runs far enough ahead for any cache.
+    if (is_worthwhile(right_) && (!is_bare_stream() || is_right_cold()))
+      tiles_.right_stream = right_;
     if (is_worthwhile(left_) && tiles_.left_access != Left::kInPlace &&
         tiles_.row_loops.size() == 1)
       tiles_.left_stream = left_;

@@ -74,7 +74,8 @@ struct ProductTiles {
   int tile_rows = 1, tile_vectors = 1;
   /// The columns that `kAlongTerms` sums side by side, a power of two up to `lanes`.
   int columns_at_once = 1;
-  /// `block_terms` is a multiple of `lanes`. The last block also takes what is left of a vector.
+  /// `block_terms` is a multiple of `lanes`, unless the left factor is in place and the right one
+  /// is streamed. The last block also takes what is left of a vector.
   std::int64_t block_tiles = 1, block_panels = 1, block_terms = 1;
 
   /// What is prefetched.

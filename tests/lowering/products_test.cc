@@ -221,6 +221,22 @@ std::int64_t planned_bytes(const std::string& plan) {
   return std::stoll(plan.substr(plan.rfind(label) + label.size()));
 }
 
+TEST(ThinProducts, OfWeightsThatOutgrowTheCacheMakeSmallInputsColdToo) {
+  const auto f = [](Array x, Array w, Array keys) {
+    return std::pair(matmul(x, w), max(keys, {.axis = 1}));
+  };
+  const std::int64_t columns = kMinColdInputBytes / 4 / 1000;
+  const Array x = small_array({1000}, 1), keys = small_array({100, 512}, 2);
+  const Array w = outer(small_array({1000}, 3), small_array({columns}, 4));
+  for (const char* sign : {"streamed, prefetched", "prefetch b", "thread i0[100]"}) {
+    EXPECT_THAT(plan_of(f, x, w, keys), HasSubstr(sign));
+    EXPECT_THAT(plan_of(f, x, zeros({1000, 512}), keys), Not(HasSubstr(sign)));
+  }
+  const auto [y, greatest] = jit(f)(x, w, keys);
+  EXPECT_TRUE(equals(y, sum(x * small_array({1000}, 3)) * small_array({columns}, 4)));
+  EXPECT_TRUE(equals(greatest, full({100}, 2.F)));
+}
+
 TEST(ThinProducts, ReadALayerOfAStackInPlaceAndInItsOwnDtype) {
   const auto f = [](Array x, Array stack) {
     const auto layer = [](Array h, Array w) { return std::pair(sign(matmul(h, w)), h); };

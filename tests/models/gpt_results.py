@@ -26,7 +26,7 @@ def gpt(folder: Path, *flags: Any) -> str:
 
 
 def within(what: str, error: float, bound: float) -> bool:
-    print(f"{what}: {error:.1e}{'' if error <= bound else f', which is ABOVE {bound}'}", flush=True)
+    print(f"{what} {error:.1e}{'' if error <= bound else f', which is ABOVE {bound}'}", flush=True)
     return error <= bound
 
 
@@ -53,11 +53,11 @@ def generates_alike(folder: Path, prompts: list[str], scratch: Path, shards: int
         )
         pairs = (ours, theirs), (ours, true), (theirs, true)
         errors.append([abs(a - b).max() for a, b in pairs] + [abs(true).max()])
-        errors[-1].append((abs(ours - theirs) / abs(true).max(axis=1, keepdims=True)).max())
-    apart, our_error, their_error, greatest, relative = np.max(errors, axis=0)
-    print(f"logits of up to {greatest:.0f} differ by {apart:.1e}")
+    apart, our_error, their_error, greatest = np.max(errors, axis=0)
     print(f"from those in f64, ours differ by {our_error:.1e} and PyTorch's by {their_error:.1e}")
-    return within("the difference over the greatest logit", relative, 1e-5) and are_equal
+    # Rounding alone parts large logits by more, and then ours must be as near the truth as theirs.
+    bound = 1e-4 if our_error > their_error else max(1e-4, 2 * their_error)
+    return within(f"logits of up to {greatest:.0f} differ by", apart, bound) and are_equal
 
 
 def trains_alike(folder: Path, logdir: Path) -> bool:
@@ -65,7 +65,9 @@ def trains_alike(folder: Path, logdir: Path) -> bool:
     gpt(folder, "--train", TEXT, "--logdir", logdir, *flags)
     ours = np.loadtxt(logdir / "summary.csv", delimiter=",", skiprows=1, usecols=1)
     theirs = list(fine_tune(*load(folder), STEPS, BATCH, LENGTH))
-    return within(f"losses from {ours[0]:.3f} to {ours[-1]:.3f}", abs(ours - theirs).max(), 1e-3)
+    return within(
+        f"losses from {ours[0]:.3f} to {ours[-1]:.3f} differ by", abs(ours - theirs).max(), 1e-3
+    )
 
 
 def save_unusual_model(original: Path, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""Times the example `gpt` beside `transformers` and llama.cpp, all in f32 and on all cores.
+"""Times the example `gpt` beside `transformers` and llama.cpp, with weights in f32 and on all cores.
 
 The sides take turns, and each figure is the median of its rounds. A rate leaves out the prompt and
 the first two tokens, and a step of training leaves out the first two steps.
@@ -19,7 +19,7 @@ import gguf
 from gpt_reference import TEXT, fine_tune, folder_of, load
 
 PROMPT = "Once upon a time, in a small village by the sea, there lived"
-TOKENS, STEPS, BATCH, LENGTH, ROUNDS = 128, 6, 4, 128, 3
+TOKENS, STEPS, BATCH, LENGTH, ROUNDS = 128, 6, 4, 128, 5
 CORES = len(os.sched_getaffinity(0))
 
 Figures = dict[str, float]
@@ -120,16 +120,7 @@ def main() -> None:
                 | transformers_generation(model, tokenizer)
                 | llama_generation(file)
             )
-        flags = (
-            "--steps",
-            STEPS,
-            "--batch",
-            BATCH,
-            "--length",
-            LENGTH,
-            "--logdir",
-            Path(scratch) / "run",
-        )
+        flags = "--steps", STEPS, "--batch", BATCH, "--length", LENGTH, "--logdir", scratch
         figures = {name: statistics.median(each[name] for each in rounds) for name in rounds[0]}
         figures |= training("PyTorch", [sys.executable, "-B", __file__, "--train", folder])
         figures |= training("Weft", [sys.argv[1], "--model", folder, "--train", TEXT, *flags])
