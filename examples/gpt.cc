@@ -28,8 +28,8 @@ struct Options {
 TuningOptions tuning_of(const Options& options) {
   TuningOptions tuning = options.tuning;
   const bool is_tiny = options.model.empty();
-  if (tuning.steps < 0) tuning.steps = is_tiny ? 600 : 100;
-  if (tuning.learning_rate < 0) tuning.learning_rate = is_tiny ? 3e-3 : 5e-5;
+  if (tuning.steps < 0) tuning.steps = is_tiny ? 1000 : 100;
+  if (tuning.learning_rate < 0) tuning.learning_rate = is_tiny ? 2e-3 : 5e-5;
   if (tuning.logdir.empty()) {
     tuning.logdir =
         "gpt-runs/" + (is_tiny ? "tiny" : fs::canonical(options.model).filename().string());
@@ -46,12 +46,14 @@ TuningOptions tuning_of(const Options& options) {
   return tuning;
 }
 
-void run(const Options& options) {
+void run(Options options) {
   const bool is_tiny = options.model.empty(), trains = is_tiny || !options.train.empty();
   const Shards shards = use_shards(options.shards);
   const Description description = is_tiny ? describe_tiny_model() : read_description(options.model);
   const std::string text =
       options.train.empty() ? std::string(kEmbeddedText) : read_text(options.train);
+  if (is_tiny && options.train.empty() && !options.generation.prompt)
+    options.generation.prompt = kEmbeddedPrompt;
   std::optional<Generation> generation;
   if (is_tiny || !trains || options.generation.prompt)
     generation.emplace(description, options.generation);
@@ -83,11 +85,11 @@ int main(int argc, char** argv) {
   flags.add_switch("--plan", generation.shows_plan, "Print what the devices send each other");
   flags.add("--train", train, "FILE", "Fine-tune on this text, in UTF-8");
   flags.add("--steps", tuning.steps, 1,
-            "The steps of training: by default 100, or 600 for the tiny model");
+            "The steps of training: by default 100, or 1000 for the tiny model");
   flags.add("--batch", tuning.batch_size, 1, "How many rows of tokens make one step");
   flags.add("--length", tuning.length, 1, "The tokens in a row, if the model sees as many");
   flags.add("--lr", tuning.learning_rate,
-            "The learning rate: by default 5e-5, or 3e-3 for the tiny model");
+            "The learning rate: by default 5e-5, or 2e-3 for the tiny model");
   flags.add("--logdir", tuning.logdir, "DIR",
             "Keep the loss curve, the checkpoint and the trained model here, and resume from "
             "there. By default it is gpt-runs/MODEL-FILE");

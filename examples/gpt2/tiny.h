@@ -8,6 +8,8 @@
 namespace examples::gpt2 {
 
 extern const std::string_view kEmbeddedText;
+/// How it begins.
+inline constexpr std::string_view kEmbeddedPrompt = "Four score and";
 
 Description describe_tiny_model();
 

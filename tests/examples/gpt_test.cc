@@ -127,7 +127,7 @@ TEST_F(Gpt, FineTunesAndResumesWithTheSameBits) {
 }
 
 TEST_F(Gpt, LearnsItsEmbeddedTextWithNoModel) {
-  EXPECT_THAT(output_of("examples/gpt --prompt 'Four score and' --tokens 16 --logdir " + at("run")),
+  EXPECT_THAT(output_of("examples/gpt --tokens 16 --logdir " + at("run")),
               EndsWith("\nFour score and seven years ago\n"));
 }
 
