@@ -21,7 +21,7 @@ TOKENS, STEPS, BATCH, LENGTH = 24, 20, 2, 32
 
 
 def gpt(folder: Path, *flags: Any) -> str:
-    command = [sys.argv[1], "--model", folder, *map(str, flags)]
+    command = [sys.argv[1], "--model", str(folder), *map(str, flags)]
     return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.decode()
 
 
@@ -30,10 +30,10 @@ def within(what: str, error: float, bound: float) -> bool:
     return error <= bound
 
 
-@torch.no_grad()
 def generates_alike(folder: Path, prompts: list[str], scratch: Path, shards: int = 1) -> bool:
     model, tokenizer = load(folder)
-    exact = load(folder)[0].double()
+    model.requires_grad_(False)
+    exact = load(folder)[0].double().requires_grad_(False)
     errors, are_equal = [], True
     for prompt in prompts:
         file = scratch / "logits.npy"

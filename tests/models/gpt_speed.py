@@ -1,4 +1,4 @@
-"""Times the example `gpt` beside `transformers` and llama.cpp, with weights in f32 and on all cores.
+"""Times the example `gpt` beside `transformers` and llama.cpp, with f32 weights, on all cores.
 
 The sides take turns, and each figure is the median of its rounds. A rate leaves out the prompt and
 the first two tokens, and a step of training leaves out the first two steps.
