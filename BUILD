@@ -15,6 +15,7 @@ LAYERS = [
     "codegen",
     "cpu",
     "gpu",
+    "stablehlo",
 ]] + [
     "//lowering:lowering",
     "//core:core",

@@ -25,6 +25,7 @@ weft_layer(
         "//lowering/cpu",
         "//lowering/fusion",
         "//lowering/gpu",
+        "//lowering/stablehlo",
         "//lowering/tiling",
     ],
 )

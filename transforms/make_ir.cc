@@ -19,6 +19,15 @@ ir::Op holding(const Array& array) {
   return ir::kCaptured({array.dtype(), array.shape(), {"traced", std::make_shared<Array>(array)}});
 }
 
+bool holds(const ir::Program& program, const Array& tracer) {
+  return std::ranges::any_of(program.equations(), [&](const ir::Equation& equation) {
+    return equation.op.is(ir::kCaptured) &&
+           Access::node(bind_one(equation.op, std::span<const Array>())) == Access::node(tracer);
+  });
+}
+
+}  // namespace
+
 ir::Program with_captures_held(const Traced& traced) {
   const auto& [program, captured] = traced;
   if (captured.empty()) return program;
@@ -30,15 +39,6 @@ ir::Program with_captures_held(const Traced& traced) {
   ir::Vars outputs = rewriter.call(program, joined(held, inputs));
   return std::move(rewriter).finish(std::move(outputs));
 }
-
-bool holds(const ir::Program& program, const Array& tracer) {
-  return std::ranges::any_of(program.equations(), [&](const ir::Equation& equation) {
-    return equation.op.is(ir::kCaptured) &&
-           Access::node(bind_one(equation.op, std::span<const Array>())) == Access::node(tracer);
-  });
-}
-
-}  // namespace
 
 ir::Program program_of(const FlatFunction& f, std::span<const Array> leaves) {
   if (std::ranges::any_of(leaves, is_absent)) throw_empty_array(current_site().location);

@@ -11,6 +11,11 @@
 namespace weft {
 namespace detail {
 
+struct Traced;
+
+/// The trace's program, with an equation in place of the input for each captured array.
+ir::Program with_captures_held(const Traced& traced);
+
 ir::Program program_of(const FlatFunction& f, std::span<const Array> leaves);
 /// The same for inputs of these types. It throws if `f`, which errors call `name`, captures a
 /// tracer other than those that `source` holds.

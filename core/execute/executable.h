@@ -53,6 +53,9 @@ std::vector<ir::Program> device_programs(const ir::Program& program);
 /// Compiles for inspection. lowering/target.h has the names of targets.
 Listing list(const ir::Program& program, std::string_view target_name, Shardings inputs = {});
 
+/// The program as a module of StableHLO. Of the target, only "+no-libraries" matters.
+std::string stablehlo_of(const ir::Program& program, std::string_view target_name);
+
 /// How many programs have been compiled so far. Tests count with it.
 std::int64_t compile_count();
 

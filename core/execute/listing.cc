@@ -9,6 +9,7 @@
 #include "weft/ir/passes/device_program.h"
 #include "weft/ir/passes/passes.h"
 #include "weft/lowering/pipeline.h"
+#include "weft/lowering/stablehlo/pipeline.h"
 
 namespace weft::detail {
 namespace {
@@ -76,6 +77,13 @@ Launches launches_of(const ir::Program& pruned, Shardings inputs) {
 
 std::vector<ir::Program> device_programs(const ir::Program& program) {
   return launches_of(checked_and_pruned(ir::inline_calls(program)), {}).programs;
+}
+
+std::string stablehlo_of(const ir::Program& program, std::string_view target_name) {
+  return on_large_stack([&] {
+    return lowering::stablehlo::to_text(checked_and_pruned(ir::inline_calls(program)),
+                                        lowering::target_named(target_name));
+  });
 }
 
 Listing list(const ir::Program& program, std::string_view target_name, Shardings inputs) {

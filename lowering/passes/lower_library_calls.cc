@@ -161,11 +161,15 @@ std::optional<ir::Vars> expand_into_calls(ir::Rewriter& rewriter, const ir::Op& 
   return expansion->expand(rewriter, op, inputs);
 }
 
+/// For an op that has an expansion.
+bool is_complex_call(const ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs) {
+  return op.is(ir::kEig) || is_complex(rewriter.type(inputs[0]).dtype);
+}
+
 std::optional<ir::Vars> expand_if_complex(ir::Rewriter& rewriter, const ir::Op& op,
                                           const ir::Vars& inputs, Setting setting) {
   const Expansion* expansion = chosen_expansion(op, inputs, rewriter, setting, kComplexExpansions);
-  if (!expansion) return std::nullopt;
-  if (!op.is(ir::kEig) && !is_complex(rewriter.type(inputs[0]).dtype)) return std::nullopt;
+  if (!expansion || !is_complex_call(rewriter, op, inputs)) return std::nullopt;
   return expansion->expand(rewriter, op, inputs);
 }
 
@@ -197,6 +201,13 @@ ir::Program apply_rule(decltype(expand_or_fit)* rule, const ir::Program& program
 }
 
 }  // namespace
+
+std::optional<ir::Vars> expand_library_call(ir::Rewriter& rewriter, const ir::Op& op,
+                                            const ir::Vars& inputs) {
+  const Expansion* expansion = row_for(op, kComplexExpansions);
+  if (!expansion || !is_complex_call(rewriter, op, inputs)) expansion = row_for(op, kExpansions);
+  return expansion ? expansion->expand(rewriter, op, inputs) : std::nullopt;
+}
 
 ir::Program expand_complex_factorisations(ir::Program program, const Target& target) {
   const auto has_row = [](const ir::Op& op) { return row_for(op, kComplexExpansions) != nullptr; };

@@ -3,7 +3,9 @@
 // stays on the device, and needs nothing to be linked, but it takes time to compile.
 #pragma once
 
-#include "weft/ir/program.h"
+#include <optional>
+
+#include "weft/ir/passes/rewriter.h"
 #include "weft/lowering/target.h"
 
 namespace weft::lowering {
@@ -16,5 +18,9 @@ ir::Program lower_library_calls(ir::Program program, const Target& target);
 /// The same choice for factorisations that take or give complex numbers. Their expansions are
 /// written in those, so this comes before `split_complex`.
 ir::Program expand_complex_factorisations(ir::Program program, const Target& target);
+
+/// Adds the expansion of one op, or gives nothing if it has none.
+std::optional<ir::Vars> expand_library_call(ir::Rewriter& rewriter, const ir::Op& op,
+                                            const ir::Vars& inputs);
 
 }  // namespace weft::lowering

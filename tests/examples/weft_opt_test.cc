@@ -64,6 +64,11 @@ TEST_F(WeftOpt, PrintsWhatItReads) {
   EXPECT_TRUE(documents(command(""), "--vmap"));
 }
 
+TEST_F(WeftOpt, EmitsStableHlo) {
+  EXPECT_THAT(output_of("cubes.ir --grad --emit stablehlo"),
+              HasSubstr("@main(%0: tensor<2xf32>, %1: tensor<i32>) -> (tensor<2xf32>) {"));
+}
+
 TEST_F(WeftOpt, RunsTheTransformedProgram) {
   EXPECT_EQ(output_of("cubes.ir --run x.npy n.npy"), "f32[]\n90.0\n");
   EXPECT_EQ(output_of("--grad --simplify --run cubes.ir x.npy n.npy"), "f32[2]\n[ 30. 120.]\n");

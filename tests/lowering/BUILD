@@ -18,7 +18,10 @@ cc_library(
     srcs = [name + ".cc"],
     hdrs = [name + ".h"],
     copts = TEST_COPTS,
-    visibility = ["//tests/gpu:__pkg__"],
+    visibility = [
+        "//tests/gpu:__pkg__",
+        "//tests/stablehlo:__pkg__",
+    ],
     deps = ["//tests/support"],
 ) for name in [
     "elementwise_cases",

@@ -30,27 +30,6 @@ Function function_of(const ir::Program& program) {
   return [program](const Arrays& inputs) { return eval(program, inputs); };
 }
 
-/// Runs a program on the reference evaluator alone. Eager `eval` would compile its loops.
-Arrays evaluate_program(const ir::Program& program, const Arrays& inputs) {
-  std::vector<std::shared_ptr<const void>> held;
-  std::vector<ir::View> operands, results;
-  for (const Array& input : inputs) {
-    held.push_back(detail::host_data(input));
-    operands.push_back({input.type(), const_cast<void*>(held.back().get())});
-  }
-  std::vector<std::vector<std::uint64_t>> storage;
-  for (const ir::Var output : program.outputs()) {
-    const ir::Type& type = program.type(output);
-    results.push_back({type, storage.emplace_back(type.bytes() / 8 + 1).data()});
-  }
-  ir::evaluate(program, operands, results);
-  Arrays outputs;
-  for (const ir::View& result : results) {
-    outputs.push_back(detail::copy_from_host(result.type, result.data));
-  }
-  return outputs;
-}
-
 Array copy_of(const Array& x) {
   return detail::copy_from_host(x.type(), detail::host_data(x).get());
 }
@@ -64,15 +43,6 @@ Array row_of(const Array& x, std::int64_t row) {
 }
 
 bool is_same(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
-
-/// A complex element gives its two parts, and an integer nothing.
-Numbers floats_of(const Array& x) {
-  if (!is_complex(x.dtype())) return is_float(x.dtype()) ? x.to_vector<double>() : Numbers();
-  Numbers parts;
-  for (const auto& z : x.to_vector<std::complex<double>>())
-    parts.insert(parts.end(), {z.real(), z.imag()});
-  return parts;
-}
 
 bool has_nan(const Array& x) {
   return std::ranges::any_of(floats_of(x), [](double a) { return std::isnan(a); });
@@ -168,6 +138,34 @@ Fault compare_compiled_derivative(const std::string& what, const Function& f, co
 }
 
 }  // namespace
+
+Numbers floats_of(const Array& x) {
+  if (!is_complex(x.dtype())) return is_float(x.dtype()) ? x.to_vector<double>() : Numbers();
+  Numbers parts;
+  for (const auto& z : x.to_vector<std::complex<double>>())
+    parts.insert(parts.end(), {z.real(), z.imag()});
+  return parts;
+}
+
+Arrays evaluate_program(const ir::Program& program, const Arrays& inputs) {
+  std::vector<std::shared_ptr<const void>> held;
+  std::vector<ir::View> operands, results;
+  for (const Array& input : inputs) {
+    held.push_back(detail::host_data(input));
+    operands.push_back({input.type(), const_cast<void*>(held.back().get())});
+  }
+  std::vector<std::vector<std::uint64_t>> storage;
+  for (const ir::Var output : program.outputs()) {
+    const ir::Type& type = program.type(output);
+    results.push_back({type, storage.emplace_back(type.bytes() / 8 + 1).data()});
+  }
+  ir::evaluate(program, operands, results);
+  Arrays outputs;
+  for (const ir::View& result : results) {
+    outputs.push_back(detail::copy_from_host(result.type, result.data));
+  }
+  return outputs;
+}
 
 Fault compare_with_evaluator(const RandomProgram& subject, std::uint64_t seed,
                              const std::function<Arrays(Arrays)>& compiled,

@@ -40,6 +40,10 @@ using ArraysFunction = std::function<std::vector<Array>(const std::vector<Array>
 
 /// Runs `f` on the reference evaluator alone.
 std::vector<Array> evaluate(const ArraysFunction& f, const std::vector<Array>& inputs);
+/// The same for a program. Eager `eval` would compile its loops.
+std::vector<Array> evaluate_program(const ir::Program& program, const std::vector<Array>& inputs);
+/// A complex element gives its two parts, and an integer nothing.
+std::vector<double> floats_of(const Array& x);
 /// Floats may differ by their tolerance. Faults call the arrays `what`.
 Fault compare(const std::string& what, const std::vector<Array>& actual,
               const std::vector<Array>& expected, const std::vector<double>& tolerances);

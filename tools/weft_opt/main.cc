@@ -39,6 +39,7 @@ ir::Program read_program(const std::string& path) {
 std::string text_for(const ir::Program& program, const Request& request) {
   if (request.emit == "ir") return format_as(program) + '\n';
   if (request.emit == "dot") return picture_of(program, request.target);
+  if (request.emit == "stablehlo") return detail::stablehlo_of(program, request.target);
   const detail::Listing listing = detail::list(program, request.target);
   if (request.emit == "fusions") return listing.report;
   if (request.emit == "loops") return listing.loops;

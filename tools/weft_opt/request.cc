@@ -50,11 +50,11 @@ void add_steps(CLI::App& app, std::vector<Step>& steps) {
 }
 
 void add_outputs(CLI::App& app, Request& request) {
-  CLI::Option* emit =
-      app.add_option("--emit", request.emit,
-                     "What to print; dot is a Graphviz picture of the fusions")
-          ->check(CLI::IsMember({"ir", "fusions", "loops", "mlir", "asm", "ptx", "dot"}))
-          ->capture_default_str();
+  CLI::Option* emit = app.add_option("--emit", request.emit,
+                                     "What to print; dot is a Graphviz picture of the fusions")
+                          ->check(CLI::IsMember(
+                              {"ir", "fusions", "loops", "mlir", "asm", "ptx", "dot", "stablehlo"}))
+                          ->capture_default_str();
   CLI::Option* target =
       app.add_option("--target", request.target,
                      "What to compile for: cpu, a processor such as x86-64-v3, sm_75, sm_80 or "

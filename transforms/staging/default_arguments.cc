@@ -4,6 +4,9 @@
 #include <utility>
 
 #include "weft/base/lists.h"
+#include "weft/core/trace/watch.h"
+#include "weft/ir/passes/rewriter.h"
+#include "weft/transforms/make_ir.h"
 
 namespace weft::detail {
 namespace {
@@ -91,6 +94,20 @@ Arrays CallTrace::keep_recipes(Arrays results, const DefaultArguments& arguments
   }
   detached_ = std::move(detached);
   return joined(results, outputs);
+}
+
+ir::Program CallTrace::standalone_program() const {
+  const UnwatchedReads own_copies;
+  const ir::Program program = with_captures_held(*traced_);
+  ir::Rewriter rewriter;
+  rewriter.set_location(current_site().location);
+  ir::Vars inputs =
+      rewriter.add_inputs(before(program.input_types(), std::ssize(default_arguments_)));
+  for (const std::size_t i : widened_) {
+    inputs.push_back(rewriter.convert(inputs[i], double_of(rewriter.type(inputs[i]).dtype)));
+  }
+  ir::Vars results = before(rewriter.call(program, inputs), std::ssize(default_results_));
+  return std::move(rewriter).finish(std::move(results));
 }
 
 bool CallTrace::captures_tracers() const {

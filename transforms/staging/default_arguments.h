@@ -58,6 +58,9 @@ class CallTrace {
   /// it gives the few numbers that their recipes need.
   const Traced& traced() const { return *traced_; }
   const std::vector<std::size_t>& widened() const { return widened_; }
+  /// The function from its arguments to its results alone. It holds what it has captured, and
+  /// converts the arguments that it needs in f64.
+  ir::Program standalone_program() const;
 
   /// Whether it refers to a value of an enclosing transformation.
   bool captures_tracers() const;

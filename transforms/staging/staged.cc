@@ -24,12 +24,13 @@
 
 namespace weft {
 
-Lowered::Lowered(detail::Listing listing)
+Lowered::Lowered(detail::Listing listing, std::function<std::string()> write_stablehlo)
     : ir_(std::move(listing.ir)),
       mlir_(std::move(listing.mlir)),
       assembly_(std::move(listing.assembly)),
       report_(std::move(listing.report)),
-      collectives_(std::move(listing.collectives)) {}
+      collectives_(std::move(listing.collectives)),
+      write_stablehlo_(std::move(write_stablehlo)) {}
 
 namespace detail {
 namespace {
@@ -284,7 +285,11 @@ Lowered TraceCache::lower(const Call& call) const {
     const Sharding* own = settings_.device ? nullptr : sharding_of(input);
     return own ? std::optional(*own) : std::nullopt;
   });
-  return Lowered(list(trace.traced().program, settings_.target, shardings));
+  const auto write_stablehlo = [entry = call.entry, settings = settings_] {
+    const CallSite site(settings.site.operation, settings.site.location);
+    return stablehlo_of(entry->trace->call.standalone_program(), settings.target);
+  };
+  return {list(trace.traced().program, settings_.target, shardings), write_stablehlo};
 }
 
 int TraceCache::trace_count() const { return entries_->trace_count; }

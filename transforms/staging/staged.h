@@ -33,13 +33,18 @@ class Lowered {
   std::string report() const { return report_; }
   /// What the devices send each other, in order. Weft's own checks are left out.
   std::vector<PlannedCollective> collectives() const { return collectives_; }
+  /// A module of StableHLO, for XLA and IREE. Its `main` takes the leaves of the arguments and
+  /// gives those of the result. It is written on each call, which throws if the function cannot be
+  /// exported.
+  std::string stablehlo() const { return write_stablehlo_(); }
 
  private:
   friend class detail::TraceCache;
-  explicit Lowered(detail::Listing listing);
+  Lowered(detail::Listing listing, std::function<std::string()> write_stablehlo);
 
   std::string ir_, mlir_, assembly_, report_;
   std::vector<PlannedCollective> collectives_;
+  std::function<std::string()> write_stablehlo_;
 };
 
 namespace detail {

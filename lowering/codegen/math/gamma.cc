@@ -6,6 +6,7 @@
 #include "weft/lowering/codegen/math/coefficients.h"
 #include "weft/lowering/codegen/math/floats.h"
 #include "weft/lowering/codegen/math/math.h"
+#include "weft/lowering/codegen/math/zeta.h"
 
 namespace weft::lowering::math {
 namespace {
@@ -89,37 +90,21 @@ Value whole_power(Value x, std::uint64_t exponent) {
   return power;
 }
 
-/// The sum of n! / (x + k)^(n + 1) over all k >= 0, for x > 0 in f64: the first terms one by one,
-/// and the others by the Euler-Maclaurin formula.
+/// The sum of n! / (x + k)^(n + 1) over all k >= 0, for x > 0 in f64.
 Value scaled_zeta(std::int64_t n, Value x) {
-  constexpr double kBernoulli[] = {1.0 / 6,       -1.0 / 30,      1.0 / 42, -1.0 / 30,
-                                   5.0 / 66,      -691.0 / 2730,  7.0 / 6,  -3617.0 / 510,
-                                   43867.0 / 798, -174611.0 / 330};
-  // n! is split into root^(n + 1) and a factor near 1, so that the powers overflow and underflow
-  // where the terms do.
-  long double factorial = 1;
-  for (std::int64_t factor = 2; factor <= n; ++factor) factorial *= factor;
-  const auto root = static_cast<double>(std::pow(factorial, 1.0L / (n + 1)));
-  const auto correction = static_cast<double>(factorial / std::pow<long double>(root, n + 1));
-
+  const ZetaSeries series(n);
   Builder& builder = *x.builder;
-  const std::int64_t direct_terms = 12 + n / 2;
-  const Value far = x + direct_terms;
-  Polynomial series{};
-  double ratio = static_cast<double>(n + 1) / 2;
-  for (int j = 0; j < std::ssize(kBernoulli); ++j) {
-    series.for_f64[j] = kBernoulli[j] * ratio;
-    ratio *= static_cast<double>((n + 2 * j + 2) * (n + 2 * j + 3)) / ((2 * j + 3) * (2 * j + 4));
-  }
+  const Value far = x + series.direct_terms;
   const Value inverse = 1 / far;
-  const Value bracket = fma(inverse, fma(inverse, evaluate(series, inverse * inverse), 0.5),
+  const Value bracket = fma(inverse, fma(inverse, evaluate(series.tail, inverse * inverse), 0.5),
                             1 / static_cast<double>(n));
-  const Value tail = whole_power(root / far, n) * (root * bracket);
+  const Value tail = whole_power(series.root / far, n) * (series.root * bracket);
   const auto add_term = [&](Value step, const Values& sum) {
-    return Values{sum[0] + whole_power(root / (x + cast(direct_terms - 1 - step, f64)), n + 1)};
+    const Value shifted = x + cast(series.direct_terms - 1 - step, f64);
+    return Values{sum[0] + whole_power(series.root / shifted, n + 1)};
   };
-  return correction * builder.for_loop(builder.index(0), builder.index(direct_terms),
-                                       builder.index(1), {tail}, add_term)[0];
+  return series.correction * builder.for_loop(builder.index(0), builder.index(series.direct_terms),
+                                              builder.index(1), {tail}, add_term)[0];
 }
 
 Value higher_polygamma(std::int64_t order, Value x) {
@@ -134,6 +119,21 @@ Value higher_polygamma(std::int64_t order, Value x) {
 }
 
 }  // namespace
+
+ZetaSeries::ZetaSeries(std::int64_t n) : direct_terms(12 + n / 2) {
+  constexpr double kBernoulli[] = {1.0 / 6,       -1.0 / 30,      1.0 / 42, -1.0 / 30,
+                                   5.0 / 66,      -691.0 / 2730,  7.0 / 6,  -3617.0 / 510,
+                                   43867.0 / 798, -174611.0 / 330};
+  long double factorial = 1;
+  for (std::int64_t factor = 2; factor <= n; ++factor) factorial *= factor;
+  root = static_cast<double>(std::pow(factorial, 1.0L / (n + 1)));
+  correction = static_cast<double>(factorial / std::pow<long double>(root, n + 1));
+  double ratio = static_cast<double>(n + 1) / 2;
+  for (int j = 0; j < std::ssize(kBernoulli); ++j) {
+    tail.for_f64[j] = kBernoulli[j] * ratio;
+    ratio *= static_cast<double>((n + 2 * j + 2) * (n + 2 * j + 3)) / ((2 * j + 3) * (2 * j + 4));
+  }
+}
 
 Value lgamma(Value x) {
   // lgamma(x) = -lgamma(-x) - log|x sin(pi x) / pi|. Very near 0, it is -log|x| on both sides.

@@ -7,6 +7,7 @@
 
 #include "weft/base/fail.h"
 #include "weft/ir/rule_table.h"
+#include "weft/lowering/passes/float_formulas.h"
 
 namespace weft::lowering {
 namespace {
@@ -17,29 +18,7 @@ constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 /// Beside this, 1 is lost even in f64. Its square is in range even in f32.
 constexpr double kHuge = 0x1p60;
 
-// Real helpers.
-
-Symbol operator>(Symbol x, double y) { return x.constant(y) < x; }
-Symbol is(Symbol x, auto y) { return x.apply(ir::kEqual, y); }
-Symbol operator!(Symbol a) { return a.apply(ir::kNot); }
-
-Symbol abs(Symbol x) { return x.apply(ir::kAbs); }
-Symbol is_nan(Symbol x) { return !is(x, x); }
-Symbol is_infinite(Symbol x) { return is(abs(x), kInfinity); }
-Symbol is_finite(Symbol x) { return abs(x) < kInfinity; }
-Symbol number_if(Symbol condition, double number, Symbol otherwise) {
-  return choice(condition, otherwise.constant(number), otherwise);
-}
-double by_dtype(Symbol x, double for_f32, double for_f64) {
-  return x.type().dtype == f32 ? for_f32 : for_f64;
-}
-
-Symbol copysign(Symbol size, Symbol sign) {
-  const Symbol bits = sign.apply(ir::kBitcast({sign.type().dtype == f32 ? i32 : i64}));
-  return choice(bits < 0, -abs(size), abs(size));
-}
-Symbol sign_of(Symbol x) { return copysign(x.constant(1), x); }
-
+Symbol is(Symbol x, auto y) { return x.equals(y); }
 Symbol is_zero(Parts z) { return is(z.re, 0) & is(z.im, 0); }
 Symbol has_part_above(Parts z, double limit) { return (abs(z.re) > limit) | (abs(z.im) > limit); }
 /// Whether a sum of its parts could overflow.
