@@ -1,6 +1,5 @@
 #include "weft/lowering/stablehlo/checks.h"
 
-#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -74,8 +73,6 @@ Symbol spoilt_unless(Symbol ok, Symbol result) {
   return choice(ok, result, result.constant(is_signed_integer(dtype) ? -INFINITY : INFINITY));
 }
 
-bool can_show_nan(const ir::Type& type) { return is_inexact(type.dtype) && type.size() > 0; }
-
 }  // namespace
 
 ir::Program checks_into_results(const ir::Program& program) {
@@ -87,7 +84,6 @@ ir::Program checks_into_results(const ir::Program& program) {
   const Symbol ok{&rewriter, results.back()};
   results.pop_back();
   for (ir::Var& result : results) result = spoilt_unless(ok, {&rewriter, result}).var;
-  if (std::ranges::none_of(program.output_types(), can_show_nan)) results.push_back(ok.var);
   return std::move(rewriter).finish(std::move(results));
 }
 

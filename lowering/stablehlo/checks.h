@@ -10,8 +10,7 @@
 namespace weft::lowering::stablehlo {
 
 /// After a failure, floats are NaN, signed integers their least value, unsigned ones their greatest
-/// and bools false. Only NaN is beyond doubt, so a program that has checks and gives no float also
-/// gives the bool, as its last result. It must follow `expand_scans`.
+/// and bools false. It must follow `expand_scans`.
 ir::Program checks_into_results(const ir::Program& program);
 
 }  // namespace weft::lowering::stablehlo

@@ -10,6 +10,7 @@
 #include "weft/lowering/passes/float_formulas.h"
 #include "weft/lowering/passes/lower_library_calls.h"
 #include "weft/lowering/passes/matrix_formulas.h"
+#include "weft/lowering/passes/store_together.h"
 #include "weft/lowering/thresholds.h"
 
 namespace weft::lowering::stablehlo {
@@ -95,10 +96,10 @@ std::optional<ir::Vars> replace_op(ir::Rewriter& rewriter, const ir::Op& op, con
 }  // namespace
 
 ir::Program replace_host_ops(const ir::Program& program, const Target& target) {
-  return ir::replace_equations(
-      program, [&](ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs) {
-        return replace_op(rewriter, op, inputs, target);
-      });
+  const auto replace = [&](ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs) {
+    return replace_op(rewriter, op, inputs, target);
+  };
+  return without_stores_together(ir::replace_equations(program, replace));
 }
 
 }  // namespace weft::lowering::stablehlo

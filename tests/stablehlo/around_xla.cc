@@ -1,5 +1,5 @@
-// Weft's side of check.sh. For each case, `around_xla write FOLDER` saves NAME.mlir and the bytes of
-// the inputs as NAME.in. `around_xla compare FOLDER` reads those of the results from NAME.out.
+// Weft's side of check.sh. For each case, `around_xla write FOLDER` saves NAME.mlir and the bytes
+// of the inputs as NAME.in. `around_xla compare FOLDER` reads those of the results from NAME.out.
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>

@@ -29,13 +29,21 @@ ir::Program gradient_of(const ir::Program& program, const Arrays& inputs) {
   })(inputs);
 }
 
-/// XLA flushes subnormal numbers, and near its zeros a polygamma function has an absolute error.
+/// XLA flushes subnormal numbers, and near their zeros the gamma functions have absolute errors.
 Tolerance tolerance_of(const lowering::Instance& instance) {
   const auto steps = static_cast<double>(lowering::tolerance(instance));
   const double error = steps == 0 ? 0 : steps * spacing(instance.result);
   const double least = instance.result == f64 ? std::numeric_limits<double>::min()
                                               : std::numeric_limits<float>::min();
-  return {error, instance.op.is(ir::kPolygamma) ? error : least};
+  return {error, instance.op.is(ir::kPolygamma) || instance.op.is(ir::kLgamma) ? error : least};
+}
+
+/// Floats are followed by many between -30 and 30, for each piece of a function's formula.
+Array with_sweep(const Array& edges) {
+  if (!is_float(edges.dtype())) return edges;
+  std::vector<double> sweep;
+  for (int i = -500; i < 500; ++i) sweep.push_back(std::sinh((i + 0.3) / 122));
+  return concatenate({edges, array(sweep).astype(edges.dtype())});
 }
 
 ExportCase elementwise_case(const ir::Primitive* primitive) {
@@ -46,8 +54,9 @@ ExportCase elementwise_case(const ir::Primitive* primitive) {
   for (const lowering::Instance& instance : lowering::instances_of(primitive)) {
     ir::Vars operands;
     for (const lowering::Column& column : lowering::operand_columns(instance)) {
-      inputs.push_back(detail::copy_from_host(column.type, column.bytes.data()));
-      operands.push_back(builder.add_input(column.type));
+      const Array edges = detail::copy_from_host(column.type, column.bytes.data());
+      inputs.push_back(instance.operands.size() == 1 ? with_sweep(edges) : edges);
+      operands.push_back(builder.add_input(inputs.back().type()));
     }
     outputs.push_back(builder.add(instance.op, operands, {})[0]);
     tolerances.push_back(tolerance_of(instance));

@@ -213,10 +213,9 @@ void add_checks(Cases& cases) {
       case_of("loop_past_its_bound", with_slope, {array(1.25f)}, kExactly,
               {array(kNan), array(kNan), array(INT32_MIN), array(255).astype(u8), array(false)}));
   const auto in_integers = [](const Arrays& x) { return Arrays{power_above_100(x[0])}; };
-  cases.push_back(
-      case_of("integer_loop", in_integers, {array(3)}, kExactly, {array(243), array(true)}));
+  cases.push_back(case_of("integer_loop", in_integers, {array(3)}, kExactly, {array(243)}));
   cases.push_back(case_of("integer_loop_past_its_bound", in_integers, {array(1)}, kExactly,
-                          {array(INT32_MIN), array(false)}));
+                          {array(INT32_MIN)}));
   cases.push_back(
       case_of("failure_in_a_body", endless, {array(1.f), array(true)}, kExactly, {array(kNan)}));
   cases.push_back(
@@ -245,12 +244,53 @@ void add_solvers(Cases& cases) {
                           kExactly, {full({2}, kNan, f64)}));
 }
 
+Arrays draws(const Arrays& x) {
+  const Array& key = x[0];
+  return {random::bits(key, {5}),
+          random::randint(key, {9}, -3, 100),
+          random::permutation(key, 20),
+          random::categorical(key, noise({6, 4})),
+          random::normal(random::fold_in(key, 1), {50}, f64),
+          random::truncated_normal(key, 3, 5, {20}, f64),
+          random::gamma(key, exp(3 * noise({20}))),
+          random::poisson(key, exp(4 * noise({20})))};
+}
+
+Array network_loss(const Arrays& x) {
+  const Array features = nn::max_pool(nn::gelu(nn::conv(x[0], x[1])), {2, 2});
+  const Array logits = nn::layer_norm(features.reshape({2, -1}));
+  const auto centred = [](const Array& row) { return row - pmean(row, "rows"); };
+  return sum(nn::log_softmax(vmap(centred, {.axis_name = "rows"})(logits)) * noise(logits.shape()));
+}
+
+Arrays of_nothing(const Arrays& x) {
+  const Array &empty = x[0], &full = x[1], nowhere = zeros({0}, i32);
+  return {empty,
+          sum(empty, {.axis = 0}),
+          prod(empty),
+          matmul(transpose(empty), empty),
+          concatenate({empty, full, empty}),
+          bind_one(ir::kPad({{1, 0}, {1, 0}, {2, 0}}), {empty, full[0][0]}),
+          full[nowhere],
+          full.at(nowhere).add(empty),
+          cumsum(empty),
+          argsort(empty)};
+}
+
+void add_libraries(Cases& cases) {
+  cases.push_back(case_of("draws", draws, {random::key(7)}, kIterated));
+  cases.push_back(case_of(
+      "network", [](const Arrays& x) { return grad(network_loss)(x); },
+      {noise({2, 8, 8, 3}), noise({3, 3, 3, 4})}, kIterated));
+  cases.push_back(case_of("nothing", of_nothing, {noise({0, 3}), noise({2, 3})}));
+}
+
 }  // namespace
 
 Cases edge_cases() {
   Cases cases;
-  for (const auto add :
-       {add_indices, add_order, add_rounding, add_linear_algebra, add_checks, add_solvers}) {
+  for (const auto add : {add_indices, add_order, add_rounding, add_linear_algebra, add_checks,
+                         add_solvers, add_libraries}) {
     add(cases);
   }
   return cases;

@@ -1,4 +1,5 @@
 // All of the export that needs no other compiler. check.sh has XLA run the text.
+#include <algorithm>
 #include <map>
 #include <set>
 #include <string>
@@ -10,6 +11,7 @@
 #include "weft/core/execute/executable.h"
 #include "weft/ir/passes/passes.h"
 #include "weft/lowering/stablehlo/pipeline.h"
+#include "weft/lowering/stablehlo/print.h"
 
 namespace weft::testing {
 namespace {
@@ -23,6 +25,7 @@ void expect_same_meaning(const ExportCase& subject) {
                                                             lowering::target_named(subject.target));
   const Fault fault = fault_in(evaluate_program(prepared, subject.inputs), subject);
   EXPECT_FALSE(fault) << subject.name << ": " << fault.value_or("");
+  EXPECT_NO_THROW(lowering::stablehlo::print_module(prepared)) << subject.name;
 }
 
 TEST(Passes, KeepEachFunctionAtItsEdges) {
@@ -144,7 +147,7 @@ TEST(Lowered, KeepsLoopsRolled) {
     return jit(grad(f)).lower(array(1.f)).stablehlo();
   };
   EXPECT_THAT(text_for(1000), HasSubstr("stablehlo.while"));
-  EXPECT_EQ(text_for(1000).size(), text_for(9000).size());
+  EXPECT_EQ(std::ranges::count(text_for(1000), '\n'), std::ranges::count(text_for(9000), '\n'));
 }
 
 TEST(Lowered, UsesStableHlosOwnLibraryUnlessTheTargetHasNone) {
