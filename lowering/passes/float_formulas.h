@@ -23,7 +23,8 @@ inline double by_dtype(Symbol x, double for_f32, double for_f64) {
 }
 
 inline Symbol signed_bits(Symbol x) {
-  return x.apply(ir::kBitcast({x.type().dtype == f32 ? i32 : i64}));
+  const DType dtype = x.type().dtype;
+  return x.apply(ir::kBitcast({dtype == f64 ? i64 : dtype == f32 ? i32 : i16}));
 }
 inline Symbol copysign(Symbol size, Symbol sign) {
   return choice(signed_bits(sign) < 0, -abs(size), abs(size));

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "weft/base/lists.h"
 #include "weft/ir/rule_table.h"
 #include "weft/lowering/passes/float_formulas.h"
 #include "weft/lowering/passes/wide_products.h"
@@ -77,17 +78,31 @@ Spelling convert(const ir::Op& op, const Symbols& x) {
   return converted(x[0], op.as<ir::Convert>().dtype);
 }
 
+// XLA's maxima and minima lose NaN and the signs of zeros: all of them unless an option is set, and
+// those in large reductions even then.
+
+Spelling extreme_of_two(const ir::Op& op, const Symbols& x) {
+  if (!is_float(x[0].type().dtype)) return std::nullopt;
+  const Symbol low = x[op.is(ir::kMax) ? 0 : 1], high = x[op.is(ir::kMax) ? 1 : 0];
+  const Symbol is_in_order = (low < high) | (low.equals(high) & (signed_bits(low) < 0));
+  return choice(is_in_order | is_nan(x[1]), x[1], x[0]);
+}
+
 /// Turns the bits of floats into integers of the same order, with -0 below 0, and back.
 Symbol ordered(Symbol bits) { return choice(bits < 0, bits.apply(ir::kXor, greatest(bits)), bits); }
 
-/// XLA leaves long maxima to a library that loses NaN and the signs of zeros, so they are taken of
-/// integers. At both ends of those lies a NaN.
+/// A reduction or a scatter works on those integers, at both ends of which lies a NaN.
 Spelling extreme(const ir::Op& op, const Symbols& x) {
   const DType dtype = x[0].type().dtype;
   if (!is_float(dtype)) return std::nullopt;
-  const Symbol keys = ordered(signed_bits(x[0]));
-  const Symbol winner = op.primitive()->combiner == &ir::kMax ? greatest(keys) : least(keys);
-  return ordered(choice(is_nan(x[0]), winner, keys).apply(op)).apply(ir::kBitcast({dtype}));
+  const auto winner = op.primitive()->combiner == &ir::kMax ? greatest : least;
+  const ir::Vars operands = detail::each(x, [&](Symbol operand) {
+    if (operand.type().dtype != dtype) return operand.var;
+    const Symbol keys = ordered(signed_bits(operand));
+    return choice(is_nan(operand), winner(keys), keys).var;
+  });
+  ir::Rewriter* rewriter = x[0].rewriter;
+  return ordered({rewriter, rewriter->add(op, operands)}).apply(ir::kBitcast({dtype}));
 }
 
 /// StableHLO counts in the iota's own dtype, and has none of bools.
@@ -100,10 +115,11 @@ Symbol count_in_integers(ir::Rewriter& rewriter, const ir::Iota& iota) {
 std::optional<ir::Vars> spell_out(ir::Rewriter& rewriter, const ir::Op& op,
                                   const ir::Vars& inputs) {
   static const auto& rules = *new ir::RuleTable<Spelling (*)(const ir::Op&, const Symbols&)>{
-      {ir::kDiv, divide},       {ir::kRem, divide},        {ir::kShiftLeft, shift},
-      {ir::kShiftRight, shift}, {ir::kAbs, of_unsigned},   {ir::kSign, of_unsigned},
-      {ir::kConvert, convert},  {ir::kReduceMax, extreme}, {ir::kReduceMin, extreme},
-      {ir::kCumMax, extreme},   {ir::kCumMin, extreme},
+      {ir::kDiv, divide},         {ir::kRem, divide},         {ir::kShiftLeft, shift},
+      {ir::kShiftRight, shift},   {ir::kAbs, of_unsigned},    {ir::kSign, of_unsigned},
+      {ir::kConvert, convert},    {ir::kReduceMax, extreme},  {ir::kReduceMin, extreme},
+      {ir::kCumMax, extreme},     {ir::kCumMin, extreme},     {ir::kScatterMax, extreme},
+      {ir::kScatterMin, extreme}, {ir::kMax, extreme_of_two}, {ir::kMin, extreme_of_two},
   };
   if (op.is(ir::kIota)) return ir::Vars{count_in_integers(rewriter, op.as<ir::Iota>()).var};
   const auto* rule = rules.find(op.primitive());

@@ -11,7 +11,7 @@
 
 namespace weft::lowering::stablehlo {
 
-/// For integer division, shifts, conversions, iotas, and the extremes of many floats. It must
+/// For integer division, shifts, conversions, iotas, and the extremes of floats. It must
 /// follow `expand_functions`, which widens the halves.
 ir::Program spell_out_edges(const ir::Program& program);
 

@@ -143,12 +143,12 @@ bool is_one_of(const ir::Op& op, std::initializer_list<const ir::Primitive*> pri
   return std::ranges::count(primitives, &op.primitive()) > 0;
 }
 
-/// Whether it is elementwise, and does more than to pick, compare or convert its operands.
+/// Whether it is elementwise, and does more than to select, compare or convert its operands.
 bool computes(const ir::Op& op) {
   using namespace ir;
   return op.family() == Family::kElementwise &&
          !is_one_of(op, {&kSelect, &kStopGradient, &kConvert, &kBitcast, &kReal, &kImag, &kNeg,
-                         &kAbs, &kMax, &kMin, &kEqual, &kNotEqual, &kLess, &kLessEqual});
+                         &kAbs, &kEqual, &kNotEqual, &kLess, &kLessEqual});
 }
 
 std::optional<ir::Vars> on_parts(ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs) {

@@ -55,7 +55,8 @@ std::optional<ir::Vars> hide(ir::Rewriter& rewriter, const ir::Op& op, const ir:
     if (merges(op, given, operand))
       operand = choice(operand.equals(operand), operand, operand.constant(NAN));
   }
-  if (op.is(ir::kDiv) && is_shared_divisor(given[1], given[0])) {
+  // XLA makes atan2(x, 1) a function of its own, whose vectors have their lanes mixed up.
+  if (op.is(ir::kAtan2) || (op.is(ir::kDiv) && is_shared_divisor(given[1], given[0]))) {
     x[1] = choice(x[0].equals(x[0]), x[1], x[0]);
   }
   for (int i = 0; i < 2 && op.is(ir::kAdd); ++i) {

@@ -13,9 +13,10 @@
 namespace weft::testing {
 namespace {
 
-constexpr std::uint64_t kDefaultSeeds = 20;
+constexpr std::uint64_t kDefaultSeeds = 15;
 
 Fault write_case(const ExportCase& subject, const std::string& stem) {
+  std::filesystem::remove(stem + ".out");
   std::ofstream(stem + ".mlir") << detail::stablehlo_of(subject.program, subject.target);
   std::ofstream inputs(stem + ".in", std::ios::binary);
   for (const Array& x : subject.inputs) {

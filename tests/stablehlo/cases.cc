@@ -38,11 +38,12 @@ Tolerance tolerance_of(const lowering::Instance& instance) {
   return {error, instance.op.is(ir::kPolygamma) || instance.op.is(ir::kLgamma) ? error : least};
 }
 
-/// Floats are followed by many between -30 and 30, for each piece of a function's formula.
+/// Floats are followed by some between -30 and 30, for each piece of a function's formula. They are
+/// so many that XLA may call its libraries.
 Array with_sweep(const Array& edges) {
   if (!is_float(edges.dtype())) return edges;
   std::vector<double> sweep;
-  for (int i = -500; i < 500; ++i) sweep.push_back(std::sinh((i + 0.3) / 122));
+  for (int i = -2048; i < 2048; ++i) sweep.push_back(std::sinh((i + 0.3) / 500));
   return concatenate({edges, array(sweep).astype(edges.dtype())});
 }
 

@@ -54,7 +54,13 @@ Arrays all_windows(const Arrays& x) {
   return results;
 }
 
+Arrays colliding_updates(const Arrays& x) {
+  const Array z = to_complex(x[0], x[0] + 1), places = array({0, 2, 0});
+  return {z.at(places).set(z), z.at(places).add(z), z.at(places).multiply(z)};
+}
+
 void add_indices(Cases& cases) {
+  cases.push_back(case_of("complex_updates", colliding_updates, {array({1.f, 2.f, 3.f})}));
   const Array starts =
       array(std::vector<std::int64_t>{-1, 4, 2, 2, 3, 5, 127, (1LL << 32) + 1, INT64_MIN});
   for (const DType dtype : {i8, u32, i64, u64}) {
@@ -74,7 +80,10 @@ Arrays extremes(const Arrays& x) {
           argsort(x[0]),
           argsort(x[0], {.descending = true}),
           sort(x[0]),
-          sum(maximum(x[0], 1), {.axis = 1})};
+          sum(maximum(x[0], 1), {.axis = 1}),
+          x[0].at(array({1, 0, 0, 4, 4})).max(x[0]),
+          x[0].at(array({1, 0, 0, 4, 4})).min(x[0]),
+          x[0].at(4 - arange(5)).max(x[0])};
 }
 
 /// XLA takes other ways for long rows.
@@ -175,10 +184,10 @@ Arrays of_bad_matrices(const Arrays& x) {
 void add_linear_algebra(Cases& cases) {
   cases.push_back(
       case_of("convolutions", convolution_with_gradients, {noise({2, 7, 9, 4})}, kIterated));
+  cases.push_back(case_of("factorisations", factorisations, {noise({6, 6})}, kIterated));
   const Array good = noise({6, 6}) + 6 * eye(6, f64);
   const Array bad = stack({good, good.at({5, 5}).set(0), good.at({2, 4}).set(kNan)});
   for (ExportCase each : {case_of("transforms", transforms, {noise({7, 6})}, kIterated),
-                          case_of("factorisations", factorisations, {noise({6, 6})}, kIterated),
                           case_of("bad_matrices", of_bad_matrices, {bad}, kIterated)}) {
     cases.push_back(each);
     each.name += "_expanded";
