@@ -137,8 +137,10 @@ std::optional<ir::Scalar> constant_of(Symbol x) {
   const ir::Equation* producer = x.rewriter->producer(x.var);
   if (!producer) return std::nullopt;
   if (producer->op.is(ir::kConstant)) return producer->op.as<ir::Constant>().value;
-  if (!producer->op.is(ir::kBroadcast) && !producer->op.is(ir::kReshape)) return std::nullopt;
-  return constant_of({x.rewriter, producer->inputs[0]});
+  const ir::Op& op = producer->op;
+  if (!op.is(ir::kBroadcast) && !op.is(ir::kReshape) && !op.is(ir::kConvert)) return std::nullopt;
+  const std::optional<ir::Scalar> value = constant_of({x.rewriter, producer->inputs[0]});
+  return value ? std::optional(value->astype(x.type().dtype)) : std::nullopt;
 }
 
 }  // namespace weft::lowering::stablehlo

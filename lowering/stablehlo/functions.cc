@@ -163,19 +163,27 @@ std::optional<ir::Vars> on_parts(ir::Rewriter& rewriter, const ir::Op& op, const
   return ir::Vars{re.apply(ir::kToComplex, im).var};
 }
 
-std::optional<ir::Vars> in_f32(ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs) {
-  if (!computes(op) && op.family() != ir::Family::kReduce) return std::nullopt;
-  const DType dtype = rewriter.type(inputs[0]).dtype;
-  if (!is_half(dtype)) return std::nullopt;
-  const ir::Vars wide = detail::each(inputs, [&](ir::Var x) { return rewriter.convert(x, f32); });
-  return ir::Vars{rewriter.convert(rewriter.add(op, wide), dtype)};
+/// XLA may leave arithmetic on bytes to a library in which it saturates.
+DType working_dtype(const ir::Op& op, DType dtype) {
+  using namespace ir;
+  if (is_half(dtype) && (computes(op) || op.family() == Family::kReduce)) return f32;
+  const bool can_wrap = is_one_of(op, {&kAdd, &kSub, &kMul, &kNeg, &kAbs, &kReduceSum});
+  return can_wrap && itemsize(dtype) == 1 ? i16 : dtype;
+}
+
+std::optional<ir::Vars> widen(ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs) {
+  if (inputs.empty()) return std::nullopt;
+  const DType dtype = rewriter.type(inputs[0]).dtype, wide = working_dtype(op, dtype);
+  if (wide == dtype) return std::nullopt;
+  const auto operands = detail::each(inputs, [&](ir::Var x) { return rewriter.convert(x, wide); });
+  return ir::Vars{rewriter.convert(rewriter.add(op, operands), dtype)};
 }
 
 }  // namespace
 
 ir::Program expand_functions(const ir::Program& program) {
   const ir::Program real = ir::replace_equations(program, on_parts);
-  return ir::replace_equations(ir::replace_equations(real, in_f32), apply_formula);
+  return ir::replace_equations(ir::replace_equations(real, widen), apply_formula);
 }
 
 }  // namespace weft::lowering::stablehlo

@@ -6,8 +6,8 @@
 
 namespace weft::lowering::stablehlo {
 
-/// Writes functions of complex numbers in those of their parts, computes and reduces halves in f32,
-/// and puts formulas in place of the functions that are missing.
+/// Writes functions of complex numbers in those of their parts, computes and reduces halves in f32
+/// and bytes in i16, and puts formulas in place of the functions that are missing.
 ir::Program expand_functions(const ir::Program& program);
 
 }  // namespace weft::lowering::stablehlo

@@ -81,6 +81,10 @@ std::optional<ir::Vars> replace_op(ir::Rewriter& rewriter, const ir::Op& op, con
   const Symbols x = symbols_of(&rewriter, inputs);
   if (op.is(ir::kReshard)) return inputs;
   if (op.is(ir::kCustomLinear)) return zeros_for_zeros(rewriter, op, x);
+  // XLA would multiply each group by zeros for the others, and so spread a NaN over all of them.
+  if (op.is(ir::kConvKernel) && op.as<ir::Conv>().groups > 1) {
+    return expand_library_call(rewriter, op, inputs);
+  }
   if (op.family() == ir::Family::kDot || op.family() == ir::Family::kWindow) return std::nullopt;
   if (target.has_libraries) {
     if (op.is(ir::kFft) || op.is(ir::kRfft) || op.is(ir::kIrfft)) return std::nullopt;

@@ -55,7 +55,7 @@ struct Convolution {
   /// The roles of the axes of the operands and the result, with {0} for the spatial ones.
   const char* layouts;
   Dims strides, low, high, lhs_dilation, rhs_dilation;
-  std::int64_t feature_groups = 1, batch_groups = 1;
+  std::int64_t groups = 1;
 };
 
 Tensors convolve(const Printing& p, const Tensors& operands, const Convolution& c) {
@@ -64,10 +64,10 @@ Tensors convolve(const Printing& p, const Tensors& operands, const Convolution& 
   const std::string attributes = fmt::format(
       "dimension_numbers = #stablehlo.conv<{}>, window_strides = {}, padding = {}, "
       "lhs_dilation = {}, rhs_dilation = {}, feature_group_count = {} : i64, "
-      "batch_group_count = {} : i64",
+      "batch_group_count = 1 : i64",
       fmt::format(fmt::runtime(c.layouts), axes), array_text(c.strides),
       padding_text(c.low, c.high), array_text(c.lhs_dilation), array_text(c.rhs_dilation),
-      c.feature_groups, c.batch_groups);
+      c.groups);
   return {add_products(p.out, {"convolution", operands, attributes}, p.results[0])};
 }
 
@@ -110,7 +110,7 @@ Tensors print_conv_input(const Printing& p) {
                    conv.dilation, conv.groups});
 }
 
-/// The output slides over the input, and the batch is summed as channels are.
+/// The output slides over the input, and the batch is summed as channels are. There is one group.
 Tensors print_conv_kernel(const Printing& p) {
   const auto& conv = p.op.as<ir::Conv>();
   const Shape output = conv.output();
@@ -121,7 +121,7 @@ Tensors print_conv_kernel(const Printing& p) {
   }
   return convolve(p, p.operands,
                   {"[f, {0}, b]x[i, {0}, o]->[{0}, b, f]", conv.dilation, conv.low, high,
-                   no_steps(conv), conv.stride, 1, conv.groups});
+                   no_steps(conv), conv.stride});
 }
 
 // FFTs. StableHLO's take complex numbers, and go along the last axis.

@@ -98,11 +98,11 @@ Symbol scaled_zeta(std::int64_t n, Symbol x) {
   const Symbol bracket =
       inverse * (inverse * horner(series.tail.for_f64, inverse * inverse) + 0.5) +
       1 / static_cast<double>(n);
-  Symbol sum = whole_power(root / far, n) * (bracket * root);
-  for (std::int64_t k = series.direct_terms - 1; k >= 0; --k) {
-    sum = sum + whole_power(root / (x + static_cast<double>(k)), n + 1);
-  }
-  return sum * series.correction;
+  const auto [dtype, shape] = x.type();
+  const Symbol k{x.rewriter, x.rewriter->add(ir::kIota({dtype, {series.direct_terms, 1}, 0}), {})};
+  const Symbol terms = whole_power(root / (x.reshape({x.type().size()}) + k), n + 1);
+  const Symbol direct = terms.apply(ir::kReduceSum({{0}})).reshape(shape);
+  return (whole_power(root / far, n) * (bracket * root) + direct) * series.correction;
 }
 
 /// For a negative x, the terms right of 0 are a whole series, and those left of it are the

@@ -19,5 +19,10 @@ xla=$(environment "$ROOT/third_party/xla.yml")
 around_xla=$("$ROOT/dev" bazel info bazel-bin)/tests/stablehlo/around_xla
 export WEFT_BACKEND=cpu JAX_PLATFORMS=cpu
 "$around_xla" write "$folder"
-"$xla/bin/python" -B "$ROOT/tests/stablehlo/run_on_xla.py" "$folder"
+run_on_xla() { "$xla/bin/python" -B "$ROOT/tests/stablehlo/run_on_xla.py" "$folder" "$@"; }
+until run_on_xla; do
+  # XLA does not finish compiling a long chain of stencils that it has fused.
+  (($? == 128 + $(kill -l ALRM))) || exit 1
+  XLA_FLAGS=--xla_disable_hlo_passes=fusion run_on_xla 1
+done
 "$around_xla" compare "$folder"

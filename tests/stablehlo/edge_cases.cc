@@ -122,10 +122,17 @@ Arrays halves(const Arrays& x) {
           nn::conv(row, row.reshape({-1, 1, 1})),
           x[0].at(zeros(x[0].shape(), i32)).add(x[0]),
           (x[1] * x[1]).astype(f32),
-          x[1] + 2048 - x[2]};
+          x[1] + 2048 - x[2],
+          -(x[2] - 2048) + 0};
+}
+
+Arrays wrapped_sums(const Arrays& x) {
+  return {bind_one(ir::kReduceSum({{1}}), {x[0] - max(x[0], {.axis = 1, .keepdims = true})})};
 }
 
 void add_rounding(Cases& cases) {
+  cases.push_back(
+      case_of("bytes", wrapped_sums, {(arange(4160) % 251).astype(u8).reshape({65, 64})}));
   cases.push_back(case_of("algebra", tempting_algebra,
                           {array({-0.f, 41.f, 82.f, 1.25f, 533.f, 1025.f, kInf}), array(0x1p10f)}));
   cases.push_back(case_of("huge_divisor", [](const Arrays& x) { return Arrays{x[0] / max(x[0])}; },
@@ -146,6 +153,11 @@ Arrays convolution_with_gradients(const Arrays& x) {
                                    bind_one(ir::kConvKernel(conv), {x[0], y})});
   }
   return results;
+}
+
+Arrays gradient_by_groups(const Arrays& x) {
+  const ir::Conv conv{x[0].shape(), {2, 1, 2}, {1}, {0}, {0}, {1}, 2};
+  return {bind_one(ir::kConvKernel(conv), {x[0], x[1]})};
 }
 
 Arrays transforms(const Arrays& x) {
@@ -184,6 +196,8 @@ Arrays of_bad_matrices(const Arrays& x) {
 void add_linear_algebra(Cases& cases) {
   cases.push_back(
       case_of("convolutions", convolution_with_gradients, {noise({2, 7, 9, 4})}, kIterated));
+  cases.push_back(case_of("nan_in_one_group", gradient_by_groups,
+                          {ones({1, 3, 2}), array({1.f, 2.f, 3.f, kNan}).reshape({1, 2, 2})}));
   cases.push_back(case_of("factorisations", factorisations, {noise({6, 6})}, kIterated));
   const Array good = noise({6, 6}) + 6 * eye(6, f64);
   const Array bad = stack({good, good.at({5, 5}).set(0), good.at({2, 4}).set(kNan)});

@@ -1,7 +1,12 @@
-"""XLA's side of check.sh: runs each NAME.mlir of a folder on NAME.in, and writes NAME.out."""
+"""XLA's side of check.sh: runs each NAME.mlir of a folder on NAME.in, and writes NAME.out.
+
+It skips those that have results, and with a count after the folder it runs only so many. An alarm
+ends it if one takes too long.
+"""
 
 import math
 import re
+import signal
 import sys
 from pathlib import Path
 from typing import Any
@@ -11,6 +16,7 @@ import jax.extend.backend
 import jax.numpy as jnp
 import numpy as np
 
+SECONDS_EACH = 30
 DTYPES = {
     "i1": "bool",
     "bf16": "bfloat16",
@@ -44,8 +50,12 @@ def run(module: Path) -> None:
 
 if __name__ == "__main__":
     jax.config.update("jax_enable_x64", True)
-    for path in sorted(Path(sys.argv[1]).glob("*.mlir")):
+    modules = sorted(Path(sys.argv[1]).glob("*.mlir"))
+    pending = [path for path in modules if not path.with_suffix(".out").exists()]
+    for path in pending[: int(sys.argv[2])] if len(sys.argv) > 2 else pending:
+        signal.alarm(SECONDS_EACH)
         try:
             run(path)
         except jax.errors.JaxRuntimeError as error:
-            print(f"{path.stem}: {error}")  # The comparison then misses its results.
+            print(f"{path.stem}: {error}")
+            path.with_suffix(".out").touch()  # The comparison then misses its results.
