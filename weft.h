@@ -28,6 +28,7 @@
 #include "weft/ir/solves.h"
 #include "weft/ir/unwritten.h"
 #include "weft/ir/wrappers.h"
+#include "weft/library/aot.h"
 #include "weft/library/distributions.h"
 #include "weft/library/fft.h"
 #include "weft/library/io.h"

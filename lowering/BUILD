@@ -6,6 +6,7 @@ weft_layer(
         "products",
         "target",
         "thresholds",
+        "x86_features",
     ],
     visibility = [":__subpackages__"],
     deps = [

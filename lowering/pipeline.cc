@@ -29,6 +29,7 @@
 #include "weft/lowering/passes/prepare_sorts.h"
 #include "weft/lowering/passes/scatter_in_copies.h"
 #include "weft/lowering/passes/select_used_ranks.h"
+#include "weft/lowering/passes/self_contained.h"
 #include "weft/lowering/passes/shorten_tapes.h"
 #include "weft/lowering/passes/split_long_rows.h"
 #include "weft/lowering/passes/split_thin_products.h"
@@ -61,7 +62,7 @@ ir::Program prepare_for_fusion(ir::Program program, const Target& target) {
   program = widen_scatters(program, target);
   if (target.has_teams()) program = split_long_rows(program);
   program = target.scatters_at_once ? prepare_scatters(program) : scatter_in_copies(program);
-  if (target.sorts_in_kernels) program = prepare_sorts(program);
+  if (target.sorts_in_kernels) program = prepare_sorts(program, target);
   return ir::order_reads_first(ir::eliminate_dead_code(program));
 }
 
@@ -141,6 +142,12 @@ void CompiledProgram::run(runtime::Context& context, void* const* buffers,
     if (!profiled_line_) return run_code();
     runtime::in_span({"control", "program", *profiled_line_}, &context, run_code);
   });
+}
+
+ExportedObject compile_to_object(const ir::Program& program, const Target& target,
+                                 std::string_view name) {
+  const auto [alone, arrays] = self_contained(program);
+  return export_plan(lower(alone, target), arrays, target, ir::subnormals_for(alone), name);
 }
 
 CompiledText compile_to_text(const ir::Program& program, const Target& target) {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "weft/ir/program.h"
+#include "weft/lowering/cpu/exported.h"
 #include "weft/lowering/plan/code.h"
 #include "weft/lowering/plan/plan.h"
 #include "weft/lowering/target.h"
@@ -42,6 +43,10 @@ class CompiledProgram {
   /// Set if a profile is being taken: the line that it shows for the whole program.
   std::optional<Location> profiled_line_;
 };
+
+/// For a `freestanding_target`. Throws `Error` if the program needs the runtime.
+ExportedObject compile_to_object(const ir::Program& program, const Target& target,
+                                 std::string_view name);
 
 /// What the compiler makes of a program, for reading.
 struct CompiledText {

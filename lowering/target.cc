@@ -1,6 +1,7 @@
 #include "weft/lowering/target.h"
 
 #include <cstdlib>
+#include <utility>
 #include <vector>
 
 #include <llvm/ADT/SmallVector.h>
@@ -12,6 +13,7 @@
 #include "weft/base/fail.h"
 #include "weft/ir/dims.h"
 #include "weft/lowering/thresholds.h"
+#include "weft/lowering/x86_features.h"
 
 namespace weft::lowering {
 namespace {
@@ -25,16 +27,31 @@ Target x86_target(std::string_view processor, const Features& has) {
   }
   const int narrow_bytes = has.lookup("avx") ? 32 : 16;
   return {.platform = Platform::kCpu,
+          .architecture = Architecture::kX86,
           .processor = std::string(processor),
           .features = llvm::join(features, ","),
           .vector_bytes = has.lookup("avx512f") ? 64 : narrow_bytes,
           .vector_registers = has.lookup("avx512f") ? 32 : 16,
           .gathers_slowly = true,
-          .has_fma = has.lookup("fma")};
+          .has_fma = has.lookup("fma"),
+          .has_rounding = has.lookup("sse4.1"),
+          .converts_f16 = has.lookup("f16c")};
+}
+
+/// Armv8.0, which every 64-bit Arm processor runs.
+Target aarch64_target() {
+  return {.platform = Platform::kCpu,
+          .architecture = Architecture::kAarch64,
+          .processor = "generic",
+          .features = "+neon",
+          .vector_bytes = 16,
+          .vector_registers = 32,
+          .gathers_slowly = true};
 }
 
 Target gpu_target(std::string_view chip) {
   return {.platform = Platform::kCuda,
+          .architecture = Architecture::kPtx,
           .processor = std::string(chip),
           .features = "+ptx78",
           .vector_bytes = kVectorBytes,
@@ -112,14 +129,33 @@ Target target_named(std::string_view name) {
     target.has_libraries = false;
     return target;
   }
-  if (name == "cpu") return host_target();
+  if (name == "cpu" || name == "native") return host_target();
+  if (name == "aarch64") return aarch64_target();
   // LLVM aborts the process on a name that it does not know.
   if (name == "sm_75" || name == "sm_80" || name == "sm_90") return gpu_target(name);
   if (is_x86_processor(name)) return x86_target(name, features_of(name));
   detail::fail(
-      "cannot compile for '{}'; choose cpu, a processor such as x86-64-v3, sm_75, sm_80 or sm_90, "
-      "perhaps followed by +no-libraries",
+      "cannot compile for '{}'; choose cpu, a processor such as x86-64-v3, aarch64, sm_75, sm_80 or "
+      "sm_90, perhaps followed by +no-libraries",
       name);
+}
+
+Target freestanding_target(std::string_view name) {
+  if (name != "native" && name != "cpu" && name != "aarch64" && !is_x86_processor(name)) {
+    detail::fail(
+        "cannot export for '{}'; choose native, x86-64, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64",
+        name);
+  }
+  Target target = target_named(name);
+  target.has_libraries = target.has_runtime = false;
+  target.sorts_in_kernels = true;
+  if (target.architecture != Architecture::kX86) return target;
+  std::vector<std::string> features;
+  for (const X86Feature& feature : x86_features_of(target))
+    features.push_back("+" + std::string(feature.name));
+  target.features = llvm::join(features, ",");
+  target.tuning = std::exchange(target.processor, "x86-64");
+  return target;
 }
 
 bool has_atomic_update(const ir::Op& scatter, DType dtype) {

@@ -108,7 +108,6 @@ std::int64_t ControlEmitter::max_slot_bytes() const {
   return shared_results_.empty() ? kMaxStackBuffer : max_slot_in_thread(builder_.target());
 }
 
-/// Emits one of a step's bodies. `boundary` has its inputs and then its outputs.
 void ControlEmitter::emit_body(const PlacedControl& control, std::size_t which,
                                const Pointers& boundary) {
   Scope scope{control.step.bodies()[which], [&](std::int64_t i) { return boundary[i]; },

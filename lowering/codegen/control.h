@@ -52,6 +52,8 @@ class ControlEmitter {
   virtual ~ControlEmitter() = default;
 
   virtual void emit_step(const Scope& scope, const Step& step) { emit_work(scope, step); }
+  /// Emits one of a step's bodies. `boundary` has its inputs and then its outputs.
+  virtual void emit_body(const PlacedControl& control, std::size_t which, const Pointers& boundary);
   virtual void emit_kernel(const Scope& scope, const Launch& launch) = 0;
   virtual void emit_host_call(const Scope& scope, const Step& step) = 0;
   /// A loop whose trips may run at the same time. Unless this is overridden, they take turns.
@@ -73,6 +75,7 @@ class ControlEmitter {
   /// in place. It would do nothing, but would still push a loop's values out of registers.
   bool stays_in_place(const Scope& scope, const Step& copy);
   Pointers addresses(const Scope& scope, std::span<const BufferId> buffers);
+  Pointer advanced(Pointer base, std::int64_t bytes);
   Pointer as_array(const Pointers& pointers);
   Pointers from_array(Pointer array, std::size_t count);
   const Pointers& shared_results() const { return shared_results_; }
@@ -83,8 +86,6 @@ class ControlEmitter {
   struct Carry;
 
   Pointer address(const Scope& scope, BufferId buffer);
-  Pointer advanced(Pointer base, std::int64_t bytes);
-  void emit_body(const PlacedControl& control, std::size_t which, const Pointers& boundary);
   void emit_branch(const PlacedControl& branch);
   void emit_loop(const PlacedControl& loop);
   std::vector<Carry> start_carries(const PlacedControl& placed);

@@ -161,7 +161,7 @@ Value GraphEmitter::emit(NodeId id) {
   if (const auto* constant = node.as<Constant>()) return builder_.constant(constant->value);
   if (const Load* load = node.as<Load>()) return read(load->slot, node.index, node.dtype);
   if (node.is<NonNegative>()) return index_value(node.index) >= 0;
-  if (node.is<MultiplyAdd>()) return fma(operands[0], operands[1], operands[2]);
+  if (node.is<MultiplyAdd>()) return multiply_add(operands[0], operands[1], operands[2]);
   if (node.is<IndexValue>())
     return emit_elementwise(ir::kConvert({node.dtype}), std::vector{index_value(node.index)});
   const auto& apply = std::get<Apply>(node.kind);

@@ -12,7 +12,9 @@
 #include "weft/lowering/codegen/control.h"
 #include "weft/lowering/codegen/totals.h"
 #include "weft/lowering/cpu/kernel.h"
+#include "weft/lowering/cpu/routines.h"
 #include "weft/lowering/cpu/unrolled.h"
+#include "weft/lowering/plan/control_in_kernels.h"
 #include "weft/lowering/thresholds.h"
 #include "weft/runtime/profile.h"
 
@@ -92,36 +94,49 @@ class HostEmitter final : public ControlEmitter {
   explicit HostEmitter(Builder& builder) : ControlEmitter(builder) {}
 
   HostModule emit_module(const Plan& plan, const Steps steps) && {
-    const FunctionSignature signature{kEntryName, FunctionKind::kEntry, 3};
-    Steps next = next_function(steps);
-    if (next_function(steps.subspan(next.size())).empty()) {
-      emit_function(signature, plan, next);
-      return {std::move(calls_), next.size()};
+    const FunctionSignature signature{kEntryName,
+                                      has_runtime() ? FunctionKind::kEntry : FunctionKind::kPart, 3};
+    const Steps first = next_function(steps);
+    std::size_t done = first.size();
+    if (next_function(steps.subspan(done)).empty()) {
+      emit_function(signature, plan, first);
+    } else {
+      builder_.function(signature, [&](const Function& entry) {
+        const Pointer status = new_status();
+        done = emit_in_parts(plan, steps, status, {entry.pointers.begin(), entry.pointers.end()});
+        return builder_.load(status, builder_.index(0), i32);
+      });
     }
-    // LLVM's time grows faster than a function's length.
-    std::size_t done = 0;
-    builder_.function(signature, [&](const Function& entry) {
-      const std::vector<Argument> arguments(entry.pointers.begin(), entry.pointers.end());
-      const Pointer status = new_status();
-      for (; !next.empty() && size_ < kMaxModuleSize; next = next_function(steps.subspan(done))) {
-        const std::string name = "steps_from_" + std::to_string(done);
-        emit_function({name, FunctionKind::kPart, 3}, plan, next);
-        call_unless_failed(status, name, arguments);
-        done += next.size();
-      }
-      return builder_.load(status, builder_.index(0), i32);
-    });
-    return {std::move(calls_), done};
+    return {std::move(calls_), done, std::move(failures_)};
   }
 
  private:
+  bool has_runtime() const { return builder_.target().has_runtime; }
+
   /// The first of these steps, as many as one function takes.
-  static Steps next_function(Steps steps) {
+  Steps next_function(Steps steps) const {
     steps = steps.first(std::min<std::size_t>(steps.size(), kStepsPerFunction));
-    return {steps.begin(), std::ranges::find_if(steps, is_walked)};
+    return has_runtime() ? Steps(steps.begin(), std::ranges::find_if(steps, is_walked)) : steps;
+  }
+
+  /// LLVM's time grows faster than a function's length, so this calls a function for every few
+  /// steps. It tells how many steps the module has taken.
+  std::size_t emit_in_parts(const Plan& plan, Steps steps, Pointer status,
+                            const std::vector<Argument>& arguments) {
+    std::size_t done = 0;
+    for (Steps next = next_function(steps);
+         !next.empty() && (size_ < kMaxModuleSize || !has_runtime());
+         next = next_function(steps.subspan(done))) {
+      const std::string name = "steps_from_" + std::to_string(next.front().number);
+      emit_function({name, FunctionKind::kPart, 3}, plan, next);
+      call_unless_failed(status, name, arguments);
+      done += next.size();
+    }
+    return done;
   }
 
   void emit_function(const FunctionSignature& signature, const Plan& plan, Steps steps) {
+    const Pointer outer_run = run_, outer_status = status_;
     builder_.function(signature, [&](const Function& function) {
       run_ = function.pointers[0];
       status_ = new_status();
@@ -132,10 +147,22 @@ class HostEmitter final : public ControlEmitter {
       for (const Step& step : steps) emit_step(scope, step);
       return builder_.load(status_, builder_.index(0), i32);
     });
+    run_ = outer_run;
+    status_ = outer_status;
+  }
+
+  /// A body that the walker would take comes here only if there is no runtime.
+  void emit_body(const PlacedControl& control, std::size_t which,
+                 const Pointers& boundary) override {
+    if (!is_walked(control.step)) return ControlEmitter::emit_body(control, which, boundary);
+    const Plan& body = control.step.bodies()[which];
+    const Pointer arena = advanced(control.arena, control.step.control()->arena_offset);
+    emit_in_parts(body, body.steps, status_, {run_, as_array(boundary), arena});
   }
 
   void emit_step(const Scope& scope, const Step& step) override {
     size_ += std::ssize(step.reads) + std::ssize(step.writes);
+    if (!has_runtime()) return emit_work(scope, step);
     if (!keeps_team_ && should_keep_team(step)) return emit_with_team(scope, step);
     if (!runtime::is_profiling() || is_too_brief_to_time(scope, step))
       return emit_work(scope, step);
@@ -176,7 +203,23 @@ class HostEmitter final : public ControlEmitter {
   void emit_host_call(const Scope& scope, const Step& step) override {
     const Pointers buffers = addresses(scope, detail::joined(step.reads, step.writes));
     if (step.as<Unrolled>()) return emit_unrolled(step, buffers);
+    if (step.as<Sort>()) return emit_sort(builder_, scope.plan.types[step.reads[0]], buffers);
+    if (!has_runtime()) return emit_check(step, buffers);
     call_host(as_array(buffers), {ModuleCall::Kind::kRunStep, scope.plan, step});
+  }
+
+  /// The only call that `self_contained` and the expansions leave is the check of one bool.
+  void emit_check(const Step& step, const Pointers& buffers) {
+    const ir::Check* check = check_of(step);
+    if (!check) {
+      detail::throw_internal_error("cannot export " + runtime::describe(*step.as<runtime::Call>()),
+                                   step.site.location);
+    }
+    const auto position = std::ranges::find(failures_, check->message) - failures_.begin();
+    if (position == std::ssize(failures_)) failures_.push_back(check->message);
+    const Value zero = builder_.index(0);
+    builder_.if_then(rarely(~builder_.load(buffers[0], zero, bool_) & is_ok(status_)),
+                     [&] { builder_.store(status_, zero, cast(builder_.index(position + 1), i32)); });
   }
 
   void emit_unrolled(const Step& step, const Pointers& buffers) {
@@ -189,18 +232,12 @@ class HostEmitter final : public ControlEmitter {
       return Value{};
     });
     // On meaningless data, a `while` in there might not end.
-    builder_.if_then(may_go_on(), [&] {
-      const Pointer array = as_array(buffers);
-      const Value tasks = builder_.index(kernel.tasks);
-      if (kernel.tasks == 1)
-        return builder_.call(name, std::vector<Argument>{array, builder_.index(0), tasks});
-      builder_.call("weft_parallel_for",
-                    std::vector<Argument>{builder_.address_of_function(name), array, tasks});
-    });
+    builder_.if_then(may_go_on(), [&] { run_tasks(name, buffers, kernel.tasks); });
   }
 
   void copy(Pointer target, Pointer source, const ir::Type& type) override {
     const std::int64_t bytes = type.bytes();
+    if (!has_runtime()) return emit_copy(builder_, target, source, bytes);
     if (bytes == 0) return;
     if (bytes <= kMaxStackBuffer) return builder_.copy_small(target, source, bytes);
     builder_.call("weft_copy", std::vector<Argument>{target, source, builder_.index(bytes)});
@@ -226,12 +263,8 @@ class HostEmitter final : public ControlEmitter {
       return Value{};
     });
     // On meaningless data, a `while` in there might not end.
-    builder_.if_then(may_go_on(), [&] {
-      builder_.call("weft_parallel_for",
-                    std::vector<Argument>{builder_.address_of_function(name),
-                                          as_array(detail::joined(placed.reads, placed.writes)),
-                                          builder_.index(tasks)});
-    });
+    builder_.if_then(may_go_on(),
+                     [&] { run_tasks(name, detail::joined(placed.reads, placed.writes), tasks); });
   }
 
   void emit_large_trips(const PlacedControl& placed) {
@@ -283,6 +316,16 @@ class HostEmitter final : public ControlEmitter {
     calls_.push_back(call);
   }
 
+  /// Has threads share out the tasks of a `weft_kernel`, if there are several of both.
+  void run_tasks(const std::string& kernel, const Pointers& buffers, std::int64_t tasks) {
+    const Pointer array = as_array(buffers);
+    const Value end = builder_.index(tasks);
+    if (tasks == 1 || !has_runtime())
+      return builder_.call(kernel, std::vector<Argument>{array, builder_.index(0), end});
+    builder_.call("weft_parallel_for",
+                  std::vector<Argument>{builder_.address_of_function(kernel), array, end});
+  }
+
   static bool is_inlined(const Scope& scope, const Schedule& schedule) {
     return scope.is_in_loop && schedule.work <= kMaxInlinedWork;
   }
@@ -296,12 +339,8 @@ class HostEmitter final : public ControlEmitter {
                              builder_.index(schedule.tasks(kernel)));
     }
     const std::string& name = kernel_function(launch);
-    if (!schedule.is_parallel) {
-      return builder_.call(name, std::vector<Argument>(buffers.begin(), buffers.end()));
-    }
-    builder_.call("weft_parallel_for",
-                  std::vector<Argument>{builder_.address_of_function(name), as_array(buffers),
-                                        builder_.index(schedule.tasks(kernel))});
+    if (schedule.is_parallel) return run_tasks(name, buffers, schedule.tasks(kernel));
+    builder_.call(name, std::vector<Argument>(buffers.begin(), buffers.end()));
   }
 
   /// Equal kernels are emitted once. A parallel one is a `weft_kernel`.
@@ -330,6 +369,7 @@ class HostEmitter final : public ControlEmitter {
   }
 
   std::vector<ModuleCall> calls_;
+  std::vector<std::string> failures_;
   std::unordered_map<std::string, std::string> kernel_names_;
   /// What has been emitted, in the units of `kMaxModuleSize`.
   std::int64_t size_ = 0;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <vector>
 
 #include "weft/lowering/mlir/builder.h"
@@ -25,9 +26,13 @@ struct HostModule {
   std::vector<ModuleCall> calls;
   /// How many of the steps it runs.
   std::size_t steps;
+  /// With no runtime there are no calls. The module then makes its checks itself, and gives the
+  /// position of the message in this list, counted from 1.
+  std::vector<std::string> failures = {};
 };
 
-/// Emits steps of the plan until the module is full, or one comes that is left to the walker.
+/// Emits steps of the plan until the module is full, or one comes that is left to the walker. With
+/// no runtime it takes all of them.
 HostModule emit_host_module(Builder& builder, const Plan& plan, std::span<const Step> steps);
 
 /// Whether the step is a loop or a branch that is not compiled.

@@ -9,10 +9,6 @@
 namespace weft::lowering {
 namespace {
 
-Value multiply_add(Value a, Value b, Value sum) {
-  return sum.builder->target().has_fma ? fma(a, b, sum) : a * b + sum;
-}
-
 /// The sums of neighbouring lanes, of `a` and then of `b`.
 Value add_pairs(Value a, Value b) {
   std::vector<std::int64_t> even, odd;

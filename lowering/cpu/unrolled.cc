@@ -182,7 +182,7 @@ class Emitter {
         return apply(id);
       case kMultiplyAdd: {
         const Value total = value(node.operands[2]), factor = value(node.operands[0]);
-        return fma(factor, value(node.operands[1]), total);
+        return multiply_add(factor, value(node.operands[1]), total);
       }
       case kLoad:
         return load(id);
@@ -236,7 +236,7 @@ class Emitter {
       }
       const Value rest = value(sum.operands[1 - side]);
       const Value a = value(product.operands[0]), b = value(product.operands[1]);
-      return !subtracts ? fma(a, b, rest) : side == 0 ? fma(a, b, -rest) : fma(-a, b, rest);
+      return !subtracts ? multiply_add(a, b, rest) : side == 0 ? multiply_add(a, b, -rest) : multiply_add(-a, b, rest);
     }
     return std::nullopt;
   }

@@ -134,7 +134,7 @@ void Fuser::place_opaque(const ir::Equation& equation) {
   step.site = detail::site_of(equation);
   for (std::size_t i = 0; i < constants; ++i) step.reads.push_back(need(equation.inputs[i], id));
   if (step.as<Sort>()) {
-    for (const ir::Type& type : sort_scratch(program_.type(equation.inputs[0]))) {
+    for (const ir::Type& type : sort_scratch(program_.type(equation.inputs[0]), target_)) {
       step.writes.push_back(plan_.add_buffer(type));
     }
   }

@@ -29,7 +29,9 @@ bool keeps_threads_busy(const ir::Program& program, const ir::Equation& reductio
   return is_nested ? !teams_of(program, reduction, rows) : has_enough_teams(kernel, rows);
 }
 
-std::vector<ir::Type> sort_scratch(const ir::Type& keys) {
+std::vector<ir::Type> sort_scratch(const ir::Type& keys, const Target& target) {
+  const Shape two_rows{2, keys.shape.back()};
+  if (!target.has_teams()) return {{keys.dtype, two_rows}, {i32, two_rows}};
   if (keys.shape.back() <= kSortedRun) return {};
   return {keys, keys, {i32, keys.shape}};
 }

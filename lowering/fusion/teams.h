@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "weft/lowering/fusion/request.h"
+#include "weft/lowering/target.h"
 
 namespace weft::lowering {
 
@@ -27,7 +28,8 @@ std::optional<Teams> teams_of(const ir::Program& program, const ir::Equation& eq
 bool keeps_threads_busy(const ir::Program& program, const ir::Equation& reduction,
                         const Kernel& kernel, const Request& request);
 
-/// Two arrays of keys and one of positions, if the rows are long enough to be merged.
-std::vector<ir::Type> sort_scratch(const ir::Type& keys);
+/// Teams need two arrays of keys and one of positions, if the rows are long enough to be merged. A
+/// lone thread needs two rows of each.
+std::vector<ir::Type> sort_scratch(const ir::Type& keys, const Target& target);
 
 }  // namespace weft::lowering

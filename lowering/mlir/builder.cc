@@ -178,7 +178,7 @@ Value gpu_index(Builder& builder) {
 
 Builder::State::State(const Target& chosen)
     : target(chosen),
-      conversion(lease_conversion(chosen.platform)),
+      conversion(lease_conversion(chosen)),
       ops(context_of(*conversion)),
       location(ops.getUnknownLoc()),
       module(mlir::ModuleOp::create(location)),
@@ -269,14 +269,25 @@ Pointer Builder::table(std::span<const ir::Scalar> elements) {
     const auto* first = reinterpret_cast<const char*>(&element.bits);
     bytes.insert(bytes.end(), first, first + itemsize(dtype));
   }
-  const auto type = mlir::RankedTensorType::get({std::ssize(elements)}, state_->type(dtype));
-  const auto contents = mlir::DenseElementsAttr::getFromRawBuffer(type, bytes);
+  return table(bytes, dtype);
+}
+
+Pointer Builder::table(std::span<const char> bytes, DType dtype) {
+  const std::int64_t count = std::ssize(bytes) / itemsize(dtype);
+  const auto type = mlir::RankedTensorType::get({count}, state_->type(dtype));
+  const auto contents =
+      mlir::DenseElementsAttr::getFromRawBuffer(type, {bytes.data(), bytes.size()});
   mlir::Operation*& global = state_->tables[contents];
   if (!global) {
-    global = create_global(*state_, state_->type(dtype), std::ssize(elements), contents,
+    global = create_global(*state_, state_->type(dtype), count, contents,
                            target().is_gpu() ? kGpuGlobalSpace : 0);
   }
   return address_of(*state_, mlir::cast<mlir::LLVM::GlobalOp>(global));
+}
+
+Value Builder::as_integer(Pointer pointer) {
+  return wrap(state_->create<mlir::LLVM::PtrToIntOp>(state_->type(i64), unwrap(pointer)),
+              {this, nullptr, i64});
 }
 
 Pointer Builder::advance(Pointer base, Value bytes) {

@@ -68,7 +68,10 @@ Value operator-(Value x);
 Value operator~(Value x);
 
 Value select(Value predicate, Term on_true, Term on_false);
+/// Rounds once, on any target.
 Value fma(Term a, Term b, Term c);
+/// `fma` where that is one instruction. Elsewhere the product is rounded too.
+Value multiply_add(Value a, Value b, Term c);
 /// For floats, NaN wins and -0 is less than 0.
 Value maximum(Term a, Term b);
 Value minimum(Term a, Term b);
@@ -180,6 +183,9 @@ class Builder {
   Pointer stack(std::int64_t bytes);
   /// A read-only table, in either kind of module.
   Pointer table(std::span<const ir::Scalar> elements);
+  Pointer table(std::span<const char> bytes, DType dtype);
+  /// An i64.
+  Value as_integer(Pointer pointer);
   Pointer advance(Pointer base, Value bytes);
   /// `lanes` neighbouring elements from a scalar offset.
   Value load(Pointer base, Value offset, DType dtype, int lanes = 1);

@@ -82,7 +82,10 @@ struct Conversion {
   mlir::ConversionTarget target;
 };
 
-std::shared_ptr<Conversion> lease_conversion(Platform platform) {
+std::shared_ptr<Conversion> lease_conversion(const Target& target) {
+  const Platform platform = target.platform;
+  // A context that goes back to the pool would keep the arrays that an exported function captures.
+  if (!target.has_runtime) return std::make_shared<Conversion>(platform);
   static auto& pools = *new std::array<Pool<Conversion>, 2>;
   return pools[static_cast<int>(platform)].lease(
       [&] { return std::make_unique<Conversion>(platform); });

@@ -20,7 +20,7 @@ namespace weft::lowering {
 struct Conversion;
 
 /// A conversion that no other module is using.
-std::shared_ptr<Conversion> lease_conversion(Platform platform);
+std::shared_ptr<Conversion> lease_conversion(const Target& target);
 mlir::MLIRContext* context_of(Conversion& conversion);
 
 /// Verifies the module, lowers it in place to the `llvm` and `nvvm` dialects, and translates it.

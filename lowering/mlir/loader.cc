@@ -1,7 +1,7 @@
 #include "weft/lowering/mlir/loader.h"
 
 #include <cerrno>
-#include <cmath>
+#include <cstdlib>
 #include <cstring>
 #include <system_error>
 
@@ -13,10 +13,6 @@
 
 namespace weft::lowering {
 namespace {
-
-float extend_half(_Float16 x) { return x; }
-double extend_half_to_double(_Float16 x) { return x; }
-_Float16 truncate_to_half(float x) { return static_cast<_Float16>(x); }
 
 template <class Signature>
 std::uint64_t address(Signature* function) {
@@ -38,20 +34,6 @@ class KnownFunctions final : public llvm::LegacyJITSymbolResolver {
         {"memcpy", address(std::memcpy)},
         {"memmove", address(std::memmove)},
         {"memset", address(std::memset)},
-        // LLVM calls these where a processor older than x86-64-v3 lacks the instruction.
-        {"fmaf", address(::fmaf)},
-        {"fma", address<double(double, double, double)>(std::fma)},
-        {"floorf", address(::floorf)},
-        {"floor", address<double(double)>(std::floor)},
-        {"ceilf", address(::ceilf)},
-        {"ceil", address<double(double)>(std::ceil)},
-        {"truncf", address(::truncf)},
-        {"trunc", address<double(double)>(std::trunc)},
-        {"roundevenf", address(::nearbyintf)},
-        {"roundeven", address<double(double)>(std::nearbyint)},
-        {"__extendhfsf2", address(extend_half)},
-        {"__extendhfdf2", address(extend_half_to_double)},
-        {"__truncsfhf2", address(truncate_to_half)},
     };
     for (const auto& [known, function] : functions) {
       if (known == name) return {function, llvm::JITSymbolFlags::Exported};

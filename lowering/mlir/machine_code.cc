@@ -15,6 +15,7 @@
 #include "weft/base/fail.h"
 #include "weft/base/machine.h"
 #include "weft/lowering/mlir/conversion.h"
+#include "weft/lowering/mlir/freestanding.h"
 #include "weft/lowering/mlir/loader.h"
 #include "weft/lowering/mlir/nan_signs.h"
 #include "weft/lowering/mlir/pool.h"
@@ -36,11 +37,20 @@ constexpr char kPasses[] =
 // A GPU has vectors only in memory, so arithmetic on them is taken apart first.
 constexpr char kGpuPreparation[] = "function(sroa,scalarizer),";
 
+/// By `Architecture`.
+constexpr const char* kTriples[] = {"x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu",
+                                    "nvptx64-nvidia-cuda"};
+
 void register_targets() {
   LLVMInitializeX86TargetInfo();
   LLVMInitializeX86Target();
   LLVMInitializeX86TargetMC();
   LLVMInitializeX86AsmPrinter();
+  LLVMInitializeX86AsmParser();
+  LLVMInitializeAArch64TargetInfo();
+  LLVMInitializeAArch64Target();
+  LLVMInitializeAArch64TargetMC();
+  LLVMInitializeAArch64AsmPrinter();
   LLVMInitializeNVPTXTargetInfo();
   LLVMInitializeNVPTXTarget();
   LLVMInitializeNVPTXTargetMC();
@@ -50,7 +60,7 @@ void register_targets() {
 std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target) {
   static std::once_flag registered;
   std::call_once(registered, register_targets);
-  const llvm::Triple triple(target.is_gpu() ? "nvptx64-nvidia-cuda" : "x86_64-unknown-linux-gnu");
+  const llvm::Triple triple(kTriples[static_cast<int>(target.architecture)]);
   std::string error;
   const llvm::Target* backend = llvm::TargetRegistry::lookupTarget(triple, error);
   invariant(backend != nullptr, error);
@@ -75,6 +85,7 @@ void set_cpu_attributes(llvm::Function& function, const Target& target) {
   // Constants must fold as the code would compute them.
   function.addFnAttr("denormal-fp-math-f32", "preserve-sign,preserve-sign");
   function.addFnAttr("prefer-vector-width", std::to_string(8 * target.vector_bytes));
+  if (!target.tuning.empty()) function.addFnAttr("tune-cpu", target.tuning);
 }
 
 void optimize(llvm::Module& code, llvm::TargetMachine& machine) {
@@ -90,7 +101,9 @@ void optimize(llvm::Module& code, llvm::TargetMachine& machine) {
   invariant(message.empty(), message);
 }
 
-std::string compile(Builder& module, llvm::CodeGenFileType format) {
+/// `finish` has the last word on the optimised code.
+std::string compile(Builder& module, llvm::CodeGenFileType format,
+                    const std::function<void(llvm::Module&)>& finish = nullptr) {
   const Target& target = module.target();
   const std::shared_ptr<llvm::TargetMachine> leased = lease_machine(target);
   llvm::TargetMachine& machine = *leased;
@@ -104,6 +117,7 @@ std::string compile(Builder& module, llvm::CodeGenFileType format) {
   }
   optimize(*code, machine);
   if (target.is_gpu()) keep_signs_of_nan(*code);
+  if (finish) finish(*code);
 
   llvm::SmallString<0> output;
   llvm::raw_svector_ostream stream(output);
@@ -125,6 +139,15 @@ void require_room_to_compile(std::int64_t variables) {
 
 MachineCode load_on_host(Builder& module, std::string_view entry) {
   return load_object(compile(module, llvm::CodeGenFileType::ObjectFile), entry);
+}
+
+ObjectFile freestanding_object(Builder& module, std::string_view name) {
+  ObjectFile object;
+  object.bytes = compile(module, llvm::CodeGenFileType::ObjectFile, [&](llvm::Module& code) {
+    object.room_bytes = make_freestanding(code, name);
+  });
+  expect_no_undefined_symbols(object.bytes);
+  return object;
 }
 
 std::string assembly(Builder& module) {

@@ -1,5 +1,5 @@
-// From a finished MLIR module to machine code: through LLVM into this process, or to PTX.
-// Each function lowers the builder's module in place, so only one can be called on it.
+// From a finished MLIR module to machine code: through LLVM into this process, to an object file
+// or to PTX. Each function lowers the builder's module in place, so only one can be called on it.
 #pragma once
 
 #include <cstdint>
@@ -23,6 +23,15 @@ struct MachineCode {
 
 /// This processor must be able to run the module's target.
 MachineCode load_on_host(Builder& module, std::string_view entry);
+
+struct ObjectFile {
+  std::string bytes;
+  /// What it needs for the arrays that have left the stack. See freestanding.h.
+  std::int64_t room_bytes = 0;
+};
+/// An ELF object that calls nothing, with the function `name`.
+ObjectFile freestanding_object(Builder& module, std::string_view name);
+
 /// For a GPU that is PTX.
 std::string assembly(Builder& module);
 

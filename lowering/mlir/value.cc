@@ -9,6 +9,7 @@
 #include <mlir/Dialect/Vector/IR/VectorOps.h>
 
 #include "weft/base/fail.h"
+#include "weft/lowering/mlir/emulation.h"
 #include "weft/lowering/mlir/state.h"
 
 namespace weft::lowering {
@@ -97,7 +98,13 @@ bool merges_both_orders(Value x, Value y) {
   const auto is_constant = [](Value value) {
     return unwrap(value).getDefiningOp<arith::ConstantOp>() != nullptr;
   };
-  return is_float(x.dtype) && !x.builder->target().is_gpu() && !is_constant(x) && !is_constant(y);
+  return is_float(x.dtype) && x.builder->target().architecture == Architecture::kX86 &&
+         !is_constant(x) && !is_constant(y);
+}
+
+template <class Op>
+Value rounded(Value x, Value (*emulate)(Value)) {
+  return x.builder->target().has_rounding ? apply<Op>(x) : emulate(x);
 }
 
 Value float_bits(Value x) { return bitcast(x, x.dtype == f32 ? i32 : i64); }
@@ -166,12 +173,14 @@ Value round_in_pairs(Value x, DType half) {
 Value half_to_f32(Value x) {
   if (x.dtype == bf16 && x.builder->target().is_gpu() && x.lanes % 2 == 0) return widen_pairs(x);
   if (x.dtype == bf16) return bitcast(cast(bitcast(x, u16), u32) << 16, f32);
+  if (!x.builder->target().converts_f16) return emulated::f16_to_f32(x);
   Builder::State& state = x.builder->state();
   const mlir::Type half = with_lanes(state.ops.getF16Type(), x.lanes);
   return convert<arith::ExtFOp>(wrap(state.create<arith::BitcastOp>(half, unwrap(x)), x), f32);
 }
 
 Value f32_to_f16(Value x) {
+  if (!x.builder->target().converts_f16) return emulated::f32_to_f16(x);
   Builder::State& state = x.builder->state();
   const mlir::Type half = with_lanes(state.ops.getF16Type(), x.lanes);
   return convert<arith::BitcastOp>(wrap(state.create<arith::TruncFOp>(half, unwrap(x)), x), f16);
@@ -276,7 +285,12 @@ Value select(Value predicate, Term on_true, Term on_false) {
 
 Value fma(Term a, Term b, Term c) {
   const auto [x, y, z] = unify<3>({a, b, c});
-  return is_float(x.dtype) ? apply<mlir::math::FmaOp>(x, y, z) : x * y + z;
+  if (!is_float(x.dtype)) return x * y + z;
+  return x.builder->target().has_fma ? apply<mlir::math::FmaOp>(x, y, z) : emulated::fma(x, y, z);
+}
+
+Value multiply_add(Value a, Value b, Term c) {
+  return a.builder->target().has_fma ? fma(a, b, c) : a * b + c;
 }
 
 // A selection by `>` or `<` is one x86 instruction. The two orders of its operands agree except on
@@ -301,10 +315,10 @@ Value minimum(Term a, Term b) {
 }
 
 Value sqrt(Value x) { return apply<mlir::math::SqrtOp>(x); }
-Value floor(Value x) { return apply<mlir::math::FloorOp>(x); }
-Value ceil(Value x) { return apply<mlir::math::CeilOp>(x); }
-Value trunc(Value x) { return apply<mlir::math::TruncOp>(x); }
-Value round_even(Value x) { return apply<mlir::math::RoundEvenOp>(x); }
+Value floor(Value x) { return rounded<mlir::math::FloorOp>(x, emulated::floor); }
+Value ceil(Value x) { return rounded<mlir::math::CeilOp>(x, emulated::ceil); }
+Value trunc(Value x) { return rounded<mlir::math::TruncOp>(x, emulated::trunc); }
+Value round_even(Value x) { return rounded<mlir::math::RoundEvenOp>(x, emulated::round_even); }
 
 Value estimate_exp2(Value x) { return estimate("llvm.nvvm.ex2.approx.ftz.f", x); }
 Value estimate_reciprocal(Value x) { return estimate("llvm.nvvm.rcp.approx.ftz.f", x); }

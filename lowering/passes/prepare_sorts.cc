@@ -66,25 +66,25 @@ ir::Var order_by_network(Symbol keys) {
 }
 
 ir::Vars prepare_sort(ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs,
-                      bool is_in_loop) {
+                      bool prefers_network) {
   const ir::Type type = rewriter.type(inputs[0]), result = op.result_types({&type, 1}).front();
   if (result.size() == 0 || type.shape.back() == 1) return ir::Vars{rewriter.filled(result, {})};
   const auto [descending, start, count] = ir::selection_of(op, type);
   ir::Var keys = ascending_keys(rewriter, inputs[0]);
   if (descending) keys = rewriter.add(ir::kNot, {keys});
-  const ir::Var order = is_in_loop && type.size() <= kMaxSortInLoop
+  const ir::Var order = prefers_network && type.size() <= kMaxSortInLoop
                             ? order_by_network({&rewriter, keys})
                             : rewriter.add(ir::kArgsort({}), {keys});
   return ir::Vars{rewriter.slice_axis(order, type.rank() - 1, start, count)};
 }
 
-ir::Program prepare_sorts_in(const ir::Program& program, bool is_in_loop) {
+ir::Program prepare_sorts_in(const ir::Program& program, const Target& target, bool is_in_loop) {
   const auto prepare = [&](ir::Rewriter& rewriter, const ir::Op& op,
                            const ir::Vars& inputs) -> std::optional<ir::Vars> {
-    if (ir::is_ordering(op)) return prepare_sort(rewriter, op, inputs, is_in_loop);
+    if (ir::is_ordering(op)) return prepare_sort(rewriter, op, inputs, is_in_loop && target.has_teams());
     if (op.programs().empty()) return std::nullopt;
     const auto prepare_inside = [&](const ir::Program& nested) {
-      return prepare_sorts_in(nested, is_in_loop || ir::is_loop(op));
+      return prepare_sorts_in(nested, target, is_in_loop || ir::is_loop(op));
     };
     return rewriter.add_all(ir::map_programs(op, prepare_inside), inputs);
   };
@@ -93,8 +93,8 @@ ir::Program prepare_sorts_in(const ir::Program& program, bool is_in_loop) {
 
 }  // namespace
 
-ir::Program prepare_sorts(const ir::Program& program) {
-  return prepare_sorts_in(program, /*is_in_loop=*/false);
+ir::Program prepare_sorts(const ir::Program& program, const Target& target) {
+  return prepare_sorts_in(program, target, /*is_in_loop=*/false);
 }
 
 }  // namespace weft::lowering

@@ -85,7 +85,8 @@ class Planner {
   int step_count() const { return static_cast<int>(plan_.steps.size()); }
   std::int64_t bytes(BufferId buffer) const { return plan_.types[buffer].bytes(); }
   bool is_guarded() const {
-    return !target_.is_gpu() && runs_ != Runs::kInThread && runtime::has_guard_pages();
+    return !target_.is_gpu() && target_.has_runtime && runs_ != Runs::kInThread &&
+           runtime::has_guard_pages();
   }
   bool is_on_stack(BufferId buffer) const {
     if (runs_ == Runs::kInThread) return bytes(buffer) <= max_slot_in_thread(target_);

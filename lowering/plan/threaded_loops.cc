@@ -105,7 +105,7 @@ void share_out_trips(Step& step, const ir::Op& scan, const Target& target) {
   if (!suits_threads(trial, loop.trips.value_or(0), target)) {
     if (target.is_gpu()) {
       loop.has_block_for_each_trip = suits_blocks(planned(step, target, plan_memory));
-    } else {
+    } else if (target.has_runtime) {
       loop.has_large_trips = !trips->last_overlaps && suits_large_trips(trial, target);
     }
     if (!loop.has_block_for_each_trip && !loop.has_large_trips) return;

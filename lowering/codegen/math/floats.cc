@@ -10,7 +10,7 @@ Value horner(const std::array<T, N>& coefficients, Value x) {
   std::size_t degree = N - 1;
   while (coefficients[degree] == 0) --degree;
   Value sum = constant_like(x, coefficients[degree]);
-  while (degree-- > 0) sum = fma(sum, x, coefficients[degree]);
+  while (degree-- > 0) sum = multiply_add(sum, x, coefficients[degree]);
   return sum;
 }
 

@@ -1,0 +1,26 @@
+// An exported function has no runtime to call. The target's expansions and sorting kernels replace
+// most calls, and this pass sees to the others:
+//
+//   array                     An input, which the object fills from a table
+//   check                     A check of one bool, whose message has its line and no values
+//   custom_linear             Zeros, and a check that the tangents are zeros
+//   scatter_mul, if complex   A loop over the windows
+//   callback, pmap and so on  An error that names the user's line
+#pragma once
+
+#include <vector>
+
+#include "weft/ir/program.h"
+
+namespace weft::lowering {
+
+struct SelfContained {
+  /// It takes `arrays` before its own inputs.
+  ir::Program program;
+  std::vector<ir::HostArray> arrays;
+};
+
+/// The program must hold no calls.
+SelfContained self_contained(const ir::Program& program);
+
+}  // namespace weft::lowering
