@@ -11,7 +11,8 @@
 namespace weft::aot {
 namespace {
 
-constexpr std::string_view kHeader = R"(/* Written by Weft for the target {target}. It belongs to the object file beside it. */
+constexpr std::string_view kHeader =
+    R"(/* Written by Weft for the target {target}. It belongs to the object file beside it. */
 #ifndef WEFT_EXPORTED_{name}_H
 #define WEFT_EXPORTED_{name}_H
 
@@ -69,7 +70,8 @@ std::string string_literal(std::string_view text) {
   for (const char c : text) {
     if (c == '"' || c == '\\' || (c == '?' && literal.back() == '?')) literal += '\\';
     const bool is_plain = c >= ' ' && c <= '~';
-    literal += is_plain ? std::string(1, c) : fmt::format("\\{:03o}", static_cast<unsigned char>(c));
+    literal +=
+        is_plain ? std::string(1, c) : fmt::format("\\{:03o}", static_cast<unsigned char>(c));
   }
   return literal + '"';
 }

@@ -136,11 +136,11 @@ std::vector<std::string> parameter_names(const std::string& function_name,
   const std::string macros = macro_prefix(function_name);
   std::set<std::string> taken = {"workspace"};
   for (std::string& name : names) {
-    if (name.starts_with(macros) || name.starts_with("WEFT_"))
-      name.insert(0, "arg_");
+    if (name.starts_with(macros) || name.starts_with("WEFT_")) name.insert(0, "arg_");
     const std::string wanted = name;
     if (is_reserved(name)) name += '_';
-    for (int copy = 2; !taken.insert(name).second; ++copy) name = fmt::format("{}_{}", wanted, copy);
+    for (int copy = 2; !taken.insert(name).second; ++copy)
+      name = fmt::format("{}_{}", wanted, copy);
   }
   return names;
 }

@@ -49,23 +49,26 @@ class EntryEmitter {
 
   void emit(ir::Subnormals subnormals) {
     const auto leaves = static_cast<int>(inputs_ - std::ssize(arrays_) + std::ssize(plan_.outputs));
-    builder_.function({kExportedName, FunctionKind::kEntry, leaves + 1}, [&](const Function& entry) {
-      const Pointer given = entry.pointers.back();
-      workspace_ = builder_.advance(given, -builder_.as_integer(given) & (kAlignment - 1));
-      const std::vector<Pointer> pointers =
-          detail::joined(tables(), detail::before(entry.pointers, leaves));
-      buffers_ = builder_.stack(8 * std::max<std::int64_t>(std::ssize(pointers), 1));
-      for (int i = 0; i < std::ssize(pointers); ++i) builder_.store_pointer(buffers_, i, pointers[i]);
-      for (const Detour& detour : detours_) divert_if_shared(detour);
-      Value status;
-      in_float_mode(builder_, subnormals, [&] {
-        status = builder_.call_for_status(
-            kEntryName, std::vector<Argument>{in_workspace(bytes_), buffers_, workspace_});
-      });
-      for (const auto [position, offset, bytes] : detours_)
-        emit_copy(builder_, pointers[position], builder_.load_pointer(buffers_, position), bytes);
-      return status;
-    });
+    builder_.function(
+        {kExportedName, FunctionKind::kEntry, leaves + 1}, [&](const Function& entry) {
+          const Pointer given = entry.pointers.back();
+          workspace_ = builder_.advance(given, -builder_.as_integer(given) & (kAlignment - 1));
+          const std::vector<Pointer> pointers =
+              detail::joined(tables(), detail::before(entry.pointers, leaves));
+          buffers_ = builder_.stack(8 * std::max<std::int64_t>(std::ssize(pointers), 1));
+          for (int i = 0; i < std::ssize(pointers); ++i)
+            builder_.store_pointer(buffers_, i, pointers[i]);
+          for (const Detour& detour : detours_) divert_if_shared(detour);
+          Value status;
+          in_float_mode(builder_, subnormals, [&] {
+            status = builder_.call_for_status(
+                kEntryName, std::vector<Argument>{in_workspace(bytes_), buffers_, workspace_});
+          });
+          for (const auto [position, offset, bytes] : detours_)
+            emit_copy(builder_, pointers[position], builder_.load_pointer(buffers_, position),
+                      bytes);
+          return status;
+        });
   }
 
  private:
@@ -114,8 +117,10 @@ void check_size(std::span<const ir::HostArray> arrays) {
   std::int64_t bytes = 0;
   for (const ir::HostArray& array : arrays) bytes += array.type.bytes();
   if (bytes > kMaxHeldBytes) {
-    detail::fail("the function captures {} bytes, and an object holds up to {}: pass its large "
-                 "arrays as arguments", bytes, kMaxHeldBytes);
+    detail::fail(
+        "the function captures {} bytes, and an object holds up to {}: pass its large "
+        "arrays as arguments",
+        bytes, kMaxHeldBytes);
   }
 }
 

@@ -94,8 +94,8 @@ class HostEmitter final : public ControlEmitter {
   explicit HostEmitter(Builder& builder) : ControlEmitter(builder) {}
 
   HostModule emit_module(const Plan& plan, const Steps steps) && {
-    const FunctionSignature signature{kEntryName,
-                                      has_runtime() ? FunctionKind::kEntry : FunctionKind::kPart, 3};
+    const FunctionSignature signature{
+        kEntryName, has_runtime() ? FunctionKind::kEntry : FunctionKind::kPart, 3};
     const Steps first = next_function(steps);
     std::size_t done = first.size();
     if (next_function(steps.subspan(done)).empty()) {
@@ -218,8 +218,9 @@ class HostEmitter final : public ControlEmitter {
     const auto position = std::ranges::find(failures_, check->message) - failures_.begin();
     if (position == std::ssize(failures_)) failures_.push_back(check->message);
     const Value zero = builder_.index(0);
-    builder_.if_then(rarely(~builder_.load(buffers[0], zero, bool_) & is_ok(status_)),
-                     [&] { builder_.store(status_, zero, cast(builder_.index(position + 1), i32)); });
+    builder_.if_then(rarely(~builder_.load(buffers[0], zero, bool_) & is_ok(status_)), [&] {
+      builder_.store(status_, zero, cast(builder_.index(position + 1), i32));
+    });
   }
 
   void emit_unrolled(const Step& step, const Pointers& buffers) {

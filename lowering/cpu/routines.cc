@@ -15,7 +15,8 @@ void call_routine(Builder& builder, const std::string& name, std::span<const Poi
                   std::initializer_list<std::int64_t> integers,
                   const std::function<void(const Function&)>& body) {
   if (!builder.has_function(name)) {
-    const FunctionSignature signature{name, FunctionKind::kKernel, static_cast<int>(pointers.size()),
+    const FunctionSignature signature{name, FunctionKind::kKernel,
+                                      static_cast<int>(pointers.size()),
                                       static_cast<int>(integers.size())};
     builder.function(signature, [&](const Function& function) {
       body(function);

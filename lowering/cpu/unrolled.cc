@@ -236,7 +236,9 @@ class Emitter {
       }
       const Value rest = value(sum.operands[1 - side]);
       const Value a = value(product.operands[0]), b = value(product.operands[1]);
-      return !subtracts ? multiply_add(a, b, rest) : side == 0 ? multiply_add(a, b, -rest) : multiply_add(-a, b, rest);
+      return !subtracts  ? multiply_add(a, b, rest)
+             : side == 0 ? multiply_add(a, b, -rest)
+                         : multiply_add(-a, b, rest);
     }
     return std::nullopt;
   }

@@ -38,9 +38,9 @@ std::vector<llvm::CallInst*> own_calls_in(llvm::Function& function) {
 void inline_copies(llvm::Function& function) {
   for (llvm::MemCpyInst* copy : all_in<llvm::MemCpyInst>(function)) {
     llvm::Type* pointer = copy->getRawDest()->getType();
-    copy->setCalledFunction(
-        llvm::Intrinsic::getOrInsertDeclaration(function.getParent(), llvm::Intrinsic::memcpy_inline,
-                                                {pointer, pointer, copy->getLength()->getType()}));
+    copy->setCalledFunction(llvm::Intrinsic::getOrInsertDeclaration(
+        function.getParent(), llvm::Intrinsic::memcpy_inline,
+        {pointer, pointer, copy->getLength()->getType()}));
   }
 }
 

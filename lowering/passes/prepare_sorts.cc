@@ -81,7 +81,8 @@ ir::Vars prepare_sort(ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& 
 ir::Program prepare_sorts_in(const ir::Program& program, const Target& target, bool is_in_loop) {
   const auto prepare = [&](ir::Rewriter& rewriter, const ir::Op& op,
                            const ir::Vars& inputs) -> std::optional<ir::Vars> {
-    if (ir::is_ordering(op)) return prepare_sort(rewriter, op, inputs, is_in_loop && target.has_teams());
+    if (ir::is_ordering(op))
+      return prepare_sort(rewriter, op, inputs, is_in_loop && target.has_teams());
     if (op.programs().empty()) return std::nullopt;
     const auto prepare_inside = [&](const ir::Program& nested) {
       return prepare_sorts_in(nested, target, is_in_loop || ir::is_loop(op));

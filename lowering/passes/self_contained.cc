@@ -85,8 +85,8 @@ ir::Vars multiply_window_by_window(ir::Rewriter& rewriter, const ir::Op& op,
     const ir::Vars array = {carries[0].var}, start = detail::from(rows, 1);
     const ir::Var old = body.add(ir::kGather(windows), detail::joined(array, start));
     const ir::Vars product = {body.add(ir::kMul, {old, rows[0]})};
-    return symbols_of(&body,
-                      body.add_all(ir::kScatterSet(windows), detail::joined(array, product, start)));
+    return symbols_of(
+        &body, body.add_all(ir::kScatterSet(windows), detail::joined(array, product, start)));
   };
   return vars_of(counted_loop(count, lists, {operands[0]}, multiply_one));
 }
@@ -147,7 +147,8 @@ ir::Program taking(const Arrays& arrays, const ir::Program& program) {
       arrays.list(), [&](const ir::HostArray& array) { return builder.add_input(array.type); });
   const auto var_of = [&](const ir::HostArray& array) { return given[arrays.position_of(array)]; };
   ir::Vars renamed(program.var_count());
-  for (const ir::Var input : program.inputs()) renamed[input] = builder.add_input(program.type(input));
+  for (const ir::Var input : program.inputs())
+    renamed[input] = builder.add_input(program.type(input));
 
   for (auto [op, inputs, outputs, location] : program.equations()) {
     if (op.is(ir::kArray)) {
@@ -171,7 +172,8 @@ ir::Program taking(const Arrays& arrays, const ir::Program& program) {
 
 SelfContained self_contained(const ir::Program& program) {
   refuse_obstacles(program);
-  const ir::Program replaced = ir::eliminate_dead_code(ir::replace_equations(program, replace_call));
+  const ir::Program replaced =
+      ir::eliminate_dead_code(ir::replace_equations(program, replace_call));
   const Arrays arrays({&replaced, 1});
   return {taking(arrays, replaced), arrays.list()};
 }

@@ -51,10 +51,13 @@ archive() {
 }
 
 fetch_content() {
-  cmake -S "$ROOT/examples/cmake_project" -B build -DWEFT_URL="file://$ROOT" \
+  cp -r "$ROOT/examples/cmake_project" project && cp -r "$ROOT/examples/controller" project
+  echo 'add_subdirectory(controller)' >>project/CMakeLists.txt
+  cmake -S project -B build -DWEFT_URL="file://$ROOT" \
     -DWEFT_TAG="$(git -C "$ROOT" rev-parse HEAD)"
   cmake --build build
   [[ $(out_of_reach build/fit) == "3.0 1.0" ]]
+  out_of_reach build/controller/controller | grep -E 'from upright: -?0\.00'
   build/_deps/weft-src/dev bazel clean --expunge
 }
 

@@ -51,6 +51,17 @@ tools_work() {
   "$tree/bin/weft-opt" compatibility/release_1.ir --simplify | grep -q 'sin'
 }
 
+# The example, and beside it a function from IR text.
+exports_as_a_build_step() {
+  cp -r "$examples/controller" compatibility/release_1.ir .
+  echo 'weft_add_library(from_text ../release_1.ir STEPS --simplify TARGET aarch64)' \
+    >>controller/CMakeLists.txt
+  cmake -S controller -B exporting -DCMAKE_PREFIX_PATH="$tree" --log-level=WARNING
+  cmake --build exporting --parallel 2
+  exporting/controller | grep -E 'from upright: -?0\.00'
+  [[ $(ldd exporting/controller | grep -c '=>') == 1 && -s exporting/libfrom_text.a ]]
+}
+
 public_api_is_kept() {
   "${compile[@]}" compatibility/release_1.cc "${link[@]}" -o release_1
   ./release_1 compatibility .
@@ -62,6 +73,7 @@ loads_only_the_tree_and_glibc by_cmake/mnist by_pkg_config/mnist "$tree/bin/weft
   "$tree"/lib/weft/gpu_simulator/*
 beside_its_own_runtimes
 tools_work
+exports_as_a_build_step
 public_api_is_kept
 ./in_users_builds.sh "$tree" needs_no_more_than_gcc_12 plugin_loads_twice flags_are_refused \
   flags_and_macros_work tsan_reports_only_the_users_races

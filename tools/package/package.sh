@@ -75,6 +75,7 @@ write_build_files() {
   for file in cmake/Weft/WeftConfig{,Version}.cmake pkgconfig/weft.pc; do
     sed "s/@VERSION@/$VERSION/" "$ROOT/tools/package/${file##*/}.in" >"$tree/lib/$file"
   done
+  cp "$ROOT/tools/package/WeftAddLibrary.cmake" "$tree/lib/cmake/Weft"
   grep '^race:' "$ROOT/runtime/tsan_suppressions.h" >"$tree/share/weft/tsan.supp"
 }
 

@@ -14,6 +14,7 @@
 #include "tools/weft_opt/steps.h"
 #include "weft/base/fail.h"
 #include "weft/core/execute/executable.h"
+#include "weft/library/aot.h"
 #include "weft/library/io.h"
 #include "weft/lowering/target.h"
 #include "weft/transforms/jit.h"
@@ -77,9 +78,26 @@ void run(const ir::Program& program, const Request& request) {
   }
 }
 
+void export_object(const ir::Program& program, const Request& request) {
+  const auto positions = [](std::size_t count) {
+    std::vector<std::string> paths(count);
+    for (std::size_t i = 0; i < count; ++i) paths[i] = std::to_string(i);
+    return paths;
+  };
+  const std::size_t inputs = program.inputs().size(), outputs = program.outputs().size();
+  std::string_view path = request.outputs[0];
+  if (path.ends_with(".o")) path.remove_suffix(2);
+  detail::export_function(path,
+                          {program, inputs, positions(inputs),
+                           outputs == 1 ? std::vector<std::string>(1) : positions(outputs)},
+                          {.target = request.target});
+}
+
 void check_target(const Request& request) {
   try {
-    if (lowering::target_named(request.target).is_gpu() || request.emit != "ptx") return;
+    const auto find =
+        request.emit == "object" ? lowering::freestanding_target : lowering::target_named;
+    if (find(request.target).is_gpu() || request.emit != "ptx") return;
   } catch (const Error& error) {
     throw UsageError(error.what());
   }
@@ -91,6 +109,8 @@ void serve(const Request& request) {
   const ir::Program program = apply_steps(read_program(request.file), request);
   if (request.run) {
     run(program, request);
+  } else if (request.emit == "object") {
+    export_object(program, request);
   } else {
     std::cout << text_for(program, request);
   }

@@ -52,21 +52,29 @@ void add_steps(CLI::App& app, std::vector<Step>& steps) {
 void add_outputs(CLI::App& app, Request& request) {
   CLI::Option* emit =
       app.add_option("--emit", request.emit,
-                     "What to print; dot is a Graphviz picture of the fusions")
-          ->check(CLI::IsMember({"ir", "fusions", "loops", "mlir", "asm", "ptx", "dot"}))
+                     "What to print; dot is a Graphviz picture of the fusions, and object writes "
+                     "PATH.h and PATH.o for -o PATH")
+          ->check(CLI::IsMember({"ir", "fusions", "loops", "mlir", "asm", "ptx", "dot", "object"}))
           ->capture_default_str();
-  CLI::Option* target =
-      app.add_option("--target", request.target,
-                     "What to compile for: cpu, a processor such as x86-64-v3, sm_75, sm_80 or "
-                     "sm_90, perhaps with +no-libraries. By default cpu, and sm_90 for ptx");
+  CLI::Option* target = app.add_option(
+      "--target", request.target,
+      "What to compile for: cpu, a processor such as x86-64-v3, aarch64, sm_75, sm_80 or "
+      "sm_90, perhaps with +no-libraries. By default cpu, and sm_90 for ptx");
   CLI::Option* run = app.add_flag("--run", request.run, "Run the program and print its results")
                          ->excludes(emit, target);
   app.add_option("inputs", request.inputs, "With --run: a .npy file for each input")->needs(run);
   app.add_option("-o,--output", request.outputs,
-                 "Save a result as .npy instead; give it once for each")
+                 "With --run: save a result as .npy instead, and give it once for each. With "
+                 "--emit object: the path of the files, whose last part names the C function")
       ->type_name("FILE")
-      ->allow_extra_args(false)
-      ->needs(run);
+      ->allow_extra_args(false);
+}
+
+void check_outputs(const Request& request) {
+  if (request.emit == "object" && request.outputs.size() != 1)
+    throw UsageError("--emit object needs one -o PATH, and writes PATH.h and PATH.o");
+  if (request.emit != "object" && !request.run && !request.outputs.empty())
+    throw UsageError("--output requires --run or --emit object");
 }
 
 }  // namespace
@@ -88,6 +96,7 @@ std::optional<Request> read_request(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     throw UsageError(error.what());
   }
+  check_outputs(request);
   if (request.target.empty()) request.target = request.emit == "ptx" ? "sm_90" : "cpu";
   return request;
 }

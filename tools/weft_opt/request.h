@@ -37,7 +37,7 @@ struct Request {
   std::string axis_name;
   /// A name that `lowering::target_named` knows.
   std::string target;
-  /// "ir", "fusions", "loops", "mlir", "asm", "ptx" or "dot".
+  /// "ir", "fusions", "loops", "mlir", "asm", "ptx", "dot" or "object".
   std::string emit = "ir";
   bool run = false;
   std::vector<std::string> inputs, outputs;
