@@ -4,7 +4,7 @@ load("//tools:rules.bzl", "weft_program")
 cc_library(
     name = "workload",
     hdrs = ["workload.h"],
-    visibility = ["//bench/field:__pkg__"],
+    visibility = [":__subpackages__"],
     deps = ["//:weft"],
 )
 

@@ -135,9 +135,8 @@ Target target_named(std::string_view name) {
   if (name == "sm_75" || name == "sm_80" || name == "sm_90") return gpu_target(name);
   if (is_x86_processor(name)) return x86_target(name, features_of(name));
   detail::fail(
-      "cannot compile for '{}'; choose cpu, a processor such as x86-64-v3, aarch64, sm_75, sm_80 "
-      "or "
-      "sm_90, perhaps followed by +no-libraries",
+      "cannot compile for '{}'; choose cpu, a processor such as x86-64-v3, aarch64, sm_75, "
+      "sm_80 or sm_90, perhaps followed by +no-libraries",
       name);
 }
 

@@ -18,9 +18,12 @@ cc_library(
         "lattice.h",
         "networks.h",
     ],
-    hdrs = ["topics.h"],
+    hdrs = [
+        "robotics.h",
+        "topics.h",
+    ],
     copts = include_precompiled("library_headers"),
-    visibility = ["//bench:__pkg__"],
+    visibility = ["//bench:__subpackages__"],
     deps = [
         "//bench:workload",
         "//tools:library_headers",

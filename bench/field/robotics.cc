@@ -1,4 +1,6 @@
 // Control and filtering: long loops over small matrices.
+#include "bench/field/robotics.h"
+
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -95,14 +97,28 @@ Array kalman_log_likelihood(Array a, Array c, Array ys) {
 
 Array transition(int n) { return 0.8 * eye(n, f64) + 0.03 * normal(0, {n, n}); }
 
+Call call_of(const Problem& problem) { return jitted(problem.function, problem.arguments); }
+
 }  // namespace
+
+Problem arm3_grad(int steps) {
+  return {[](const auto& x) { return grad(arm_cost(cholesky_solve))(x[0], x[1]); },
+          {normal(0, {steps, 3}), 0.3 * normal(1, {6})}};
+}
+
+Problem arm3_ilqr() {
+  return {[](const auto& x) { return ilqr(x[0], x[1]); },
+          {zeros({50, 3}, f64), 0.3 * normal(1, {6})}};
+}
+
+Problem kalman12() {
+  return {[](const auto& x) { return kalman_log_likelihood(x[0], x[1], x[2]); },
+          {transition(12), normal(1, {6, 12}), normal(2, {500, 6})}};
+}
 
 std::vector<Workload> robotics_workloads() {
   return {
-      {"arm3_grad",
-       [] {
-         return jitted(grad(arm_cost(cholesky_solve)), normal(0, {200, 3}), 0.3 * normal(1, {6}));
-       }},
+      {"arm3_grad", [] { return call_of(arm3_grad(200)); }},
       {"arm3_grad_vmap",
        [] {
          return jitted(vmap(grad(arm_cost(cholesky_solve))), normal(0, {256, 200, 3}),
@@ -112,12 +128,8 @@ std::vector<Workload> robotics_workloads() {
        [] {
          return jitted(grad(arm_cost(lu_solve)), normal(0, {200, 12}), 0.3 * normal(1, {24}));
        }},
-      {"ilqr", [] { return jitted(ilqr, zeros({50, 3}, f64), 0.3 * normal(1, {6})); }},
-      {"kalman12",
-       [] {
-         return jitted(kalman_log_likelihood, transition(12), normal(1, {6, 12}),
-                       normal(2, {500, 6}));
-       }},
+      {"ilqr", [] { return call_of(arm3_ilqr()); }},
+      {"kalman12", [] { return call_of(kalman12()); }},
       {"kalman6_grad_vmap",
        [] {
          return jitted(vmap(grad(kalman_log_likelihood)),

@@ -94,9 +94,8 @@ int main(void) {
   pthread_attr_t small_stack;
   pthread_t thread;
   pthread_attr_init(&small_stack);
-  require(pthread_attr_setstacksize(&small_stack, kStackBytes) == 0 &&
-              pthread_create(&thread, &small_stack, call, NULL) == 0,
-          "cannot start a thread");
+  require(pthread_attr_setstacksize(&small_stack, kStackBytes) == 0, "cannot size the stack");
+  require(pthread_create(&thread, &small_stack, call, NULL) == 0, "cannot start a thread");
   pthread_join(thread, NULL);
   fwrite(&status, sizeof status, 1, stdout);
   for (int64_t i = inputs; i < count; ++i) fwrite(p[i], 1, sizes[i], stdout);

@@ -127,7 +127,7 @@ TEST(Header, HasANameThatCAllows) {
 // The names are those that the compiler uses inside a module.
 TEST(Objects, LinkTogetherAndRunOnManyThreads) {
   const Path folder = fresh_folder();
-  const auto running = [](Array x) { return cumsum(sort(x)); };
+  const auto running = [](Array x) { return cumsum(sort(x)).astype(i32); };
   aot::save(folder / "program", running, std::tuple{zeros({1000}, i32)});
   aot::save(folder / "exported", [](Array x) { return sort(-x); }, std::tuple{zeros({1000}, i32)});
   EXPECT_EQ(output_of_c(folder, R"(
