@@ -9,8 +9,8 @@
 
 using namespace weft;
 
-constexpr int kHorizon = 60, kIterations = 30;
-constexpr double kTimeStep = 0.05, kGravity = 9.81, kMaxTorque = 5, kRate = 0.3;
+constexpr int kHorizon = 30, kIterations = 30;
+constexpr double kTimeStep = 0.05, kGravity = 9.81, kMaxTorque = 5;
 
 /// The angle is 0 when it hangs down.
 struct Pendulum {
@@ -31,11 +31,14 @@ Array cost_of(Array torques, Pendulum start) {
   return sum(scan(step, start, torques).second);
 }
 
-/// Drops the torque that has been used, and improves the others by steps down the gradient.
+/// Drops the torque that has been used, and improves the others by steps down the gradient. Each
+/// step tries eight lengths side by side, and takes the best.
 Array replan(Array torques, Pendulum now) {
+  const Array rates = 4 * pow(0.25, arange(8, f64));
+  const auto cost = [&](Array plan) { return cost_of(plan, now); };
   const auto improve = [&](Array, Array plan) {
-    const Array slope = grad(cost_of)(plan, now);
-    return clip(plan - kRate * slope / maximum(max(abs(slope)), 1), -kMaxTorque, kMaxTorque);
+    const Array trials = clip(plan - outer(rates, grad(cost)(plan)), -kMaxTorque, kMaxTorque);
+    return trials[argmin(vmap(cost)(trials))];
   };
   return fori_loop(0, kIterations, improve, pad(torques[slice(1, none)], {{0, 1}}));
 }

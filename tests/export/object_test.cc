@@ -156,7 +156,7 @@ TEST(Exported, RunsALoopThatIsTooLongForOneFunction) {
     };
     return {fori_loop(0, x[1], trip, x[0])};
   };
-  expect_agreement(f, {arange(400), array(3)}, kExactly);
+  expect_agreement(f, {arange(400, i64), array(3)}, kExactly);
 }
 
 TEST(Exported, TakesNoArgumentsAndGivesNoResults) {
