@@ -1,7 +1,5 @@
 // Prints a table of exported functions beside `jit`. It also leaves in its folder the rollout that
 // beside_casadi.py compares, with its arguments and the time that exporting it took.
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
@@ -15,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include "bench/field/robotics.h"
@@ -65,7 +64,9 @@ class Loaded {
   }
 
   void operator()() {
-    const auto at = [&](std::size_t i) { return i < buffers_.size() ? buffers_[i].data() : nullptr; };
+    const auto at = [&](std::size_t i) {
+      return i < buffers_.size() ? buffers_[i].data() : nullptr;
+    };
     if (function_(at(0), at(1), at(2), at(3), at(4)) != 0)
       throw std::runtime_error("an exported function has failed");
   }
@@ -110,8 +111,8 @@ void print_row(const std::string& name, const Problem& problem) {
     throw std::runtime_error(name + " differs from jit");
   fmt::println("| `{}` | {:.1f} | {:.1f} | {:.0f} | {:.1f} | {:.1f} | {:.2f} |", name,
                static_cast<double>(std::filesystem::file_size(name + ".o")) / 1e3,
-               static_cast<double>(workspace_bytes(name)) / 1e3, 1e3 * export_seconds,
-               1e6 * alone, 1e6 * jitted, alone / jitted);
+               static_cast<double>(workspace_bytes(name)) / 1e3, 1e3 * export_seconds, 1e6 * alone,
+               1e6 * jitted, alone / jitted);
 }
 
 /// For a lone product of this size in f32, `jit` calls the library.

@@ -16,7 +16,7 @@ int main(void) {
     return 1;
   }
   puts(" time   angle   speed  torque");
-  for (int step = 0; step < 200; ++step) {
+  for (int step = 0; step < 100; ++step) {
     const int status = replan(torques, &angle, &speed, torques, planner);
     if (status != 0) {
       fprintf(stderr, "%s\n", explanations[status]);

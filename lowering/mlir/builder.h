@@ -68,10 +68,10 @@ Value operator-(Value x);
 Value operator~(Value x);
 
 Value select(Value predicate, Term on_true, Term on_false);
-/// Rounds once, on any target.
+/// Rounds once on any target, for formulas that need the product's low bits.
 Value fma(Term a, Term b, Term c);
 /// `fma` where that is one instruction. Elsewhere the product is rounded too.
-Value multiply_add(Value a, Value b, Term c);
+Value multiply_add(Term a, Term b, Term c);
 /// For floats, NaN wins and -0 is less than 0.
 Value maximum(Term a, Term b);
 Value minimum(Term a, Term b);

@@ -46,17 +46,22 @@ Value sum_rounded_to_odd(Value a, Value b) {
   return select(abs(error) > 0, bitcast(toward_zero | 1, f64), sum);
 }
 
-/// Boldo and Melquiond's way. The operands shrink if the product might overflow by itself.
+/// Boldo and Melquiond's way. The operands shrink if the product might overflow by itself, and
+/// grow if the low part of `b` might be flushed to zero.
 Value fma_of_f64(Value a, Value b, Value c) {
-  const Value is_huge = abs(a * b) > 0x1p1022, scale = select(is_huge, 0.25, 1.0);
-  const Pair product = two_product(a * scale, b), sum = two_sum(c * scale, product.high);
+  const Value is_huge = abs(a * b) > 0x1p1022, is_tiny = (abs(b) < 0x1p-800) & (abs(c) < 0x1p800);
+  const auto factor = [&](double if_huge, double if_tiny) {
+    return select(is_huge, if_huge, select(is_tiny, if_tiny, constant_like(a, 1)));
+  };
+  const Value scale = factor(0.25, 0x1p200);
+  const Pair product = two_product(a, b * scale), sum = two_sum(c * scale, product.high);
   const Value rest = sum_rounded_to_odd(sum.low, product.low);
   // The rest is NaN beside an infinity, and a rest of 0 would spoil a sum of -0.
   const Value has_rest = (abs(rest) > 0) & (abs(rest) < std::numeric_limits<double>::infinity());
   const Value result = select(has_rest, sum.high + rest, sum.high);
   // A product of finite factors must not meet an infinite `c` as an infinity.
   const Value is_swamped = (abs(c) > std::numeric_limits<double>::max()) & (a - a == b - b);
-  return select(is_swamped, c, select(is_huge, result * 4, result));
+  return select(is_swamped, c, result * factor(4, 0x1p-200));
 }
 
 /// Adding the least number that has no bits for a fraction rounds them away.

@@ -6,7 +6,7 @@
 
 namespace weft::lowering::emulated {
 
-/// Correctly rounded, unless the low bits of a product in f64 are too small for a subnormal number.
+/// Correctly rounded, unless in f64 the result or the low bits of `a` or of the product underflow.
 Value fma(Value a, Value b, Value c);
 
 Value floor(Value x);

@@ -289,8 +289,9 @@ Value fma(Term a, Term b, Term c) {
   return x.builder->target().has_fma ? apply<mlir::math::FmaOp>(x, y, z) : emulated::fma(x, y, z);
 }
 
-Value multiply_add(Value a, Value b, Term c) {
-  return a.builder->target().has_fma ? fma(a, b, c) : a * b + c;
+Value multiply_add(Term a, Term b, Term c) {
+  const auto [x, y, z] = unify<3>({a, b, c});
+  return x.builder->target().has_fma ? fma(x, y, z) : x * y + z;
 }
 
 // A selection by `>` or `<` is one x86 instruction. The two orders of its operands agree except on

@@ -8,7 +8,7 @@
 namespace weft::lowering::math {
 namespace {
 
-Value erf_near_zero(Value x) { return fma(x, evaluate(kErfFit, x * x), x); }
+Value erf_near_zero(Value x) { return multiply_add(x, evaluate(kErfFit, x * x), x); }
 
 Value erf_with(Value (*exp)(Value), Value x) {
   const Value size = abs(x);
@@ -27,7 +27,7 @@ Value rough_erf(Value x) { return erf_with(rough_exp_of_negative, x); }
 
 Value erfc(Value x) {
   const Value size = erfc_argument(x);
-  const Value scaled = evaluate(kScaledErfcFit, (size - 3) / (size + 3)) / fma(size, 2, 1);
+  const Value scaled = evaluate(kScaledErfcFit, (size - 3) / (size + 3)) / multiply_add(size, 2, 1);
   const Value tail = extended_exp(exact_product(-size, size)) * scaled;
   return select(size < 0.5, 1 - erf_near_zero(x), select(x < 0, 2 - tail, tail));
 }
@@ -36,7 +36,7 @@ Value erfc(Value x) {
 Value rough_erfc(Value x) {
   const Value size = erfc_argument(x);
   const Value scaled = evaluate(kScaledErfcFit, (size - 3) * estimate_reciprocal(size + 3)) *
-                       estimate_reciprocal(fma(size, 2, 1));
+                       estimate_reciprocal(multiply_add(size, 2, 1));
   const Value root = estimate_exp2(size * size * (-std::numbers::log2e / 2));
   const Value tail = root * scaled * root;
   return select(x < 0, 2 - tail, tail);

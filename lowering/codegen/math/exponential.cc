@@ -29,10 +29,10 @@ Value clamp_to_range(Value x) {
 }
 
 /// x - n log(2).
-Value reduce(Value x, Value n) { return fma(n, -ln2_remainder(x), fma(n, -ln2, x)); }
+Value reduce(Value x, Value n) { return multiply_add(n, -ln2_remainder(x), fma(n, -ln2, x)); }
 
-Value exp_near_zero(Value r) { return fma(r, evaluate(kExpFit, r), 1); }
-Value expm1_near_zero(Value r) { return fma(r * r, evaluate(kExpm1Fit, r), r); }
+Value exp_near_zero(Value r) { return multiply_add(r, evaluate(kExpFit, r), 1); }
+Value expm1_near_zero(Value r) { return multiply_add(r * r, evaluate(kExpm1Fit, r), r); }
 
 /// The float whose exponent field is the low bits of `field`.
 Value power_of_two(Value field) { return from_bits(field << mantissa_bits(from_bits(field))); }
@@ -63,7 +63,7 @@ Value lifted_exp_of_negative(Value x) {
 /// root. The last factor, 1 + r, makes up for the rounding of its exponent.
 Value estimated_exp(Value x) {
   const Value exponent = x * (log2e / 2), root = estimate_exp2(exponent);
-  return root * fma(root, fma(exponent, -2 * ln2, x), root);
+  return root * multiply_add(root, fma(exponent, -2 * ln2, x), root);
 }
 
 /// e = expm1(2 |x|), of which tanh(|x|) is e / (e + 2). That quotient forgives a rough reduction.
@@ -72,7 +72,7 @@ Value tanh_numerator(Value x) {
   const Value twice = at_most(size + size, saturation_bound(x));
   const Rounded n = round_product(twice, log2e, exponent_bias(x));
   const Value power = power_of_two(n.bits);
-  return fma(power, expm1_near_zero(fma(n.value, -ln2, twice)), power - 1);
+  return multiply_add(power, expm1_near_zero(fma(n.value, -ln2, twice)), power - 1);
 }
 
 }  // namespace
@@ -85,10 +85,10 @@ Value extended_exp(Extended x) {
   const Value high = clamp_to_range(x.high);
   const Rounded n = round_product(high, log2e, 2 * exponent_bias(high));
   const Value r_high = fma(n.value, -ln2, high);
-  const Value r_low = fma(n.value, -ln2_remainder(high), select(high == x.high, x.low, 0));
+  const Value r_low = multiply_add(n.value, -ln2_remainder(high), select(high == x.high, x.low, 0));
   const Value r = r_high + r_low;
   const Extended sum = exact_sum(constant_like(r, 1), r_high);
-  return scale(sum.high + (sum.low + fma(r * r, evaluate(kExpm1Fit, r), r_low)), n.bits);
+  return scale(sum.high + (sum.low + multiply_add(r * r, evaluate(kExpm1Fit, r), r_low)), n.bits);
 }
 
 Value exp2(Value x) {
@@ -102,7 +102,8 @@ Value expm1(Value x) {
   const Value clamped = at_most(at_least(x, -saturation_bound(x)), overflow_bound(x) - 1);
   const Rounded n = round_product(clamped, log2e, exponent_bias(x) - 1);
   const Value half_power = power_of_two(n.bits);
-  const Value half = fma(half_power, expm1_near_zero(reduce(clamped, n.value)), half_power - 0.5);
+  const Value half =
+      multiply_add(half_power, expm1_near_zero(reduce(clamped, n.value)), half_power - 0.5);
   return select(abs(x) < epsilon(x) / 4, x, half + half);
 }
 

@@ -73,7 +73,7 @@ Value flip_sign(Value value, Value source) {
 
 Rounded round_product(Value x, double factor, int offset) {
   const double shifter = 1.5 / epsilon(x) + offset;
-  const Value shifted = fma(x, factor, shifter);
+  const Value shifted = multiply_add(x, factor, shifter);
   return {shifted - shifter, bits_of(shifted)};
 }
 
@@ -83,7 +83,7 @@ Value evaluate(const Polynomial& polynomial, Value x) {
 
 Value evaluate_odd(const Polynomial& polynomial, Value x) {
   const Value square = x * x;
-  return fma(x * square, evaluate(polynomial, square), x);
+  return multiply_add(x * square, evaluate(polynomial, square), x);
 }
 
 Extended exact_sum(Value a, Value b) {
@@ -98,7 +98,7 @@ Extended exact_product(Value a, Value b) {
 
 Extended multiply(Extended a, Extended b) {
   const Extended product = exact_product(a.high, b.high);
-  return {product.high, fma(a.high, b.low, fma(a.low, b.high, product.low))};
+  return {product.high, multiply_add(a.high, b.low, multiply_add(a.low, b.high, product.low))};
 }
 
 Extended extended_constant(Value like, long double number) {

@@ -43,20 +43,20 @@ Value lgamma_plus(Value x, Extended addend) {
   const Extended logarithm = extended_log(select(is_large, x, near.product));
   const Value inverse = 1 / x;
   const Value stirling =
-      fma(inverse, evaluate(kStirlingFit, inverse * inverse), (std::log(2 * pi) - 1) / 2);
+      multiply_add(inverse, evaluate(kStirlingFit, inverse * inverse), (std::log(2 * pi) - 1) / 2);
   const Value rest = select(is_large, stirling, near.offset * evaluate(kLgammaFit, near.offset));
   const Value factor = select(is_large, x - 0.5, near.power);
   const Value leading = fma(factor, logarithm.high - cast(is_large, x.dtype), addend.high);
-  return leading + (fma(factor, logarithm.low, addend.low) + rest);
+  return leading + (multiply_add(factor, logarithm.low, addend.low) + rest);
 }
 
 Value digamma_of_positive(Value x) {
   const Recurrence near = move_near_two(x);
   const Value small =
-      fma(near.power, near.slope / near.product, evaluate(kDigammaFit, near.offset));
+      multiply_add(near.power, near.slope / near.product, evaluate(kDigammaFit, near.offset));
   const Value inverse = 1 / x;
-  const Value tail = fma(inverse, evaluate(kDigammaTailFit, inverse * inverse), 0.5);
-  return select(x >= kLarge, fma(-inverse, tail, log(x)), small);
+  const Value tail = multiply_add(inverse, evaluate(kDigammaTailFit, inverse * inverse), 0.5);
+  return select(x >= kLarge, multiply_add(-inverse, tail, log(x)), small);
 }
 
 /// `terms()` in the lanes where `applies` holds, and zeros elsewhere. It is computed only if
@@ -112,8 +112,9 @@ Value scaled_zeta(std::int64_t n, Value x) {
     ratio *= static_cast<double>((n + 2 * j + 2) * (n + 2 * j + 3)) / ((2 * j + 3) * (2 * j + 4));
   }
   const Value inverse = 1 / far;
-  const Value bracket = fma(inverse, fma(inverse, evaluate(series, inverse * inverse), 0.5),
-                            1 / static_cast<double>(n));
+  const Value bracket =
+      multiply_add(inverse, multiply_add(inverse, evaluate(series, inverse * inverse), 0.5),
+                   1 / static_cast<double>(n));
   const Value tail = whole_power(root / far, n) * (root * bracket);
   const auto add_term = [&](Value step, const Values& sum) {
     return Values{sum[0] + whole_power(root / (x + cast(direct_terms - 1 - step, f64)), n + 1)};

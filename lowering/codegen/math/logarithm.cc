@@ -72,15 +72,15 @@ Split split(Value x) {
 }
 
 Value log1p_near_zero(Value f) {
-  if (f.dtype == f32) return fma(f * f, evaluate(kLog1pFit, f), f);
+  if (f.dtype == f32) return multiply_add(f * f, evaluate(kLog1pFit, f), f);
   // In f64, a division costs less than the terms that it saves: log1p(f) = 2 atanh(s), and
   // 2 s = f - s f.
   const Value s = f / (f + 2);
   const Value square = s * s;
-  return fma(s, fma(square, evaluate(kAtanhFit, square), -f), f);
+  return multiply_add(s, multiply_add(square, evaluate(kAtanhFit, square), -f), f);
 }
 
-Value log_of(Split x) { return fma(x.exponent, ln2, log1p_near_zero(x.fraction)); }
+Value log_of(Split x) { return multiply_add(x.exponent, ln2, log1p_near_zero(x.fraction)); }
 
 /// log1p(small), or log(2 x) where x is so large that this is as good and `small` may overflow.
 Value log1p_or_log_of_twice(Value small, Value x) {
@@ -100,8 +100,9 @@ Extended extended_log(Value x) {
   const Extended square = exact_product(s, s);
   const Extended cube = multiply(square, {s, constant_like(x, 0)});
   const Extended cubic_term = multiply(cube, extended_constant(x, 2.0L / 3));
-  const Value small_terms = fma(cube.high * square.high, evaluate(kAtanhTailFit, square.high),
-                                fma(s_low, fma(square.high, 2, 2), cubic_term.low));
+  const Value small_terms =
+      multiply_add(cube.high * square.high, evaluate(kAtanhTailFit, square.high),
+                   multiply_add(s_low, multiply_add(square.high, 2, 2), cubic_term.low));
 
   const Extended whole =
       multiply({n, constant_like(x, 0)}, extended_constant(x, std::numbers::ln2_v<long double>));
@@ -114,7 +115,7 @@ Extended extended_log(Value x) {
 
 Value log2(Value x) {
   const auto [n, f] = split(x);
-  return fma(log1p_near_zero(f), std::numbers::log2e, n);
+  return multiply_add(log1p_near_zero(f), std::numbers::log2e, n);
 }
 
 Value log10(Value x) {
@@ -141,7 +142,7 @@ Value log1p(Value x) {
   const Value sum = moderate[0] + 1;
   const Value inverse_power =
       from_bits(2 * bits_like(x, 1) - (centred_bits(sum) & bits_like(x, kInfinity)));
-  const Value f = fma(moderate[0], inverse_power, inverse_power - 1);
+  const Value f = multiply_add(moderate[0], inverse_power, inverse_power - 1);
   const Value result = log_of({exponent_field(sum) - moderate[1], f});
   // The result has the sign of x already, unless x is -0.
   return from_bits(bits_of(result) | (bits_of(x) & bits_like(x, -0.0)));
@@ -149,7 +150,7 @@ Value log1p(Value x) {
 
 Value asinh(Value x) {
   const Value size = abs(x);
-  const Value small = size + size * size / (sqrt(fma(size, size, 1)) + 1);
+  const Value small = size + size * size / (sqrt(multiply_add(size, size, 1)) + 1);
   return flip_sign(log1p_or_log_of_twice(small, size), x);
 }
 

@@ -10,7 +10,7 @@ Value pow_of_magnitude(Value x, Value y) {
   if (x.dtype == f32) return cast(exp(cast(y, f64) * log(cast(x, f64))), f32);
   const Extended logarithm = extended_log(x);
   const Extended product = exact_product(y, logarithm.high);
-  return extended_exp({product.high, fma(y, logarithm.low, product.low)});
+  return extended_exp({product.high, multiply_add(y, logarithm.low, product.low)});
 }
 
 /// fmod(x, y) for x >= 0 and y >= 0, if x / y is small enough to be off by less than 1.
@@ -56,7 +56,7 @@ Value pow(Value x, Value y) {
 Value cbrt(Value x) {
   const Value size = abs(x);
   const Value guess = exp2(log2(size) * (1.0 / 3));
-  const Value newton_step = fma(size / (guess * guess) - guess, 1.0 / 3, guess);
+  const Value newton_step = multiply_add(size / (guess * guess) - guess, 1.0 / 3, guess);
   return select((size > 0) & (size < kInfinity), flip_sign(newton_step, x), x);
 }
 
@@ -68,7 +68,8 @@ Value hypot(Value x, Value y) {
   const Value scale =
       select(large > bound, 1 / factor, select(large < 1 / bound, factor, constant_like(x, 1)));
   const Value u = large * scale, v = small * scale;
-  return select((a == kInfinity) | (b == kInfinity), kInfinity, sqrt(fma(u, u, v * v)) / scale);
+  return select((a == kInfinity) | (b == kInfinity), kInfinity,
+                sqrt(multiply_add(u, u, v * v)) / scale);
 }
 
 Value fmod(Value x, Value y) {

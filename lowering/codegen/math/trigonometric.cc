@@ -57,7 +57,8 @@ Angle reduce_huge(Value x) {
   const Value quadrant = (high + (1ULL << 61)) >> 62;
   const Value rest = bitcast(high - (quadrant << 62), i64);
   const Value leading = cast(rest, f64);
-  const Value trailing = fma(cast(low, f64), 0x1p-64, cast(rest - cast(leading, i64), f64));
+  const Value trailing =
+      multiply_add(cast(low, f64), 0x1p-64, cast(rest - cast(leading, i64), f64));
   const Extended radians = multiply(
       {leading, trailing}, extended_constant(leading, std::numbers::pi_v<long double> * 0x1p-63L));
   return {cast(radians.high + radians.low, x.dtype), cast(quadrant, bits_of(x).dtype)};
@@ -82,7 +83,7 @@ Angle reduce(Value x) {
 
 SineAndCosine sin_cos_near_zero(Value r) {
   const Value square = r * r;
-  return {evaluate_odd(kSinFit, r), fma(square, evaluate(kCosFit, square), 1)};
+  return {evaluate_odd(kSinFit, r), multiply_add(square, evaluate(kCosFit, square), 1)};
 }
 
 /// A float whose sign is the given bit of the quadrant.
