@@ -94,10 +94,8 @@ def print_row(label: str, name: str, workspace: int, build: float, call: Callabl
         times.append(time.perf_counter() - start)
         assert status == 0
     size, median = Path(f"{name}.o").stat().st_size, statistics.median(times)
-    print(
-        f"| {label} | {size / 1e3:,.1f} | {workspace / 1e3:.0f} | {build:.2f} | {1e6 * median:.0f} |",
-        flush=True,
-    )
+    sizes = f"{size / 1e3:,.1f} | {workspace / 1e3:.0f}"
+    print(f"| {label} | {sizes} | {build:.2f} | {1e6 * median:.0f} |", flush=True)
 
 
 def measure_weft(torques: Any, state: Any) -> Any:

@@ -8,7 +8,8 @@
 namespace weft::lowering::math {
 namespace {
 
-Value erf_near_zero(Value x) { return multiply_add(x, evaluate(kErfFit, x * x), x); }
+/// For the least `x`, the product by itself would be flushed to zero.
+Value erf_near_zero(Value x) { return fma(evaluate(kErfFit, x * x), x, x); }
 
 Value erf_with(Value (*exp)(Value), Value x) {
   const Value size = abs(x);
