@@ -1,17 +1,25 @@
 load("//tools:rules.bzl", "TEST_COPTS", "weft_program")
 
 # Each release's program and the files that it saved. None of them is ever edited.
-weft_program(
-    name = "release_1",
-    srcs = ["release_1.cc"],
-    copts = TEST_COPTS,
-    deps = ["//tools:test_headers"],
-)
+RELEASES = {
+    "release_1": [],
+    "release_2": [
+        "@eigen",
+        "@env//:dlpack",
+    ],
+}
 
-sh_test(
-    name = "release_1_test",
+[weft_program(
+    name = release,
+    srcs = [release + ".cc"],
+    copts = TEST_COPTS,
+    deps = ["//tools:test_headers"] + libraries,
+) for release, libraries in RELEASES.items()]
+
+[sh_test(
+    name = release + "_test",
     srcs = ["run.sh"],
-    args = ["$(location :release_1)"],
-    data = [":release_1"] + glob(["release_1.*"]),
+    args = ["$(location :%s)" % release],
+    data = [release] + glob([release + ".*"]),
     env = {"WEFT_BACKEND": "cpu"},
-)
+) for release in RELEASES]
