@@ -25,18 +25,25 @@ def gpt(folder: Path, *flags: Any) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.decode()
 
 
-def within(what: str, error: float, bound: float) -> bool:
-    print(f"{what} {error:.1e}{'' if error <= bound else f', which is ABOVE {bound}'}", flush=True)
-    return error <= bound
+def agree(what: str, ours: Any, theirs: Any, true: Any, bound: float) -> bool:
+    """Rounding alone may part the two by more. Then ours must be nearer to PyTorch's in f64."""
+    apart, our_error, their_error = (
+        abs(a - b).max() for a, b in [(ours, theirs), (ours, true), (theirs, true)]
+    )
+    is_good = bool(apart <= bound or our_error <= their_error)
+    print(
+        f"{what} of up to {abs(true).max():.3g} differ by {apart:.1e}; from f64, ours by "
+        f"{our_error:.1e} and PyTorch's by {their_error:.1e}{'' if is_good else ': FAILED'}",
+        flush=True,
+    )
+    return is_good
 
 
 def generates_alike(folder: Path, prompts: list[str], scratch: Path, shards: int = 1) -> bool:
     model, tokenizer = load(folder)
-    model.requires_grad_(False)
-    exact = load(folder)[0].double().requires_grad_(False)
-    errors, are_equal = [], True
+    exact, file = load(folder)[0].double(), scratch / "logits.npy"
+    logits, are_equal = [], True
     for prompt in prompts:
-        file = scratch / "logits.npy"
         text = gpt(
             folder, "--prompt", prompt, "--tokens", TOKENS, "--logits", file, "--shard", shards
         )
@@ -46,28 +53,21 @@ def generates_alike(folder: Path, prompts: list[str], scratch: Path, shards: int
         if text != expected:
             print(f"the text is {text!r}, and NOT {expected!r}")
             are_equal = False
-        ours, theirs, true = (
-            np.load(file),
-            model(ids).logits[0].numpy(),
-            exact(ids).logits[0].numpy(),
-        )
-        pairs = (ours, theirs), (ours, true), (theirs, true)
-        errors.append([abs(a - b).max() for a, b in pairs] + [abs(true).max()])
-    apart, our_error, their_error, greatest = np.max(errors, axis=0)
-    print(f"from those in f64, ours differ by {our_error:.1e} and PyTorch's by {their_error:.1e}")
-    # Rounding alone parts large logits by more, and then ours must be as near the truth as theirs.
-    bound = 1e-4 if our_error > their_error else max(1e-4, 2 * their_error)
-    return within(f"logits of up to {greatest:.0f} differ by", apart, bound) and are_equal
+        logits.append([np.load(file), *(m(ids).logits[0].detach().numpy() for m in (model, exact))])
+    ours, theirs, true = np.concatenate(logits, axis=1)
+    return agree("logits", ours, theirs, true, 1e-4) and are_equal
 
 
 def trains_alike(folder: Path, logdir: Path) -> bool:
     flags = "--steps", STEPS, "--batch", BATCH, "--length", LENGTH
     gpt(folder, "--train", TEXT, "--logdir", logdir, *flags)
     ours = np.loadtxt(logdir / "summary.csv", delimiter=",", skiprows=1, usecols=1)
-    theirs = list(fine_tune(*load(folder), STEPS, BATCH, LENGTH))
-    return within(
-        f"losses from {ours[0]:.3f} to {ours[-1]:.3f} differ by", abs(ours - theirs).max(), 1e-3
+    tokenizer = load(folder)[1]
+    theirs, true = (
+        np.array(list(fine_tune(load(folder)[0].to(dtype), tokenizer, STEPS, BATCH, LENGTH)))
+        for dtype in (torch.float32, torch.float64)
     )
+    return agree("losses", ours, theirs, true, 1e-3)
 
 
 def save_unusual_model(original: Path, folder: Path) -> None:
