@@ -41,29 +41,15 @@ void refuse_obstacles(const ir::Program& program) {
 
 // Calls that become ordinary equations.
 
-void add_check(ir::Rewriter& rewriter, ir::Var holds, std::string message) {
-  if (const int rank = rewriter.type(holds).rank(); rank > 0)
-    holds = rewriter.add(ir::kReduceMin({Dims::range(0, rank)}), {holds});
-  if (const Location& place = rewriter.old_equation().location; place.line() > 0)
-    message = fmt::format("{}:{}: {}", place.file_name(), place.line(), message);
-  rewriter.add_all(ir::kCheck({std::move(message)}), {holds});
-}
-
 ir::Vars check_without_values(ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs) {
   std::string message = op.as<ir::Check>().message;
   for (std::size_t i = 1; i < inputs.size(); ++i) message.replace(message.find("{}"), 2, "?");
-  add_check(rewriter, inputs[0], std::move(message));
-  return {};
-}
-
-ir::Vars zeros_for_zeros(ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs) {
-  for (const ir::Var tangent : detail::from(inputs, op.as<ir::CustomLinear>().residuals)) {
-    add_check(rewriter, Symbol{&rewriter, tangent}.equals(0).var,
-              "forward mode cannot differentiate a custom_vjp function");
-  }
-  const auto operands = detail::each(inputs, [&](ir::Var var) { return rewriter.type(var); });
-  return detail::each(op.result_types(operands),
-                      [&](const ir::Type& type) { return rewriter.filled(type, {}); });
+  if (const Location& place = rewriter.old_equation().location; place.line() > 0)
+    message = fmt::format("{}:{}: {}", place.file_name(), place.line(), message);
+  ir::Var holds = inputs[0];
+  if (const int rank = rewriter.type(holds).rank(); rank > 0)
+    holds = rewriter.add(ir::kReduceMin({Dims::range(0, rank)}), {holds});
+  return rewriter.add_all(ir::kCheck({std::move(message)}), {holds});
 }
 
 ir::Vars multiply_window_by_window(ir::Rewriter& rewriter, const ir::Op& op,
@@ -93,11 +79,16 @@ ir::Vars multiply_window_by_window(ir::Rewriter& rewriter, const ir::Op& op,
 
 std::optional<ir::Vars> replace_call(ir::Rewriter& rewriter, const ir::Op& op,
                                      const ir::Vars& inputs) {
-  if (op.is(ir::kCheck)) return check_without_values(rewriter, op, inputs);
   if (op.is(ir::kCustomLinear)) return zeros_for_zeros(rewriter, op, inputs);
   if (op.is(ir::kScatterMul) && is_complex(rewriter.type(inputs[0]).dtype))
     return multiply_window_by_window(rewriter, op, inputs);
   return std::nullopt;
+}
+
+std::optional<ir::Vars> replace_check(ir::Rewriter& rewriter, const ir::Op& op,
+                                      const ir::Vars& inputs) {
+  if (!op.is(ir::kCheck)) return std::nullopt;
+  return check_without_values(rewriter, op, inputs);
 }
 
 // Arrays that become inputs.
@@ -170,10 +161,20 @@ ir::Program taking(const Arrays& arrays, const ir::Program& program) {
 
 }  // namespace
 
+ir::Vars zeros_for_zeros(ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs) {
+  for (const ir::Var tangent : detail::from(inputs, op.as<ir::CustomLinear>().residuals)) {
+    rewriter.add_all(ir::kCheck({"forward mode cannot differentiate a custom_vjp function"}),
+                     {Symbol{&rewriter, tangent}.equals(0).var});
+  }
+  const auto operands = detail::each(inputs, [&](ir::Var var) { return rewriter.type(var); });
+  return detail::each(op.result_types(operands),
+                      [&](const ir::Type& type) { return rewriter.filled(type, {}); });
+}
+
 SelfContained self_contained(const ir::Program& program) {
   refuse_obstacles(program);
-  const ir::Program replaced =
-      ir::eliminate_dead_code(ir::replace_equations(program, replace_call));
+  const ir::Program replaced = ir::eliminate_dead_code(
+      ir::replace_equations(ir::replace_equations(program, replace_call), replace_check));
   const Arrays arrays({&replaced, 1});
   return {taking(arrays, replaced), arrays.list()};
 }

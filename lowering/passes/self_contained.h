@@ -10,6 +10,7 @@
 
 #include <vector>
 
+#include "weft/ir/passes/rewriter.h"
 #include "weft/ir/program.h"
 
 namespace weft::lowering {
@@ -22,5 +23,8 @@ struct SelfContained {
 
 /// The program must hold no calls.
 SelfContained self_contained(const ir::Program& program);
+
+/// What takes the place of a `custom_linear`, of which it is known only that it keeps zeros.
+ir::Vars zeros_for_zeros(ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs);
 
 }  // namespace weft::lowering

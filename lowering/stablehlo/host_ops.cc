@@ -10,6 +10,7 @@
 #include "weft/lowering/passes/float_formulas.h"
 #include "weft/lowering/passes/lower_library_calls.h"
 #include "weft/lowering/passes/matrix_formulas.h"
+#include "weft/lowering/passes/self_contained.h"
 #include "weft/lowering/passes/store_together.h"
 #include "weft/lowering/thresholds.h"
 
@@ -65,22 +66,12 @@ Symbol own_triangular_solve(const ir::Op& op, Symbol a, Symbol b) {
   return sound_or_expanded(x, is_finite(x), op, {a.var, b.var});
 }
 
-/// It stands for a map that is known only to keep zeros.
-ir::Vars zeros_for_zeros(ir::Rewriter& rewriter, const ir::Op& op, const Symbols& operands) {
-  for (const Symbol tangent : detail::from(operands, op.as<ir::CustomLinear>().residuals)) {
-    rewriter.add_all(ir::kCheck({"forward mode cannot differentiate a custom_vjp function"}),
-                     {tangent.equals(0).var});
-  }
-  return detail::each(op.result_types(detail::each(operands, [](Symbol x) { return x.type(); })),
-                      [&](const ir::Type& type) { return rewriter.filled(type, {}); });
-}
-
 std::optional<ir::Vars> replace_op(ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& inputs,
                                    const Target& target) {
   expect_exportable(op);
   const Symbols x = symbols_of(&rewriter, inputs);
   if (op.is(ir::kReshard)) return inputs;
-  if (op.is(ir::kCustomLinear)) return zeros_for_zeros(rewriter, op, x);
+  if (op.is(ir::kCustomLinear)) return zeros_for_zeros(rewriter, op, inputs);
   // XLA would multiply each group by zeros for the others, and so spread a NaN over all of them.
   if (op.is(ir::kConvKernel) && op.as<ir::Conv>().groups > 1) {
     return expand_library_call(rewriter, op, inputs);
