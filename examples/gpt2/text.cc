@@ -10,32 +10,17 @@
 #include <utility>
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 namespace examples::gpt2 {
 namespace {
 
 constexpr std::string_view kReplacement = "\uFFFD", kByteOrderMark = "\uFEFF";
 
-/// The bytes at the start of a text that are, or could begin, one character.
-struct Character {
-  std::size_t length;
-  enum { kWhole, kUnfinished, kInvalid } state;
-};
-
-// The ranges are those of Unicode's table of well-formed byte sequences.
-Character first_character(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return {1, Character::kWhole};
-  if (lead < 0xC2 || lead > 0xF4) return {1, Character::kInvalid};
-  const std::size_t length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  int low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-  int high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-  for (std::size_t i = 1; i < length; ++i, low = 0x80, high = 0xBF) {
-    if (i == text.size()) return {i, Character::kUnfinished};
-    const auto byte = static_cast<unsigned char>(text[i]);
-    if (byte < low || byte > high) return {i, Character::kInvalid};
-  }
-  return {length, Character::kWhole};
+/// With U+FFFD for all that is no character, as a JSON string must be.
+std::string mended(std::string_view bytes) {
+  using Json = nlohmann::json;
+  return Json::parse(Json(bytes).dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
 }  // namespace
@@ -63,35 +48,28 @@ std::string read_text(const std::string& path) {
 }
 
 void check_text(std::string_view text, std::string_view name) {
-  for (std::size_t at = 0; at < text.size();) {
-    const auto [length, state] = first_character(text.substr(at));
-    // Zeros are a sign of UTF-16.
-    if (state != Character::kWhole || text[at] == 0) {
-      throw std::runtime_error(
-          fmt::format("{} is not text in UTF-8: line {} has the byte 0x{:02X}; convert it, as with "
-                      "`iconv -f ENCODING -t UTF-8`",
-                      name, 1 + std::ranges::count(text.substr(0, at), '\n'),
-                      static_cast<unsigned char>(text[at])));
-    }
-    at += length;
-  }
+  // Zeros are a sign of UTF-16.
+  const std::string valid = mended(text.substr(0, text.find('\0')));
+  if (valid == text) return;
+  const auto at = std::min(std::ranges::mismatch(text, valid).in1, text.end() - 1);
+  throw std::runtime_error(
+      fmt::format("{} is not text in UTF-8: line {} has the byte 0x{:02X}; convert it, as with "
+                  "`iconv -f ENCODING -t UTF-8`",
+                  name, 1 + std::count(text.begin(), at, '\n'), static_cast<unsigned char>(*at)));
 }
 
 std::string CharacterStream::add(std::string_view bytes) {
-  unfinished_ += bytes;
-  std::string text;
-  while (!unfinished_.empty()) {
-    const auto [length, state] = first_character(unfinished_);
-    if (state == Character::kUnfinished) break;
-    text +=
-        state == Character::kWhole ? std::string_view(unfinished_).substr(0, length) : kReplacement;
-    unfinished_.erase(0, length);
+  std::string text = mended(pending_ += bytes);
+  if (text.ends_with(kReplacement)) {
+    text.resize(text.size() - kReplacement.size());
+    return text.substr(std::exchange(given_, text.size()));
   }
-  return text;
+  pending_.clear();
+  return text.substr(std::exchange(given_, 0));
 }
 
 std::string CharacterStream::finish() {
-  return std::string(std::exchange(unfinished_, {}).empty() ? "" : kReplacement);
+  return mended(std::exchange(pending_, {})).substr(std::exchange(given_, 0));
 }
 
 }  // namespace examples::gpt2

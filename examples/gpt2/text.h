@@ -1,6 +1,7 @@
 // Text as UTF-8: checking what comes in, and mending what a model writes.
 #pragma once
 
+#include <cstddef>
 #include <string>
 #include <string_view>
 
@@ -18,13 +19,15 @@ void check_text(std::string_view text, std::string_view name);
 /// Makes whole characters of bytes that come in pieces, as one token may hold half an emoji.
 class CharacterStream {
  public:
-  /// The characters that are now complete. What can never be one becomes U+FFFD.
+  /// The characters that are now complete. What is none becomes U+FFFD, but a last one waits.
   std::string add(std::string_view bytes);
   /// U+FFFD if the last character is unfinished.
   std::string finish();
 
  private:
-  std::string unfinished_;
+  /// The bytes since the text last ended well, and how much of their text has been given.
+  std::string pending_;
+  std::size_t given_ = 0;
 };
 
 }  // namespace examples::gpt2

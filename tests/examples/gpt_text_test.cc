@@ -92,7 +92,9 @@ TEST(CharacterStream, HoldsBackHalfACharacter) {
 
 // Python's bytes.decode(errors="replace") gives the same.
 TEST(CharacterStream, ReplacesWhatCanBeNoCharacter) {
-  EXPECT_EQ(CharacterStream().add("\xF0\x9F!\x80,\xC0\xAF,\xED\xA0\x80,\xF4\x90,\xE0\x9F"),
+  CharacterStream stream;
+  const std::string text = stream.add("\xF0\x9F!\x80,\xC0\xAF,\xED\xA0\x80,\xF4\x90,\xE0\x9F");
+  EXPECT_EQ(text + stream.finish(),
             "\uFFFD!\uFFFD,\uFFFD\uFFFD,\uFFFD\uFFFD\uFFFD,\uFFFD\uFFFD,\uFFFD\uFFFD");
 }
 
