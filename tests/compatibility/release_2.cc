@@ -191,8 +191,7 @@ void collective_algorithms(const Path& scratch) {
   check(log.rounds() == 3 && log.ranks() == 4 && log.bytes() == 1200 && !format_as(log).empty());
   const auto& message = log.messages().at(0);
   check(message.destination == (message.source + 1) % 4 && message.bytes == 100);
-  check(message.round == 0 && message.location.line() > 0 &&
-        !std::string(message.algorithm).empty());
+  check(message.round == 0 && message.location.line() > 0 && !format_as(message.algorithm).empty());
   for (const Topology& topology :
        {Topology::fully_connected(), Topology::ring(), Topology::torus({4}),
         Topology::nodes(4, {.latency = 1, .bandwidth = 100})}) {
@@ -385,8 +384,9 @@ void write_files(const Path& folder) {
 
 void read_checkpoint(const Path& path) {
   const Checkpoint saved = small_checkpoint();
-  const Checkpoint loaded =
-      io::load(path, Checkpoint{.containers = tree_map(negative, containers())});
+  Checkpoint like;
+  like.containers = tree_map(negative, containers());
+  const Checkpoint loaded = io::load(path, like);
   check(loaded.settings == saved.settings && *loaded.norm.epsilon == 0.1f);
   check(array_equal(tree_ravel(loaded).first, tree_ravel(saved).first));
   is(to_dense(loaded.matrix), {0, 4, 2, 0});
