@@ -363,7 +363,7 @@ Checkpoint small_checkpoint() {
           array({3.0 - 4i})};
 }
 
-/// It has the primitives that this release adds to the text.
+/// It has most of the primitives that this release adds to the text.
 Array traced(const Array& x) {
   const Array spectrum = fft::ifft(fft::fft(to_complex(x, 2 * x)));
   const Array waves = fft::irfft(fft::rfft(x), {.n = 3});
