@@ -14,6 +14,9 @@ using detail::joined;
 
 bool is_check(const ir::Op& op) { return op.is(ir::kCheck); }
 
+/// A loop that follows a failed check might never end on what that has left.
+bool needs_verdict(const ir::Op& op) { return is_check(op) || op.is(ir::kWhile); }
+
 ir::Program with_verdict(const ir::Program& program);
 
 /// The test may hold checks too. One that fails there ends the loop, and so fails again afterwards.
@@ -30,7 +33,8 @@ ir::Vars add_while(ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& ope
   return last;
 }
 
-/// Adds an op that is or holds a check. The verdict is the last operand and the last result.
+/// Adds an op that is or holds a check or a loop. The verdict is the last operand and the last
+/// result.
 ir::Vars add_with_verdict(ir::Rewriter& rewriter, const ir::Op& op, const ir::Vars& operands) {
   if (is_check(op)) {
     const Dims axes = Dims::range(0, rewriter.type(operands[0]).rank());
@@ -57,7 +61,7 @@ ir::Program with_verdict(const ir::Program& program) {
   for (const auto& [op, inputs, outputs, location] : program.equations()) {
     rewriter.set_location(location);
     const ir::Vars operands = detail::picked(renamed, inputs);
-    const bool checks = ir::any_op(op, is_check);
+    const bool checks = ir::any_op(op, needs_verdict);
     const ir::Vars results = checks ? add_with_verdict(rewriter, op, joined(operands, verdict))
                                     : rewriter.add_all(op, operands);
     if (checks) verdict = {results.back()};

@@ -29,6 +29,9 @@ bool merges(const ir::Op& op, const Symbols& operands, Symbol x) {
   if (std::ranges::count(kOuterAndInner, std::pair(&op.primitive(), &inner->op.primitive())) > 0) {
     return true;
   }
+  // A product with a mask would become a select, which drops a NaN.
+  if (op.is(kMul) && inner->op.is(kConvert))
+    return x.rewriter->type(inner->inputs[0]).dtype == bool_;
   const bool are_alike = (is_product(op) && is_product(inner->op)) ||
                          (is_sum(op) && is_sum(inner->op) && has_constant(operands));
   return are_alike && has_constant(symbols_of(x.rewriter, inner->inputs));

@@ -243,6 +243,15 @@ void add_checks(Cases& cases) {
       case_of("failure_in_a_body", endless, {array(1.f), array(true)}, kExactly, {array(kNan)}));
   cases.push_back(
       case_of("failure_in_a_test", endless, {array(1.f), array(false)}, kExactly, {array(kNan)}));
+  const auto then_for_ever = [](const Arrays& x) {
+    const auto test = [](const Array& v) { return v != 0; };
+    return Arrays{while_loop(test, [](const Array& v) { return -v; }, power_above_100(x[0]))};
+  };
+  cases.push_back(
+      case_of("loop_after_a_failure", then_for_ever, {array(1.f)}, kExactly, {array(kNan)}));
+  const auto masked = [](const Arrays& x) { return Arrays{x[0] * (x[0] > 2), x[1] * (x[0] > 2)}; };
+  cases.push_back(
+      case_of("product_with_a_mask", masked, {array({kNan, 1.f, 3.f}), full({2, 3}, kNan, f32)}));
 }
 
 Array root_of(const Array& c) {
