@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <exception>
 #include <memory>
+#include <span>
 
 #include <dlpack/dlpack.h>
 
@@ -193,15 +194,25 @@ bool is_aligned(const void* address, std::uintptr_t alignment) {
   return reinterpret_cast<std::uintptr_t>(address) % alignment == 0;
 }
 
+/// NumPy takes any byte but 0 for true, and Weft only 1.
+SharedBuffer with_plain_bools(SharedBuffer buffer, std::int64_t count) {
+  const std::span bytes(static_cast<const std::uint8_t*>(buffer->data()), count);
+  if (std::ranges::max(bytes) <= 1) return buffer;
+  SharedBuffer plain = runtime::Buffer::allocate(count, runtime::kHost);
+  std::ranges::transform(bytes, static_cast<bool*>(plain->data()), [](auto b) { return b != 0; });
+  return plain;
+}
+
 Array from_host(const Elements& elements, Device device, Loan loan) {
   const ir::Type& type = elements.type;
-  if (!elements.is_row_major() || !is_aligned(elements.first, itemsize(real_dtype(type.dtype)))) {
-    return make_array(type, dense_copy(type, elements.first, elements.strides), device);
-  }
-  return make_array(type,
-                    std::make_shared<ImportedBuffer>(elements.first, type.bytes(), runtime::kHost,
-                                                     std::move(loan)),
-                    device);
+  const bool can_share =
+      elements.is_row_major() && is_aligned(elements.first, itemsize(real_dtype(type.dtype)));
+  SharedBuffer buffer = can_share
+                            ? std::make_shared<ImportedBuffer>(elements.first, type.bytes(),
+                                                               runtime::kHost, std::move(loan))
+                            : dense_copy(type, elements.first, elements.strides);
+  if (type.dtype == bool_) buffer = with_plain_bools(std::move(buffer), type.size());
+  return make_array(type, std::move(buffer), device);
 }
 
 /// Where each element is, counted from the lowest address.

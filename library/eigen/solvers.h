@@ -1,10 +1,11 @@
 // Eigen's factorisations choose pivots and test signs by value, which a trace does not know. For
-// matrices of arrays the usual three are replaced by calls of `linalg`. They also serve `inverse`
-// and `determinant` where Eigen has no formula. Programs include <weft/eigen.h>.
+// matrices of arrays the usual three are replaced by operations on whole arrays. They also serve
+// `inverse` and `determinant` where Eigen has no formula. Programs include <weft/eigen.h>.
 #pragma once
 
 #include "weft/library/eigen/conversions.h"
 #include "weft/library/linalg.h"
+#include "weft/transforms/control.h"
 
 // NOLINTBEGIN(readability-identifier-naming): the names are Eigen's.
 namespace weft::detail {
@@ -13,6 +14,22 @@ namespace weft::detail {
 template <class Expression>
 Array with_two_axes(const Expression& expression) {
   return array(FromEigen(expression), {expression.rows(), expression.cols()});
+}
+
+/// As Eigen's LDLT does, it takes the pivots from the diagonal, the greatest first, and makes the
+/// unknown 0 where one vanishes. So the matrix may be semidefinite.
+inline Array solve_by_diagonal_pivots(const Array& matrix, const Array& sides) {
+  const std::int64_t n = matrix.shape(0);
+  const Array order = argsort(abs(diagonal(matrix)), {.descending = true});
+  const auto inverse = [](const Array& pivot) {
+    return where(pivot == 0, 0, 1 / where(pivot == 0, 1, pivot));
+  };
+  const auto eliminate = [&](const Array& step, const Array& rows) {
+    const Array k = order[step], column = rows[{slice(), k}];
+    return rows - outer(where(arange(n) == k, 0, column * inverse(column[k])), rows[k]);
+  };
+  const Array rows = fori_loop(0, n, eliminate, concatenate({matrix, sides}, {.axis = 1}));
+  return rows[{slice(), slice(n, none)}] * expand_dims(inverse(diagonal(rows)), 1);
 }
 
 /// What the three share. `Solver` has `factorise(matrix)` and `solve_columns(sides)`.
@@ -94,7 +111,6 @@ class PartialPivLU<Square> : public weft::detail::SolverOfArrays<PartialPivLU<Sq
   weft::Array matrix_;
 };
 
-/// The matrix may be indefinite, so it is solved as any other.
 template <weft::detail::OfArrays Square, int kTriangle>
 class LDLT<Square, kTriangle>
     : public weft::detail::SolverOfArrays<LDLT<Square, kTriangle>, Square> {
@@ -108,7 +124,7 @@ class LDLT<Square, kTriangle>
     matrix_ = weft::detail::with_two_axes(Square(matrix.template selfadjointView<kTriangle>()));
   }
   weft::Array solve_columns(const weft::Array& sides) const {
-    return weft::linalg::solve(matrix_, sides);
+    return weft::detail::solve_by_diagonal_pivots(matrix_, sides);
   }
 
   weft::Array matrix_;

@@ -264,6 +264,14 @@ TEST(FromDlpack, CopiesMisalignedElements) {
   EXPECT_EQ(reinterpret_cast<std::uintptr_t>(x.view<double>().data()) % alignof(double), 0U);
 }
 
+TEST(FromDlpack, TakesAnyByteButZeroForTrue) {
+  std::uint8_t bytes[] = {0, 2, 255, 1};
+  std::int64_t count = 4;
+  DLManagedTensor tensor{};
+  tensor.dl_tensor = {bytes, {kDLCPU, 0}, 1, {kDLBool, 8, 1}, &count, nullptr, 0};
+  EXPECT_EQ(sum(from_dlpack(&tensor)).item<int>(), 3);
+}
+
 TEST(FromDlpack, RefusesBadTensorsAndStillDeletesThem) {
   using Tensor = DLManagedTensorVersioned;
   const std::pair<void (*)(Tensor&), const char*> faults[] = {

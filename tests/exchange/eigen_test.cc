@@ -155,6 +155,14 @@ TEST(MatrixOfArrays, SymmetricSolversReadTheLowerTriangle) {
   EXPECT_EQ((-m).llt().info(), Eigen::NumericalIssue);
 }
 
+TEST(MatrixOfArrays, SolvesASemidefiniteSystem) {
+  const auto solution = [](const Array& x) {
+    return array(to_eigen<Eigen::Matrix3<Array>>(x).ldlt().solve(Eigen::Vector3d(0, 4, 7)));
+  };
+  const Array matrix = array({{0., 0., 0.}, {0., 2., 1.}, {0., 1., 3.}});
+  EXPECT_TRUE(gives(solution, {matrix}, array({0., 1., 2.}), kClose64));
+}
+
 TEST(MatrixOfArrays, Factorises) {
   expect_transforms([]<class T>(const Eigen::Vector<T, 6>& x) -> T {
     Eigen::Matrix2<T> m;
