@@ -115,7 +115,7 @@ void check_function_name(const std::string& name) {
   const char* flaw = nullptr;
   if (!is_identifier(name)) {
     flaw = "a name has only letters, digits and _, and begins with a letter";
-  } else if (is_reserved(name) || is_listed(name, kOtherGlobals)) {
+  } else if (is_reserved(name) || is_listed(name, kOtherGlobals) || name.ends_with("_t")) {
     flaw = "C or C++ reserves that word";
   } else if (is_in_c_library(name)) {
     flaw = "the C library has that name already";

@@ -111,7 +111,7 @@ TEST(Header, HasANameThatCAllows) {
   const std::tuple x{ones({2})};
   for (const char* name : {"my-step", "2nd", "step.o", "_start", "größe"})
     EXPECT_ERROR(aot::save(folder / name, twice, x), "only letters, digits and _");
-  for (const char* name : {"double", "class", "main", "std", "int32_t", "NULL", "unix"})
+  for (const char* name : {"double", "class", "main", "std", "int32_t", "pid_t", "NULL", "unix"})
     EXPECT_ERROR(aot::save(folder / name, twice, x), "reserves");
   for (const char* name : {"sin", "memcpy", "read", "y0"})
     EXPECT_ERROR(aot::save(folder / name, twice, x), "the C library has that name");
