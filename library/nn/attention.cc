@@ -86,11 +86,12 @@ Array in_groups(const Array& x, int axis, std::int64_t key_heads) {
   return x.reshape(shape);
 }
 
-/// Bools that broadcast to [batch, key head, group, query, key], unless all are true.
-std::optional<Array> visible_keys(const Operands& x) {
+/// Bools that broadcast to [batch, key head, group, query, key], unless all are true. A causal
+/// query sees keys up to `lead` after its own.
+std::optional<Array> visible_keys(const Operands& x, const Array& lead = 0) {
   std::optional<Array> visible = x.mask;
   if (x.causal) {
-    const Array is_earlier = diagonal_numbers(x.q.shape(1), x.k.shape(1)) <= 0;
+    const Array is_earlier = diagonal_numbers(x.q.shape(1), x.k.shape(1)) <= lead;
     visible = x.mask ? *x.mask && is_earlier : is_earlier;
   }
   if (!visible) return std::nullopt;
@@ -138,10 +139,14 @@ Array attend(const Operands& x) {
   const std::optional<Array> visible = visible_keys(x);
   Array q = in_groups(x.q, 2, key_heads), k = x.k, v = x.v;
   // Padding and the unused rows of a cache may hold anything, and a weight of 0 keeps a NaN.
+  // The barrier makes these bools others than those of the scores, whose tiles cannot wait for a
+  // collective that needs all of them.
+  const std::optional<Array> seen =
+      x.mask && x.causal ? visible_keys(x, bind_one(ir::kBarrier, {scalar_of(0, i32)})) : visible;
   if (x.mask)
-    q = where(transpose(any(*visible, {.axis = 4, .keepdims = true}), {0, 3, 1, 2, 4}), q, 0);
+    q = where(transpose(any(*seen, {.axis = 4, .keepdims = true}), {0, 3, 1, 2, 4}), q, 0);
   if (x.mask || (x.causal && k.shape(1) > q.shape(1))) {
-    const Array is_seen = expand_dims(swapaxes(any(*visible, {.axis = {2, 3}}), 1, 2), 3);
+    const Array is_seen = expand_dims(swapaxes(any(*seen, {.axis = {2, 3}}), 1, 2), 3);
     k = where(is_seen, k, 0);
     v = where(is_seen, v, 0);
   }

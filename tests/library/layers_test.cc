@@ -215,6 +215,19 @@ TEST(Attention, PlansMemoryThatGrowsWithTheLength) {
   }
 }
 
+TEST(Attention, PlansLittleMemoryWhenSplitByPosition) {
+  if (!is_on_cpu()) GTEST_SKIP() << "plans need no GPU";
+  constexpr int kLength = 8192;
+  const auto slope = jit(grad([](const Array& q) {
+    return sum(nn::attention(q, q, q, {.causal = true, .mask = arange(kLength) < kLength - 9}));
+  }));
+  const Sharding positions(Mesh(devices(), {{"x", device_count()}}), {none, "x"});
+  const Array q = device_put(ones({1, kLength, 2, 8}), positions);
+  // The scores take 512 MiB.
+  const std::string report = slope.lower(q).report(), label = "planned bytes: ";
+  EXPECT_LE(std::stoll(report.substr(report.find(label) + label.size())), 64 << 20);
+}
+
 TEST(Attention, PlansLittleMemoryForWideHeadsAndOddLengths) {
   if (!is_on_cpu()) GTEST_SKIP() << "plans need no GPU";
   const Function f = [](const Arrays& x) { return Arrays{attention()(x)}; };
