@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "examples/common/command_line.h"
+#include "examples/common/log_folder.h"
 #include "examples/gpt2/fine_tune.h"
 #include "examples/gpt2/generate.h"
 #include "examples/gpt2/text.h"
@@ -24,6 +25,19 @@ struct Options {
   TuningOptions tuning;
 };
 
+/// Training ends by writing a model, which may replace only that of the run which it continues or
+/// was told to start again.
+void check_nothing_is_lost(const TuningOptions& tuning, const std::string& model) {
+  const fs::path logdir = tuning.logdir;
+  if (!has_files_of_a_model(logdir)) return;
+  const bool is_the_source = !model.empty() && fs::equivalent(logdir, model);
+  const bool is_of_a_run = fs::exists(examples::LogFolder::checkpoint_in(logdir)) ||
+                           (tuning.clobber && fs::exists(logdir / "loss.svg"));
+  if (is_of_a_run && !is_the_source) return;
+  throw std::invalid_argument("training would overwrite the model in " + tuning.logdir +
+                              "; give another --logdir, or --clobber if it is an earlier run's");
+}
+
 /// A model that has learnt nothing needs more steps, and larger ones.
 TuningOptions tuning_of(const Options& options) {
   TuningOptions tuning = options.tuning;
@@ -35,19 +49,16 @@ TuningOptions tuning_of(const Options& options) {
         "gpt-runs/" + (is_tiny ? "tiny" : fs::canonical(options.model).filename().string());
     if (!options.train.empty()) tuning.logdir += "-" + fs::path(options.train).stem().string();
   }
-  // A run's own folder has a summary from the start.
-  const fs::path logdir = tuning.logdir;
-  if (fs::exists(logdir / "config.json") && (!fs::exists(logdir / "summary.csv") ||
-                                             (!is_tiny && fs::equivalent(logdir, options.model)))) {
-    throw std::invalid_argument("training would overwrite the model in " + tuning.logdir +
-                                "; give another --logdir");
-  }
+  check_nothing_is_lost(tuning, options.model);
   tuning.shows_plan = options.generation.shows_plan;
   return tuning;
 }
 
 void run(Options options) {
   const bool is_tiny = options.model.empty(), trains = is_tiny || !options.train.empty();
+  if (!trains && options.tuning.steps >= 0) throw std::invalid_argument("--steps needs --train");
+  if (trains && !is_tiny && !options.generation.prompt && options.generation.tokens >= 0)
+    throw std::invalid_argument("after --train, --tokens needs a --prompt");
   const Shards shards = use_shards(options.shards);
   const Description description = is_tiny ? describe_tiny_model() : read_description(options.model);
   const std::string text =

@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <cmath>
 #include <span>
+#include <stdexcept>
 #include <system_error>
 
 #include <fcntl.h>
@@ -16,6 +17,13 @@ namespace examples {
 namespace {
 
 namespace fs = std::filesystem;
+
+void check_is_no_other_table(const fs::path& file) {
+  std::string header;
+  if (!std::getline(std::ifstream(file), header) || header.find("train_loss") != header.npos)
+    return;
+  throw std::runtime_error(file.string() + " is not from a training run; give another --logdir");
+}
 
 /// A save that is killed leaves its temporary file behind.
 void remove_unfinished_saves(const fs::path& folder) {
@@ -31,6 +39,7 @@ void remove_unfinished_saves(const fs::path& folder) {
 
 LogFolder::LogFolder(const std::string& path, int summary_steps)
     : path_(path), summary_steps_(summary_steps) {
+  check_is_no_other_table(path_ / "summary.csv");
   std::error_code error;
   fs::create_directories(path_, error);
   if (error) throw std::system_error(error, path + ": cannot make the folder for --logdir");

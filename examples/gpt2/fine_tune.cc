@@ -72,12 +72,14 @@ class Tuner {
         optimizer_(optim::adamw(options.learning_rate, {.weight_decay = 0.01})),
         structure_(tree_map([](const Array&) { return array(0); }, gpt)),
         path_(LogFolder::checkpoint_in(options.logdir)) {
+    const std::string& settings = description.files.at("config.json");
     if (process_index() == 0) log_.emplace(options.logdir, 1);
     state_.recipe = {
         {"--batch", options.batch_size},
         {"--length", length_},
         {"--lr", options.learning_rate},
         {"--model (a checksum)", checksum(bitcast(gpt.wpe.weight[0], i32).to_vector<int>())},
+        {"--model (a checksum of config.json)", checksum({settings.begin(), settings.end()})},
         {"--train (a checksum)", checksum(ring_.tokens())}};
     state_.learner.params = to_named(std::exchange(gpt, {}));
     state_.learner.optimizer = optimizer_.init(state_.learner.params);

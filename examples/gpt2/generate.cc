@@ -91,7 +91,13 @@ void Generation::run(const Gpt& gpt, const Shards& shards) const {
     report_plan("one token", step.lower(gpt, later, key, options_.temperature).collectives());
   }
 
-  print_once(stdout, options_.prompt.value_or(""));
+  // Open MPI's launcher can lose the start of a line that comes in many pieces.
+  std::string unprinted;
+  const auto show = [&](const std::string& piece) {
+    unprinted += piece;
+    if (process_count() == 1) print_once(stdout, std::exchange(unprinted, {}));
+  };
+  show(options_.prompt.value_or(""));
   CharacterStream characters;
   std::vector<Clock::time_point> times = {Clock::now()};
   for (int i = 0; i < options_.tokens; ++i) {
@@ -99,9 +105,9 @@ void Generation::run(const Gpt& gpt, const Shards& shards) const {
     const int token = progress.tokens.item<int>();
     times.push_back(Clock::now());
     if (std::ranges::count(description_.end_tokens, token) > 0) break;
-    print_once(stdout, characters.add(description_.tokenizer.bytes_of(token)));
+    show(characters.add(description_.tokenizer.bytes_of(token)));
   }
-  report("{}", characters.finish());
+  report("{}", unprinted + characters.finish());
   if (options_.tokens > 0) report_speed(times);
 }
 

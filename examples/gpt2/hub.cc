@@ -12,6 +12,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "examples/common/log_folder.h"
 #include "examples/common/model.h"
 #include "examples/gpt2/text.h"
 
@@ -159,7 +160,8 @@ void add_token(Vocabulary& vocabulary, const Json& token, int id) {
   const bool is_plain = token.is_string();
   const std::string text = is_plain ? token : token.at("content");
   if (std::ranges::count(vocabulary.added, text, &AddedToken::text) > 0) return;
-  if (!is_plain && token.value("single_word", false)) refuse("'{}' is a single_word", text);
+  if (!is_plain && token.value("single_word", false))
+    refuse("'{}' is a single_word, which this example cannot match; set that to false", text);
   vocabulary.added.push_back({text, id, !is_plain && token.value("lstrip", false),
                               !is_plain && token.value("rstrip", false)});
 }
@@ -268,6 +270,8 @@ Description read_description(const fs::path& folder) {
            fs::exists(folder) ? "is a file, and not a model's folder" : "is not a folder here",
            kHowToDownload);
   }
+  if (fs::exists(LogFolder::checkpoint_in(folder)) && !fs::exists(folder / kWeights))
+    refuse("the training in {} is unfinished; repeat its command to resume it", folder.string());
   Files files;
   for (const char* name : kFileNames) {
     if (fs::exists(folder / name)) files[name] = read_bytes(folder / name);
@@ -299,7 +303,16 @@ Gpt load_weights(const fs::path& folder, const Config& config, const Shards& sha
                   {.rename = rename, .ignore_extra = true, .convert = true});
 }
 
-void save_model(const fs::path& folder, const Files& files, const Gpt& gpt) {
+bool has_files_of_a_model(const fs::path& folder) {
+  const auto exists = [&](const char* name) { return fs::exists(folder / name); };
+  return exists(kWeights) || std::ranges::any_of(kFileNames, exists);
+}
+
+void save_model(const fs::path& folder, Files files, const Gpt& gpt) {
+  // `transformers` would round the weights to the dtype that they had before.
+  Json config = Json::parse(files.at("config.json"));
+  config["dtype"] = config["torch_dtype"] = "float32";
+  files["config.json"] = config.dump(2) + "\n";
   NamedArrays weights;
   for (const auto& [leaf, weight] : to_named(gpt))
     weights[name_in_file(leaf, "transformer.")] = weight;

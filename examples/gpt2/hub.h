@@ -42,7 +42,9 @@ Description read_description(const std::filesystem::path& folder);
 /// Reads weights of any float dtype as f32, each straight into its shards.
 Gpt load_weights(const std::filesystem::path& folder, const Config& config, const Shards& shards);
 
+/// Whether it has any file that `save_model` would replace.
+bool has_files_of_a_model(const std::filesystem::path& folder);
 /// Writes what the two above read, and `transformers` does too.
-void save_model(const std::filesystem::path& folder, const Files& files, const Gpt& gpt);
+void save_model(const std::filesystem::path& folder, Files files, const Gpt& gpt);
 
 }  // namespace examples::gpt2

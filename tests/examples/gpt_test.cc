@@ -120,10 +120,18 @@ TEST_F(Gpt, FineTunesAndResumesWithTheSameBits) {
   EXPECT_TRUE(refuses(tune("broken", "--model " + at("unbroken")), "another run: --model"));
   EXPECT_TRUE(refuses(tune("broken", "--clobber --model " + at("broken")), "would overwrite"));
   EXPECT_TRUE(refuses(tune("model", "--clobber"), "would overwrite the model"));
+  EXPECT_THAT(read_file(at("broken/config.json")), HasSubstr(R"("dtype": "float32")"));
+  fs::remove(at("broken/checkpoint.safetensors"));
+  EXPECT_TRUE(refuses(tune("broken", "--steps 1"), "would overwrite the model"));
+  fs::create_directory(at("mine"));
+  write_file(at("mine/summary.csv"), "name,price\n");
+  EXPECT_TRUE(refuses(tune("mine", "--steps 1"), "summary.csv is not from a training run"));
 
   output_of(tune("split", "--steps 5 --shard 2"));
   EXPECT_NEAR(number_after("\n5,", read_file(at("split/summary.csv"))),
               number_after("\n5,", summary), 1e-3);
+  plain.save(at("model"), R"("activation_function": "relu")");
+  EXPECT_TRUE(refuses(tune("split", "--steps 6"), "a checksum of config.json"));
 }
 
 TEST_F(Gpt, LearnsItsEmbeddedTextWithNoModel) {
