@@ -76,6 +76,10 @@ std::optional<ir::Vars> replace_op(ir::Rewriter& rewriter, const ir::Op& op, con
   if (op.is(ir::kConvKernel) && op.as<ir::Conv>().groups > 1) {
     return expand_library_call(rewriter, op, inputs);
   }
+  // XLA puts zeros between and around the elements, and would multiply them by a NaN of the kernel.
+  if (op.is(ir::kConvInput)) {
+    return ir::Vars{sound_or_expanded(x[0].apply(op, x[1]), is_finite(x[1]), op, inputs).var};
+  }
   if (op.family() == ir::Family::kDot || op.family() == ir::Family::kWindow) return std::nullopt;
   if (target.has_libraries) {
     if (op.is(ir::kFft) || op.is(ir::kRfft) || op.is(ir::kIrfft)) return std::nullopt;

@@ -160,6 +160,11 @@ Arrays gradient_by_groups(const Arrays& x) {
   return {bind_one(ir::kConvKernel(conv), {x[0], x[1]})};
 }
 
+Arrays gradient_with_gaps(const Arrays& x) {
+  const ir::Conv conv{{1, 3, 1}, x[1].shape(), {2}, {0}, {0}, {1}, 1};
+  return {bind_one(ir::kConvInput(conv), {x[0], x[1]})};
+}
+
 Arrays transforms(const Arrays& x) {
   const Array z = to_complex(x[0], flip(x[0]));
   return {fft::fft(z, {.axis = 0}),
@@ -198,6 +203,8 @@ void add_linear_algebra(Cases& cases) {
       case_of("convolutions", convolution_with_gradients, {noise({2, 7, 9, 4})}, kIterated));
   cases.push_back(case_of("nan_in_one_group", gradient_by_groups,
                           {ones({1, 3, 2}), array({1.f, 2.f, 3.f, kNan}).reshape({1, 2, 2})}));
+  cases.push_back(case_of("nan_beside_a_gap", gradient_with_gaps,
+                          {ones({1, 2, 1}, f32), full({1, 1, 1}, kNan, f32)}));
   cases.push_back(case_of("factorisations", factorisations, {noise({6, 6})}, kIterated));
   const Array good = noise({6, 6}) + 6 * eye(6, f64);
   const Array bad = stack({good, good.at({5, 5}).set(0), good.at({2, 4}).set(kNan)});
