@@ -19,9 +19,10 @@ constexpr std::string_view kHeader =
 #include <stdbool.h>
 #include <stdint.h>
 
-#ifdef {macro}WORKSPACE_BYTES
+#ifdef WEFT_PREFIX_{macro}IS_TAKEN
 #error "The name of another exported function differs from {name} only in case."
 #endif
+#define WEFT_PREFIX_{macro}IS_TAKEN
 
 /* Scratch memory for one call at a time, aligned to 64 if you can. It needs no initial value. */
 #define {macro}WORKSPACE_BYTES {workspace_bytes}
